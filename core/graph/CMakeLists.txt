@@ -1,0 +1,1 @@
+tenon_add_library(graph SOURCES encoding.cpp tensor.cpp PUBLIC tenon_abi tenon_support)

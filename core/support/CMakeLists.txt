@@ -1,0 +1,1 @@
+tenon_add_library(support SOURCES error.cpp PUBLIC fmt::fmt)

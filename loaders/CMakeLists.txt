@@ -1,0 +1,8 @@
+add_subdirectory(files)
+add_subdirectory(config)
+add_subdirectory(plugins)
+add_subdirectory(gguf)
+add_subdirectory(safetensors)
+add_subdirectory(tokenizer)
+add_subdirectory(model)
+add_subdirectory(hub)

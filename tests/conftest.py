@@ -1,0 +1,67 @@
+"""Fixtures that every Python test shares."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("TENON_TEST_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_user(tmp_path_factory):
+    """Hides the user's own settings and plugins, but keeps the models they have downloaded."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
+        for name in list(os.environ):
+            if name.startswith("TENON_") and not name.startswith("TENON_TEST_"):
+                patch.delenv(name)
+        for kind in ("CACHE", "CONFIG", "DATA"):
+            patch.setenv(f"XDG_{kind}_HOME", str(tmp_path_factory.mktemp(kind.lower())))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tenon(build_dir):
+    """Runs the command line, and fails the test unless it exits with `expect`."""
+
+    def run(*args, expect=0, stdin="", env=None, cwd=None, timeout=600):
+        result = subprocess.run(
+            [build_dir / "bin" / "tenon", *map(str, args)],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+            timeout=timeout,
+        )
+        assert result.returncode == expect, f"exit {result.returncode}: {result.stderr}"
+        return result
+
+    return run
+
+
+def _download(repo):
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "model.safetensors", "merges.txt"]
+    return Path(snapshot_download(repo, allow_patterns=patterns, ignore_patterns=["*/*"]))
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """The folder of SmolLM2-135M-Instruct."""
+    return _download("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def gpt2_model():
+    """The folder of GPT-2, whose rows divide by 256."""
+    return _download("openai-community/gpt2")
