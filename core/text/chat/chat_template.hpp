@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/text/prompt_text.hpp"
+
+namespace tenon {
+
+struct ChatMessage {
+  std::string role;
+  std::string content;
+};
+
+/// What a chat template is rendered with, as JSON texts. The order of keys is kept.
+struct ChatInput {
+  std::string messages_json;   ///< An array of objects, each with a "role".
+  std::string tools_json;      ///< An array of objects, or empty.
+  std::string variables_json;  ///< An object such as {"enable_thinking": false}, or empty.
+  bool add_generation_prompt = true;
+};
+
+/// A model's Jinja chat template, rendered as transformers renders it.
+class ChatTemplate {
+ public:
+  /// `special_tokens` maps variables (bos_token, eos_token, ...) to their text. Fails with
+  /// invalid_file, naming the line, if `source` does not parse.
+  ChatTemplate(std::string_view source, std::map<std::string, std::string> special_tokens);
+
+  /// Marks the bytes that came from `input` as plain. Fails with invalid_argument on bad JSON, a
+  /// wrong shape, or a template that raises. Any number of threads may call it at once.
+  PromptText render(const ChatInput& input) const;
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+/// The text for ChatInput::messages_json. Invalid UTF-8 becomes U+FFFD.
+std::string messages_to_json(std::span<const ChatMessage> messages);
+
+}  // namespace tenon
