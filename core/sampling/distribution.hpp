@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "core/support/token.hpp"
+
+// Measures of the distribution that a row of logits defines, in f64. Minus infinity is a token of
+// probability zero. Each throws if a row holds NaN or plus infinity, or nothing finite.
+
+namespace tenon {
+
+/// The token with the largest logit; of several, the lowest id.
+TokenId argmax(std::span<const float> logits);
+
+double log_sum_exp(std::span<const float> logits);
+
+/// The natural logarithm of the probability of `token`.
+double log_probability(std::span<const float> logits, TokenId token);
+
+/// KL(reference || other) in nats. Infinite if `other` rules out a token that `reference` allows.
+double kl_divergence(std::span<const float> reference, std::span<const float> other);
+
+}  // namespace tenon

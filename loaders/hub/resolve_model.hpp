@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "core/support/log.hpp"
+
+namespace tenon {
+
+struct HubSettings {
+  std::filesystem::path cache;  ///< The folder that holds `models--owner--repo`.
+  std::string endpoint = "https://huggingface.co";
+  std::string token;  ///< Sent to `endpoint` alone. May be empty.
+  bool offline = false;
+  std::filesystem::path ca_bundle;  ///< Certificates to trust; empty for the system's.
+
+  /// A transfer that delivers nothing for this long is dropped and tried again.
+  std::chrono::seconds stall_timeout{30};
+  /// Tries in a row that may fail without progress. The pause between them doubles each time.
+  int attempts = 5;
+  std::chrono::milliseconds first_retry_pause{500};
+
+  /// Reads the variables that huggingface_hub reads: HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME,
+  /// HF_ENDPOINT, HF_TOKEN (else the token file), HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT.
+  static HubSettings from_environment();
+};
+
+/// Called on the calling thread: often while a file downloads, and once with `done == total` when
+/// it is whole. While no file is moving (asking the hub, or waiting for a lock or a retry) it is
+/// called with an empty name, so that the caller can still cancel, which it does by returning
+/// false. May be empty.
+using DownloadProgress = std::function<bool(std::string_view file, uint64_t done, uint64_t total)>;
+
+/// Turns what the user typed into a GGUF file (the first shard, if split) or a Hugging Face folder.
+///
+/// `model` is a file, a folder, `owner/repo` or `owner/repo:QUANT`. A repository that is whole in
+/// the cache is used without touching the network; otherwise the files it needs are downloaded.
+/// Do not canonicalize the result: in the cache it is a link, and its siblings are beside the link.
+std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
+                                    const DownloadProgress& progress, const Log& log);
+
+}  // namespace tenon
