@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tenon {
+
+/// A regular file, open for reading from any number of threads. It is read and never mapped, so a
+/// file that shrinks or a disk that fails gives an error, not a signal.
+class File {
+ public:
+  /// Fails for a missing file, a broken link, a folder, a device or pipe, and a Git LFS pointer,
+  /// each with its own message.
+  explicit File(std::filesystem::path path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::string name() const { return path_.string(); }  ///< The whole path, for messages.
+  uint64_t size() const { return size_; }
+
+  /// Reports the file as cut off unless it holds `length` bytes at `offset`, whose sum may
+  /// overflow. `what` names them: "tensor x".
+  void require(uint64_t offset, uint64_t length, std::string_view what) const;
+
+  /// Fills all of `out`, or fails.
+  void read(uint64_t offset, std::span<std::byte> out) const;
+
+  bool starts_with(std::string_view prefix) const;
+
+ private:
+  /// A member of its own, so that it closes when File's constructor fails.
+  struct Descriptor {
+    int number;
+    ~Descriptor();
+  };
+
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+  uint64_t size_ = 0;
+};
+
+/// Whether anything has that name. A broken link counts, so that an optional file that was meant to
+/// be there is reported when opened, and not passed over.
+bool is_present(const std::filesystem::path& path);
+
+/// A whole file, without its UTF-8 byte order mark. Fails if it is longer than `max_bytes`.
+std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
+
+}  // namespace tenon

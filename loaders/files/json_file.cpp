@@ -1,0 +1,80 @@
+#include "loaders/files/json_file.hpp"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/error.hpp"
+#include "loaders/files/file.hpp"
+
+namespace tenon {
+namespace {
+
+std::string position(std::string_view text, size_t offset) {
+  const std::string_view before = text.substr(0, offset);
+  const size_t line_start = before.rfind('\n') + 1;  // 0 when there is none.
+  return fmt::format("line {}, column {}", std::ranges::count(before, '\n') + 1,
+                     before.size() - line_start + 1);
+}
+
+/// A pass of its own, because the parser's callback interface is several times slower.
+void check_depth(std::string_view text, std::string_view source) {
+  size_t depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (c == '\\') ++i;
+    } else if (c == '[' || c == '{') {
+      if (++depth > max_json_depth) {
+        fail(ErrorKind::invalid_file, "{}, {}: JSON is nested more than {} levels deep", source,
+             position(text, i), max_json_depth);
+      }
+    } else if ((c == ']' || c == '}') && depth > 0) {
+      --depth;
+    }
+  }
+}
+
+/// The library's message, without its error number, position and copy of the input.
+std::string_view cause(const nlohmann::json::exception& error) {
+  std::string_view text = error.what();
+  for (const std::string_view lead : {"] ", ": "}) {
+    if (const size_t at = text.find(lead); at != std::string_view::npos) {
+      text.remove_prefix(at + lead.size());
+    }
+  }
+  constexpr size_t max_length = 160;
+  return text.substr(0, std::min(text.find("; last read"), max_length));
+}
+
+}  // namespace
+
+nlohmann::json parse_json(std::string_view text, std::string_view source) {
+  check_depth(text, source);
+  try {
+    return nlohmann::json::parse(text);
+  } catch (const nlohmann::json::parse_error& error) {
+    if (error.byte > text.size()) {
+      fail(ErrorKind::invalid_file, "{} is cut off: its JSON ends early, at {}; download it again",
+           source, position(text, text.size()));
+    }
+    fail(ErrorKind::invalid_file, "{}, {}: not valid JSON: {}", source,
+         position(text, error.byte - 1), cause(error));
+  } catch (const nlohmann::json::exception& error) {
+    fail(ErrorKind::invalid_file, "{}: not valid JSON: {}", source, cause(error));
+  }
+}
+
+nlohmann::json read_json_file(const std::filesystem::path& path, size_t max_bytes) {
+  nlohmann::json value = parse_json(read_text_file(path, max_bytes), path.string());
+  if (!value.is_object()) {
+    fail(ErrorKind::invalid_file, "{} must hold a JSON object, but holds a JSON {}", path.string(),
+         value.type_name());
+  }
+  return value;
+}
+
+}  // namespace tenon

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string_view>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace tenon {
+
+/// Deeper documents are refused, so code that walks or copies one may recurse.
+inline constexpr size_t max_json_depth = 64;
+
+/// Parses JSON that came from `source`, which errors name along with the line and column. Objects
+/// do not keep their key order: ordered_json takes quadratic time on a vocabulary.
+nlohmann::json parse_json(std::string_view text, std::string_view source);
+
+/// Reads a JSON file whose top level must be an object.
+nlohmann::json read_json_file(const std::filesystem::path& path,
+                              size_t max_bytes = size_t{256} << 20);
+
+}  // namespace tenon

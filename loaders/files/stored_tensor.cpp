@@ -1,0 +1,44 @@
+#include "loaders/files/stored_tensor.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/support/error.hpp"
+
+namespace tenon {
+
+std::optional<uint64_t> checked_product(std::span<const uint64_t> factors) {
+  uint64_t product = 1;
+  for (const uint64_t factor : factors) {
+    if (__builtin_mul_overflow(product, factor, &product)) return std::nullopt;
+  }
+  return product;
+}
+
+void check_no_overlap(std::span<const StoredTensor> tensors) {
+  std::vector<const StoredTensor*> in_order;
+  for (const StoredTensor& tensor : tensors) {
+    if (tensor.bytes > 0) in_order.push_back(&tensor);
+  }
+  std::ranges::sort(in_order, {}, &StoredTensor::offset);
+  for (size_t i = 1; i < in_order.size(); ++i) {
+    const StoredTensor& before = *in_order[i - 1];
+    if (before.offset + before.bytes > in_order[i]->offset) {
+      fail(ErrorKind::invalid_file, "{} is damaged: tensors {} and {} overlap", before.file->name(),
+           before.name, in_order[i]->name);
+    }
+  }
+}
+
+void check_unique_names(std::span<const StoredTensor> tensors) {
+  std::unordered_map<std::string_view, const File*> homes;
+  for (const StoredTensor& tensor : tensors) {
+    const auto [home, is_new] = homes.emplace(tensor.name, tensor.file.get());
+    if (!is_new) {
+      fail(ErrorKind::invalid_file, "tensor {} is stored twice, in {} and in {}", tensor.name,
+           home->second->name(), tensor.file->name());
+    }
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "loaders/files/file.hpp"
+
+namespace tenon {
+
+/// One entry of a file's tensor table, whatever the format. Its bytes lie inside the file.
+struct StoredTensor {
+  std::string name;
+  std::string type;             ///< As the format spells it: "BF16", "Q4_K". May be any type.
+  std::vector<uint64_t> shape;  ///< Outermost first, so the last is the length of a row.
+  std::shared_ptr<const File> file;
+  uint64_t offset = 0;  ///< From the start of the file.
+  uint64_t bytes = 0;   ///< 0 if the type is unknown and the format does not state the size.
+};
+
+/// The product of `factors`, unless it overflows.
+std::optional<uint64_t> checked_product(std::span<const uint64_t> factors);
+
+/// Fails if two of one file's tensors share bytes, which would let a small file claim any amount of
+/// memory.
+void check_no_overlap(std::span<const StoredTensor> tensors);
+
+/// Fails if two tensors have the same name.
+void check_unique_names(std::span<const StoredTensor> tensors);
+
+}  // namespace tenon

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tenon {
+
+/// A tensor type that GGUF defines, whether or not a backend can compute with it.
+struct GgufTensorType {
+  uint32_t id;
+  std::string_view name;
+  uint32_t block_weights;
+  uint32_t block_bytes;
+};
+
+/// Null for a retired id, or one that is newer than this table.
+const GgufTensorType* find_gguf_tensor_type(uint32_t id);
+
+}  // namespace tenon

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/models/checkpoint.hpp"
+#include "core/support/log.hpp"
+
+namespace tenon {
+
+/// Opens a GGUF file (any shard of a split one) or a Hugging Face folder. Weights are read later,
+/// through the tensors, which keep their files open.
+///
+/// Every number in the config is in range, and every tensor lies inside its file. Whether the
+/// tensors are the ones that the config calls for is left to the family's graph builder.
+Checkpoint load_checkpoint(const std::filesystem::path& gguf_file_or_folder, const Log& log);
+
+}  // namespace tenon
