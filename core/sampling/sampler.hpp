@@ -39,8 +39,10 @@ class Sampler {
   ~Sampler();
 
   /// Picks the token at `position` and records it for the penalties. Allocates nothing.
-  /// `logits` has one entry per token, and is overwritten. Throws if one is NaN or plus infinity,
-  /// or if none is finite.
+  /// Throws if a logit is NaN or plus infinity, or if none is finite.
+  ///
+  /// `logits` has one entry per token. It is left holding each token's relative chance of being
+  /// drawn or, at temperature 0, its logit after the bias and the penalties.
   TokenId sample(std::span<float> logits, uint32_t position);
 
  private:

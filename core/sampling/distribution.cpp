@@ -1,0 +1,102 @@
+#include "core/sampling/distribution.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/sampling/lanes.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// The largest value, or plus infinity if there is a NaN.
+float largest(std::span<const float> values) {
+  // Two maxima, so that one comparison need not wait for the last.
+  lanes::Floats even = lanes::splat(-infinity);
+  lanes::Floats odd = even;
+  lanes::Ints invalid{};
+  size_t i = 0;
+  for (; i + 2 * lanes::width <= values.size(); i += 2 * lanes::width) {
+    const lanes::Floats a = lanes::load(&values[i]);
+    const lanes::Floats b = lanes::load(&values[i + lanes::width]);
+    even = lanes::max(even, a);
+    odd = lanes::max(odd, b);
+    invalid |= (a != a) | (b != b);  // NOLINT(misc-redundant-expression): true of NaN alone
+  }
+  float result = -infinity;
+  for (size_t lane = 0; lane < lanes::width; ++lane) {
+    if (invalid[lane] != 0) return infinity;
+    result = std::max({result, even[lane], odd[lane]});
+  }
+  for (const float value : values.subspan(i)) {
+    if (std::isnan(value)) return infinity;
+    result = std::max(result, value);
+  }
+  return result;
+}
+
+[[noreturn]] void reject(std::span<const float> logits) {
+  const auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < infinity); });
+  fail(ErrorKind::backend,
+       "the logit of token {} is {}: the weights are damaged, or the backend overflowed",
+       bad - logits.begin(), std::isnan(*bad) ? "NaN" : "infinite");
+}
+
+}  // namespace
+
+TokenId argmax(std::span<const float> logits) {
+  // Only the block that holds the winner is read twice.
+  constexpr size_t block = 1024;
+  float best = -infinity;
+  size_t best_block = 0;
+  for (size_t start = 0; start < logits.size(); start += block) {
+    const float value = largest(logits.subspan(start, std::min(block, logits.size() - start)));
+    if (value > best) {
+      best = value;
+      best_block = start;
+    }
+  }
+  if (best == infinity) reject(logits);
+  if (best == -infinity) {
+    fail(ErrorKind::invalid_argument, "no token has a finite logit: every one is ruled out");
+  }
+  return static_cast<TokenId>(std::find(logits.begin() + best_block, logits.end(), best) -
+                              logits.begin());
+}
+
+double log_sum_exp(std::span<const float> logits) {
+  const double best = logits[argmax(logits)];
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp(logit - best);
+  return best + std::log(sum);
+}
+
+double log_probability(std::span<const float> logits, TokenId token) {
+  if (token < 0 || static_cast<size_t>(token) >= logits.size()) {
+    fail(ErrorKind::invalid_argument, "token {} is outside the vocabulary of {}", token,
+         logits.size());
+  }
+  return logits[token] - log_sum_exp(logits);
+}
+
+double kl_divergence(std::span<const float> reference, std::span<const float> other) {
+  if (reference.size() != other.size()) {
+    fail(ErrorKind::invalid_argument, "cannot compare vocabularies of {} and {} tokens",
+         reference.size(), other.size());
+  }
+  const double reference_total = log_sum_exp(reference);
+  const double other_total = log_sum_exp(other);
+  double sum = 0;
+  for (size_t i = 0; i < reference.size(); ++i) {
+    if (reference[i] == -infinity) continue;
+    if (other[i] == -infinity) return infinity;
+    const double log_p = reference[i] - reference_total;
+    sum += std::exp(log_p) * (log_p - (other[i] - other_total));
+  }
+  return std::max(sum, 0.0);  // Rounding can leave nearly equal rows just below zero.
+}
+
+}  // namespace tenon

@@ -1,0 +1,141 @@
+#include "core/sampling/filters.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+#include "core/sampling/distribution.hpp"
+#include "core/sampling/lanes.hpp"
+
+namespace tenon {
+namespace {
+
+using lanes::Floats;
+using lanes::Ints;
+using lanes::splat;
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// e^x for x <= 0, to a few units in the last place; 0 below -64, where no draw could land. Ours,
+/// because the C library's last bit varies by version and CPU, and a seed must name one reply.
+Floats exponential(Floats x) {
+  constexpr float lowest = -64;
+  constexpr float log2_e = 1.44269504F;
+  constexpr float ln2_high = 0.693359375F;  // So short that its multiples below are exact.
+  constexpr float ln2_low = -2.12194440e-4F;
+
+  // x = n ln 2 + r, with |r| <= ln 2 / 2.
+  const Floats clamped = lanes::max(x, splat(lowest));
+  const Ints n = __builtin_convertvector(clamped * log2_e - 0.5F, Ints);
+  const Floats steps = __builtin_convertvector(n, Floats);
+  const Floats r = clamped - steps * ln2_high - steps * ln2_low;
+
+  // The Taylor series, in pairs of terms that can be computed side by side.
+  const Floats r2 = r * r;
+  const Floats high = (1.F / 24 + r * (1.F / 120)) + r2 * (1.F / 720);
+  const Floats series = 1.F + (r + r2 * ((0.5F + r * (1.F / 6)) + r2 * high));
+  const auto result = std::bit_cast<Floats>(std::bit_cast<Ints>(series) + n * (1 << 23));
+  return x < lowest ? Floats{} : result;
+}
+
+/// The k-th largest value. Candidates gather in `scratch`, which is thinned to the best k whenever
+/// it fills; that raises the bar, so few values are ever copied.
+float kth_largest(std::span<const float> values, size_t k, std::span<float> scratch) {
+  const size_t capacity = std::min(scratch.size(), 2 * k + 256);
+  size_t count = 0;
+  float bar = -infinity;
+  const auto thin = [&] {
+    const auto kth = scratch.begin() + (k - 1);
+    std::nth_element(scratch.begin(), kth, scratch.begin() + count, std::greater());
+    bar = *kth;
+    count = k;
+  };
+  for (const float value : values) {
+    if (value <= bar) continue;
+    scratch[count++] = value;
+    if (count == capacity) thin();
+  }
+  if (count >= k) thin();
+  return bar;
+}
+
+/// Tokens lighter than `weight` are dropped. Those exactly at it get `tied_weight`.
+struct Cut {
+  float weight;
+  float tied_weight;
+};
+
+/// The weight at which the heaviest tokens first hold `share` of the mass.
+///
+/// A radix selection: weights in [0, 1] order as their 30 low bits do, so three rounds each sum the
+/// mass under every value of ten bits, and go on with the bin in which the target falls.
+Cut nucleus_cut(std::span<const float> weights, float share, std::span<float> scratch) {
+  constexpr int digit_bits = 10;
+  constexpr int first_shift = 2 * digit_bits;
+  constexpr size_t bins = 1 << digit_bits;
+  double wanted = 0;
+  for (int shift = first_shift; shift >= 0; shift -= digit_bits) {
+    const auto digit = [shift](float w) { return (std::bit_cast<uint32_t>(w) >> shift) % bins; };
+    std::array<double, bins> mass{};
+    for (const float weight : weights) {
+      if (weight > 0) mass[digit(weight)] += weight;
+    }
+    if (shift == first_shift) wanted = share * std::accumulate(mass.begin(), mass.end(), 0.0);
+
+    // Rounding may leave the target just beyond the mass; the lightest bin in use then takes it.
+    size_t lightest = 0;
+    while (mass[lightest] == 0) ++lightest;
+    size_t bin = bins - 1;
+    while (bin > lightest && (mass[bin] == 0 || mass[bin] < wanted)) wanted -= mass[bin--];
+
+    size_t count = 0;
+    for (const float weight : weights) {
+      scratch[count] = weight;
+      count += digit(weight) == bin ? 1 : 0;
+    }
+    weights = scratch.first(count);
+  }
+  // What remains is tied. Keeping some of them at random is the same as keeping all of them, with
+  // that much weight shared out.
+  const auto tied = static_cast<double>(weights.size());
+  const double kept = std::clamp(std::ceil(wanted / weights[0]), 1.0, tied);
+  return {weights[0], static_cast<float>(weights[0] * kept / tied)};
+}
+
+}  // namespace
+
+Filters::Filters(const SamplingOptions& options, uint32_t vocabulary)
+    : temperature_(options.temperature),
+      top_k_(static_cast<uint32_t>(options.top_k) < vocabulary ? options.top_k : 0),
+      top_p_(options.top_p),
+      min_p_(options.min_p) {
+  if (temperature_ > 0 && (top_k_ > 0 || top_p_ < 1)) scratch_.resize(vocabulary);
+}
+
+void Filters::weigh(std::span<float> logits) {
+  const float best = logits[argmax(logits)];
+  const float least = top_k_ > 0 ? kth_largest(logits, top_k_, scratch_) : -infinity;
+  lanes::transform(logits, [best, least, temperature = temperature_](Floats logit) {
+    // The upper limit only matters to the padding after the last token.
+    const Floats below_best = logit < best ? logit - best : Floats{};
+    return logit < least ? Floats{} : exponential(below_best / temperature);
+  });
+
+  // The best token weighs 1, so min-p is itself a cut.
+  Cut cut{min_p_, min_p_};
+  if (top_p_ < 1) {
+    const Cut nucleus = nucleus_cut(logits, top_p_, scratch_);
+    if (nucleus.weight >= cut.weight) cut = nucleus;
+  }
+  if (cut.weight == 0) return;
+  lanes::transform(logits, [cut](Floats weight) {
+    const Floats otherwise = weight == cut.weight ? splat(cut.tied_weight) : Floats{};
+    return weight > cut.weight ? weight : otherwise;
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,58 @@
+#include "core/sampling/penalties.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace tenon {
+namespace {
+
+/// An extreme setting must not turn a sound logit into one that looks like a backend's fault.
+float saturate(float value) {
+  constexpr float limit = std::numeric_limits<float>::max();
+  return std::clamp(value, -limit, limit);
+}
+
+}  // namespace
+
+Penalties::Penalties(const SamplingOptions& options, uint32_t vocabulary,
+                     std::span<const TokenId> prompt)
+    : bias_(options.logit_bias),
+      repetition_(options.repetition_penalty),
+      frequency_(options.frequency_penalty),
+      presence_(options.presence_penalty) {
+  if (repetition_ == 1 && frequency_ == 0 && presence_ == 0) return;
+  seen_.reserve(vocabulary);
+  is_seen_.resize(vocabulary);
+  uses_in_reply_.resize(vocabulary);
+  for (const TokenId token : prompt) mark_seen(token);
+}
+
+void Penalties::apply(std::span<float> logits) const {
+  for (const auto& [token, bias] : bias_) {
+    float& logit = logits[token];
+    if (std::isfinite(logit)) logit = std::isfinite(bias) ? saturate(logit + bias) : bias;
+  }
+  for (const TokenId token : seen_) {
+    float& logit = logits[token];
+    if (!std::isfinite(logit)) continue;
+    logit = saturate(logit < 0 ? logit * repetition_ : logit / repetition_);
+    if (const uint32_t uses = uses_in_reply_[token]; uses > 0) {
+      logit -= static_cast<float>(uses) * frequency_ + presence_;
+    }
+  }
+}
+
+void Penalties::record(TokenId token) {
+  if (uses_in_reply_.empty()) return;
+  mark_seen(token);
+  ++uses_in_reply_[token];
+}
+
+void Penalties::mark_seen(TokenId token) {
+  if (is_seen_[token]) return;
+  is_seen_[token] = true;
+  seen_.push_back(token);
+}
+
+}  // namespace tenon

@@ -1,0 +1,148 @@
+#include "core/sampling/sampler.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/sampling/distribution.hpp"
+#include "core/sampling/filters.hpp"
+#include "core/sampling/lanes.hpp"
+#include "core/sampling/penalties.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace {
+
+template <class Number>
+void require(bool valid, std::string_view field, std::string_view range, Number value) {
+  if (!valid) fail(ErrorKind::invalid_argument, "{} must be {}, not {}", field, range, value);
+}
+
+void check_token(std::string_view where, TokenId token, uint32_t vocabulary) {
+  if (token < 0 || static_cast<uint32_t>(token) >= vocabulary) {
+    fail(ErrorKind::invalid_argument, "{} has token {}, outside the vocabulary of {}", where, token,
+         vocabulary);
+  }
+}
+
+/// The step and output function of SplitMix64: a bijection in which each bit affects every other.
+uint64_t scramble(uint64_t x) {
+  x += 0x9e3779b97f4a7c15;
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+/// A number in [0, 1) that depends on its arguments alone.
+double uniform(uint64_t seed, uint32_t choice, uint32_t position) {
+  const uint64_t counter = uint64_t{choice} << 32 | position;
+  return static_cast<double>(scramble(scramble(scramble(seed)) ^ scramble(counter)) >> 11) *
+         0x1p-53;
+}
+
+constexpr size_t block_size = 64;
+
+std::span<const float> block_at(std::span<const float> weights, size_t block) {
+  const auto rest = weights.subspan(block * block_size);
+  return rest.first(std::min(block_size, rest.size()));
+}
+
+double mass(std::span<const float> weights) {
+  lanes::Floats sums{};
+  size_t i = 0;
+  for (; i + lanes::width <= weights.size(); i += lanes::width) sums += lanes::load(&weights[i]);
+  double total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for (const float weight : weights.subspan(i)) total += weight;
+  return total;
+}
+
+/// The index at which the running sum of `weight_of` passes `target`, which is left relative to
+/// that index. Never one of weight zero, even if rounding puts the target beyond the end.
+template <class Function>
+size_t locate(size_t count, double& target, Function weight_of) {
+  size_t found = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const double weight = weight_of(i);
+    if (weight == 0) continue;
+    found = i;
+    if (target < weight) break;
+    target -= weight;
+  }
+  return found;
+}
+
+/// The token at `fraction` of the way through the weights: first its block, then its place there.
+TokenId draw(std::span<const float> weights, double fraction) {
+  const size_t blocks = (weights.size() + block_size - 1) / block_size;
+  const auto block_mass = [&](size_t block) { return mass(block_at(weights, block)); };
+  double total = 0;
+  for (size_t block = 0; block < blocks; ++block) total += block_mass(block);
+
+  double target = fraction * total;
+  const size_t block = locate(blocks, target, block_mass);
+  const auto inside = block_at(weights, block);
+  const size_t place = locate(inside.size(), target, [&](size_t i) { return inside[i]; });
+  return static_cast<TokenId>(block * block_size + place);
+}
+
+}  // namespace
+
+void check_sampling_options(const SamplingOptions& options, uint32_t vocabulary) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const auto between = [](std::string_view field, float value, float low, float high) {
+    require(value >= low && value <= high, field, fmt::format("from {} to {}", low, high), value);
+  };
+  require(options.temperature >= 0 && options.temperature < infinity, "temperature",
+          "finite and at least 0", options.temperature);
+  require(options.top_k >= 0, "top_k", "at least 0", options.top_k);
+  between("top_p", options.top_p, 0, 1);
+  between("min_p", options.min_p, 0, 1);
+  require(options.repetition_penalty > 0 && options.repetition_penalty < infinity,
+          "repetition_penalty", "finite and above 0", options.repetition_penalty);
+  between("frequency_penalty", options.frequency_penalty, -2, 2);
+  between("presence_penalty", options.presence_penalty, -2, 2);
+  for (const auto& [token, bias] : options.logit_bias) {
+    check_token("logit_bias", token, vocabulary);
+    require(bias < infinity, "logit_bias", "finite or minus infinity", bias);
+  }
+}
+
+struct Sampler::State {
+  uint32_t vocabulary;
+  bool greedy;
+  uint64_t seed;
+  uint32_t choice;
+  Penalties penalties;
+  Filters filters;
+};
+
+Sampler::Sampler(const SamplingOptions& options, uint32_t vocabulary,
+                 std::span<const TokenId> prompt, uint32_t choice) {
+  require(vocabulary > 0 && vocabulary <= uint32_t{std::numeric_limits<TokenId>::max()},
+          "the vocabulary", "from 1 to 2^31 - 1 tokens", vocabulary);
+  check_sampling_options(options, vocabulary);
+  for (const TokenId token : prompt) check_token("the prompt", token, vocabulary);
+  state_ = std::make_unique<State>(State{vocabulary, options.temperature == 0, options.seed, choice,
+                                         Penalties(options, vocabulary, prompt),
+                                         Filters(options, vocabulary)});
+}
+
+Sampler::Sampler(Sampler&&) noexcept = default;
+Sampler& Sampler::operator=(Sampler&&) noexcept = default;
+Sampler::~Sampler() = default;
+
+TokenId Sampler::sample(std::span<float> logits, uint32_t position) {
+  State& state = *state_;
+  if (logits.size() != state.vocabulary) {
+    fail(ErrorKind::invalid_argument, "got {} logits for a vocabulary of {}", logits.size(),
+         state.vocabulary);
+  }
+  state.penalties.apply(logits);
+  if (!state.greedy) state.filters.weigh(logits);
+  const TokenId token =
+      state.greedy ? argmax(logits) : draw(logits, uniform(state.seed, state.choice, position));
+  state.penalties.record(token);
+  return token;
+}
+
+}  // namespace tenon
