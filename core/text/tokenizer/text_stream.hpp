@@ -9,17 +9,17 @@
 namespace tenon {
 
 /// Turns a reply's tokens into text as they arrive. Each part that it returns is valid UTF-8, with
-/// U+FFFD for invalid bytes, and the parts joined are the whole reply. Control tokens print nothing.
-/// It allocates only while its buffers grow to the longest token and stop string.
+/// U+FFFD for invalid bytes, and the parts joined are the whole reply. Control tokens print
+/// nothing. It allocates only while its buffers grow to the longest token and stop string.
 class TextStream {
  public:
   /// The reply ends before the first stop string to be completed; empty ones are ignored.
-  /// `starts_text` drops the space that SentencePiece puts before a text: pass false where the reply
-  /// continues one. The tokenizer must outlive the stream.
+  /// `starts_text` drops the space that SentencePiece puts before a text: pass false where the
+  /// reply continues one. The tokenizer must outlive the stream.
   TextStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, bool starts_text);
 
-  /// The text that `id` makes final. Part of a character, or what may be the start of a stop string,
-  /// is held back. The view lasts until the next call.
+  /// The text that `id` makes final. Part of a character, or what may be the start of a stop
+  /// string, is held back. The view lasts until the next call.
   std::string_view push(TokenId id);
 
   /// Ends the reply, and returns what was held back.
@@ -55,6 +55,7 @@ class TextStream {
   size_t held_ = 0;      ///< and of the second.
   bool drop_space_;
   bool stopped_ = false;
+  bool ended_ = false;  ///< By a stop string or by `finish`.
 };
 
 }  // namespace tenon

@@ -25,6 +25,13 @@ struct TokenizerSpec {
   struct Merge {
     std::string_view left;
     std::string_view right;
+
+    /// From the usual spelling, "left right".
+    static std::optional<Merge> parse(std::string_view text) {
+      const size_t space = text.find(' ', 1);
+      if (space == std::string_view::npos) return std::nullopt;
+      return Merge{text.substr(0, space), text.substr(space + 1)};
+    }
   };
 
   /// A token that is found in the text as a whole, before any merging.
@@ -98,6 +105,9 @@ struct TokenizerSpec {
   std::vector<TokenId> suffix;  ///< What it puts after.
   bool drops_leading_space = false;
 };
+
+/// Ids are below this, so that one wild id in a file cannot claim gigabytes.
+inline constexpr TokenId max_vocabulary_size = 1 << 24;
 
 /// How SentencePiece writes a space: U+2581.
 inline constexpr std::string_view space_mark = "\xE2\x96\x81";

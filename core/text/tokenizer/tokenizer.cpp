@@ -1,0 +1,208 @@
+#include "core/text/tokenizer/tokenizer.hpp"
+
+#include <algorithm>
+
+#include "core/support/error.hpp"
+#include "core/text/tokenizer/added_tokens.hpp"
+#include "core/text/tokenizer/bpe.hpp"
+#include "core/text/tokenizer/normalizer.hpp"
+#include "core/text/tokenizer/pre_tokenizer.hpp"
+#include "core/text/tokenizer/text_stream.hpp"
+#include "core/text/tokenizer/unicode.hpp"
+#include "core/text/tokenizer/vocabulary.hpp"
+
+namespace tenon {
+namespace {
+
+using AddedToken = TokenizerSpec::AddedToken;
+
+/// The number of ids, after a check of each one that the description names.
+size_t checked_size(const TokenizerSpec& spec) {
+  size_t size = spec.vocabulary.size();
+  if (size == 0 || size > max_vocabulary_size) {
+    fail(ErrorKind::invalid_file, "the tokenizer has {} tokens", size);
+  }
+  for (const AddedToken& token : spec.added_tokens) {
+    if (token.id < 0 || token.id >= max_vocabulary_size) {
+      fail(ErrorKind::invalid_file, "the added token '{}' has the id {}", token.text, token.id);
+    }
+    size = std::max<size_t>(size, token.id + 1);
+  }
+  const auto check = [&](TokenId id, std::string_view role) {
+    if (static_cast<size_t>(id) < size) return;
+    fail(ErrorKind::invalid_file, "the {} token's id is {}, but there are only {} tokens", role, id,
+         size);
+  };
+  check(spec.bos.value_or(0), "BOS");
+  check(spec.eos.value_or(0), "EOS");
+  check(spec.unknown.value_or(0), "unknown");
+  for (const TokenId id : spec.prefix) check(id, "opening");
+  for (const TokenId id : spec.suffix) check(id, "closing");
+  return size;
+}
+
+std::vector<bool> control_flags(const TokenizerSpec& spec) {
+  std::vector<bool> control(checked_size(spec));
+  for (const AddedToken& token : spec.added_tokens) control[token.id] = token.control;
+  return control;
+}
+
+/// What to look for in the text, either before normalization or after it.
+std::vector<AddedToken> added_tokens(const TokenizerSpec& spec, const Normalizer* normalizer) {
+  std::vector<AddedToken> tokens;
+  for (AddedToken token : spec.added_tokens) {
+    if (token.normalized != (normalizer != nullptr)) continue;
+    if (token.normalized && unicode::is_valid(token.text)) {
+      MarkedText written;
+      written.append(token.text, false);
+      token.text = normalizer->apply(written.view()).text;
+    }
+    tokens.push_back(std::move(token));
+  }
+  return tokens;
+}
+
+void append_unmarked(std::string& out, std::string_view token) {
+  for (size_t mark = 0; (mark = token.find(space_mark)) != std::string_view::npos;) {
+    out.append(token, 0, mark) += ' ';
+    token.remove_prefix(mark + space_mark.size());
+  }
+  out += token;
+}
+
+StringList decode_pieces(const TokenizerSpec& spec, size_t size) {
+  std::vector<const AddedToken*> added(size);
+  for (const AddedToken& token : spec.added_tokens) added[token.id] = &token;
+
+  const bool byte_level = spec.alphabet == TokenizerSpec::Alphabet::bytes;
+  StringList pieces;
+  std::string piece;
+  for (size_t id = 0; id < size; ++id) {
+    const std::string_view token = id < spec.vocabulary.size() ? spec.vocabulary[id] : "";
+    piece.clear();
+    if (added[id] != nullptr && (byte_level || added[id]->control)) {
+      piece = added[id]->text;
+    } else if (byte_level) {
+      append_from_byte_alphabet(piece, token);
+    } else if (const auto byte = fallback_byte(token); byte && spec.byte_fallback) {
+      piece = static_cast<char>(*byte);
+    } else {
+      append_unmarked(piece, added[id] != nullptr ? added[id]->text : token);
+    }
+    pieces.push_back(piece);
+  }
+  return pieces;
+}
+
+/// Repairs the UTF-8 and flags the plain bytes. A character is plain if any of its bytes is.
+MarkedText mark(std::string_view text, std::span<const PromptText::Range> plain) {
+  MarkedText out;
+  size_t done = 0;
+  const auto append_until = [&](size_t end, bool is_plain) {
+    unicode::append_repaired(out.text, text.substr(done, end - done));
+    out.plain.resize(out.text.size(), is_plain ? 1 : 0);
+    done = end;
+  };
+  size_t last_end = 0;
+  for (auto [begin, end] : plain) {
+    if (begin < last_end || end < begin || end > text.size()) {
+      fail(ErrorKind::internal, "the plain range {} to {} is out of order or outside the prompt",
+           begin, end);
+    }
+    last_end = end;
+    if (end <= std::max(begin, done)) continue;
+    while (begin > done && unicode::is_continuation(text[begin])) --begin;
+    while (end < text.size() && unicode::is_continuation(text[end])) ++end;
+    append_until(std::max(begin, done), false);
+    append_until(end, true);
+  }
+  append_until(text.size(), false);
+  return out;
+}
+
+}  // namespace
+
+struct Tokenizer::Stages {
+  explicit Stages(const TokenizerSpec& spec)
+      : control(control_flags(spec)),
+        pieces(decode_pieces(spec, control.size())),
+        normalizer(spec.normalizer),
+        raw_tokens(added_tokens(spec, nullptr)),
+        normalized_tokens(added_tokens(spec, &normalizer)),
+        pre_tokenizer(spec.pre_tokenizer),
+        bpe(spec, control),
+        bos(spec.bos),
+        eos(spec.eos),
+        prefix(spec.prefix),
+        suffix(spec.suffix),
+        drops_leading_space(spec.drops_leading_space) {}
+
+  std::vector<TokenId> encode(MarkedView input) const {
+    std::vector<TokenId> ids;
+    Bpe::Scratch scratch;
+    const PreTokenizer::WordSink merge = [&](auto word) { bpe.encode(word, scratch, ids); };
+    raw_tokens.split(input, ids, [&](MarkedView raw, size_t raw_offset) {
+      const MarkedText normal = normalizer.apply(raw);
+      normalized_tokens.split(normal.view(), ids, [&](MarkedView part, size_t offset) {
+        pre_tokenizer.split(part.text, raw_offset == 0 && offset == 0, merge);
+      });
+    });
+    return ids;
+  }
+
+  std::vector<bool> control;
+  StringList pieces;
+  Normalizer normalizer;
+  AddedTokens raw_tokens;
+  AddedTokens normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Bpe bpe;
+  std::optional<TokenId> bos;
+  std::optional<TokenId> eos;
+  std::vector<TokenId> prefix;
+  std::vector<TokenId> suffix;
+  bool drops_leading_space;
+};
+
+Tokenizer::Tokenizer(const TokenizerSpec& spec) : stages_(std::make_unique<Stages>(spec)) {}
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special) const {
+  std::vector<TokenId> ids = stages_->encode(mark(text, {}).view());
+  if (add_special) {
+    const std::vector<TokenId>& prefix = stages_->prefix;
+    if (!ids.empty() && !prefix.empty() && ids.front() == prefix.front()) ids.erase(ids.begin());
+    ids.insert(ids.begin(), prefix.begin(), prefix.end());
+    ids.insert(ids.end(), stages_->suffix.begin(), stages_->suffix.end());
+  }
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode(const PromptText& prompt) const {
+  return stages_->encode(mark(prompt.text, prompt.plain).view());
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids) const {
+  TextStream stream(*this, {}, true);
+  std::string text;
+  for (const TokenId id : ids) text += stream.push(id);
+  text += stream.finish();
+  return text;
+}
+
+std::string_view Tokenizer::piece(TokenId id) const {
+  return static_cast<size_t>(id) < size() ? stages_->pieces[id] : std::string_view();
+}
+
+bool Tokenizer::is_control(TokenId id) const {
+  return static_cast<size_t>(id) < size() && stages_->control[id];
+}
+
+size_t Tokenizer::size() const { return stages_->pieces.size(); }
+std::optional<TokenId> Tokenizer::bos() const { return stages_->bos; }
+std::optional<TokenId> Tokenizer::eos() const { return stages_->eos; }
+bool Tokenizer::drops_leading_space() const { return stages_->drops_leading_space; }
+
+}  // namespace tenon

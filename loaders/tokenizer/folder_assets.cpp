@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "loaders/files/file.hpp"
+#include "loaders/tokenizer/formats.hpp"
+#include "loaders/tokenizer/json_field.hpp"
+#include "loaders/tokenizer/tokenizer_json.hpp"
+
+namespace tenon {
+namespace {
+
+using std::filesystem::path;
+
+constexpr size_t max_template_bytes = size_t{16} << 20;
+
+/// The files of a folder that bear on text. Only the first must be there.
+struct Files {
+  explicit Files(const path& folder)
+      : tokenizer(folder / "tokenizer.json"),
+        tokenizer_config(folder / "tokenizer_config.json"),
+        special_tokens_map(folder / "special_tokens_map.json"),
+        config(folder / "config.json"),
+        generation_config(folder / "generation_config.json") {}
+
+  /// special_tokens_map.json prevails only in folders from before `added_tokens_decoder`.
+  JsonField special(std::string_view key) const {
+    const JsonField current = tokenizer_config[key];
+    const JsonField old = special_tokens_map[key];
+    return old && (!current || !tokenizer_config["added_tokens_decoder"]) ? old : current;
+  }
+
+  /// Every id, of one or a list, that the model's own settings give for `key`.
+  std::vector<TokenId> model_ids(std::string_view key) const {
+    std::vector<TokenId> ids;
+    const auto add = [&](JsonField id) {
+      if (id && id.get<TokenId>() >= 0) ids.push_back(id.get<TokenId>());  // -1 stands for none.
+    };
+    for (const JsonField field :
+         {config[key], config["text_config"][key], generation_config[key]}) {
+      if (field.is_array()) {
+        field.for_each_element(add);
+      } else {
+        add(field);
+      }
+    }
+    return ids;
+  }
+
+  JsonDocument tokenizer;
+  JsonDocument tokenizer_config;
+  JsonDocument special_tokens_map;
+  JsonDocument config;
+  JsonDocument generation_config;
+};
+
+/// tokenizer_config.json may list added tokens that tokenizer.json lacks.
+void add_configured_tokens(JsonField tokens, TokenizerSpec& spec) {
+  std::unordered_set<TokenId> known;
+  for (const auto& token : spec.added_tokens) known.insert(token.id);
+  tokens.for_each_member([&](std::string_view key, JsonField entry) {
+    TokenId id = -1;
+    const char* end = key.data() + key.size();
+    if (std::from_chars(key.data(), end, id).ptr != end || id < 0) {
+      entry.reject(ErrorKind::invalid_file, "is not keyed by a token id");
+    }
+    if (!known.contains(id)) spec.added_tokens.push_back(read_added_token(entry, id));
+  });
+}
+
+std::string_view token_text(JsonField token) {
+  return (token.is_object() ? token["content"] : token).get<std::string_view>();
+}
+
+/// Makes control tokens of those that the settings call special, whatever tokenizer.json says.
+class SpecialTokens {
+ public:
+  SpecialTokens(const Files& files, TokenizerSpec& spec, const Log& log)
+      : vocabulary_(files.tokenizer["model"]["vocab"]), added_(&spec.added_tokens), log_(&log) {
+    for (size_t i = 0; i < added_->size(); ++i) index_.emplace((*added_)[i].text, i);
+  }
+
+  std::optional<TokenId> declare(std::string_view text) {
+    const auto known = index_.find(std::string(text));
+    if (known != index_.end()) {
+      (*added_)[known->second].control = true;
+      return (*added_)[known->second].id;
+    }
+    const auto id = vocabulary_[text].find<TokenId>();
+    if (id) {
+      added_->push_back({.id = *id, .text = std::string(text), .control = true});
+    } else {
+      log_->warn("the special token '{}' is not in tokenizer.json, so it is ordinary text", text);
+    }
+    return id;
+  }
+
+ private:
+  JsonField vocabulary_;
+  std::vector<TokenizerSpec::AddedToken>* added_;
+  const Log* log_;
+  std::unordered_map<std::string, size_t> index_;
+};
+
+/// Sets BOS and EOS in `spec`, and returns the template's variables.
+std::map<std::string, std::string> read_special_tokens(const Files& files, TokenizerSpec& spec,
+                                                       const Log& log) {
+  SpecialTokens special(files, spec, log);
+  std::map<std::string, std::string> variables;
+  for (const std::string_view key : {"bos_token", "eos_token", "unk_token", "sep_token",
+                                     "pad_token", "cls_token", "mask_token"}) {
+    const JsonField token = files.special(key);
+    if (!token || token_text(token).empty()) continue;
+    variables.emplace(key, token_text(token));
+    const std::optional<TokenId> id = special.declare(token_text(token));
+    if (key == "bos_token") spec.bos = id;
+    if (key == "eos_token") spec.eos = id;
+  }
+  for (const std::string_view key : {"additional_special_tokens", "extra_special_tokens"}) {
+    const JsonField tokens = files.special(key);
+    if (tokens.is_object()) {
+      tokens.for_each_member([&](std::string_view name, JsonField token) {
+        variables.emplace(name, token_text(token));
+        special.declare(token_text(token));
+      });
+    } else {
+      tokens.for_each_element([&](JsonField token) { special.declare(token_text(token)); });
+    }
+  }
+  return variables;
+}
+
+/// The oldest folders, such as GPT-2's, name no special token and leave it to the model's settings.
+void adopt_model_tokens(const Files& files, TokenizerSpec& spec, TextAssets& assets) {
+  const auto adopt = [&](const std::string& name) -> std::optional<TokenId> {
+    for (const TokenId id : files.model_ids(name + "_id")) {
+      const auto token = std::ranges::find(spec.added_tokens, id, &TokenizerSpec::AddedToken::id);
+      if (token == spec.added_tokens.end() || !token->control) continue;
+      assets.special_tokens.emplace(name, token->text);
+      return id;
+    }
+    return std::nullopt;
+  };
+  spec.bos = adopt("bos_token");
+  spec.eos = adopt("eos_token");
+}
+
+/// `source` is one template, or a list of named ones.
+std::string default_template(JsonField source, const Log& log) {
+  if (!source.is_array()) return std::string(source.find<std::string_view>().value_or(""));
+  for (size_t i = 0; i < source.size(); ++i) {
+    if (source[i]["name"].get<std::string_view>() == "default") {
+      return std::string(source[i]["template"].get<std::string_view>());
+    }
+  }
+  log.warn("none of the model's chat templates is named 'default', so none is used");
+  return "";
+}
+
+std::string read_chat_template(const path& folder, const Files& files, const Log& log) {
+  if (const path file = folder / "chat_template.jinja"; is_present(file)) {
+    return read_text_file(file, max_template_bytes);
+  }
+  if (const JsonField source = files.tokenizer_config["chat_template"]) {
+    return default_template(source, log);
+  }
+  return default_template(JsonDocument(folder / "chat_template.json")["chat_template"], log);
+}
+
+TextAssets::Sampling read_sampling(const JsonDocument& settings) {
+  const bool greedy = settings["do_sample"].find<bool>() == false;
+  return {.temperature = greedy ? 0.0F : settings["temperature"].find<float>(),
+          .top_p = settings["top_p"].find<float>(),
+          .min_p = settings["min_p"].find<float>(),
+          .repetition_penalty = settings["repetition_penalty"].find<float>(),
+          .top_k = settings["top_k"].find<int32_t>()};
+}
+
+void require_tokenizer_json(const path& folder) {
+  if (is_present(folder / "tokenizer.json")) return;
+  for (const std::string_view other : {"tokenizer.model", "vocab.json", "tekken.json"}) {
+    if (!is_present(folder / other)) continue;
+    fail(ErrorKind::unsupported,
+         "{} has its tokenizer only as {}, which is not supported; load it with transformers and "
+         "save it again to get a tokenizer.json",
+         folder.string(), other);
+  }
+  fail(ErrorKind::not_found, "{} has no tokenizer.json; copy it from the model's repository",
+       folder.string());
+}
+
+}  // namespace
+
+TextAssets load_folder_assets(const path& folder, const Log& log) {
+  require_tokenizer_json(folder);
+  const Files files(folder);
+  TokenizerSpec spec = read_tokenizer_json(files.tokenizer);
+  add_configured_tokens(files.tokenizer_config["added_tokens_decoder"], spec);
+
+  TextAssets assets;
+  assets.special_tokens = read_special_tokens(files, spec, log);
+  if (assets.special_tokens.empty()) adopt_model_tokens(files, spec, assets);
+  assets.tokenizer = build_tokenizer(spec, files.tokenizer.name());
+  assets.chat_template = read_chat_template(folder, files, log);
+  assets.end_tokens = files.model_ids("eos_token_id");
+  if (spec.eos) assets.end_tokens.push_back(*spec.eos);
+  assets.sampling = read_sampling(files.generation_config);
+  return assets;
+}
+
+}  // namespace tenon

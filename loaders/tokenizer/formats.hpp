@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+#include "loaders/tokenizer/text_assets.hpp"
+
+namespace tenon {
+
+/// The two halves of load_text_assets. Their end tokens may repeat.
+TextAssets load_folder_assets(const std::filesystem::path& folder, const Log& log);
+TextAssets load_gguf_assets(const std::filesystem::path& path, const Log& log);
+
+/// Builds a tokenizer, and names `source` in any error.
+std::shared_ptr<const Tokenizer> build_tokenizer(const TokenizerSpec& spec,
+                                                 std::string_view source);
+
+}  // namespace tenon

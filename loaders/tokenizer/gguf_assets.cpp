@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <array>
+
+#include "loaders/gguf/gguf_file.hpp"
+#include "loaders/tokenizer/formats.hpp"
+#include "loaders/tokenizer/gguf_tokenizer.hpp"
+
+namespace tenon {
+namespace {
+
+using AddedToken = TokenizerSpec::AddedToken;
+
+/// GGUF has no room for the list of end tokens in generation_config.json, so they go by name.
+constexpr std::array<std::string_view, 9> end_names = {
+    "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>",
+    "<end_of_turn>", "<|end|>",         "<|return|>", "<|call|>"};
+
+/// Settles the special tokens of a description, by the file's ids and by their names.
+class SpecialTokens {
+ public:
+  SpecialTokens(const GgufMetadata& metadata, TokenizerSpec& spec, const Log& log)
+      : metadata_(&metadata), spec_(&spec), log_(&log) {}
+
+  /// The token that the file gives for a role, such as "eos".
+  std::optional<TokenId> find(std::string_view role) const {
+    const std::string key = fmt::format("tokenizer.ggml.{}_token_id", role);
+    const auto id = metadata_->find<int64_t>(key);
+    if (!id) return std::nullopt;
+    if (*id >= 0 && *id < std::ssize(spec_->vocabulary)) return *id;
+    log_->warn("{}: {} is {}, which is not a token, and is ignored", metadata_->source(), key, *id);
+    return std::nullopt;
+  }
+
+  /// As `find`. Converters have typed such tokens as normal, so one in brackets is made control.
+  std::optional<TokenId> find_control(std::string_view role) {
+    const std::optional<TokenId> id = find(role);
+    const std::string_view text = id ? spec_->vocabulary[*id] : "";
+    if (text.size() > 2 && text.starts_with('<') && text.ends_with('>')) {
+      std::erase_if(spec_->added_tokens, [&](const AddedToken& token) { return token.id == id; });
+      spec_->added_tokens.push_back({.id = *id, .text = std::string(text), .control = true});
+    }
+    return id;
+  }
+
+  /// The added token with this text, which is made a control token.
+  std::optional<TokenId> named(std::string_view text) {
+    const auto token = std::ranges::find(spec_->added_tokens, text, &AddedToken::text);
+    if (token == spec_->added_tokens.end()) return std::nullopt;
+    token->control = true;
+    return token->id;
+  }
+
+ private:
+  const GgufMetadata* metadata_;
+  TokenizerSpec* spec_;
+  const Log* log_;
+};
+
+std::vector<TokenId> find_end_tokens(SpecialTokens& special, std::optional<TokenId> eos) {
+  std::vector<TokenId> ids;
+  for (const auto id : {eos, special.find_control("eot"), special.find_control("eom")}) {
+    if (id) ids.push_back(*id);
+  }
+  for (const std::string_view name : end_names) {
+    if (const auto id = special.named(name)) ids.push_back(*id);
+  }
+  // In gpt-oss, <|end|> closes one message of a reply that goes on.
+  if (special.named("<|return|>") && special.named("<|call|>")) {
+    std::erase(ids, special.named("<|end|>"));
+  }
+  return ids;
+}
+
+/// What `add_special` puts at one end of a text.
+std::vector<TokenId> wrapping(const GgufMetadata& metadata, std::string_view key, bool by_default,
+                              std::optional<TokenId> token, const Log& log) {
+  if (!metadata.find<bool>(key).value_or(by_default)) return {};
+  if (token) return {*token};
+  log.warn("{}: {} applies, but the file names no such token", metadata.source(), key);
+  return {};
+}
+
+void warn_of_lost_scores(const GgufMetadata& metadata, const TokenizerSpec& spec, const Log& log) {
+  const auto& scores = spec.scores;
+  if (scores.empty() || std::ranges::count(scores, scores[0]) != std::ssize(scores)) return;
+  log.warn("{}: all tokens have the same score, so text may be split differently than in training",
+           metadata.source());
+}
+
+TextAssets::Sampling read_sampling(const GgufMetadata& metadata) {
+  return {.temperature = metadata.find<float>("general.sampling.temp"),
+          .top_p = metadata.find<float>("general.sampling.top_p"),
+          .min_p = metadata.find<float>("general.sampling.min_p"),
+          .repetition_penalty = metadata.find<float>("general.sampling.penalty_repeat"),
+          .top_k = metadata.find<int32_t>("general.sampling.top_k")};
+}
+
+}  // namespace
+
+TextAssets load_gguf_assets(const std::filesystem::path& path, const Log& log) {
+  const GgufFile file(path);
+  const GgufMetadata& metadata = file.metadata();
+  GgufTokenizer tokenizer = read_gguf_tokenizer(metadata);
+  TokenizerSpec& spec = tokenizer.spec;
+  warn_of_lost_scores(metadata, spec, log);
+
+  SpecialTokens special(metadata, spec, log);
+  spec.bos = special.find_control("bos");
+  spec.eos = special.find_control("eos");
+  if (spec.alphabet == TokenizerSpec::Alphabet::characters) {
+    // Early files leave out the ids, since SentencePiece has standard names.
+    if (!spec.bos) spec.bos = special.named("<s>");
+    if (!spec.eos) spec.eos = special.named("</s>");
+  }
+  spec.prefix =
+      wrapping(metadata, "tokenizer.ggml.add_bos_token", tokenizer.adds_bos, spec.bos, log);
+  spec.suffix = wrapping(metadata, "tokenizer.ggml.add_eos_token", false, spec.eos, log);
+
+  TextAssets assets;
+  assets.end_tokens = find_end_tokens(special, spec.eos);
+  for (const auto& [name, id] : {std::pair{"bos_token", spec.bos},
+                                 {"eos_token", spec.eos},
+                                 {"unk_token", special.find("unknown")},
+                                 {"pad_token", special.find("padding")}}) {
+    if (id) assets.special_tokens.emplace(name, spec.vocabulary[*id]);
+  }
+  assets.tokenizer = build_tokenizer(spec, metadata.source());
+  assets.chat_template = metadata.find<std::string_view>("tokenizer.chat_template").value_or("");
+  assets.sampling = read_sampling(metadata);
+  return assets;
+}
+
+}  // namespace tenon

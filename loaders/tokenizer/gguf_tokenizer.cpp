@@ -1,0 +1,165 @@
+#include "loaders/tokenizer/gguf_tokenizer.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace {
+
+using Spec = TokenizerSpec;
+
+/// The values of tokenizer.ggml.token_type.
+enum class TokenType : int32_t { normal = 1, unknown, control, user_defined, unused, byte };
+
+// The word patterns, as the models' own tokenizer.json files have them.
+constexpr std::string_view llama3_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view qwen2_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view qwen35_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view tekken_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view o200k_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+/// What a value of tokenizer.ggml.pre stands for.
+struct NamedRules {
+  std::array<std::string_view, 3> names;
+  std::string_view words;
+  bool digits_first = false;  ///< Each digit is cut out before the words are.
+  bool nfc = false;
+  bool ignore_merges = false;
+  bool adds_bos = false;
+};
+
+constexpr std::array<NamedRules, 8> pre_tokenizers{{
+    {.names = {"gpt-2"}, .words = gpt2_word_pattern},
+    {.names = {"smollm", "starcoder", "refact"}, .words = gpt2_word_pattern, .digits_first = true},
+    {.names = {"llama-bpe", "llama3", "llama-v3"},
+     .words = llama3_words,
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = {"smaug-bpe"}, .words = llama3_words},
+    {.names = {"qwen2", "deepseek-r1-qwen"}, .words = qwen2_words, .nfc = true},
+    {.names = {"qwen35"}, .words = qwen35_words, .nfc = true},
+    {.names = {"tekken", "pixtral"},
+     .words = tekken_words,
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = {"gpt-4o"}, .words = o200k_words, .ignore_merges = true},
+}};
+
+const NamedRules& find_pre_tokenizer(const GgufMetadata& metadata) {
+  const auto wanted = metadata.find<std::string_view>("tokenizer.ggml.pre").value_or("");
+  if (wanted.empty()) {
+    fail(ErrorKind::unsupported,
+         "{} does not name its pre-tokenizer (tokenizer.ggml.pre); get a newer file, or "
+         "convert the model again",
+         metadata.source());
+  }
+  std::string known;
+  for (const NamedRules& entry : pre_tokenizers) {
+    for (const std::string_view name : entry.names) {
+      if (name == wanted) return entry;
+      if (!name.empty()) known.append(known.empty() ? "" : ", ").append(name);
+    }
+  }
+  fail(ErrorKind::unsupported, "{}: the pre-tokenizer '{}' is not supported; these are: {}",
+       metadata.source(), wanted, known);
+}
+
+GgufTokenizer read_byte_level(const GgufMetadata& metadata) {
+  const NamedRules& rules = find_pre_tokenizer(metadata);
+  Spec spec{.alphabet = Spec::Alphabet::bytes, .ignore_merges = rules.ignore_merges};
+  if (rules.nfc) spec.normalizer.emplace_back(Spec::UnicodeForm::nfc);
+  if (rules.digits_first) spec.pre_tokenizer.emplace_back(Spec::Split{{R"(\p{N})"}});
+  if (metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(false)) {
+    spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{" ", Spec::MarkSpaces::Prefix::every_word});
+  }
+  spec.pre_tokenizer.emplace_back(Spec::Split{{std::string(rules.words)}});
+
+  const auto merges = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges");
+  spec.merges.reserve(merges.size());
+  for (const std::string_view text : merges) {
+    const auto pair = Spec::Merge::parse(text);
+    if (!pair) {
+      fail(ErrorKind::invalid_file, "{}: the merge '{}' is not a pair of tokens", metadata.source(),
+           text);
+    }
+    spec.merges.push_back(*pair);
+  }
+  return {std::move(spec), rules.adds_bos};
+}
+
+GgufTokenizer read_sentencepiece(const GgufMetadata& metadata) {
+  Spec spec{.alphabet = Spec::Alphabet::characters,
+            .scores = metadata.get<std::vector<float>>("tokenizer.ggml.scores"),
+            .byte_fallback = true,
+            .fuse_unknown = true};
+  if (spec.scores.empty()) {
+    fail(ErrorKind::invalid_file, "{}: tokenizer.ggml.scores is empty", metadata.source());
+  }
+  spec.drops_leading_space = metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true);
+  if (spec.drops_leading_space) spec.normalizer.emplace_back(Spec::Prepend{" "});
+  spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{std::string(space_mark)});
+  return {std::move(spec), true};
+}
+
+void read_tokens(const GgufMetadata& metadata, Spec& spec) {
+  spec.vocabulary = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.tokens");
+  const auto types = metadata.find<std::vector<int32_t>>("tokenizer.ggml.token_type");
+  if (!types) return;  // The format's meaning: every token is normal.
+  if (types->size() != spec.vocabulary.size()) {
+    fail(ErrorKind::invalid_file, "{}: there are {} tokens but {} token types", metadata.source(),
+         spec.vocabulary.size(), types->size());
+  }
+  for (TokenId id = 0; id < std::ssize(*types); ++id) {
+    const auto type = static_cast<TokenType>((*types)[id]);
+    switch (type) {
+      case TokenType::normal:
+      case TokenType::byte: continue;
+      case TokenType::unused: spec.vocabulary[id] = {}; continue;
+      case TokenType::unknown:
+        if (!spec.unknown) spec.unknown = id;
+        [[fallthrough]];
+      case TokenType::control:
+      case TokenType::user_defined:
+        spec.added_tokens.push_back(
+            {id, std::string(spec.vocabulary[id]), type != TokenType::user_defined});
+        continue;
+    }
+    fail(ErrorKind::unsupported, "{}: token {} has the unknown type {}", metadata.source(), id,
+         (*types)[id]);
+  }
+}
+
+}  // namespace
+
+GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata) {
+  const auto model = metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
+  if (model == "none" || model == "no_vocab") {
+    fail(ErrorKind::not_found, "{} holds no tokenizer", metadata.source());
+  }
+  if (model != "gpt2" && model != "llama") {
+    fail(ErrorKind::unsupported,
+         "{}: the tokenizer model '{}' is not supported; these are: gpt2, llama", metadata.source(),
+         model);
+  }
+  GgufTokenizer result = model == "gpt2" ? read_byte_level(metadata) : read_sentencepiece(metadata);
+  read_tokens(metadata, result.spec);
+  return result;
+}
+
+}  // namespace tenon
