@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "loaders/hub/http.hpp"
+#include "loaders/hub/listing.hpp"
+#include "loaders/hub/repo_cache.hpp"
+#include "loaders/hub/repo_name.hpp"
+#include "loaders/hub/resolve_model.hpp"
+
+namespace tenon::hub {
+
+class PartialBlob;
+
+/// Talks to the hub about one repository: tries again where that may help, and otherwise explains.
+/// Its arguments must outlive it.
+class HubClient {
+ public:
+  HubClient(const RepoName& name, const HubSettings& settings, const DownloadProgress& progress,
+            const Log& log);
+
+  std::string main_commit();
+  Listing list(const std::string& commit);
+
+  /// Makes `path` part of the commit's snapshot, downloading it unless the cache has its content.
+  void fetch(const std::string& commit, const std::string& path, const RemoteFile& file,
+             const RepoCache& cache);
+
+ private:
+  struct Page {
+    std::string text;
+    std::string next;
+  };
+
+  Page get_page(const std::string& url);
+  void download(const std::string& commit, const std::string& path, const RemoteFile& file,
+                const RepoCache& cache);
+  void receive(const std::string& url, const std::string& path, uint64_t size, PartialBlob& blob);
+
+  /// After the `failures`-th failure in a row: waits, or throws if it is no use to go on.
+  void retry_or_fail(const Response& response, int failures, std::string_view subject) const;
+  [[noreturn]] void explain(const Response& response, std::string_view subject) const;
+  [[noreturn]] void explain_gate() const;
+
+  void report(std::string_view path, uint64_t done, uint64_t total) const;
+  void pause(std::chrono::milliseconds time) const;
+
+  const RepoName& name_;
+  const HubSettings& settings_;
+  const DownloadProgress& progress_;
+  const Log& log_;
+  Http http_;
+};
+
+}  // namespace tenon::hub

@@ -1,0 +1,84 @@
+#include <charconv>
+#include <cstdlib>
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include "core/support/error.hpp"
+#include "loaders/hub/files.hpp"
+#include "loaders/hub/resolve_model.hpp"
+#include "loaders/hub/text.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::initializer_list<const char*>;
+
+/// The first of these variables that is set and not empty.
+std::string variable(Names names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return {};
+}
+
+fs::path home_folder() {
+  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::string storage(16384, '\0');
+  ::getpwuid_r(::getuid(), &entry, storage.data(), storage.size(), &found);
+  return found != nullptr ? found->pw_dir : "";
+}
+
+fs::path path_variable(Names names, const fs::path& fallback) {
+  const std::string value = variable(names);
+  if (value.empty()) return fallback;
+  if (value == "~") return home_folder();
+  return value.starts_with("~/") ? home_folder() / value.substr(2) : fs::path(value);
+}
+
+/// A user without a home has no default folders, rather than ones below the current folder.
+fs::path inside(const fs::path& folder, const char* name) {
+  return folder.empty() ? folder : folder / name;
+}
+
+std::chrono::seconds parse_timeout(const std::string& text) {
+  int seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (error != std::errc() || *end != '\0' || seconds < 1) {
+    fail(ErrorKind::invalid_argument,
+         "HF_HUB_DOWNLOAD_TIMEOUT must be a whole number of seconds above 0, not '{}'", text);
+  }
+  return std::chrono::seconds(seconds);
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  HubSettings settings;
+  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, inside(home_folder(), ".cache"));
+  const fs::path home = path_variable({"HF_HOME"}, inside(caches, "huggingface"));
+  settings.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, inside(home, "hub"));
+  settings.ca_bundle = path_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE"}, {});
+  if (const std::string endpoint = variable({"HF_ENDPOINT"}); !endpoint.empty()) {
+    settings.endpoint = endpoint;
+  }
+
+  settings.token = hub::trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+  if (settings.token.empty()) {
+    const fs::path file = path_variable({"HF_TOKEN_PATH"}, inside(home, "token"));
+    settings.token = hub::trimmed(hub::read_file(file).value_or(""));
+  }
+
+  const std::string offline = hub::upper_case(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
+  settings.offline = offline == "1" || offline == "ON" || offline == "YES" || offline == "TRUE";
+  if (const std::string timeout = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}); !timeout.empty()) {
+    settings.stall_timeout = parse_timeout(timeout);
+  }
+  return settings;
+}
+
+}  // namespace tenon

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "loaders/hub/repo_name.hpp"
+
+// Which of a repository's or a folder's files make up a model, judged by their names.
+
+namespace tenon::hub {
+
+constexpr const char* shard_index_name = "model.safetensors.index.json";
+
+struct GgufModel {
+  std::string name;   ///< The path, without the shard's number or the extension.
+  std::string first;  ///< The file to open. It may be missing, if the model is split.
+  unsigned shards = 1;
+};
+
+/// Leaves out the GGUF files that are no model: vision projectors and importance matrices.
+std::vector<GgufModel> find_gguf_models(const std::set<std::string>& paths);
+
+struct ModelFiles {
+  std::vector<std::string> paths;
+  std::string entry;       ///< The GGUF file to open; empty for a Hugging Face folder.
+  bool has_index = false;  ///< The files that the shard index names are needed too.
+};
+
+/// Throws not_found, with the choices, unless `paths` hold exactly one model that `name` fits.
+ModelFiles choose_files(const RepoName& name, const std::set<std::string>& paths);
+
+}  // namespace tenon::hub

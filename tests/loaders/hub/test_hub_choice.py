@@ -1,0 +1,133 @@
+"""What a name means: which local path, or which files of a repository."""
+
+import json
+
+import pytest
+
+SMALL_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
+INDEX = "model.safetensors.index.json"
+
+
+def files(*paths):
+    return {path: f"content of {path}".encode() for path in paths}
+
+
+def folder_with(tmp_path, *names):
+    folder = tmp_path / "models"
+    folder.mkdir()
+    for name in names:
+        (folder / name).touch()
+    return folder
+
+
+def index_of(*shards):
+    return {INDEX: json.dumps({"weight_map": {f"t{i}": s for i, s in enumerate(shards)}}).encode()}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["config.json", "a.gguf"], ""),
+        ([], ""),
+        (["a.gguf", "README.md", "mmproj-F16.gguf", "imatrix.gguf", "._a.gguf"], "a.gguf"),
+        (["a-00002-of-00002.gguf", "a-00001-of-00002.gguf"], "a-00001-of-00002.gguf"),
+    ],
+)
+def test_local_folder(resolve, hub, tmp_path, names, expected):
+    folder = folder_with(tmp_path, *names)
+    assert resolve(folder) == folder / expected
+    assert not hub.requests
+
+
+def test_several_local_models_are_listed_and_a_file_wins_over_a_repo(resolve, refusal, tmp_path):
+    folder = folder_with(tmp_path, "a.gguf", "b.gguf", "c")
+    assert "a.gguf, b.gguf" in refusal(folder)
+    assert resolve("models/c") == folder / "c"
+
+
+@pytest.mark.parametrize("name", ["./a", "../a", "/no/a", "~/a", "a/b/c", "a/b.gguf", "a/"])
+def test_a_mistyped_path_says_so_without_asking_the_hub(refusal, hub, name):
+    assert f"no such file or folder: {name}" in refusal(name)
+    assert not hub.requests
+
+
+def test_a_name_inside_a_local_folder_may_be_either(resolve, refusal, hub, tmp_path):
+    folder_with(tmp_path)
+    assert "no such file or folder: models/lama" in refusal("models/lama")
+    hub.add("models/llama", files("m.gguf"))
+    assert resolve("models/llama").name == "m.gguf"
+
+
+@pytest.mark.parametrize("name", ["", "gpt2", "a--b/c", "a/b--c", "a-/b", "a/..", "a/b c", "a/b?x"])
+def test_invalid_names(refusal, hub, name):
+    assert "owner/repo" in refusal(name)
+    assert not hub.requests
+
+
+def test_only_the_needed_files_are_downloaded(resolve, hub):
+    shards = ["model-1.safetensors", "model-2.safetensors"]
+    needed = files(*SMALL_FILES, "chat_template.jinja", *shards) | index_of(*shards, shards[0])
+    spare = files("README.md", "consolidated.safetensors", "m.bin", "onnx/config.json", "m.gguf")
+    hub.add("o/r", spare | needed)
+    folder = resolve("o/r")
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == needed
+    assert sorted(hub.downloads) == sorted(needed)
+
+
+GGUFS = [
+    "Q3-7B-Q4_K_M.gguf",
+    "Q3-7B-Q4_K.gguf",
+    "Q3-7B-IQ4_XS.gguf",
+    "Q3-7B.f16.gguf",
+    "Q3-7B-BF16.gguf",
+    "q3_7b_q5_0.gguf",
+    "Q3 #1-Q2_K-imat.gguf",
+    "Q3-7B-UD-Q4_K_XL.gguf",
+    "Q3-7B-Q6_K.gguf",
+    "Q3-1B-Q6_K.gguf",
+    "mmproj-F16.gguf",
+    "Q8_0/Q3-7B-Q8_0-00001-of-00002.gguf",
+    "Q8_0/Q3-7B-Q8_0-00002-of-00002.gguf",
+]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "expected"),
+    [
+        ("", GGUFS[:1]),
+        (":q4_k", GGUFS[1:2]),
+        (":F16", GGUFS[3:4]),
+        (":Q5_0", GGUFS[5:6]),
+        (":Q2_K", GGUFS[6:7]),
+        (":Q4_K_XL", GGUFS[7:8]),
+        (":UD-Q4_K_XL", GGUFS[7:8]),
+        (":Q3-1B-Q6_K.gguf", GGUFS[9:10]),
+        (":Q8_0", GGUFS[11:]),
+    ],
+)
+def test_quantization(resolve, hub, suffix, expected):
+    repo = hub.add("o/r", files("config.json", *GGUFS))
+    path = resolve("o/r" + suffix)
+    assert path.read_bytes() == repo.files[expected[0]]
+    assert hub.downloads == expected
+    assert resolve("o/r" + suffix, HF_HUB_OFFLINE=1) == path
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix", "message"),
+    [
+        (files("m-Q8_0.gguf", "m-F16.gguf"), "", "one of: F16, Q8_0"),
+        (files("m-Q8_0.gguf"), ":Q4_0", "no Q4_0 model"),
+        (files("m-Q8_0.gguf"), ":", "after the colon"),
+        (files(*GGUFS), ":Q6_K", "one of: Q3-1B-Q6_K.gguf, Q3-7B-Q6_K.gguf"),
+        (files("m-00001-of-00002.gguf"), "", "lacks the shard m-00002-of-00002.gguf"),
+        (files("config.json", "model.safetensors"), ":Q4_0", "no GGUF files"),
+        (files("config.json", "pytorch_model.bin"), "", "safetensors"),
+        (files("config.json") | index_of("gone.safetensors"), "", "names 'gone.safetensors'"),
+        (files("config.json") | index_of("../../x"), "", "names '../../x'"),
+        (files("config.json", INDEX), "", f"cannot understand {INDEX}"),
+    ],
+)
+def test_no_model_fits(refusal, hub, content, suffix, message):
+    hub.add("o/r", content)
+    assert message in refusal("o/r" + suffix)
