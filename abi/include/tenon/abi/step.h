@@ -1,0 +1,35 @@
+/* A step: the rows that one pass through the model computes. */
+#ifndef TENON_ABI_STEP_H
+#define TENON_ABI_STEP_H
+
+#include <tenon/abi/base.h>
+
+/* The maxima that a plan is compiled against. */
+typedef struct tenon_limits {
+  uint32_t size;
+  uint32_t rows;
+  uint32_t sequences;
+  uint32_t outputs;
+  uint32_t context; /* Every position is below it. */
+} tenon_limits;
+
+/* Rows are grouped by sequence. Each sequence has at least one, at consecutive positions. Nothing
+ * tells prefill from decode: a row's result may not depend on the rest of its step.
+ * The host owns the step and its arrays, and keeps them valid until it has waited for the run. */
+typedef struct tenon_step {
+  uint32_t size;
+  uint32_t row_count;
+  uint32_t sequence_count;
+  uint32_t output_count;
+
+  const uint32_t* tokens;      /* [row_count] */
+  const uint32_t* positions;   /* [row_count] */
+  const uint32_t* row_offsets; /* [sequence_count + 1]: where each sequence's rows begin. */
+  const uint32_t* output_rows; /* [output_count], ascending: the rows that need logits. */
+
+  /* [sequence_count]: each sequence's page ids, up to the page of its last row. Sequences may share
+   * a page that none of them writes in this step. */
+  const uint32_t* const* page_tables;
+} tenon_step;
+
+#endif

@@ -1,0 +1,84 @@
+// Reading a tenon_node and a tenon_step.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <tenon/abi/backend.h>
+#include <tenon/plugin/objects.hpp>
+
+namespace tenon::plugin {
+
+inline bool is_op(const tenon_node& node, std::string_view op) { return node.op == op; }
+
+template <class Attributes>
+const Attributes& attributes_of(const tenon_node& node) {
+  return *static_cast<const Attributes*>(node.attributes);
+}
+
+inline std::span<const tenon_operand> inputs_of(const tenon_node& node) {
+  return {node.inputs, node.input_count};
+}
+
+inline std::span<const tenon_operand> outputs_of(const tenon_node& node) {
+  return {node.outputs, node.output_count};
+}
+
+/// A node's weight, as the class that the device made it from; null if it is absent.
+template <class WeightClass>
+const WeightClass* weight_of(const tenon_node& node, uint32_t index) {
+  tenon_weight* handle = node.weights[index];
+  return handle == nullptr ? nullptr : &from_handle<WeightClass>(handle);
+}
+
+/// Refuses a node unless all its operands are f32, with rows of a kind that this header knows.
+inline void expect_f32_operands(const tenon_node& node) {
+  for (const auto operands : {inputs_of(node), outputs_of(node)}) {
+    for (const tenon_operand& operand : operands) {
+      if (operand.type != std::string_view(TENON_TYPE_F32)) {
+        refuse(std::string("no kernel for activations of type ") + operand.type);
+      }
+      if (operand.rows > TENON_ROWS_OUTPUT) refuse("no kernel for this kind of rows");
+    }
+  }
+}
+
+/// Refuses a node whose attributes hold a constant from a later minor of the ABI.
+inline void expect_known_constants(const tenon_node& node) {
+  bool known = true;
+  if (is_op(node, TENON_OP_EMBED)) {
+    known = attributes_of<tenon_embed_attributes>(node).index <= TENON_EMBED_BY_POSITION;
+  } else if (is_op(node, TENON_OP_NORM)) {
+    known = attributes_of<tenon_norm_attributes>(node).kind <= TENON_NORM_LAYER;
+  } else if (is_op(node, TENON_OP_ACTIVATION)) {
+    known =
+        attributes_of<tenon_activation_attributes>(node).function <= TENON_ACTIVATION_GELU_TANH;
+  } else if (is_op(node, TENON_OP_ROPE)) {
+    known = attributes_of<tenon_rope_attributes>(node).pairing <= TENON_ROPE_ADJACENT;
+  }
+  if (!known) refuse(std::string("no kernel for this variant of ") + node.op);
+}
+
+inline uint32_t max_rows(const tenon_operand& operand, const tenon_limits& limits) {
+  return operand.rows == TENON_ROWS_ALL ? limits.rows : limits.outputs;
+}
+
+inline uint32_t row_count(const tenon_operand& operand, const tenon_step& step) {
+  return operand.rows == TENON_ROWS_ALL ? step.row_count : step.output_count;
+}
+
+/// The page table of the sequence that `row` belongs to.
+inline const uint32_t* page_table_of(const tenon_step& step, uint32_t row) {
+  const uint32_t* ends = step.row_offsets + 1;
+  return step.page_tables[std::upper_bound(ends, ends + step.sequence_count, row) - ends];
+}
+
+/// The first position that a row at `position` sees.
+inline uint32_t first_visible(uint32_t position, uint32_t window) {
+  return window == 0 || position < window ? 0 : position - window + 1;
+}
+
+}  // namespace tenon::plugin

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include <tenon/plugin/decode.hpp>
+#include <tenon/plugin/node.hpp>
+#include <tenon/plugin/objects.hpp>
+
+namespace tenon::plugin {
+
+/// A weight kept on the host exactly as it was given.
+class PlainWeight final : public Weight {
+ public:
+  explicit PlainWeight(const tenon_weight_desc& desc)
+      : decoder_(decoder_for(desc.encoding)),
+        columns_(desc.columns),
+        row_bytes_(desc.row_bytes),
+        bytes_(measure(desc).bytes) {}
+
+  static WeightSize measure(const tenon_weight_desc& desc) { return {desc.rows * desc.row_bytes}; }
+
+  void write(uint32_t first_row, uint32_t row_count, const std::byte* rows) override {
+    std::memcpy(&bytes_[first_row * row_bytes_], rows, row_count * row_bytes_);
+  }
+
+  uint32_t columns() const { return columns_; }
+
+  void decode_row(uint32_t row, float* out) const {
+    decoder_(&bytes_[row * row_bytes_], columns_, out);
+  }
+
+  /// The values of a weight whose use is TENON_USE_VECTOR.
+  const float* vector() const { return reinterpret_cast<const float*>(bytes_.data()); }
+
+ private:
+  Decoder decoder_;
+  uint32_t columns_;
+  size_t row_bytes_;
+  std::vector<std::byte> bytes_;
+};
+
+/// The values of a node's vector weight, which the device keeps as a PlainWeight; null if absent.
+inline const float* vector_of(const tenon_node& node, uint32_t index) {
+  const auto* weight = weight_of<PlainWeight>(node, index);
+  return weight == nullptr ? nullptr : weight->vector();
+}
+
+}  // namespace tenon::plugin

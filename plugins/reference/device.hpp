@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include <tenon/plugin/node_plan.hpp>
+#include <tenon/plugin/plain_weight.hpp>
+
+#include "kv_pool.hpp"
+#include "ops.hpp"
+
+namespace tenon::reference {
+
+/// Accepts every node that the ABI defines.
+class ReferenceDevice : public plugin::KernelDevice {
+ public:
+  using KernelDevice::KernelDevice;
+
+  const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
+    factory_for(node.op);
+    plugin::expect_f32_operands(node);
+    plugin::expect_known_constants(node);
+    for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
+      if (weight != nullptr) plugin::decoder_for(weight->encoding);
+    }
+    if (node.pool_desc != nullptr) KvPool::is_half(*node.pool_desc);
+    return TENON_PRECISION_F32;
+  }
+
+  plugin::WeightSize measure_weight(const tenon_weight_desc& desc) override {
+    return plugin::PlainWeight::measure(desc);
+  }
+
+  std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
+    return std::make_unique<plugin::PlainWeight>(desc);
+  }
+
+  uint64_t measure_page(const tenon_pool_desc& desc) override {
+    return KvPool::page_floats(desc.heads, desc.head_dim) * sizeof(float);
+  }
+
+  std::unique_ptr<plugin::Pool> create_pool(const tenon_pool_desc& desc) override {
+    return std::make_unique<KvPool>(desc);
+  }
+
+ protected:
+  std::unique_ptr<plugin::Kernel> make_kernel(const tenon_node& node,
+                                              const tenon_limits& limits) override {
+    return factory_for(node.op)(node, limits, host().thread_count);
+  }
+};
+
+}  // namespace tenon::reference

@@ -1,0 +1,257 @@
+// The definition of each op: plain loops that compute in f64 and round each output once.
+
+#include "ops.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tenon/plugin/node.hpp>
+#include <tenon/plugin/plain_weight.hpp>
+
+#include "kv_pool.hpp"
+
+namespace tenon::reference {
+namespace {
+
+using plugin::attributes_of;
+using plugin::Call;
+using plugin::PlainWeight;
+using plugin::Rows;
+using plugin::vector_of;
+using plugin::weight_of;
+using KernelPointer = std::unique_ptr<plugin::Kernel>;
+
+/// A kernel that calls `body(call, temporary)`, with `count` numbers of its own for each thread.
+template <class Number, class Body>
+KernelPointer kernel_with(size_t count, uint32_t threads, Body body) {
+  struct Wrapper final : plugin::Kernel {
+    Wrapper(size_t each, uint32_t members, Body work)
+        : count(each), threads(members), body(std::move(work)) {}
+    size_t workspace_bytes() const override { return threads * count * sizeof(Number); }
+    void run(const Call& call) const noexcept override {
+      body(call, reinterpret_cast<Number*>(call.workspace) + call.team.index * count);
+    }
+    size_t count;
+    uint32_t threads;
+    Body body;
+  };
+  return std::make_unique<Wrapper>(count, threads, std::move(body));
+}
+
+/// A kernel that calls `body(call, row)` for each row of the node's last operand.
+template <class Body>
+KernelPointer for_each_row(Body body) {
+  return kernel_with<float>(0, 0, [body](const Call& call, float* /*temporary*/) {
+    const Rows& last = call.outputs.empty() ? call.inputs.back() : call.outputs.back();
+    for (const uint32_t row : call.share(last.count)) body(call, row);
+  });
+}
+
+/// Four running sums, because one would wait on each addition in turn.
+double dot(const float* a, const float* b, size_t count) {
+  double sums[4] = {};
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    for (size_t j = 0; j < 4; ++j) sums[j] += double{a[i + j]} * b[i + j];
+  }
+  for (; i < count; ++i) sums[0] += double{a[i]} * b[i];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// table: [entries, columns] -> y: [rows, columns]
+KernelPointer embed(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
+  const bool by_token = attributes_of<tenon_embed_attributes>(node).index == TENON_EMBED_BY_TOKEN;
+  return for_each_row([by_token, table = weight_of<PlainWeight>(node, 0)](const Call& call,
+                                                                          uint32_t row) {
+    const uint32_t* indices = by_token ? call.step.tokens : call.step.positions;
+    table->decode_row(indices[row], call.outputs[0][row]);
+  });
+}
+
+// x: [rows, columns] -> y: [outputs, columns]
+KernelPointer select_rows(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+                          uint32_t /*threads*/) {
+  return for_each_row([](const Call& call, uint32_t row) {
+    const Rows& x = call.inputs[0];
+    std::copy_n(x[call.step.output_rows[row]], x.columns, call.outputs[0][row]);
+  });
+}
+
+// x: [rows, runs * width], gain and bias: [width] -> y: [rows, runs * width]
+KernelPointer norm(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
+  const auto op = attributes_of<tenon_norm_attributes>(node);
+  const float* gain = vector_of(node, 0);
+  const float* bias = vector_of(node, 1);
+  return for_each_row([=](const Call& call, uint32_t row) {
+    for (uint32_t first = 0; first < call.inputs[0].columns; first += op.width) {
+      const float* x = call.inputs[0][row] + first;
+      float* y = call.outputs[0][row] + first;
+
+      double mean = 0;
+      if (op.kind == TENON_NORM_LAYER) {
+        for (uint32_t i = 0; i < op.width; ++i) mean += x[i];
+        mean /= op.width;
+      }
+      double squares = 0;
+      for (uint32_t i = 0; i < op.width; ++i) squares += (x[i] - mean) * (x[i] - mean);
+      const double deviation = std::sqrt(squares / op.width + op.epsilon);
+
+      for (uint32_t i = 0; i < op.width; ++i) {
+        y[i] = static_cast<float>((x[i] - mean) / deviation * gain[i] + (bias ? bias[i] : 0.0));
+      }
+    }
+  });
+}
+
+// x: [rows, columns], each matrix: [n, columns], each bias: [n] -> each y: [rows, n]
+KernelPointer linear(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t threads) {
+  std::vector<std::pair<const PlainWeight*, const float*>> products;
+  products.reserve(node.output_count);
+  for (uint32_t i = 0; i < node.output_count; ++i) {
+    products.emplace_back(weight_of<PlainWeight>(node, 2 * i), vector_of(node, 2 * i + 1));
+  }
+  const auto body = [products](const Call& call, float* weights) {
+    const Rows& x = call.inputs[0];
+    for (size_t i = 0; i < products.size(); ++i) {
+      const auto [matrix, bias] = products[i];
+      const Rows& y = call.outputs[i];
+      for (const uint32_t n : call.share(y.columns)) {
+        matrix->decode_row(n, weights);
+        for (uint32_t row = 0; row < x.count; ++row) {
+          y[row][n] = static_cast<float>(dot(x[row], weights, x.columns) + (bias ? bias[n] : 0.0));
+        }
+      }
+    }
+  };
+  return kernel_with<float>(node.inputs[0].columns, threads, body);
+}
+
+double silu(double x) { return x / (1 + std::exp(-x)); }
+
+double gelu_tanh(double x) {
+  const double root_of_two_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + std::tanh(root_of_two_over_pi * (x + 0.044715 * x * x * x)));
+}
+
+// x and the optional factor: [rows, columns] -> y: [rows, columns]
+KernelPointer activation(const tenon_node& node, const tenon_limits& /*limits*/,
+                         uint32_t /*threads*/) {
+  const auto op = attributes_of<tenon_activation_attributes>(node);
+  const auto function = op.function == TENON_ACTIVATION_SILU ? silu : gelu_tanh;
+  return for_each_row([function](const Call& call, uint32_t row) {
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      const double factor = call.inputs.size() == 2 ? call.inputs[1][row][i] : 1.0;
+      call.outputs[0][row][i] = static_cast<float>(function(call.inputs[0][row][i]) * factor);
+    }
+  });
+}
+
+// a and b: [rows, columns] -> y: [rows, columns]
+KernelPointer add(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+                  uint32_t /*threads*/) {
+  return for_each_row([](const Call& call, uint32_t row) {
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      call.outputs[0][row][i] = call.inputs[0][row][i] + call.inputs[1][row][i];
+    }
+  });
+}
+
+// x: [rows, heads * head_dim], frequencies: [pairs] -> y: [rows, heads * head_dim]
+KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
+  const auto op = attributes_of<tenon_rope_attributes>(node);
+  const float* frequencies = vector_of(node, 0);
+  const uint32_t pairs = node.weight_descs[0]->columns;
+  return for_each_row([=](const Call& call, uint32_t row) {
+    const uint32_t columns = call.inputs[0].columns;
+    const float* x = call.inputs[0][row];
+    float* y = call.outputs[0][row];
+    std::copy_n(x, columns, y);
+    for (uint32_t pair = 0; pair < pairs; ++pair) {
+      // The angle is rounded to f32, because that is how models are trained.
+      const double angle = static_cast<float>(call.step.positions[row]) * frequencies[pair];
+      const double cos = op.scale * std::cos(angle);
+      const double sin = op.scale * std::sin(angle);
+      for (uint32_t head = 0; head < columns; head += op.head_dim) {
+        const uint32_t a = head + (op.pairing == TENON_ROPE_ADJACENT ? 2 * pair : pair);
+        const uint32_t b = a + (op.pairing == TENON_ROPE_ADJACENT ? 1 : pairs);
+        y[a] = static_cast<float>(x[a] * cos - x[b] * sin);
+        y[b] = static_cast<float>(x[b] * cos + x[a] * sin);
+      }
+    }
+  });
+}
+
+// keys and values: [rows, kv_heads * head_dim] -> the pool
+KernelPointer kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
+                       uint32_t /*threads*/) {
+  auto* pool = &plugin::from_handle<KvPool>(node.pool);
+  return for_each_row([pool](const Call& call, uint32_t row) {
+    const uint32_t* pages = plugin::page_table_of(call.step, row);
+    float* key = pool->key(pages, call.step.positions[row]);
+    float* value = pool->value(pages, call.step.positions[row]);
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      key[i] = pool->round(call.inputs[0][row][i]);
+      value[i] = pool->round(call.inputs[1][row][i]);
+    }
+  });
+}
+
+// queries: [rows, heads * head_dim], the pool -> y: [rows, heads * head_dim]
+KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint32_t threads) {
+  const auto op = attributes_of<tenon_attention_attributes>(node);
+  auto* pool = &plugin::from_handle<KvPool>(node.pool);
+  const uint32_t dim = pool->head_dim;
+  const auto body = [=](const Call& call, double* temporary) {
+    double* sums = temporary;          // [head_dim]
+    double* scores = temporary + dim;  // [context]
+    for (uint32_t item = call.claim(); item < call.step.row_count * op.heads; item = call.claim()) {
+      const uint32_t row = item / op.heads;
+      const uint32_t head = item % op.heads;
+      const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
+      const uint32_t* pages = plugin::page_table_of(call.step, row);
+      const uint32_t last = call.step.positions[row];
+      const uint32_t first = plugin::first_visible(last, op.window);
+
+      const float* query = call.inputs[0][row] + head * dim;
+      double largest = -std::numeric_limits<double>::infinity();
+      for (uint32_t p = first; p <= last; ++p) {
+        scores[p] = op.scale * dot(query, pool->key(pages, p) + kv_column, dim);
+        largest = std::max(largest, scores[p]);
+      }
+
+      double total = 0;
+      std::fill_n(sums, dim, 0.0);
+      for (uint32_t p = first; p <= last; ++p) {
+        const double weight = std::exp(scores[p] - largest);
+        const float* value = pool->value(pages, p) + kv_column;
+        for (uint32_t i = 0; i < dim; ++i) sums[i] += weight * value[i];
+        total += weight;
+      }
+      float* y = call.outputs[0][row] + head * dim;
+      for (uint32_t i = 0; i < dim; ++i) y[i] = static_cast<float>(sums[i] / total);
+    }
+  };
+  return kernel_with<double>(size_t{dim} + limits.context, threads, body);
+}
+
+}  // namespace
+
+KernelFactory factory_for(std::string_view op) {
+  if (op == TENON_OP_EMBED) return embed;
+  if (op == TENON_OP_SELECT_ROWS) return select_rows;
+  if (op == TENON_OP_NORM) return norm;
+  if (op == TENON_OP_LINEAR) return linear;
+  if (op == TENON_OP_ACTIVATION) return activation;
+  if (op == TENON_OP_ADD) return add;
+  if (op == TENON_OP_ROPE) return rope;
+  if (op == TENON_OP_KV_WRITE) return kv_write;
+  if (op == TENON_OP_ATTENTION) return attention;
+  plugin::refuse("no kernel for " + std::string(op));
+}
+
+}  // namespace tenon::reference
