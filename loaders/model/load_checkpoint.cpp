@@ -1,0 +1,101 @@
+#include "loaders/model/load_checkpoint.hpp"
+
+#include <initializer_list>
+
+#include "core/support/error.hpp"
+#include "loaders/model/gguf_config.hpp"
+#include "loaders/model/hf_config.hpp"
+#include "loaders/model/tensor_readers.hpp"
+#include "loaders/safetensors/safetensors.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr const char* embedding_role = "token_embedding.weight";
+constexpr const char* head_role = "head.weight";
+
+/// Drops a head that is a copy of the embedding, and says whether the two are now tied.
+bool tie_if_equal(Checkpoint& checkpoint) {
+  auto& tensors = checkpoint.tensors;
+  const auto head = tensors.find(head_role);
+  const auto embedding = tensors.find(embedding_role);
+  if (head == tensors.end()) return true;
+  if (embedding == tensors.end() || !same_contents(head->second, embedding->second)) return false;
+  tensors.erase(head);
+  return true;
+}
+
+/// As in transformers, either of the two matrices may be the one that is stored, and if both are
+/// and they differ, the file wins over the config.
+void tie_as_configured(Checkpoint& checkpoint, const Log& log) {
+  auto& tensors = checkpoint.tensors;
+  if (!tensors.contains(embedding_role) && tensors.contains(head_role)) {
+    tensors.emplace(embedding_role, tensors.extract(head_role).mapped());
+  } else if (!tie_if_equal(checkpoint)) {
+    log.warn("{}: config.json sets tie_word_embeddings, but {} differs from {}; using both, untied",
+             checkpoint.source, tensors.at(head_role).name, tensors.at(embedding_role).name);
+  }
+}
+
+/// Graph builders use the biases that they find, so only the loader can tell a wrong one.
+void check_biases(const Checkpoint& checkpoint, std::string_view key, std::optional<bool> expected,
+                  std::initializer_list<std::string_view> roles) {
+  if (!expected) return;
+  for (uint32_t layer = 0; layer < checkpoint.config.layers; ++layer) {
+    for (const std::string_view role : roles) {
+      const auto weight = checkpoint.tensors.find(fmt::format("layers.{}.{}.weight", layer, role));
+      const bool found = checkpoint.tensors.contains(fmt::format("layers.{}.{}.bias", layer, role));
+      if (weight != checkpoint.tensors.end() && found != *expected) {
+        fail(ErrorKind::invalid_file, "{}: {} is {} in config.json, but {} has {} bias",
+             checkpoint.source, key, *expected, weight->second.name, found ? "a" : "no");
+      }
+    }
+  }
+}
+
+Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
+  if (!is_present(folder / "config.json")) {
+    fail(ErrorKind::not_found,
+         "{} has no config.json, so it is not a Hugging Face model; if the model is a GGUF file, "
+         "give that file's path",
+         folder.string());
+  }
+  const HfConfig config = read_hf_config(folder / "config.json", log);
+  Checkpoint checkpoint{folder.string(), config.model};
+  checkpoint.tensors =
+      assign_roles(read_safetensors_folder(folder), config.naming, checkpoint.source);
+
+  if (config.tied == true) tie_as_configured(checkpoint, log);
+  if (config.tied == false && !checkpoint.tensors.contains(head_role)) {
+    fail(ErrorKind::invalid_file,
+         "{} lacks lm_head.weight, and its config.json does not set tie_word_embeddings",
+         checkpoint.source);
+  }
+  check_biases(checkpoint, "attention_bias", config.attention_bias,
+               {"query", "key", "value", "attention_output"});
+  check_biases(checkpoint, "mlp_bias", config.mlp_bias, {"gate", "up", "down"});
+  return checkpoint;
+}
+
+Checkpoint load_gguf(const std::filesystem::path& path) {
+  const GgufFile file(path);
+  Checkpoint checkpoint{path.string(), read_gguf_config(file)};
+  checkpoint.tensors = assign_roles(file.tensors(), gguf_naming(), checkpoint.source);
+  tie_if_equal(checkpoint);
+  return checkpoint;
+}
+
+}  // namespace
+
+Checkpoint load_checkpoint(const std::filesystem::path& gguf_file_or_folder, const Log& log) {
+  const std::filesystem::path& path = gguf_file_or_folder;
+  std::error_code ignored;  // Opening it as a file says what is wrong.
+  if (std::filesystem::is_directory(path, ignored)) return load_folder(path, log);
+  if (path.extension() == ".safetensors" || path.filename() == "config.json") {
+    fail(ErrorKind::invalid_argument, "{} is only part of a model; give the folder that holds it",
+         path.string());
+  }
+  return load_gguf(path);
+}
+
+}  // namespace tenon

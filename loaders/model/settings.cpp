@@ -1,0 +1,178 @@
+#include "loaders/model/settings.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/error.hpp"
+#include "loaders/files/json_file.hpp"
+#include "loaders/gguf/metadata.hpp"
+
+namespace tenon {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t max_config_bytes = size_t{16} << 20;
+constexpr uint64_t max_list_length = 1 << 16;
+
+Json list_to_json(const GgufMetadata& metadata, const std::string& key,
+                  const GgufMetadata::Entry& entry) {
+  if (entry.count > max_list_length) {
+    fail(ErrorKind::invalid_file, "{}: {} has {} elements, too many for a setting",
+         metadata.source(), key, entry.count);
+  }
+  switch (entry.type) {
+    case GgufType::boolean: return metadata.get<std::vector<bool>>(key);
+    case GgufType::string: return metadata.get<std::vector<std::string_view>>(key);
+    default: return metadata.get<std::vector<float>>(key);
+  }
+}
+
+Json scalar_to_json(const GgufMetadata& metadata, const std::string& key, GgufType type) {
+  switch (type) {
+    case GgufType::boolean: return metadata.get<bool>(key);
+    case GgufType::string: return metadata.get<std::string_view>(key);
+    case GgufType::f32:
+    case GgufType::f64: return metadata.get<double>(key);
+    case GgufType::u64: return metadata.get<uint64_t>(key);
+    default: return metadata.get<int64_t>(key);
+  }
+}
+
+/// False for NaN.
+bool is_between(const Json& value, double min, double max) {
+  return value.is_number() && value.get<double>() >= min && value.get<double>() <= max;
+}
+
+bool is_list_of(const Json& value, size_t length, Json::value_t type) {
+  return value.is_array() && value.size() == length &&
+         std::all_of(value.begin(), value.end(),
+                     [&](const Json& item) { return item.type() == type; });
+}
+
+}  // namespace
+
+Settings Settings::from_json_file(const std::filesystem::path& path) {
+  return {std::make_shared<const Json>(read_json_file(path, max_config_bytes)), path.string(), ""};
+}
+
+Settings Settings::from_gguf(const GgufMetadata& metadata, const std::string& prefix) {
+  auto values = std::make_shared<Json>(Json::object());
+  for (const auto& [key, entry] : metadata.entries()) {
+    if (!key.starts_with(prefix)) continue;
+    (*values)[key.substr(prefix.size())] = entry.is_array
+                                               ? list_to_json(metadata, key, entry)
+                                               : scalar_to_json(metadata, key, entry.type);
+  }
+  return {std::move(values), metadata.source(), prefix};
+}
+
+std::vector<std::string> Settings::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& item : values_->items()) keys.push_back(item.key());
+  return keys;
+}
+
+bool Settings::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
+
+bool Settings::mentions(std::string_view key) const { return values_->contains(key); }
+
+const Json* Settings::find(std::string_view key) const {
+  const auto value = values_->find(key);
+  return value == values_->end() || value->is_null() ? nullptr : &*value;
+}
+
+template <class T, class Predicate>
+std::optional<T> Settings::checked(std::string_view key, std::string_view expected,
+                                   Predicate valid) const {
+  const Json* value = find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!std::invoke(valid, *value)) reject(key, expected);
+  return value->get<T>();
+}
+
+std::optional<uint32_t> Settings::integer(std::string_view key, uint32_t min, uint32_t max) const {
+  return checked<uint32_t>(
+      key, fmt::format("an integer from {} to {}", min, max),
+      [&](const Json& value) { return value.is_number_integer() && is_between(value, min, max); });
+}
+
+std::optional<double> Settings::number(std::string_view key, double min, double max) const {
+  return checked<double>(key, fmt::format("a number from {:g} to {:g}", min, max),
+                         [&](const Json& value) { return is_between(value, min, max); });
+}
+
+std::optional<bool> Settings::flag(std::string_view key) const {
+  return checked<bool>(key, "true or false", &Json::is_boolean);
+}
+
+std::optional<std::string> Settings::text(std::string_view key) const {
+  return checked<std::string>(key, "a string", &Json::is_string);
+}
+
+std::optional<Settings> Settings::object(std::string_view key) const {
+  const Json* value = find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_object()) reject(key, "an object");
+  return Settings({values_, value}, source_, fmt::format("{}{}.", prefix_, key));
+}
+
+std::optional<std::vector<bool>> Settings::flags(std::string_view key, size_t length) const {
+  return checked<std::vector<bool>>(
+      key, fmt::format("a list of {} booleans", length),
+      [&](const Json& value) { return is_list_of(value, length, Json::value_t::boolean); });
+}
+
+std::optional<std::vector<std::string>> Settings::texts(std::string_view key, size_t length) const {
+  return checked<std::vector<std::string>>(
+      key, fmt::format("a list of {} strings", length),
+      [&](const Json& value) { return is_list_of(value, length, Json::value_t::string); });
+}
+
+uint32_t Settings::required_integer(std::string_view key, uint32_t min, uint32_t max) const {
+  if (!has(key)) reject(key, "an integer");
+  return *integer(key, min, max);
+}
+
+double Settings::required_number(std::string_view key, double min, double max) const {
+  if (!has(key)) reject(key, "a number");
+  return *number(key, min, max);
+}
+
+std::string Settings::required_text(std::string_view key) const {
+  if (!has(key)) reject(key, "a string");
+  return *text(key);
+}
+
+void Settings::refuse_any(std::span<const Unsupported> settings) const {
+  for (const Unsupported& setting : settings) {
+    const Json* value = find(setting.key);
+    if (value != nullptr && *value != parse_json(setting.neutral, setting.key)) {
+      refuse(setting.key, fmt::format("there is no support for {}", setting.feature));
+    }
+  }
+}
+
+void Settings::refuse(std::string_view key, std::string_view reason) const {
+  fail(ErrorKind::unsupported, "{}; {}", describe(key), reason);
+}
+
+void Settings::reject(std::string_view key, std::string_view expected) const {
+  fail(ErrorKind::invalid_file, "{}, but must be {}", describe(key), expected);
+}
+
+std::string Settings::describe(std::string_view key) const {
+  std::string value = mentions(key) ? "null" : "missing";
+  if (const Json* found = find(key)) {
+    value = found->is_number_float()  // JSON has no spelling for NaN.
+                ? fmt::format("{:#g}", found->get<double>())
+                : found->dump(-1, ' ', true, Json::error_handler_t::replace);
+  }
+  constexpr size_t max_length = 100;
+  if (value.size() > max_length) value = value.substr(0, max_length) + "...";
+  return fmt::format("{}: {}{} is {}", source_, prefix_, key, value);
+}
+
+}  // namespace tenon

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace tenon {
+
+class GgufMetadata;
+
+/// A model's settings, from config.json or from GGUF metadata. Every getter checks type and range,
+/// and names the file and the key if it fails. A key that is absent or null gives no value.
+class Settings {
+ public:
+  /// A setting that changes the arithmetic in a way that no graph does, unless it is `neutral`.
+  struct Unsupported {
+    std::string_view key;
+    std::string_view neutral;  ///< As JSON.
+    std::string_view feature;  ///< What it asks for.
+  };
+
+  static Settings from_json_file(const std::filesystem::path& path);
+
+  /// The keys that begin with `prefix`, which is dropped from them.
+  static Settings from_gguf(const GgufMetadata& metadata, const std::string& prefix);
+
+  const std::string& source() const { return source_; }
+  std::vector<std::string> keys() const;
+  bool has(std::string_view key) const { return find(key) != nullptr; }
+  bool is_list(std::string_view key) const;
+
+  /// Whether the key is there, even as null, which some settings use to switch a default off.
+  bool mentions(std::string_view key) const;
+
+  std::optional<uint32_t> integer(std::string_view key, uint32_t min, uint32_t max) const;
+  std::optional<double> number(std::string_view key, double min, double max) const;
+  std::optional<bool> flag(std::string_view key) const;
+  std::optional<std::string> text(std::string_view key) const;
+  std::optional<Settings> object(std::string_view key) const;
+
+  /// Lists of exactly `length` items.
+  std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const;
+  std::optional<std::vector<std::string>> texts(std::string_view key, size_t length) const;
+
+  uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const;
+  double required_number(std::string_view key, double min, double max) const;
+  std::string required_text(std::string_view key) const;
+
+  void refuse_any(std::span<const Unsupported> settings) const;
+
+  /// Fails as unsupported, quoting the key and its value before `reason`.
+  [[noreturn]] void refuse(std::string_view key, std::string_view reason) const;
+
+  /// Fails as invalid, likewise. `expected` follows "must be".
+  [[noreturn]] void reject(std::string_view key, std::string_view expected) const;
+
+ private:
+  using Json = nlohmann::json;
+
+  Settings(std::shared_ptr<const Json> values, std::string source, std::string prefix)
+      : values_(std::move(values)), source_(std::move(source)), prefix_(std::move(prefix)) {}
+
+  const Json* find(std::string_view key) const;
+  std::string describe(std::string_view key) const;
+
+  template <class T, class Predicate>
+  std::optional<T> checked(std::string_view key, std::string_view expected, Predicate valid) const;
+
+  std::shared_ptr<const Json> values_;
+  std::string source_;
+  std::string prefix_;  ///< What comes before each key in messages.
+};
+
+}  // namespace tenon
