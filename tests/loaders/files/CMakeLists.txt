@@ -1,0 +1,1 @@
+tenon_add_test(files SOURCES file_test.cpp json_file_test.cpp LIBRARIES tenon_files)

@@ -1,0 +1,1 @@
+tenon_add_test(safetensors SOURCES safetensors_test.cpp LIBRARIES tenon_safetensors)

@@ -1,0 +1,119 @@
+#include <cmath>
+
+#include "loaders/model/load_checkpoint.hpp"
+#include "tests/loaders/gguf/gguf_bytes.hpp"
+#include "tests/support/testing.hpp"
+
+namespace tenon {
+namespace {
+
+using namespace testing;
+using Windows = std::vector<uint32_t>;
+
+class GgufCheckpointTest : public ::testing::Test {
+ protected:
+  GgufCheckpointTest() {
+    bytes.keys = {
+        {"general.architecture", gguf_text("llama")},
+        {"llama.attention.head_count", gguf_u32(2)},
+        {"llama.attention.layer_norm_rms_epsilon", gguf_f32(1e-5F)},
+        {"llama.block_count", gguf_u32(3)},
+        {"llama.context_length", gguf_u32(100)},
+        {"llama.embedding_length", gguf_u32(8)},
+        {"llama.feed_forward_length", gguf_u32(16)},
+    };
+    bytes.add("token_embd.weight", {1, 2}, raw(1.F, 2.F));
+  }
+
+  Checkpoint load() const { return load_checkpoint(folder.write("m-Q4_K.gguf", bytes.str()), {}); }
+
+  ::testing::AssertionResult refuses(const std::string& key, const std::string& value,
+                                     std::string_view fragment) {
+    const GgufBytes before = bytes;
+    bytes.keys[key] = value;
+    if (value.empty()) bytes.keys.erase(key);
+    auto result = fails_with([&] { load(); }, {"m-Q4_K.gguf", fragment});
+    bytes = before;
+    return result;
+  }
+
+  TemporaryFolder folder;
+  GgufBytes bytes;
+};
+
+TEST_F(GgufCheckpointTest, FillsInWhatOldFilesLeaveOut) {
+  const ModelConfig config = load().config;
+  EXPECT_EQ(config.vocabulary, 2);
+  EXPECT_EQ(config.kv_heads, 2);
+  EXPECT_EQ(config.head_dim, 4);
+  EXPECT_EQ(config.norm_epsilon, 1e-5F);
+  EXPECT_EQ(config.rope.dimensions, 4);
+  EXPECT_EQ(config.rope.theta, 10000);
+  EXPECT_EQ(config.rope.scaling, RopeConfig::Scaling::none);
+  EXPECT_TRUE(config.rope.adjacent_pairs);
+
+  bytes.keys["llama.rope.scale_linear"] = gguf_f32(4);
+  EXPECT_EQ(load().config.rope.scaling, RopeConfig::Scaling::linear);
+  EXPECT_EQ(load().config.rope.factor, 4);
+}
+
+TEST_F(GgufCheckpointTest, AHeadThatEqualsTheEmbeddingIsTied) {
+  bytes.add("output.weight", {1, 2}, raw(1.F, 2.F));
+  EXPECT_FALSE(load().tensors.contains("head.weight"));
+  bytes.data.back() = 0;
+  EXPECT_TRUE(load().tensors.contains("head.weight"));
+}
+
+TEST_F(GgufCheckpointTest, RopeFreqsBecomeDivisors) {
+  bytes.add("rope_freqs.weight", {2}, raw(1.F, 8.F));
+  EXPECT_EQ(load().config.rope.divisors, (std::vector{1.F, 8.F}));
+  EXPECT_EQ(load().tensors.size(), 1);
+  EXPECT_TRUE(refuses("llama.rope.dimension_count", gguf_u32(2), "must hold 1 positive"));
+  bytes.data.replace(bytes.data.size() - 4, 4, raw(NAN));
+  EXPECT_TRUE(fails_with([&] { load(); }, {"rope_freqs.weight"}));
+}
+
+TEST_F(GgufCheckpointTest, WindowsFollowThePattern) {
+  bytes.keys["llama.attention.sliding_window"] = gguf_u32(9);
+  EXPECT_EQ(load().config.windows, (Windows{9, 9, 9}));
+  bytes.keys["llama.attention.sliding_window_pattern"] = gguf_u32(2);
+  EXPECT_EQ(load().config.windows, (Windows{9, 0, 9}));
+  EXPECT_TRUE(refuses("llama.rope.freq_base_swa", gguf_f32(50), "RoPE that differs"));
+}
+
+TEST_F(GgufCheckpointTest, TypesGoByTensorAndAllUnsupportedOnesAreNamed) {
+  bytes.add("blk.0.ffn_down.weight", {32, 1}, std::string(22, 'x'), 6);
+  EXPECT_EQ(load().tensors.at("layers.0.down.weight").encoding->name, "q5_0");
+  bytes.add("blk.0.ffn_up.weight", {256, 1}, std::string(136, 'x'), 23);
+  bytes.add("blk.1.ffn_up.weight", {256, 1}, std::string(136, 'x'), 23);
+  bytes.add("blk.2.ffn_up.weight", {256, 1}, std::string(84, 'x'), 10);
+  bytes.add("blk.2.ffn_gate.weight", {256, 1}, "x", 99);
+  EXPECT_TRUE(fails_with([&] { load(); }, {"IQ4_XS (blk.0.ffn_up.weight and 1 more)", "Q2_K",
+                                           "GGUF type 99", "only f32, "}));
+}
+
+TEST_F(GgufCheckpointTest, RefusesSettingsByName) {
+  EXPECT_TRUE(refuses("general.architecture", gguf_text("clip"), R"(architecture is "clip")"));
+  EXPECT_TRUE(refuses("general.type", gguf_text("adapter"), "not a model"));
+  EXPECT_TRUE(refuses("llama.block_count", "", "llama.block_count is missing"));
+  EXPECT_TRUE(refuses("llama.block_count", gguf_u32(UINT32_MAX), "block_count is 4294967295"));
+  EXPECT_TRUE(refuses("llama.attention.head_count_kv", gguf_u32(0), "head_count_kv is 0"));
+  EXPECT_TRUE(refuses("llama.attention.value_length", gguf_u32(2), "different sizes"));
+  EXPECT_TRUE(refuses("llama.expert_count", gguf_u32(8), "mixtures of experts"));
+  EXPECT_TRUE(refuses("llama.rope.freq_base", gguf_f32(NAN), "freq_base is nan"));
+  EXPECT_TRUE(refuses("llama.rope.dimension_count", gguf_u32(6), "not 6"));
+  EXPECT_TRUE(refuses("llama.rope.scaling.type", gguf_text("longrope"), R"(is "longrope")"));
+  bytes.keys["llama.expert_count"] = gguf_u32(0);
+  bytes.keys["llama.attention.clamp_kqv"] = gguf_f32(0);
+  EXPECT_EQ(load().config.family, "llama");
+}
+
+TEST_F(GgufCheckpointTest, NamesUnknownAndMissingTensors) {
+  bytes.add("blk.0.ssm_conv1d.weight", {1}, raw(1.F));
+  EXPECT_TRUE(fails_with([&] { load(); }, {"blk.0.ssm_conv1d.weight"}));
+  bytes.tensors.clear();
+  EXPECT_TRUE(fails_with([&] { load(); }, {"lacks the matrix token_embd.weight"}));
+}
+
+}  // namespace
+}  // namespace tenon

@@ -1,0 +1,111 @@
+#include "loaders/model/hf_config.hpp"
+
+#include <cmath>
+
+#include "tests/support/testing.hpp"
+
+namespace tenon {
+namespace {
+
+using testing::fails_with;
+using Windows = std::vector<uint32_t>;
+
+class HfConfigTest : public ::testing::Test {
+ protected:
+  /// Three layers, and the family's defaults for all that `members` leaves out.
+  ModelConfig read(std::string_view type, std::string_view members) {
+    const std::string text =
+        fmt::format(R"({{"model_type": "{}", "num_hidden_layers": 3, {}}})", type, members);
+    const Log log([this](LogLevel, std::string_view message) { warnings += message; });
+    return read_hf_config(folder.write("config.json", text), log).model;
+  }
+
+  ::testing::AssertionResult refuses(std::string_view members, std::string_view fragment,
+                                     std::string_view type = "llama") {
+    return fails_with([&] { read(type, members); }, {"config.json", fragment});
+  }
+
+  testing::TemporaryFolder folder;
+  std::string warnings;
+};
+
+TEST_F(HfConfigTest, AbsentIsTheDefaultAndNullIsDerived) {
+  EXPECT_EQ(read("mistral", R"("hidden_size": 64)").kv_heads, 8);
+  EXPECT_EQ(read("mistral", R"("num_key_value_heads": null)").kv_heads, 32);
+  EXPECT_EQ(read("qwen2", R"("hidden_size": 64)").head_dim, 2);
+  EXPECT_EQ(read("qwen3", R"("hidden_size": 64)").head_dim, 128);
+  EXPECT_EQ(read("gpt2", R"("n_inner": null)").feed_forward, 3072);
+}
+
+TEST_F(HfConfigTest, WindowsFollowEachFamilysRule) {
+  EXPECT_EQ(read("llama", R"("sliding_window": 5)").windows, Windows{});
+  EXPECT_EQ(read("mistral", R"("use_cache": true)").windows, Windows(3, 4096));
+  EXPECT_EQ(read("qwen2", R"("sliding_window": 5, "max_window_layers": 0)").windows, Windows(3, 0));
+  EXPECT_EQ(read("qwen2", R"("use_sliding_window": true, "max_window_layers": 2)").windows,
+            (Windows{0, 0, 4096}));
+  const auto types = [](std::string_view last) {
+    return fmt::format(R"("layer_types": ["full_attention", "full_attention", "{}"])", last);
+  };
+  EXPECT_TRUE(refuses(types("linear_attention"), "no support for linear_attention", "qwen3"));
+  EXPECT_TRUE(refuses(types("sliding_attention"), "no sliding_window is in use", "qwen3"));
+  EXPECT_TRUE(refuses(R"("layer_types": ["full_attention"])", "a list of 3", "qwen3"));
+}
+
+TEST_F(HfConfigTest, NumbersAreCheckedByName) {
+  for (const char* value : {"0", "-1", "1.5", "4294967297", "\"8\"", "[8]", "true"}) {
+    EXPECT_TRUE(refuses(fmt::format(R"("num_attention_heads": {})", value), "attention_heads is"));
+  }
+  EXPECT_TRUE(refuses(R"("rms_norm_eps": -1e-5)", "rms_norm_eps"));
+  EXPECT_TRUE(refuses(R"("rope_theta": 0)", "rope_theta is 0"));
+  EXPECT_TRUE(refuses(R"("num_key_value_heads": 5)", "32 query heads do not divide among 5"));
+  EXPECT_TRUE(refuses(R"("hidden_size": 33)", "does not divide into 32 heads"));
+  EXPECT_TRUE(refuses(R"("head_dim": 7)", "even number"));
+  EXPECT_TRUE(refuses(R"("partial_rotary_factor": 0.001)", "even number"));
+}
+
+TEST_F(HfConfigTest, WhatWouldChangeTheArithmeticIsRefusedByName) {
+  EXPECT_TRUE(refuses(R"("n": 1)", R"("mamba"; the supported values are llama)", "mamba"));
+  EXPECT_TRUE(refuses(R"("quantization_config": {"quant_method": "fp8"})", "quantization_config"));
+  EXPECT_TRUE(refuses(R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"));
+  EXPECT_TRUE(refuses(R"("num_local_experts": 8)", "mixtures of experts"));
+  EXPECT_TRUE(refuses(R"("scale_attn_by_inverse_layer_idx": true)", "layer_idx is true", "gpt2"));
+  EXPECT_TRUE(refuses(R"("scale_attn_weights": false)", "scale_attn_weights", "gpt2"));
+  EXPECT_TRUE(refuses(R"("text_config": {"model_type": "llama"}, "quantization_config": {})",
+                      "quantization_config", "llava"));
+  EXPECT_TRUE(refuses(R"("text_config": {})", "text_config.model_type is missing", "llava"));
+  EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "quantization_config": null)").layers, 12);
+}
+
+TEST_F(HfConfigTest, RopeIsNeverGuessed) {
+  EXPECT_TRUE(refuses(R"("rope_scaling": {"type": "dynamic", "factor": 2})", R"(is "dynamic")"));
+  EXPECT_TRUE(refuses(R"("rope_parameters": {"rope_type": "longrope"})", R"(is "longrope")"));
+  EXPECT_TRUE(refuses(R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"));
+  EXPECT_TRUE(refuses(R"("rope_scaling": {"type": "linear"})", "rope_scaling.factor is missing"));
+  EXPECT_TRUE(refuses(R"("rope_scaling": "yarn")", "must be an object"));
+  EXPECT_TRUE(refuses(R"("rope_scaling": {"type": "llama3", "factor": 8, "low_freq_factor": 4,
+                          "high_freq_factor": 4})",
+                      "greater than low_freq_factor"));
+}
+
+TEST_F(HfConfigTest, LayerTypesInUseMustAgreeOnRope) {
+  const std::string by_type = R"("use_sliding_window": true, "rope_parameters": {
+      "full_attention": {"rope_theta": 100}, "sliding_attention": {"rope_theta": 200}},
+      "max_window_layers": )";
+  EXPECT_EQ(read("qwen3", by_type + "3").rope.theta, 100);
+  EXPECT_EQ(read("qwen3", by_type + "0").rope.theta, 200);
+  EXPECT_TRUE(refuses(by_type + "1", "differs between full and sliding layers", "qwen3"));
+  EXPECT_TRUE(refuses(R"("rope_parameters": {"full_attention": null})", "layers without RoPE"));
+}
+
+TEST_F(HfConfigTest, YarnAddedByAUserKeepsThetaAndLengthensTheContext) {
+  const ModelConfig config = read("qwen3", R"("rope_parameters": {"rope_theta": 1e6},
+      "rope_scaling": {"rope_type": "yarn", "factor": 4, "finetuned": true})");
+  EXPECT_EQ(config.rope.theta, 1e6);
+  EXPECT_EQ(config.rope.original_context, 32768);
+  EXPECT_EQ(config.context, 131072);
+  EXPECT_DOUBLE_EQ(config.rope.attention_factor, 1 + 0.1 * std::log(4));
+  EXPECT_NE(warnings.find("finetuned"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace tenon
