@@ -1,0 +1,69 @@
+"""Logits from transformers, and the two gates that ours must pass against them."""
+
+import numpy as np
+
+EXACT_LIMIT = 1e-3  # Of the logits' standard deviation.
+PROBABILITY_LIMIT = 0.02
+CLEAR_MARGIN = 0.05
+
+
+def model_logits(model, ids):
+    import torch
+
+    with torch.no_grad():
+        return model.eval()(input_ids=torch.tensor([ids]), use_cache=False).logits[0].numpy()
+
+
+def transformers_logits(folder, ids, edit_matrix=None):
+    """In f32, with the plainest attention. `edit_matrix` maps each matrix to the one to use."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
+    if edit_matrix:
+        for parameter in model.parameters():
+            if parameter.ndim == 2:
+                parameter.data = torch.from_numpy(edit_matrix(parameter.data.numpy()))
+    return model_logits(model, ids)
+
+
+def relative_error(actual, expected):
+    assert actual.shape == expected.shape
+    assert actual.dtype == np.float32
+    return float(np.abs(actual - expected).max() / expected.std())
+
+
+def assert_exact_gate(actual, expected):
+    """The gate for an F32 cache."""
+    error = relative_error(actual, expected)
+    print(f"largest logit error: {error:.1e} of the standard deviation")
+    assert error <= EXACT_LIMIT, f"logit error of {error:.2e} standard deviations"
+
+
+def _softmax(logits):
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def assert_default_gate(actual, expected):
+    """The gate for default settings: close probabilities, and the same winner where it is clear."""
+    assert actual.shape == expected.shape
+    ours, theirs = _softmax(actual), _softmax(expected)
+    difference = np.abs(ours - theirs).max()
+    print(f"largest probability difference: {difference:.1e}")
+    assert difference <= PROBABILITY_LIMIT, f"probabilities differ by {difference:.3f}"
+
+    # A margin in logits is the stricter reading: any such margin in probability implies it.
+    second, first = np.partition(expected, -2, axis=1)[:, -2:].T
+    clear = first - second >= CLEAR_MARGIN
+    assert clear.mean() > 0.5, "too few clear winners to judge by"
+    wrong = np.flatnonzero(clear & (actual.argmax(axis=1) != expected.argmax(axis=1)))
+    assert wrong.size == 0, f"another token wins at positions {wrong}"
+
+
+def assert_same_bits(actual, expected, what):
+    assert np.isfinite(expected).all()
+    rows = np.flatnonzero((actual.view(np.uint32) != expected.view(np.uint32)).any(axis=1))
+    assert rows.size == 0, f"{what}: {rows.size} rows differ, from position {rows[0]} on"
