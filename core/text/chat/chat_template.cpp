@@ -1,0 +1,143 @@
+#include "core/text/chat/chat_template.hpp"
+
+#include <algorithm>
+
+#include "core/text/chat/json_values.hpp"
+#include "core/text/jinja/template.hpp"
+#include "core/text/jinja/unicode.hpp"
+
+namespace tenon {
+namespace {
+
+using jinja::Kind;
+using jinja::Sandbox;
+using jinja::Value;
+
+bool is_identifier(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+  });
+}
+
+Value parse_objects(Sandbox& sandbox, std::string_view json, std::string_view what) {
+  Value list = parse_json_value(sandbox, json, what);
+  if (!list.is(Kind::list)) {
+    fail(ErrorKind::invalid_argument, "the chat's {} must be a JSON array", what);
+  }
+  for (size_t i = 0; i < list.items().size(); ++i) {
+    if (!list.items()[i].is(Kind::dict)) {
+      fail(ErrorKind::invalid_argument, "{}[{}] must be a JSON object", what, i);
+    }
+  }
+  return list;
+}
+
+/// Turns the caller's JSON into the variables that transformers gives a template.
+class VariableBuilder {
+ public:
+  explicit VariableBuilder(Sandbox& sandbox)
+      : sandbox_(sandbox), variables_(jinja::make_dict(sandbox)) {}
+
+  Value build(const ChatInput& input, const std::map<std::string, std::string>& special_tokens) {
+    for (const auto& [name, token] : special_tokens) set(variables_, name, text(token));
+    set(variables_, "documents", Value::none());
+    if (!input.variables_json.empty()) add_variables(input.variables_json);
+    set(variables_, "messages", read_messages(input.messages_json));
+    set(variables_, "tools",
+        input.tools_json.empty() ? Value::none()
+                                 : parse_objects(sandbox_, input.tools_json, "tools"));
+    set(variables_, "add_generation_prompt", Value::boolean(input.add_generation_prompt));
+    return variables_;
+  }
+
+ private:
+  Value text(std::string_view bytes) { return jinja::make_text(sandbox_, bytes); }
+
+  void set(const Value& dict, std::string_view key, Value value) {
+    jinja::set_entry(sandbox_, dict, text(key), std::move(value));
+  }
+
+  Value get(const Value& dict, std::string_view key) {
+    const Value* found = dict.find(sandbox_, text(key));
+    return found != nullptr ? *found : Value();
+  }
+
+  void add_variables(std::string_view json) {
+    const Value given = parse_json_value(sandbox_, json, "variables");
+    if (!given.is(Kind::dict)) {
+      fail(ErrorKind::invalid_argument, "the chat's variables must be a JSON object");
+    }
+    for (const auto& [key, value] : given.entries()) {
+      const std::string_view name = key.text();
+      if (name == "messages" || name == "tools" || name == "add_generation_prompt") {
+        fail(ErrorKind::invalid_argument, "the chat's variables may not set '{}'", name);
+      }
+      jinja::set_entry(sandbox_, variables_, key, value);
+    }
+  }
+
+  Value read_messages(std::string_view json) {
+    const Value given = parse_objects(sandbox_, json, "messages");
+    jinja::ListBuilder messages(sandbox_);
+    for (size_t i = 0; i < given.items().size(); ++i) {
+      messages.push(prepare_message(given.items()[i], i));
+    }
+    return messages.finish();
+  }
+
+  /// As transformers does, drops null fields and offers reasoning under both usual names.
+  Value prepare_message(const Value& given, size_t index) {
+    const Value role = get(given, "role");
+    if (!role.is(Kind::text)) {
+      fail(ErrorKind::invalid_argument, "messages[{}] needs a \"role\" that is a string", index);
+    }
+    Value reasoning;
+    for (const std::string_view name : {"reasoning_content", "thinking", "reasoning"}) {
+      if (!reasoning.is_given()) reasoning = get(given, name);
+    }
+    Value message = jinja::make_dict(sandbox_);
+    if (reasoning.is_given()) set(message, "thinking", reasoning);
+    for (const auto& [key, value] : given.entries()) {
+      if (value.is_given()) jinja::set_entry(sandbox_, message, key, value);
+    }
+    if (reasoning.is_given()) set(message, "reasoning_content", reasoning);
+    // Templates spell control tokens with the role: '<|' + message.role + '|>'.
+    if (is_identifier(role.text())) set(message, "role", text(role.text()));
+    return message;
+  }
+
+  Sandbox& sandbox_;
+  Value variables_;
+};
+
+}  // namespace
+
+struct ChatTemplate::Compiled {
+  jinja::Template program;
+  std::map<std::string, std::string> special_tokens;
+};
+
+ChatTemplate::ChatTemplate(std::string_view source,
+                           std::map<std::string, std::string> special_tokens) {
+  for (const auto& [name, token] : special_tokens) {
+    if (!jinja::is_valid_utf8(token)) fail(ErrorKind::invalid_file, "{} is not valid UTF-8", name);
+  }
+  try {
+    compiled_ =
+        std::make_shared<Compiled>(Compiled{jinja::Template(source), std::move(special_tokens)});
+  } catch (const Error& error) {
+    fail(error.kind(), "chat {}", error.what());
+  }
+}
+
+PromptText ChatTemplate::render(const ChatInput& input) const {
+  Sandbox sandbox;
+  const Value variables = VariableBuilder(sandbox).build(input, compiled_->special_tokens);
+  try {
+    return compiled_->program.render(sandbox, variables);
+  } catch (const Error& error) {
+    fail(error.kind(), "chat {}", error.what());
+  }
+}
+
+}  // namespace tenon
