@@ -10,8 +10,8 @@ namespace tenon {
 /// How a weight's rows are stored: as whole blocks of a fixed size. The host only moves these
 /// bytes; abi/contract.md says what they mean.
 struct Encoding {
-  std::string_view name;      ///< As users write it: "q4_k".
-  std::string_view abi_name;  ///< With its revision, and NUL-terminated: "q4_k/1".
+  std::string_view name;  ///< As users write it: "q4_k".
+  const char* abi_name;   ///< With its revision: "q4_k/1".
   uint32_t block_weights;
   uint32_t block_bytes;
 

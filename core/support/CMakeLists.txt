@@ -1,1 +1,1 @@
-tenon_add_library(support SOURCES error.cpp PUBLIC fmt::fmt)
+tenon_add_library(support SOURCES error.cpp thread.cpp PUBLIC fmt::fmt Threads::Threads)

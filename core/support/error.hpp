@@ -20,7 +20,8 @@ enum class ErrorKind {
   internal,
 };
 
-/// The one exception that the host throws. Its text names the cause and, if there is one, the remedy.
+/// The one exception that the host throws. Its text names the cause and, if there is one, the
+/// remedy.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

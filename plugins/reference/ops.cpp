@@ -66,11 +66,11 @@ double dot(const float* a, const float* b, size_t count) {
 // table: [entries, columns] -> y: [rows, columns]
 KernelPointer embed(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
   const bool by_token = attributes_of<tenon_embed_attributes>(node).index == TENON_EMBED_BY_TOKEN;
-  return for_each_row([by_token, table = weight_of<PlainWeight>(node, 0)](const Call& call,
-                                                                          uint32_t row) {
-    const uint32_t* indices = by_token ? call.step.tokens : call.step.positions;
-    table->decode_row(indices[row], call.outputs[0][row]);
-  });
+  return for_each_row(
+      [by_token, table = weight_of<PlainWeight>(node, 0)](const Call& call, uint32_t row) {
+        const uint32_t* indices = by_token ? call.step.tokens : call.step.positions;
+        table->decode_row(indices[row], call.outputs[0][row]);
+      });
 }
 
 // x: [rows, columns] -> y: [outputs, columns]

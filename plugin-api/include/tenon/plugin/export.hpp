@@ -10,11 +10,11 @@
 #include <tenon/plugin/objects.hpp>
 
 /// Defines the library's entry point. tenon_add_plugin() supplies the name and the version.
-#define TENON_EXPORT_PLUGIN(PluginClass)                                                     \
-  const tenon_backend* tenon_backend_entry() {                                               \
-    static constexpr tenon_backend backend =                                                 \
+#define TENON_EXPORT_PLUGIN(PluginClass)                                                      \
+  const tenon_backend* tenon_backend_entry() {                                                \
+    static constexpr tenon_backend backend =                                                  \
         ::tenon::plugin::backend_table<PluginClass>(TENON_PLUGIN_NAME, TENON_PLUGIN_VERSION); \
-    return &backend;                                                                         \
+    return &backend;                                                                          \
   }
 
 namespace tenon::plugin {
@@ -170,7 +170,8 @@ inline constexpr tenon_pool_calls pool_calls{
     .create =
         [](tenon_device* device, const tenon_pool_desc* desc, tenon_pool** pool,
            tenon_message* message) {
-          return guard(message, [&] { give(from_handle<Device>(device).create_pool(*desc), pool); });
+          return guard(message,
+                       [&] { give(from_handle<Device>(device).create_pool(*desc), pool); });
         },
     .grow =
         [](tenon_pool* pool, uint32_t page_count, tenon_message* message) {

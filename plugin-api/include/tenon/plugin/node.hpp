@@ -54,8 +54,7 @@ inline void expect_known_constants(const tenon_node& node) {
   } else if (is_op(node, TENON_OP_NORM)) {
     known = attributes_of<tenon_norm_attributes>(node).kind <= TENON_NORM_LAYER;
   } else if (is_op(node, TENON_OP_ACTIVATION)) {
-    known =
-        attributes_of<tenon_activation_attributes>(node).function <= TENON_ACTIVATION_GELU_TANH;
+    known = attributes_of<tenon_activation_attributes>(node).function <= TENON_ACTIVATION_GELU_TANH;
   } else if (is_op(node, TENON_OP_ROPE)) {
     known = attributes_of<tenon_rope_attributes>(node).pairing <= TENON_ROPE_ADJACENT;
   }

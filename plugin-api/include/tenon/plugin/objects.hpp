@@ -111,8 +111,8 @@ class Plugin : public Object {
 /// For a plugin that has no options.
 inline void expect_no_options(Options options) {
   if (options.empty()) return;
-  throw Failure(TENON_CODE_INVALID, std::string("unknown option '") + options.front().key +
-                                        "': this plugin has none");
+  throw Failure(TENON_CODE_INVALID,
+                std::string("unknown option '") + options.front().key + "': this plugin has none");
 }
 
 }  // namespace tenon::plugin

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/engine/model.hpp"
+#include "core/engine/scheduler.hpp"
+
+namespace tenon {
+
+/// A model that serves requests from any number of threads, batched, on a thread of its own that
+/// sleeps while there is no work.
+class Engine {
+ public:
+  explicit Engine(std::unique_ptr<Model> model);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  /// Cancels what is unfinished, and waits for its callbacks. Not to be called from a callback.
+  ~Engine();
+
+  /// Checks a request and queues it. If this throws, none of its callbacks is ever called.
+  /// Callbacks may call it too.
+  std::shared_ptr<Sequence> submit(Request request);
+
+  /// Whether the caller is inside one of this engine's callbacks, where waiting would deadlock.
+  bool on_engine_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
+
+  /// For its description only: the engine's thread is the one that runs it.
+  const Model& model() const { return *model_; }
+
+ private:
+  void serve();
+
+  /// Waits until there is work, and moves new requests to the scheduler. False once it is closing.
+  bool take_arrivals();
+
+  std::unique_ptr<Model> model_;
+  Scheduler scheduler_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<std::shared_ptr<Sequence>> arrivals_;
+  bool closing_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace tenon

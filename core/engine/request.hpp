@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/sampling/sampler.hpp"
+#include "core/support/error.hpp"
+#include "core/support/token.hpp"
+
+namespace tenon {
+
+enum class FinishReason {
+  end_token,  ///< The model ended its reply.
+  stopped,    ///< A callback returned false.
+  length,     ///< It reached max_tokens, or the end of the context.
+  cancelled,
+  failed,
+};
+
+struct Outcome {
+  FinishReason reason = FinishReason::failed;
+  std::optional<Error> error;  ///< If it failed.
+  uint32_t prompt_tokens = 0;
+  uint32_t cached_tokens = 0;     ///< Of the prompt, those that were not computed again.
+  uint32_t generated_tokens = 0;  ///< An end token counts.
+};
+
+/// A prompt to continue, or only to evaluate. The callbacks run on the engine's thread, between
+/// steps, so they should be quick. One that throws fails its own request and no other.
+struct Request {
+  std::vector<TokenId> prompt;
+  uint32_t max_tokens = UINT32_MAX;  ///< 0 evaluates the prompt and samples nothing.
+  SamplingOptions sampling;
+  std::vector<TokenId> end_tokens;
+  bool reuse_cache = true;  ///< False computes the whole prompt, as a benchmark must.
+
+  /// If set, gets the logits after each prompt token, once each and in order.
+  std::function<bool(uint32_t position, std::span<const float> logits)> on_prompt_logits;
+
+  /// Gets each sampled token, except an end token.
+  std::function<bool(TokenId token)> on_token;
+
+  /// Called exactly once, last, with the request's pages already released. Must not throw.
+  std::function<void(const Outcome& outcome)> on_finish;
+};
+
+}  // namespace tenon

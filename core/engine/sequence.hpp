@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/engine/page_cache.hpp"
+#include "core/engine/request.hpp"
+
+namespace tenon {
+
+/// A request on its way through the scheduler. Only cancel() may be called from another thread.
+class Sequence {
+ public:
+  /// Fails if the request is not one that a model of this size can serve.
+  Sequence(Request request, uint32_t vocabulary, uint32_t context);
+
+  /// It finishes as `cancelled` within a step, unless it has finished already.
+  void cancel() { cancelled_ = true; }
+
+ private:
+  friend class Scheduler;
+
+  /// The tokens whose pages may come from the cache: those before the first that needs logits.
+  std::span<const TokenId> reusable_tokens() const;
+
+  Chunk next_chunk(uint32_t max_rows) const;
+
+  /// Takes in the logits of a chunk that has run.
+  void advance(const Chunk& chunk, std::span<float> logits);
+  void sample(std::span<float> logits);
+
+  void finish(FinishReason reason, std::optional<Error> error = {});
+
+  /// Tells the requester, and lets go of all that its callbacks hold.
+  void report();
+
+  Request request_;
+  uint32_t vocabulary_;
+  uint32_t context_;
+  std::optional<Sampler> sampler_;
+  std::atomic<bool> cancelled_ = false;
+
+  std::vector<TokenId> tokens_;  ///< The prompt, then the reply.
+  PageTable table_;
+  uint32_t computed_ = 0;     ///< The tokens whose keys and values are in the table's pages.
+  uint32_t next_logits_ = 0;  ///< The first position whose logits are still wanted.
+  bool started_ = false;
+  bool finished_ = false;
+  Outcome outcome_;
+};
+
+}  // namespace tenon

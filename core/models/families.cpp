@@ -1,0 +1,57 @@
+#include "core/models/families.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "core/models/decoder.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon {
+
+// Each is defined in its family's file, and returns the logits.
+Operand build_gpt2(Decoder& d);
+Operand build_llama(Decoder& d);
+Operand build_qwen2(Decoder& d);
+Operand build_qwen3(Decoder& d);
+
+namespace {
+
+struct Family {
+  std::string_view name;
+  Operand (*build)(Decoder&);
+};
+
+constexpr std::array families{
+    Family{"gpt2", build_gpt2},
+    Family{"llama", build_llama},
+    Family{"qwen2", build_qwen2},
+    Family{"qwen3", build_qwen3},
+};
+
+}  // namespace
+
+std::span<const std::string_view> model_families() {
+  static constexpr auto names = [] {
+    std::array<std::string_view, families.size()> list;
+    std::ranges::transform(families, list.begin(), &Family::name);
+    return list;
+  }();
+  return names;
+}
+
+ModelGraph build_graph(const Checkpoint& checkpoint, const char* kv_format) {
+  const auto* family = std::ranges::find(families, checkpoint.config.family, &Family::name);
+  if (family == families.end()) {
+    fail(ErrorKind::unsupported, "{}: the architecture '{}' is not supported; these are: {}",
+         checkpoint.source, checkpoint.config.family, fmt::join(model_families(), ", "));
+  }
+  Decoder decoder(checkpoint, kv_format);
+  const Operand logits = family->build(decoder);
+  decoder.expect_all_tensors_used();
+  decoder.graph.keep(logits.value);
+  return {std::move(decoder.graph), logits.value};
+}
+
+}  // namespace tenon

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "core/graph/graph.hpp"
+#include "core/models/checkpoint.hpp"
+
+namespace tenon {
+
+/// The values that ModelConfig::family may take.
+std::span<const std::string_view> model_families();
+
+struct ModelGraph {
+  Graph graph;
+  ValueId logits = 0;  ///< Kept: one row of the vocabulary's size for each output row.
+};
+
+/// Fails if a tensor is missing, has the wrong shape, or is left unused. `kv_format` is one of the
+/// ABI's TENON_STATE_KV_ names.
+ModelGraph build_graph(const Checkpoint& checkpoint, const char* kv_format);
+
+}  // namespace tenon

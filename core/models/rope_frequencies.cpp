@@ -1,0 +1,78 @@
+#include "core/models/rope_frequencies.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr double full_turn = 2 * std::numbers::pi;
+
+/// Rounded to f32 at each stage, as it was in training: a last bit shows at long positions.
+float base_frequency(const RopeConfig& rope, uint32_t pair) {
+  const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rope.dimensions);
+  return 1.0F / static_cast<float>(std::pow(rope.theta, double{exponent}));
+}
+
+/// Llama 3 slows the pairs that turned few times in the original context, and leaves fast ones be.
+double llama3_share(const RopeConfig& rope, double frequency) {
+  const double turns = rope.original_context * frequency / full_turn;
+  if (turns >= rope.high_frequency_factor) return 0;
+  if (turns <= rope.low_frequency_factor) return 1;
+  return (rope.high_frequency_factor - turns) /
+         (rope.high_frequency_factor - rope.low_frequency_factor);
+}
+
+/// YaRN does the same, on a ramp that is linear in the pair's index.
+double yarn_share(const RopeConfig& rope, uint32_t pair) {
+  const auto pair_that_turns = [&](double turns) {
+    return rope.dimensions * std::log(rope.original_context / (turns * full_turn)) /
+           (2 * std::log(rope.theta));
+  };
+  double low = pair_that_turns(rope.beta_fast);
+  double high = pair_that_turns(rope.beta_slow);
+  low = std::max(rope.truncate ? std::floor(low) : low, 0.0);
+  high = std::min(rope.truncate ? std::ceil(high) : high, rope.dimensions - 1.0);
+  return std::clamp((pair - low) / (high == low ? 0.001 : high - low), 0.0, 1.0);
+}
+
+/// How much of the slowing by `factor` a pair gets, from 0 to 1.
+double slowed_share(const RopeConfig& rope, uint32_t pair, double frequency) {
+  switch (rope.scaling) {
+    case RopeConfig::Scaling::linear: return 1;
+    case RopeConfig::Scaling::llama3: return llama3_share(rope, frequency);
+    case RopeConfig::Scaling::yarn: return yarn_share(rope, pair);
+    case RopeConfig::Scaling::none: break;
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::vector<float> rope_frequencies(const RopeConfig& rope) {
+  const uint32_t pairs = rope.dimensions / 2;
+  if (pairs == 0 || rope.dimensions % 2 != 0) {
+    fail(ErrorKind::invalid_file, "RoPE cannot rotate {} dimensions", rope.dimensions);
+  }
+  if (!rope.divisors.empty() && rope.divisors.size() != pairs) {
+    fail(ErrorKind::invalid_file, "RoPE has {} pairs, but {} frequency factors", pairs,
+         rope.divisors.size());
+  }
+  std::vector<float> frequencies(pairs);
+  for (uint32_t pair = 0; pair < pairs; ++pair) {
+    const double base = base_frequency(rope, pair);
+    double frequency = std::lerp(base, base / rope.factor, slowed_share(rope, pair, base));
+    if (!rope.divisors.empty()) frequency /= rope.divisors[pair];
+    if (!(frequency >= 0 && frequency <= 1e4)) {
+      fail(ErrorKind::invalid_file, "the RoPE settings give pair {} a frequency of {}", pair,
+           frequency);
+    }
+    frequencies[pair] = static_cast<float>(frequency);
+  }
+  return frequencies;
+}
+
+}  // namespace tenon

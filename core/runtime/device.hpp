@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/runtime/backend.hpp"
+#include "core/runtime/precision.hpp"
+
+namespace tenon {
+
+/// Owns one of a plugin's objects.
+template <class Object>
+using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+
+/// One of a backend's devices.
+struct DeviceRef {
+  std::shared_ptr<Backend> backend;
+  uint32_t index = 0;
+
+  /// "cpu-avx2", or "cuda:1" for a backend with several devices.
+  std::string name() const;
+  const DeviceInfo& info() const { return backend->devices().at(index); }
+
+  bool operator==(const DeviceRef&) const = default;
+};
+
+/// A device's answer about a node: a precision, or else a reason.
+struct Support {
+  std::optional<Precision> precision;
+  std::string refusal;
+};
+
+/// One model's use of a device: the ABI's calls, throwing on failure. Only write_weight() may be
+/// called from several threads at once. It must outlive all that it makes.
+class Device {
+ public:
+  struct WeightSize {
+    uint64_t bytes = 0;
+    uint32_t row_granule = 1;
+  };
+
+  explicit Device(DeviceRef ref);
+
+  const DeviceRef& ref() const { return ref_; }
+
+  Support supports(const tenon_node& node, const tenon_limits& limits);
+
+  WeightSize measure_weight(const tenon_weight_desc& desc);
+  Owned<tenon_weight> create_weight(const tenon_weight_desc& desc);
+  void write_weight(tenon_weight* weight, uint32_t first_row, uint32_t row_count,
+                    const std::byte* rows) const;
+
+  uint64_t measure_page(const tenon_pool_desc& desc);
+  Owned<tenon_pool> create_pool(const tenon_pool_desc& desc);
+  void grow_pool(tenon_pool* pool, uint32_t page_count);
+
+  Owned<tenon_buffer> create_buffer(uint64_t bytes);
+  Owned<tenon_plan> compile(const tenon_segment& segment, const tenon_limits& limits);
+  uint64_t scratch_bytes() const;
+
+  /// These three only queue their work.
+  void upload(tenon_buffer* to, std::span<const std::byte> from);
+  void run(tenon_plan* plan, const tenon_step& step);
+  void download(std::span<std::byte> to, tenon_buffer* from);
+
+  /// Waits for all that is queued.
+  void wait();
+
+ private:
+  const Backend& backend() const { return *ref_.backend; }
+  const BackendCalls& calls() const { return ref_.backend->calls(); }
+
+  /// Calls a function that makes an object from its arguments.
+  template <class Object, class Create, class... Args>
+  Owned<Object> make(std::string_view doing, void (*destroy)(Object*), Create create, Args... args);
+
+  template <class Function, class... Args>
+  void enqueue(std::string_view doing, Function function, Args... args);
+
+  DeviceRef ref_;
+  Owned<tenon_device> device_;
+  Owned<tenon_queue> queue_;
+  std::optional<tenon_ticket> pending_;
+};
+
+}  // namespace tenon

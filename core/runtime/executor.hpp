@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/graph/graph.hpp"
+#include "core/runtime/boundaries.hpp"
+#include "core/runtime/placement.hpp"
+#include "core/runtime/step.hpp"
+#include "core/runtime/weight_streaming.hpp"
+
+namespace tenon {
+
+/// What a model holds on one device, in bytes.
+struct DeviceMemory {
+  uint64_t weights = 0;
+  uint64_t page = 0;     ///< One page of cache, over all the device's layers.
+  uint64_t scratch = 0;  ///< With the buffers for values that enter and leave it.
+};
+
+/// A graph, loaded onto its devices and ready to run steps. One thread at a time may use it.
+class Executor {
+ public:
+  /// Packs the weights and compiles one plan for each segment.
+  Executor(Graph graph, Placement placement, const tenon_limits& limits,
+           const LoadProgress& progress = {});
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  /// Makes the page ids below `count` usable.
+  void reserve_pages(uint32_t count);
+
+  /// Runs one step. Rows are in the order of the chunks.
+  void run(std::span<const Chunk> chunks);
+
+  /// The packed rows of an input, to fill before a step, or of a kept value, to read after it.
+  /// There is room for the limits' rows.
+  std::span<float> host_value(ValueId value) const;
+
+  const Graph& graph() const { return graph_; }
+  const Placement& placement() const { return placement_; }
+  const Boundaries& boundaries() const { return boundaries_; }
+  const tenon_limits& limits() const { return limits_; }
+
+  /// For each of the placement's devices.
+  std::vector<DeviceMemory> memory() const;
+
+ private:
+  /// What was made on one device.
+  struct Resident {
+    std::vector<tenon_weight_desc> descs;  ///< By weight, with the uses on this device.
+    std::map<WeightId, Owned<tenon_weight>> weights;
+    std::map<PoolId, Owned<tenon_pool>> pools;
+    DeviceMemory memory;
+  };
+  struct Slot {
+    std::unique_ptr<std::byte, void (*)(void*)> host{nullptr, std::free};
+    Owned<tenon_buffer> buffer{nullptr, nullptr};
+  };
+
+  void load_weights(const LoadProgress& progress);
+  void create_pools();
+  void create_slots();
+  Owned<tenon_plan> compile(size_t segment);
+  void check_indices(std::span<const Chunk> chunks) const;
+  std::span<std::byte> live_bytes(const Boundaries::Copy& copy, const tenon_step& step) const;
+
+  // Destroyed from the bottom up, as the ABI requires.
+  Graph graph_;
+  Placement placement_;
+  tenon_limits limits_;
+  Boundaries boundaries_;
+  std::vector<Resident> residents_;
+  std::vector<Slot> slots_;
+  std::vector<Owned<tenon_plan>> plans_;
+
+  StepBuilder steps_;
+  uint32_t page_count_ = 0;
+  uint32_t token_count_ = UINT32_MAX;  ///< The rows of the smallest table that tokens index.
+};
+
+}  // namespace tenon
