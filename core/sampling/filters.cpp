@@ -6,7 +6,6 @@
 #include <cmath>
 #include <functional>
 #include <limits>
-#include <numeric>
 
 #include "core/sampling/distribution.hpp"
 #include "core/sampling/lanes.hpp"
@@ -22,7 +21,7 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// e^x for x <= 0, to a few units in the last place; 0 below -64, where no draw could land. Ours,
 /// because the C library's last bit varies by version and CPU, and a seed must name one reply.
-Floats exponential(Floats x) {
+[[gnu::always_inline]] inline Floats exponential(Floats x) {
   constexpr float lowest = -64;
   constexpr float log2_e = 1.44269504F;
   constexpr float ln2_high = 0.693359375F;  // So short that its multiples below are exact.
@@ -42,6 +41,19 @@ Floats exponential(Floats x) {
   return x < lowest ? Floats{} : result;
 }
 
+void weigh_block(std::span<float> logits, float best, float least, float temperature) {
+  if (least > -infinity && lanes::block_max(logits) < least) {
+    // Zeros; but std::fill would become `rep stos`, which is slow to start for so few bytes.
+    lanes::transform(logits, [=](Floats logit) { return logit < least ? Floats{} : logit; });
+    return;
+  }
+  // Two short loops keep more of the CPU busy than one long chain of dependent steps.
+  lanes::transform(logits, [=](Floats logit) {
+    return logit < least ? splat(-infinity) : (logit - best) / temperature;
+  });
+  lanes::transform(logits, [](Floats x) { return exponential(x); });
+}
+
 /// The k-th largest value. Candidates gather in `scratch`, which is thinned to the best k whenever
 /// it fills; that raises the bar, so few values are ever copied.
 float kth_largest(std::span<const float> values, size_t k, std::span<float> scratch) {
@@ -54,13 +66,31 @@ float kth_largest(std::span<const float> values, size_t k, std::span<float> scra
     bar = *kth;
     count = k;
   };
-  for (const float value : values) {
-    if (value <= bar) continue;
-    scratch[count++] = value;
-    if (count == capacity) thin();
+  for (size_t i = 0; i < lanes::block_count(values.size()); ++i) {
+    const auto block = lanes::block_at(values, i);
+    if (lanes::block_max(block) <= bar) continue;
+    for (const float value : block) {
+      if (value <= bar) continue;
+      scratch[count++] = value;
+      if (count == capacity) thin();
+    }
   }
   if (count >= k) thin();
   return bar;
+}
+
+/// Copies the values that reach `bar` to `scratch`.
+std::span<float> gather(std::span<const float> values, float bar, std::span<float> scratch) {
+  size_t count = 0;
+  for (size_t i = 0; i < lanes::block_count(values.size()); ++i) {
+    const auto block = lanes::block_at(values, i);
+    if (lanes::block_max(block) < bar) continue;
+    for (const float value : block) {
+      scratch[count] = value;
+      count += value >= bar ? 1 : 0;
+    }
+  }
+  return scratch.first(count);
 }
 
 /// Tokens lighter than `weight` are dropped. Those exactly at it get `tied_weight`.
@@ -75,16 +105,17 @@ struct Cut {
 /// mass under every value of ten bits, and go on with the bin in which the target falls.
 Cut nucleus_cut(std::span<const float> weights, float share, std::span<float> scratch) {
   constexpr int digit_bits = 10;
-  constexpr int first_shift = 2 * digit_bits;
   constexpr size_t bins = 1 << digit_bits;
-  double wanted = 0;
-  for (int shift = first_shift; shift >= 0; shift -= digit_bits) {
+  const double total = lanes::sum(weights);
+  double wanted = share * total;
+  // Most tokens are so light that a whole row of them would fit in the mass to be dropped.
+  const double negligible = (total - wanted) / (2.0 * static_cast<double>(weights.size()));
+  weights = gather(weights, static_cast<float>(negligible), scratch);
+
+  for (int shift = 2 * digit_bits; shift >= 0; shift -= digit_bits) {
     const auto digit = [shift](float w) { return (std::bit_cast<uint32_t>(w) >> shift) % bins; };
     std::array<double, bins> mass{};
-    for (const float weight : weights) {
-      if (weight > 0) mass[digit(weight)] += weight;
-    }
-    if (shift == first_shift) wanted = share * std::accumulate(mass.begin(), mass.end(), 0.0);
+    for (const float weight : weights) mass[digit(weight)] += weight;
 
     // Rounding may leave the target just beyond the mass; the lightest bin in use then takes it.
     size_t lightest = 0;
@@ -119,11 +150,9 @@ Filters::Filters(const SamplingOptions& options, uint32_t vocabulary)
 void Filters::weigh(std::span<float> logits) {
   const float best = logits[argmax(logits)];
   const float least = top_k_ > 0 ? kth_largest(logits, top_k_, scratch_) : -infinity;
-  lanes::transform(logits, [best, least, temperature = temperature_](Floats logit) {
-    // The upper limit only matters to the padding after the last token.
-    const Floats below_best = logit < best ? logit - best : Floats{};
-    return logit < least ? Floats{} : exponential(below_best / temperature);
-  });
+  for (size_t i = 0; i < lanes::block_count(logits.size()); ++i) {
+    weigh_block(lanes::block_at(logits, i), best, least, temperature_);
+  }
 
   // The best token weighs 1, so min-p is itself a cut.
   Cut cut{min_p_, min_p_};

@@ -1,6 +1,5 @@
 #include "core/sampling/sampler.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -40,22 +39,6 @@ double uniform(uint64_t seed, uint32_t choice, uint32_t position) {
          0x1p-53;
 }
 
-constexpr size_t block_size = 64;
-
-std::span<const float> block_at(std::span<const float> weights, size_t block) {
-  const auto rest = weights.subspan(block * block_size);
-  return rest.first(std::min(block_size, rest.size()));
-}
-
-double mass(std::span<const float> weights) {
-  lanes::Floats sums{};
-  size_t i = 0;
-  for (; i + lanes::width <= weights.size(); i += lanes::width) sums += lanes::load(&weights[i]);
-  double total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-  for (const float weight : weights.subspan(i)) total += weight;
-  return total;
-}
-
 /// The index at which the running sum of `weight_of` passes `target`, which is left relative to
 /// that index. Never one of weight zero, even if rounding puts the target beyond the end.
 template <class Function>
@@ -73,16 +56,13 @@ size_t locate(size_t count, double& target, Function weight_of) {
 
 /// The token at `fraction` of the way through the weights: first its block, then its place there.
 TokenId draw(std::span<const float> weights, double fraction) {
-  const size_t blocks = (weights.size() + block_size - 1) / block_size;
-  const auto block_mass = [&](size_t block) { return mass(block_at(weights, block)); };
-  double total = 0;
-  for (size_t block = 0; block < blocks; ++block) total += block_mass(block);
-
-  double target = fraction * total;
-  const size_t block = locate(blocks, target, block_mass);
-  const auto inside = block_at(weights, block);
+  double target = fraction * lanes::sum(weights);
+  const size_t block = locate(lanes::block_count(weights.size()), target, [&](size_t i) {
+    return lanes::block_sum(lanes::block_at(weights, i));
+  });
+  const auto inside = lanes::block_at(weights, block);
   const size_t place = locate(inside.size(), target, [&](size_t i) { return inside[i]; });
-  return static_cast<TokenId>(block * block_size + place);
+  return static_cast<TokenId>(block * lanes::block_size + place);
 }
 
 }  // namespace
