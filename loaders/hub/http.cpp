@@ -32,9 +32,10 @@ std::string header(CURL* curl, const char* name) {
 
 /// From a Link header, in which each entry is `<URL>; rel="..."`.
 std::string next_link(std::string_view links) {
-  const size_t close = links.rfind('>', links.find("rel=\"next\""));
+  const size_t relation = links.find(R"(rel="next")");
+  const size_t close = links.rfind('>', relation);
   const size_t open = links.rfind('<', close);
-  if (links.find("rel=\"next\"") == links.npos || close == links.npos || open == links.npos) {
+  if (relation == links.npos || close == links.npos || open == links.npos) {
     return {};
   }
   return std::string(links.substr(open + 1, close - open - 1));

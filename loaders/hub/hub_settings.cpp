@@ -25,7 +25,7 @@ std::string variable(Names names) {
 }
 
 fs::path home_folder() {
-  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  if (std::string home = variable({"HOME"}); !home.empty()) return home;
   passwd entry{};
   passwd* found = nullptr;
   std::string storage(16384, '\0');

@@ -84,6 +84,10 @@ class Download {
   fs::path run(const RepoName& name) {
     const ModelFiles files = choose_files(name, paths_of(listing_));
     log_.info("downloading {} into {}", name.id(), cache_.snapshot(commit_).string());
+    if (files.entry.empty() && !listing_.contains("tokenizer.json")) {
+      log_.warn("{} has no tokenizer.json, so it will not be able to read or write text",
+                name.id());
+    }
     cache_.save_listing(commit_, listing_);
     fetch(files.paths);
     if (files.has_index) fetch(listed_shards(name));
@@ -163,7 +167,7 @@ fs::path resolve_repo(const RepoName& name, const HubSettings& settings,
 
 fs::path resolve_model(std::string_view model, const HubSettings& settings,
                        const DownloadProgress& progress, const Log& log) {
-  const fs::path path(model);
+  fs::path path(model);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (fs::is_directory(status)) return resolve_folder(path);

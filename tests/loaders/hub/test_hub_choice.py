@@ -74,6 +74,12 @@ def test_only_the_needed_files_are_downloaded(resolve, hub):
     assert sorted(hub.downloads) == sorted(needed)
 
 
+def test_a_missing_tokenizer_is_announced_before_the_weights_come(start, hub):
+    hub.add("o/r", files("config.json", "model.safetensors", "tokenizer.model"))
+    log = start("o/r").communicate(timeout=60)[1]
+    assert log.index("has no tokenizer.json") < log.index("progress: model.safetensors")
+
+
 GGUFS = [
     "Q3-7B-Q4_K_M.gguf",
     "Q3-7B-Q4_K.gguf",
