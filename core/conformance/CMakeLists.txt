@@ -1,0 +1,2 @@
+add_library(tenon_conformance INTERFACE)
+target_link_libraries(tenon_conformance INTERFACE tenon_models tenon_runtime)
