@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/engine/model.hpp"
+#include "core/runtime/placement.hpp"
+#include "core/support/log.hpp"
+
+namespace tenon {
+
+/// A plugin or a group as the user wrote it, perhaps with a device: "cpu", "cuda:1". Only the
+/// plugin registry can tell whether there is one of that name.
+struct BackendName {
+  std::string name;
+  std::optional<uint32_t> device;
+  std::string origin;  ///< Where it was written: "tenon.toml:3", "--backend", "TENON_BACKEND".
+};
+
+/// A [[backends.place]] table: a PlacementRule whose backend is still a name.
+struct BackendRule {
+  PlacementRule nodes;  ///< Without its device.
+  BackendName backend;
+};
+
+struct PluginOptions {
+  BackendOptions values;
+  std::string origin;
+};
+
+struct BackendSettings {
+  std::vector<BackendName> prefer;  ///< If empty, every plugin with a priority above 0.
+  bool prefer_overridden = false;   ///< `prefer` is not from the file, as the rules are.
+  std::vector<BackendName> deny;
+  Precision min_precision = Precision::int8;
+  std::map<std::string, PluginOptions> options;  ///< By the name of a plugin or a group.
+  std::vector<BackendRule> rules;
+};
+
+enum class ProbeMode { spawn, in_process };
+
+struct PluginSettings {
+  std::vector<std::filesystem::path> paths;  ///< Absolute, and searched before any other folder.
+  std::filesystem::path system_folder = "/usr/local/lib/tenon/plugins";
+  ProbeMode probe = ProbeMode::spawn;
+  std::chrono::milliseconds probe_timeout{60'000};
+};
+
+/// Everything that a file, a variable or a flag can set. docs/configuration.md lists the keys.
+struct Settings {
+  uint32_t threads = 0;  ///< 0 for one on each core.
+  ModelOptions model;
+  LogLevel log_level = LogLevel::warning;
+  BackendSettings backends;
+  PluginSettings plugins;
+};
+
+struct ConfigFile {
+  std::filesystem::path path;
+  bool may_name_plugin_folders = true;  ///< False if it was only found in the current folder.
+};
+
+/// The file to read: `given` (by --config), else TENON_CONFIG, else tenon.toml in the current
+/// folder, else tenon/tenon.toml in the user's config folder. The last two only if they exist.
+std::optional<ConfigFile> find_config_file(const std::optional<std::filesystem::path>& given = {});
+
+/// Each of these three overrides what `settings` holds, and leaves it alone if it fails. A bad key
+/// or value fails as `invalid_argument`, and says where it was written.
+void apply_config_file(Settings& settings, const ConfigFile& file);
+
+/// The TENON_* variables. One that is empty counts as unset.
+void apply_environment(Settings& settings);
+
+/// `key` is spelled as in a file: "kv_type", "backends.deny", "backends.options.cpu.KEY". "backend"
+/// is short for "backends.prefer". Names are separated by commas, and folders by colons. `origin`
+/// is for messages: "--kv-type".
+void apply_setting(Settings& settings, std::string_view key, std::string_view value,
+                   std::string_view origin);
+
+/// The defaults, then find_config_file(given), then the variables. Flags are applied afterwards.
+Settings load_settings(const std::optional<std::filesystem::path>& given = {});
+
+}  // namespace tenon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace tenon {
+
+/// The TOML file beside a plugin's library, which says what it needs without running its code.
+struct Manifest {
+  std::filesystem::path path;
+  std::string name;
+  std::string group;
+  std::string version;
+  uint32_t abi_major = 0;
+  uint32_t abi_minor = 0;
+  std::filesystem::path library;  ///< In the manifest's folder.
+  std::string architecture;
+  std::vector<std::string> cpu_features;
+  int32_t priority = 0;
+  std::string evidence;  ///< "compiled", "emulated" or "device".
+
+  /// "0.1"
+  std::string abi() const;
+};
+
+/// Fails if the file is no manifest, or one of a later format. Keys that it does not know are left
+/// for later hosts.
+Manifest read_manifest(const std::filesystem::path& path);
+
+/// The manifest that `path` stands for: itself, the one beside a library that names it, or the only
+/// one in a folder.
+Manifest find_manifest(const std::filesystem::path& path);
+
+}  // namespace tenon

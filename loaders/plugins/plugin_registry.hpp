@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/runtime/placement.hpp"
+#include "loaders/config/settings.hpp"
+#include "loaders/plugins/manifest.hpp"
+
+namespace tenon {
+
+/// A manifest that was found, and what became of it.
+struct PluginStatus {
+  Manifest manifest;                ///< If it cannot be read: its path, and the stem as its name.
+  std::vector<DeviceInfo> devices;  ///< Of a usable plugin.
+  std::string refusal;              ///< Empty for a usable plugin.
+
+  bool usable() const { return refusal.empty(); }
+};
+
+/// The plugins of this machine. It reads their manifests when it is made, and probes and loads each
+/// at most once, when it is first needed. Any thread may call it, and its backends may outlive it.
+class PluginRegistry {
+ public:
+  enum class Probe { run, skip };
+
+  /// `host_folder` holds the host library, and below it tenon/plugins and tenon/tenon-probe.
+  PluginRegistry(Settings settings, const std::filesystem::path& host_folder,
+                 std::shared_ptr<ThreadPool> threads, Log log = {});
+  PluginRegistry(const PluginRegistry&) = delete;
+  PluginRegistry& operator=(const PluginRegistry&) = delete;
+  ~PluginRegistry();
+
+  const Settings& settings() const;
+
+  /// In the order of the search, whether or not they exist.
+  const std::vector<std::filesystem::path>& folders() const;
+
+  /// Every manifest found, in the order of the search. Tries each plugin that is not denied.
+  std::vector<PluginStatus> list();
+
+  /// The settings' choice of backends, loaded. Fails, with the reasons, if one that was asked for
+  /// cannot serve, or if none was and there is no fast one.
+  PlacementPolicy policy();
+
+  /// The same for another choice, such as one model's own.
+  PlacementPolicy policy(const BackendSettings& backends);
+
+  /// One plugin, by its name, by its group's, or by the path of its manifest, library or folder.
+  /// The deny list does not apply. Without the probe, a bad plugin can take the process down.
+  std::shared_ptr<Backend> open(std::string_view name_or_path, Probe probe = Probe::run);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon
