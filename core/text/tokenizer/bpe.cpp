@@ -13,6 +13,7 @@ namespace {
 
 /// Ranks up to here are exact as floats.
 constexpr size_t max_merges = size_t{1} << 24;
+constexpr size_t rules_per_batch = 32;
 
 void check_scores(const TokenizerSpec& spec) {
   if (!spec.scores.empty() && spec.scores.size() != spec.vocabulary.size()) {
@@ -50,26 +51,45 @@ void Bpe::index_rules(std::span<const TokenizerSpec::Merge> merges) {
          max_merges);
   }
   rules_.resize(std::bit_ceil(merges.size() * 3 / 2 + 1));
+  for (size_t rank = 0; rank < merges.size(); rank += rules_per_batch) {
+    add_rules(merges.subspan(rank, std::min(rules_per_batch, merges.size() - rank)), rank);
+  }
+}
+
+void Bpe::add_rules(std::span<const TokenizerSpec::Merge> merges, uint32_t rank) {
   std::string joined;
-  for (uint32_t rank = 0; rank < merges.size(); ++rank) {
-    const TokenizerSpec::Merge& pair = merges[rank];
-    const auto id_of = [&](std::string_view text) {
-      if (const auto id = vocabulary_.find(text)) return *id;
-      fail(ErrorKind::invalid_file, "the merge of '{}' and '{}' needs '{}', which is not a token",
-           pair.left, pair.right, text);
-    };
-    const Rule rule{id_of(pair.left), id_of(pair.right),
-                    id_of(joined.assign(pair.left).append(pair.right)), rank};
+  for (const auto& [left, right] : merges) joined.append(left).append(right);
+  std::array<std::string_view, 3 * rules_per_batch> texts;  // Left, right and merged, in turn.
+  size_t count = 0;
+  for (std::string_view rest = joined; const auto& [left, right] : merges) {
+    texts[count++] = left;
+    texts[count++] = right;
+    texts[count++] = rest.substr(0, left.size() + right.size());
+    rest.remove_prefix(left.size() + right.size());
+  }
+  std::array<TokenId, texts.size()> ids{};
+  vocabulary_.find_all({texts.data(), count}, ids);
+  if (const size_t i = std::ranges::find(ids, none) - ids.begin(); i < count) {
+    fail(ErrorKind::invalid_file, "the merge of '{}' and '{}' needs '{}', which is not a token",
+         merges[i / 3].left, merges[i / 3].right, texts[i]);
+  }
+
+  for (size_t i = 0; i < count; i += 3) __builtin_prefetch(&rules_[rule_home(ids[i], ids[i + 1])]);
+  for (size_t i = 0; i < count; i += 3, ++rank) {
+    const Rule rule{ids[i], ids[i + 1], ids[i + 2], rank};
     if (!reserved_[rule.merged]) rules_[rule_slot(rule.left, rule.right)] = rule;
   }
 }
 
-/// The slot that holds the pair's rule, or else the free one where it belongs.
-size_t Bpe::rule_slot(TokenId left, TokenId right) const {
+size_t Bpe::rule_home(TokenId left, TokenId right) const {
   constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
   const uint64_t key = static_cast<uint64_t>(left) << 24 ^ static_cast<uint64_t>(right);
-  const size_t mask = rules_.size() - 1;
-  for (size_t index = (key * golden_ratio >> 38) & mask;; index = (index + 1) & mask) {
+  return (key * golden_ratio >> 38) & (rules_.size() - 1);
+}
+
+/// The slot that holds the pair's rule, or else the free one where it belongs.
+size_t Bpe::rule_slot(TokenId left, TokenId right) const {
+  for (size_t index = rule_home(left, right);; index = (index + 1) & (rules_.size() - 1)) {
     const Rule& rule = rules_[index];
     if (rule.merged == none || (rule.left == left && rule.right == right)) return index;
   }

@@ -58,6 +58,8 @@ class Bpe {
   };
 
   void index_rules(std::span<const TokenizerSpec::Merge> merges);
+  void add_rules(std::span<const TokenizerSpec::Merge> merges, uint32_t rank);
+  size_t rule_home(TokenId left, TokenId right) const;
   size_t rule_slot(TokenId left, TokenId right) const;
   TokenId find(std::string_view text) const;
 

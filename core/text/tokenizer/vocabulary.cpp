@@ -1,5 +1,6 @@
 #include "core/text/tokenizer/vocabulary.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -9,6 +10,9 @@
 
 namespace tenon {
 namespace {
+
+/// How many lookups wait for memory at once.
+constexpr size_t batch = 32;
 
 uint32_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
@@ -43,13 +47,34 @@ void StringList::push_back(std::string_view text) {
 
 Vocabulary::Vocabulary(std::span<const std::string_view> tokens)
     : slots_(std::bit_ceil(tokens.size() * 3 / 2 + 1)) {
-  for (const std::string_view text : tokens) {
-    const auto id = static_cast<TokenId>(texts_.size());
-    texts_.push_back(text);
-    if (text.empty()) continue;
-    const uint32_t hash = hash_of(text);
-    Slot& slot = slots_[probe(text, hash)];
-    if (slot.id < 0) slot = {hash, id};
+  std::vector<uint32_t> hashes(tokens.size());
+  std::ranges::transform(tokens, hashes.begin(), hash_of);
+  for (size_t id = 0; id < tokens.size(); ++id) {
+    if (id + batch < tokens.size()) __builtin_prefetch(&home(hashes[id + batch]));
+    texts_.push_back(tokens[id]);
+    if (tokens[id].empty()) continue;
+    Slot& slot = slots_[probe(tokens[id], hashes[id])];
+    if (slot.id < 0) slot = {hashes[id], static_cast<TokenId>(id)};
+  }
+}
+
+void Vocabulary::find_all(std::span<const std::string_view> texts, std::span<TokenId> ids) const {
+  std::array<uint32_t, batch> hashes{};
+  std::array<size_t, batch> guesses{};
+  for (size_t first = 0; first < texts.size(); first += batch) {
+    const size_t count = std::min(batch, texts.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      hashes[i] = hash_of(texts[first + i]);
+      __builtin_prefetch(&home(hashes[i]));
+    }
+    for (size_t i = 0; i < count; ++i) {
+      guesses[i] = std::max(slots_[skip_to(hashes[i], hashes[i])].id, 0);
+      texts_.prefetch(guesses[i]);
+    }
+    for (size_t i = 0; i < count; ++i) __builtin_prefetch(texts_[guesses[i]].data());
+    for (size_t i = 0; i < count; ++i) {
+      ids[first + i] = slots_[probe(texts[first + i], hashes[i])].id;
+    }
   }
 }
 
@@ -58,12 +83,19 @@ std::optional<TokenId> Vocabulary::find(std::string_view text) const {
   return id < 0 ? std::nullopt : std::optional(id);
 }
 
-size_t Vocabulary::probe(std::string_view text, uint32_t hash) const {
+size_t Vocabulary::skip_to(uint32_t hash, size_t index) const {
   const size_t mask = slots_.size() - 1;
-  for (size_t index = hash & mask;; index = (index + 1) & mask) {
-    const Slot& slot = slots_[index];
-    if (slot.id < 0 || (slot.hash == hash && texts_[slot.id] == text)) return index;
+  index &= mask;
+  while (slots_[index].id >= 0 && slots_[index].hash != hash) index = (index + 1) & mask;
+  return index;
+}
+
+size_t Vocabulary::probe(std::string_view text, uint32_t hash) const {
+  size_t index = skip_to(hash, hash);
+  while (slots_[index].id >= 0 && texts_[slots_[index].id] != text) {
+    index = skip_to(hash, index + 1);
   }
+  return index;
 }
 
 void append_in_byte_alphabet(std::string& out, std::string_view bytes) {

@@ -22,6 +22,9 @@ class StringList {
   }
   size_t size() const { return offsets_.size() - 1; }
 
+  /// Starts to fetch where a string lies.
+  void prefetch(size_t index) const { __builtin_prefetch(&offsets_[index]); }
+
  private:
   std::string bytes_;
   std::vector<uint32_t> offsets_{0};
@@ -30,10 +33,14 @@ class StringList {
 /// Finds tokens by how they are written.
 class Vocabulary {
  public:
-  /// Of tokens with the same text, the first is found. An empty one never is.
+  /// Takes at least one token. Of those with the same text the first is found, and no empty one.
   explicit Vocabulary(std::span<const std::string_view> tokens);
 
   std::optional<TokenId> find(std::string_view text) const;
+
+  /// Finds each of `texts`, or gives -1. A lookup is three cache misses in a row, and those of a
+  /// batch overlap.
+  void find_all(std::span<const std::string_view> texts, std::span<TokenId> ids) const;
 
  private:
   struct Slot {
@@ -41,8 +48,12 @@ class Vocabulary {
     TokenId id = -1;
   };
 
+  /// The first slot from `index` on that is free or has this hash.
+  size_t skip_to(uint32_t hash, size_t index) const;
   /// The slot that holds `text`, or else the free one where it belongs.
   size_t probe(std::string_view text, uint32_t hash) const;
+
+  const Slot& home(uint32_t hash) const { return slots_[hash & (slots_.size() - 1)]; }
 
   StringList texts_;
   std::vector<Slot> slots_;
