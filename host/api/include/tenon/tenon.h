@@ -1,0 +1,335 @@
+/* libtenon: runs language models inside your program. docs/embedding.md is the guide.
+ *
+ * Errors.     A fallible call returns NULL, or an error that you release. When it fails, it leaves
+ *             its handles, strings and token lists empty, and none of its callbacks comes later.
+ * Ownership.  What you pass in is copied before the call returns. A handle keeps alive all that it
+ *             needs, so release handles in any order. Releasing NULL does nothing.
+ * Structs.    One that begins with `size` may grow. Zero it, set `size` to its sizeof, then set the
+ *             fields that you care about.
+ * Threads.    [any]    Any thread, any number at once, and inside callbacks.
+ *             [blocks] As [any], but an error inside a callback, where it could deadlock.
+ *             [last]   Any thread, and inside callbacks, but as the last use of the handle.
+ * Callbacks.  They must not throw or longjmp. What they are given lasts until they return. */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A program runs with any library of the same major and of this minor or a later one. */
+#define TENON_API_MAJOR 0
+#define TENON_API_MINOR 1
+
+#define TENON_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tenon_error tenon_error;
+typedef struct tenon_runtime tenon_runtime;
+typedef struct tenon_model tenon_model;
+typedef struct tenon_tokenizer tenon_tokenizer;
+typedef struct tenon_request tenon_request;
+
+/* [any] The loaded library's release, such as "0.1.0", and the API version that it provides. */
+TENON_API const char* tenon_version(void);
+TENON_API uint32_t tenon_api_major(void);
+TENON_API uint32_t tenon_api_minor(void);
+
+/* ---- Errors and returned data ---------------------------------------------------------------- */
+
+typedef int32_t tenon_error_kind;
+enum {
+  TENON_ERROR_NONE = 0,
+  TENON_ERROR_INVALID_ARGUMENT = 1, /* A bad argument, setting or request. */
+  TENON_ERROR_INVALID_FILE = 2,
+  TENON_ERROR_NOT_FOUND = 3,
+  TENON_ERROR_UNSUPPORTED = 4, /* Valid input that this build cannot handle. */
+  TENON_ERROR_OUT_OF_MEMORY = 5,
+  TENON_ERROR_IO = 6,
+  TENON_ERROR_BACKEND = 7,
+  TENON_ERROR_CANCELLED = 8,
+  TENON_ERROR_INTERNAL = 9
+};
+
+/* [any] NULL gives NONE and "". The message lasts as long as the error. */
+TENON_API tenon_error_kind tenon_error_get_kind(const tenon_error* error);
+TENON_API const char* tenon_error_get_message(const tenon_error* error);
+/* [last] */
+TENON_API void tenon_error_release(tenon_error* error);
+
+typedef int32_t tenon_token;
+enum { TENON_NO_TOKEN = -1 };
+
+/* Text that you own. A NUL follows its `length` bytes. */
+typedef struct tenon_string {
+  char* data;
+  size_t length;
+} tenon_string;
+
+/* Token ids that you own. */
+typedef struct tenon_tokens {
+  tenon_token* ids;
+  size_t count;
+} tenon_tokens;
+
+/* [last] Each frees the contents and leaves the struct empty. */
+TENON_API void tenon_string_release(tenon_string* string);
+TENON_API void tenon_tokens_release(tenon_tokens* tokens);
+
+/* ---- Runtimes: settings, plugins and compute threads, which its models share ----------------- */
+
+typedef int32_t tenon_log_level;
+enum { TENON_LOG_DEBUG = 0, TENON_LOG_INFO = 1, TENON_LOG_WARNING = 2, TENON_LOG_ERROR = 3 };
+
+/* A key of the config file, with dots between its parts, and its value as text. */
+typedef struct tenon_setting {
+  const char* key;
+  const char* value;
+  const char* origin; /* May be NULL. What errors call it, such as "--threads". */
+} tenon_setting;
+
+enum {
+  TENON_RUNTIME_ENVIRONMENT = 1,   /* Read the TENON_* variables, which win over the file. */
+  TENON_RUNTIME_DEFAULT_CONFIG = 2 /* Without a `config_file`, look for the user's tenon.toml. */
+};
+
+typedef struct tenon_runtime_options {
+  size_t size;
+  uint64_t flags;                /* TENON_RUNTIME_*. */
+  const char* config_file;       /* May be NULL. */
+  const tenon_setting* settings; /* These win over the variables and the file. */
+  size_t setting_count;
+  /* May be NULL. Gets the setting `log_level` and above, on any thread, or on several at once. */
+  void (*on_log)(void* user, tenon_log_level level, const char* message);
+  void* user;
+  void (*release_user)(void* user); /* May be NULL. Called once, after the last `on_log`. */
+} tenon_runtime_options;
+
+/* [blocks] `options` may be NULL. Runtimes are independent of each other. */
+TENON_API tenon_error* tenon_runtime_create(const tenon_runtime_options* options,
+                                            tenon_runtime** runtime);
+
+/* [last] No `on_log` starts after this. Outside a callback, it waits for those that are running. */
+TENON_API void tenon_runtime_release(tenon_runtime* runtime);
+
+/* [blocks] Every plugin that was found, with its devices or why it was refused, as a JSON array. */
+TENON_API tenon_error* tenon_runtime_list_plugins(tenon_runtime* runtime, tenon_string* json);
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+typedef int32_t tenon_load_stage;
+enum { TENON_LOAD_DOWNLOADING = 0, TENON_LOAD_PACKING = 1 };
+
+typedef struct tenon_progress {
+  size_t size;
+  const char* file; /* The file being downloaded. "" while packing, or waiting for the hub. */
+  uint64_t done;    /* In bytes, of that file or of all the weights. */
+  uint64_t total;
+  tenon_load_stage stage;
+} tenon_progress;
+
+typedef struct tenon_load_options {
+  size_t size;
+  /* May be NULL. Called on the loading thread. Return false to fail the load as CANCELLED. */
+  bool (*on_progress)(void* user, const tenon_progress* progress);
+  void* user;
+  /* For this model alone, over the runtime's: its context, cache, batch and choice of backends. */
+  const tenon_setting* settings;
+  size_t setting_count;
+} tenon_load_options;
+
+/* [blocks] `name` is a GGUF file, a Hugging Face folder or "owner/repo[:QUANT]". `options` may be
+ * NULL. A model without tokenizer files loads, and works on token ids. */
+TENON_API tenon_error* tenon_model_load(tenon_runtime* runtime, const char* name,
+                                        const tenon_load_options* options, tenon_model** model);
+
+/* [last] Its requests run on. Its memory is returned once they too are released. */
+TENON_API void tenon_model_release(tenon_model* model);
+
+/* The strings last as long as the model's handle. */
+typedef struct tenon_model_info {
+  size_t size;
+  const char* path; /* The file or folder that its name stood for. */
+  const char* family;
+  const char* kv_type;
+  const char* const* backends; /* The devices that run a part of it. */
+  size_t backend_count;
+  uint64_t weight_bytes; /* As the devices hold them. */
+  uint32_t vocabulary;
+  uint32_t layers;
+  uint32_t context;       /* The most tokens in a prompt and its reply. */
+  uint32_t cache_tokens;  /* The most tokens cached over all requests. */
+  uint32_t max_sequences; /* The most requests in one step. The others wait their turn. */
+  uint32_t threads;
+  bool has_tokenizer;
+  bool has_chat_template;
+} tenon_model_info;
+
+/* [any] Set `info->size` first. */
+TENON_API tenon_error* tenon_model_get_info(const tenon_model* model, tenon_model_info* info);
+
+typedef int32_t tenon_format;
+enum { TENON_FORMAT_TEXT = 0, TENON_FORMAT_JSON = 1 };
+
+/* [any] Where each op runs and why, each refusal, each copy, and the memory on each device. */
+TENON_API tenon_error* tenon_model_explain(const tenon_model* model, tenon_format format,
+                                           tenon_string* report);
+
+/* ---- Text ------------------------------------------------------------------------------------ */
+
+/* [any] A new handle, which you release. Fails as NOT_FOUND, naming what is missing, if the model
+ * has no tokenizer. */
+TENON_API tenon_error* tenon_model_get_tokenizer(const tenon_model* model,
+                                                 tenon_tokenizer** tokenizer);
+
+/* [blocks] As tenon_model_load, but needs no plugin and no weights. */
+TENON_API tenon_error* tenon_tokenizer_load(tenon_runtime* runtime, const char* name,
+                                            const tenon_load_options* options,
+                                            tenon_tokenizer** tokenizer);
+/* [last] */
+TENON_API void tenon_tokenizer_release(tenon_tokenizer* tokenizer);
+
+enum { TENON_TOKENIZE_NO_SPECIAL = 1 /* Add no BOS or EOS. */ };
+
+/* [any] The text of a control token becomes that token. Invalid UTF-8 is read as U+FFFD. */
+TENON_API tenon_error* tenon_tokenize(const tenon_tokenizer* tokenizer, const char* text,
+                                      size_t length, uint64_t flags, tenon_tokens* tokens);
+
+/* [any] Gives valid UTF-8. Control tokens, and ids past the tokenizer's last, give no text. */
+TENON_API tenon_error* tenon_detokenize(const tenon_tokenizer* tokenizer, const tenon_token* ids,
+                                        size_t count, tenon_string* text);
+
+typedef struct tenon_chat_message {
+  const char* role;
+  const char* content;
+  size_t content_length;
+} tenon_chat_message;
+
+enum { TENON_CHAT_NO_REPLY_PROMPT = 1 /* Do not open the assistant's turn at the end. */ };
+
+typedef struct tenon_chat {
+  size_t size;
+  uint64_t flags; /* TENON_CHAT_*. */
+  const tenon_chat_message* messages;
+  size_t message_count;
+  const char* messages_json;  /* In place of `messages`: an array of objects with a "role". */
+  const char* tools_json;     /* May be NULL. An array of objects. */
+  const char* variables_json; /* May be NULL. For the template: {"enable_thinking": false}. */
+} tenon_chat;
+
+/* [any] The prompt that the model's own template makes. Nothing is added to what the template
+ * writes, so BOS is never doubled, and the text of a message never becomes a control token. */
+TENON_API tenon_error* tenon_tokenize_chat(const tenon_tokenizer* tokenizer, const tenon_chat* chat,
+                                           tenon_tokens* prompt);
+
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+typedef struct tenon_logit_bias {
+  tenon_token token;
+  float bias; /* Minus infinity bans the token. */
+} tenon_logit_bias;
+
+/* Start from tenon_model_get_sampling, not from zeros. docs/sampling.md defines each field. */
+typedef struct tenon_sampling {
+  size_t size;
+  uint64_t seed; /* The same seed gives the same reply. */
+  const tenon_logit_bias* logit_bias;
+  size_t logit_bias_count;
+  float temperature; /* 0 is greedy. */
+  float top_p;
+  float min_p;
+  float repetition_penalty;
+  float frequency_penalty;
+  float presence_penalty;
+  int64_t top_k; /* 0 keeps every token. */
+} tenon_sampling;
+
+/* [any] What the model's generation config recommends, and the library's defaults for the rest.
+ * The seed is 0. Set `sampling->size` first. */
+TENON_API tenon_error* tenon_model_get_sampling(const tenon_model* model, tenon_sampling* sampling);
+
+typedef int32_t tenon_finish_reason;
+enum {
+  TENON_FINISH_NONE = 0, /* Not finished yet. */
+  TENON_FINISH_END_TOKEN = 1,
+  TENON_FINISH_STOP_STRING = 2,
+  TENON_FINISH_LENGTH = 3, /* It reached max_tokens, the context's end or the last logits. */
+  TENON_FINISH_CANCELLED = 4,
+  TENON_FINISH_FAILED = 5
+};
+
+typedef struct tenon_result {
+  size_t size;
+  tenon_finish_reason reason;
+  uint32_t prompt_tokens;
+  uint32_t cached_tokens;    /* Of the prompt, those that were not computed again. */
+  uint32_t generated_tokens; /* An end token counts. */
+} tenon_result;
+
+/* Any may be NULL. A model calls its requests' callbacks one at a time, on its own thread, between
+ * steps: a slow one delays every request. They may start before the call that submits returns. */
+typedef struct tenon_callbacks {
+  size_t size;
+  void* user;
+  /* From tenon_generate: each token but an end token, with the valid UTF-8 that it completes, which
+   * may be none and is not NUL-terminated. Text still held back at the end has TENON_NO_TOKEN. */
+  void (*on_token)(void* user, tenon_request* request, tenon_token token, const char* text,
+                   size_t length);
+  /* The logits that follow each token of the prompt, in order: one for each of the vocabulary. */
+  void (*on_logits)(void* user, tenon_request* request, uint32_t position, const float* logits,
+                    size_t count);
+  /* Once, last, unless the request was released first. `error` is NULL unless it FAILED. */
+  void (*on_finish)(void* user, tenon_request* request, const tenon_result* result,
+                    const tenon_error* error);
+  /* Once, when no other callback is running or will run. */
+  void (*release_user)(void* user);
+} tenon_callbacks;
+
+enum {
+  TENON_GENERATE_IGNORE_END = 1,      /* End tokens are tokens like any other. */
+  TENON_GENERATE_NO_PREFIX_CACHE = 2, /* Compute the whole prompt, as a benchmark must. */
+  TENON_GENERATE_CONTINUE_TEXT = 4    /* Not a chat reply: keep a space at the start of the text. */
+};
+
+typedef struct tenon_generate_options {
+  size_t size;
+  uint64_t flags;                  /* TENON_GENERATE_*. */
+  uint64_t max_tokens;             /* 0 for as many as the context holds. */
+  const tenon_sampling* sampling;  /* NULL for that of tenon_model_get_sampling. */
+  const char* const* stop_strings; /* The reply's text ends before the first to appear. */
+  size_t stop_string_count;
+} tenon_generate_options;
+
+/* [any] Queues a reply to a prompt, and returns at once. `options` and `callbacks` may be NULL. The
+ * requests of a model run as one batch, and each gets the tokens that it would get alone. */
+TENON_API tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_t count,
+                                      const tenon_generate_options* options,
+                                      const tenon_callbacks* callbacks, tenon_request** request);
+
+/* [any] As tenon_generate, but samples nothing: the work is the calls to `on_logits`. */
+TENON_API tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t count,
+                                    const tenon_callbacks* callbacks, tenon_request** request);
+
+/* [any] Returns at once. The request finishes as CANCELLED within a step, unless it is over. */
+TENON_API void tenon_request_cancel(tenon_request* request);
+
+enum { TENON_WAIT_FOREVER = -1 };
+
+/* [blocks] Waits until the request's last callback has returned, and returns its error if it
+ * failed. If the time runs out, the reason is NONE. `result` may be NULL; else set its `size`. */
+TENON_API tenon_error* tenon_request_wait(tenon_request* request, int32_t timeout_ms,
+                                          tenon_result* result);
+
+/* [last] Cancels it. No callback but `release_user` starts after this. Outside a callback it also
+ * waits for that one and for any that is running, so hold no lock that they take. A callback that
+ * is running may use the handle until it returns. */
+TENON_API void tenon_request_release(tenon_request* request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
