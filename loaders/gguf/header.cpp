@@ -23,7 +23,10 @@ constexpr uint32_t default_alignment = 32;
 /// Reads a header from front to back. The format does not state its length, so the buffer grows.
 class Cursor {
  public:
-  explicit Cursor(const File& file) : file_(file) {}
+  explicit Cursor(const File& file) : file_(file) {
+    // Room for the largest vocabularies. Untouched pages cost nothing, and moving them would.
+    buffer_.reserve(std::min<uint64_t>(file.size(), 32 << 20));
+  }
 
   size_t position() const { return position_; }
 
@@ -69,9 +72,9 @@ class Cursor {
     if (length > max_header_bytes - position_) {
       damaged("its header is longer than {} bytes", max_header_bytes);
     }
-    constexpr size_t first_bytes = size_t{64} << 10;
+    constexpr size_t step_bytes = size_t{256} << 10;
     const size_t have = buffer_.size();
-    const auto want = std::max<uint64_t>({position_ + length, 2 * have, first_bytes});
+    const auto want = std::max<uint64_t>(position_ + length, have + step_bytes);
     buffer_.resize(std::min<uint64_t>({want, file_.size(), max_header_bytes}));
     file_.read(have, std::as_writable_bytes(std::span(buffer_).subspan(have)));
   }

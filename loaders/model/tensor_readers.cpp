@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -50,47 +54,70 @@ Tensor::Reader vector_reader(const StoredTensor& stored, const Encoding& encodin
   };
 }
 
-/// The rows asked for are columns in the file. They are gathered from a band of the file's rows at
-/// a time, which is as much as one cache line of each output row holds.
-template <size_t ElementBytes>
-void read_transposed(const StoredTensor& stored, size_t first_row, std::span<std::byte> out) {
-  constexpr size_t band = 64 / ElementBytes;
-  const size_t inputs = stored.shape[0];
-  const size_t stored_row_bytes = stored.shape[1] * ElementBytes;
-  const size_t count = out.size() / (inputs * ElementBytes);
-  const size_t piece_bytes = count * ElementBytes;
+/// Serves the columns of a stored matrix as rows. A slab of them is a sliver of every row in the
+/// file, which would take a system call each. So the stored matrix is read once, and held from the
+/// first slab until as many rows have been served as it has.
+class Transposer {
+ public:
+  Transposer(StoredTensor stored, size_t element_bytes)
+      : stored_(std::move(stored)), element_bytes_(element_bytes) {}
 
-  // Reading through a short gap between two pieces costs less than another system call.
-  constexpr size_t max_gap_bytes = 4096;
-  const bool read_gaps = stored_row_bytes - piece_bytes <= max_gap_bytes;
-  const size_t stride = read_gaps ? stored_row_bytes : piece_bytes;
-  std::vector<std::byte> buffer(band * stride);
-
-  for (size_t input = 0; input < inputs; input += band) {
-    const size_t height = std::min(band, inputs - input);
-    const uint64_t start = stored.offset + input * stored_row_bytes + first_row * ElementBytes;
-    if (read_gaps) {
-      stored.file->read(start, {buffer.data(), (height - 1) * stride + piece_bytes});
+  void read(size_t first_row, std::span<std::byte> out) {
+    const size_t rows = out.size() / (inputs() * element_bytes_);
+    const auto matrix = borrow(rows);
+    if (element_bytes_ == 4) {
+      gather<4>(matrix.get() + first_row * 4, rows, out.data());
     } else {
-      for (size_t i = 0; i < height; ++i) {
-        stored.file->read(start + i * stored_row_bytes, {&buffer[i * stride], piece_bytes});
-      }
+      gather<2>(matrix.get() + first_row * 2, rows, out.data());
     }
-    for (size_t row = 0; row < count; ++row) {
-      for (size_t i = 0; i < height; ++i) {
-        std::memcpy(&out[(row * inputs + input + i) * ElementBytes],
-                    &buffer[i * stride + row * ElementBytes], ElementBytes);
+  }
+
+ private:
+  using Bytes = std::shared_ptr<std::byte[]>;
+
+  size_t inputs() const { return stored_.shape[0]; }
+  size_t outputs() const { return stored_.shape[1]; }
+
+  Bytes borrow(size_t rows) {
+    const std::scoped_lock lock(mutex_);
+    if (!matrix_) {
+      Bytes fresh = std::make_unique_for_overwrite<std::byte[]>(stored_.bytes);
+      stored_.file->read(stored_.offset, {fresh.get(), stored_.bytes});
+      matrix_ = std::move(fresh);
+      rows_served_ = 0;
+    }
+    rows_served_ += rows;
+    return rows_served_ < outputs() ? matrix_ : std::exchange(matrix_, nullptr);
+  }
+
+  /// Works in bands of stored rows that are few enough to stay in the cache at any stride.
+  template <size_t ElementBytes>
+  void gather(const std::byte* columns, size_t rows, std::byte* out) const {
+    constexpr size_t band = 8;
+    const size_t length = inputs();
+    const size_t stride = outputs();
+    for (size_t begin = 0; begin < length; begin += band) {
+      const size_t end = std::min(begin + band, length);
+      for (size_t row = 0; row < rows; ++row) {
+        for (size_t input = begin; input < end; ++input) {
+          std::memcpy(out + (row * length + input) * ElementBytes,
+                      columns + (input * stride + row) * ElementBytes, ElementBytes);
+        }
       }
     }
   }
-}
+
+  StoredTensor stored_;
+  size_t element_bytes_;
+  std::mutex mutex_;
+  Bytes matrix_;
+  size_t rows_served_ = 0;
+};
 
 Tensor::Reader transposing_reader(const StoredTensor& stored, const Encoding& encoding) {
   if (encoding.block_weights != 1) fail_tensor(stored, "is quantized, so cannot be transposed");
-  const auto read = encoding.block_bytes == 4 ? read_transposed<4> : read_transposed<2>;
-  return [stored, read](size_t first_row, std::span<std::byte> out) {
-    if (!out.empty()) read(stored, first_row, out);
-  };
+  return std::bind_front(&Transposer::read,
+                         std::make_shared<Transposer>(stored, encoding.block_bytes));
 }
 
 /// Without this, a caller's mistake would quietly read the next tensor in the file.

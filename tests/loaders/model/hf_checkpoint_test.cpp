@@ -56,9 +56,19 @@ class HfCheckpointTest : public ::testing::Test {
 
 TEST_F(HfCheckpointTest, TransposesAnySlab) {
   check_transposition<uint32_t>("F32", 19, 7);
-  check_transposition<uint32_t>("F32", 19, 1500);  // Wide enough to be read in pieces.
+  check_transposition<uint32_t>("F32", 19, 1500);
   check_transposition<uint16_t>("F16", 35, 7);
   check_transposition<uint16_t>("BF16", 3, 3000);
+}
+
+TEST_F(HfCheckpointTest, TransposingLetsGoOfTheMatrixAfterItsLastRow) {
+  const SafetensorsEntry matrix{"h.0.mlp.c_fc.weight", "1, 2", raw(1.F, 2.F)};
+  const Tensor tensor = load(gpt2, {matrix}).tensors.at("layers.0.up.weight");
+  std::vector<std::byte> row(sizeof(float));
+  tensor.read(1, row);
+  std::filesystem::resize_file(folder.path() / "model.safetensors", 0);
+  tensor.read(0, row);
+  EXPECT_TRUE(fails_with([&] { tensor.read(0, row); }, {"cut off"}));
 }
 
 TEST_F(HfCheckpointTest, WidensVectorsExactly) {
