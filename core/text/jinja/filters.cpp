@@ -136,8 +136,9 @@ std::optional<Number> parse_number(Sandbox& sandbox, const Value& text, Base... 
   sandbox.scan(digits.size());
   if (digits.starts_with('+')) digits.remove_prefix(1);
   Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
+  const char* begin = std::to_address(digits.begin());
+  const char* end = begin + digits.size();
+  const auto [stop, error] = std::from_chars(begin, end, number, base...);
   return error == std::errc{} && stop == end ? std::optional(number) : std::nullopt;
 }
 

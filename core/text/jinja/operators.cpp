@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/text/jinja/formatting.hpp"
 #include "core/text/jinja/printing.hpp"
@@ -193,6 +194,17 @@ bool contains(Sandbox& sandbox, const Value& container, const Value& item) {
                                  [&](const Value& other) { return equal(sandbox, other, item); });
     default: container.reject("a string, list or dict after 'in'");
   }
+}
+
+// A tree stays in bounds when NaN makes the order inconsistent, which std::sort does not promise.
+std::vector<size_t> sorted_positions(Sandbox& sandbox, std::span<const Value> keys,
+                                     bool descending) {
+  const auto precedes = [&](size_t a, size_t b) {
+    return descending ? less(sandbox, keys[b], keys[a]) : less(sandbox, keys[a], keys[b]);
+  };
+  std::multiset<size_t, decltype(precedes)> order(precedes);
+  for (size_t i = 0; i < keys.size(); ++i) order.insert(i);
+  return {order.begin(), order.end()};
 }
 
 }  // namespace tenon::jinja

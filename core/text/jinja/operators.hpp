@@ -31,4 +31,8 @@ bool equal(Sandbox& sandbox, const Value& left, const Value& right, int depth = 
 bool less(Sandbox& sandbox, const Value& left, const Value& right, int depth = 0);
 bool contains(Sandbox& sandbox, const Value& container, const Value& item);
 
+/// The positions of `keys` in sorted order. Equal keys stay in the order that they had.
+std::vector<size_t> sorted_positions(Sandbox& sandbox, std::span<const Value> keys,
+                                     bool descending);
+
 }  // namespace tenon::jinja

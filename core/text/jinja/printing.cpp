@@ -1,8 +1,9 @@
 #include "core/text/jinja/printing.hpp"
 
-#include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "core/text/jinja/access.hpp"
 #include "core/text/jinja/operators.hpp"
 #include "core/text/jinja/unicode.hpp"
 
@@ -160,22 +161,24 @@ class JsonWriter {
 
   void write_dict(const Value& dict) {
     const DepthGuard guard(depth_, max_value_depth, "a value is");
-    std::vector<const Entry*> entries;
-    for (const Entry& entry : dict.entries()) entries.push_back(&entry);
-    if (style_.sort_keys) {
-      std::ranges::stable_sort(entries, [&](const Entry* a, const Entry* b) {
-        return less(sandbox_, a->first, b->first);
-      });
-    }
+    const std::vector<size_t> order = key_order(dict);
     out_.append("{");
-    for (size_t i = 0; i < entries.size(); ++i) {
+    for (size_t i = 0; i < order.size(); ++i) {
+      const auto& [key, value] = dict.entries()[order[i]];
       start_item(i);
-      write_key(entries[i]->first);
+      write_key(key);
       write_separator(style_.key_separator, ": ");
-      write(entries[i]->second);
+      write(value);
     }
     if (dict.truthy()) break_line(depth_ - 1);
     out_.append("}");
+  }
+
+  std::vector<size_t> key_order(const Value& dict) {
+    if (style_.sort_keys) return sorted_positions(sandbox_, to_list(sandbox_, dict).items(), false);
+    std::vector<size_t> order(dict.entries().size());
+    std::iota(order.begin(), order.end(), 0);
+    return order;
   }
 
   void write_key(const Value& key) {

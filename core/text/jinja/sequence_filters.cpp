@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <numeric>
 
 #include "core/text/jinja/access.hpp"
 #include "core/text/jinja/builtins.hpp"
@@ -44,14 +43,10 @@ Value comparison_keys(Sandbox& sandbox, const Value& list, const Value& path,
 }
 
 Value sort_by(Sandbox& sandbox, const Value& list, const Value& keys, bool descending) {
-  std::vector<size_t> order(list.items().size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](size_t a, size_t b) {
-    if (descending) std::swap(a, b);
-    return less(sandbox, keys.items()[a], keys.items()[b]);
-  });
   ListBuilder sorted(sandbox);
-  for (const size_t index : order) sorted.push(list.items()[index]);
+  for (const size_t position : sorted_positions(sandbox, keys.items(), descending)) {
+    sorted.push(list.items()[position]);
+  }
   return sorted.finish();
 }
 
