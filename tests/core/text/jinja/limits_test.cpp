@@ -8,6 +8,14 @@ namespace {
 
 using testing::fails_with;
 
+// The promise of 512 KiB is about ordinary builds. Sanitizers pad every frame, or keep their own
+// state on the thread's stack.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr size_t stack_bytes = size_t{4} << 20;
+#else
+constexpr size_t stack_bytes = size_t{512} << 10;
+#endif
+
 std::string render(const std::string& source, const Limits& limits = {}) {
   Sandbox sandbox(limits);
   return Template(source).render(sandbox, make_dict(sandbox)).text;
@@ -19,7 +27,7 @@ std::string repeat(std::string_view text, int count) {
   return result;
 }
 
-/// The output or the error of `source`, rendered on a thread with a stack of 512 KiB.
+/// The output or the error of `source`, rendered on a thread with a small stack.
 std::string outcome_on_small_stack(std::string source) {
   const auto run = [](void* argument) -> void* {
     std::string& text = *static_cast<std::string*>(argument);
@@ -32,7 +40,7 @@ std::string outcome_on_small_stack(std::string source) {
   };
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  EXPECT_EQ(pthread_attr_setstacksize(&attributes, size_t{512} << 10), 0);
+  EXPECT_EQ(pthread_attr_setstacksize(&attributes, stack_bytes), 0);
   pthread_t thread{};
   if (pthread_create(&thread, &attributes, run, &source) != 0) return "no thread";
   pthread_join(thread, nullptr);
