@@ -61,8 +61,8 @@ void add_configured_tokens(JsonField tokens, TokenizerSpec& spec) {
   for (const auto& token : spec.added_tokens) known.insert(token.id);
   tokens.for_each_member([&](std::string_view key, JsonField entry) {
     TokenId id = -1;
-    const char* end = key.data() + key.size();
-    if (std::from_chars(key.data(), end, id).ptr != end || id < 0) {
+    const char* end = std::from_chars(key.data(), key.data() + key.size(), id).ptr;
+    if (end != key.data() + key.size() || id < 0) {
       entry.reject(ErrorKind::invalid_file, "is not keyed by a token id");
     }
     if (!known.contains(id)) spec.added_tokens.push_back(read_added_token(entry, id));

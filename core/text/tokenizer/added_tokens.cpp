@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "core/text/tokenizer/unicode.hpp"
 
@@ -12,7 +13,7 @@ AddedTokens::AddedTokens(std::vector<Token> tokens) : tokens_(std::move(tokens))
   std::erase_if(tokens_, [](const Token& token) {
     return token.text.empty() || !unicode::is_valid(token.text);
   });
-  std::ranges::stable_sort(tokens_, {}, &Token::text);
+  std::ranges::sort(tokens_, {}, [](const Token& token) { return std::tie(token.text, token.id); });
   const auto repeats = std::ranges::unique(tokens_, {}, &Token::text);
   tokens_.erase(repeats.begin(), repeats.end());
   for (const Token& token : tokens_) first_bytes_.set(static_cast<unsigned char>(token.text[0]));

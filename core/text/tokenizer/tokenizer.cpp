@@ -47,17 +47,20 @@ std::vector<bool> control_flags(const TokenizerSpec& spec) {
   return control;
 }
 
-/// What to look for in the text, either before normalization or after it.
-std::vector<AddedToken> added_tokens(const TokenizerSpec& spec, const Normalizer* normalizer) {
+/// What an added token looks like at the stage where it is looked for.
+std::string text_to_match(const AddedToken& token, const Normalizer& normalizer) {
+  if (!token.normalized || !unicode::is_valid(token.text)) return token.text;
+  MarkedText written;
+  written.append(token.text, false);
+  return normalizer.apply(written.view()).text;
+}
+
+std::vector<AddedToken> added_tokens(const TokenizerSpec& spec, const Normalizer& normalizer,
+                                     bool normalized) {
   std::vector<AddedToken> tokens;
-  for (AddedToken token : spec.added_tokens) {
-    if (token.normalized != (normalizer != nullptr)) continue;
-    if (token.normalized && unicode::is_valid(token.text)) {
-      MarkedText written;
-      written.append(token.text, false);
-      token.text = normalizer->apply(written.view()).text;
-    }
-    tokens.push_back(std::move(token));
+  for (const AddedToken& token : spec.added_tokens) {
+    if (token.normalized != normalized) continue;
+    tokens.emplace_back(token).text = text_to_match(token, normalizer);
   }
   return tokens;
 }
@@ -70,7 +73,7 @@ void append_unmarked(std::string& out, std::string_view token) {
   out += token;
 }
 
-StringList decode_pieces(const TokenizerSpec& spec, size_t size) {
+StringList decode_pieces(const TokenizerSpec& spec, const Normalizer& normalizer, size_t size) {
   std::vector<const AddedToken*> added(size);
   for (const AddedToken& token : spec.added_tokens) added[token.id] = &token;
 
@@ -80,14 +83,18 @@ StringList decode_pieces(const TokenizerSpec& spec, size_t size) {
   for (size_t id = 0; id < size; ++id) {
     const std::string_view token = id < spec.vocabulary.size() ? spec.vocabulary[id] : "";
     piece.clear();
-    if (added[id] != nullptr && (byte_level || added[id]->control)) {
+    if (added[id] != nullptr && added[id]->control) {
       piece = added[id]->text;
+    } else if (added[id] != nullptr && byte_level) {
+      piece = text_to_match(*added[id], normalizer);
+    } else if (added[id] != nullptr) {
+      append_unmarked(piece, text_to_match(*added[id], normalizer));
     } else if (byte_level) {
       append_from_byte_alphabet(piece, token);
     } else if (const auto byte = fallback_byte(token); byte && spec.byte_fallback) {
       piece = static_cast<char>(*byte);
     } else {
-      append_unmarked(piece, added[id] != nullptr ? added[id]->text : token);
+      append_unmarked(piece, token);
     }
     pieces.push_back(piece);
   }
@@ -125,10 +132,10 @@ MarkedText mark(std::string_view text, std::span<const PromptText::Range> plain)
 struct Tokenizer::Stages {
   explicit Stages(const TokenizerSpec& spec)
       : control(control_flags(spec)),
-        pieces(decode_pieces(spec, control.size())),
         normalizer(spec.normalizer),
-        raw_tokens(added_tokens(spec, nullptr)),
-        normalized_tokens(added_tokens(spec, &normalizer)),
+        pieces(decode_pieces(spec, normalizer, control.size())),
+        raw_tokens(added_tokens(spec, normalizer, false)),
+        normalized_tokens(added_tokens(spec, normalizer, true)),
         pre_tokenizer(spec.pre_tokenizer),
         bpe(spec, control),
         bos(spec.bos),
@@ -151,8 +158,8 @@ struct Tokenizer::Stages {
   }
 
   std::vector<bool> control;
-  StringList pieces;
   Normalizer normalizer;
+  StringList pieces;
   AddedTokens raw_tokens;
   AddedTokens normalized_tokens;
   PreTokenizer pre_tokenizer;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include <utf8proc.h>
@@ -92,11 +93,14 @@ std::vector<CodePoint> decompose(std::string_view text, bool compatibility) {
 /// utf8proc would do this too, but in time quadratic in the length of a run of marks.
 void sort_marks(std::span<CodePoint> codes) {
   const auto rank = [](CodePoint code) { return utf8proc_get_property(code)->combining_class; };
+  std::vector<std::tuple<int, size_t, CodePoint>> marks;  // Of one rank, they keep their order.
   for (auto run = codes.begin(); run != codes.end();) {
     run = std::find_if(run, codes.end(), [&](CodePoint code) { return rank(code) != 0; });
     const auto end = std::ranges::find(run, codes.end(), 0, rank);
-    if (end - run > 1) std::ranges::stable_sort(run, end, {}, rank);
-    run = end;
+    marks.clear();
+    for (auto mark = run; mark != end; ++mark) marks.emplace_back(rank(*mark), marks.size(), *mark);
+    std::ranges::sort(marks);
+    for (const auto& mark : marks) *run++ = std::get<2>(mark);
   }
 }
 

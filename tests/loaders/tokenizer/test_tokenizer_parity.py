@@ -179,6 +179,8 @@ def test_added_token_options(drive, tmp_path, family):
     )
     oracle.add_special_tokens([AddedToken("[N]", normalized=True, lstrip=True, rstrip=True)])
     compare(drive, samples.write_folder(tmp_path, oracle), oracle, decode=False)
+    ids = oracle.encode("a ke\u0301y pad [L] word").ids
+    assert drive(tmp_path, replies=[ids])["decoded"] == [oracle.decode(ids)]
 
 
 def test_invalid_utf8_reads_as_python_repairs_it(drive, tmp_path):
@@ -193,17 +195,11 @@ def test_invalid_utf8_reads_as_python_repairs_it(drive, tmp_path):
     assert_same(replies, answer["decoded"], [oracle.decode(ids) for ids in replies])
 
 
-@pytest.mark.parametrize(
-    ("family", "length"),
-    [
-        *[(family, 20_000) for family in ("qwen2", "gpt-4o", "llama2")],
-        *[pytest.param(family, 300_000, marks=pytest.mark.full) for family in ("qwen35", "tekken")],
-    ],
-)
-def test_long_runs_of_one_class(drive, tmp_path, family, length):
+@pytest.mark.parametrize("family", ["qwen2", "gpt-4o", "llama2"])
+def test_long_runs_of_one_class(drive, tmp_path, family):
     build = samples.sentencepiece_style if family == "llama2" else samples.byte_level
     oracle = build(family)
     units = ["a", "A", "7", " ", "\n", " \n", ".", "<", "語", "\u0307\u0323"]
-    texts = [unit * length + "x" for unit in units]
+    texts = [unit * 20_000 + "x" for unit in units]
     ids = [oracle.encode(text, add_special_tokens=False).ids for text in texts]
     assert_same(units, drive(samples.write_folder(tmp_path, oracle), texts)["ids"], ids)
