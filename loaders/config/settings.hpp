@@ -49,7 +49,7 @@ struct PluginSettings {
   std::vector<std::filesystem::path> paths;  ///< Absolute, and searched before any other folder.
   std::filesystem::path system_folder = "/usr/local/lib/tenon/plugins";
   ProbeMode probe = ProbeMode::spawn;
-  std::chrono::milliseconds probe_timeout{60'000};
+  std::chrono::milliseconds probe_timeout{30'000};
 };
 
 /// Everything that a file, a variable or a flag can set. docs/configuration.md lists the keys.

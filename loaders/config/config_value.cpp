@@ -1,0 +1,133 @@
+#include "loaders/config/config_value.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+
+#include <fmt/format.h>
+
+#include "core/support/error.hpp"
+#include "loaders/config/nearest.hpp"
+
+namespace tenon {
+namespace {
+
+using Type = ConfigValue::Type;
+
+template <class Number>
+std::optional<Number> parse(std::string_view text) {
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return number;
+}
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
+}
+
+std::string describe(const ConfigValue& value) {
+  switch (value.type) {
+    case Type::untyped: return fmt::format("\"{}\"", value.text);
+    case Type::string: return fmt::format("the string \"{}\"", value.text);
+    case Type::date: return "a date or a time";
+    case Type::array: return value.children.empty() ? "an empty list" : "a list";
+    case Type::table: return "a table";
+    default: return value.text;
+  }
+}
+
+}  // namespace
+
+const std::string& ConfigValue::string() const {
+  if (type != Type::string && type != Type::untyped) reject("a string");
+  return text;
+}
+
+int64_t ConfigValue::integer(int64_t low, int64_t high) const {
+  const bool typed = type == Type::integer || type == Type::untyped;
+  const std::optional<int64_t> value = parse<int64_t>(trim(text));
+  if (!typed || !value || *value < low || *value > high) {
+    reject(fmt::format("a whole number from {} to {}", low, high));
+  }
+  return *value;
+}
+
+double ConfigValue::number(double low, double high) const {
+  const bool typed = type == Type::real || type == Type::integer || type == Type::untyped;
+  const std::optional<double> value = parse<double>(trim(text));
+  if (!typed || !value || !(*value >= low && *value <= high)) {
+    reject(fmt::format("a number from {} to {}", low, high));
+  }
+  return *value;
+}
+
+const std::string& ConfigValue::scalar() const {
+  if (type == Type::date || type == Type::array || type == Type::table) {
+    reject("a string, a number or a boolean");
+  }
+  return text;
+}
+
+size_t ConfigValue::choice(std::span<const std::string_view> choices) const {
+  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
+  if (type != Type::string && type != Type::untyped) {
+    reject(fmt::format("one of the strings {}", fmt::join(choices, ", ")));
+  }
+  for (size_t index = 0; index < choices.size(); ++index) {
+    if (std::ranges::equal(trim(text), choices[index], same_letter)) return index;
+  }
+  fail(ErrorKind::invalid_argument, "{}: {} cannot be \"{}\"; the nearest choice is \"{}\" (of {})",
+       origin, key, text, nearest(text, choices), fmt::join(choices, ", "));
+}
+
+std::vector<ConfigValue> ConfigValue::list(char separator) const {
+  if (type == Type::array) return children;
+  if (type != Type::untyped) reject("a list in square brackets");
+  std::vector<ConfigValue> items;
+  for (const std::string_view part : split(text, separator)) {
+    if (!part.empty()) items.push_back({.key = key, .origin = origin, .text = std::string(part)});
+  }
+  return items;
+}
+
+const std::vector<ConfigValue>& ConfigValue::members() const {
+  if (type != Type::table) reject("a table");
+  return children;
+}
+
+const ConfigValue& ConfigValue::member(std::string_view wanted) const {
+  const auto found = std::ranges::find(members(), wanted, &ConfigValue::name);
+  if (found == children.end()) {
+    fail(ErrorKind::invalid_argument, "{}: {} lacks the key {}", origin,
+         key.empty() ? "the file" : key, wanted);
+  }
+  return *found;
+}
+
+void ConfigValue::reject(std::string_view expected) const {
+  fail(ErrorKind::invalid_argument, "{}: {} must be {}, not {}", origin, key, expected,
+       describe(*this));
+}
+
+void ConfigValue::reject_key(std::span<const std::string_view> keys) const {
+  fail(ErrorKind::invalid_argument, "{}: unknown key {}; the nearest valid key is {}", origin, key,
+       nearest(key, keys));
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(trim(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::optional<uint32_t> parse_index(std::string_view text) { return parse<uint32_t>(text); }
+
+}  // namespace tenon

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+/// A value from a TOML file, a flag or a variable, which knows where it was written. Each accessor
+/// fails as `invalid_argument`, with that place and the key, unless the value is what it asks for.
+struct ConfigValue {
+  enum class Type {
+    untyped,  ///< From a flag or a variable: it is whatever its text can be read as.
+    string,
+    integer,
+    real,
+    boolean,
+    date,
+    array,
+    table,
+  };
+
+  Type type = Type::untyped;
+  std::string key;                    ///< From the root: "backends.prefer".
+  std::string name;                   ///< In its table: "prefer".
+  std::string origin;                 ///< "tenon.toml:3", "--threads"
+  std::string text;                   ///< Of a scalar.
+  std::vector<ConfigValue> children;  ///< Of an array or a table, in the order of the file.
+
+  const std::string& string() const;
+  int64_t integer(int64_t low, int64_t high) const;
+  double number(double low, double high) const;
+
+  /// A string, a number or a boolean, as text.
+  const std::string& scalar() const;
+
+  /// The index of the choice that this string is, in any letter case.
+  size_t choice(std::span<const std::string_view> choices) const;
+
+  /// An array's items, or the non-empty parts of untyped text.
+  std::vector<ConfigValue> list(char separator = ',') const;
+
+  const std::vector<ConfigValue>& members() const;
+  const ConfigValue& member(std::string_view wanted) const;
+
+  /// "tenon.toml:3: threads must be `expected`, not the string "four""
+  [[noreturn]] void reject(std::string_view expected) const;
+
+  /// Says that there is no such key, and which of `keys` is nearest.
+  [[noreturn]] void reject_key(std::span<const std::string_view> keys) const;
+};
+
+/// The parts between separators, without the blanks around them. Empty parts are kept.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Digits and nothing else.
+std::optional<uint32_t> parse_index(std::string_view text);
+
+}  // namespace tenon

@@ -1,0 +1,249 @@
+#include "loaders/config/settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "core/support/error.hpp"
+#include "loaders/config/backend_settings.hpp"
+#include "loaders/config/config_value.hpp"
+#include "loaders/config/toml_file.hpp"
+#include "loaders/config/user_folders.hpp"
+#include "loaders/files/file.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view file_name = "tenon.toml";
+constexpr std::string_view options_prefix = "backends.options.";
+
+/// A value on its way into the settings.
+struct Assignment {
+  Settings& settings;
+  const ConfigValue& value;
+  const ConfigFile* file;  ///< Null for a flag or a variable.
+
+  uint32_t count(uint32_t low, uint32_t high) const {
+    return static_cast<uint32_t>(value.integer(low, high));
+  }
+
+  /// `names` are in the order of the enum.
+  template <class Enum>
+  Enum one_of(std::initializer_list<std::string_view> names) const {
+    return static_cast<Enum>(value.choice(names));
+  }
+
+  fs::path plugin_folder(const ConfigValue& item) const {
+    if (file != nullptr && !file->may_name_plugin_folders) {
+      fail(ErrorKind::invalid_argument,
+           "{}: {} would load code on the word of a file that was only found in the current "
+           "folder; if you trust it, pass it with --config {}",
+           item.origin, item.key, file->path.string());
+    }
+    const std::string& text = item.string();
+    if (text.empty()) item.reject("a folder");
+    const std::optional<std::string> home = read_variable("HOME");
+    if (home && text.starts_with("~/")) return fs::absolute(*home + text.substr(1));
+    return fs::absolute(file != nullptr ? file->path.parent_path() / text : fs::path(text));
+  }
+};
+
+struct Key {
+  std::string_view name;
+  const char* variable;  ///< Null if there is none.
+  void (*assign)(const Assignment&);
+};
+
+std::vector<std::string_view> key_names();
+
+void assign_prefer(const Assignment& a) {
+  a.settings.backends.prefer = read_backend_names(a.value);
+  a.settings.backends.prefer_overridden = a.file == nullptr;
+  if (a.file == nullptr && a.settings.backends.prefer.empty()) a.value.reject("at least one name");
+}
+
+void assign_deny(const Assignment& a) {
+  a.settings.backends.deny = read_backend_names(a.value);
+  for (const ConfigValue& item : a.value.list()) {
+    if (item.text.find(':') != std::string::npos) item.reject("a whole plugin or group");
+  }
+}
+
+void assign_min_precision(const Assignment& a) {
+  using enum Precision;
+  a.settings.backends.min_precision =
+      a.one_of<Precision>({name_of(int8), name_of(bf16), name_of(f16), name_of(f32)});
+}
+
+void assign_option(Settings& settings, std::string_view plugin, std::string_view key,
+                   const ConfigValue& value) {
+  PluginOptions& options = settings.backends.options[std::string(plugin)];
+  options.values[std::string(key)] = value.scalar();
+  if (options.origin.empty()) options.origin = value.origin;
+}
+
+void assign_options(const Assignment& a) {
+  for (const ConfigValue& plugin : a.value.members()) {
+    for (const ConfigValue& option : plugin.members()) {
+      assign_option(a.settings, plugin.name, option.name, option);
+    }
+  }
+}
+
+void assign_rules(const Assignment& a) {
+  if (a.value.type != ConfigValue::Type::array) {
+    a.value.reject("a file's list of tables, each headed [[backends.place]]");
+  }
+  a.settings.backends.rules.clear();
+  for (const ConfigValue& table : a.value.children) {
+    a.settings.backends.rules.push_back(read_backend_rule(table, key_names()));
+  }
+}
+
+/// Search paths add up, and the latest come first.
+void assign_plugin_paths(const Assignment& a) {
+  std::vector<fs::path>& paths = a.settings.plugins.paths;
+  auto place = paths.begin();
+  for (const ConfigValue& item : a.value.list(':')) {
+    place = std::next(paths.insert(place, a.plugin_folder(item)));
+  }
+}
+
+void assign_probe_timeout(const Assignment& a) {
+  a.settings.plugins.probe_timeout =
+      std::chrono::milliseconds(std::llround(1000 * a.value.number(0.001, 3600)));
+}
+
+constexpr std::array keys{
+    Key{"threads", "TENON_THREADS",
+        [](const Assignment& a) { a.settings.threads = a.count(0, max_threads); }},
+    Key{"context", "TENON_CONTEXT",
+        [](const Assignment& a) { a.settings.model.context = a.count(0, max_context); }},
+    Key{"kv_type", "TENON_KV_TYPE",
+        [](const Assignment& a) { a.settings.model.kv_type = a.one_of<KvType>({"f16", "f32"}); }},
+    Key{"step_rows", "TENON_STEP_ROWS",
+        [](const Assignment& a) { a.settings.model.step_rows = a.count(1, max_step_rows); }},
+    Key{"max_sequences", "TENON_MAX_SEQUENCES",
+        [](const Assignment& a) { a.settings.model.max_sequences = a.count(1, max_step_rows); }},
+    Key{"cache_tokens", "TENON_CACHE_TOKENS",
+        [](const Assignment& a) {
+          a.settings.model.cache_tokens = a.count(0, std::numeric_limits<int32_t>::max());
+        }},
+    Key{"log_level", "TENON_LOG_LEVEL",
+        [](const Assignment& a) {
+          a.settings.log_level = a.one_of<LogLevel>({"debug", "info", "warning", "error"});
+        }},
+    Key{"backends.prefer", "TENON_BACKEND", assign_prefer},
+    Key{"backends.deny", "TENON_DENY", assign_deny},
+    Key{"backends.min_precision", "TENON_MIN_PRECISION", assign_min_precision},
+    Key{"backends.options", nullptr, assign_options},
+    Key{"backends.place", nullptr, assign_rules},
+    Key{"plugins.paths", "TENON_PLUGIN_PATH", assign_plugin_paths},
+    Key{"plugins.system_folder", "TENON_SYSTEM_PLUGINS",
+        [](const Assignment& a) { a.settings.plugins.system_folder = a.plugin_folder(a.value); }},
+    Key{"plugins.probe", "TENON_PROBE",
+        [](const Assignment& a) {
+          a.settings.plugins.probe = a.one_of<ProbeMode>({"spawn", "in-process"});
+        }},
+    Key{"plugins.probe_timeout", "TENON_PROBE_TIMEOUT", assign_probe_timeout},
+};
+
+constexpr std::array<std::string_view, 2> sections{"backends", "plugins"};
+
+std::vector<std::string_view> key_names() {
+  std::vector<std::string_view> names(rule_keys.begin(), rule_keys.end());
+  for (const Key& key : keys) names.push_back(key.name);
+  return names;
+}
+
+[[noreturn]] void reject_key(const ConfigValue& value) {
+  const bool is_table = value.type == ConfigValue::Type::table;
+  // What the flag is called, and so a likely guess at the key.
+  if (value.name == "backend" && !is_table) {
+    value.reject_key(std::array<std::string_view, 1>{"backends.prefer"});
+  }
+  std::vector<std::string_view> names(sections.begin(), sections.end());
+  if (!is_table) names.clear();
+  for (const Key& key : keys) names.push_back(key.name);
+  value.reject_key(names);
+}
+
+void assign(Settings& settings, const ConfigValue& value, const ConfigFile* file) {
+  if (const auto* key = std::ranges::find(keys, value.key, &Key::name); key != keys.end()) {
+    key->assign({settings, value, file});
+  } else if (file != nullptr && std::ranges::count(sections, value.key) != 0) {
+    for (const ConfigValue& member : value.members()) assign(settings, member, file);
+  } else {
+    reject_key(value);
+  }
+}
+
+void assign_text(Settings& settings, std::string_view key, std::string_view text,
+                 std::string_view origin) {
+  const ConfigValue value{.key = std::string(key == "backend" ? "backends.prefer" : key),
+                          .origin = std::string(origin),
+                          .text = std::string(text)};
+  if (!key.starts_with(options_prefix)) return assign(settings, value, nullptr);
+
+  const std::string_view rest = key.substr(options_prefix.size());
+  const size_t dot = rest.find('.');
+  if (dot == 0 || dot == std::string_view::npos || dot + 1 == rest.size()) {
+    value.reject_key(std::array<std::string_view, 1>{"backends.options.PLUGIN.OPTION"});
+  }
+  assign_option(settings, rest.substr(0, dot), rest.substr(dot + 1), value);
+}
+
+}  // namespace
+
+std::optional<ConfigFile> find_config_file(const std::optional<fs::path>& given) {
+  if (given) return ConfigFile{*given};
+  if (const auto named = read_variable("TENON_CONFIG")) return ConfigFile{*named};
+
+  std::optional<fs::path> own = user_folder(UserFolder::config);
+  if (own) *own /= file_name;
+  if (is_present(file_name)) {
+    std::error_code ignored;
+    if (!own || !fs::equivalent(file_name, *own, ignored)) return ConfigFile{file_name, false};
+  }
+  if (own && is_present(*own)) return ConfigFile{*own};
+  return std::nullopt;
+}
+
+void apply_config_file(Settings& settings, const ConfigFile& file) {
+  if (file.path == "/dev/null") return;  // The customary way to ask for no file at all.
+  const ConfigValue root = read_toml_file(file.path);
+  Settings changed = settings;
+  for (const ConfigValue& value : root.members()) assign(changed, value, &file);
+  settings = std::move(changed);
+}
+
+void apply_environment(Settings& settings) {
+  Settings changed = settings;
+  for (const Key& key : keys) {
+    if (key.variable == nullptr) continue;
+    if (const auto text = read_variable(key.variable)) {
+      assign_text(changed, key.name, *text, key.variable);
+    }
+  }
+  settings = std::move(changed);
+}
+
+void apply_setting(Settings& settings, std::string_view key, std::string_view value,
+                   std::string_view origin) {
+  Settings changed = settings;
+  assign_text(changed, key, value, origin);
+  settings = std::move(changed);
+}
+
+Settings load_settings(const std::optional<fs::path>& given) {
+  Settings settings;
+  if (const auto file = find_config_file(given)) apply_config_file(settings, *file);
+  apply_environment(settings);
+  return settings;
+}
+
+}  // namespace tenon
