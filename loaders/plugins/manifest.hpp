@@ -15,7 +15,7 @@ struct Manifest {
   std::string version;
   uint32_t abi_major = 0;
   uint32_t abi_minor = 0;
-  std::filesystem::path library;  ///< In the manifest's folder.
+  std::filesystem::path library;  ///< Beside the manifest, or beside the file that it links to.
   std::string architecture;
   std::vector<std::string> cpu_features;
   int32_t priority = 0;
@@ -28,6 +28,9 @@ struct Manifest {
 /// Fails if the file is no manifest, or one of a later format. Keys that it does not know are left
 /// for later hosts.
 Manifest read_manifest(const std::filesystem::path& path);
+
+/// The files in a folder that may be manifests, by name.
+std::vector<std::filesystem::path> manifest_files(const std::filesystem::path& folder);
 
 /// The manifest that `path` stands for: itself, the one beside a library that names it, or the only
 /// one in a folder.

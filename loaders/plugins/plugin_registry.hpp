@@ -54,7 +54,7 @@ class PluginRegistry {
   std::shared_ptr<Backend> open(std::string_view name_or_path, Probe probe = Probe::run);
 
  private:
-  class State;
+  struct State;
   std::unique_ptr<State> state_;
 };
 

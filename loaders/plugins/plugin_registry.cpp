@@ -1,0 +1,97 @@
+#include "loaders/plugins/plugin_registry.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "core/support/error.hpp"
+#include "loaders/files/file.hpp"
+#include "loaders/plugins/selection.hpp"
+
+namespace tenon {
+
+struct PluginRegistry::State {
+  State(Settings given, const std::filesystem::path& host_folder,
+        std::shared_ptr<ThreadPool> threads, Log sink)
+      : settings(std::move(given)),
+        log(std::move(sink)),
+        loader(settings.plugins, host_folder / "tenon" / "tenon-probe", std::move(threads), log),
+        catalog(settings.plugins, host_folder, loader, log) {}
+
+  /// Each warning is given once, however many models are loaded.
+  void report(const Selection& selection) {
+    for (const std::string& warning : selection.warnings()) {
+      if (warned.insert(warning).second) log.warn("{}", warning);
+    }
+  }
+
+  /// A known name wins over a file of that name in the current folder.
+  bool is_path(std::string_view text) {
+    if (text.find_first_of("/.") != std::string_view::npos) return true;
+    const auto is_called = [&](const Catalog::Entry& entry) { return entry.is_called(text); };
+    return std::ranges::none_of(catalog.entries(), is_called) && is_present(text);
+  }
+
+  const Settings settings;
+  const Log log;
+  const PluginLoader loader;
+
+  std::mutex mutex;
+  Catalog catalog;
+  std::set<std::string> warned;
+};
+
+PluginRegistry::PluginRegistry(Settings settings, const std::filesystem::path& host_folder,
+                               std::shared_ptr<ThreadPool> threads, Log log)
+    : state_(std::make_unique<State>(std::move(settings), std::filesystem::absolute(host_folder),
+                                     std::move(threads), std::move(log))) {}
+
+PluginRegistry::~PluginRegistry() = default;
+
+const Settings& PluginRegistry::settings() const { return state_->settings; }
+
+const std::vector<std::filesystem::path>& PluginRegistry::folders() const {
+  return state_->catalog.folders();
+}
+
+std::vector<PluginStatus> PluginRegistry::list() {
+  const std::scoped_lock lock(state_->mutex);
+  std::vector<PluginStatus> statuses;
+  for (Catalog::Entry& entry : state_->catalog.entries()) {
+    const Attempt attempt = state_->catalog.attempt(entry, settings().backends, true);
+    statuses.push_back({.manifest = entry.manifest, .refusal = attempt.refusal});
+    if (attempt.backend) statuses.back().devices = attempt.backend->devices();
+  }
+  return statuses;
+}
+
+PlacementPolicy PluginRegistry::policy() { return policy(settings().backends); }
+
+PlacementPolicy PluginRegistry::policy(const BackendSettings& backends) {
+  const std::scoped_lock lock(state_->mutex);
+  Selection selection(state_->catalog, backends);
+  PlacementPolicy chosen = selection.policy();
+  state_->report(selection);
+  return chosen;
+}
+
+std::shared_ptr<Backend> PluginRegistry::open(std::string_view name_or_path, Probe probe) {
+  const std::scoped_lock lock(state_->mutex);
+  const BackendSettings backends{.options = settings().backends.options};
+  if (!state_->is_path(name_or_path)) {
+    Selection selection(state_->catalog, backends, probe == Probe::run);
+    const DeviceRef device = selection.resolve({.name = std::string(name_or_path)});
+    state_->report(selection);
+    return device.backend;
+  }
+  const Manifest manifest = find_manifest(name_or_path);
+  try {
+    return state_->loader.load(manifest, options_for(manifest, backends), probe == Probe::run);
+  } catch (const Error& error) {
+    fail(ErrorKind::backend, "the plugin {} ({}) is refused: {}", manifest.name,
+         manifest.path.string(), error.what());
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,131 @@
+#include "loaders/plugins/probe_process.hpp"
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// The program keeps the deadline itself. This much later, it is taken to be stuck too.
+constexpr std::chrono::seconds grace{5};
+constexpr size_t max_report_bytes = 1 << 16;
+
+/// Starts a program that shares nothing with the application but its environment: no descriptor
+/// but `output`, no signal settings, and no Ctrl-C. Returns an error number.
+int spawn(pid_t& child, std::vector<std::string> arguments, int output) {
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+
+  sigset_t none;
+  sigset_t all;
+  sigemptyset(&none);
+  sigfillset(&all);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+
+  const int error = posix_spawn(&child, argv.front(), &files, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return error;
+}
+
+/// A running probe program.
+class Process {
+ public:
+  explicit Process(const std::vector<std::string>& arguments) {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_start(arguments.front(), errno);
+    const int error = spawn(child_, arguments, ends[1]);
+    output_ = ends[0];
+    ::close(ends[1]);
+    if (error != 0) {
+      ::close(output_);
+      fail_to_start(arguments.front(), error);
+    }
+  }
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  ~Process() {
+    // Once it has finished, the application may have reaped it, and its number may be another's.
+    if (!finished_) ::kill(child_, SIGKILL);
+    ::close(output_);
+    while (::waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {
+    }
+  }
+
+  /// The line that it writes, without its end; "" if it ends or the deadline passes first.
+  std::string read_line(Clock::time_point deadline) {
+    std::string text;
+    while (!finished_ && text.size() < max_report_bytes) {
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+      if (left.count() <= 0) break;
+      pollfd wanted{.fd = output_, .events = POLLIN};
+      if (::poll(&wanted, 1, static_cast<int>(left.count())) <= 0) continue;
+      std::array<char, 1024> piece{};
+      const ssize_t count = ::read(output_, piece.data(), piece.size());
+      if (count > 0) text.append(piece.data(), count);
+      finished_ = count == 0 || text.ends_with('\n');
+    }
+    return text.ends_with('\n') ? text.substr(0, text.size() - 1) : "";
+  }
+
+ private:
+  [[noreturn]] static void fail_to_start(std::string_view program, int error) {
+    fail(ErrorKind::io,
+         "it cannot be probed, as {} does not start: {}; install Tenon again or, if this program "
+         "may not start others, set TENON_PROBE=in-process",
+         program, std::generic_category().message(error));
+  }
+
+  pid_t child_ = 0;
+  int output_ = -1;
+  bool finished_ = false;
+};
+
+}  // namespace
+
+void run_probe_process(const std::filesystem::path& program, const Manifest& manifest,
+                       const BackendOptions& options, std::chrono::milliseconds timeout) {
+  std::vector<std::string> arguments{program, std::string(probe_protocol::version),
+                                     std::to_string(timeout.count()), manifest.path};
+  for (const auto& [key, value] : options) arguments.insert(arguments.end(), {key, value});
+
+  const std::string report = Process(arguments).read_line(Clock::now() + timeout + grace);
+  if (report == probe_protocol::pass) return;
+  if (report.starts_with(probe_protocol::refusal)) {
+    throw Error(ErrorKind::backend, report.substr(probe_protocol::refusal.size()));
+  }
+  fail(ErrorKind::backend,
+       "it cannot be probed, as {} gave no answer; it may be of another version of Tenon",
+       program.string());
+}
+
+}  // namespace tenon

@@ -1,0 +1,180 @@
+#include "loaders/plugins/selection.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "core/support/error.hpp"
+#include "loaders/config/nearest.hpp"
+
+namespace tenon {
+namespace {
+
+using Entry = Catalog::Entry;
+using Candidate = PlacementPolicy::Candidate;
+
+template <class Test>
+std::vector<Entry*> those_of(const std::vector<Entry*>& entries, Test test) {
+  std::vector<Entry*> chosen;
+  for (Entry* entry : entries) {
+    if (test(*entry)) chosen.push_back(entry);
+  }
+  return chosen;
+}
+
+bool includes(const std::vector<Candidate>& candidates, const DeviceRef& device) {
+  return std::ranges::find(candidates, device, &Candidate::device) != candidates.end();
+}
+
+}  // namespace
+
+Selection::Selection(Catalog& catalog, const BackendSettings& backends, bool probe)
+    : catalog_(catalog), backends_(backends), probe_(probe) {
+  for (Entry& entry : catalog.entries()) ranked_.push_back(&entry);
+  std::ranges::stable_sort(ranked_, std::greater(),
+                           [](const Entry* entry) { return entry->manifest.priority; });
+}
+
+PlacementPolicy Selection::policy() {
+  PlacementPolicy policy{.min_precision = backends_.min_precision};
+  for (const BackendRule& rule : backends_.rules) {
+    policy.rules.emplace_back(rule.nodes).device = resolve(rule.backend);
+  }
+  policy.candidates = backends_.prefer.empty() ? default_candidates() : preferred_candidates();
+  warn_of_idle_settings(policy);
+  return policy;
+}
+
+DeviceRef Selection::resolve(const BackendName& name) {
+  if (!knows(name.name)) {
+    fail(ErrorKind::not_found, "{}{}", unknown(name.name, name.origin), how_to_get_one({}));
+  }
+  std::vector<Refused> refused;
+  const std::shared_ptr<Backend> backend = first_to_serve(
+      those_of(ranked_, [&](const Entry& entry) { return entry.is_called(name.name); }), refused);
+  const std::string prefix = name.origin.empty() ? "" : name.origin + ": ";
+  if (!backend) {
+    fail(ErrorKind::backend, "{}the backend {} was asked for, but cannot serve:{}", prefix,
+         name.name, describe(refused));
+  }
+  const uint32_t device = name.device.value_or(0);
+  if (device >= backend->devices().size()) {
+    fail(ErrorKind::not_found, "{}{} has no device {}; it has {}, numbered from 0", prefix,
+         backend->name(), device, backend->devices().size());
+  }
+  warn_of(refused, true);
+  return {backend, device};
+}
+
+std::vector<Candidate> Selection::preferred_candidates() {
+  std::vector<Candidate> candidates;
+  for (const BackendName& name : backends_.prefer) {
+    const DeviceRef device = resolve(name);
+    if (!includes(candidates, device)) candidates.push_back({device, true});
+  }
+  return candidates;
+}
+
+std::vector<Candidate> Selection::default_candidates() {
+  // The priority in a manifest that cannot be read may have been any.
+  const std::vector<Entry*> eligible = those_of(ranked_, [](const Entry& entry) {
+    return entry.manifest.priority > 0 || !entry.damage.empty();
+  });
+  std::vector<Candidate> candidates;
+  std::vector<Refused> refused;
+  std::set<std::string_view> served;
+  for (Entry* entry : eligible) {
+    if (served.contains(entry->manifest.group)) continue;
+    if (const std::shared_ptr<Backend> backend = first_to_serve({entry}, refused)) {
+      served.insert(entry->manifest.group);
+      candidates.push_back({{backend, 0}});
+    }
+  }
+  if (candidates.empty()) {
+    fail(ErrorKind::backend, "there is no fast backend that this machine can use{}",
+         how_to_get_one(refused));
+  }
+  for (const Refused& each : refused) warn_of({each}, served.contains(each.manifest->group));
+  return candidates;
+}
+
+std::shared_ptr<Backend> Selection::first_to_serve(const std::vector<Entry*>& entries,
+                                                   std::vector<Refused>& refused) {
+  for (Entry* entry : entries) {
+    Attempt attempt = catalog_.attempt(*entry, backends_, probe_);
+    if (attempt.backend) return attempt.backend;
+    refused.push_back({&entry->manifest, std::move(attempt)});
+  }
+  return nullptr;
+}
+
+void Selection::warn_of(const std::vector<Refused>& refused, bool sibling_serves) {
+  for (const auto& [manifest, attempt] : refused) {
+    if (attempt.cause == Attempt::Cause::choice) continue;
+    if (attempt.cause == Attempt::Cause::other_cpu && sibling_serves) continue;
+    warnings_.push_back(fmt::format("the plugin {} ({}) is not used: {}", manifest->name,
+                                    manifest->path.string(), attempt.refusal));
+  }
+}
+
+/// Denying or tuning a plugin that is absent is no error: one file may serve many machines.
+void Selection::warn_of_idle_settings(const PlacementPolicy& policy) {
+  for (const BackendName& denied : backends_.deny) {
+    if (!knows(denied.name)) warnings_.push_back(unknown(denied.name, denied.origin));
+  }
+  for (const auto& [name, options] : backends_.options) {
+    if (!knows(name)) warnings_.push_back(unknown(name, options.origin));
+  }
+  if (!backends_.prefer_overridden || backends_.prefer.empty()) return;
+  for (const PlacementRule& rule : policy.rules) {
+    if (includes(policy.candidates, rule.device)) continue;
+    warnings_.push_back(fmt::format("{}: this rule still sends nodes to {}, whatever {} says",
+                                    rule.origin, rule.device.name(),
+                                    backends_.prefer.front().origin));
+  }
+}
+
+bool Selection::knows(std::string_view name) const {
+  return std::ranges::any_of(ranked_, [&](const Entry* entry) { return entry->is_called(name); });
+}
+
+std::string Selection::unknown(std::string_view name, std::string_view origin) const {
+  std::set<std::string_view> sorted;
+  for (const Entry* entry : ranked_) sorted.insert({entry->manifest.name, entry->manifest.group});
+  const std::vector<std::string_view> names(sorted.begin(), sorted.end());
+  std::string text = fmt::format("{}{}no plugin or group is called \"{}\"", origin,
+                                 origin.empty() ? "" : ": ", name);
+  if (names.empty()) return text;
+  return fmt::format("{}; the nearest name is \"{}\" (of {})", text, nearest(name, names),
+                     fmt::join(names, ", "));
+}
+
+std::string Selection::describe(const std::vector<Refused>& refused) {
+  std::string text;
+  for (const auto& [manifest, attempt] : refused) {
+    text += fmt::format("\n  {} ({}): {}", manifest->name, manifest->path.string(), attempt.refusal);
+  }
+  return text;
+}
+
+std::string Selection::how_to_get_one(std::vector<Refused> refused) const {
+  for (const Entry* entry : ranked_) {
+    const bool told = std::ranges::count(refused, &entry->manifest, &Refused::manifest) != 0;
+    if (!entry->damage.empty() && !told) refused.push_back({&entry->manifest, {{}, entry->damage}});
+  }
+  std::string text = describe(refused);
+  for (const std::filesystem::path& library : catalog_.stray_libraries()) {
+    text += fmt::format("\n  {}: no manifest names this library", library.string());
+  }
+  text += "\nPlugins were looked for in:";
+  for (const std::filesystem::path& folder : catalog_.folders()) text += "\n  " + folder.string();
+  text +=
+      "\nTo get one, build or install Tenon again (the CPU plugin comes with it), run `tenon "
+      "plugin install PATH`, or add the plugin's folder to TENON_PLUGIN_PATH.";
+  if (knows("reference")) text += "\n`--backend reference` runs without one, but slowly.";
+  return text;
+}
+
+}  // namespace tenon

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "loaders/plugins/catalog.hpp"
+
+namespace tenon {
+
+/// Turns names into loaded backends. It loads no more of the catalog than it needs.
+class Selection {
+ public:
+  Selection(Catalog& catalog, const BackendSettings& backends, bool probe = true);
+
+  PlacementPolicy policy();
+
+  /// The plugin of that name, or the best of that group that serves.
+  DeviceRef resolve(const BackendName& name);
+
+  /// What went wrong on the way to a result.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  struct Refused {
+    const Manifest* manifest;
+    Attempt attempt;
+  };
+
+  std::vector<PlacementPolicy::Candidate> preferred_candidates();
+  std::vector<PlacementPolicy::Candidate> default_candidates();
+  std::shared_ptr<Backend> first_to_serve(const std::vector<Catalog::Entry*>& entries,
+                                          std::vector<Refused>& refused);
+  void warn_of(const std::vector<Refused>& refused, bool sibling_serves);
+  void warn_of_idle_settings(const PlacementPolicy& policy);
+  bool knows(std::string_view name) const;
+  std::string unknown(std::string_view name, std::string_view origin) const;
+  static std::string describe(const std::vector<Refused>& refused);
+  std::string how_to_get_one(std::vector<Refused> refused) const;
+
+  Catalog& catalog_;
+  const BackendSettings& backends_;
+  bool probe_;
+  std::vector<Catalog::Entry*> ranked_;  ///< By priority, and then in the order of the search.
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace tenon
