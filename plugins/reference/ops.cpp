@@ -209,7 +209,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
   const auto body = [=](const Call& call, double* temporary) {
     double* sums = temporary;          // [head_dim]
     double* scores = temporary + dim;  // [context]
-    for (uint32_t item = call.claim(); item < call.step.row_count * op.heads; item = call.claim()) {
+    call.distribute(call.step.row_count * op.heads, [&](uint32_t item) {
       const uint32_t row = item / op.heads;
       const uint32_t head = item % op.heads;
       const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
@@ -234,7 +234,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       }
       float* y = call.outputs[0][row] + head * dim;
       for (uint32_t i = 0; i < dim; ++i) y[i] = static_cast<float>(sums[i] / total);
-    }
+    });
   };
   return kernel_with<double>(size_t{dim} + limits.context, threads, body);
 }

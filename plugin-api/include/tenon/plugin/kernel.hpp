@@ -21,6 +21,11 @@ struct Rows {
   float* operator[](size_t row) const { return data + row * stride; }
 };
 
+/// How many items have been taken from one thread's share.
+struct alignas(64) Cursor {
+  std::atomic<uint32_t> taken{0};
+};
+
 /// What one thread needs to do its part of one node.
 struct Call {
   const tenon_step& step;
@@ -28,20 +33,34 @@ struct Call {
   std::span<const Rows> inputs;
   std::span<const Rows> outputs;
   std::byte* workspace;  ///< Shared by the team, aligned to 64 bytes, undefined at the start.
-  std::atomic<uint32_t>& claimed;
+  Cursor* cursors;       ///< One for each thread, at zero.
 
   /// This thread's part of `count` items, split evenly.
   auto share(uint32_t count) const {
-    const auto edge = [&](uint64_t member) {
-      return static_cast<uint32_t>(member * count / team.count);
-    };
-    return std::views::iota(edge(team.index), edge(team.index + 1));
+    return std::views::iota(share_begin(count, team.index), share_begin(count, team.index + 1));
   }
 
-  /// Hands out 0, 1, 2 and so on across the team, so that faster threads take more of the work.
-  uint32_t claim() const { return claimed.fetch_add(1, std::memory_order_relaxed); }
+  /// Calls `body(item)` once for each item, across the team. A thread goes through its own share in
+  /// order, and then helps the slower ones with theirs. A kernel may call it once.
+  template <class Body>
+  void distribute(uint32_t count, const Body& body) const {
+    for (uint32_t turn = 0; turn < team.count; ++turn) {
+      const uint32_t owner = (team.index + turn) % team.count;
+      const uint32_t begin = share_begin(count, owner);
+      const uint32_t size = share_begin(count, owner + 1) - begin;
+      std::atomic<uint32_t>& taken = cursors[owner].taken;
+      while (taken.load(std::memory_order_relaxed) < size) {
+        const uint32_t item = taken.fetch_add(1, std::memory_order_relaxed);
+        if (item < size) body(begin + item);
+      }
+    }
+  }
 
   void barrier() const { team.barrier(&team); }
+
+  uint32_t share_begin(uint32_t count, uint64_t member) const {
+    return static_cast<uint32_t>(member * count / team.count);
+  }
 };
 
 class Kernel {

@@ -39,15 +39,16 @@ class NodePlan final : public Plan {
   /// `kernels` has one entry per node. `scratch` is shared by the device's plans, and grown here.
   NodePlan(const tenon_host& host, const tenon_segment& segment, const tenon_limits& limits,
            std::vector<std::unique_ptr<Kernel>> kernels, HostMemory& scratch)
-      : host_(host), scratch_(scratch), stages_(kernels.size()) {
+      : host_(host), scratch_(scratch), stages_(kernels.size()), cursors_(2 * size_t{host.thread_count}) {
     for (size_t i = 0; i < kernels.size(); ++i) stages_[i].kernel = std::move(kernels[i]);
     const size_t bytes = lay_out(segment, limits);
-    if (bytes > scratch.size()) scratch = HostMemory(bytes);
+    if (bytes > scratch.size()) scratch = HostMemory(bytes, HostMemory::Pages::huge);
   }
 
   void run(const tenon_step& step) override {
     step_ = &step;
     for (Stage& stage : stages_) prepare(stage);
+    for (Cursor& cursor : cursors_) cursor.taken.store(0, std::memory_order_relaxed);
     const auto task = [](void* plan, const tenon_team* team) {
       static_cast<NodePlan*>(plan)->run_stages(*team);
     };
@@ -70,7 +71,6 @@ class NodePlan final : public Plan {
     std::vector<Rows> rows;   ///< The same, for the current step.
     size_t input_count = 0;
     size_t workspace = 0;
-    alignas(64) std::atomic<uint32_t> claimed{0};
   };
 
   size_t lay_out(const tenon_segment& segment, const tenon_limits& limits) {
@@ -109,7 +109,6 @@ class NodePlan final : public Plan {
   }
 
   void prepare(Stage& stage) const {
-    stage.claimed.store(0, std::memory_order_relaxed);
     for (size_t i = 0; i < stage.slots.size(); ++i) {
       const auto& [operand, home] = stage.slots[i];
       void* value = home.bound != nullptr ? home.bound : scratch_.data() + home.offset;
@@ -120,19 +119,24 @@ class NodePlan final : public Plan {
 
   void run_stages(const tenon_team& team) noexcept {
     const StandardFloatMode mode;
-    for (Stage& stage : stages_) {
+    // Two sets of cursors take turns, so that one is cleared while no thread can be using it.
+    Cursor* current = cursors_.data();
+    Cursor* next = current + team.count;
+    for (const Stage& stage : stages_) {
       const std::span<const Rows> rows = stage.rows;
       if (rows.back().count == 0) continue;
+      next[team.index].taken.store(0, std::memory_order_relaxed);
       stage.kernel->run({*step_, team, rows.first(stage.input_count),
-                         rows.subspan(stage.input_count), scratch_.data() + stage.workspace,
-                         stage.claimed});
+                         rows.subspan(stage.input_count), scratch_.data() + stage.workspace, current});
       team.barrier(&team);
+      std::swap(current, next);
     }
   }
 
   const tenon_host& host_;
   const HostMemory& scratch_;
   std::vector<Stage> stages_;
+  std::vector<Cursor> cursors_;
   const tenon_step* step_ = nullptr;
 };
 

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+
+#include "vector.hpp"
+
+namespace tenon::cpu {
+
+/// A register tile of an f32 matrix product. Each output is one chain of FMAs in ascending order,
+/// so its bits do not depend on the tile's shape.
+template <int Rows, int Vectors>
+struct FloatTile {
+  Floats sums[Rows][Vectors] = {};
+
+  /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. For each row of `b` that it reads, it
+  /// prefetches as many bytes from `ahead` on.
+  template <class Element>
+  TENON_INLINE void accumulate(const float* a, size_t a_stride, const Element* b, size_t b_stride,
+                               size_t depth, const void* ahead) {
+    constexpr size_t row_bytes = sizeof(Element) * Vectors * lanes;
+#pragma GCC unroll 2
+    for (size_t k = 0; k < depth; ++k) {
+      if (ahead != nullptr) prefetch<row_bytes>(ahead, k * row_bytes);
+      Floats factors[Rows];
+      TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k]);
+      TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const Floats column = load(b + k * b_stride + v * lanes);
+        TENON_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] = fma(factors[r], column, sums[r][v]);
+      }
+    }
+  }
+
+  /// Calls `body(sum, offset)` for each vector, with its offset in a matrix of that stride.
+  template <class Body>
+  TENON_INLINE void for_each(size_t stride, const Body& body) {
+    TENON_UNROLL for (int r = 0; r < Rows; ++r) {
+      TENON_UNROLL for (int v = 0; v < Vectors; ++v) body(sums[r][v], r * stride + v * lanes);
+    }
+  }
+
+  TENON_INLINE void load_from(const float* matrix, size_t stride) {
+    for_each(stride, [&](Floats& sum, size_t at) { sum = load(matrix + at); });
+  }
+
+  TENON_INLINE void store_to(float* matrix, size_t stride) {
+    for_each(stride, [&](Floats sum, size_t at) { store(matrix + at, sum); });
+  }
+};
+
+}  // namespace tenon::cpu

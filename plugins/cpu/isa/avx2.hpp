@@ -1,0 +1,134 @@
+// All that the kernels need to know about AVX2. Plain arithmetic uses the compiler's vector
+// operators; another instruction set supplies only what is here, with the same results.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include <immintrin.h>
+
+namespace tenon::cpu::isa {
+
+inline constexpr const char* name = "AVX2";
+inline constexpr int lanes = 8;
+
+using Floats = float __attribute__((vector_size(32)));
+using Ints = int32_t __attribute__((vector_size(32)));
+using Words = uint32_t __attribute__((vector_size(32)));
+
+/// Register tiles, as vectors of outputs by rows of activations. There are 16 registers.
+inline constexpr int float_tile_vectors = 4, float_tile_rows = 3;
+inline constexpr int integer_tile_vectors = 2, integer_tile_rows = 4;
+
+namespace detail {
+inline __m256i raw(Words x) { return reinterpret_cast<__m256i>(x); }
+inline Words words(__m256i x) { return reinterpret_cast<Words>(x); }
+inline Ints ints(__m256i x) { return reinterpret_cast<Ints>(x); }
+}  // namespace detail
+
+inline Floats splat(float x) { return _mm256_set1_ps(x); }
+inline Words splat(uint32_t x) { return detail::words(_mm256_set1_epi32(static_cast<int>(x))); }
+
+/// a * b + c, rounded once.
+inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+
+inline Floats load_f16(const void* from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+}
+
+inline Floats load_bf16(const void* from) {
+  const __m256i wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+  return _mm256_castsi256_ps(_mm256_slli_epi32(wide, 16));
+}
+
+/// Rounds to nearest, ties to even.
+inline void store_f16(void* to, Floats x) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/// Rounds to nearest, ties to even. The values are within ±127.
+inline void store_int8(int8_t* to, Floats x) {
+  const __m256i wide = _mm256_cvtps_epi32(x);
+  const __m128i narrow =
+      _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+  _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packs_epi16(narrow, narrow));
+}
+
+inline uint32_t largest_lane(Words x) {
+  const __m256i all = detail::raw(x);
+  __m128i best = _mm_max_epu32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
+  best = _mm_max_epu32(best, _mm_shuffle_epi32(best, 0b01001110));
+  return _mm_cvtsi128_si32(_mm_max_epu32(best, _mm_shuffle_epi32(best, 0b10110001)));
+}
+
+/// Each lane holds two int16: the sum of their two products.
+inline Ints dot_pairs(Words a, Words b) {
+  return detail::ints(_mm256_madd_epi16(detail::raw(a), detail::raw(b)));
+}
+
+/// Keeps a running integer sum in its register. The compiler would otherwise regroup the additions
+/// into a tree, whose branches do not fit.
+inline void pin(Words& sum) { asm("" : "+x"(sum)); }
+
+/// Exact sums of (code - Offset) * activation, in each lane four bytes (a quad) at a time.
+///
+/// The running sum is two int16 a lane. They start at -Offset times the activations that each will
+/// meet, and may wrap on the way: only the end result has to fit, which `span` ensures.
+template <int Bits, int Offset>
+struct ByteDot {
+  /// Codes are stored XORed with this.
+  static constexpr uint32_t flip = 0;
+
+  /// The most quads that one running sum may take in.
+  static constexpr int span = INT16_MAX / (2 * 127 * std::max(Offset, (1 << Bits) - 1 - Offset));
+
+  static constexpr bool has_seed = Offset != 0;
+
+  /// What a running sum over these activations starts from.
+  static uint32_t seed(const int8_t* activations, int quads) {
+    __m128i sums = _mm_setzero_si128();
+    for (int i = 0; i < quads; i += 4) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(activations + 4 * i));
+      sums = _mm_sub_epi16(sums, _mm_maddubs_epi16(_mm_set1_epi8(Offset), bytes));
+    }
+    sums = _mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0b01001110));
+    return _mm_cvtsi128_si32(_mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0b10110001)));
+  }
+
+  static Words step(Words sum, Words codes, Words activations) {
+    using namespace detail;
+    return words(_mm256_add_epi16(raw(sum), _mm256_maddubs_epi16(raw(codes), raw(activations))));
+  }
+
+  /// Signed byte `index` of each lane, in the form that finish() multiplies by.
+  static Words factor(Words bytes, int index) {
+    using namespace detail;
+    const Words lane_starts{0, 4, 8, 12, 0, 4, 8, 12};
+    const __m256i spread = _mm256_shuffle_epi8(raw(bytes), raw((lane_starts + index) * 0x01010101));
+    return words(_mm256_srai_epi16(spread, 8));
+  }
+
+  static Ints finish(Words sum, Words factor) { return dot_pairs(sum, factor); }
+  static Ints finish(Words sum) { return dot_pairs(sum, splat(0x00010001U)); }
+};
+
+/// Full bytes would saturate vpmaddubsw. So the codes are stored signed, and hand their signs to
+/// the activations.
+template <>
+struct ByteDot<8, 128> {
+  static constexpr uint32_t flip = 0x80808080;
+  static constexpr int span = 8;
+  static constexpr bool has_seed = false;
+
+  static Words step(Words sum, Words codes, Words activations) {
+    using namespace detail;
+    const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(raw(codes)),
+                                               _mm256_sign_epi8(raw(activations), raw(codes)));
+    return sum + words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  }
+
+  static Ints finish(Words sum) { return reinterpret_cast<Ints>(sum); }
+};
+
+}  // namespace tenon::cpu::isa

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include <tenon/plugin/kernel.hpp>
+#include <tenon/plugin/objects.hpp>
+
+namespace tenon::cpu {
+
+struct MatrixFormat;
+
+/// A packed weight matrix, whatever its format. A product has two phases: each row of activations
+/// is prepared once, and then independent pieces of the result are computed.
+class Matrix : public plugin::Weight {
+ public:
+  /// Matrices of one format share their prepared activations.
+  virtual const MatrixFormat& format() const = 0;
+
+  virtual void decode_row(uint32_t row, float* out) const = 0;
+
+  virtual size_t prepared_bytes(uint32_t input_rows) const = 0;
+  virtual void prepare(const plugin::Rows& x, uint32_t row, std::byte* prepared) const = 0;
+
+  /// Consecutive pieces read consecutive memory.
+  virtual uint32_t piece_count(uint32_t input_rows) const = 0;
+
+  /// `bias` may be null.
+  virtual void multiply(uint32_t piece, const std::byte* prepared, const float* bias,
+                        const plugin::Rows& y) const = 0;
+};
+
+struct MatrixFormat {
+  std::string_view encoding;
+  const char* precision;
+  plugin::WeightSize (*measure)(const tenon_weight_desc& desc);
+  std::unique_ptr<Matrix> (*create)(const MatrixFormat& format, const tenon_weight_desc& desc);
+};
+
+/// Refuses an encoding that has no kernel.
+const MatrixFormat& matrix_format(std::string_view encoding);
+
+}  // namespace tenon::cpu

@@ -1,0 +1,103 @@
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tenon/plugin/export.hpp>
+#include <tenon/plugin/node_plan.hpp>
+#include <tenon/plugin/plain_weight.hpp>
+
+#include "kv_pool.hpp"
+#include "matrix.hpp"
+#include "ops/kernels.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+MakeKernel* maker_for(std::string_view op) {
+  if (op == TENON_OP_EMBED) return make_embed;
+  if (op == TENON_OP_SELECT_ROWS) return make_select_rows;
+  if (op == TENON_OP_NORM) return make_norm;
+  if (op == TENON_OP_LINEAR) return make_linear;
+  if (op == TENON_OP_ACTIVATION) return make_activation;
+  if (op == TENON_OP_ADD) return make_add;
+  if (op == TENON_OP_ROPE) return make_rope;
+  if (op == TENON_OP_KV_WRITE) return make_kv_write;
+  if (op == TENON_OP_ATTENTION) return make_attention;
+  plugin::refuse("no kernel for " + std::string(op));
+}
+
+bool is_vector(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_VECTOR; }
+
+class CpuDevice final : public plugin::KernelDevice {
+ public:
+  explicit CpuDevice(const tenon_host& host) : KernelDevice(host), context_{host.thread_count} {}
+
+  const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
+    maker_for(node.op);
+    plugin::expect_f32_operands(node);
+    plugin::expect_known_constants(node);
+    if (node.pool_desc != nullptr) measure_page(*node.pool_desc);
+
+    const char* precision = TENON_PRECISION_F32;
+    for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
+      if (weight == nullptr) continue;
+      const MatrixFormat& format = matrix_format(weight->encoding);
+      if (!is_vector(*weight) && (weight->uses & TENON_USE_VECTOR) != 0) {
+        plugin::refuse(std::string(weight->name) + " is used both as a vector and as a matrix");
+      }
+      const bool rounds = format.precision != std::string_view(TENON_PRECISION_F32);
+      if (rounds && plugin::is_op(node, TENON_OP_LINEAR)) precision = format.precision;
+    }
+    return precision;
+  }
+
+  plugin::WeightSize measure_weight(const tenon_weight_desc& desc) override {
+    if (is_vector(desc)) return plugin::PlainWeight::measure(desc);
+    return matrix_format(desc.encoding).measure(desc);
+  }
+
+  std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
+    if (is_vector(desc)) return std::make_unique<plugin::PlainWeight>(desc);
+    const MatrixFormat& format = matrix_format(desc.encoding);
+    return format.create(format, desc);
+  }
+
+  uint64_t measure_page(const tenon_pool_desc& desc) override { return KvPool(desc).page_bytes(); }
+
+  std::unique_ptr<plugin::Pool> create_pool(const tenon_pool_desc& desc) override {
+    return std::make_unique<KvPool>(desc);
+  }
+
+ private:
+  KernelPointer make_kernel(const tenon_node& node, const tenon_limits& limits) override {
+    return maker_for(node.op)(node, limits, context_);
+  }
+
+  KernelContext context_;
+};
+
+}  // namespace
+
+class CpuPlugin final : public plugin::Plugin {
+ public:
+  CpuPlugin(const tenon_host& host, plugin::Options options) : host_(host) {
+    plugin::expect_no_options(options);
+  }
+
+  std::vector<plugin::DeviceInfo> devices() const override {
+    return {{.description = std::string("CPU, ") + isa::name}};
+  }
+
+  std::unique_ptr<plugin::Device> open(uint32_t /*index*/) override {
+    return std::make_unique<CpuDevice>(host_);
+  }
+
+ private:
+  const tenon_host& host_;
+};
+
+}  // namespace tenon::cpu
+
+TENON_EXPORT_PLUGIN(tenon::cpu::CpuPlugin)

@@ -1,0 +1,91 @@
+// Vectors of this build's instruction set, and loops over them that do not depend on their width.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include TENON_CPU_ISA
+
+/// For the pieces of an inner loop, whose arrays must become registers.
+#define TENON_INLINE [[gnu::always_inline]] inline
+#define TENON_UNROLL _Pragma("GCC unroll 16")
+
+namespace tenon::cpu {
+
+using isa::Floats;
+using isa::fma;
+using isa::Ints;
+using isa::lanes;
+using isa::splat;
+using isa::Words;
+
+inline constexpr size_t cache_line = 64;
+
+template <class Number>
+constexpr Number divide_up(Number count, std::type_identity_t<Number> unit) {
+  return (count + unit - 1) / unit;
+}
+
+template <class Number>
+constexpr Number round_up(Number count, std::type_identity_t<Number> unit) {
+  return divide_up(count, unit) * unit;
+}
+
+struct F16 {
+  uint16_t bits;
+};
+struct Bf16 {
+  uint16_t bits;
+};
+
+/// The first `count` lanes; the rest are zero.
+TENON_INLINE Floats load(const float* from, size_t count = lanes) {
+  Floats x{};
+  std::memcpy(&x, from, count * sizeof(float));
+  return x;
+}
+TENON_INLINE Floats load(const F16* from) { return isa::load_f16(from); }
+TENON_INLINE Floats load(const Bf16* from) { return isa::load_bf16(from); }
+TENON_INLINE Words load(const uint32_t* from) {
+  Words x;
+  std::memcpy(&x, from, sizeof x);
+  return x;
+}
+
+TENON_INLINE void store(float* to, Floats x, size_t count = lanes) {
+  std::memcpy(to, &x, count * sizeof(float));
+}
+TENON_INLINE void store(F16* to, Floats x) { isa::store_f16(to, x); }
+
+TENON_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+
+/// Calls `body(first, count)` for each vector of `size` elements. Only the last may be partial.
+template <class Body>
+TENON_INLINE void for_each_vector(size_t size, const Body& body) {
+  size_t first = 0;
+  for (; first + lanes <= size; first += lanes) body(first, std::integral_constant<size_t, lanes>{});
+  if (first < size) body(first, size - first);
+}
+
+/// Calls `body` with `count`, which is from 1 to Max, as a compile-time constant.
+template <int Max, class Body>
+TENON_INLINE void with_constant(size_t count, const Body& body) {
+  if (count == Max) {
+    body(std::integral_constant<int, Max>{});
+  } else if constexpr (Max > 1) {
+    with_constant<Max - 1>(count, body);
+  }
+}
+
+/// Asks for `Bytes` of memory ahead of their use. The address need not be valid.
+template <size_t Bytes>
+TENON_INLINE void prefetch(const void* base, size_t offset) {
+  TENON_UNROLL for (size_t at = 0; at < Bytes; at += cache_line) {
+    __builtin_prefetch(static_cast<const char*>(base) + offset + at);
+  }
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,29 @@
+#include "tests/support/test_backends.hpp"
+
+#include <string>
+
+#include <dlfcn.h>
+
+#include "core/support/error.hpp"
+
+namespace tenon::testing {
+
+const tenon_backend& plugin_table(std::string_view name) {
+  const std::string path = fmt::format(
+      "{}/libtenon-{}.so", name == "discrete" ? TENON_TEST_PLUGINS : TENON_BUILT_PLUGINS, name);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail(ErrorKind::not_found, "{}", dlerror());
+  return *reinterpret_cast<const tenon_backend* (*)()>(dlsym(library, TENON_BACKEND_ENTRY))();
+}
+
+std::shared_ptr<Backend> load_backend(std::string_view name, uint32_t threads,
+                                      const BackendOptions& options) {
+  return std::make_shared<Backend>(plugin_table(name), std::make_shared<ThreadPool>(threads), Log{},
+                                   options);
+}
+
+PlacementPolicy only_on(std::shared_ptr<Backend> backend) {
+  return {.candidates = {{.device = {std::move(backend)}}}};
+}
+
+}  // namespace tenon::testing
