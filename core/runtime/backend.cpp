@@ -60,7 +60,7 @@ std::string_view text_of(const tenon_message& message) {
 
 Backend::Backend(const tenon_backend& table, std::shared_ptr<ThreadPool> threads, Log log,
                  const BackendOptions& options)
-    : threads_(std::move(threads)), log_(std::move(log)) {
+    : table_(&table), options_(options), threads_(std::move(threads)), log_(std::move(log)) {
   const tenon_backend known = known_part(&table);
   if (known.name == nullptr || known.version == nullptr) {
     fail(ErrorKind::backend, "the plugin's table has no name or no version");

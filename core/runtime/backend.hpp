@@ -52,6 +52,10 @@ class Backend {
   tenon_plugin* handle() const { return plugin_.get(); }
   ThreadPool& threads() const { return *threads_; }
 
+  /// What it was made from, for making another instance. The table is still its owner's.
+  const tenon_backend& table() const { return *table_; }
+  const BackendOptions& options() const { return options_; }
+
   /// Makes a fallible ABI call, with a message as its last argument, and throws if it fails.
   template <class Function, class... Args>
   void call(std::string_view doing, Function function, Args... args) const {
@@ -67,6 +71,8 @@ class Backend {
   void start(const BackendOptions& options);
   void list_devices();
 
+  const tenon_backend* table_;
+  BackendOptions options_;
   std::string name_;
   std::string version_;
   BackendCalls calls_;
