@@ -25,7 +25,8 @@ struct FloatTile {
       TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k]);
       TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
         const Floats column = load(b + k * b_stride + v * lanes);
-        TENON_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] = fma(factors[r], column, sums[r][v]);
+        TENON_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] =
+            fma(factors[r], column, sums[r][v]);
       }
     }
   }

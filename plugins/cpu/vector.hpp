@@ -66,7 +66,8 @@ TENON_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats
 template <class Body>
 TENON_INLINE void for_each_vector(size_t size, const Body& body) {
   size_t first = 0;
-  for (; first + lanes <= size; first += lanes) body(first, std::integral_constant<size_t, lanes>{});
+  for (; first + lanes <= size; first += lanes)
+    body(first, std::integral_constant<size_t, lanes>{});
   if (first < size) body(first, size - first);
 }
 

@@ -1,0 +1,7 @@
+add_executable(decode_driver decode_driver.cpp)
+target_link_libraries(decode_driver PRIVATE tenon_test_backends)
+
+tenon_add_test(cpu_math SOURCES cpu_math_test.cpp LIBRARIES tenon_plugin_api)
+target_compile_options(cpu_math_test PRIVATE -O1 -mavx2 -mfma -mf16c)
+target_compile_definitions(cpu_math_test PRIVATE TENON_CPU_ISA="isa/avx2.hpp")
+target_include_directories(cpu_math_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)

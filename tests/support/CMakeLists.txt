@@ -13,3 +13,6 @@ target_compile_definitions(tenon_test_backends PRIVATE
   TENON_BUILT_PLUGINS="${TENON_PLUGIN_OUTPUT_DIRECTORY}"
   TENON_TEST_PLUGINS="$<TARGET_FILE_DIR:tenon-discrete>")
 add_dependencies(tenon_test_backends tenon-reference tenon-cpu-avx2 tenon-discrete)
+
+tenon_add_library(tiny_checkpoint SOURCES tiny_checkpoint.cpp
+  PUBLIC tenon_engine tenon_test_backends PRIVATE tenon_plugin_api)

@@ -37,7 +37,8 @@ class LazyQueue final : public plugin::Queue {
   }
 
   tenon_ticket upload(plugin::Buffer& to, std::span<const std::byte> from) override {
-    return add([&to, from] { std::ranges::copy(from, static_cast<DeviceBuffer&>(to).bytes.data()); });
+    return add(
+        [&to, from] { std::ranges::copy(from, static_cast<DeviceBuffer&>(to).bytes.data()); });
   }
 
   tenon_ticket download(std::span<std::byte> to, plugin::Buffer& from) override {
@@ -48,7 +49,8 @@ class LazyQueue final : public plugin::Queue {
 
   void wait(tenon_ticket ticket) override {
     std::map<tenon_ticket, std::function<void()>> due;
-    while (!work_.empty() && work_.begin()->first <= ticket) due.insert(work_.extract(work_.begin()));
+    while (!work_.empty() && work_.begin()->first <= ticket)
+      due.insert(work_.extract(work_.begin()));
     for (const auto& [number, work] : due) work();
   }
 
@@ -69,7 +71,8 @@ class DiscreteDevice final : public reference::ReferenceDevice {
       : ReferenceDevice(host), settings_(settings) {}
 
   const char* supports(const tenon_node& node, const tenon_limits& limits) override {
-    if (node.op == settings_.at("refuse")) plugin::refuse("told to refuse " + settings_.at("refuse"));
+    if (node.op == settings_.at("refuse"))
+      plugin::refuse("told to refuse " + settings_.at("refuse"));
     ReferenceDevice::supports(node, limits);
     return settings_.at("precision").c_str();
   }

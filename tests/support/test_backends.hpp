@@ -11,9 +11,9 @@ namespace tenon::testing {
 /// The table of "reference", "cpu-avx2" or "discrete".
 ///
 /// "discrete" computes as the reference does, but behaves like a GPU: it has two devices, each with
-/// memory of its own, and does nothing until the host waits. Its options are `refuse`, an op such as
-/// "rope/1" that it turns down; `precision`, the class that it claims; and `fail_on_token`, an id
-/// that makes a step fail late.
+/// memory of its own, and does nothing until the host waits. Its options are `refuse`, an op such
+/// as "rope/1" that it turns down; `precision`, the class that it claims; and `fail_on_token`, an
+/// id that makes a step fail late.
 const tenon_backend& plugin_table(std::string_view name);
 
 std::shared_ptr<Backend> load_backend(std::string_view name, uint32_t threads = 1,

@@ -62,10 +62,10 @@ struct FloatFormat {
   TENON_INLINE static void accumulate(const Block& block, const Input* inputs, float* sums,
                                       const void* ahead = nullptr) {
     FloatTile<Rows, isa::float_tile_vectors> tile;
-    tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns,
-                    block.weights,
+    tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns, block.weights,
                     strip_rows, block_columns, ahead);
-    tile.for_each(strip_rows, [&](Floats sum, size_t at) { store(sums + at, load(sums + at) + sum); });
+    tile.for_each(strip_rows,
+                  [&](Floats sum, size_t at) { store(sums + at, load(sums + at) + sum); });
   }
 };
 

@@ -1,7 +1,7 @@
 // What packed_matrix.hpp needs from a weight format.
 //
-// A matrix is cut into strips of `strip_rows` rows, one row to a lane, and each strip into blocks of
-// `block_columns` columns. So no sum ever crosses lanes, and the vector width changes no result.
+// A matrix is cut into strips of `strip_rows` rows, one row to a lane, and each strip into blocks
+// of `block_columns` columns. So no sum ever crosses lanes, and the vector width changes no result.
 #pragma once
 
 #include <concepts>

@@ -58,7 +58,8 @@ struct QuantizedInput {
     const auto largest = std::bit_cast<float>(isa::largest_lane(magnitudes));
     scale = largest / 127;
     const float inverse = largest > 1e-36F ? 127 / largest : 0;  // Below that it would overflow.
-    for (int i = 0; i < Block::weights; i += lanes) isa::store_int8(values + i, load(x + i) * inverse);
+    for (int i = 0; i < Block::weights; i += lanes)
+      isa::store_int8(values + i, load(x + i) * inverse);
   }
 
   uint16_t group_sum(size_t group) const {

@@ -20,7 +20,8 @@ class KvWrite final : public plugin::Kernel {
   /// Divided by head, as attention is, so that a thread reads back what is in its own cache.
   void run(const plugin::Call& call) const noexcept override {
     const uint32_t rows = call.step.row_count;
-    for (const uint32_t item : call.share(pool_.heads * rows)) write(call, item / rows, item % rows);
+    for (const uint32_t item : call.share(pool_.heads * rows))
+      write(call, item / rows, item % rows);
   }
 
  private:
@@ -44,8 +45,8 @@ class KvWrite final : public plugin::Kernel {
   const KvPool& pool_;
 };
 
-/// A query is one head of one row. A piece of work is a run of the queries that share a sequence and
-/// a key head, so that they read its keys and values from memory once.
+/// A query is one head of one row. A piece of work is a run of the queries that share a sequence
+/// and a key head, so that they read its keys and values from memory once.
 template <class Element>
 class Attention final : public plugin::Kernel {
   static constexpr uint32_t piece_queries = 48;

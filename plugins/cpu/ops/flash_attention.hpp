@@ -23,7 +23,9 @@ struct Range {
   uint32_t end = 0;
 
   bool empty() const { return begin >= end; }
-  Range within(Range other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  Range within(Range other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
   bool operator==(const Range&) const = default;
 };
 
@@ -141,7 +143,8 @@ class FlashAttention {
   void sum_page(const Query* queries, Range page, const Element* ahead) {
     const Range first = queries[0].visible.within(page);
     if (first == queries[Rows - 1].visible.within(page)) return sum_values<Rows>(0, first, ahead);
-    for (int row = 0; row < Rows; ++row) sum_values<1>(row, queries[row].visible.within(page), ahead);
+    for (int row = 0; row < Rows; ++row)
+      sum_values<1>(row, queries[row].visible.within(page), ahead);
   }
 
   template <int Rows>

@@ -73,7 +73,8 @@ class Linear final : public plugin::Kernel {
 
   void prepare(const plugin::Call& call) const {
     const plugin::Rows& x = call.inputs[0];
-    for (const uint32_t row : is_private(call) ? std::views::iota(0U, x.count) : call.share(x.count)) {
+    for (const uint32_t row :
+         is_private(call) ? std::views::iota(0U, x.count) : call.share(x.count)) {
       for (const Preparation& preparation : preparations_) {
         preparation.matrix->prepare(x, row, prepared(call, preparation));
       }

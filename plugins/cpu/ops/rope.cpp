@@ -12,7 +12,8 @@
 
 namespace tenon::cpu {
 
-/// Each row's cosines and sines. Every layer needs the same ones, so the first to ask computes them.
+/// Each row's cosines and sines. Every layer needs the same ones, so the first to ask computes
+/// them.
 class RotationTable {
  public:
   RotationTable(std::span<const float> frequencies, float scale, uint32_t rows)
@@ -22,7 +23,8 @@ class RotationTable {
         values_(2 * frequencies.size() * rows) {}
 
   bool serves(std::span<const float> frequencies, float scale, uint32_t rows) const {
-    return frequencies.data() == frequencies_.data() && scale == scale_ && rows <= positions_.size();
+    return frequencies.data() == frequencies_.data() && scale == scale_ &&
+           rows <= positions_.size();
   }
 
   size_t pairs() const { return frequencies_.size(); }

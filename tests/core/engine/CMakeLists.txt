@@ -1,0 +1,1 @@
+tenon_add_test(engine SOURCES engine_test.cpp invariance_test.cpp LIBRARIES tenon_tiny_checkpoint)

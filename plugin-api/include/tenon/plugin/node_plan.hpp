@@ -39,7 +39,10 @@ class NodePlan final : public Plan {
   /// `kernels` has one entry per node. `scratch` is shared by the device's plans, and grown here.
   NodePlan(const tenon_host& host, const tenon_segment& segment, const tenon_limits& limits,
            std::vector<std::unique_ptr<Kernel>> kernels, HostMemory& scratch)
-      : host_(host), scratch_(scratch), stages_(kernels.size()), cursors_(2 * size_t{host.thread_count}) {
+      : host_(host),
+        scratch_(scratch),
+        stages_(kernels.size()),
+        cursors_(2 * size_t{host.thread_count}) {
     for (size_t i = 0; i < kernels.size(); ++i) stages_[i].kernel = std::move(kernels[i]);
     const size_t bytes = lay_out(segment, limits);
     if (bytes > scratch.size()) scratch = HostMemory(bytes, HostMemory::Pages::huge);
@@ -127,7 +130,8 @@ class NodePlan final : public Plan {
       if (rows.back().count == 0) continue;
       next[team.index].taken.store(0, std::memory_order_relaxed);
       stage.kernel->run({*step_, team, rows.first(stage.input_count),
-                         rows.subspan(stage.input_count), scratch_.data() + stage.workspace, current});
+                         rows.subspan(stage.input_count), scratch_.data() + stage.workspace,
+                         current});
       team.barrier(&team);
       std::swap(current, next);
     }

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <csignal>
+#include <vector>
+
+#include <sched.h>
+
+#include "core/runtime/cpu_quota.hpp"
+#include "core/runtime/thread_pool.hpp"
+#include "tests/support/testing.hpp"
+
+namespace tenon {
+namespace {
+
+TEST(CpuQuota, FollowsTheTightestV2Ancestor) {
+  const testing::TemporaryFolder root;
+  root.write("proc/self/cgroup", "0::/pods/one/app\n");
+  root.write("sys/fs/cgroup/pods/one/app/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
+  root.write("sys/fs/cgroup/pods/cpu.max", "800000 100000\n");
+  root.write("sys/fs/cgroup/pods/one/cpu.max", "350000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 3);
+  root.write("sys/fs/cgroup/pods/one/app/cpu.max", "20000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 1);
+}
+
+TEST(CpuQuota, FindsAV1ContainersGroupAtTheMountPoint) {
+  const testing::TemporaryFolder root;
+  root.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "50000\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 4);
+}
+
+TEST(ThreadPlan, FollowsCoresAndQuotaUnlessTold) {
+  const auto plan = [](uint32_t requested, std::optional<uint32_t> quota) {
+    const ThreadPlan made = plan_threads(requested, 8, quota);
+    return std::tuple(made.threads, made.bind, made.spin);
+  };
+  EXPECT_EQ(plan(0, {}), std::tuple(8, true, true));
+  EXPECT_EQ(plan(0, 2), std::tuple(2, false, true));
+  EXPECT_EQ(plan(4, 2), std::tuple(4, false, false));
+  EXPECT_EQ(plan(12, {}), std::tuple(12, false, false));
+  EXPECT_TRUE(testing::fails_with([&] { plan(5000, {}); }, {"5000", "1024"}));
+}
+
+TEST(Topology, CountsCoresAndNotTheirThreads) {
+  EXPECT_EQ(Topology("package:2 core:6 pu:2").core_count(), 12);
+}
+
+TEST(Topology, FollowsTheCallersAffinity) {
+  std::thread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(ThreadPool().size(), 1);
+  }).join();
+}
+
+TEST(ThreadPool, BarriersOrderAllMembersForEveryCaller) {
+  for (const uint32_t size : {1, 2, 5}) {
+    ThreadPool pool(size);
+    std::vector<int> marks(size);
+    std::atomic<int> mistakes = 0;
+    const auto caller = [&] {
+      for (int task = 0; task < 20; ++task) {
+        pool.run([&](const tenon_team& team) {
+          for (int round = 0; round < 5; ++round) {
+            const int mark = ++marks[team.index];
+            team.barrier(&team);
+            mistakes += std::ranges::count(marks, mark) != team.count;
+            team.barrier(&team);
+          }
+        });
+      }
+    };
+    std::thread other(caller);
+    caller();
+    other.join();
+    EXPECT_EQ(mistakes, 0);
+    EXPECT_EQ(marks, std::vector<int>(size, 200));
+  }
+}
+
+TEST(ThreadPool, WorkersLeaveSignalsToTheApplication) {
+  std::vector<int> blocked(2);
+  ThreadPool(2).run([&](const tenon_team& team) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+    blocked[team.index] = sigismember(&mask, SIGTERM);
+  });
+  EXPECT_EQ(blocked, std::vector({0, 1}));
+}
+
+}  // namespace
+}  // namespace tenon
