@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs the Debian 12 packages that a job needs. apt runs only if one of them is missing.
+#
+#   scripts/packages.sh [build|package|test]       each includes the one before; default: build
+# shellcheck source=common.sh
+source "$(dirname "$(readlink -f "$0")")/common.sh"
+
+build=(
+  ca-certificates cmake g++ ninja-build pkgconf
+  libboost1.81-dev libboost-filesystem1.81-dev libcli11-dev libcurl4-openssl-dev libfmt-dev
+  libhwloc-dev libpcre2-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev
+  nlohmann-json3-dev
+)
+package=(dpkg-dev file)
+test=(
+  ccache clang-format-22 clang-tidy-22 clang-tools-22 git libgmock-dev libgtest-dev make
+  python3 python3-venv shellcheck
+)
+
+case ${*:-build} in
+  build) wanted=("${build[@]}") ;;
+  package) wanted=("${build[@]}" "${package[@]}") ;;
+  test) wanted=("${build[@]}" "${package[@]}" "${test[@]}") ;;
+  *) usage_error "scripts/packages.sh [build|package|test]" ;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+  echo "There is no apt here. Going on as if you had the equivalents of: ${wanted[*]}" >&2
+  exit 0
+fi
+
+mapfile -t missing < <(comm -23 <(printf '%s\n' "${wanted[@]}" | sort) \
+  <(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' |
+    sed -n 's/^installed //p' | sort))
+if ((${#missing[@]} == 0)); then exit 0; fi
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+if ((EUID != 0)); then
+  if ! command -v sudo >/dev/null; then
+    echo "Packages are missing, and there is no sudo. As root, run:" >&2
+    echo "  apt-get update && apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  apt=(sudo "${apt[@]}")
+fi
+
+announce "Installing ${missing[*]}"
+# One unreachable source fails the update, though the packages may all come from the others.
+"${apt[@]}" update || echo "apt-get update failed; trying the package lists at hand." >&2
+"${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
