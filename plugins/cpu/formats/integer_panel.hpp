@@ -57,7 +57,7 @@ struct ByteScales {
   TENON_INLINE void read(Factors<Block>& factors) const {
     factors.scale = load(scale);
     TENON_UNROLL for (int g = 0; g < Block::groups; ++g) {
-      factors.group_scales[g] = DotOf<Block>::factor(load(groups[g / 4]), g % 4);
+      factors.group_scales[g] = DotOf<Block>::template factor<true>(load(groups[g / 4]), g % 4);
     }
   }
 };
@@ -91,7 +91,7 @@ struct ScalesAndMinimums {
     factors.scale = load(scale);
     factors.minimum = load(minimum);
     TENON_UNROLL for (int g = 0; g < Block::groups; ++g) {
-      factors.group_scales[g] = DotOf<Block>::factor(Planes::quad(groups, g / 4), g % 4);
+      factors.group_scales[g] = DotOf<Block>::template factor<false>(Planes::quad(groups, g / 4), g % 4);
     }
     TENON_UNROLL for (int i = 0; i < Block::groups / 2; ++i) {
       factors.minimum_pairs[i] = Planes::quad(groups, 2 + i / 2) >> 8 * (i % 2) & 0x00ff00ff;

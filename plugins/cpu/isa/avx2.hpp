@@ -101,12 +101,14 @@ struct ByteDot {
     return words(_mm256_add_epi16(raw(sum), _mm256_maddubs_epi16(raw(codes), raw(activations))));
   }
 
-  /// Signed byte `index` of each lane, in the form that finish() multiplies by.
+  /// Byte `index` of each lane, in the form that finish() multiplies by.
+  template <bool Signed>
   static Words factor(Words bytes, int index) {
     using namespace detail;
-    const Words lane_starts{0, 4, 8, 12, 0, 4, 8, 12};
-    const __m256i spread = _mm256_shuffle_epi8(raw(bytes), raw((lane_starts + index) * 0x01010101));
-    return words(_mm256_srai_epi16(spread, 8));
+    constexpr uint32_t zero_high_bytes = 0x80008000;
+    const Words picks = (Words{0, 4, 8, 12, 0, 4, 8, 12} + index) * 0x01010101;
+    if (!Signed) return words(_mm256_shuffle_epi8(raw(bytes), raw(picks | zero_high_bytes)));
+    return words(_mm256_srai_epi16(_mm256_shuffle_epi8(raw(bytes), raw(picks)), 8));
   }
 
   static Ints finish(Words sum, Words factor) { return dot_pairs(sum, factor); }
