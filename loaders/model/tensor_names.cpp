@@ -69,6 +69,7 @@ void refuse_unknown_types(std::span<const StoredTensor* const> tensors, std::str
   std::map<std::string_view, std::vector<std::string_view>> by_type;
   for (const StoredTensor* tensor : tensors) by_type[tensor->type].push_back(tensor->name);
   std::vector<std::string> found;
+  found.reserve(by_type.size());
   for (const auto& [type, names] : by_type) {
     found.push_back(names.size() == 1
                         ? fmt::format("{} ({})", type, names[0])
