@@ -12,7 +12,7 @@ namespace {
 
 using Scaling = RopeConfig::Scaling;
 
-constexpr auto unsupported = std::to_array<Settings::Unsupported>({
+constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"expert_count", "0", "mixtures of experts"},
     {"attention.causal", "true", "bidirectional attention"},
     {"attention.scale", "0", "rescaled attention scores"},
@@ -44,7 +44,7 @@ const StoredTensor* find_tensor(const GgufFile& file, std::string_view name) {
 }
 
 GgufFamily read_family(const GgufMetadata& metadata) {
-  const Settings general = Settings::from_gguf(metadata, "general.");
+  const ConfigReader general = ConfigReader::from_gguf(metadata, "general.");
   if (general.text("type").value_or("model") != "model") {
     general.refuse("type", "this file is not a model, so give the model that it goes with");
   }
@@ -62,7 +62,7 @@ uint32_t read_vocabulary(const GgufFile& file) {
   return static_cast<uint32_t>(embedding->shape[0]);
 }
 
-void read_heads(const Settings& settings, ModelConfig& config) {
+void read_heads(const ConfigReader& settings, ModelConfig& config) {
   config.heads = settings.required_integer("attention.head_count", 1, max_heads);
   config.kv_heads =
       settings.integer("attention.head_count_kv", 1, max_heads).value_or(config.heads);
@@ -76,8 +76,9 @@ void read_heads(const Settings& settings, ModelConfig& config) {
 }
 
 /// The pattern is a flag per layer, or a period whose last layer sees everything.
-std::vector<uint32_t> read_windows(const Settings& settings, uint32_t layers) {
-  const uint32_t window = settings.integer("attention.sliding_window", 0, max_context).value_or(0);
+std::vector<uint32_t> read_windows(const ConfigReader& settings, uint32_t layers) {
+  const uint32_t window =
+      settings.integer("attention.sliding_window", 0, max_positions).value_or(0);
   if (window == 0) return {};
   std::vector<uint32_t> windows(layers, window);
   constexpr std::string_view key = "attention.sliding_window_pattern";
@@ -90,12 +91,12 @@ std::vector<uint32_t> read_windows(const Settings& settings, uint32_t layers) {
   return windows;
 }
 
-void read_yarn(const Settings& settings, uint32_t context, RopeConfig& rope) {
+void read_yarn(const ConfigReader& settings, uint32_t context, RopeConfig& rope) {
   const auto factor = [&](std::string_view key, double fallback) {
     return settings.number(key, min_factor, max_factor).value_or(fallback);
   };
   rope.original_context =
-      settings.integer("rope.scaling.original_context_length", 1, max_context).value_or(context);
+      settings.integer("rope.scaling.original_context_length", 1, max_positions).value_or(context);
   rope.beta_fast = factor("rope.scaling.yarn_beta_fast", rope.beta_fast);
   rope.beta_slow = factor("rope.scaling.yarn_beta_slow", rope.beta_slow);
   rope.truncate = settings.flag("rope.scaling.yarn_truncate").value_or(true);
@@ -107,7 +108,7 @@ void read_yarn(const Settings& settings, uint32_t context, RopeConfig& rope) {
 }
 
 /// A factor without a type is linear, and a factor of 0 is none.
-void read_scaling(const Settings& settings, uint32_t context, RopeConfig& rope) {
+void read_scaling(const ConfigReader& settings, uint32_t context, RopeConfig& rope) {
   constexpr std::string_view type_key = "rope.scaling.type";
   const std::string type = settings.text(type_key).value_or("linear");
   const Scaling scaling = choose(settings, type_key, type, scalings, &ScalingName::name).scaling;
@@ -132,7 +133,7 @@ std::vector<float> read_divisors(const GgufFile& file) {
   return read_floats(open_tensor(*stored, *encoding, false));
 }
 
-RopeConfig read_rope(const Settings& settings, const ModelConfig& config) {
+RopeConfig read_rope(const ConfigReader& settings, const ModelConfig& config) {
   RopeConfig rope;
   rope.theta = settings.number("rope.freq_base", min_theta, max_theta).value_or(rope.theta);
   rope.dimensions =
@@ -156,13 +157,13 @@ RopeConfig read_rope(const Settings& settings, const ModelConfig& config) {
 
 ModelConfig read_gguf_config(const GgufFile& file) {
   const GgufFamily family = read_family(file.metadata());
-  const Settings settings =
-      Settings::from_gguf(file.metadata(), fmt::format("{}.", family.architecture));
+  const ConfigReader settings =
+      ConfigReader::from_gguf(file.metadata(), fmt::format("{}.", family.architecture));
   settings.refuse_any(unsupported);
 
   ModelConfig config{.family = std::string(family.family), .activation = family.activation};
   config.vocabulary = read_vocabulary(file);
-  config.context = settings.required_integer("context_length", 1, max_context);
+  config.context = settings.required_integer("context_length", 1, max_positions);
   config.layers = settings.required_integer("block_count", 1, max_layers);
   config.hidden = settings.required_integer("embedding_length", 1, max_width);
   config.feed_forward = settings.required_integer("feed_forward_length", 1, max_width);

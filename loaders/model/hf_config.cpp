@@ -8,7 +8,7 @@
 namespace tenon {
 namespace {
 
-constexpr auto unsupported = std::to_array<Settings::Unsupported>({
+constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"quantization_config", "null", "quantized safetensors (use the original, or a GGUF file)"},
     {"compression_config", "null", "quantized safetensors (use the original, or a GGUF file)"},
     {"quantization", "null", "MLX quantization (use the original, or a GGUF file)"},
@@ -40,18 +40,18 @@ constexpr auto activations = std::to_array<ActivationName>({
 });
 
 /// An absent size has the family's default. A null one is 0: it follows from the others.
-uint32_t derivable_size(const Settings& settings, std::string_view key, uint32_t max,
+uint32_t derivable_size(const ConfigReader& settings, std::string_view key, uint32_t max,
                         uint32_t fallback) {
   if (key.empty() || !settings.mentions(key)) return fallback;
   return settings.integer(key, 1, max).value_or(0);
 }
 
-ModelConfig read_shape(const Settings& settings, const HfFamily& family) {
+ModelConfig read_shape(const ConfigReader& settings, const HfFamily& family) {
   const HfKeys& keys = family.keys;
   const HfDefaults& defaults = family.defaults;
   ModelConfig config{.family = std::string(family.family)};
   config.vocabulary = settings.integer("vocab_size", 1, max_width).value_or(defaults.vocabulary);
-  config.context = settings.integer(keys.context, 1, max_context).value_or(defaults.context);
+  config.context = settings.integer(keys.context, 1, max_positions).value_or(defaults.context);
   config.layers = settings.integer(keys.layers, 1, max_layers).value_or(defaults.layers);
   config.hidden = settings.integer(keys.hidden, 1, max_width).value_or(defaults.hidden);
   config.heads = settings.integer(keys.heads, 1, max_heads).value_or(defaults.heads);
@@ -72,8 +72,8 @@ ModelConfig read_shape(const Settings& settings, const HfFamily& family) {
   return config;
 }
 
-std::vector<uint32_t> listed_windows(const Settings& settings, std::span<const std::string> types,
-                                     uint32_t window) {
+std::vector<uint32_t> listed_windows(const ConfigReader& settings,
+                                     std::span<const std::string> types, uint32_t window) {
   std::vector<uint32_t> windows;
   for (const std::string& type : types) {
     if (type != full_attention && type != sliding_attention) {
@@ -87,13 +87,14 @@ std::vector<uint32_t> listed_windows(const Settings& settings, std::span<const s
   return windows;
 }
 
-std::vector<uint32_t> read_windows(const Settings& settings, const HfFamily& family,
+std::vector<uint32_t> read_windows(const ConfigReader& settings, const HfFamily& family,
                                    uint32_t layers) {
   if (family.windows == HfFamily::Windows::never) return {};
   const bool upper_only = family.windows == HfFamily::Windows::upper_layers;
   const bool in_use = !upper_only || settings.flag("use_sliding_window").value_or(false);
   const uint32_t window =
-      in_use ? derivable_size(settings, "sliding_window", max_context, family.defaults.window) : 0;
+      in_use ? derivable_size(settings, "sliding_window", max_positions, family.defaults.window)
+             : 0;
 
   if (const auto types = settings.texts("layer_types", layers)) {
     return listed_windows(settings, *types, window);
@@ -108,7 +109,8 @@ std::vector<uint32_t> read_windows(const Settings& settings, const HfFamily& fam
 }
 
 /// Wrappers have kept this setting at either level, and differ in its default.
-std::optional<bool> read_tied(const Settings& outer, const Settings& text, const HfFamily& family) {
+std::optional<bool> read_tied(const ConfigReader& outer, const ConfigReader& text,
+                              const HfFamily& family) {
   const std::optional<bool> outside = outer.flag("tie_word_embeddings");
   if (!outer.has("text_config")) return outside.value_or(family.defaults.tied);
   const std::optional<bool> inside = text.flag("tie_word_embeddings");
@@ -119,8 +121,8 @@ std::optional<bool> read_tied(const Settings& outer, const Settings& text, const
 }  // namespace
 
 HfConfig read_hf_config(const std::filesystem::path& path, const Log& log) {
-  const Settings outer = Settings::from_json_file(path);
-  const Settings text = outer.object("text_config").value_or(outer);
+  const ConfigReader outer = ConfigReader::from_json_file(path);
+  const ConfigReader text = outer.object("text_config").value_or(outer);
   const std::string model_type = text.required_text("model_type");
   const HfFamily family =
       choose(text, "model_type", model_type, hf_families(), &HfFamily::model_type);

@@ -40,14 +40,14 @@ constexpr auto known_keys = std::to_array<std::string_view>({
 });
 
 /// Reads the two settings that may stand in the config itself or in its RoPE object.
-void read_base(const Settings& settings, uint32_t head_dim, RopeConfig& rope) {
+void read_base(const ConfigReader& settings, uint32_t head_dim, RopeConfig& rope) {
   rope.theta = settings.number("rope_theta", min_theta, max_theta).value_or(rope.theta);
   if (const auto part = settings.number("partial_rotary_factor", 0, 1)) {
     rope.dimensions = static_cast<uint32_t>(head_dim * *part);
   }
 }
 
-Scaling read_scaling(const Settings& parameters) {
+Scaling read_scaling(const ConfigReader& parameters) {
   const std::string_view key =
       parameters.has("type") && !parameters.has("rope_type") ? "type" : "rope_type";
   if (!parameters.has(key) && !parameters.has("factor")) return Scaling::none;
@@ -55,7 +55,7 @@ Scaling read_scaling(const Settings& parameters) {
       .scaling;
 }
 
-void read_llama3(const Settings& parameters, RopeConfig& rope) {
+void read_llama3(const ConfigReader& parameters, RopeConfig& rope) {
   rope.low_frequency_factor = parameters.required_number("low_freq_factor", min_factor, max_factor);
   rope.high_frequency_factor =
       parameters.required_number("high_freq_factor", min_factor, max_factor);
@@ -64,7 +64,7 @@ void read_llama3(const Settings& parameters, RopeConfig& rope) {
   }
 }
 
-void read_yarn(const Settings& parameters, RopeConfig& rope) {
+void read_yarn(const ConfigReader& parameters, RopeConfig& rope) {
   rope.beta_fast = parameters.number("beta_fast", min_factor, max_factor).value_or(rope.beta_fast);
   rope.beta_slow = parameters.number("beta_slow", min_factor, max_factor).value_or(rope.beta_slow);
   if (rope.beta_fast < rope.beta_slow) parameters.reject("beta_fast", "at least beta_slow");
@@ -80,14 +80,15 @@ void read_yarn(const Settings& parameters, RopeConfig& rope) {
       parameters.number("attention_factor", min_factor, max_factor).value_or(implied);
 }
 
-uint32_t read_original_context(const Settings& config, const Settings& parameters,
+uint32_t read_original_context(const ConfigReader& config, const ConfigReader& parameters,
                                uint32_t context) {
   constexpr std::string_view key = "original_max_position_embeddings";
-  return (config.has(key) ? config : parameters).integer(key, 1, max_context).value_or(context);
+  return (config.has(key) ? config : parameters).integer(key, 1, max_positions).value_or(context);
 }
 
-RopeConfig with_parameters(RopeConfig rope, const Settings& config, const Settings& parameters,
-                           const ModelConfig& model, const Log& log) {
+RopeConfig with_parameters(RopeConfig rope, const ConfigReader& config,
+                           const ConfigReader& parameters, const ModelConfig& model,
+                           const Log& log) {
   read_base(parameters, model.head_dim, rope);
   rope.scaling = read_scaling(parameters);
   if (rope.scaling == Scaling::llama3 || rope.scaling == Scaling::yarn) {
@@ -116,11 +117,12 @@ auto fields(const RopeConfig& rope) {
 }
 
 /// The settings for each layer type that the model has, or the one object that serves them all.
-std::vector<Settings> parameters_in_use(const Settings& parameters, const ModelConfig& model) {
+std::vector<ConfigReader> parameters_in_use(const ConfigReader& parameters,
+                                            const ModelConfig& model) {
   if (!parameters.mentions(full_attention) && !parameters.mentions(sliding_attention)) {
     return {parameters};
   }
-  std::vector<Settings> in_use;
+  std::vector<ConfigReader> in_use;
   const auto add = [&](std::string_view type) {
     if (!parameters.has(type))
       parameters.refuse(type, "there is no support for layers without RoPE");
@@ -134,12 +136,12 @@ std::vector<Settings> parameters_in_use(const Settings& parameters, const ModelC
 
 }  // namespace
 
-RopeConfig read_hf_rope(const Settings& config, const ModelConfig& model, const Log& log) {
+RopeConfig read_hf_rope(const ConfigReader& config, const ModelConfig& model, const Log& log) {
   RopeConfig base{.dimensions = model.head_dim};
   read_base(config, model.head_dim, base);
 
   std::string_view key = "rope_parameters";
-  std::optional<Settings> parameters = config.object(key);
+  std::optional<ConfigReader> parameters = config.object(key);
   if (const auto scaling = config.object("rope_scaling"); scaling && !scaling->keys().empty()) {
     // Someone added the old spelling to a config in the new one, which still holds the theta.
     if (parameters) read_base(*parameters, model.head_dim, base);
@@ -149,7 +151,7 @@ RopeConfig read_hf_rope(const Settings& config, const ModelConfig& model, const 
   if (!parameters) return base;
 
   std::vector<RopeConfig> ropes;
-  for (const Settings& settings : parameters_in_use(*parameters, model)) {
+  for (const ConfigReader& settings : parameters_in_use(*parameters, model)) {
     ropes.push_back(with_parameters(base, config, settings, model, log));
   }
   if (fields(ropes.front()) != fields(ropes.back())) {

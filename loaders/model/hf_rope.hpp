@@ -4,7 +4,7 @@
 
 #include "core/models/checkpoint.hpp"
 #include "core/support/log.hpp"
-#include "loaders/model/settings.hpp"
+#include "loaders/model/config_reader.hpp"
 
 namespace tenon {
 
@@ -14,6 +14,6 @@ inline constexpr std::string_view sliding_attention = "sliding_attention";
 
 /// Reads RoPE from any of its three spellings: `rope_theta` beside `rope_scaling`, one
 /// `rope_parameters` object, or one per layer type. `model` has its head size, context and windows.
-RopeConfig read_hf_rope(const Settings& config, const ModelConfig& model, const Log& log);
+RopeConfig read_hf_rope(const ConfigReader& config, const ModelConfig& model, const Log& log);
 
 }  // namespace tenon

@@ -48,7 +48,7 @@ void finish_config(ModelConfig& config, bool rotary, std::string_view source) {
   if (config.rope.scaling == RopeConfig::Scaling::yarn) {
     const double stretched = config.rope.factor * config.rope.original_context;
     config.context =
-        static_cast<uint32_t>(std::clamp<double>(stretched, config.context, max_context));
+        static_cast<uint32_t>(std::clamp<double>(stretched, config.context, max_positions));
   }
 }
 

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/models/checkpoint.hpp"
-#include "loaders/model/settings.hpp"
+#include "loaders/model/config_reader.hpp"
 
 // What reading a ModelConfig takes, whichever format it comes from.
 
@@ -19,7 +19,7 @@ inline constexpr uint32_t max_layers = 1 << 12;
 inline constexpr uint32_t max_heads = 1 << 12;
 inline constexpr uint32_t max_head_dim = 1 << 12;
 inline constexpr uint32_t max_width = 1 << 24;  ///< Vocabulary, hidden and feed-forward sizes.
-inline constexpr uint32_t max_context = 1 << 30;
+inline constexpr uint32_t max_positions = 1 << 30;
 inline constexpr double min_epsilon = 1e-30;
 inline constexpr double min_theta = 2;
 inline constexpr double max_theta = 1e30;
@@ -28,7 +28,7 @@ inline constexpr double max_factor = 1e9;
 
 /// The row of `table` whose `name` is `value`, the setting at `key`. An error lists the names.
 template <class Table, class Projection>
-auto choose(const Settings& settings, std::string_view key, std::string_view value,
+auto choose(const ConfigReader& settings, std::string_view key, std::string_view value,
             const Table& table, Projection name) {
   const auto row = std::ranges::find(table, value, name);
   if (row != table.end()) return *row;

@@ -17,7 +17,7 @@ class GgufMetadata;
 
 /// A model's settings, from config.json or from GGUF metadata. Every getter checks type and range,
 /// and names the file and the key if it fails. A key that is absent or null gives no value.
-class Settings {
+class ConfigReader {
  public:
   /// A setting that changes the arithmetic in a way that no graph does, unless it is `neutral`.
   struct Unsupported {
@@ -26,10 +26,10 @@ class Settings {
     std::string_view feature;  ///< What it asks for.
   };
 
-  static Settings from_json_file(const std::filesystem::path& path);
+  static ConfigReader from_json_file(const std::filesystem::path& path);
 
   /// The keys that begin with `prefix`, which is dropped from them.
-  static Settings from_gguf(const GgufMetadata& metadata, const std::string& prefix);
+  static ConfigReader from_gguf(const GgufMetadata& metadata, const std::string& prefix);
 
   const std::string& source() const { return source_; }
   std::vector<std::string> keys() const;
@@ -43,7 +43,7 @@ class Settings {
   std::optional<double> number(std::string_view key, double min, double max) const;
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
-  std::optional<Settings> object(std::string_view key) const;
+  std::optional<ConfigReader> object(std::string_view key) const;
 
   /// Lists of exactly `length` items.
   std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const;
@@ -64,7 +64,7 @@ class Settings {
  private:
   using Json = nlohmann::json;
 
-  Settings(std::shared_ptr<const Json> values, std::string source, std::string prefix)
+  ConfigReader(std::shared_ptr<const Json> values, std::string source, std::string prefix)
       : values_(std::move(values)), source_(std::move(source)), prefix_(std::move(prefix)) {}
 
   const Json* find(std::string_view key) const;

@@ -1,4 +1,4 @@
-#include "loaders/model/settings.hpp"
+#include "loaders/model/config_reader.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -54,11 +54,11 @@ bool is_list_of(const Json& value, size_t length, Json::value_t type) {
 
 }  // namespace
 
-Settings Settings::from_json_file(const std::filesystem::path& path) {
+ConfigReader ConfigReader::from_json_file(const std::filesystem::path& path) {
   return {std::make_shared<const Json>(read_json_file(path, max_config_bytes)), path.string(), ""};
 }
 
-Settings Settings::from_gguf(const GgufMetadata& metadata, const std::string& prefix) {
+ConfigReader ConfigReader::from_gguf(const GgufMetadata& metadata, const std::string& prefix) {
   auto values = std::make_shared<Json>(Json::object());
   for (const auto& [key, entry] : metadata.entries()) {
     if (!key.starts_with(prefix)) continue;
@@ -69,84 +69,86 @@ Settings Settings::from_gguf(const GgufMetadata& metadata, const std::string& pr
   return {std::move(values), metadata.source(), prefix};
 }
 
-std::vector<std::string> Settings::keys() const {
+std::vector<std::string> ConfigReader::keys() const {
   std::vector<std::string> keys;
   for (const auto& item : values_->items()) keys.push_back(item.key());
   return keys;
 }
 
-bool Settings::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
+bool ConfigReader::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
 
-bool Settings::mentions(std::string_view key) const { return values_->contains(key); }
+bool ConfigReader::mentions(std::string_view key) const { return values_->contains(key); }
 
-const Json* Settings::find(std::string_view key) const {
+const Json* ConfigReader::find(std::string_view key) const {
   const auto value = values_->find(key);
   return value == values_->end() || value->is_null() ? nullptr : &*value;
 }
 
 template <class T, class Predicate>
-std::optional<T> Settings::checked(std::string_view key, std::string_view expected,
-                                   Predicate valid) const {
+std::optional<T> ConfigReader::checked(std::string_view key, std::string_view expected,
+                                       Predicate valid) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
   if (!std::invoke(valid, *value)) reject(key, expected);
   return value->get<T>();
 }
 
-std::optional<uint32_t> Settings::integer(std::string_view key, uint32_t min, uint32_t max) const {
+std::optional<uint32_t> ConfigReader::integer(std::string_view key, uint32_t min,
+                                              uint32_t max) const {
   return checked<uint32_t>(
       key, fmt::format("an integer from {} to {}", min, max),
       [&](const Json& value) { return value.is_number_integer() && is_between(value, min, max); });
 }
 
-std::optional<double> Settings::number(std::string_view key, double min, double max) const {
+std::optional<double> ConfigReader::number(std::string_view key, double min, double max) const {
   return checked<double>(key, fmt::format("a number from {:g} to {:g}", min, max),
                          [&](const Json& value) { return is_between(value, min, max); });
 }
 
-std::optional<bool> Settings::flag(std::string_view key) const {
+std::optional<bool> ConfigReader::flag(std::string_view key) const {
   return checked<bool>(key, "true or false", &Json::is_boolean);
 }
 
-std::optional<std::string> Settings::text(std::string_view key) const {
+std::optional<std::string> ConfigReader::text(std::string_view key) const {
   return checked<std::string>(key, "a string", &Json::is_string);
 }
 
-std::optional<Settings> Settings::object(std::string_view key) const {
+std::optional<ConfigReader> ConfigReader::object(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
   if (!value->is_object()) reject(key, "an object");
-  return Settings({values_, value}, source_, fmt::format("{}{}.", prefix_, key));
+  return ConfigReader({values_, value}, source_, fmt::format("{}{}.", prefix_, key));
 }
 
-std::optional<std::vector<bool>> Settings::flags(std::string_view key, size_t length) const {
+std::optional<std::vector<bool>> ConfigReader::flags(std::string_view key, size_t length) const {
   return checked<std::vector<bool>>(
       key, fmt::format("a list of {} booleans", length),
       [&](const Json& value) { return is_list_of(value, length, Json::value_t::boolean); });
 }
 
-std::optional<std::vector<std::string>> Settings::texts(std::string_view key, size_t length) const {
+std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key,
+                                                            size_t length) const {
   return checked<std::vector<std::string>>(
       key, fmt::format("a list of {} strings", length),
       [&](const Json& value) { return is_list_of(value, length, Json::value_t::string); });
 }
 
-uint32_t Settings::required_integer(std::string_view key, uint32_t min, uint32_t max) const {
+uint32_t ConfigReader::required_integer(std::string_view key, uint32_t min, uint32_t max) const {
   if (!has(key)) reject(key, "an integer");
   return *integer(key, min, max);
 }
 
-double Settings::required_number(std::string_view key, double min, double max) const {
+double ConfigReader::required_number(std::string_view key, double min, double max) const {
   if (!has(key)) reject(key, "a number");
   return *number(key, min, max);
 }
 
-std::string Settings::required_text(std::string_view key) const {
+std::string ConfigReader::required_text(std::string_view key) const {
   if (!has(key)) reject(key, "a string");
   return *text(key);
 }
 
-void Settings::refuse_any(std::span<const Unsupported> settings) const {
+void ConfigReader::refuse_any(std::span<const Unsupported> settings) const {
   for (const Unsupported& setting : settings) {
     const Json* value = find(setting.key);
     if (value != nullptr && *value != parse_json(setting.neutral, setting.key)) {
@@ -155,15 +157,15 @@ void Settings::refuse_any(std::span<const Unsupported> settings) const {
   }
 }
 
-void Settings::refuse(std::string_view key, std::string_view reason) const {
+void ConfigReader::refuse(std::string_view key, std::string_view reason) const {
   fail(ErrorKind::unsupported, "{}; {}", describe(key), reason);
 }
 
-void Settings::reject(std::string_view key, std::string_view expected) const {
+void ConfigReader::reject(std::string_view key, std::string_view expected) const {
   fail(ErrorKind::invalid_file, "{}, but must be {}", describe(key), expected);
 }
 
-std::string Settings::describe(std::string_view key) const {
+std::string ConfigReader::describe(std::string_view key) const {
   std::string value = mentions(key) ? "null" : "missing";
   if (const Json* found = find(key)) {
     value = found->is_number_float()  // JSON has no spelling for NaN.
