@@ -8,7 +8,7 @@ namespace tenon {
 /// answers that are built in. It needs no other plugin, and takes tens of milliseconds.
 ///
 /// Fails as `backend`, naming the op and the encoding, if an answer is further off than the
-/// device's precision class allows.
+/// device's precision class allows. It also fails if the device accepts none of the tests.
 void run_known_answer_tests(const DeviceRef& device);
 
 }  // namespace tenon

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/conformance/rig.hpp"
+
+namespace tenon::conformance {
+
+/// The relative L2 error of one row, over all of a node's outputs; NaN if an element is. The
+/// outputs count as one row because a narrow one can cancel to nearly nothing by chance.
+double row_error(const Node& node, const Values& actual, const Values& expected, uint32_t row);
+
+/// The largest row_error() that a node may have when it runs alone.
+double limit_of(const Node& node, Precision precision, bool quantizes_exactly);
+
+/// Fails, with the place and the size of the error, if a row is further off than `limit`.
+void expect_row_within(double limit, const Node& node, const Values& actual, const Values& expected,
+                       uint32_t row);
+
+/// Fails unless every kept value is within the limit for what `rig`'s subject does to it.
+void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
+                     const Values& expected);
+
+/// Fails unless each row that `schedule` computes has the same bits in both.
+void expect_same_bits(const Scenario& scenario, const Schedule& schedule, const Values& actual,
+                      const Values& expected);
+
+}  // namespace tenon::conformance

@@ -1,0 +1,270 @@
+#include "core/conformance/kit.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "core/conformance/catalog.hpp"
+#include "core/conformance/compare.hpp"
+#include "core/conformance/float_mode.hpp"
+#include "core/conformance/resized_host.hpp"
+#include "core/conformance/unknowns.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace conformance {
+namespace {
+
+using Outcome = CaseResult::Outcome;
+
+/// Whether `name` is `path`, or lies below it.
+bool is_within(std::string_view name, std::string_view path) {
+  return path.empty() || name == path || (name.starts_with(path) && name[path.size()] == '/');
+}
+
+/// Its workers inherit the mode of the thread that starts them.
+std::shared_ptr<ThreadPool> pool_in_odd_float_mode() {
+  const SavedFloatMode saved;
+  enter_odd_float_mode();
+  return std::make_shared<ThreadPool>(2);
+}
+
+/// Why the subject has no part in a scenario, or nothing if it has one.
+std::optional<std::string> excuse(const Scenario& scenario, const Rig& rig) {
+  bool runs_a_node = false;
+  for (size_t node = 0; node < scenario.graph.nodes().size(); ++node) {
+    runs_a_node |= rig.precision(node).has_value();
+    if (scenario.exceeds_f16 && rig.precision(node) == Precision::f16) {
+      return "it computes in f16, which cannot hold these inputs";
+    }
+  }
+  const bool takes_part = scenario.is_fused ? runs_a_node : rig.refusal().empty();
+  return takes_part ? std::nullopt : std::optional(rig.refusal());
+}
+
+class Kit {
+ public:
+  Kit(const tenon_backend& plugin, const tenon_backend& reference, const KitOptions& options,
+      const Log& log)
+      : plugin_(plugin),
+        options_(options),
+        log_(log),
+        filter_(options.filter.substr(0, options.filter.find_last_not_of('/') + 1)),
+        reference_{std::make_shared<Backend>(reference, one_thread_, log)},
+        subject_(start(one_thread_)),
+        on_two_threads_(start(std::make_shared<ThreadPool>(2))),
+        on_five_threads_(start(std::make_shared<ThreadPool>(5))),
+        in_odd_mode_(start(pool_in_odd_float_mode())),
+        shorter_(plugin, StructSizes::shorter, one_thread_, log, options.plugin_options),
+        longer_(plugin, StructSizes::longer, one_thread_, log, options.plugin_options) {}
+
+  KitReport run() && {
+    for (const Recipe& recipe : op_recipes()) try_recipe(recipe);
+    for (const Recipe& recipe : fused_recipes()) try_recipe(recipe);
+    check("abi/unknown_option", [&] { expect_unknown_option_refused(); });
+    if (report_.cases.empty()) {
+      fail(ErrorKind::invalid_argument,
+           "no case is called '{}': give a name such as 'linear/q4_k/ragged/accuracy', or its "
+           "first parts",
+           options_.filter);
+    }
+    return std::move(report_);
+  }
+
+ private:
+  /// A scenario that the subject has run in one step, on one thread.
+  struct Trial {
+    const Recipe& recipe;
+    const Scenario& scenario;
+    Values baseline;
+  };
+
+  DeviceRef start(std::shared_ptr<ThreadPool> threads) const {
+    auto backend = std::make_shared<Backend>(plugin_, std::move(threads), log_,
+                                             options_.plugin_options);
+    if (options_.device >= backend->devices().size()) {
+      fail(ErrorKind::invalid_argument, "{} has no device {}: it has {}, numbered from 0",
+           backend->name(), options_.device, backend->devices().size());
+    }
+    return {std::move(backend), options_.device};
+  }
+
+  void announce(const std::string& name) const {
+    if (options_.on_start) options_.on_start(name);
+  }
+
+  void record(const std::string& name, Outcome outcome, std::string detail = {}) {
+    report_.cases.push_back({name, name.substr(0, name.find('/')), outcome, std::move(detail)});
+  }
+
+  void check(const std::string& name, const std::function<void()>& body) {
+    if (!is_within(name, filter_)) return;
+    announce(name);
+    try {
+      const SavedFloatMode saved;
+      body();
+      record(name, Outcome::passed);
+    } catch (const Error& error) {
+      record(name, Outcome::failed, error.what());
+    }
+  }
+
+  Values run_on(const DeviceRef& device, const Scenario& scenario, const Schedule& schedule,
+                StructSizes sizes = StructSizes::same) const {
+    Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
+    rig.load(scenario.graph.weights());
+    return rig.run(scenario, schedule);
+  }
+
+  void expect_baseline(const Trial& trial, const DeviceRef& device, const Schedule& schedule,
+                       StructSizes sizes = StructSizes::same) const {
+    expect_same_bits(trial.scenario, schedule, run_on(device, trial.scenario, schedule, sizes),
+                     trial.baseline);
+  }
+
+  /// The other checks build on the first run, so its failure is reported whichever was asked for.
+  void try_recipe(const Recipe& recipe) {
+    if (!is_within(recipe.name, filter_) && !is_within(filter_, recipe.name)) return;
+    Random random(options_.seed, recipe.name);
+    const Scenario scenario = recipe.make(random);
+    const Schedule schedule = in_one_step(scenario);
+    const std::string first = recipe.name + "/outputs";
+    Trial trial{recipe, scenario};
+    std::optional<Rig> rig;
+    announce(first);
+    try {
+      const SavedFloatMode saved;
+      rig.emplace(scenario.graph, limits_for(scenario, schedule), subject_, reference_);
+      if (auto reason = excuse(scenario, *rig)) {
+        record(recipe.name, Outcome::refused, *std::move(reason));
+        return;
+      }
+      rig->load(scenario.graph.weights());
+      trial.baseline = rig->run(scenario, schedule);
+    } catch (const Error& error) {
+      record(first, Outcome::failed, error.what());
+      return;
+    }
+    if (is_within(first, filter_)) record(first, Outcome::passed);
+
+    check(recipe.name + "/accuracy", [&] {
+      expect_accurate(scenario, *rig, trial.baseline, run_on(reference_, scenario, schedule));
+    });
+    check(recipe.name + "/chunks", [&] {
+      expect_baseline(trial, subject_, in_uneven_pieces(scenario));
+      if (!recipe.is_brief) expect_baseline(trial, subject_, in_turn(scenario, 1));
+    });
+    if (recipe.is_brief) return;
+    check_invariance(trial);
+    if (!scenario.graph.pools().empty()) check_paging(trial, random);
+    check_contract(trial, *rig);
+  }
+
+  void check_invariance(const Trial& trial) {
+    const Scenario& scenario = trial.scenario;
+    check(trial.recipe.name + "/batches",
+          [&] { expect_baseline(trial, subject_, in_turn(scenario, scenario.rows())); });
+    check(trial.recipe.name + "/threads", [&] {
+      expect_baseline(trial, on_two_threads_, with_last_row_apart(scenario));
+      expect_baseline(trial, on_five_threads_, with_last_row_apart(scenario));
+    });
+    check(trial.recipe.name + "/float_mode", [&] {
+      enter_odd_float_mode();
+      const SavedFloatMode odd;
+      expect_baseline(trial, in_odd_mode_, with_last_row_apart(scenario));
+      if (odd.has_changed()) fail(ErrorKind::backend, "loading changed the floating-point mode");
+    });
+  }
+
+  void check_paging(const Trial& trial, Random& random) {
+    const auto check_on = [&](std::string_view name, const Schedule& schedule) {
+      check(fmt::format("{}/{}", trial.recipe.name, name),
+            [&] { expect_baseline(trial, subject_, schedule); });
+    };
+    check_on("page_order", on_shuffled_pages(trial.scenario, random));
+    check_on("shared_pages", on_shared_pages(trial.scenario));
+    check_on("growth", on_growing_pools(trial.scenario));
+    check_on("spare_cache", on_spoiled_cache(trial.scenario));
+  }
+
+  void check_contract(const Trial& trial, Rig& rig) {
+    const Scenario& scenario = trial.scenario;
+    const Schedule schedule = in_one_step(scenario);
+    if (!scenario.graph.weights().empty()) {
+      check(trial.recipe.name + "/reload", [&] {
+        Random random(options_.seed, trial.recipe.name + "/reload");
+        const Scenario other = trial.recipe.make(random);
+        rig.load(other.graph.weights());
+        expect_same_bits(other, schedule, rig.run(other, schedule),
+                         run_on(subject_, other, schedule));
+      });
+    }
+    check(trial.recipe.name + "/struct_sizes", [&] {
+      expect_baseline(trial, {shorter_.backend(), options_.device}, schedule, StructSizes::shorter);
+      expect_baseline(trial, {longer_.backend(), options_.device}, schedule, StructSizes::longer);
+    });
+    if (scenario.is_fused) return;
+    check(trial.recipe.name + "/unknowns", [&] {
+      expect_unknowns_refused(scenario.graph, limits_for(scenario, schedule), subject_);
+    });
+  }
+
+  void expect_unknown_option_refused() const {
+    BackendOptions options = options_.plugin_options;
+    options["unheard_of"] = "1";
+    try {
+      const Backend backend(plugin_, one_thread_, log_, options);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::invalid_argument) return;
+    }
+    fail(ErrorKind::backend, "it does not return INVALID for an option that it cannot know");
+  }
+
+  const tenon_backend& plugin_;
+  const KitOptions& options_;
+  const Log& log_;
+  std::string filter_;
+  std::shared_ptr<ThreadPool> one_thread_ = std::make_shared<ThreadPool>(1);
+  DeviceRef reference_;
+  DeviceRef subject_;
+  DeviceRef on_two_threads_;
+  DeviceRef on_five_threads_;
+  DeviceRef in_odd_mode_;
+  ResizedHost shorter_;
+  ResizedHost longer_;
+  KitReport report_;
+};
+
+}  // namespace
+}  // namespace conformance
+
+std::vector<KitReport::OpSummary> KitReport::by_op() const {
+  std::vector<OpSummary> summaries;
+  for (const CaseResult& result : cases) {
+    auto summary = std::ranges::find(summaries, result.op, &OpSummary::op);
+    if (summary == summaries.end()) summary = summaries.insert(summary, {result.op});
+    switch (result.outcome) {
+      case CaseResult::Outcome::passed: ++summary->passed; break;
+      case CaseResult::Outcome::failed: ++summary->failed; break;
+      case CaseResult::Outcome::refused: ++summary->refused; break;
+    }
+  }
+  return summaries;
+}
+
+bool KitReport::passed() const {
+  OpSummary all;
+  for (const OpSummary& summary : by_op()) {
+    // A plugin that refuses every node earns nothing by refusing an option too.
+    if (summary.op != "abi" || summary.passed == cases.size()) all.passed += summary.passed;
+    all.failed += summary.failed;
+  }
+  return all.failed == 0 && all.passed > 0;
+}
+
+KitReport run_conformance_kit(const tenon_backend& plugin, const tenon_backend& reference,
+                              const KitOptions& options, const Log& log) {
+  return conformance::Kit(plugin, reference, options, log).run();
+}
+
+}  // namespace tenon

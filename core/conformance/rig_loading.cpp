@@ -1,0 +1,194 @@
+// The half of a Rig that places, loads and compiles.
+
+#include <algorithm>
+#include <exception>
+#include <set>
+#include <utility>
+
+#include "core/conformance/rig.hpp"
+#include "core/runtime/abi_node.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+/// Writes several slabs, the last first, on all the threads, from buffers that are then reused.
+void write_weight(const Tensor& tensor, const Device& device, tenon_weight* weight,
+                  uint32_t granule) {
+  const size_t most_rows = std::min<size_t>(tensor.rows / 3, (1 << 20) / tensor.row_bytes());
+  const auto slab_rows = static_cast<uint32_t>(std::max<size_t>(most_rows / granule, 1) * granule);
+  const uint32_t slabs = (tensor.rows + slab_rows - 1) / slab_rows;
+
+  ThreadPool& threads = device.ref().backend->threads();
+  std::vector<std::exception_ptr> failures(threads.size());
+  const auto write_share = [&](uint32_t member, uint32_t members) {
+    try {
+      std::vector<std::byte> buffer;
+      for (uint32_t turn = member; turn < slabs; turn += members) {
+        const uint32_t first = (slabs - 1 - turn) * slab_rows;
+        const uint32_t rows = std::min(slab_rows, tensor.rows - first);
+        buffer.resize(rows * tensor.row_bytes());
+        tensor.read(first, buffer);
+        device.write_weight(weight, first, rows, buffer.data());
+      }
+    } catch (...) {
+      failures[member] = std::current_exception();
+    }
+  };
+  if (slabs == 1) {
+    write_share(0, 1);
+  } else {
+    threads.run([&](const tenon_team& team) { write_share(team.index, team.count); });
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+}  // namespace
+
+Rig::Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject,
+         const std::optional<DeviceRef>& fallback, StructSizes sizes)
+    : graph_(graph),
+      node_count_(graph.nodes().size()),
+      limits_(limits),
+      sizes_(sizes),
+      lender_(sizes),
+      steps_(limits) {
+  devices_.emplace_back(subject);
+  if (fallback) devices_.emplace_back(*fallback);
+  add_spoilers();
+  place();
+}
+
+/// A pool's layout is private, so the only way to put NaN into it is kv_write.
+void Rig::add_spoilers() {
+  for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
+    const uint32_t columns = graph_.pools()[pool].heads * graph_.pools()[pool].head_dim;
+    const Operand keys = graph_.add_input(columns);
+    graph_.kv_write("spoiler", keys, graph_.add_input(columns), pool);
+  }
+}
+
+void Rig::place() {
+  std::vector<tenon_weight_desc> descs = describe_weights(graph_);
+  for (const Node& node : graph_.nodes()) add_uses(node, descs);
+
+  std::set<PoolId> refused_pools;
+  for (const Node& node : graph_.nodes()) {
+    const Support support = devices_.front().supports(
+        lender_.lend(node, AbiNode(graph_, node, descs).get()), lender_.lend(limits_));
+    lender_.wipe();
+    precisions_.push_back(support.precision);
+    if (support.precision) continue;
+    if (refusal_.empty()) refusal_ = support.refusal;
+    if (node.pool) refused_pools.insert(*node.pool);
+  }
+  for (size_t i = 0; i < precisions_.size(); ++i) {
+    const std::optional<PoolId> pool = graph_.nodes()[i].pool;
+    if (pool && refused_pools.contains(*pool)) precisions_[i].reset();
+  }
+}
+
+void Rig::load(std::span<const Tensor> weights) {
+  if (!refusal_.empty() && devices_.size() == 1) {
+    fail(ErrorKind::backend, "{} refuses a node: {}", devices_.front().ref().name(), refusal_);
+  }
+  segments_.clear();
+  weights_.clear();
+  cut_segments();
+  for (Device& device : devices_) load_weights(device, weights);
+  for (Segment& segment : segments_) {
+    bind(segment);
+    compile(segment);
+  }
+}
+
+void Rig::cut_segments() {
+  for (size_t i = 0; i < precisions_.size(); ++i) {
+    Device* device = precisions_[i] ? &devices_.front() : &devices_.back();
+    if (segments_.empty() || segments_.back().device != device || i >= node_count_) {
+      segments_.push_back({device, graph_.nodes().subspan(i, 0)});
+    }
+    std::span<const Node>& nodes = segments_.back().nodes;
+    nodes = {nodes.data(), nodes.size() + 1};
+  }
+}
+
+void Rig::load_weights(Device& device, std::span<const Tensor> tensors) {
+  std::vector<tenon_weight_desc>& descs = descs_[&device] = describe_weights(graph_);
+  for (const Segment& segment : segments_) {
+    if (segment.device != &device) continue;
+    for (const Node& node : segment.nodes) add_uses(node, descs);
+  }
+  for (WeightId id = 0; id < descs.size(); ++id) {
+    if (descs[id].uses == 0) continue;
+    const uint32_t granule = device.measure_weight(lender_.lend(descs[id])).row_granule;
+    Owned<tenon_weight> weight = device.create_weight(lender_.lend(descs[id]));
+    lender_.wipe();
+    write_weight(tensors[id], device, weight.get(), granule);
+    weights_.emplace(std::pair(&device, id), std::move(weight));
+  }
+}
+
+void Rig::bind(Segment& segment) {
+  std::set<ValueId> read_later;
+  for (const Node& node : std::span(std::to_address(segment.nodes.end()),
+                                    std::to_address(graph_.nodes().end()))) {
+    for (const Operand& input : node.inputs) read_later.insert(input.value);
+  }
+  std::set<ValueId> seen;
+  for (const Node& node : segment.nodes) {
+    for (const Operand& input : node.inputs) {
+      if (seen.insert(input.value).second) segment.bindings.push_back({input.value, &node, false});
+    }
+    for (const Operand& output : node.outputs) {
+      seen.insert(output.value);
+      if (graph_.values()[output.value].is_kept || read_later.contains(output.value)) {
+        segment.bindings.push_back({output.value, &node, true});
+      }
+    }
+  }
+  for (Binding& binding : segment.bindings) {
+    const Value& value = graph_.values()[binding.value];
+    const uint32_t rows = value.rows == RowSet::all ? limits_.rows : limits_.outputs;
+    GuardedValue& memory = memory_.try_emplace(binding.value, rows, value.columns).first->second;
+    if (!segment.device->ref().info().shares_host_memory()) {
+      binding.buffer = segment.device->create_buffer(memory.bytes().size());
+    }
+  }
+}
+
+void Rig::compile(Segment& segment) {
+  Device& device = *segment.device;
+  std::vector<const tenon_node*> nodes;
+  for (const Node& node : segment.nodes) {
+    if (node.pool && !pools_.contains(*node.pool)) {
+      const tenon_pool_desc desc = describe_pool(graph_.pools()[*node.pool]);
+      device.measure_page(lender_.lend(desc));
+      pools_.emplace(*node.pool, device.create_pool(lender_.lend(desc)));
+    }
+    std::vector<tenon_weight*> weights;
+    weights.reserve(node.weights.size());
+    for (const std::optional<WeightId>& id : node.weights) {
+      weights.push_back(id ? weights_.at({&device, *id}).get() : nullptr);
+    }
+    AbiNode described(graph_, node, descs_.at(&device));
+    described.attach(std::move(weights), node.pool ? pools_.at(*node.pool).get() : nullptr);
+    nodes.push_back(&lender_.lend(node, described.get()));
+  }
+
+  std::vector<tenon_binding> bindings;
+  for (const Binding& binding : segment.bindings) {
+    void* address = binding.buffer ? nullptr : memory_.at(binding.value).row(0);
+    bindings.push_back({binding.value, address, binding.buffer.get()});
+  }
+  const tenon_segment described{sizeof(tenon_segment), static_cast<uint32_t>(nodes.size()),
+                                static_cast<uint32_t>(bindings.size()),
+                                lender_.array<const tenon_node*>(nodes),
+                                lender_.array<tenon_binding>(bindings)};
+  segment.plan = device.compile(lender_.lend(described), lender_.lend(limits_));
+  lender_.wipe();
+}
+
+}  // namespace tenon::conformance

@@ -1,0 +1,75 @@
+#include "core/conformance/scenario.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace tenon::conformance {
+namespace {
+
+float& largest_of(std::span<float> values) {
+  return *std::ranges::max_element(values, {}, [](float x) { return std::abs(x); });
+}
+
+}  // namespace
+
+Scenario::Scenario(std::vector<Sequence> list, uint32_t shared)
+    : sequences(std::move(list)), shared_rows(shared) {
+  tokens.resize(first_row(sequences.size()));
+}
+
+uint32_t Scenario::first_row(size_t sequence) const {
+  uint32_t row = 0;
+  for (size_t i = 0; i < sequence; ++i) row += sequences[i].rows;
+  return row;
+}
+
+bool Scenario::is_output(uint32_t row) const {
+  for (const Sequence& sequence : sequences) {
+    if (row < sequence.rows) return row >= sequence.rows - sequence.outputs;
+    row -= sequence.rows;
+  }
+  return false;
+}
+
+Operand Scenario::input(const Matrix& matrix, Margins margins, RowSet row_set) {
+  Matrix wide(rows(), margins.before + matrix.columns + margins.after,
+              std::numeric_limits<float>::quiet_NaN());
+  const uint32_t second = first_row(1);
+  for (uint32_t row = 0; row < rows(); ++row) {
+    const bool is_shared = row >= second && row < second + shared_rows;
+    std::ranges::copy(matrix[is_shared ? row - second : row], &wide[row][margins.before]);
+  }
+  const Operand whole = graph.add_input(wide.columns, row_set);
+  inputs[whole.value] = std::move(wide);
+  return whole.slice(margins.before, matrix.columns);
+}
+
+void Scenario::draw_tokens(uint32_t vocabulary, Random& random) {
+  const auto last = static_cast<TokenId>(vocabulary - 1);
+  for (TokenId& token : tokens) token = random.between(0, last);
+  tokens.front() = 0;
+  tokens.back() = last;
+  std::copy_n(tokens.begin(), shared_rows, tokens.begin() + first_row(1));
+}
+
+Matrix normal_matrix(uint32_t rows, uint32_t columns, Random& random) {
+  return tabulate(rows, columns, [&](uint32_t, uint32_t) { return random.normal(); });
+}
+
+Matrix quantize_exactly(Matrix matrix) {
+  constexpr uint32_t block = 32;
+  for (uint32_t index = 0; index < matrix.rows; ++index) {
+    const std::span<float> row = matrix[index];
+    const float largest = std::abs(largest_of(row));
+    for (float& x : row) x = largest == 0 ? 0 : std::round(x / largest * 127);
+    for (uint32_t first = 0; first < matrix.columns; first += block) {
+      float& peak = largest_of(row.subspan(first, std::min(block, matrix.columns - first)));
+      peak = std::copysign(127.0F, peak);
+    }
+  }
+  return matrix;
+}
+
+}  // namespace tenon::conformance

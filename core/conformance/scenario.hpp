@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "core/conformance/matrix.hpp"
+#include "core/conformance/random.hpp"
+#include "core/graph/graph.hpp"
+#include "core/support/token.hpp"
+
+namespace tenon::conformance {
+
+/// Each matrix has all of a scenario's rows, one sequence after another. In a value of output rows,
+/// the others are not used.
+using Values = std::map<ValueId, Matrix>;
+
+/// A graph and the data that goes through it, apart from how that is cut into steps.
+struct Scenario {
+  struct Sequence {
+    uint32_t rows = 0;
+    uint32_t outputs = 0;  ///< How many of the last rows are output rows.
+    uint32_t first_position = 0;
+  };
+  /// Columns of NaN on either side of an input, which make it a slice of a wider value.
+  struct Margins {
+    uint32_t before = 0;
+    uint32_t after = 0;
+  };
+
+  explicit Scenario(std::vector<Sequence> list, uint32_t shared = 0);
+
+  uint32_t rows() const { return static_cast<uint32_t>(tokens.size()); }
+  uint32_t first_row(size_t sequence) const;
+  bool is_output(uint32_t row) const;
+
+  Operand input(const Matrix& matrix, Margins margins, RowSet row_set = RowSet::all);
+  void keep(Operand result) { graph.keep(result.value); }
+  void draw_tokens(uint32_t vocabulary, Random& random);
+
+  std::vector<Sequence> sequences;
+  uint32_t shared_rows;  ///< The second sequence begins with this many rows of the first.
+  Graph graph;
+  std::vector<TokenId> tokens;
+  Values inputs;
+
+  bool quantizes_exactly = false;  ///< So an int8 product is held to the limit of f32.
+  bool exceeds_f16 = false;        ///< So a kernel that rounds to f16 is excused.
+  bool is_fused = false;           ///< Only the result of many nodes is kept.
+};
+
+Matrix normal_matrix(uint32_t rows, uint32_t columns, Random& random);
+
+/// The nearest thing to each row that int8 holds exactly, whatever the size of a kernel's blocks:
+/// integers, with ±127 in every block of 32.
+Matrix quantize_exactly(Matrix matrix);
+
+}  // namespace tenon::conformance

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <tenon/abi/step.h>
+
+#include "core/conformance/random.hpp"
+#include "core/conformance/scenario.hpp"
+
+namespace tenon::conformance {
+
+/// One way to run a scenario: its steps and its pages. No bit of a result may depend on it.
+struct Schedule {
+  /// Some consecutive rows of a sequence, counted from its first.
+  struct Piece {
+    uint32_t sequence = 0;
+    uint32_t first = 0;
+    uint32_t rows = 0;
+  };
+  using Step = std::vector<Piece>;
+
+  std::vector<Step> steps;
+  std::vector<std::vector<uint32_t>> page_tables;  ///< By sequence.
+  bool grows_late = false;    ///< Pools gain each page only when a step needs it.
+  bool spoils_cache = false;  ///< Every slot that no row may see holds NaN.
+};
+
+Schedule in_one_step(const Scenario& scenario);
+
+/// All but the last row in one step, and then that row alone.
+Schedule with_last_row_apart(const Scenario& scenario);
+
+/// One sequence after another, with at most `rows` rows in a step.
+Schedule in_turn(const Scenario& scenario, uint32_t rows);
+
+/// The sequences side by side, in changing order, and in pieces of uneven sizes.
+Schedule in_uneven_pieces(const Scenario& scenario);
+
+Schedule on_shuffled_pages(const Scenario& scenario, Random& random);
+Schedule on_growing_pools(const Scenario& scenario);
+Schedule on_spoiled_cache(const Scenario& scenario);
+
+/// The second sequence skips its shared rows, and reads the pages that the first has for them.
+Schedule on_shared_pages(const Scenario& scenario);
+
+/// How many of a piece's last rows are output rows.
+uint32_t outputs_of(const Scenario& scenario, const Schedule::Piece& piece);
+
+/// Limits that leave a few rows spare.
+tenon_limits limits_for(const Scenario& scenario, const Schedule& schedule);
+
+}  // namespace tenon::conformance

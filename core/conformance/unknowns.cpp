@@ -1,0 +1,110 @@
+#include "core/conformance/unknowns.hpp"
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/runtime/abi_node.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+constexpr uint32_t unknown_constant = 999;
+
+std::string later_revision(std::string_view name) { return std::string(name) + "999"; }
+
+/// The attribute that chooses among the op's variants, or null.
+uint32_t* variant_of(Node::Attributes& attributes) {
+  if (auto* embed = std::get_if<tenon_embed_attributes>(&attributes)) return &embed->index;
+  if (auto* norm = std::get_if<tenon_norm_attributes>(&attributes)) return &norm->kind;
+  if (auto* rope = std::get_if<tenon_rope_attributes>(&attributes)) return &rope->pairing;
+  if (auto* other = std::get_if<tenon_activation_attributes>(&attributes)) return &other->function;
+  return nullptr;
+}
+
+class Interview {
+ public:
+  Interview(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject)
+      : graph_(graph), limits_(limits), device_(subject), descs_(describe_weights(graph)) {
+    for (const Node& node : graph.nodes()) add_uses(node, descs_);
+  }
+
+  void vary(const Node& node) {
+    const AbiNode described(graph_, node, descs_);
+    vary_op(described.get());
+    vary_operands(described.get());
+    vary_pool(described.get());
+    vary_encodings(node);
+
+    Node other = node;
+    if (uint32_t* variant = variant_of(other.attributes)) {
+      *variant = unknown_constant;
+      offer(AbiNode(graph_, other, descs_).get(), "an unknown constant among its attributes");
+    }
+  }
+
+ private:
+  void offer(const tenon_node& node, std::string_view novelty) {
+    if (device_.supports(node, limits_).precision) {
+      fail(ErrorKind::backend, "it accepts {} with {}", node.name, novelty);
+    }
+  }
+
+  void vary_op(tenon_node node) {
+    for (const std::string& op : {later_revision(node.op), std::string("unheard_of/1")}) {
+      node.op = op.c_str();
+      offer(node, "the unknown op " + op);
+    }
+  }
+
+  void vary_operands(tenon_node node) {
+    std::vector<tenon_operand> operands(node.inputs, node.inputs + node.input_count);
+    operands.insert(operands.end(), node.outputs, node.outputs + node.output_count);
+    node.inputs = operands.data();
+    node.outputs = operands.data() + node.input_count;
+    for (tenon_operand& operand : operands) {
+      operand.type = "unheard_of";
+      offer(node, "an operand of an unknown type");
+      operand.type = TENON_TYPE_F32;
+    }
+    for (tenon_operand& operand : operands) operand.rows = unknown_constant;
+    offer(node, "an unknown kind of rows");
+  }
+
+  void vary_pool(tenon_node node) {
+    if (node.pool_desc == nullptr) return;
+    tenon_pool_desc desc = *node.pool_desc;
+    const std::string format = later_revision(desc.format);
+    desc.format = format.c_str();
+    node.pool_desc = &desc;
+    offer(node, "the unknown cache format " + format);
+  }
+
+  void vary_encodings(const Node& node) {
+    for (size_t slot = 0; slot < node.weights.size(); ++slot) {
+      if (node.weight_use(slot) == TENON_USE_VECTOR) continue;
+      std::vector<tenon_weight_desc> descs = descs_;
+      tenon_weight_desc& desc = descs[*node.weights[slot]];
+      const std::string encoding = later_revision(desc.encoding);
+      desc.encoding = encoding.c_str();
+      offer(AbiNode(graph_, node, descs).get(), "the unknown encoding " + encoding);
+    }
+  }
+
+  const Graph& graph_;
+  const tenon_limits& limits_;
+  Device device_;
+  std::vector<tenon_weight_desc> descs_;
+};
+
+}  // namespace
+
+void expect_unknowns_refused(const Graph& graph, const tenon_limits& limits,
+                             const DeviceRef& subject) {
+  Interview interview(graph, limits, subject);
+  for (const Node& node : graph.nodes()) interview.vary(node);
+}
+
+}  // namespace tenon::conformance

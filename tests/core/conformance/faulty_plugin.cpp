@@ -1,0 +1,234 @@
+// The reference plugin, with a planted fault. Options:
+//   fault       one of `fault_names`
+//   int8_block  makes products round their inputs to int8, honestly, in blocks of this size
+//   only        accepts only the ops whose names this text holds
+
+#include <algorithm>
+#include <array>
+#include <cfenv>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <tenon/plugin/export.hpp>
+
+#include "plugins/reference/device.hpp"
+
+namespace {
+
+using namespace tenon::plugin;
+using tenon::reference::KvPool;
+using tenon::reference::ReferenceDevice;
+
+constexpr std::array<std::string_view, 10> fault_names{
+    "scale",   "tail",    "batch",      "overread",  "unwritten",
+    "overrun", "threads", "float_mode", "credulous", "exact_size"};
+
+struct Settings {
+  std::string fault;
+  uint32_t int8_block = 0;
+  std::optional<std::string> only;
+};
+
+class Linear final : public Kernel {
+ public:
+  Linear(const tenon_node& node, const Settings& settings, uint32_t threads, uint32_t rows)
+      : columns_(node.inputs[0].columns),
+        threads_(threads),
+        rows_(rows),
+        block_(settings.int8_block),
+        gain_(settings.fault == "scale" ? 1.005F : 1),
+        summed_(settings.fault == "tail" ? columns_ / 64 * 64 : columns_),
+        minds_batch_(settings.fault == "batch") {
+    for (uint32_t i = 0; i < node.output_count; ++i) {
+      products_.emplace_back(weight_of<PlainWeight>(node, 2 * i), vector_of(node, 2 * i + 1));
+    }
+  }
+
+  /// A decoded row of weights for each thread, and then the rounded inputs.
+  size_t workspace_bytes() const override { return (threads_ + rows_) * columns_ * sizeof(float); }
+
+  void run(const Call& call) const noexcept override {
+    auto* workspace = reinterpret_cast<float*>(call.workspace);
+    float* weights = workspace + call.team.index * columns_;
+    const Rows x{workspace + threads_ * columns_, columns_, 0, call.inputs[0].count};
+    for (const uint32_t row : call.share(x.count)) round(call.inputs[0][row], x[row]);
+    call.barrier();
+
+    const size_t lanes = minds_batch_ && x.count == 1 ? 4 : 8;
+    for (size_t i = 0; i < products_.size(); ++i) {
+      const auto [matrix, bias] = products_[i];
+      for (const uint32_t n : call.share(call.outputs[i].columns)) {
+        matrix->decode_row(n, weights);
+        for (uint32_t row = 0; row < x.count; ++row) {
+          call.outputs[i][row][n] = gain_ * dot(x[row], weights, lanes) + (bias ? bias[n] : 0);
+        }
+      }
+    }
+  }
+
+ private:
+  void round(const float* x, float* out) const {
+    std::copy_n(x, columns_, out);
+    for (size_t first = 0; block_ != 0 && first < columns_; first += block_) {
+      const std::span block(out + first, std::min(block_, columns_ - first));
+      float largest = 0;
+      for (const float value : block) largest = std::max(largest, std::abs(value));
+      const float scale = largest / 127;
+      for (float& value : block) value = scale == 0 ? 0 : std::nearbyint(value / scale) * scale;
+    }
+  }
+
+  float dot(const float* a, const float* b, size_t lanes) const {
+    std::array<float, 8> sums{};
+    for (size_t i = 0; i < summed_; ++i) sums[i & (lanes - 1)] += a[i] * b[i];
+    return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
+  }
+
+  size_t columns_;
+  size_t threads_;
+  size_t rows_;
+  size_t block_;
+  float gain_;
+  size_t summed_;
+  bool minds_batch_;
+  std::vector<std::pair<const PlainWeight*, const float*>> products_;
+};
+
+/// A sound kernel, inside a function that does some harm.
+class Spoiled final : public Kernel {
+ public:
+  using Harm = std::function<void(const Kernel& sound, const Call& call)>;
+
+  Spoiled(std::unique_ptr<Kernel> sound, Harm harm)
+      : sound_(std::move(sound)), harm_(std::move(harm)) {}
+
+  size_t workspace_bytes() const override { return sound_->workspace_bytes(); }
+  void run(const Call& call) const noexcept override { harm_(*sound_, call); }
+
+ private:
+  std::unique_ptr<Kernel> sound_;
+  Harm harm_;
+};
+
+/// Masks the next slot of the page by multiplying it by zero.
+void read_past_the_last_position(KvPool& pool, const Kernel& sound, const Call& call) {
+  sound.run(call);
+  call.barrier();
+  for (const uint32_t row : call.share(call.step.row_count)) {
+    const uint32_t next = call.step.positions[row] + 1;
+    if (next % TENON_PAGE_TOKENS == 0) continue;
+    call.outputs[0][row][0] += 0 * *pool.value(page_table_of(call.step, row), next);
+  }
+}
+
+void skip_the_last_row(const Kernel& sound, const Call& call) {
+  Rows fewer = call.outputs[0];
+  --fewer.count;
+  Call shorter = call;
+  shorter.outputs = {&fewer, 1};
+  sound.run(shorter);
+}
+
+void write_past_the_end(const Kernel& sound, const Call& call) {
+  sound.run(call);
+  if (call.team.index == 0) call.outputs[0][call.outputs[0].count][0] = 0;
+}
+
+void mind_the_team(const Kernel& sound, const Call& call) {
+  sound.run(call);
+  call.barrier();
+  if (call.team.index == 4) call.outputs[0][0][0] = std::nextafter(call.outputs[0][0][0], 9.0F);
+}
+
+class RoundingQueue final : public Queue {
+ public:
+  tenon_ticket run(Plan& plan, const tenon_step& step) override {
+    std::fesetround(FE_TONEAREST);
+    return Queue::run(plan, step);
+  }
+};
+
+class FaultyDevice final : public ReferenceDevice {
+ public:
+  FaultyDevice(const tenon_host& host, const Settings& settings)
+      : ReferenceDevice(host), settings_(settings) {}
+
+  const char* supports(const tenon_node& node, const tenon_limits& limits) override {
+    const std::string op(node.op, std::string_view(node.op).find('/'));
+    if (settings_.only && settings_.only->find(op) == std::string::npos) refuse("not this op");
+    if (has("exact_size") && node.size != sizeof node) refuse("the node has the wrong size");
+    if (has("credulous") && is_op(node, TENON_OP_NORM)) {
+      expect_f32_operands(node);
+      return TENON_PRECISION_F32;
+    }
+    const char* precision = ReferenceDevice::supports(node, limits);
+    return op == "linear" && settings_.int8_block != 0 ? TENON_PRECISION_INT8 : precision;
+  }
+
+  std::unique_ptr<Queue> create_queue() override {
+    return has("float_mode") ? std::make_unique<RoundingQueue>() : ReferenceDevice::create_queue();
+  }
+
+ protected:
+  std::unique_ptr<Kernel> make_kernel(const tenon_node& node, const tenon_limits& limits) override {
+    if (is_op(node, TENON_OP_LINEAR)) {
+      return std::make_unique<Linear>(node, settings_, host().thread_count, limits.rows);
+    }
+    auto sound = ReferenceDevice::make_kernel(node, limits);
+    Spoiled::Harm harm = harm_for(node);
+    if (!harm) return sound;
+    return std::make_unique<Spoiled>(std::move(sound), std::move(harm));
+  }
+
+ private:
+  bool has(std::string_view fault) const { return settings_.fault == fault; }
+
+  Spoiled::Harm harm_for(const tenon_node& node) const {
+    if (has("overread") && is_op(node, TENON_OP_ATTENTION)) {
+      return std::bind_front(read_past_the_last_position, std::ref(from_handle<KvPool>(node.pool)));
+    }
+    if (!is_op(node, TENON_OP_ACTIVATION)) return {};
+    if (has("unwritten")) return skip_the_last_row;
+    if (has("overrun")) return write_past_the_end;
+    if (has("threads")) return mind_the_team;
+    return {};
+  }
+
+  const Settings& settings_;
+};
+
+class FaultyPlugin final : public Plugin {
+ public:
+  FaultyPlugin(const tenon_host& host, Options options) : host_(host) {
+    for (const tenon_option& option : options) {
+      const std::string_view key = option.key;
+      if (key == "fault" && std::ranges::count(fault_names, option.value) == 1) {
+        settings_.fault = option.value;
+      } else if (key == "int8_block") {
+        settings_.int8_block = std::stoul(option.value);
+      } else if (key == "only") {
+        settings_.only = option.value;
+      } else {
+        throw Failure(TENON_CODE_INVALID, "bad option " + std::string(key));
+      }
+    }
+    if (settings_.fault == "scale" && settings_.int8_block == 0) settings_.int8_block = 32;
+  }
+
+  std::vector<DeviceInfo> devices() const override { return {{.description = "CPU, with a fault"}}; }
+
+  std::unique_ptr<Device> open(uint32_t /*index*/) override {
+    return std::make_unique<FaultyDevice>(host_, settings_);
+  }
+
+ private:
+  const tenon_host& host_;
+  Settings settings_;
+};
+
+}  // namespace
+
+TENON_EXPORT_PLUGIN(FaultyPlugin)
