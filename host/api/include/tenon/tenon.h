@@ -93,7 +93,7 @@ typedef struct tenon_setting {
 
 enum {
   TENON_RUNTIME_ENVIRONMENT = 1,   /* Read the TENON_* variables, which win over the file. */
-  TENON_RUNTIME_DEFAULT_CONFIG = 2 /* Without a `config_file`, look for the user's tenon.toml. */
+  TENON_RUNTIME_DEFAULT_CONFIG = 2 /* If no `config_file`: TENON_CONFIG, else a tenon.toml. */
 };
 
 typedef struct tenon_runtime_options {
@@ -180,8 +180,8 @@ TENON_API tenon_error* tenon_model_explain(const tenon_model* model, tenon_forma
 
 /* ---- Text ------------------------------------------------------------------------------------ */
 
-/* [any] A new handle, which you release. Fails as NOT_FOUND, naming what is missing, if the model
- * has no tokenizer. */
+/* [any] A new handle, which you release. Fails, naming what is missing, if the model has no
+ * tokenizer or one of a kind that is not supported. */
 TENON_API tenon_error* tenon_model_get_tokenizer(const tenon_model* model,
                                                  tenon_tokenizer** tokenizer);
 
@@ -309,7 +309,7 @@ TENON_API tenon_error* tenon_generate(tenon_model* model, const tenon_token* pro
                                       const tenon_generate_options* options,
                                       const tenon_callbacks* callbacks, tenon_request** request);
 
-/* [any] As tenon_generate, but samples nothing: the work is the calls to `on_logits`. */
+/* [any] As tenon_generate, but samples nothing. Without `on_logits` it only fills the cache. */
 TENON_API tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t count,
                                     const tenon_callbacks* callbacks, tenon_request** request);
 

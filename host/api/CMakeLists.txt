@@ -1,0 +1,25 @@
+tenon_add_library(explanation
+  SOURCES explanation.cpp explanation_json.cpp explanation_text.cpp
+  PUBLIC tenon_engine
+  PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(tenon SHARED
+  boundary.cpp callbacks.cpp disposer.cpp generate.cpp model.cpp plugin_list.cpp request.cpp
+  runtime.cpp text.cpp)
+add_library(Tenon::tenon ALIAS tenon)
+set_target_properties(tenon PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 0  # TENON_API_MAJOR
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libtenon.map)
+target_include_directories(tenon PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_source_files_properties(boundary.cpp PROPERTIES
+  COMPILE_DEFINITIONS TENON_RELEASE="${PROJECT_VERSION}")
+target_link_libraries(tenon PRIVATE
+  tenon_chat tenon_config tenon_explanation tenon_hub tenon_model_files tenon_plugin_loader
+  tenon_text_assets nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# Like its plugins it is never unloaded: a model released in a callback is still being freed later.
+target_link_options(tenon PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libtenon.map LINKER:-z,nodelete)
+add_dependencies(tenon tenon-probe)

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cfenv>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <tenon/tenon.h>
+
+#include "core/support/error.hpp"
+#include "core/support/token.hpp"
+
+struct tenon_error {
+  tenon_error_kind kind = TENON_ERROR_NONE;
+  std::string message;
+};
+
+/// What every call does on its way from C to the host and back.
+namespace tenon::library {
+
+/// Sets the default rounding and denormal modes, and afterwards restores the thread's own, with its
+/// traps and exception flags.
+class DefaultFloatingPoint {
+ public:
+  DefaultFloatingPoint() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatingPoint(const DefaultFloatingPoint&) = delete;
+  DefaultFloatingPoint& operator=(const DefaultFloatingPoint&) = delete;
+  ~DefaultFloatingPoint() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_{};
+};
+
+/// The exception being handled, for tenon_error_release. Never null, even without memory.
+tenon_error* capture_error() noexcept;
+
+/// Runs the body of a fallible call.
+template <class Body>
+tenon_error* guarded(Body body) noexcept {
+  const DefaultFloatingPoint mode;
+  try {
+    body();
+    return nullptr;
+  } catch (...) {
+    return capture_error();
+  }
+}
+
+template <class Object>
+Object& required(Object* pointer, std::string_view name) {
+  if (pointer == nullptr) fail(ErrorKind::invalid_argument, "{} is null", name);
+  return *pointer;
+}
+
+inline std::string_view required_text(const char* text, std::string_view name) {
+  return &required(text, name);
+}
+
+/// `first` may be null if there is nothing there.
+template <class Element>
+std::span<const Element> array(const Element* first, size_t count, std::string_view name) {
+  if (count == 0) return {};
+  return {&required(first, name), count};
+}
+
+/// Empties a result first, so that it is safe to release however the call ends.
+template <class Object>
+Object& cleared(Object* result, std::string_view name) {
+  return required(result, name) = Object{};
+}
+
+void check_flags(uint64_t flags, uint64_t known, std::string_view name);
+
+/// Every struct is still at its first size. One that grows must accept that size too.
+void check_size(size_t size, size_t known, std::string_view name);
+
+/// Fails if a caller built with a later header sets a field that this library would ignore.
+void check_later_fields(std::span<const std::byte> tail, std::string_view name);
+
+/// A copy of a struct that begins with its size. Null gives zeros.
+template <class Struct>
+Struct read_struct(const Struct* given, std::string_view name) {
+  if (given == nullptr) return {};
+  check_size(given->size, sizeof(Struct), name);
+  const std::span bytes(reinterpret_cast<const std::byte*>(given), given->size);
+  check_later_fields(bytes.subspan(sizeof(Struct)), name);
+  return *given;
+}
+
+/// Zeroes all but the size of a struct that is to be filled, later headers' fields included.
+template <class Struct>
+Struct& blank_struct(Struct* given, std::string_view name) {
+  const size_t size = required(given, name).size;
+  check_size(size, sizeof(Struct), name);
+  std::memset(given, 0, size);
+  given->size = size;
+  return *given;
+}
+
+tenon_string export_string(std::string_view text);
+tenon_tokens export_tokens(std::span<const TokenId> ids);
+
+}  // namespace tenon::library

@@ -1,0 +1,143 @@
+#include "host/api/explanation.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace tenon::library {
+namespace {
+
+/// Gathers facts about nodes into as few rows as say them exactly.
+template <class Fact>
+class Folder {
+ public:
+  using Row = Explanation::Row<Fact>;
+
+  /// Joins the node to its namesakes in other layers, where they have the same fact.
+  void add(const Node& node, const Fact& fact) {
+    const std::string name = node.layer ? node.name.substr(node.name.rfind('.') + 1) : node.name;
+    auto row = std::ranges::find_if(rows_, [&](const Row& other) {
+      return other.nodes.names.front() == name && other.nodes.op == node.op_name() &&
+             other.nodes.layers.empty() != node.layer.has_value() && other.fact == fact;
+    });
+    if (row == rows_.end()) row = rows_.insert(row, {{std::string(node.op_name()), {name}}, fact});
+    if (!node.layer) return;
+    std::vector<uint32_t>& layers = row->nodes.layers;
+    if (!std::ranges::binary_search(layers, *node.layer)) {
+      layers.insert(std::ranges::upper_bound(layers, *node.layer), *node.layer);
+    }
+  }
+
+  /// Joins the rows that differ only in their name.
+  std::vector<Row> fold() const {
+    std::vector<Row> folded;
+    for (const Row& row : rows_) {
+      const auto like = std::ranges::find_if(folded, [&](const Row& other) {
+        return other.nodes.op == row.nodes.op && other.nodes.layers == row.nodes.layers &&
+               other.fact == row.fact;
+      });
+      if (like == folded.end()) {
+        folded.push_back(row);
+      } else {
+        like->nodes.names.push_back(row.nodes.names.front());
+      }
+    }
+    return folded;
+  }
+
+ private:
+  std::vector<Row> rows_;
+};
+
+std::string device_name(const Placement& placement, size_t device) {
+  return placement.devices[device]->ref().name();
+}
+
+void explain_nodes(const Executor& executor, Explanation& out) {
+  const Placement& placement = executor.placement();
+  Folder<Explanation::Placed> ops;
+  Folder<Explanation::Refused> refusals;
+  for (size_t index = 0; index < placement.nodes.size(); ++index) {
+    const Node& node = executor.graph().nodes()[index];
+    const Placement::Decision& decision = placement.nodes[index];
+    ops.add(node, {device_name(placement, decision.device),
+                   std::string(name_of(decision.precision)), decision.rule});
+    for (const auto& [device, reason] : decision.refusals) refusals.add(node, {device, reason});
+  }
+  out.ops = ops.fold();
+  out.refusals = refusals.fold();
+}
+
+/// By value. A language model's graph has no input but the step's tokens, so each has one.
+std::vector<const Node*> find_producers(const Graph& graph) {
+  std::vector<const Node*> producers(graph.values().size());
+  for (const Node& node : graph.nodes()) {
+    for (const Operand& output : node.outputs) producers[output.value] = &node;
+  }
+  return producers;
+}
+
+void explain_segments(const Executor& executor, Explanation& out) {
+  const Graph& graph = executor.graph();
+  const Placement& placement = executor.placement();
+  const std::vector<const Node*> producers = find_producers(graph);
+  Folder<Explanation::Copied> copies;
+  const auto add_copy = [&](ValueId value, const std::string& from, const std::string& to) {
+    copies.add(*producers[value], {from, to, graph.values()[value].columns * sizeof(float)});
+  };
+  for (size_t index = 0; index < placement.segments.size(); ++index) {
+    const auto [device, first, end] = placement.segments[index];
+    const std::string name = device_name(placement, device);
+    out.segments.push_back(
+        {name, graph.nodes()[first].name, graph.nodes()[end - 1].name, end - first});
+    const Boundaries::Segment& boundary = executor.boundaries().segments[index];
+    for (const Boundaries::Copy& copy : boundary.uploads) add_copy(copy.value, "host", name);
+    for (const Boundaries::Copy& copy : boundary.downloads) add_copy(copy.value, name, "host");
+  }
+  out.copies = copies.fold();
+}
+
+void explain_memory(const Model& model, Explanation& out) {
+  const Executor& executor = model.executor();
+  const std::vector<DeviceMemory> memory = executor.memory();
+  for (size_t index = 0; index < memory.size(); ++index) {
+    const DeviceRef& device = executor.placement().devices[index]->ref();
+    out.devices.push_back({.name = device.name(),
+                           .description = device.info().description,
+                           .memory_domain = device.info().memory_domain,
+                           .weight_bytes = memory[index].weights,
+                           .cache_bytes_per_token = memory[index].page / page_tokens,
+                           .max_cache_bytes = memory[index].page * model.page_limit(),
+                           .scratch_bytes = memory[index].scratch});
+  }
+  for (const Boundaries::Slot& slot : executor.boundaries().slots) {
+    if (!slot.device) out.host_buffer_bytes += slot.bytes;
+  }
+}
+
+}  // namespace
+
+Explanation explain(const Model& model) {
+  Explanation explanation{.family = model.config().family,
+                          .kv_type = model.options().kv_type == KvType::f32 ? "f32" : "f16",
+                          .layers = model.config().layers,
+                          .context = model.options().context,
+                          .cache_tokens = model.options().cache_tokens};
+  explain_nodes(model.executor(), explanation);
+  explain_segments(model.executor(), explanation);
+  explain_memory(model, explanation);
+  return explanation;
+}
+
+std::string fold_ranges(std::span<const uint32_t> numbers) {
+  std::string text;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    text += fmt::format("{}{}", first > 0 ? "," : "", numbers[first]);
+    if (last > first) text += fmt::format("-{}", numbers[last]);
+  }
+  return text;
+}
+
+}  // namespace tenon::library

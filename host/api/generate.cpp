@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <utility>
+
+#include "host/api/request.hpp"
+
+namespace tenon::library {
+namespace {
+
+bool has_flag(const tenon_generate_options& options, uint64_t flag) {
+  return (options.flags & flag) != 0;
+}
+
+SamplingOptions read_sampling(const tenon_sampling& given) {
+  SamplingOptions options{
+      .temperature = given.temperature,
+      .top_k = static_cast<int32_t>(std::clamp<int64_t>(given.top_k, INT32_MIN, INT32_MAX)),
+      .top_p = given.top_p,
+      .min_p = given.min_p,
+      .repetition_penalty = given.repetition_penalty,
+      .frequency_penalty = given.frequency_penalty,
+      .presence_penalty = given.presence_penalty,
+      .seed = given.seed};
+  for (const auto& [token, bias] : array(given.logit_bias, given.logit_bias_count, "logit_bias")) {
+    options.logit_bias.emplace_back(token, bias);
+  }
+  return options;
+}
+
+std::vector<std::string> read_stop_strings(const tenon_generate_options& options) {
+  std::vector<std::string> stops;
+  for (const char* given : array(options.stop_strings, options.stop_string_count, "stop_strings")) {
+    const std::string_view stop = required_text(given, "a stop string");
+    if (stop.empty()) fail(ErrorKind::invalid_argument, "a stop string is empty");
+    stops.emplace_back(stop);
+  }
+  return stops;
+}
+
+std::optional<tenon_request::Reply> make_reply(const LoadedModel& model,
+                                               const tenon_generate_options& options) {
+  if (!model.has_text() && options.stop_string_count == 0) return std::nullopt;
+  const std::shared_ptr<const Text>& text = model.text();
+  return tenon_request::Reply{text, TextStream(text->tokenizer(), read_stop_strings(options),
+                                               !has_flag(options, TENON_GENERATE_CONTINUE_TEXT))};
+}
+
+Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
+                     const tenon_generate_options& options) {
+  check_flags(
+      options.flags,
+      TENON_GENERATE_IGNORE_END | TENON_GENERATE_NO_PREFIX_CACHE | TENON_GENERATE_CONTINUE_TEXT,
+      "options.flags");
+  Request request{.prompt = {prompt.begin(), prompt.end()}};
+  if (options.max_tokens > 0) {
+    request.max_tokens = static_cast<uint32_t>(std::min<uint64_t>(options.max_tokens, UINT32_MAX));
+  }
+  request.sampling = options.sampling != nullptr
+                         ? read_sampling(read_struct(options.sampling, "sampling"))
+                         : model.default_sampling();
+  if (model.has_text() && !has_flag(options, TENON_GENERATE_IGNORE_END)) {
+    request.end_tokens = model.text()->assets().end_tokens;
+  }
+  request.reuse_cache = !has_flag(options, TENON_GENERATE_NO_PREFIX_CACHE);
+  return request;
+}
+
+}  // namespace
+}  // namespace tenon::library
+
+using namespace tenon::library;
+
+// Both copy the model's share: a callback may release its handle before they return.
+
+tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_t count,
+                            const tenon_generate_options* options, const tenon_callbacks* callbacks,
+                            tenon_request** request) {
+  return guarded([&] {
+    cleared(request, "request");
+    const std::shared_ptr<LoadedModel> state = required(model, "model").state;
+    const tenon_generate_options given = read_struct(options, "options");
+    tenon_request::submit(state, make_request(*state, array(prompt, count, "prompt"), given),
+                          make_reply(*state, given), read_struct(callbacks, "callbacks"), *request);
+  });
+}
+
+tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t count,
+                          const tenon_callbacks* callbacks, tenon_request** request) {
+  return guarded([&] {
+    cleared(request, "request");
+    const std::shared_ptr<LoadedModel> state = required(model, "model").state;
+    const std::span tokens = array(ids, count, "ids");
+    tenon_request::submit(state, {.prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0},
+                          std::nullopt, read_struct(callbacks, "callbacks"), *request);
+  });
+}

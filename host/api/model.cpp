@@ -1,0 +1,153 @@
+#include "host/api/model.hpp"
+
+#include <utility>
+
+#include "loaders/model/load_checkpoint.hpp"
+
+namespace tenon::library {
+namespace {
+
+/// For a model whose files recommend nothing. Small models ramble if the tail is left in.
+const SamplingOptions fallback_sampling{.temperature = 0.7F, .top_k = 40, .top_p = 0.95F};
+
+Settings settings_for(const Runtime& runtime, const tenon_load_options& options) {
+  const std::span overrides = array(options.settings, options.setting_count, "options.settings");
+  Settings settings = runtime.plugins.settings();
+  apply_overrides(settings, overrides);
+  for (const std::string_view shared : {"threads", "log_level", "plugins.", "backends.options."}) {
+    for (const tenon_setting& setting : overrides) {
+      if (!std::string_view(setting.key).starts_with(shared)) continue;
+      fail(ErrorKind::invalid_argument, "{} is a setting of the runtime, not of one model",
+           setting.key);
+    }
+  }
+  return settings;
+}
+
+}  // namespace
+
+std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<Runtime>& runtime,
+                                               std::string_view name,
+                                               const tenon_load_options& options) {
+  return {new LoadedModel(runtime, name, options),
+          [](LoadedModel* model) { model->runtime_->disposer.destroy(model); }};
+}
+
+LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name,
+                         const tenon_load_options& options)
+    : runtime_(std::move(runtime)) {
+  // What can fail quickly goes before what is slow: a download, and then packing.
+  const Settings settings = settings_for(*runtime_, options);
+  const PlacementPolicy policy = runtime_->plugins.policy(settings.backends);
+  path_ = fetch_model(name, options, runtime_->log).string();
+  const Checkpoint checkpoint = load_checkpoint(path_, runtime_->log);
+  load_text();
+
+  auto model = std::make_unique<Model>(
+      checkpoint, settings.model, policy, runtime_->log, [&](uint64_t done, uint64_t total) {
+        return report_progress(options, TENON_LOAD_PACKING, "", done, total);
+      });
+  explanation_ = explain(*model);
+  for (const auto& device : explanation_.devices) backends_.push_back(device.name.c_str());
+  engine_.emplace(std::move(model));
+}
+
+/// Token ids need no tokenizer, so only a damaged one fails the load.
+void LoadedModel::load_text() {
+  try {
+    text_ = std::make_shared<const Text>(path_, runtime_->log);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found && error.kind() != ErrorKind::unsupported) throw;
+    runtime_->log.info("the model takes only token ids: {}", error.what());
+    no_text_ = error;
+  }
+}
+
+const std::shared_ptr<const Text>& LoadedModel::text() const {
+  if (no_text_) throw Error(*no_text_);
+  return text_;
+}
+
+SamplingOptions LoadedModel::default_sampling() const {
+  const TextAssets::Sampling stated = text_ ? text_->assets().sampling : TextAssets::Sampling{};
+  // Our own filters would distort a recipe that the model's authors have tuned.
+  const bool has_recipe = stated.temperature || stated.top_k || stated.top_p || stated.min_p;
+  SamplingOptions options = has_recipe ? SamplingOptions{} : fallback_sampling;
+  options.temperature = stated.temperature.value_or(options.temperature);
+  options.top_k = stated.top_k.value_or(options.top_k);
+  options.top_p = stated.top_p.value_or(options.top_p);
+  options.min_p = stated.min_p.value_or(options.min_p);
+  options.repetition_penalty = stated.repetition_penalty.value_or(options.repetition_penalty);
+  return options;
+}
+
+void LoadedModel::describe(tenon_model_info& info) const {
+  const Model& model = engine_->model();
+  info.path = path_.c_str();
+  info.family = model.config().family.c_str();
+  info.kv_type = explanation_.kv_type.c_str();
+  info.backends = backends_.data();
+  info.backend_count = backends_.size();
+  for (const auto& device : explanation_.devices) info.weight_bytes += device.weight_bytes;
+  info.vocabulary = model.config().vocabulary;
+  info.layers = model.config().layers;
+  info.context = model.options().context;
+  info.cache_tokens = model.options().cache_tokens;
+  info.max_sequences = model.options().max_sequences;
+  info.threads = runtime_->threads->size();
+  info.has_tokenizer = has_text();
+  info.has_chat_template = has_text() && !text_->assets().chat_template.empty();
+}
+
+}  // namespace tenon::library
+
+using namespace tenon::library;
+
+tenon_error* tenon_model_load(tenon_runtime* runtime, const char* name,
+                              const tenon_load_options* options, tenon_model** model) {
+  return guarded([&] {
+    cleared(model, "model");
+    refuse_inside_callback("tenon_model_load");
+    *model = new tenon_model{LoadedModel::load(required(runtime, "runtime").state,
+                                               required_text(name, "name"),
+                                               read_struct(options, "options"))};
+  });
+}
+
+void tenon_model_release(tenon_model* model) { delete model; }
+
+tenon_error* tenon_model_get_info(const tenon_model* model, tenon_model_info* info) {
+  return guarded([&] { required(model, "model").state->describe(blank_struct(info, "info")); });
+}
+
+tenon_error* tenon_model_get_sampling(const tenon_model* model, tenon_sampling* sampling) {
+  return guarded([&] {
+    const tenon::SamplingOptions options = required(model, "model").state->default_sampling();
+    tenon_sampling& out = blank_struct(sampling, "sampling");
+    out.temperature = options.temperature;
+    out.top_k = options.top_k;
+    out.top_p = options.top_p;
+    out.min_p = options.min_p;
+    out.repetition_penalty = options.repetition_penalty;
+  });
+}
+
+tenon_error* tenon_model_get_tokenizer(const tenon_model* model, tenon_tokenizer** tokenizer) {
+  return guarded([&] {
+    cleared(tokenizer, "tokenizer");
+    *tokenizer = new tenon_tokenizer{required(model, "model").state->text()};
+  });
+}
+
+tenon_error* tenon_model_explain(const tenon_model* model, tenon_format format,
+                                 tenon_string* report) {
+  return guarded([&] {
+    cleared(report, "report");
+    const Explanation& explanation = required(model, "model").state->explanation();
+    if (format != TENON_FORMAT_TEXT && format != TENON_FORMAT_JSON) {
+      fail(tenon::ErrorKind::invalid_argument, "format {} is neither text nor JSON", format);
+    }
+    *report = export_string(format == TENON_FORMAT_JSON ? to_json(explanation)
+                                                        : to_text(explanation));
+  });
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "loaders/plugins/plugin_registry.hpp"
+
+namespace tenon::library {
+
+/// docs/embedding.md lists the keys.
+std::string plugins_to_json(std::span<const PluginStatus> plugins);
+
+}  // namespace tenon::library

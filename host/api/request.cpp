@@ -1,0 +1,145 @@
+#include "host/api/request.hpp"
+
+#include <utility>
+
+using namespace tenon;
+using namespace tenon::library;
+
+void tenon_request::submit(const std::shared_ptr<LoadedModel>& model, Request request,
+                           std::optional<Reply> reply, const tenon_callbacks& callbacks,
+                           tenon_request*& handle) {
+  const auto self = std::make_shared<tenon_request>(std::move(reply), callbacks);
+  request.on_token = [self](TokenId token) { return self->on_token(token); };
+  request.on_finish = [self](const Outcome& outcome) { self->on_finish(outcome); };
+  if (callbacks.on_logits != nullptr) {
+    request.on_prompt_logits = [self](uint32_t position, std::span<const float> logits) {
+      return self->on_logits(position, logits);
+    };
+  }
+  self->self_ = self;
+  self->model_ = model;
+  handle = self.get();
+  try {
+    self->attach(model->engine().submit(std::move(request)));
+  } catch (...) {
+    handle = nullptr;
+    self->self_.reset();
+    throw;
+  }
+}
+
+tenon_request::tenon_request(std::optional<Reply> reply, const tenon_callbacks& callbacks)
+    : callbacks_(callbacks),
+      gate_(callbacks.user, callbacks.release_user),
+      reply_(std::move(reply)) {}
+
+/// A callback may have cancelled the request already.
+void tenon_request::attach(const std::shared_ptr<Sequence>& sequence) {
+  const std::lock_guard lock(mutex_);
+  sequence_ = sequence;
+  if (cancelled_) sequence->cancel();
+}
+
+void tenon_request::cancel() {
+  const std::lock_guard lock(mutex_);
+  cancelled_ = true;
+  if (const auto sequence = sequence_.lock()) sequence->cancel();
+}
+
+void tenon_request::wait(std::optional<std::chrono::milliseconds> timeout, tenon_result& result) {
+  if (!gate_.wait(timeout)) return;
+  const std::lock_guard lock(mutex_);
+  const size_t size = result.size;
+  result = result_;
+  result.size = size;
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void tenon_request::release() {
+  const std::shared_ptr<tenon_request> self = std::move(self_);
+  const std::shared_ptr<LoadedModel> model = std::move(model_);
+  // Closed first, so that the application is not told of a cancellation that it did not ask for.
+  gate_.close();
+  cancel();
+  gate_.close_and_drain();
+}
+
+bool tenon_request::on_token(TokenId token) {
+  emit(token, reply_ ? reply_->stream.push(token) : "");
+  return !cancelled_ && !met_stop_string();
+}
+
+bool tenon_request::on_logits(uint32_t position, std::span<const float> logits) {
+  gate_.pass(callbacks_.on_logits, this, position, logits.data(), logits.size());
+  return !cancelled_;
+}
+
+void tenon_request::on_finish(const Outcome& outcome) noexcept {
+  std::exception_ptr failure;
+  tenon_error* error = nullptr;
+  try {
+    flush_text();
+    if (outcome.error) throw Error(*outcome.error);
+  } catch (...) {
+    failure = std::current_exception();
+    error = capture_error();
+  }
+  const tenon_result result{.size = sizeof(tenon_result),
+                            .reason = failure ? TENON_FINISH_FAILED : export_reason(outcome.reason),
+                            .prompt_tokens = outcome.prompt_tokens,
+                            .cached_tokens = outcome.cached_tokens,
+                            .generated_tokens = outcome.generated_tokens};
+  {
+    const std::lock_guard lock(mutex_);
+    result_ = result;
+    failure_ = std::move(failure);
+  }
+  gate_.pass(callbacks_.on_finish, this, &result, error);
+  tenon_error_release(error);
+  gate_.close();
+}
+
+void tenon_request::emit(TokenId token, std::string_view text) {
+  gate_.pass(callbacks_.on_token, this, token, text.empty() ? "" : text.data(), text.size());
+}
+
+void tenon_request::flush_text() {
+  if (!reply_) return;
+  if (const std::string_view rest = reply_->stream.finish(); !rest.empty()) {
+    emit(TENON_NO_TOKEN, rest);
+  }
+}
+
+tenon_finish_reason tenon_request::export_reason(FinishReason reason) const {
+  if (met_stop_string()) return TENON_FINISH_STOP_STRING;
+  switch (reason) {
+    case FinishReason::end_token: return TENON_FINISH_END_TOKEN;
+    case FinishReason::length: return TENON_FINISH_LENGTH;
+    case FinishReason::stopped:
+    case FinishReason::cancelled: return TENON_FINISH_CANCELLED;
+    case FinishReason::failed: break;
+  }
+  return TENON_FINISH_FAILED;
+}
+
+void tenon_request_cancel(tenon_request* request) {
+  if (request != nullptr) request->cancel();
+}
+
+tenon_error* tenon_request_wait(tenon_request* request, int32_t timeout_ms, tenon_result* result) {
+  return guarded([&] {
+    tenon_result unwanted{};
+    tenon_result& out = result != nullptr ? blank_struct(result, "result") : unwanted;
+    refuse_inside_callback("tenon_request_wait");
+    if (timeout_ms < TENON_WAIT_FOREVER) {
+      fail(ErrorKind::invalid_argument, "timeout_ms is {}, but must be -1 or more", timeout_ms);
+    }
+    std::optional<std::chrono::milliseconds> timeout;
+    if (timeout_ms != TENON_WAIT_FOREVER) timeout.emplace(timeout_ms);
+    required(request, "request").wait(timeout, out);
+  });
+}
+
+void tenon_request_release(tenon_request* request) {
+  if (request != nullptr) request->release();
+}

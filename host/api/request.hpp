@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "core/text/tokenizer/text_stream.hpp"
+#include "host/api/model.hpp"
+
+/// Carries a request's events from the engine to the application. The handle and the engine each
+/// hold a share of it, so it outlives any callback that is running when it is released.
+struct tenon_request {
+ public:
+  /// What the reply's tokens become. Without it they have no text.
+  struct Reply {
+    std::shared_ptr<const tenon::library::Text> text;
+    tenon::TextStream stream;
+  };
+
+  /// Sets `handle` before any callback can run, and leaves it null if the engine refuses.
+  static void submit(const std::shared_ptr<tenon::library::LoadedModel>& model,
+                     tenon::Request request, std::optional<Reply> reply,
+                     const tenon_callbacks& callbacks, tenon_request*& handle);
+
+  tenon_request(std::optional<Reply> reply, const tenon_callbacks& callbacks);
+
+  void cancel();
+
+  /// Throws what the request failed with. Leaves `result` alone if the time runs out.
+  void wait(std::optional<std::chrono::milliseconds> timeout, tenon_result& result);
+
+  void release();
+
+ private:
+  void attach(const std::shared_ptr<tenon::Sequence>& sequence);
+
+  // On the engine's thread.
+  bool on_token(tenon::TokenId token);
+  bool on_logits(uint32_t position, std::span<const float> logits);
+  void on_finish(const tenon::Outcome& outcome) noexcept;
+  void emit(tenon::TokenId token, std::string_view text);
+  void flush_text();
+  bool met_stop_string() const { return reply_ && reply_->stream.stopped(); }
+  tenon_finish_reason export_reason(tenon::FinishReason reason) const;
+
+  tenon_callbacks callbacks_;
+  tenon::library::CallbackGate gate_;
+  std::optional<Reply> reply_;
+  std::atomic<bool> cancelled_ = false;
+
+  // The handle's shares. The engine must have none in the model, or it would destroy itself.
+  std::shared_ptr<tenon_request> self_;
+  std::shared_ptr<tenon::library::LoadedModel> model_;
+
+  std::mutex mutex_;
+  std::weak_ptr<tenon::Sequence> sequence_;
+  tenon_result result_{};
+  std::exception_ptr failure_;
+};

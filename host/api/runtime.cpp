@@ -1,0 +1,114 @@
+#include "host/api/runtime.hpp"
+
+#include <dlfcn.h>
+
+#include "host/api/plugin_list.hpp"
+#include "loaders/hub/resolve_model.hpp"
+
+namespace tenon::library {
+namespace {
+
+/// Where this library was loaded from, so that an installation can be moved.
+std::filesystem::path library_folder() {
+  static const char anchor = 0;
+  Dl_info info{};
+  if (dladdr(&anchor, &info) == 0) fail(ErrorKind::internal, "libtenon cannot find its own file");
+  return std::filesystem::weakly_canonical(info.dli_fname).parent_path();
+}
+
+tenon_log_level export_level(LogLevel level) {
+  switch (level) {
+    case LogLevel::debug: return TENON_LOG_DEBUG;
+    case LogLevel::info: return TENON_LOG_INFO;
+    case LogLevel::warning: return TENON_LOG_WARNING;
+    case LogLevel::error: break;
+  }
+  return TENON_LOG_ERROR;
+}
+
+Log make_log(CallbackGate& gate, const tenon_runtime_options& options, LogLevel lowest) {
+  if (options.on_log == nullptr) return {};
+  return Log([&gate, on_log = options.on_log, lowest](LogLevel level, std::string_view message) {
+    if (level >= lowest) gate.pass(on_log, export_level(level), std::string(message).c_str());
+  });
+}
+
+std::optional<ConfigFile> choose_config_file(const tenon_runtime_options& options) {
+  if (options.config_file != nullptr) return find_config_file(options.config_file);
+  if ((options.flags & TENON_RUNTIME_DEFAULT_CONFIG) != 0) return find_config_file();
+  return std::nullopt;
+}
+
+Settings read_settings(const tenon_runtime_options& options) {
+  check_flags(options.flags, TENON_RUNTIME_ENVIRONMENT | TENON_RUNTIME_DEFAULT_CONFIG,
+              "options.flags");
+  Settings settings;
+  if (const auto file = choose_config_file(options)) apply_config_file(settings, *file);
+  if ((options.flags & TENON_RUNTIME_ENVIRONMENT) != 0) apply_environment(settings);
+  apply_overrides(settings, array(options.settings, options.setting_count, "options.settings"));
+  return settings;
+}
+
+}  // namespace
+
+Runtime::Runtime(const tenon_runtime_options& options, const Settings& settings)
+    : gate(options.user, options.release_user),
+      log(make_log(gate, options, settings.log_level)),
+      threads(std::make_shared<ThreadPool>(settings.threads)),
+      plugins(settings, library_folder(), threads, log) {}
+
+void apply_overrides(Settings& settings, std::span<const tenon_setting> overrides) {
+  for (const tenon_setting& setting : overrides) {
+    const std::string_view key = required_text(setting.key, "a setting's key");
+    const std::string origin =
+        setting.origin != nullptr ? setting.origin : fmt::format("the setting {}", key);
+    apply_setting(settings, key, required_text(setting.value, origin), origin);
+  }
+}
+
+bool report_progress(const tenon_load_options& options, tenon_load_stage stage,
+                     std::string_view file, uint64_t done, uint64_t total) {
+  if (options.on_progress == nullptr) return true;
+  const std::string name(file);
+  const tenon_progress progress{sizeof(tenon_progress), name.c_str(), done, total, stage};
+  const CallbackScope scope;
+  return options.on_progress(options.user, &progress);
+}
+
+std::filesystem::path fetch_model(std::string_view name, const tenon_load_options& options,
+                                  const Log& log) {
+  const auto progress = [&](std::string_view file, uint64_t done, uint64_t total) {
+    return report_progress(options, TENON_LOAD_DOWNLOADING, file, done, total);
+  };
+  return resolve_model(name, HubSettings::from_environment(), progress, log);
+}
+
+}  // namespace tenon::library
+
+using namespace tenon::library;
+
+tenon_error* tenon_runtime_create(const tenon_runtime_options* options, tenon_runtime** runtime) {
+  return guarded([&] {
+    cleared(runtime, "runtime");
+    refuse_inside_callback("tenon_runtime_create");
+    const tenon_runtime_options given = read_struct(options, "options");
+    *runtime = new tenon_runtime{std::make_shared<Runtime>(given, read_settings(given))};
+  });
+}
+
+void tenon_runtime_release(tenon_runtime* runtime) {
+  if (runtime == nullptr) return;
+  Runtime& state = *runtime->state;
+  if (!inside_callback()) state.disposer.drain();
+  state.gate.close_and_drain();
+  state.disposer.destroy(runtime);
+}
+
+tenon_error* tenon_runtime_list_plugins(tenon_runtime* runtime, tenon_string* json) {
+  return guarded([&] {
+    cleared(json, "json");
+    refuse_inside_callback("tenon_runtime_list_plugins");
+    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
+    *json = export_string(plugins_to_json(state->plugins.list()));
+  });
+}

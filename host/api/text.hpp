@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/support/error.hpp"
+#include "core/text/chat/chat_template.hpp"
+#include "loaders/tokenizer/text_assets.hpp"
+
+namespace tenon::library {
+
+/// A model's tokenizer and chat template. It is immutable.
+class Text {
+ public:
+  /// A template that does not parse fails only the chats, since plain prompts do without it.
+  Text(const std::filesystem::path& model, const Log& log);
+
+  const TextAssets& assets() const { return assets_; }
+  const Tokenizer& tokenizer() const { return *assets_.tokenizer; }
+
+  std::vector<TokenId> chat_prompt(const ChatInput& input) const;
+
+ private:
+  TextAssets assets_;
+  std::optional<ChatTemplate> template_;
+  Error no_template_;
+};
+
+}  // namespace tenon::library
+
+struct tenon_tokenizer {
+  std::shared_ptr<const tenon::library::Text> state;
+};
