@@ -52,7 +52,9 @@ def read_units(build: Path, jobs: int) -> dict[Path, Unit]:
         units[resolve(entry["file"])].commands.append(entry["command"])
     # The scanner leaves out a file that it fails on, and clang-tidy then says what is wrong.
     scan = subprocess.run(
-        [*SCAN, f"--compilation-database={database}", "-j", str(jobs)], capture_output=True, text=True
+        [*SCAN, f"--compilation-database={database}", "-j", str(jobs)],
+        capture_output=True,
+        text=True,
     )
     for scanned in json.loads(scan.stdout)["translation-units"]:
         for command in scanned["commands"]:
