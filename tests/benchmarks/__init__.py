@@ -1,0 +1,1 @@
+"""Speed and accuracy beside llama.cpp. Run the modules with tests/ on the Python path."""
