@@ -1,0 +1,20 @@
+# Models are loaded and run through libtenon alone. The host's own libraries serve only the commands
+# that check and install plugins, and the arithmetic of perplexity.
+add_executable(tenon_cli
+  arguments.cpp bench.cpp chat.cpp console.cpp explain.cpp interrupt.cpp library.cpp logits.cpp
+  main.cpp output_file.cpp perplexity.cpp plugin_check.cpp plugin_list.cpp plugin_store.cpp
+  registry.cpp responder.cpp run.cpp scoring.cpp speed.cpp streams.cpp supervisor.cpp tokenize.cpp
+  values.cpp)
+target_link_libraries(tenon_cli PRIVATE
+  Tenon::tenon tenon_conformance tenon_hub tenon_model_files tenon_plugin_loader tenon_sampling
+  CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})
+
+# Optimizing the parser would double its long build time, and gain nothing.
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(tenon_cli PROPERTIES
+  OUTPUT_NAME tenon
+  BUILD_RPATH_USE_ORIGIN ON
+  INSTALL_RPATH $ORIGIN/${to_libraries})
+install(TARGETS tenon_cli RUNTIME COMPONENT host)

@@ -1,0 +1,303 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "host/cli/arguments.hpp"
+
+#include <limits>
+#include <memory>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "core/support/error.hpp"
+#include "host/cli/commands.hpp"
+#include "host/cli/streams.hpp"
+#include "host/cli/values.hpp"
+
+namespace tenon::cli {
+namespace {
+
+using Text = const std::string&;
+
+/// More than any context holds, and small enough that sums of a few cannot overflow.
+constexpr uint32_t max_count = 1U << 30;
+
+/// Declares the arguments of one command.
+class Arguments {
+ public:
+  explicit Arguments(CLI::App* app) : app_(app) {}
+
+  CLI::Option* value(Text name, Text type, Text help, const std::function<void(Text)>& take) const {
+    const auto take_all = [take](const CLI::results_t& values) {
+      for (Text each : values) take(each);
+      return true;
+    };
+    return app_->add_option(name, take_all, help)->type_name(type);
+  }
+
+  /// Text that may not be empty, into a string or an optional one.
+  template <class Target>
+  CLI::Option* word(Text name, Text type, Text help, Target& target) const {
+    return value(name, type, help, [name, &target](Text text) { target = filled(name, text); });
+  }
+
+  template <class Target>
+  CLI::Option* count(Text name, Text help, Target& target, uint64_t low,
+                     uint64_t high = max_count) const {
+    CLI::Option* option = value(name, "N", help, [=, &target](Text text) {
+      target = parse_integer(name, text, low, high);
+    });
+    if constexpr (std::is_integral_v<Target>) option->default_str(std::to_string(target));
+    return option;
+  }
+
+  CLI::Option* seed(Text help, std::optional<uint64_t>& target) const {
+    return count("--seed", help, target, 0, std::numeric_limits<uint64_t>::max());
+  }
+
+  CLI::Option* real(Text name, Text help, std::optional<float>& target) const {
+    return value(name, "X", help, [name, &target](Text text) { target = parse_real(name, text); });
+  }
+
+  CLI::Option* flag(Text name, Text help, bool& target) const {
+    return app_->add_flag_callback(name, [&target] { target = true; }, help);
+  }
+
+  CLI::Option* setting(Text name, Text type, Text help, Text key,
+                       std::vector<api::Setting>& settings) const {
+    return value(name, type, help, [name, key, &settings](Text text) {
+      settings.push_back({key, filled(name, text), name});
+    });
+  }
+
+  void config(SettingFlags& flags) const {
+    word("--config", "FILE", "Read settings from this file", flags.config_file)->group("Settings");
+  }
+
+  void model(ModelFlags& flags) const {
+    word("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]", flags.name)
+        ->required();
+    const auto add = [&](Text name, Text type, Text key, Text help) {
+      setting(name, type, help, key, flags.settings)->group("Settings");
+    };
+    add("--backend", "A,B", "backend", "The backends to use, in order of preference");
+    add("--threads", "N", "threads", "Compute threads (default: one for each core)");
+    add("--context", "N", "context", "The most tokens in a sequence (default: the model's own)");
+    add("--kv-type", "f16|f32", "kv_type", "The type of the cache (default: f16)");
+    config(flags);
+  }
+
+  static std::string filled(Text name, Text text) {
+    if (text.empty()) fail(ErrorKind::invalid_argument, "{} must not be empty", name);
+    return text;
+  }
+
+ private:
+  CLI::App* app_;
+};
+
+void declare_sampling(const Arguments& add, SamplingFlags& flags) {
+  const auto take_bias = [&flags](Text text) {
+    flags.logit_bias.push_back(parse_logit_bias("--logit-bias", text));
+  };
+  for (CLI::Option* option : {
+           add.real("--temperature", "0 always takes the best token", flags.temperature),
+           add.count("--top-k", "Keep the N best tokens; 0 keeps all", flags.top_k, 0),
+           add.real("--top-p", "Keep the best tokens up to this probability", flags.top_p),
+           add.real("--min-p", "Keep tokens X times as likely as the best, or more", flags.min_p),
+           add.real("--repetition-penalty", "Above 1, discourages tokens that have appeared",
+                    flags.repetition_penalty),
+           add.real("--frequency-penalty", "Subtracted for each use of a token in the reply",
+                    flags.frequency_penalty),
+           add.real("--presence-penalty", "Subtracted once if a token is in the reply",
+                    flags.presence_penalty),
+           add.value("--logit-bias", "ID=X", "Added to a logit; -inf bans the token (repeatable)",
+                     take_bias)
+               ->take_all(),
+           add.seed("The same seed gives the same reply (default: random)", flags.seed),
+       }) {
+    option->group("Sampling (defaults come from the model)");
+  }
+}
+
+void declare(const Arguments& add, RunOptions& options) {
+  add.model(options.model);
+  add.value("PROMPT", "", "'-' reads the standard input. With none: chat, or read a pipe",
+            [&options](Text text) { options.prompt = text; });
+  CLI::Option* raw = add.flag("--raw", "Continue the text, with no chat template", options.raw);
+  add.value("--system", "TEXT", "The system message",
+            [&options](Text text) { options.system = text; })
+      ->excludes(raw);
+  add.count("--max-tokens", "The most tokens in a reply", options.max_tokens, 1);
+  add.value("--stop", "TEXT", "End the reply before this text (repeatable)",
+            [&options](Text text) {
+              options.stop_strings.push_back(Arguments::filled("--stop", text));
+            })
+      ->take_all();
+  declare_sampling(add, options.sampling);
+}
+
+void declare(const Arguments& add, TokenizeOptions& options) {
+  add.word("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]",
+           options.model.name)
+      ->required();
+  add.word("--file", "FILE", "The text; '-' is the standard input", options.file)->required();
+  add.flag("--no-special", "Add no BOS or EOS", options.no_special);
+  add.config(options.model);
+}
+
+void declare(const Arguments& add, LogitsOptions& options) {
+  add.model(options.model);
+  add.value("--ids", "1,2,3", "The token ids",
+            [&options](Text text) { options.ids = parse_ids("--ids", text); })
+      ->required();
+  add.word("--out", "FILE", "The .npy file: float32 [tokens, vocabulary]", options.out)->required();
+  add.count("--chunk", "Tokens in a step (default: all)", options.chunk, 1);
+}
+
+void declare(const Arguments& add, BenchOptions& options) {
+  add.model(options.model);
+  add.count("--prompt", "Tokens to prefill; 0 skips that part", options.prompt, 0);
+  add.count("--generate", "Tokens to generate; 0 skips that part", options.generate, 0);
+  add.count("--depth", "Tokens that are in the cache beforehand", options.depth, 0);
+  add.count("--parallel", "Sequences at once; rates are their total", options.parallel, 1, 4096);
+  add.count("--repeat", "Runs to take the median of", options.repeat, 1);
+  add.flag("--json", "Print JSON", options.json);
+}
+
+void declare(const Arguments& add, PerplexityOptions& options) {
+  add.model(options.model);
+  add.word("--file", "FILE", "The text; '-' is the standard input", options.file)->required();
+  add.count("--window", "Tokens in each fresh sequence (default: 512)", options.window, 2);
+  add.count("--max-tokens", "Use only the first N tokens of the text", options.max_tokens, 1);
+  add.word("--against", "MODEL", "Compare with this model", options.against);
+  add.setting("--against-backend", "A,B", "Compare with these backends", "backend",
+              options.against_settings);
+  add.setting("--against-kv-type", "f16|f32", "Compare with this type of cache", "kv_type",
+              options.against_settings);
+  add.flag("--json", "Print JSON", options.json);
+}
+
+void declare(const Arguments& add, ExplainOptions& options) {
+  add.model(options.model);
+  add.flag("--json", "Print JSON", options.json);
+}
+
+void declare(const Arguments& add, PluginListOptions& options) {
+  add.flag("--json", "Print JSON", options.json);
+  add.config(options.flags);
+}
+
+void declare(const Arguments& add, PluginCheckOptions& options) {
+  add.word("NAME_OR_PATH", "", "A plugin's name, or its manifest, library or folder",
+           options.plugin)
+      ->required();
+  CLI::Option* filter =
+      add.word("--case", "NAME", "Run only this case, or those under this name", options.filter);
+  add.word("--model", "MODEL", "Run a model instead, and name the first node that diverges",
+           options.model)
+      ->excludes(filter);
+  add.seed("Chooses the test data", options.seed);
+  add.count("--device", "Which of the plugin's devices", options.device, 0);
+  add.count("--timeout", "Seconds for one case (default: 60), or for a model (1800)",
+            options.timeout_s, 1);
+  add.config(options.flags);
+}
+
+/// Installing and removing differ only in what they call their argument.
+auto declare_store(const char* name, const char* help) {
+  return [=](const Arguments& add, PluginStoreOptions& options) {
+    add.word(name, "", help, options.plugin)->required();
+    add.flag("--system", "In the system's plugin folder, not the user's", options.system);
+    add.config(options.flags);
+  };
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", fmt::format("tenon {}", tenon_version()));
+    app_.get_formatter()->column_width(32);
+    app_.require_subcommand(0, 1);
+    add_verbosity(app_);
+    add(app_, "run", "Answer a prompt, or chat", run);
+    add(app_, "tokenize", "Print a text's token ids as a JSON array", tokenize);
+    add(app_, "logits", "Write the logits that follow each of some tokens", logits);
+    add(app_, "bench", "Measure the speed of prefill and decode", bench);
+    add(app_, "perplexity", "Score a text, alone or against another model or backend", perplexity);
+    add(app_, "explain", "Show where each op runs, and why", explain);
+
+    CLI::App& plugin = *app_.add_subcommand("plugin", "List, check, install and remove backends");
+    add_verbosity(plugin);
+    add(plugin, "list", "Show each plugin's devices, or why it was refused", plugin_list);
+    add(plugin, "check", "Test a plugin against the reference", plugin_check);
+    add(plugin, "install", "Check a plugin, and copy it to where it is found", plugin_install,
+        declare_store("PATH", "The plugin's manifest, library or folder"));
+    add(plugin, "remove", "Undo an install", plugin_remove,
+        declare_store("NAME", "The plugin's name"));
+  }
+
+  Invocation parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::CallForVersion& version) {
+      return printing(fmt::format("{}\n", version.what()));
+    } catch (const CLI::CallForHelp&) {
+      return printing(app_.help());
+    } catch (const CLI::ParseError& error) {
+      reject(error.what());
+    }
+    if (!command_) reject("a command is required");
+    if (quiet_ && verbose_) reject("--quiet excludes --verbose");
+    const Verbosity loud = verbose_ ? Verbosity::verbose : Verbosity::normal;
+    return {quiet_ ? Verbosity::quiet : loud, command_};
+  }
+
+ private:
+  template <class Options>
+  using Command = void (*)(const Options&, Console&);
+
+  template <class Options>
+  void add(CLI::App& parent, Text name, Text help, Command<Options> command) {
+    add(parent, name, help, command,
+        [](const Arguments& arguments, Options& options) { declare(arguments, options); });
+  }
+
+  template <class Options, class Declare>
+  void add(CLI::App& parent, Text name, Text help, Command<Options> command, Declare declare_all) {
+    CLI::App* app = parent.add_subcommand(name, help);
+    const auto options = std::make_shared<Options>();
+    add_verbosity(*app);
+    declare_all(Arguments(app), *options);
+    app->callback([=, this] { command_ = [=](Console& console) { command(*options, console); }; });
+  }
+
+  void add_verbosity(CLI::App& app) {
+    Arguments(&app).flag("-v,--verbose", "Log in detail", verbose_);
+    Arguments(&app).flag("-q,--quiet", "Show no progress, and no message but errors", quiet_);
+  }
+
+  static Invocation printing(Text text) {
+    return {.command = [text](Console& /*console*/) { print(text); }};
+  }
+
+  [[noreturn]] void reject(Text problem) const {
+    std::string command = app_.get_name();
+    for (const CLI::App* app = &app_; !app->get_subcommands().empty();) {
+      app = app->get_subcommands().front();
+      command += " " + app->get_name();
+    }
+    fail(ErrorKind::invalid_argument, "{}\nSee `{} --help`.", problem, command);
+  }
+
+  CLI::App app_{"Runs language models on your own hardware.", "tenon"};
+  std::function<void(Console&)> command_;
+  bool quiet_ = false;
+  bool verbose_ = false;
+};
+
+}  // namespace
+
+Invocation parse_arguments(int argc, const char* const* argv) { return Parser().parse(argc, argv); }
+
+}  // namespace tenon::cli

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tenon/tenon.hpp>
+
+#include "host/cli/console.hpp"
+
+// Each command is a function of plain options, in a file of its own. It throws if it fails.
+
+namespace tenon::cli {
+
+/// The flags that stand for settings. Their values stay text: the settings' own parser checks them.
+struct SettingFlags {
+  std::string config_file;
+  std::vector<api::Setting> settings;
+};
+
+struct ModelFlags : SettingFlags {
+  std::string name;
+};
+
+/// What is not set comes from the model's generation config.
+struct SamplingFlags {
+  std::optional<float> temperature;
+  std::optional<int32_t> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<float> presence_penalty;
+  std::vector<tenon_logit_bias> logit_bias;
+  std::optional<uint64_t> seed;
+};
+
+struct RunOptions {
+  ModelFlags model;
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  std::optional<uint32_t> max_tokens;
+  SamplingFlags sampling;
+  std::vector<std::string> stop_strings;
+};
+void run(const RunOptions& options, Console& console);
+
+struct TokenizeOptions {
+  ModelFlags model;
+  std::string file;
+  bool no_special = false;
+};
+void tokenize(const TokenizeOptions& options, Console& console);
+
+struct LogitsOptions {
+  ModelFlags model;
+  std::vector<api::Token> ids;
+  std::string out;
+  std::optional<uint32_t> chunk;
+};
+void logits(const LogitsOptions& options, Console& console);
+
+struct BenchOptions {
+  ModelFlags model;
+  uint32_t prompt = 512;
+  uint32_t generate = 128;
+  uint32_t depth = 0;
+  uint32_t parallel = 1;
+  uint32_t repeat = 3;
+  bool json = false;
+};
+void bench(const BenchOptions& options, Console& console);
+
+struct PerplexityOptions {
+  ModelFlags model;
+  std::string file;
+  std::optional<uint32_t> window;
+  std::optional<uint32_t> max_tokens;
+  std::optional<std::string> against;
+  std::vector<api::Setting> against_settings;
+  bool json = false;
+};
+void perplexity(const PerplexityOptions& options, Console& console);
+
+struct ExplainOptions {
+  ModelFlags model;
+  bool json = false;
+};
+void explain(const ExplainOptions& options, Console& console);
+
+struct PluginListOptions {
+  SettingFlags flags;
+  bool json = false;
+};
+void plugin_list(const PluginListOptions& options, Console& console);
+
+struct PluginCheckOptions {
+  SettingFlags flags;
+  std::string plugin;
+  std::string filter;
+  std::optional<uint64_t> seed;
+  uint32_t device = 0;
+  std::optional<std::string> model;
+  std::optional<uint32_t> timeout_s;
+};
+void plugin_check(const PluginCheckOptions& options, Console& console);
+
+struct PluginStoreOptions {
+  SettingFlags flags;
+  std::string plugin;  ///< A path to install, or a name to remove.
+  bool system = false;
+};
+void plugin_install(const PluginStoreOptions& options, Console& console);
+void plugin_remove(const PluginStoreOptions& options, Console& console);
+
+}  // namespace tenon::cli

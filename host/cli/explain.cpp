@@ -1,0 +1,14 @@
+#include "host/cli/commands.hpp"
+#include "host/cli/library.hpp"
+#include "host/cli/streams.hpp"
+
+namespace tenon::cli {
+
+void explain(const ExplainOptions& options, Console& console) {
+  const LoadedModel loaded(options.model, console);
+  std::string report = loaded.model.explain(options.json ? TENON_FORMAT_JSON : TENON_FORMAT_TEXT);
+  if (!report.ends_with('\n')) report += '\n';
+  print(report);
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+namespace tenon::cli {
+
+/// From now on Ctrl-C only raises a flag, so that work can stop cleanly. If the flag is still up at
+/// the next one, the program ends at once.
+void catch_interrupts();
+
+bool interrupted();
+void clear_interrupt();
+void throw_if_interrupted();
+
+/// Dies of SIGINT, which is how a shell learns that its script should stop too.
+[[noreturn]] void exit_as_interrupted();
+
+/// False if the time ran out or Ctrl-C came first.
+bool wait_for_input(int descriptor, std::optional<std::chrono::milliseconds> timeout = {});
+
+}  // namespace tenon::cli

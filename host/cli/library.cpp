@@ -1,0 +1,87 @@
+#include "host/cli/library.hpp"
+
+#include <chrono>
+#include <utility>
+
+#include "host/cli/interrupt.hpp"
+
+namespace tenon::cli {
+namespace {
+
+LogLevel log_level(tenon_log_level level) {
+  switch (level) {
+    case TENON_LOG_DEBUG: return LogLevel::debug;
+    case TENON_LOG_INFO: return LogLevel::info;
+    case TENON_LOG_WARNING: return LogLevel::warning;
+    default: return LogLevel::error;
+  }
+}
+
+api::LoadOptions load_options(Console& console, std::vector<api::Setting> settings) {
+  const auto show = [&console](const tenon_progress& progress) {
+    if (progress.stage == TENON_LOAD_DOWNLOADING) {
+      return show_download(console, progress.file, progress.done, progress.total);
+    }
+    console.progress("loading the weights", progress.done, progress.total, Console::Unit::bytes);
+    return !interrupted();
+  };
+  return {.on_progress = show, .settings = std::move(settings)};
+}
+
+}  // namespace
+
+std::vector<api::Setting> all_settings(const SettingFlags& flags, const Console& console) {
+  std::vector<api::Setting> settings = flags.settings;
+  if (console.verbosity() == Verbosity::quiet) settings.push_back({"log_level", "error"});
+  if (console.verbosity() == Verbosity::verbose) settings.push_back({"log_level", "debug"});
+  return settings;
+}
+
+api::Runtime start_runtime(const SettingFlags& flags, Console& console) {
+  const auto on_log = [&console](tenon_log_level level, std::string_view message) {
+    console.write(log_level(level), message);
+  };
+  return api::Runtime({.config_file = flags.config_file,
+                       .use_environment = true,
+                       .use_default_config = true,
+                       .settings = all_settings(flags, console),
+                       .on_log = on_log});
+}
+
+bool show_download(Console& console, std::string_view file, uint64_t done, uint64_t total) {
+  if (!file.empty()) {
+    console.progress(fmt::format("downloading {}", file), done, total, Console::Unit::bytes);
+  }
+  return !interrupted();
+}
+
+LoadedModel::LoadedModel(const ModelFlags& flags, Console& console,
+                         std::vector<api::Setting> settings)
+    : runtime(start_runtime(flags, console)),
+      model(load_model(runtime, flags.name, console, std::move(settings))),
+      info(model.info()) {}
+
+api::Model load_model(const api::Runtime& runtime, const std::string& name, Console& console,
+                      std::vector<api::Setting> settings) {
+  api::Model model = runtime.load_model(name, load_options(console, std::move(settings)));
+  console.end_progress();
+  throw_if_interrupted();
+  return model;
+}
+
+api::Tokenizer load_tokenizer(const api::Runtime& runtime, const std::string& name,
+                              Console& console) {
+  api::Tokenizer tokenizer = runtime.load_tokenizer(name, load_options(console, {}));
+  console.end_progress();
+  throw_if_interrupted();
+  return tokenizer;
+}
+
+api::Result wait(const api::Request& request) {
+  while (true) {
+    throw_if_interrupted();
+    if (const auto result = request.wait_for(std::chrono::milliseconds(50))) return *result;
+  }
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <tenon/tenon.hpp>
+
+#include "host/cli/commands.hpp"
+
+// libtenon as the commands use it: with the user's settings, progress on the console, and Ctrl-C.
+
+namespace tenon::cli {
+
+/// The flags' settings, with what --quiet or --verbose means for `log_level`.
+std::vector<api::Setting> all_settings(const SettingFlags& flags, const Console& console);
+
+api::Runtime start_runtime(const SettingFlags& flags, Console& console);
+
+/// Shows the progress of a download, and returns false after Ctrl-C.
+bool show_download(Console& console, std::string_view file, uint64_t done, uint64_t total);
+
+/// A model and its runtime, which must be kept for the model's messages to be heard.
+struct LoadedModel {
+  /// `settings` are the command's own, and win over the user's.
+  LoadedModel(const ModelFlags& flags, Console& console, std::vector<api::Setting> settings = {});
+
+  api::Runtime runtime;
+  api::Model model;
+  tenon_model_info info;
+};
+
+api::Model load_model(const api::Runtime& runtime, const std::string& name, Console& console,
+                      std::vector<api::Setting> settings);
+
+api::Tokenizer load_tokenizer(const api::Runtime& runtime, const std::string& name,
+                              Console& console);
+
+/// Ctrl-C fails it as `cancelled`, at once. The request stops when its handle is destroyed.
+api::Result wait(const api::Request& request);
+
+}  // namespace tenon::cli

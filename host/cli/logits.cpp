@@ -1,0 +1,38 @@
+#include <algorithm>
+#include <bit>
+
+#include "host/cli/commands.hpp"
+#include "host/cli/library.hpp"
+#include "host/cli/output_file.hpp"
+
+namespace tenon::cli {
+namespace {
+
+/// Format 1.0: a magic string, a 16-bit length, and a Python dict padded to a multiple of 64.
+std::string npy_header(size_t rows, size_t columns) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr char length = 128 - 10;
+  const std::string fields =
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {})}}", rows, columns);
+  return std::string{'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, length, 0} +
+         fmt::format("{:<{}}\n", fields, length - 1);
+}
+
+}  // namespace
+
+void logits(const LogitsOptions& options, Console& console) {
+  OutputFile file(options.out);
+  const size_t rows = std::min<size_t>(options.chunk.value_or(UINT32_MAX), options.ids.size());
+  const LoadedModel loaded(options.model, console,
+                           {{"step_rows", std::to_string(rows), "--chunk"}});
+
+  file.write(npy_header(options.ids.size(), loaded.info.vocabulary));
+  const auto write_row = [&file](uint32_t /*position*/, std::span<const float> row) {
+    file.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
+    return true;
+  };
+  wait(loaded.model.logits(options.ids, {.on_logits = write_row}));
+  file.commit();
+}
+
+}  // namespace tenon::cli

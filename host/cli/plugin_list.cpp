@@ -1,0 +1,46 @@
+#include <fmt/core.h>
+
+#include "host/cli/commands.hpp"
+#include "host/cli/json_output.hpp"
+#include "host/cli/library.hpp"
+#include "host/cli/streams.hpp"
+
+namespace tenon::cli {
+namespace {
+
+std::string text(const Json& object, const char* key) { return object.at(key).get<std::string>(); }
+
+std::string describe(const Json& plugin) {
+  std::string lines = text(plugin, "name");
+  const auto add = [&lines](std::string_view label, std::string_view value) {
+    lines += fmt::format("  {:<9} {}\n", label, value);
+  };
+  // A manifest that cannot be read has no more than a name.
+  if (const std::string version = text(plugin, "version"); !version.empty()) {
+    lines += fmt::format(" {} (ABI {}, group {}, priority {}, evidence: {})", version,
+                         text(plugin, "abi"), text(plugin, "group"),
+                         plugin.at("priority").get<int>(), text(plugin, "evidence"));
+  }
+  lines += '\n';
+  add("manifest", text(plugin, "manifest"));
+  if (!plugin.at("usable").get<bool>()) add("refused", text(plugin, "refusal"));
+  size_t index = 0;
+  for (const Json& device : plugin.at("devices")) {
+    const std::string driver = text(device, "driver");
+    add(fmt::format("device {}", index++),
+        text(device, "description") + (driver.empty() ? "" : ", driver " + driver));
+  }
+  return lines;
+}
+
+}  // namespace
+
+void plugin_list(const PluginListOptions& options, Console& console) {
+  const std::string json = start_runtime(options.flags, console).list_plugins();
+  if (options.json) return print(json);
+  const Json plugins = Json::parse(json);
+  if (plugins.empty()) console.log().warn("no plugin was found; see `tenon plugin install --help`");
+  for (const Json& plugin : plugins) print(describe(plugin));
+}
+
+}  // namespace tenon::cli

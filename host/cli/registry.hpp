@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "host/cli/commands.hpp"
+#include "loaders/plugins/plugin_registry.hpp"
+
+// For the commands that work on plugins themselves, which libtenon does not expose.
+
+namespace tenon::cli {
+
+Settings read_settings(const SettingFlags& flags, const Console& console);
+
+/// A log for the host's own libraries, which shows `log_level` and above.
+Log library_log(const Settings& settings, Console& console);
+
+/// Finds the plugins that libtenon would. It starts threads.
+std::unique_ptr<PluginRegistry> open_registry(const Settings& settings, Console& console);
+
+}  // namespace tenon::cli

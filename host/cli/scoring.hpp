@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <tenon/tenon.hpp>
+
+namespace tenon::cli {
+
+/// Sums over the tokens that were predicted. All but the first two need a second model.
+struct Scores {
+  uint64_t tokens = 0;
+  double surprise = 0;  ///< Minus the log probability, in nats.
+  double against_surprise = 0;
+  double divergence = 0;  ///< KL(against || model).
+  uint64_t agreements = 0;
+};
+
+/// Adds the score of each token of a fresh sequence but its first. `against` may be null. However
+/// long the sequence, no logits are kept beyond each model's own step.
+void score_sequence(const api::Model& model, const api::Model* against,
+                    std::span<const api::Token> tokens, Scores& scores);
+
+}  // namespace tenon::cli

@@ -1,0 +1,105 @@
+#include "host/cli/speed.hpp"
+
+#include <algorithm>
+
+#include "core/support/error.hpp"
+#include "host/cli/library.hpp"
+
+namespace tenon::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+const TokenTimes& last_to_start(std::span<const TokenTimes> sequences) {
+  return *std::ranges::max_element(sequences, {}, [](const auto& times) { return times.front(); });
+}
+
+api::GenerateOptions greedy(uint32_t tokens, bool use_cache) {
+  const tenon_sampling sampling{
+      .size = sizeof(tenon_sampling), .temperature = 0, .top_p = 1, .repetition_penalty = 1};
+  return {
+      .max_tokens = tokens, .sampling = sampling, .ignore_end = true, .prefix_cache = use_cache};
+}
+
+}  // namespace
+
+double joint_decode_rate(std::span<const TokenTimes> sequences) {
+  const TokenTimes& clock = last_to_start(sequences);
+  size_t steps = clock.size() - 1;
+  for (const TokenTimes& times : sequences) {
+    steps = std::min<size_t>(steps, times.end() - std::ranges::upper_bound(times, clock.front()));
+  }
+  if (steps == 0) {
+    fail(ErrorKind::invalid_argument,
+         "one sequence ended before another began, so they never ran together: raise --generate");
+  }
+  return static_cast<double>(steps * sequences.size()) / seconds(clock[steps] - clock.front());
+}
+
+SpeedMeter::SpeedMeter(const api::Model& model, uint32_t sequences, uint32_t depth)
+    : model_(model), info_(model.info()), prefixes_(sequences) {
+  for (Prompt& prefix : prefixes_) prefix = extended({}, depth);
+}
+
+double SpeedMeter::prefill(uint32_t tokens) {
+  const Batch batch = run_after_prefixes(tokens, 1);
+  const double time = seconds(last_to_start(batch.times).front() - batch.start);
+  return static_cast<double>(batch.prompt_tokens_computed) / time;
+}
+
+double SpeedMeter::decode(uint32_t tokens) {
+  return joint_decode_rate(run_after_prefixes(1, tokens).times);
+}
+
+void SpeedMeter::warm_up() {
+  const Prompt prompt = extended({}, std::clamp<uint32_t>(info_.context, 3, 34) - 2);
+  run_together({&prompt, 1}, 2, false);
+}
+
+SpeedMeter::Prompt SpeedMeter::extended(Prompt prompt, uint32_t tokens) {
+  for (uint32_t count = 0; count < tokens; ++count) prompt.push_back(random_() % info_.vocabulary);
+  return prompt;
+}
+
+SpeedMeter::Batch SpeedMeter::run_after_prefixes(uint32_t prompt_tokens, uint32_t reply_tokens) {
+  // Only the first time is this much work. Later it keeps the prefixes from being evicted.
+  const bool has_prefixes = !prefixes_.front().empty();
+  if (has_prefixes) run_together(prefixes_, 1, true);
+
+  std::vector<Prompt> prompts = prefixes_;
+  for (Prompt& prompt : prompts) prompt = extended(prompt, prompt_tokens);
+  return run_together(prompts, reply_tokens, has_prefixes);
+}
+
+SpeedMeter::Batch SpeedMeter::run_together(std::span<const Prompt> prompts, uint32_t reply_tokens,
+                                           bool use_cache) const {
+  Batch batch{.times = std::vector<TokenTimes>(prompts.size())};
+  std::vector<api::Request> requests;
+  const auto submit = [&](const Prompt& prompt, TokenTimes& times) {
+    times.reserve(reply_tokens);
+    const auto on_token = [&times](api::Token token, std::string_view /*text*/) {
+      if (token != TENON_NO_TOKEN) times.push_back(Clock::now());
+      return true;
+    };
+    requests.push_back(model_.generate(prompt, greedy(reply_tokens, use_cache), {on_token}));
+  };
+
+  // Callbacks run between steps, so requests that are submitted from one all arrive at once.
+  const auto submit_all = [&](const api::Result& /*result*/, const api::Error* /*error*/) {
+    for (size_t index = 0; index < prompts.size(); ++index) {
+      submit(prompts[index], batch.times[index]);
+    }
+    batch.start = Clock::now();
+  };
+  wait(model_.logits(Prompt{0}, {.on_finish = submit_all}));
+
+  for (const api::Request& request : requests) {
+    const api::Result result = wait(request);
+    batch.prompt_tokens_computed += result.prompt_tokens - result.cached_tokens;
+  }
+  return batch;
+}
+
+}  // namespace tenon::cli

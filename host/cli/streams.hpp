@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace tenon::cli {
+
+/// Owns a file descriptor, or -1.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { reset(); }
+
+  int get() const { return number_; }
+  void reset(int number = -1);
+
+ private:
+  int number_;
+};
+
+/// Whoever read the standard output has left, as `head` does. It is nothing to complain about.
+struct OutputClosed : std::exception {};
+
+/// Writes to the standard output, unbuffered, and throws if it cannot.
+void print(std::string_view text);
+
+[[nodiscard]] std::error_code write_all(int descriptor, std::string_view bytes);
+
+/// Appends what one read() gives, and returns false at the end. Ctrl-C fails it as `cancelled`.
+bool read_some(int descriptor, std::string_view name, std::string& text);
+
+/// The exact bytes of a file or a pipe. "-" is the standard input.
+std::string read_input(const std::string& path);
+
+std::string_view without_byte_order_mark(std::string_view text);
+
+/// Throws `io` for the call that has just failed: "cannot `verb` `name`: why".
+[[noreturn]] void fail_to(std::string_view verb, std::string_view name);
+
+}  // namespace tenon::cli

@@ -1,0 +1,16 @@
+#include <fmt/format.h>
+
+#include "host/cli/commands.hpp"
+#include "host/cli/library.hpp"
+#include "host/cli/streams.hpp"
+
+namespace tenon::cli {
+
+void tokenize(const TokenizeOptions& options, Console& console) {
+  const std::string text = read_input(options.file);
+  const api::Runtime runtime = start_runtime(options.model, console);
+  const api::Tokenizer tokenizer = load_tokenizer(runtime, options.model.name, console);
+  print(fmt::format("[{}]\n", fmt::join(tokenizer.tokenize(text, !options.no_special), ", ")));
+}
+
+}  // namespace tenon::cli
