@@ -1,0 +1,52 @@
+"""What bench runs and reports. How fast it is, is for the benchmarks."""
+
+import json
+from statistics import median
+
+import pytest
+
+
+@pytest.fixture
+def bench(tenon, bare_model):
+    return lambda *flags: json.loads(tenon("bench", bare_model, "--json", *flags).stdout)
+
+
+@pytest.mark.parametrize("repeat", [3, 4])
+def test_rates_are_the_medians_of_the_samples(bench, repeat):
+    report = bench("--prompt", 40, "--generate", 8, "--repeat", repeat, "--backend", "reference")
+    assert report["backends"] == ["reference"]
+    for part in ("prefill", "decode"):
+        samples = report[f"{part}_samples"]
+        assert len(samples) == repeat
+        assert min(samples) > 0
+        assert report[f"{part}_tokens_per_s"] == pytest.approx(median(samples))
+
+
+def test_either_part_can_be_skipped(bench):
+    assert bench("--prompt", 0, "--generate", 2)["prefill_tokens_per_s"] is None
+    assert bench("--prompt", 1, "--generate", 0)["decode_tokens_per_s"] is None
+
+
+@pytest.mark.parametrize(("depth", "parallel"), [(0, 100), (70, 5), (3000, 1)])
+def test_the_context_and_the_cache_are_made_to_fit(bench, depth, parallel, monkeypatch):
+    monkeypatch.setenv("TENON_CONTEXT", "8")
+    report = bench("--depth", depth, "--parallel", parallel, "--prompt", 9, "--generate", 2)
+    assert (report["depth"], report["parallel"]) == (depth, parallel)
+    assert report["prefill_tokens_per_s"] > 0
+    assert report["decode_tokens_per_s"] > 0
+
+
+def test_end_tokens_do_not_end_it(tenon, base_model, tmp_path):
+    from support.tiny_models import edited_copy
+
+    model = edited_copy(base_model, tmp_path / "model", eos_token_id=list(range(259)))
+    output = tenon("bench", model, "--prompt", 0, "--generate", 5).stdout
+    assert "decode       5 tokens" in output
+    assert "prefill" not in output.split("\n", 1)[1]
+
+
+def test_sequences_that_cannot_run_together_give_no_rate(tenon, bare_model):
+    command = ["bench", bare_model, "--prompt=0", "--generate=2", "--parallel=4"]
+    assert "step_rows" in tenon(*command, env={"TENON_STEP_ROWS": "3"}, expect=2).stderr
+    staggered = tenon(*command, "--depth=20", env={"TENON_STEP_ROWS": "4"}, expect=2)
+    assert "raise --generate" in staggered.stderr
