@@ -1,2 +1,3 @@
 add_subdirectory(api)
 add_subdirectory(probe)
+add_subdirectory(cli)
