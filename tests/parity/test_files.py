@@ -1,0 +1,109 @@
+"""However the same model is stored or spelled, it gives the same logits."""
+
+import json
+
+import numpy as np
+import pytest
+from support.gguf_writer import as_stored, write_gguf
+from support.parity import assert_exact_gate, assert_same_bits, model_logits, transformers_logits
+from support.tiny_models import CONFIGS, edited_copy, make_tiny, random_ids, randomize
+
+IDS = random_ids(70)
+WIDE = {"hidden_size": 256, "intermediate_size": 512}  # Rows that K-quants can hold.
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("model_type", ["qwen2", "gpt2"])
+def test_half_precision_shards(logits, tmp_path, model_type, dtype, backend):
+    folder = make_tiny(tmp_path, model_type, dtype=dtype, shard_bytes=60_000)
+    assert len(list(folder.glob("*.safetensors"))) > 2
+    actual = logits(folder, IDS, backend=backend, kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(folder, IDS))
+
+
+@pytest.mark.parametrize(
+    "encoding", ["F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+)
+def test_gguf_encodings(logits, tmp_path, encoding):
+    """Against transformers on the weights that the `gguf` package decodes."""
+    folder = make_tiny(tmp_path / "hf", "qwen3", **WIDE)
+    file = write_gguf(folder, tmp_path / "model.gguf", encoding)
+    expected = transformers_logits(folder, IDS, lambda matrix: as_stored(matrix, encoding))
+    assert_exact_gate(logits(file, IDS, backend="reference", kv_type="f32"), expected)
+
+
+def test_split_gguf_opens_from_any_shard(logits, tiny, tmp_path):
+    whole = logits(write_gguf(tiny("llama"), tmp_path / "whole.gguf", "Q8_0"), IDS)
+    write_gguf(tiny("llama"), tmp_path / "split.gguf", "Q8_0", tensors_per_shard=8)
+    shards = list(tmp_path.glob("split-*.gguf"))
+    assert len(shards) == 3
+    for shard in shards:
+        assert_same_bits(logits(shard, IDS), whole, shard.name)
+
+
+def test_unsupported_types_are_named_together(tenon, tiny, tmp_path):
+    mix = {"blk.0.ffn_up.weight": "Q4_1", "blk.1.ffn_down.weight": "Q5_1"}
+    file = write_gguf(tiny("llama"), tmp_path / "m-Q4_0.gguf", lambda name: mix.get(name, "Q4_0"))
+    result = tenon("logits", file, "--ids", "1", "--out", tmp_path / "out.npy", expect=1)
+    assert "Q4_1 (blk.0.ffn_up.weight), Q5_1 (blk.1.ffn_down.weight)" in result.stderr
+
+
+def test_rope_spellings_agree_at_long_positions(logits, tmp_path):
+    ids = random_ids(1500)
+    yarn = {"factor": 8.0, "original_max_position_embeddings": 256}
+    parameters = yarn | {"rope_type": "yarn", "rope_theta": 5e4}
+    window = {"use_sliding_window": True, "sliding_window": 900, "max_window_layers": 1}
+    first = make_tiny(tmp_path / "first", "qwen3", rope_parameters=parameters, **window)
+    expected = logits(first, ids, kv_type="f32")
+    assert_exact_gate(expected, transformers_logits(first, ids))
+
+    spellings = {
+        "old": {
+            "rope_parameters": None,
+            "rope_theta": 5e4,
+            "rope_scaling": yarn | {"type": "yarn"},
+        },
+        "per-type": {
+            "rope_parameters": {"full_attention": parameters, "sliding_attention": parameters}
+        },
+    }
+    for name, settings in spellings.items():
+        folder = edited_copy(first, tmp_path / name, **settings)
+        assert_same_bits(logits(folder, ids, kv_type="f32"), expected, name)
+
+
+def test_language_model_prefix_with_spare_tensors(logits, tiny, tmp_path):
+    def wrap(tensors):
+        spare = {"model.visual.patch_embed.proj.weight": np.ones((4, 3, 2, 2), np.float32)}
+        return spare | {k.replace("model.", "model.language_model."): v for k, v in tensors.items()}
+
+    folder = edited_copy(tiny("qwen3"), tmp_path / "wrapped", edit_tensors=wrap)
+    config = folder / "config.json"
+    config.write_text(
+        json.dumps({"model_type": "x", "text_config": json.loads(config.read_text())})
+    )
+    assert_same_bits(logits(folder, IDS), logits(tiny("qwen3"), IDS), "wrapped")
+
+
+def test_llava_as_transformers_saves_it(logits, tmp_path):
+    from transformers import LlavaConfig, LlavaForConditionalGeneration
+
+    vision = {"model_type": "clip_vision_model", "hidden_size": 8, "intermediate_size": 8}
+    vision |= {"num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 4, "patch_size": 2}
+    config = LlavaConfig(
+        text_config=CONFIGS["llama"] | {"model_type": "llama"}, vision_config=vision
+    )
+    model = LlavaForConditionalGeneration(config)
+    randomize(model)
+    model.save_pretrained(tmp_path)
+    assert_exact_gate(logits(tmp_path, IDS, kv_type="f32"), model_logits(model, IDS))
+
+
+def test_tied_config_with_another_head(tenon, tiny, tmp_path):
+    folder = edited_copy(tiny("llama"), tmp_path / "tied", tie_word_embeddings=True)
+    out = tmp_path / "out.npy"
+    ids = ",".join(map(str, IDS))
+    result = tenon("logits", folder, "--ids", ids, "--out", out, "--kv-type", "f32")
+    assert "tie_word_embeddings" in result.stderr
+    assert_exact_gate(np.load(out), transformers_logits(folder, IDS))

@@ -1,0 +1,42 @@
+"""The gate is tight enough to matter: each small fault, planted in our input alone, fails it."""
+
+import pytest
+from support.gguf_writer import with_adjacent_pairs
+from support.parity import assert_exact_gate, transformers_logits
+from support.tiny_models import edited_copy, random_ids
+
+IDS = random_ids(200)
+
+
+def scale_norm(name):
+    return {"edit_tensors": lambda tensors: tensors | {name: tensors[name] * 1.005}}
+
+
+def wrong_pairing(tensors):
+    rotated = ("q_proj.weight", "k_proj.weight")
+    return {k: with_adjacent_pairs(v, 32) if k.endswith(rotated) else v for k, v in tensors.items()}
+
+
+FAULTS = {
+    "rope-theta": ("llama", {"rope_theta": 10010.0}),
+    "rope-positions": ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 1.0002}}),
+    "rope-pairing": ("llama", {"edit_tensors": wrong_pairing}),
+    "rms-epsilon": ("llama", {"rms_norm_eps": 1e-6}),
+    "layer-norm-epsilon": ("gpt2", {"layer_norm_epsilon": 1e-5}),
+    "norm-weight": ("qwen2", scale_norm("model.layers.1.input_layernorm.weight")),
+    "key-norm-weight": ("qwen3", scale_norm("model.layers.0.self_attn.k_norm.weight")),
+    "window-off-by-one": ("mistral", {"sliding_window": 38}),
+}
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault_fails_the_gate(logits, tiny, tmp_path, fault, backend):
+    model_type, edits = FAULTS[fault]
+    sound = tiny(model_type)
+    faulty = edited_copy(sound, tmp_path / "faulty", **edits)
+    expected = transformers_logits(sound, IDS)
+    assert_exact_gate(logits(sound, IDS, backend=backend, kv_type="f32"), expected)
+    actual = logits(faulty, IDS, backend=backend, kv_type="f32")
+    with pytest.raises(AssertionError, match="logit error"):
+        assert_exact_gate(actual, expected)

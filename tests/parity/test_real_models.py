@@ -1,0 +1,54 @@
+"""Published models against transformers, and what they answer."""
+
+import pytest
+from support.parity import assert_default_gate, assert_exact_gate, transformers_logits
+
+
+@pytest.fixture(scope="module")
+def ids(real_model, prose_ids):
+    return prose_ids(real_model, 520)
+
+
+@pytest.fixture(scope="module")
+def expected(real_model, ids):
+    return transformers_logits(real_model, ids)
+
+
+@pytest.fixture(params=["safetensors", "gguf"])
+def model(request, real_model, real_gguf):
+    """The original weights are BF16, so both files hold the same numbers."""
+    return real_model if request.param == "safetensors" else real_gguf("BF16")
+
+
+def test_reference_plugin(logits, real_model, ids, expected):
+    assert_exact_gate(logits(real_model, ids, backend="reference", kv_type="f32"), expected)
+
+
+def test_cpu_plugin(logits, model, ids, expected):
+    assert_exact_gate(logits(model, ids, backend="cpu", kv_type="f32"), expected)
+
+
+def test_default_settings(logits, model, ids, expected):
+    assert_default_gate(logits(model, ids), expected)
+
+
+def test_gpt2(logits, gpt2_model, prose_ids):
+    """Its file has no name prefix and holds causal masks, unlike those that transformers saves."""
+    ids = prose_ids(gpt2_model, 130)
+    actual = logits(gpt2_model, ids, backend="cpu", kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(gpt2_model, ids))
+
+
+def answer(tenon, model):
+    prompt = "What is the capital of France?"
+    return tenon("run", model, prompt, "--temperature", 0, "--max-tokens", 24).stdout
+
+
+def test_both_formats_give_one_sensible_answer(tenon, real_model, real_gguf):
+    from_gguf = answer(tenon, real_gguf("BF16"))
+    assert "The capital of France is Paris" in from_gguf
+    assert from_gguf == answer(tenon, real_model)
+
+
+def test_quantized_answer(tenon, real_gguf):
+    assert "The capital of France is Paris" in answer(tenon, real_gguf("Q8_0"))
