@@ -1,0 +1,269 @@
+#include "loaders/config/settings.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <limits>
+#include <vector>
+
+#include <unistd.h>
+
+#include "tests/support/testing.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::fails_with;
+
+constexpr std::string_view every_key = R"(threads = 3
+context = 4096
+kv_type = "f32"
+step_rows = 64
+max_sequences = 8
+cache_tokens = 8192
+log_level = "debug"
+
+[backends]
+prefer = ["cuda:1", "cpu"]
+deny = ["hip"]
+min_precision = "f16"
+
+[backends.options.cuda]
+graphs = true
+streams = 2
+share = 0.5
+label = "left"
+
+[[backends.place]]
+ops = ["linear", "norm"]
+layers = "0, 3,8-47,60-"
+encodings = ["Q4_K"]
+backend = "cpu"
+
+[[backends.place]]
+backend = "reference"
+
+[plugins]
+paths = ["mine", "/opt/plugins", "~/plugins"]
+system_folder = "/srv/plugins"
+probe = "in-process"
+probe_timeout = 1.5
+)";
+
+/// A user with an empty home and no variables, in an empty current folder.
+class SettingsTest : public ::testing::Test {
+ protected:
+  SettingsTest() {
+    std::vector<std::string> names;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      const std::string text = *entry;
+      if (text.starts_with("TENON_") || text.starts_with("XDG_")) {
+        names.push_back(text.substr(0, text.find('=')));
+      }
+    }
+    for (const std::string& name : names) unsetenv(name.c_str());
+    setenv("HOME", home.path().c_str(), 1);
+    fs::current_path(current.path());
+  }
+  ~SettingsTest() override { fs::current_path(before); }
+
+  Settings read(std::string_view text) const { return load_settings(home.write("a.toml", text)); }
+
+  ::testing::AssertionResult refuses(std::string_view text,
+                                     std::initializer_list<std::string_view> fragments) const {
+    return fails_with([&] { read(text); }, fragments);
+  }
+
+  void expect_every_key(const Settings& settings) const;
+
+  const fs::path before = fs::current_path();
+  testing::TemporaryFolder home;
+  testing::TemporaryFolder current;
+};
+
+void SettingsTest::expect_every_key(const Settings& settings) const {
+  EXPECT_EQ(settings.threads, 3);
+  EXPECT_EQ(settings.model.context, 4096);
+  EXPECT_EQ(settings.model.kv_type, KvType::f32);
+  EXPECT_EQ(settings.model.step_rows, 64);
+  EXPECT_EQ(settings.model.max_sequences, 8);
+  EXPECT_EQ(settings.model.cache_tokens, 8192);
+  EXPECT_EQ(settings.log_level, LogLevel::debug);
+
+  const BackendSettings& backends = settings.backends;
+  ASSERT_EQ(backends.prefer.size(), 2);
+  EXPECT_EQ(backends.prefer[0].name, "cuda");
+  EXPECT_EQ(backends.prefer[0].device, 1);
+  EXPECT_TRUE(backends.prefer[1].origin.ends_with("a.toml:10"));
+  EXPECT_EQ(backends.deny.at(0).name, "hip");
+  EXPECT_EQ(backends.min_precision, Precision::f16);
+  EXPECT_EQ(
+      backends.options.at("cuda").values,
+      (BackendOptions{{"graphs", "true"}, {"streams", "2"}, {"share", "0.5"}, {"label", "left"}}));
+
+  ASSERT_EQ(backends.rules.size(), 2);
+  const PlacementRule& rule = backends.rules[0].nodes;
+  EXPECT_EQ(rule.ops, (std::vector<std::string>{"linear", "norm"}));
+  std::vector<uint32_t> ends;
+  for (const auto& range : rule.layers) ends.insert(ends.end(), {range.first, range.last});
+  EXPECT_EQ(ends, (std::vector{0U, 0U, 3U, 3U, 8U, 47U, 60U, std::numeric_limits<uint32_t>::max()}));
+  EXPECT_EQ(rule.encodings, std::vector{find_encoding("q4_k")});
+  EXPECT_TRUE(rule.origin.ends_with("a.toml:20"));
+  EXPECT_EQ(backends.rules[1].backend.name, "reference");
+
+  EXPECT_EQ(settings.plugins.paths,
+            (std::vector<fs::path>{home.path() / "mine", "/opt/plugins", home.path() / "plugins"}));
+  EXPECT_EQ(settings.plugins.system_folder, "/srv/plugins");
+  EXPECT_EQ(settings.plugins.probe, ProbeMode::in_process);
+  EXPECT_EQ(settings.plugins.probe_timeout.count(), 1500);
+}
+
+TEST_F(SettingsTest, ReadsEveryKey) { expect_every_key(read(every_key)); }
+
+TEST_F(SettingsTest, ReadsAFileSavedOnWindows) {
+  std::string text = "\xEF\xBB\xBF";
+  for (const char letter : every_key) text += letter == '\n' ? "\r\n" : std::string(1, letter);
+  expect_every_key(read(text));
+}
+
+TEST_F(SettingsTest, NamesTheNearestKey) {
+  const std::vector<std::array<std::string_view, 3>> cases{
+      {"\nthread = 2", "a.toml:2: unknown key thread;", "is threads"},
+      {"kv-type = 'f16'", "a.toml:1:", "is kv_type"},
+      {"Threads = 2", "a.toml:1:", "is threads"},
+      {"backend = 'cpu'", "a.toml:1:", "is backends.prefer"},
+      {"prefer = ['cpu']", "a.toml:1:", "is backends.prefer"},
+      {"[backend]\nprefer = []", "a.toml:1:", "is backends"},
+      {"[backends]\n\nperfer = []", "a.toml:3: unknown key backends.perfer", "is backends.prefer"},
+      {"[backends]\nthreads = 2", "a.toml:2:", "is threads"},
+      {"[[backends.places]]", "a.toml:1:", "is backends.place"},
+      {"[[backends.place]]\nlayer = '1'", "a.toml:2:", "is backends.place.layers"},
+      {"[plugins]\npath = []", "a.toml:2:", "is plugins.paths"},
+      {"zzz = 1\naaa = 1", "a.toml:1:", "unknown key zzz"},
+  };
+  for (const auto& [text, place, hint] : cases) EXPECT_TRUE(refuses(text, {place, hint})) << text;
+}
+
+TEST_F(SettingsTest, NamesTheKeyAndWhatItTakes) {
+  const std::vector<std::array<std::string_view, 2>> cases{
+      {"threads = '4'", "threads must be a whole number from 0 to 1024, not the string \"4\""},
+      {"threads = 2.0", "not 2.0"},
+      {"threads = -1", "not -1"},
+      {"context = 4294967297", "context must be"},
+      {"step_rows = 0", "from 1 to"},
+      {"kv_type = 16", "one of the strings f16, f32"},
+      {"log_level = 'warn'", "nearest choice is \"warning\""},
+      {"backends = ['cpu']", "backends must be a table"},
+      {"backends.prefer = 'cpu'", "backends.prefer must be a list"},
+      {"backends.prefer = [1]", "must be a string"},
+      {"backends.prefer = ['cuda:first']", "cuda:1"},
+      {"backends.prefer = ['./libmine.so']", "TENON_PLUGIN_PATH"},
+      {"backends.deny = ['cuda:1']", "a whole plugin"},
+      {"backends.options.cpu = 1", "must be a table"},
+      {"backends.options.cpu.sizes = [1]", "a string, a number or a boolean"},
+      {"[backends.place]", "[[backends.place]]"},
+      {"backends.place = [{ops = ['add']}]", "lacks the key backend"},
+      {"backends.place = [{ops = []}]", "at least one name"},
+      {"backends.place = [{ops = ['atention']}]", "nearest choice is \"attention\""},
+      {"backends.place = [{encodings = ['q4_k_m']}]", "nearest choice is \"q4_k\""},
+      {"plugins.paths = ['']", "a folder"},
+      {"plugins.probe_timeout = nan", "a number from"},
+      {"threads = ", "not valid TOML"},
+      {"[.]", "not valid TOML"},
+      {"[[=", "not valid TOML"},
+  };
+  for (const auto& [text, words] : cases) EXPECT_TRUE(refuses(text, {"a.toml:1:", words})) << text;
+}
+
+TEST_F(SettingsTest, RefusesLayersThatAreNoRanges) {
+  for (const char* layers : {"8", "''", "'9-8'", "'-3'", "'1,,2'", "'1-2-3'", "'a'", "'1--'"}) {
+    EXPECT_TRUE(refuses(fmt::format("[[backends.place]]\nlayers = {}", layers), {":2:", "8-47"}))
+        << layers;
+  }
+}
+
+TEST_F(SettingsTest, RefusesFilesThatAreNoSettings) {
+  EXPECT_TRUE(refuses(std::string_view("\xFF\xFEt\0", 4), {"UTF-16"}));
+  std::string deep = "a";
+  while (deep.size() < 32'000) deep += ".a";
+  EXPECT_TRUE(refuses(deep + " = 1", {"nested too deeply"}));
+  EXPECT_TRUE(fails_with([] { load_settings("absent.toml"); }, {"absent.toml does not exist"}));
+  EXPECT_TRUE(fails_with([&] { load_settings(home.path()); }, {"is a folder"}));
+}
+
+TEST_F(SettingsTest, FlagsBeatVariablesWhichBeatTheFile) {
+  setenv("TENON_THREADS", "5", 1);
+  setenv("TENON_CONTEXT", "", 1);
+  setenv("TENON_BACKEND", "a, b", 1);
+  setenv("TENON_PLUGIN_PATH", ":/first::near:", 1);
+  Settings settings = read(every_key);
+  EXPECT_EQ(settings.threads, 5);
+  EXPECT_EQ(settings.model.context, 4096);
+  ASSERT_EQ(settings.backends.prefer.size(), 2);
+  EXPECT_EQ(settings.backends.prefer[1].name, "b");
+  EXPECT_EQ(settings.backends.prefer[1].origin, "TENON_BACKEND");
+  ASSERT_EQ(settings.plugins.paths.size(), 5) << "an empty part is not the current folder";
+  EXPECT_EQ(settings.plugins.paths[0], "/first");
+  EXPECT_EQ(settings.plugins.paths[1], fs::current_path() / "near");
+
+  apply_setting(settings, "threads", "7", "--threads");
+  apply_setting(settings, "backend", "reference", "--backend");
+  apply_setting(settings, "backends.options.cuda.streams", "4", "the caller");
+  EXPECT_EQ(settings.threads, 7);
+  EXPECT_EQ(settings.backends.prefer.size(), 1);
+  EXPECT_EQ(settings.backends.rules.size(), 2);
+  EXPECT_EQ(settings.backends.deny.size(), 1);
+  EXPECT_EQ(settings.backends.options["cuda"].values["streams"], "4");
+  EXPECT_EQ(settings.backends.options["cuda"].values["graphs"], "true");
+}
+
+TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
+  Settings settings = read(every_key);
+  const std::vector<std::array<std::string_view, 3>> cases{
+      {"threads", "4x", "not \"4x\""},
+      {"threads", "", "whole number"},
+      {"backend", ",", "at least one name"},
+      {"treads", "1", "is threads"},
+      {"backends", "cpu", "unknown key"},
+      {"backends.place", "x", "[[backends.place]]"},
+      {"backends.options.cpu", "x", "PLUGIN.OPTION"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_TRUE(fails_with([&] { apply_setting(settings, each[0], each[1], "--flag"); },
+                           {"--flag: ", each[2]}));
+  }
+  setenv("TENON_THREADS", "1", 1);
+  setenv("TENON_KV_TYPE", "q8", 1);
+  EXPECT_TRUE(fails_with([&] { apply_environment(settings); }, {"TENON_KV_TYPE: kv_type"}));
+  expect_every_key(settings);
+}
+
+TEST_F(SettingsTest, ReadsOnlyTheFirstFileThatItFinds) {
+  EXPECT_FALSE(find_config_file());
+  home.write(".config/tenon/tenon.toml", "threads = 1\ncontext = 9");
+  EXPECT_EQ(load_settings().threads, 1);
+  home.write("xdg/tenon/tenon.toml", "threads = 2");
+  setenv("XDG_CONFIG_HOME", (home.path() / "xdg").c_str(), 1);
+  EXPECT_EQ(load_settings().threads, 2);
+  current.write("tenon.toml", "threads = 3");
+  EXPECT_EQ(load_settings().threads, 3);
+  setenv("TENON_CONFIG", home.write("named.toml", "threads = 4").c_str(), 1);
+  EXPECT_EQ(load_settings().threads, 4);
+  EXPECT_EQ(read("threads = 5").threads, 5);
+  EXPECT_EQ(read("threads = 5").model.context, 0);
+  EXPECT_EQ(load_settings("/dev/null").threads, 0);
+}
+
+TEST_F(SettingsTest, AFileFoundInTheCurrentFolderMayNotNamePluginFolders) {
+  for (const char* text : {"plugins.system_folder = '.'", "plugins.paths = ['.']"}) {
+    current.write("tenon.toml", text);
+    EXPECT_TRUE(fails_with([] { load_settings(); }, {"tenon.toml:1:", "--config tenon.toml"}));
+  }
+  EXPECT_TRUE(fs::equivalent(load_settings("tenon.toml").plugins.paths.at(0), current.path()));
+
+  fs::current_path(home.write(".config/tenon/tenon.toml", "plugins.paths = ['.']").parent_path());
+  EXPECT_EQ(load_settings().plugins.paths.size(), 1) << "the user's own file is trusted anywhere";
+}
+
+}  // namespace
+}  // namespace tenon

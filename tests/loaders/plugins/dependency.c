@@ -1,0 +1,1 @@
+void function_of_another_library(void) {}
