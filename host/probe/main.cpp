@@ -3,14 +3,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <span>
 #include <string>
-#include <system_error>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -19,6 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/conformance/known_answers.hpp"
 #include "core/support/error.hpp"
 #include "loaders/config/config_value.hpp"
 #include "loaders/plugins/library.hpp"
@@ -67,8 +69,12 @@ std::optional<Request> read_request(std::span<char*> arguments) {
 void test_plugin(const Request& request, Progress& progress) {
   const tenon_backend& table = load_library(read_manifest(request.manifest));
   progress.begin("while starting");
-  const auto backend = std::make_shared<Backend>(
-      table, std::make_shared<ThreadPool>(probe_threads), Log(), request.options);
+  const auto backend = std::make_shared<Backend>(table, std::make_shared<ThreadPool>(probe_threads),
+                                                 Log(), request.options);
+  for (uint32_t index = 0; index < backend->devices().size(); ++index) {
+    progress.begin(fmt::format("in the known-answer tests on device {}", index));
+    run_known_answer_tests({backend, index});
+  }
   progress.begin("while shutting down");
 }
 
@@ -84,11 +90,12 @@ void test_plugin(const Request& request, Progress& progress) {
 
   try {
     test_plugin(request, progress);
-    progress.set(Progress::State::passed, "");
   } catch (...) {
     progress.set(Progress::State::refused, current_error().what());
+    std::_Exit(0);
   }
-  ::_exit(0);
+  progress.state = Progress::State::passed;
+  std::exit(0);  // The library's destructors are on trial too.
 }
 
 /// The worker's status, unless the time runs out or the host goes away first.
@@ -122,12 +129,12 @@ std::optional<std::string> probe(const Request& request) {
     return fmt::format("it hung {}: the probe timed out after {:g} s (plugins.probe_timeout)",
                        progress.words(), static_cast<double>(request.timeout.count()) / 1000);
   }
-  if (progress.state == Progress::State::passed) return std::nullopt;
   if (progress.state == Progress::State::refused) return std::string(progress.words());
   if (WIFSIGNALED(*status)) {
     return fmt::format("it crashed {}: {} (signal {})", progress.words(),
                        strsignal(WTERMSIG(*status)), WTERMSIG(*status));
   }
+  if (progress.state == Progress::State::passed) return std::nullopt;
   return fmt::format("it exited with status {} {}", WEXITSTATUS(*status), progress.words());
 }
 

@@ -4,9 +4,8 @@
 #include <string_view>
 
 #define BOOST_DLL_USE_STD_FS
-#include <dlfcn.h>
-
 #include <boost/dll/shared_library.hpp>
+#include <dlfcn.h>
 
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
@@ -66,7 +65,7 @@ void check_library(const Manifest& manifest) {
   }
   std::error_code error;
   if (!std::filesystem::exists(manifest.library, error) && !error) {
-    fail(ErrorKind::not_found, "its library {} is missing", file);
+    fail(ErrorKind::not_found, "its library {} is missing; install the plugin again", file);
   }
   if (!File(manifest.library).starts_with("\177ELF")) {
     fail(ErrorKind::invalid_file, "{} is not a shared library", file);

@@ -134,8 +134,8 @@ std::string Machine::refusal(const Manifest& manifest) const {
   }
   std::vector<std::string_view> lacking;
   for (const std::string& name : manifest.cpu_features) {
-    const auto known = std::ranges::find(
-        features, normalized(name), [](const Feature& each) { return normalized(each.name); });
+    const auto known = std::ranges::find(features, normalized(name),
+                                         [](const Feature& each) { return normalized(each.name); });
     if (known == features.end()) {
       return fmt::format("it needs the CPU feature {}, which this host cannot detect", name);
     }

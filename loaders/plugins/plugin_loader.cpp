@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/conformance/known_answers.hpp"
 #include "core/support/error.hpp"
 #include "loaders/plugins/library.hpp"
 #include "loaders/plugins/probe_cache.hpp"
@@ -49,6 +50,11 @@ std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
   log_.info("probing {}", manifest.name);
   if (mode_ == ProbeMode::spawn) run_probe_process(probe_program_, manifest, options, timeout_);
   std::shared_ptr<Backend> backend = start(manifest, options);
+  if (mode_ == ProbeMode::in_process) {
+    for (uint32_t index = 0; index < backend->devices().size(); ++index) {
+      run_known_answer_tests({backend, index});
+    }
+  }
   if (!cache.record(backend->devices())) {
     log_.info("the pass of {} cannot be cached, so it will be probed at each start", manifest.name);
   }

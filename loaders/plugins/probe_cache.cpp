@@ -61,6 +61,7 @@ std::string key_of(const Manifest& manifest, const Machine& machine,
                    const BackendOptions& options) {
   Digest digest;
   digest.add(TENON_HOST_VERSION);  // A later host may test more.
+  digest.add(machine.architecture);
   digest.add(machine.model);
   for (const auto& [name, usable] : machine.features) digest.add(usable ? name : "");
   for (const auto& [key, value] : options) {

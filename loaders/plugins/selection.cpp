@@ -154,7 +154,8 @@ std::string Selection::unknown(std::string_view name, std::string_view origin) c
 std::string Selection::describe(const std::vector<Refused>& refused) {
   std::string text;
   for (const auto& [manifest, attempt] : refused) {
-    text += fmt::format("\n  {} ({}): {}", manifest->name, manifest->path.string(), attempt.refusal);
+    text +=
+        fmt::format("\n  {} ({}): {}", manifest->name, manifest->path.string(), attempt.refusal);
   }
   return text;
 }

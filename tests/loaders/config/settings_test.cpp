@@ -106,7 +106,8 @@ void SettingsTest::expect_every_key(const Settings& settings) const {
   EXPECT_EQ(rule.ops, (std::vector<std::string>{"linear", "norm"}));
   std::vector<uint32_t> ends;
   for (const auto& range : rule.layers) ends.insert(ends.end(), {range.first, range.last});
-  EXPECT_EQ(ends, (std::vector{0U, 0U, 3U, 3U, 8U, 47U, 60U, std::numeric_limits<uint32_t>::max()}));
+  EXPECT_EQ(ends,
+            (std::vector{0U, 0U, 3U, 3U, 8U, 47U, 60U, std::numeric_limits<uint32_t>::max()}));
   EXPECT_EQ(rule.encodings, std::vector{find_encoding("q4_k")});
   EXPECT_TRUE(rule.origin.ends_with("a.toml:20"));
   EXPECT_EQ(backends.rules[1].backend.name, "reference");

@@ -5,7 +5,7 @@ add_dependencies(plugin_driver tenon-probe tenon-reference)
 
 # One source makes a sound plugin and every faulty one, each alone in build/tests/plugins/NAME.
 foreach(name adder newer-minor wrong-major no-entry unresolved-symbol missing-dependency
-             crash-on-load exit-on-start illegal-instruction hang wrong-numbers)
+             crash-on-load crash-on-exit exit-on-start illegal-instruction hang wrong-numbers)
   set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins/${name})
   tenon_add_plugin(${name} SOURCES adder.c VERSION 1.2.3 PRIORITY 1000)
   string(TOUPPER ${name} macro)

@@ -25,6 +25,7 @@
 #define ILLEGAL_INSTRUCTION 9
 #define HANG 10
 #define WRONG_NUMBERS 11
+#define CRASH_ON_EXIT 12
 
 struct tenon_device {
   float factor;
@@ -66,6 +67,10 @@ __attribute__((constructor)) static void on_load(void) {
 #if VARIANT == UNRESOLVED_SYMBOL || VARIANT == MISSING_DEPENDENCY
   function_of_another_library();
 #endif
+}
+
+__attribute__((destructor)) static void on_unload(void) {
+  if (VARIANT == CRASH_ON_EXIT) abort();
 }
 
 static tenon_code refuse(tenon_code code, const char* text, tenon_message* message) {
@@ -181,12 +186,11 @@ static tenon_code wait_for(tenon_queue* queue, tenon_ticket ticket, tenon_messag
 }
 
 /* In a later minor, each table goes on with calls that this host must leave alone. */
-#define TABLE(type, name, ...)                                                 \
-  static const struct {                                                        \
-    type known;                                                                \
-    void (*later[2])(void);                                                    \
-  } name = {{VARIANT == NEWER_MINOR ? sizeof name : sizeof(type), __VA_ARGS__}, \
-            {abort, abort}}
+#define TABLE(type, name, ...) \
+  static const struct {        \
+    type known;                \
+    void (*later[2])(void);    \
+  } name = {{VARIANT == NEWER_MINOR ? sizeof name : sizeof(type), __VA_ARGS__}, {abort, abort}}
 
 TABLE(tenon_plugin_calls, plugin_calls, create, destroy, device_info, NULL);
 TABLE(tenon_device_calls, device_calls, open_device, close_device, supports);

@@ -10,6 +10,7 @@ FAULTS = {
     "unresolved-symbol": ["undefined symbol: function_of_another_library"],
     "missing-dependency": ["libadder_dependency.so", "No such file"],
     "crash-on-load": ["crashed while its library was loading", "Segmentation fault"],
+    "crash-on-exit": ["crashed while shutting down", "Aborted"],
     "exit-on-start": ["exited with status 0 while starting"],
     "illegal-instruction": ["crashed in the known-answer tests", "Illegal instruction"],
     "wrong-numbers": ["fails the known-answer test of add"],
