@@ -172,9 +172,9 @@ std::string Selection::how_to_get_one(std::vector<Refused> refused) const {
   text += "\nPlugins were looked for in:";
   for (const std::filesystem::path& folder : catalog_.folders()) text += "\n  " + folder.string();
   text +=
-      "\nTo get one, build or install Tenon again (the CPU plugin comes with it), run `tenon "
+      "\nTo get a backend, build or install Tenon again (the CPU plugin comes with it), run `tenon "
       "plugin install PATH`, or add the plugin's folder to TENON_PLUGIN_PATH.";
-  if (knows("reference")) text += "\n`--backend reference` runs without one, but slowly.";
+  if (knows("reference")) text += "\n`--backend reference` runs any model, but slowly.";
   return text;
 }
 
