@@ -1,8 +1,8 @@
 #include "loaders/plugins/selection.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -33,8 +33,8 @@ bool includes(const std::vector<Candidate>& candidates, const DeviceRef& device)
 Selection::Selection(Catalog& catalog, const BackendSettings& backends, bool probe)
     : catalog_(catalog), backends_(backends), probe_(probe) {
   for (Entry& entry : catalog.entries()) ranked_.push_back(&entry);
-  std::ranges::stable_sort(ranked_, std::greater(),
-                           [](const Entry* entry) { return entry->manifest.priority; });
+  std::ranges::sort(ranked_, {},
+                    [](const Entry* entry) { return std::pair(-entry->manifest.priority, entry); });
 }
 
 PlacementPolicy Selection::policy() {

@@ -52,7 +52,7 @@ probe_timeout = 1.5
 
 /// A user with an empty home and no variables, in an empty current folder.
 class SettingsTest : public ::testing::Test {
- protected:
+ public:
   SettingsTest() {
     std::vector<std::string> names;
     for (char** entry = environ; *entry != nullptr; ++entry) {
