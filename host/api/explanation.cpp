@@ -1,6 +1,7 @@
 #include "host/api/explanation.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include <fmt/core.h>
@@ -69,31 +70,35 @@ void explain_nodes(const Executor& executor, Explanation& out) {
   out.refusals = refusals.fold();
 }
 
-/// By value. A language model's graph has no input but the step's tokens, so each has one.
-std::vector<const Node*> find_producers(const Graph& graph) {
-  std::vector<const Node*> producers(graph.values().size());
-  for (const Node& node : graph.nodes()) {
-    for (const Operand& output : node.outputs) producers[output.value] = &node;
+void explain_segments(const Executor& executor, Explanation& out) {
+  const std::span<const Node> nodes = executor.graph().nodes();
+  for (const auto& [device, first, end] : executor.placement().segments) {
+    out.segments.push_back({device_name(executor.placement(), device), nodes[first].name,
+                            nodes[end - 1].name, end - first});
   }
-  return producers;
 }
 
-void explain_segments(const Executor& executor, Explanation& out) {
+/// Every value of a language model's graph comes from a node, and is listed under that.
+void explain_copies(const Executor& executor, Explanation& out) {
+  using Route = std::pair<std::string, std::string>;
   const Graph& graph = executor.graph();
   const Placement& placement = executor.placement();
-  const std::vector<const Node*> producers = find_producers(graph);
-  Folder<Explanation::Copied> copies;
-  const auto add_copy = [&](ValueId value, const std::string& from, const std::string& to) {
-    copies.add(*producers[value], {from, to, graph.values()[value].columns * sizeof(float)});
-  };
+  std::vector<std::vector<Route>> routes(graph.values().size());
   for (size_t index = 0; index < placement.segments.size(); ++index) {
-    const auto [device, first, end] = placement.segments[index];
-    const std::string name = device_name(placement, device);
-    out.segments.push_back(
-        {name, graph.nodes()[first].name, graph.nodes()[end - 1].name, end - first});
+    const std::string device = device_name(placement, placement.segments[index].device);
     const Boundaries::Segment& boundary = executor.boundaries().segments[index];
-    for (const Boundaries::Copy& copy : boundary.uploads) add_copy(copy.value, "host", name);
-    for (const Boundaries::Copy& copy : boundary.downloads) add_copy(copy.value, name, "host");
+    for (const auto& copy : boundary.uploads) routes[copy.value].emplace_back("host", device);
+    for (const auto& copy : boundary.downloads) routes[copy.value].emplace_back(device, "host");
+  }
+
+  Folder<Explanation::Copied> copies;
+  for (const Node& node : graph.nodes()) {
+    std::map<Route, uint64_t> bytes;
+    for (const Operand& output : node.outputs) {
+      for (const Route& route : routes[output.value])
+        bytes[route] += output.columns * sizeof(float);
+    }
+    for (const auto& [route, sum] : bytes) copies.add(node, {route.first, route.second, sum});
   }
   out.copies = copies.fold();
 }
@@ -126,6 +131,7 @@ Explanation explain(const Model& model) {
                           .cache_tokens = model.options().cache_tokens};
   explain_nodes(model.executor(), explanation);
   explain_segments(model.executor(), explanation);
+  explain_copies(model.executor(), explanation);
   explain_memory(model, explanation);
   return explanation;
 }

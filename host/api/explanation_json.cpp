@@ -10,7 +10,8 @@ using Json = nlohmann::ordered_json;
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json describe(const Explanation::Placed& placed) {
-  return {{"device", placed.device}, {"precision", placed.precision}, {"rule", or_null(placed.rule)}};
+  return {
+      {"device", placed.device}, {"precision", placed.precision}, {"rule", or_null(placed.rule)}};
 }
 
 Json describe(const Explanation::Refused& refused) {

@@ -147,7 +147,7 @@ tenon_error* tenon_model_explain(const tenon_model* model, tenon_format format,
     if (format != TENON_FORMAT_TEXT && format != TENON_FORMAT_JSON) {
       fail(tenon::ErrorKind::invalid_argument, "format {} is neither text nor JSON", format);
     }
-    *report = export_string(format == TENON_FORMAT_JSON ? to_json(explanation)
-                                                        : to_text(explanation));
+    *report =
+        export_string(format == TENON_FORMAT_JSON ? to_json(explanation) : to_text(explanation));
   });
 }
