@@ -143,6 +143,13 @@ TEST(Loading, AModelWithoutATokenizerWorksOnIds) {
                      TENON_ERROR_NOT_FOUND, "no tokenizer.json"));
 }
 
+TEST(Loading, AnUnsupportedTokenizerFailsOnlyTheTextCalls) {
+  const TinyModelFolder folder({.has_tokenizer = false});
+  folder.write("tokenizer.model", "");
+  const api::Model model = api::Runtime(runtime_options()).load_model(folder.path());
+  EXPECT_TRUE(throws([&] { model.tokenizer(); }, TENON_ERROR_UNSUPPORTED, "tokenizer.model"));
+}
+
 TEST(Loading, ADamagedTokenizerOrAMissingModelIsAnError) {
   const TinyModelFolder folder;
   const api::Runtime runtime(runtime_options());
@@ -176,6 +183,18 @@ TEST(Text, GoesToTokensAndBack) {
   EXPECT_EQ(tokenizer.detokenize({}), "");
   EXPECT_TRUE(
       throws([&] { tokenizer.detokenize(Tokens{-2}); }, TENON_ERROR_INVALID_ARGUMENT, "-2"));
+}
+
+TEST(Text, AReplyKeepsItsFirstSpaceOnlyIfItContinuesAText) {
+  const TinyModelFolder folder({.script = "\1", .has_tokenizer = false});
+  const std::string spaces =
+      R"({"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false})";
+  folder.write("tokenizer.json", fmt::format(R"({{"pre_tokenizer": {0}, "decoder": {0},
+      "model": {{"type": "BPE", "vocab": {{"a": 0, "▁a": 1, "▁": 2}}, "merges": ["▁ a"]}}}})",
+                                             spaces));
+  const api::Model model = api::Runtime(runtime_options()).load_model(folder.path());
+  EXPECT_EQ(generate(model, greeting, {.max_tokens = 1}).text(), "a");
+  EXPECT_EQ(generate(model, greeting, {.max_tokens = 1, .continue_text = true}).text(), " a");
 }
 
 TEST(Chat, HasOneBosWhenBothTheTemplateAndTheTokenizerWouldAddIt) {
