@@ -25,6 +25,12 @@ def _add_tokenizer(folder):
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
 
 
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """A tiny model gains nothing from more, and they would wait on each other on a busy machine."""
+    monkeypatch.setenv("TENON_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def program(build_dir):
     return build_dir / "bin" / "tenon"

@@ -147,8 +147,9 @@ def test_a_request_out_of_range_is_bad_usage(tenon, chat_model, flags, named):
 
 
 def test_a_model_without_a_template_points_to_raw(tenon, base_model):
-    assert "no chat template" in tenon("run", base_model, "hi", expect=1).stderr
-    assert "--raw" in tenon("run", base_model, "hi", expect=1).stderr
+    errors = tenon("run", base_model, "hi", expect=1).stderr
+    assert "no chat template" in errors
+    assert "--raw" in errors
 
 
 def test_a_model_without_a_tokenizer_says_so(tenon, bare_model):

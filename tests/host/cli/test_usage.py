@@ -92,7 +92,8 @@ def test_quiet_and_verbose(tenon, chat_model):
     assert "debug" in verbose.stderr
 
 
-def test_flags_beat_variables_which_beat_the_file(tenon, bare_model, tmp_path):
+def test_flags_beat_variables_which_beat_the_file(tenon, bare_model, tmp_path, monkeypatch):
+    monkeypatch.delenv("TENON_THREADS")
     config = tmp_path / "settings.toml"
     config.write_text("threads = 3\n")
     command = ["bench", bare_model, "--config", config, "--prompt=2", "--generate=0"]
