@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/conformance/random.hpp"
@@ -15,10 +17,31 @@ struct Recipe {
   bool is_brief = false;  ///< A costly variation, which gets only the first few checks.
 };
 
-/// Each op alone.
-std::vector<Recipe> op_recipes();
+/// The scenarios of the conformance kit, none of them built yet.
+struct Catalog {
+  /// Adds the recipe `make(args..., random)`.
+  template <class Make, class... Args>
+  Recipe& put(std::initializer_list<std::string_view> path, Make make, Args... args) {
+    Recipe& recipe = recipes.emplace_back();
+    for (const std::string_view part : path) {
+      recipe.name.append(recipe.name.empty() ? "" : "/").append(part);
+    }
+    recipe.make = [=](Random& random) { return make(args..., random); };
+    return recipe;
+  }
+
+  std::vector<Recipe> recipes;
+};
+
+/// Those of embed and linear.
+void add_matrix_recipes(Catalog& catalog);
+
+/// Those of the ops that need no matrix and no state.
+void add_rowwise_recipes(Catalog& catalog);
+
+void add_attention_recipes(Catalog& catalog);
 
 /// Whole models of two layers, of which only the logits are kept.
-std::vector<Recipe> fused_recipes();
+void add_fused_recipes(Catalog& catalog);
 
 }  // namespace tenon::conformance

@@ -43,7 +43,7 @@ std::string worst_element(const Node& node, const Values& actual, const Values& 
 double fused_limit(const Graph& graph, const Rig& rig) {
   double squares = 0;
   for (size_t i = 0; i < graph.nodes().size(); ++i) {
-    if (const auto precision = rig.precision(i)) {
+    if (const auto precision = rig.precisions()[i]) {
       squares += square(limit_of(graph.nodes()[i], *precision, false));
     }
   }
@@ -97,7 +97,7 @@ void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& act
     if (node.outputs.empty() || !actual.contains(node.outputs.front().value)) continue;
     const double limit = scenario.is_fused
                              ? fused_limit(graph, rig)
-                             : limit_of(node, *rig.precision(i), scenario.quantizes_exactly);
+                             : limit_of(node, *rig.precisions()[i], scenario.quantizes_exactly);
     const bool all = graph.values()[node.outputs.front().value].rows == RowSet::all;
     for (uint32_t row = 0; row < scenario.rows(); ++row) {
       if (all || scenario.is_output(row)) expect_row_within(limit, node, actual, expected, row);

@@ -75,7 +75,8 @@ void add_copy(Graph& graph, const Node& node, const std::vector<Operand>& in,
     graph.attention(name, in[0], pool, *attention);
   } else if (op == "linear") {
     std::vector<Affine> products;
-    for (size_t i = 0; i < weights.size(); i += 2) products.push_back({*weights[i], weights[i + 1]});
+    for (size_t i = 0; i < weights.size(); i += 2)
+      products.push_back({*weights[i], weights[i + 1]});
     graph.linear(name, in[0], products);
   } else if (op == "select_rows") {
     graph.select_rows(name, in[0]);
@@ -128,8 +129,8 @@ class Search {
     Rig subject(scenario.graph, limits, plugin_);
     if (subject.refusal().empty()) {
       report_.checked += scenario.graph.nodes().size();
-      subject.load(scenario.graph.weights());
       try {
+        subject.load(scenario.graph.weights());
         judge(subject, {scenario, schedule, reference, expected});
       } catch (const Error& error) {
         report_.first = {node.name, std::string(node.op_name()), error.what()};
@@ -193,7 +194,7 @@ class Search {
   static void judge(Rig& subject, const Isolated& isolated) {
     const auto& [scenario, schedule, reference, expected] = isolated;
     const Node& node = scenario.graph.nodes().back();
-    const Precision precision = *subject.precision(scenario.graph.nodes().size() - 1);
+    const Precision precision = *subject.precisions().back();
     const double limit = limit_of(node, precision, false);
     const Values actual = subject.run(scenario, schedule);
 
@@ -207,7 +208,8 @@ class Search {
       const double noise = limit == 0 ? 0 : row_error(node, *rounded, expected, row);
       expect_row_within(limit + noise_margin * noise, node, actual, expected, row);
     }
-    if (precision == Precision::int8 && node.op_name() == "linear") judge_exactly(subject, isolated);
+    if (precision == Precision::int8 && node.op_name() == "linear")
+      judge_exactly(subject, isolated);
   }
 
   static void judge_exactly(Rig& subject, const Isolated& isolated) {
@@ -271,7 +273,8 @@ void check_arguments(const Graph& graph, std::span<const TokenId> tokens) {
       fail(ErrorKind::invalid_argument, "there are {} tokens, but the model has only {} positions",
            tokens.size(), rows);
     }
-    if (embed->index == TENON_EMBED_BY_TOKEN && (lowest < 0 || std::cmp_less_equal(rows, highest))) {
+    if (embed->index == TENON_EMBED_BY_TOKEN &&
+        (lowest < 0 || std::cmp_less_equal(rows, highest))) {
       fail(ErrorKind::invalid_argument, "token id {} is outside the vocabulary of {}",
            lowest < 0 ? lowest : highest, rows);
     }

@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include "core/conformance/catalog.hpp"
 #include "core/conformance/made_up_model.hpp"
 #include "core/models/families.hpp"
@@ -8,38 +6,35 @@
 namespace tenon::conformance {
 namespace {
 
-Recipe model(std::string_view variant, const ModelShape& shape, const char* kv_format,
-             bool is_brief) {
-  const auto make = [=](Random& random) {
-    Scenario s = is_brief ? Scenario({{13, 4}, {1, 1}})
-                          : Scenario({{39, 5}, {page_tokens + 3, 2}, {1, 1}}, page_tokens);
-    const Checkpoint checkpoint = make_checkpoint(shape, random);
-    s.graph = build_graph(checkpoint, kv_format).graph;
-    s.draw_tokens(checkpoint.config.vocabulary, random);
-    s.is_fused = true;
-    return s;
-  };
-  return {fmt::format("fused/{}/{}", shape.family, variant), make, is_brief};
+Scenario model(const ModelShape& shape, const char* kv_format, bool is_brief, Random& random) {
+  Scenario s = is_brief ? Scenario({{13, 4}, {1, 1}})
+                        : Scenario({{39, 5}, {page_tokens + 3, 2}, {1, 1}}, page_tokens);
+  const Checkpoint checkpoint = make_checkpoint(shape, random);
+  s.graph = build_graph(checkpoint, kv_format).graph;
+  s.draw_tokens(checkpoint.config.vocabulary, random);
+  s.is_fused = true;
+  return s;
 }
 
 }  // namespace
 
-std::vector<Recipe> fused_recipes() {
+void add_fused_recipes(Catalog& catalog) {
+  const auto put = [&](std::string_view name, const ModelShape& shape, const char* kv_format,
+                       bool is_brief = false) {
+    catalog.put({"fused", shape.family, name}, model, shape, kv_format, is_brief).is_brief =
+        is_brief;
+  };
   const std::vector<std::string_view> mixed{"q6_k", "q4_k", "q4_k", "q8_0", "q5_k", "q5_0", "f16"};
-  std::vector<Recipe> recipes;
   for (const std::string_view family : {"gpt2", "qwen3"}) {
-    recipes.push_back(model("mixed", {family, mixed}, TENON_STATE_KV_F16, false));
+    put("mixed", {family, mixed}, TENON_STATE_KV_F16);
     // An f32 cache keeps the limit tight for a plugin that computes in f32.
     for (const Encoding& encoding : known_encodings()) {
-      recipes.push_back(model(encoding.name, {family, {encoding.name}}, TENON_STATE_KV_F32, true));
+      put(encoding.name, {family, {encoding.name}}, TENON_STATE_KV_F32, true);
     }
   }
-  recipes.push_back(model("mixed", {"qwen2", mixed}, TENON_STATE_KV_F32, true));
-  recipes.push_back(
-      model("ragged", {"llama", {"q8_0", "q5_0", "q4_0"}, 2, 80, 224}, TENON_STATE_KV_F16, false));
-  recipes.push_back(
-      model("ragged_floats", {"llama", {"f32", "bf16"}, 2, 48, 107}, TENON_STATE_KV_F32, false));
-  return recipes;
+  put("mixed", {"qwen2", mixed}, TENON_STATE_KV_F32, true);
+  put("ragged", {"llama", {"q8_0", "q5_0", "q4_0"}, 2, 80, 224}, TENON_STATE_KV_F16);
+  put("ragged_floats", {"llama", {"f32", "bf16"}, 2, 48, 107}, TENON_STATE_KV_F32);
 }
 
 }  // namespace tenon::conformance

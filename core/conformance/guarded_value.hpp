@@ -19,7 +19,9 @@ class GuardedValue {
   float* row(size_t index) { return &floats_[first_ + index * columns_]; }
 
   /// The rows, and the guard that follows them.
-  std::span<std::byte> bytes() { return std::as_writable_bytes(std::span(floats_).subspan(first_)); }
+  std::span<std::byte> bytes() {
+    return std::as_writable_bytes(std::span(floats_).subspan(first_));
+  }
 
   /// Call one of these before a run, and the check of the same role after it.
   void reset_as_input();

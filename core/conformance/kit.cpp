@@ -33,8 +33,8 @@ std::shared_ptr<ThreadPool> pool_in_odd_float_mode() {
 std::optional<std::string> excuse(const Scenario& scenario, const Rig& rig) {
   bool runs_a_node = false;
   for (size_t node = 0; node < scenario.graph.nodes().size(); ++node) {
-    runs_a_node |= rig.precision(node).has_value();
-    if (scenario.exceeds_f16 && rig.precision(node) == Precision::f16) {
+    runs_a_node |= rig.precisions()[node].has_value();
+    if (scenario.exceeds_f16 && rig.precisions()[node] == Precision::f16) {
       return "it computes in f16, which cannot hold these inputs";
     }
   }
@@ -59,8 +59,12 @@ class Kit {
         longer_(plugin, StructSizes::longer, one_thread_, log, options.plugin_options) {}
 
   KitReport run() && {
-    for (const Recipe& recipe : op_recipes()) try_recipe(recipe);
-    for (const Recipe& recipe : fused_recipes()) try_recipe(recipe);
+    Catalog catalog;
+    add_matrix_recipes(catalog);
+    add_rowwise_recipes(catalog);
+    add_attention_recipes(catalog);
+    add_fused_recipes(catalog);
+    for (const Recipe& recipe : catalog.recipes) try_recipe(recipe);
     check("abi/unknown_option", [&] { expect_unknown_option_refused(); });
     if (report_.cases.empty()) {
       fail(ErrorKind::invalid_argument,
@@ -76,12 +80,13 @@ class Kit {
   struct Trial {
     const Recipe& recipe;
     const Scenario& scenario;
+    Rig::Precisions precisions;
     Values baseline;
   };
 
   DeviceRef start(std::shared_ptr<ThreadPool> threads) const {
-    auto backend = std::make_shared<Backend>(plugin_, std::move(threads), log_,
-                                             options_.plugin_options);
+    auto backend =
+        std::make_shared<Backend>(plugin_, std::move(threads), log_, options_.plugin_options);
     if (options_.device >= backend->devices().size()) {
       fail(ErrorKind::invalid_argument, "{} has no device {}: it has {}, numbered from 0",
            backend->name(), options_.device, backend->devices().size());
@@ -109,17 +114,22 @@ class Kit {
     }
   }
 
-  Values run_on(const DeviceRef& device, const Scenario& scenario, const Schedule& schedule,
-                StructSizes sizes = StructSizes::same) const {
-    Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
+  Values run_on(const DeviceRef& device, const Scenario& scenario, const Schedule& schedule) const {
+    Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_);
     rig.load(scenario.graph.weights());
     return rig.run(scenario, schedule);
   }
 
   void expect_baseline(const Trial& trial, const DeviceRef& device, const Schedule& schedule,
                        StructSizes sizes = StructSizes::same) const {
-    expect_same_bits(trial.scenario, schedule, run_on(device, trial.scenario, schedule, sizes),
-                     trial.baseline);
+    const Scenario& scenario = trial.scenario;
+    Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
+    if (rig.precisions() != trial.precisions) {
+      fail(ErrorKind::backend, "it now refuses a node, or gives it another precision class ({})",
+           rig.refusal().empty() ? "it gave no reason" : rig.refusal());
+    }
+    rig.load(scenario.graph.weights());
+    expect_same_bits(scenario, schedule, rig.run(scenario, schedule), trial.baseline);
   }
 
   /// The other checks build on the first run, so its failure is reported whichever was asked for.
@@ -140,6 +150,7 @@ class Kit {
         return;
       }
       rig->load(scenario.graph.weights());
+      trial.precisions = rig->precisions();
       trial.baseline = rig->run(scenario, schedule);
     } catch (const Error& error) {
       record(first, Outcome::failed, error.what());

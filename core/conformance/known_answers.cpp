@@ -84,7 +84,8 @@ Question norm(uint32_t kind) {
   const auto wave = [](uint32_t row, uint32_t i) {
     return (row + 1) * std::cos(2 * std::numbers::pi * (row + 3) * i / width);
   };
-  const Matrix x = tabulate(q.rows(), width, [&](auto r, auto i) { return offset(r) + wave(r, i); });
+  const Matrix x =
+      tabulate(q.rows(), width, [&](auto r, auto i) { return offset(r) + wave(r, i); });
   const KnownWeight gain = make_vector(width, 1, q.random);
   const KnownWeight bias = make_vector(width, 0, q.random);
   Affine affine{q.graph.add_weight(gain.tensor)};
@@ -153,7 +154,8 @@ Question rope(uint32_t pairing, uint32_t head_dim) {
 Question attention(const char* format, uint32_t head_dim) {
   Question q(page_tokens + 4);
   const auto draw_halves = [&] {
-    return tabulate(q.rows(), head_dim, [&](auto, auto) { return q.random.between(-99, 99) / 64.; });
+    return tabulate(q.rows(), head_dim,
+                    [&](auto, auto) { return q.random.between(-99, 99) / 64.; });
   };
   const Matrix keys = draw_halves();
   const Matrix values = draw_halves();

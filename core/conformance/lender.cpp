@@ -7,9 +7,9 @@ namespace tenon::conformance {
 
 const tenon_node& Lender::lend(const Node& node, tenon_node described) {
   if (described.attributes != nullptr) {
-    described.attributes = std::visit(
-        [&](const auto& held) -> const void* { return array(std::span(&held, 1)); },
-        node.attributes);
+    described.attributes =
+        std::visit([&](const auto& held) -> const void* { return array(std::span(&held, 1)); },
+                   node.attributes);
   }
   described.inputs = array(std::span(described.inputs, described.input_count));
   described.outputs = array(std::span(described.outputs, described.output_count));

@@ -38,7 +38,8 @@ class Maker {
     const ModelConfig& c = made_.config;
     matrix("token_embedding", c.vocabulary, c.hidden, false, Fill::unit);
     if (is("gpt2")) matrix("position_embedding", c.context, c.hidden, false, Fill::unit);
-    for (uint32_t layer = 0; layer < c.layers; ++layer) make_layer(fmt::format("layers.{}.", layer));
+    for (uint32_t layer = 0; layer < c.layers; ++layer)
+      make_layer(fmt::format("layers.{}.", layer));
     norm("final_norm", c.hidden);
     if (!is("gpt2")) matrix("head", c.vocabulary, c.hidden, false);
     return std::move(made_);

@@ -22,13 +22,15 @@ namespace tenon::conformance {
 /// this takes each liberty that the ABI allows a host, and checks all the memory that it binds.
 class Rig {
  public:
+  using Precisions = std::vector<std::optional<Precision>>;
+
   /// Places the nodes. Those that `subject` refuses go to `fallback`; without one, such a graph
   /// cannot be loaded.
   Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject,
       const std::optional<DeviceRef>& fallback = {}, StructSizes sizes = StructSizes::same);
 
-  /// Nothing for a node that the subject does not run.
-  std::optional<Precision> precision(size_t node) const { return precisions_.at(node); }
+  /// By node. Nothing for one that the subject does not run.
+  const Precisions& precisions() const { return precisions_; }
 
   /// Why the subject refused the first node that it did; empty if it runs them all.
   const std::string& refusal() const { return refusal_; }
@@ -74,7 +76,7 @@ class Rig {
   StructSizes sizes_;
   Lender lender_;
   StepBuilder steps_;
-  std::vector<std::optional<Precision>> precisions_;
+  Precisions precisions_;
   std::string refusal_;
 
   // Destroyed from the bottom up, as the ABI requires.

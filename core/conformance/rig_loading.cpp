@@ -133,8 +133,8 @@ void Rig::load_weights(Device& device, std::span<const Tensor> tensors) {
 
 void Rig::bind(Segment& segment) {
   std::set<ValueId> read_later;
-  for (const Node& node : std::span(std::to_address(segment.nodes.end()),
-                                    std::to_address(graph_.nodes().end()))) {
+  for (const Node& node :
+       std::span(std::to_address(segment.nodes.end()), std::to_address(graph_.nodes().end()))) {
     for (const Operand& input : node.inputs) read_later.insert(input.value);
   }
   std::set<ValueId> seen;

@@ -112,8 +112,8 @@ constexpr std::array formats{
     Format{"q4_0", 15, 8, 32, 1, 1, 4.6F, pack_q4_0},
     Format{"q5_0", 31, 16, 32, 1, 1, 9.2F, pack_q5_0},
     Format{"q8_0", 255, 128, 32, 1, 1, 74, pack_q8_0},
-    Format{"q4_k", 15, 0, 32, 0, 63, 258, pack_q4_k},
-    Format{"q5_k", 31, 0, 32, 0, 63, 527, pack_q5_k},
+    Format{"q4_k", 15, 0, 32, 0, 63, 170, pack_q4_k},
+    Format{"q5_k", 31, 0, 32, 0, 63, 342, pack_q5_k},
     Format{"q6_k", 63, 32, 16, -128, 127, 1366, pack_q6_k},
 };
 
@@ -145,6 +145,15 @@ struct RowMaker {
     return magnitude(1) * random.normal();
   }
 
+  /// A quantizer gives a group of real weights a minimum that nearly centres it. Without that, the
+  /// groups' means would outweigh their codes, a product would hang on a few sums of its input, and
+  /// the error of an honest kernel would vary widely from row to row.
+  int minimum_beside(int group_scale) const {
+    if (fill == Fill::saturating) return 63;
+    if (fill == Fill::any_scale) return random.between(0, 63);
+    return std::clamp(group_scale + random.between(-6, 6), 0, 63);
+  }
+
   Block block(const Format& format, int weights) const {
     Block block;
     const bool saturating = fill == Fill::saturating;
@@ -159,7 +168,7 @@ struct RowMaker {
       block.group_scales[g] =
           saturating ? largest
                      : random.between(format.lowest_group_scale, format.highest_group_scale);
-      if (format.offset == 0) block.group_minimums[g] = saturating ? 63 : random.between(0, 63);
+      if (format.offset == 0) block.group_minimums[g] = minimum_beside(block.group_scales[g]);
     }
     for (int i = 0; i < weights; ++i) {
       block.codes[i] = saturating ? (is_highest() ? format.highest_code : 0)

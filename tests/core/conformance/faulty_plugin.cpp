@@ -218,7 +218,9 @@ class FaultyPlugin final : public Plugin {
     if (settings_.fault == "scale" && settings_.int8_block == 0) settings_.int8_block = 32;
   }
 
-  std::vector<DeviceInfo> devices() const override { return {{.description = "CPU, with a fault"}}; }
+  std::vector<DeviceInfo> devices() const override {
+    return {{.description = "CPU, with a fault"}};
+  }
 
   std::unique_ptr<Device> open(uint32_t /*index*/) override {
     return std::make_unique<FaultyDevice>(host_, settings_);

@@ -11,7 +11,7 @@ using Outcome = CaseResult::Outcome;
 using Names = std::set<std::string>;
 
 constexpr const char* all_ops =
-    "embed select_rows norm linear activation add rope kv_write attention fused abi";
+    "embed linear select_rows norm activation add rope kv_write attention fused abi";
 
 KitReport run_faulty(const BackendOptions& options, const std::string& filter) {
   return run_kit(table_at(TENON_FAULTY_PLUGIN), {.plugin_options = options, .filter = filter});

@@ -20,7 +20,8 @@ inline const tenon_backend& table_at(const char* path) {
 }
 
 inline DeviceRef device_at(const char* path, const BackendOptions& options = {}) {
-  return {std::make_shared<Backend>(table_at(path), std::make_shared<ThreadPool>(1), Log(), options)};
+  return {
+      std::make_shared<Backend>(table_at(path), std::make_shared<ThreadPool>(1), Log(), options)};
 }
 
 inline KitReport run_kit(const tenon_backend& plugin, const KitOptions& options = {}) {

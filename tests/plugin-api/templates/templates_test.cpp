@@ -14,7 +14,7 @@ void expect_conforms(const char* path, const std::string& ops) {
 TEST(Templates, TheOneInCConforms) { expect_conforms(TENON_C_TEMPLATE, "add fused abi"); }
 
 TEST(Templates, TheOneInCppConforms) {
-  expect_conforms(TENON_CPP_TEMPLATE, "norm linear fused abi");
+  expect_conforms(TENON_CPP_TEMPLATE, "linear norm fused abi");
 }
 
 }  // namespace

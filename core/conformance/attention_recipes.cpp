@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/conformance/catalog.hpp"
+#include "core/conformance/ingredients.hpp"
+#include "core/runtime/step.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+struct AttentionShape {
+  const char* name;
+  Shape shape;
+  uint32_t heads;
+  uint32_t kv_heads;
+  uint32_t head_dim;
+  uint32_t window;
+  uint32_t context;
+};
+
+Scenario three_contexts(uint32_t longest) {
+  return Scenario({{longest, 0}, {page_tokens + 9, 0}, {1, 0}}, page_tokens);
+}
+
+void attend(Scenario& s, const PoolShape& shape, const std::array<Operand, 3>& qkv,
+            const tenon_attention_attributes& attributes) {
+  const PoolId pool = s.graph.add_pool(shape);
+  s.graph.kv_write("kv_write", qkv[1], qkv[2], pool);
+  s.keep(s.graph.attention("attention", qkv[0], pool, attributes));
+}
+
+Scenario attention(const char* format, const AttentionShape& form, Random& random) {
+  Scenario s = three_contexts(form.context);
+  const auto heads = [&](uint32_t count) {
+    return input(s, form.shape, count * form.head_dim, random);
+  };
+  // Not the usual scale, which a kernel might assume.
+  const float scale = 1.25F / std::sqrt(static_cast<float>(form.head_dim));
+  attend(s, {format, form.kv_heads, form.head_dim},
+         {heads(form.heads), heads(form.kv_heads), heads(form.kv_heads)},
+         {form.heads, form.window, scale});
+  return s;
+}
+
+/// Scores of up to ±512, whose exponentials overflow. Any two are either equal or far apart: a near
+/// tie would magnify an honest rounding of the scores.
+Scenario sharp_attention(const char* format, Random& random) {
+  constexpr uint32_t dim = 64;
+  Scenario s = three_contexts(300);
+  const Matrix direction = tabulate(1, dim, [&](auto, auto) { return random.sign(); });
+  const Matrix levels = tabulate(s.rows(), 1, [&](uint32_t row, auto) {
+    const int highest = std::min(4, 1 + static_cast<int>(row) / 90);
+    return random.between(row < 5 ? 1 : -highest, highest);
+  });
+  const Matrix keys = tabulate(
+      s.rows(), dim, [&](uint32_t row, uint32_t i) { return levels[row][0] * direction[0][i]; });
+  const Matrix queries = tabulate(s.rows(), 2 * dim, [&](auto, uint32_t i) {
+    return (i < dim ? 16.0F : -16.0F) * direction[0][i % dim];
+  });
+  attend(s, {format, 1, dim},
+         {s.input(queries, {}), s.input(keys, {}), input(s, Shape::plain, dim, random)},
+         {2, 0, 0.125F});
+  return s;
+}
+
+/// With a window of one, attention returns just what was stored. The values are halfway between
+/// two f16s, or subnormal in f16.
+Scenario stored_values(const char* format, Random& random) {
+  constexpr uint32_t columns = 128;
+  Scenario s = three_contexts(70);
+  const Matrix values = tabulate(s.rows(), columns, [&](uint32_t row, auto) {
+    if (row % 2 == 0) return 1e-6F * random.normal();
+    return random.sign() * (static_cast<float>(random.between(1024, 2046)) + 0.5F) * 32;
+  });
+  attend(s, {format, 2, columns / 2},
+         {input(s, Shape::plain, columns, random), input(s, Shape::plain, columns, random),
+          s.input(values, {})},
+         {2, 1, 0.125F});
+  return s;
+}
+
+}  // namespace
+
+void add_attention_recipes(Catalog& catalog) {
+  static constexpr std::array forms{
+      AttentionShape{"head16", Shape::plain, 8, 1, 16, 0, 70},
+      AttentionShape{"head32_window33", Shape::plain, 7, 1, 32, 33, 135},
+      AttentionShape{"head64", Shape::plain, 9, 3, 64, 0, 70},
+      AttentionShape{"head64_long", Shape::plain, 2, 1, 64, 0, 531},
+      AttentionShape{"head64_window260", Shape::plain, 1, 1, 64, 260, 531},
+      AttentionShape{"head80_window45", Shape::ragged, 3, 3, 80, 45, 101},
+      AttentionShape{"head96_window5", Shape::plain, 5, 1, 96, 5, 70},
+      AttentionShape{"head128", Shape::plain, 4, 2, 128, 0, 70},
+      AttentionShape{"head128_window32", Shape::plain, 4, 1, 128, 32, 101},
+      AttentionShape{"head256", Shape::ragged, 2, 1, 256, 0, 65},
+  };
+  for (const auto& [cache, format] :
+       {std::pair{"f16", TENON_STATE_KV_F16}, std::pair{"f32", TENON_STATE_KV_F32}}) {
+    catalog.put({"kv_write", cache, "rounding"}, stored_values, format);
+    for (const AttentionShape& form : forms) {
+      catalog.put({"attention", cache, form.name}, attention, format, form);
+    }
+    catalog.put({"attention", cache, "large_scores"}, sharp_attention, format);
+  }
+}
+
+}  // namespace tenon::conformance

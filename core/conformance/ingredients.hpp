@@ -1,0 +1,36 @@
+// What the recipes for single ops have in common.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "core/conformance/scenario.hpp"
+#include "core/conformance/weights.hpp"
+
+namespace tenon::conformance {
+
+/// A kernel may take only whole values, or widths that it has a tile for, so each op has a plain
+/// shape as well as a ragged one.
+enum class Shape {
+  plain,
+  ragged,   ///< Odd widths, in slices that are not aligned.
+  outputs,  ///< On the output rows, of which a step may have none.
+  extreme   ///< With huge, tiny, denormal and zero rows.
+};
+
+inline constexpr std::array<std::pair<const char*, Shape>, 4> shapes{
+    {{"plain", Shape::plain},
+     {"ragged", Shape::ragged},
+     {"output_rows", Shape::outputs},
+     {"extreme", Shape::extreme}}};
+
+Scenario three_sequences();
+
+/// Each of these adds random data to the scenario.
+Operand input(Scenario& s, Shape shape, uint32_t columns, Random& random);
+WeightId matrix(Scenario& s, const Encoding& encoding, uint32_t rows, uint32_t columns, Fill fill,
+                Random& random);
+WeightId vector(Scenario& s, uint32_t columns, float mean, Random& random);
+
+}  // namespace tenon::conformance

@@ -1,0 +1,137 @@
+#include <array>
+#include <cmath>
+
+#include "core/conformance/catalog.hpp"
+#include "core/conformance/ingredients.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+Scenario select_rows(Shape shape, Random& random) {
+  Scenario s({{37, 3}, {11, 0}, {5, 5}, {1, 1}});
+  const uint32_t columns = shape == Shape::ragged ? 301 : 256;
+  s.keep(s.graph.select_rows("select_rows", input(s, shape, columns, random)));
+  return s;
+}
+
+struct NormShape {
+  const char* name;
+  Shape shape;
+  uint32_t width;
+  uint32_t runs;
+  bool biased;
+};
+
+Scenario norm(uint32_t kind, const NormShape& form, Random& random) {
+  Scenario s = three_sequences();
+  Affine gain{vector(s, form.width, 1, random)};
+  if (form.biased) gain.bias = vector(s, form.width, 0, random);
+  const Operand x = input(s, form.shape, form.width * form.runs, random);
+  // This row's mean is far from zero, and that of the others is close to it.
+  for (float& element : s.inputs.at(x.value)[35]) element += 4;
+  s.keep(s.graph.norm("norm", x, gain, {kind, form.width, form.runs == 1 ? 1e-5F : 1e-2F}));
+  return s;
+}
+
+Scenario activation(uint32_t function, bool gated, Shape shape, Random& random) {
+  Scenario s = three_sequences();
+  const uint32_t columns = shape == Shape::ragged ? 1101 : 256;
+  const Operand x = input(s, shape, columns, random);
+  const auto factor = gated ? std::optional(input(s, shape, columns, random)) : std::nullopt;
+  s.keep(s.graph.activation("activation", x, factor, {function}));
+  return s;
+}
+
+Scenario add(Shape shape, Random& random) {
+  Scenario s = three_sequences();
+  const uint32_t columns = shape == Shape::ragged ? 1101 : 256;
+  const Operand a = input(s, shape, columns, random);
+  s.keep(s.graph.add("add", a, input(s, shape, columns, random)));
+  return s;
+}
+
+/// Even a plugin with one op may get a segment with private values, or a value twice in a node.
+Scenario chained_add(Random& random) {
+  Scenario s = three_sequences();
+  const Operand x = input(s, Shape::plain, 256, random);
+  const Operand twice = s.graph.add("first", x, x);
+  const Operand sum = s.graph.add("second", twice, input(s, Shape::plain, 256, random));
+  s.keep(s.graph.add("third", sum.slice(0, 128), twice.slice(128, 128)));
+  return s;
+}
+
+struct RopeShape {
+  const char* name;
+  Shape shape;
+  uint32_t head_dim;
+  uint32_t pairs;
+  float scale;
+};
+
+Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
+  Scenario s({{37, 0}, {11, 0, 1'000'000}, {5, 0, 65'533}, {1, 0, 4095}});
+  const Matrix frequencies = tabulate(1, form.pairs, [&](uint32_t, uint32_t pair) {
+    return std::pow(5e5, -1.0 * pair / form.pairs);
+  });
+  const WeightId weight = s.graph.add_weight(tensor_from_floats("frequencies", frequencies[0]));
+  s.keep(s.graph.rope("rope", input(s, form.shape, 3 * form.head_dim, random), weight,
+                      {pairing, form.head_dim, form.scale}));
+  return s;
+}
+
+void add_norm_recipes(Catalog& catalog) {
+  static constexpr std::array forms{
+      NormShape{"plain", Shape::plain, 1024, 1, false},
+      NormShape{"biased", Shape::plain, 768, 1, true},
+      NormShape{"ragged", Shape::ragged, 301, 1, true},
+      NormShape{"heads", Shape::plain, 128, 4, false},
+      NormShape{"ragged_heads", Shape::ragged, 20, 3, false},
+      NormShape{"output_rows", Shape::outputs, 256, 1, false},
+      NormShape{"extreme", Shape::extreme, 256, 1, false},
+  };
+  for (const NormShape& form : forms) {
+    catalog.put({"norm/rms", form.name}, norm, TENON_NORM_RMS, form);
+    catalog.put({"norm/layer", form.name}, norm, TENON_NORM_LAYER, form);
+  }
+}
+
+void add_elementwise_recipes(Catalog& catalog) {
+  for (const auto& [name, shape] : shapes) {
+    for (const bool gated : {false, true}) {
+      catalog.put({gated ? "activation/gated_silu" : "activation/silu", name}, activation,
+                  TENON_ACTIVATION_SILU, gated, shape);
+      catalog.put({gated ? "activation/gated_gelu_tanh" : "activation/gelu_tanh", name}, activation,
+                  TENON_ACTIVATION_GELU_TANH, gated, shape);
+    }
+  }
+  for (const auto& [name, shape] : shapes) catalog.put({"add", name}, add, shape);
+  catalog.put({"add/chained"}, chained_add);
+}
+
+void add_rope_recipes(Catalog& catalog) {
+  static constexpr std::array forms{
+      RopeShape{"head16", Shape::plain, 16, 8, 1},
+      RopeShape{"head64", Shape::plain, 64, 32, 1},
+      RopeShape{"head80_partial", Shape::ragged, 80, 13, 1.25F},
+      RopeShape{"head128_scaled", Shape::plain, 128, 64, 1.25F},
+      RopeShape{"head256_partial", Shape::plain, 256, 32, 1},
+      RopeShape{"extreme", Shape::extreme, 64, 32, 1},
+  };
+  for (const RopeShape& form : forms) {
+    catalog.put({"rope/halves", form.name}, rope, TENON_ROPE_HALVES, form);
+    catalog.put({"rope/adjacent", form.name}, rope, TENON_ROPE_ADJACENT, form);
+  }
+}
+
+}  // namespace
+
+void add_rowwise_recipes(Catalog& catalog) {
+  for (const auto& [name, shape] : shapes) {
+    if (shape != Shape::outputs) catalog.put({"select_rows", name}, select_rows, shape);
+  }
+  add_norm_recipes(catalog);
+  add_elementwise_recipes(catalog);
+  add_rope_recipes(catalog);
+}
+
+}  // namespace tenon::conformance
