@@ -17,6 +17,9 @@ add_subdirectory(core)
 add_subdirectory(loaders)
 add_subdirectory(host)
 
+include(cmake/Install.cmake)
+include(cmake/Packaging.cmake)
+
 if(TENON_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -12,9 +12,4 @@ target_link_libraries(tenon_cli PRIVATE
 # Optimizing the parser would double its long build time, and gain nothing.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(tenon_cli PROPERTIES
-  OUTPUT_NAME tenon
-  BUILD_RPATH_USE_ORIGIN ON
-  INSTALL_RPATH $ORIGIN/${to_libraries})
-install(TARGETS tenon_cli RUNTIME COMPONENT host)
+set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon BUILD_RPATH_USE_ORIGIN ON)

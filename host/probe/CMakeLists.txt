@@ -2,4 +2,3 @@ add_executable(tenon-probe main.cpp)
 target_link_libraries(tenon-probe PRIVATE tenon_plugin_loader tenon_conformance)
 set_target_properties(tenon-probe PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tenon)
-install(TARGETS tenon-probe RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon COMPONENT host)

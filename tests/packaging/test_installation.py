@@ -1,0 +1,143 @@
+"""An installation that has been moved serves the command line, plugin authors and embedders."""
+
+import json
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+QUESTION = "What is the capital of France?"
+
+
+@pytest.fixture(scope="module")
+def prefix(run, build_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installation")
+    run("cmake", "--install", build_dir, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def build_alone(run, prefix, tmp_path_factory):
+    """Builds a copy of a CMake project against the installation, and returns its build folder."""
+
+    def build(project):
+        folder = tmp_path_factory.mktemp(project.name)
+        source, binary = shutil.copytree(project, folder / "source"), folder / "build"
+        run("cmake", "-GNinja", "-S", source, "-B", binary, f"-DCMAKE_PREFIX_PATH={prefix}")
+        run("cmake", "--build", binary, "--parallel", 1)
+        return binary
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def c_plugin(build_alone, prefix):
+    return build_alone(prefix / "share/tenon/templates/c")
+
+
+@pytest.fixture(scope="module")
+def split_config(c_plugin, tmp_path_factory):
+    """Puts `add` on the C plugin, and the rest on the CPU plugin."""
+    file = tmp_path_factory.mktemp("config") / "split.toml"
+    file.write_text(f"""
+        [plugins]
+        paths = ["{c_plugin}"]
+
+        [backends]
+        prefer = ["cpu"]
+
+        [[backends.place]]
+        ops = ["add"]
+        backend = "example-c"
+    """)
+    return file
+
+
+def usable_plugins(run, prefix, *folders):
+    """The manifest of each plugin that passes the probe, by name."""
+    env = {"TENON_PLUGIN_PATH": os.pathsep.join(map(str, folders))}
+    listed = json.loads(run(prefix / "bin/tenon", "plugin", "list", "--json", env=env))
+    return {plugin["name"]: plugin["manifest"] for plugin in listed if not plugin["refusal"]}
+
+
+def test_no_file_names_the_checkout_or_the_first_prefix(prefix, build_dir, pytestconfig):
+    places = [pytestconfig.rootpath, build_dir, prefix.parent]
+    for file in filter(lambda path: path.is_file(), prefix.rglob("*")):
+        content = file.read_bytes()
+        assert not [place for place in places if f"{place}/".encode() in content], file
+
+
+def test_it_finds_its_own_plugins(run, prefix):
+    plugins = usable_plugins(run, prefix)
+    assert plugins["reference"] == str(prefix / "lib/tenon/plugins/reference.toml")
+
+
+def test_a_config_file_puts_one_op_on_the_c_plugin(run, prefix, real_model, split_config):
+    tenon, flags = prefix / "bin/tenon", ["--config", split_config]
+    rows = json.loads(run(tenon, "explain", real_model, "--json", *flags))["ops"]
+    on_plugin = {row["op"] for row in rows if row["device"].startswith("example-c")}
+    on_cpu = {row["op"] for row in rows if row["device"].startswith("cpu")}
+    assert on_plugin == {"add"}
+    assert on_cpu == {row["op"] for row in rows} - {"add"}
+
+    job = [tenon, "run", real_model, QUESTION, "--temperature=0", "--max-tokens=16"]
+    answer = run(*job, *flags)
+    assert "Paris" in answer
+    assert answer == run(*job)
+
+
+def test_the_cpp_template_builds_and_passes_the_probe(run, prefix, build_alone):
+    plugin = build_alone(prefix / "share/tenon/templates/cpp")
+    assert "example-cpp" in usable_plugins(run, prefix, plugin)
+
+
+@pytest.mark.parametrize("name", ["reference", pytest.param("cpu", marks=pytest.mark.full)])
+def test_a_shipped_plugin_builds_alone(run, prefix, build_alone, pytestconfig, name):
+    built = build_alone(pytestconfig.rootpath / "plugins" / name)
+    manifests = usable_plugins(run, prefix, built).values()
+    assert any(manifest.startswith(f"{built}/{name}") for manifest in manifests)
+
+
+def test_the_c_example_builds_with_cmake(run, prefix, build_alone, real_model, split_config):
+    program = build_alone(prefix / "share/tenon/examples/c") / "tenon-embed-c"
+    assert "Paris" in run(program, real_model, QUESTION, split_config)
+
+
+def test_the_c_example_builds_with_pkg_config(run, prefix, real_model, tmp_path):
+    env = {"PKG_CONFIG_LIBDIR": str(prefix / "lib/pkgconfig")}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "tenon", env=env))
+    program = tmp_path / "example"
+    run("cc", prefix / "share/tenon/examples/c/main.c", "-o", program, *flags)
+    env = {"LD_LIBRARY_PATH": str(prefix / "lib")}
+    assert "Paris" in run(program, real_model, QUESTION, env=env)
+
+
+def test_the_asio_example_builds_and_serves(prefix, build_alone, real_model):
+    program = build_alone(prefix / "share/tenon/examples/asio_server") / "tenon-embed-asio"
+    with subprocess.Popen([program, real_model], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(server.stdout.readline().rpartition(":")[2])
+            with socket.create_connection(("127.0.0.1", port), timeout=300) as client:
+                client.sendall(f"{QUESTION}\n".encode())
+                assert "Paris" in client.makefile(encoding="utf-8").read()
+        finally:
+            server.kill()
+
+
+def test_find_package_needs_nothing_else_and_checks_the_version(run, prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.25)
+        project(Consumer LANGUAGES C)
+        find_package(Tenon 99 QUIET)
+        message(STATUS "future: ${Tenon_FOUND}")
+        find_package(Tenon 0.1 REQUIRED)
+        get_directory_property(imported IMPORTED_TARGETS)
+        list(SORT imported)
+        message(STATUS "imported: ${imported}")
+    """)
+    output = run("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "b", f"-DTenon_ROOT={prefix}")
+    assert "future: 0\n" in output
+    assert "imported: Tenon::abi;Tenon::plugin_api;Tenon::tenon\n" in output
