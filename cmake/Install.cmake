@@ -9,8 +9,6 @@ set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/tenon)
 set(generated_dir ${PROJECT_BINARY_DIR}/sdk)
 
 # The host. libtenon looks for the probe and the plugins below its own folder.
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(tenon_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 install(TARGETS tenon_cli RUNTIME COMPONENT host)
 install(TARGETS tenon EXPORT TenonTargets LIBRARY COMPONENT host NAMELINK_COMPONENT sdk)
 install(TARGETS tenon-probe RUNTIME DESTINATION ${private_dir} COMPONENT host)

@@ -12,4 +12,10 @@ target_link_libraries(tenon_cli PRIVATE
 # Optimizing the parser would double its long build time, and gain nothing.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon BUILD_RPATH_USE_ORIGIN ON)
+# Left to itself, CMake pads the built program's run path with an empty entry, which the dynamic
+# linker takes for the current folder.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(tenon_cli PROPERTIES
+  OUTPUT_NAME tenon
+  INSTALL_RPATH $ORIGIN/${bin_to_lib}
+  BUILD_WITH_INSTALL_RPATH ON)
