@@ -45,7 +45,7 @@ class Accuracy:
 
 
 def _log_softmax(logits: Logits) -> NDArray[np.float64]:
-    shifted = logits.astype(np.float64) - logits.max()
+    shifted: NDArray[np.float64] = logits.astype(np.float64) - float(logits.max())
     return shifted - float(np.log(np.exp(shifted).sum()))
 
 

@@ -4,8 +4,6 @@ import pytest
 
 pytestmark = pytest.mark.full
 
-# If llama.cpp were this far from the reference, the two would be running different models, and any
-# ratio would look good.
 SAME_MODEL_LIMIT = 0.05
 
 
@@ -17,6 +15,15 @@ def f16_file(request, tmp_path_factory):
     path = tmp_path_factory.mktemp(fixture) / "F16.gguf"
     yield write_gguf(request.getfixturevalue(fixture), path, "F16", pre_tokenizer=pre_tokenizer)
     path.unlink()
+
+
+def test_the_reference_and_llama_cpp_run_the_same_model(build_dir: Path, f16_file: Path) -> None:
+    """If they did not, any ratio would look good. Only F16 can tell: on a quantized file, rounding
+    the activations alone takes both engines far from the reference on GPT-2."""
+    from benchmarks.accuracy import measure_accuracy
+
+    result = measure_accuracy(build_dir / "bin" / "tenon", f16_file, tokens=64)
+    assert result.llama_cpp_kl < SAME_MODEL_LIMIT
 
 
 @pytest.mark.parametrize("mix", ["Q4_K_M", "Q8_0"])
@@ -31,5 +38,4 @@ def test_speed_is_not_bought_with_accuracy(build_dir, f16_file, mix, tmp_path):
     result = measure_accuracy(build_dir / "bin" / "tenon", file)
 
     print(f"{result}, ratio {result.ratio:.2f}")
-    assert result.llama_cpp_kl < SAME_MODEL_LIMIT
     assert result.passes, result
