@@ -17,7 +17,7 @@ def f16_file(request, tmp_path_factory):
     path.unlink()
 
 
-def test_the_reference_and_llama_cpp_run_the_same_model(build_dir: Path, f16_file: Path) -> None:
+def test_the_reference_and_llama_cpp_run_the_same_model(build_dir, f16_file):
     """If they did not, any ratio would look good. Only F16 can tell: on a quantized file, rounding
     the activations alone takes both engines far from the reference on GPT-2."""
     from benchmarks.accuracy import measure_accuracy
