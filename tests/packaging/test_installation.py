@@ -8,8 +8,10 @@ import socket
 import subprocess
 
 import pytest
+from support.tiny_model_folder import write_tiny_model
 
 QUESTION = "What is the capital of France?"
+REPLY = "Paris"
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +56,12 @@ def split_config(c_plugin, tmp_path_factory):
         backend = "example-c"
     """)
     return file
+
+
+@pytest.fixture(scope="module")
+def scripted(build_dir, tmp_path_factory):
+    """A model that always says REPLY. The examples sample, so a real model's reply would vary."""
+    return write_tiny_model(build_dir, tmp_path_factory.mktemp("scripted") / "model", script=REPLY)
 
 
 def usable_plugins(run, prefix, *folders):
@@ -101,28 +109,28 @@ def test_a_shipped_plugin_builds_alone(run, prefix, build_alone, pytestconfig, n
     assert any(manifest.startswith(f"{built}/{name}") for manifest in manifests)
 
 
-def test_the_c_example_builds_with_cmake(run, prefix, build_alone, real_model, split_config):
+def test_the_c_example_builds_with_cmake(run, prefix, build_alone, scripted, split_config):
     program = build_alone(prefix / "share/tenon/examples/c") / "tenon-embed-c"
-    assert "Paris" in run(program, real_model, QUESTION, split_config)
+    assert REPLY in run(program, scripted, QUESTION, split_config)
 
 
-def test_the_c_example_builds_with_pkg_config(run, prefix, real_model, tmp_path):
+def test_the_c_example_builds_with_pkg_config(run, prefix, scripted, tmp_path):
     env = {"PKG_CONFIG_LIBDIR": str(prefix / "lib/pkgconfig")}
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "tenon", env=env))
     program = tmp_path / "example"
     run("cc", prefix / "share/tenon/examples/c/main.c", "-o", program, *flags)
     env = {"LD_LIBRARY_PATH": str(prefix / "lib")}
-    assert "Paris" in run(program, real_model, QUESTION, env=env)
+    assert REPLY in run(program, scripted, QUESTION, env=env)
 
 
-def test_the_asio_example_builds_and_serves(prefix, build_alone, real_model):
+def test_the_asio_example_builds_and_serves(prefix, build_alone, scripted):
     program = build_alone(prefix / "share/tenon/examples/asio_server") / "tenon-embed-asio"
-    with subprocess.Popen([program, real_model], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([program, scripted], stdout=subprocess.PIPE, text=True) as server:
         try:
             port = int(server.stdout.readline().rpartition(":")[2])
             with socket.create_connection(("127.0.0.1", port), timeout=300) as client:
                 client.sendall(f"{QUESTION}\n".encode())
-                assert "Paris" in client.makefile(encoding="utf-8").read()
+                assert REPLY in client.makefile(encoding="utf-8").read()
         finally:
             server.kill()
 
