@@ -25,6 +25,7 @@ build_tenon() {
   cmake --build "$root/build" --target host/all plugins/all roofline
 }
 
+"$root/scripts/packages.sh" test >&2
 if [[ -z ${PEER_PYTHON:-} ]]; then make_peer >&2; fi
 build_tenon >&2
 PYTHONPATH=$root/tests exec "${PEER_PYTHON:-$peer/bin/python}" -m benchmarks.compare "$@"

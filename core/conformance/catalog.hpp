@@ -21,7 +21,7 @@ struct Recipe {
 struct Catalog {
   /// Adds the recipe `make(args..., random)`.
   template <class Make, class... Args>
-  Recipe& put(std::initializer_list<std::string_view> path, Make make, Args... args) {
+  Recipe& put(std::initializer_list<std::string_view> path, Make make, const Args&... args) {
     Recipe& recipe = recipes.emplace_back();
     for (const std::string_view part : path) {
       recipe.name.append(recipe.name.empty() ? "" : "/").append(part);

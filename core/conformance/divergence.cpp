@@ -89,6 +89,8 @@ void add_copy(Graph& graph, const Node& node, const std::vector<Operand>& in,
   }
 }
 
+const Node& last_node(const Scenario& scenario) { return *scenario.graph.nodes().rbegin(); }
+
 class Search {
  public:
   Search(const Graph& graph, std::span<const TokenId> tokens, const DeviceRef& plugin,
@@ -139,7 +141,7 @@ class Search {
       refusal_ = subject.refusal();
     }
 
-    const std::vector<Operand>& results = scenario.graph.nodes().back().outputs;
+    const std::vector<Operand>& results = last_node(scenario).outputs;
     for (size_t i = 0; i < results.size(); ++i) {
       values_[node.outputs[i].value] = std::move(expected.at(results[i].value));
     }
@@ -159,7 +161,7 @@ class Search {
       }
     }
     copy_node(node, scenario);
-    for (const Operand& output : scenario.graph.nodes().back().outputs) scenario.keep(output);
+    for (const Operand& output : last_node(scenario).outputs) scenario.keep(output);
     return scenario;
   }
 
@@ -179,7 +181,7 @@ class Search {
 
   /// The scenario, with `change` made to each input of its last node.
   static Scenario with_inputs(Scenario scenario, const std::function<Matrix(Matrix)>& change) {
-    for (const Operand& input : scenario.graph.nodes().back().inputs) {
+    for (const Operand& input : last_node(scenario).inputs) {
       Matrix& whole = scenario.inputs.at(input.value);
       const Matrix part = change(tabulate(whole.rows, input.columns, [&](auto row, auto i) {
         return whole[row][input.first_column + i];

@@ -35,7 +35,7 @@ struct Request {
   uint32_t max_tokens = UINT32_MAX;  ///< 0 evaluates the prompt and samples nothing.
   SamplingOptions sampling;
   std::vector<TokenId> end_tokens;
-  bool reuse_cache = true;  ///< False computes the whole prompt, as a benchmark must.
+  bool reuse_cache = true;  ///< False neither takes pages from the prefix cache nor leaves any.
 
   /// If set, gets the logits after each prompt token, once each and in order.
   std::function<bool(uint32_t position, std::span<const float> logits)> on_prompt_logits;

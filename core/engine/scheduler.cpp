@@ -83,7 +83,9 @@ void Scheduler::deliver(std::span<float> logits) {
     const size_t floats = size_t{chunks_[index].outputs} * model_.config().vocabulary;
     try {
       sequence.advance(chunks_[index], logits.first(floats));
-      pages_.publish(sequence.table_, std::span(sequence.tokens_).first(sequence.computed_));
+      if (sequence.request_.reuse_cache) {
+        pages_.publish(sequence.table_, std::span(sequence.tokens_).first(sequence.computed_));
+      }
     } catch (...) {
       sequence.finish(FinishReason::failed, current_error());
     }

@@ -48,7 +48,15 @@ ModelGraph build_graph(const Checkpoint& checkpoint, const char* kv_format) {
          checkpoint.source, checkpoint.config.family, fmt::join(model_families(), ", "));
   }
   Decoder decoder(checkpoint, kv_format);
-  const Operand logits = family->build(decoder);
+  Operand logits;
+  try {
+    logits = family->build(decoder);
+  } catch (const Error& error) {
+    // The graph takes a malformed node for its caller's mistake, but here the config caused it.
+    if (error.kind() != ErrorKind::invalid_argument) throw;
+    fail(ErrorKind::invalid_file, "{}: its sizes do not fit together: {}", checkpoint.source,
+         error.what());
+  }
   decoder.expect_all_tensors_used();
   decoder.graph.keep(logits.value);
   return {std::move(decoder.graph), logits.value};

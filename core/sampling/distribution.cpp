@@ -41,7 +41,8 @@ float largest(std::span<const float> values) {
 [[noreturn]] void reject(std::span<const float> logits) {
   const auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < infinity); });
   fail(ErrorKind::backend,
-       "the logit of token {} is {}: the weights are damaged, or the backend overflowed",
+       "the logit of token {} is {}: the weights are damaged, or a value overflowed (an f32 cache, "
+       "kv_type = f32, holds larger ones)",
        bad - logits.begin(), std::isnan(*bad) ? "NaN" : "infinite");
 }
 

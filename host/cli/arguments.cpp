@@ -152,7 +152,7 @@ void declare(const Arguments& add, LogitsOptions& options) {
             [&options](Text text) { options.ids = parse_ids("--ids", text); })
       ->required();
   add.word("--out", "FILE", "The .npy file: float32 [tokens, vocabulary]", options.out)->required();
-  add.count("--chunk", "Tokens in a step (default: all)", options.chunk, 1);
+  add.count("--chunk", "Tokens in a step (default: 512)", options.chunk, 1);
 }
 
 void declare(const Arguments& add, BenchOptions& options) {

@@ -107,7 +107,7 @@ void read_yarn(const ConfigReader& settings, uint32_t context, RopeConfig& rope)
              yarn_magnitude(rope.factor) / yarn_magnitude(rope.factor, overall));
 }
 
-/// A factor without a type is linear, and a factor of 0 is none.
+/// A factor without a type is linear, and a factor of 0 is none. A type needs its factor.
 void read_scaling(const ConfigReader& settings, uint32_t context, RopeConfig& rope) {
   constexpr std::string_view type_key = "rope.scaling.type";
   const std::string type = settings.text(type_key).value_or("linear");
@@ -116,7 +116,8 @@ void read_scaling(const ConfigReader& settings, uint32_t context, RopeConfig& ro
       settings.has("rope.scale_linear") && !settings.has("rope.scaling.factor")
           ? "rope.scale_linear"
           : "rope.scaling.factor";
-  if (scaling == Scaling::none || settings.number(key, 0, max_factor).value_or(0) == 0) return;
+  if (scaling == Scaling::none || (!settings.has(type_key) && !settings.has(key))) return;
+  if (settings.required_number(key, 0, max_factor) == 0) return;
   rope.scaling = scaling;
   rope.factor = settings.required_number(key, min_factor, max_factor);
   if (scaling == Scaling::yarn) read_yarn(settings, context, rope);

@@ -46,15 +46,25 @@ uint32_t derivable_size(const ConfigReader& settings, std::string_view key, uint
   return settings.integer(key, 1, max).value_or(0);
 }
 
+/// transformers lets a size's usual name stand in for a family's own, and prefers it.
+std::optional<uint32_t> size_of(const ConfigReader& settings, std::string_view usual_key,
+                                std::string_view own_key, uint32_t max) {
+  return settings.integer(settings.has(usual_key) ? usual_key : own_key, 1, max);
+}
+
 ModelConfig read_shape(const ConfigReader& settings, const HfFamily& family) {
   const HfKeys& keys = family.keys;
   const HfDefaults& defaults = family.defaults;
   ModelConfig config{.family = std::string(family.family)};
   config.vocabulary = settings.integer("vocab_size", 1, max_width).value_or(defaults.vocabulary);
-  config.context = settings.integer(keys.context, 1, max_positions).value_or(defaults.context);
-  config.layers = settings.integer(keys.layers, 1, max_layers).value_or(defaults.layers);
-  config.hidden = settings.integer(keys.hidden, 1, max_width).value_or(defaults.hidden);
-  config.heads = settings.integer(keys.heads, 1, max_heads).value_or(defaults.heads);
+  config.context = size_of(settings, "max_position_embeddings", keys.context, max_positions)
+                       .value_or(defaults.context);
+  config.layers =
+      size_of(settings, "num_hidden_layers", keys.layers, max_layers).value_or(defaults.layers);
+  config.hidden =
+      size_of(settings, "hidden_size", keys.hidden, max_width).value_or(defaults.hidden);
+  config.heads =
+      size_of(settings, "num_attention_heads", keys.heads, max_heads).value_or(defaults.heads);
 
   config.feed_forward =
       derivable_size(settings, keys.feed_forward, max_width, defaults.feed_forward);

@@ -2,4 +2,4 @@ tenon_add_library(text_assets
   SOURCES folder_assets.cpp gguf_assets.cpp gguf_tokenizer.cpp json_field.cpp text_assets.cpp
           tokenizer_json.cpp
   PUBLIC tenon_tokenizer
-  PRIVATE tenon_files tenon_gguf)
+  PRIVATE tenon_files tenon_gguf tenon_sampling)

@@ -46,7 +46,7 @@ class Accuracy:
 
 def _log_softmax(logits: Logits) -> NDArray[np.float64]:
     shifted: NDArray[np.float64] = logits.astype(np.float64) - float(logits.max())
-    return shifted - float(np.log(np.exp(shifted).sum()))
+    return np.asarray(shifted - np.log(np.exp(shifted).sum()), np.float64)
 
 
 def total_divergence(reference: Logits, other: Logits) -> float:
@@ -70,10 +70,16 @@ def _default_logits(program: Path, file: Path, ids: list[int]) -> Logits:
 
 
 def _reference_logits(program: Path, file: Path, ids: list[int], cache: Path) -> Logits:
-    """These take minutes, so they are kept under a hash of the file and the tokens."""
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256")
-    digest.update(json.dumps(ids).encode())
+    """These take minutes, so they are kept under a hash of all that they depend on."""
+    libraries = program.parent.parent / "lib"
+    digest = hashlib.sha256(json.dumps(ids).encode())
+    for source in (
+        file,
+        libraries / "libtenon.so",
+        libraries / "tenon/plugins/libtenon-reference.so",
+    ):
+        with source.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
     out = cache / f"reference-{digest.hexdigest()[:32]}.npy"
     if not out.exists():
         cache.mkdir(parents=True, exist_ok=True)

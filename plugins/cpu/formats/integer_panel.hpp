@@ -91,7 +91,8 @@ struct ScalesAndMinimums {
     factors.scale = load(scale);
     factors.minimum = load(minimum);
     TENON_UNROLL for (int g = 0; g < Block::groups; ++g) {
-      factors.group_scales[g] = DotOf<Block>::template factor<false>(Planes::quad(groups, g / 4), g % 4);
+      factors.group_scales[g] =
+          DotOf<Block>::template factor<false>(Planes::quad(groups, g / 4), g % 4);
     }
     TENON_UNROLL for (int i = 0; i < Block::groups / 2; ++i) {
       factors.minimum_pairs[i] = Planes::quad(groups, 2 + i / 2) >> 8 * (i % 2) & 0x00ff00ff;

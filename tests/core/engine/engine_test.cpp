@@ -121,6 +121,15 @@ TEST_F(SchedulerTest, ASecondTurnComputesOnlyItsTail) {
   EXPECT_EQ(warm.reply, cold.reply);
 }
 
+TEST_F(SchedulerTest, ARequestThatBypassesTheCacheLeavesNothingInIt) {
+  Job bypassing(random_tokens(70, 1), 1);
+  bypassing.request.reuse_cache = false;
+  run(bypassing);
+  Job same(random_tokens(70, 1), 1);
+  run(same);
+  EXPECT_EQ(same.outcome.cached_tokens, 0);
+}
+
 TEST_F(SchedulerTest, ALongPromptDoesNotStallAReply) {
   Job reply(random_tokens(3, 1), 20);
   Job prompt(random_tokens(150, 2), 1);

@@ -51,6 +51,8 @@ TEST(Families, NameWhatIsWrongWithACheckpoint) {
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.family = "llama"; }), {"key_norm"}));
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.family = "qwen2"; }), {"query.bias"}));
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.kv_heads = 3; }), {"3 key heads"}));
+  EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.rope.dimensions = 128; }),
+                         {"tiny: its sizes", "query_rope"}));
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.rope.theta = 0; }), {"frequency"}));
 }
 

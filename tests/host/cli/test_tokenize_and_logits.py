@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import subprocess
 
 import numpy as np
@@ -40,6 +41,18 @@ def test_logits_equal_those_of_transformers_in_any_chunks(tenon, bare_model, tmp
     for chunk in (1, 3, 100_000):
         assert_same_bits(logits("--chunk", chunk), whole, f"chunks of {chunk}")
     assert [file.name for file in tmp_path.iterdir()] == ["out"]
+
+
+def test_logits_that_are_not_finite_come_with_a_warning(tenon, bare_model, tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    folder = shutil.copytree(bare_model, tmp_path / "model")
+    tensors = load_file(folder / "model.safetensors")
+    tensors["model.embed_tokens.weight"][7, 0] = np.nan
+    save_file(tensors, folder / "model.safetensors")
+    result = tenon("logits", folder, "--ids", "1,2,7", "--out", tmp_path / "out")
+    assert "are not all finite" in result.stderr
+    assert np.isnan(np.load(tmp_path / "out")[2]).all()
 
 
 def test_a_failure_leaves_an_older_file_alone(tenon, program, bare_model, tmp_path):

@@ -57,6 +57,11 @@ TEST_F(GgufCheckpointTest, FillsInWhatOldFilesLeaveOut) {
   EXPECT_EQ(load().config.rope.factor, 4);
 }
 
+TEST_F(GgufCheckpointTest, RopeScalingNeedsItsFactor) {
+  bytes.keys["llama.rope.scaling.type"] = gguf_text("yarn");
+  EXPECT_TRUE(fails_with([&] { load(); }, {"rope.scaling.factor"}));
+}
+
 TEST_F(GgufCheckpointTest, AHeadThatEqualsTheEmbeddingIsTied) {
   bytes.add("output.weight", {1, 2}, raw(1.F, 2.F));
   EXPECT_FALSE(load().tensors.contains("head.weight"));

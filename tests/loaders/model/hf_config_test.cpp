@@ -37,6 +37,11 @@ TEST_F(HfConfigTest, AbsentIsTheDefaultAndNullIsDerived) {
   EXPECT_EQ(read("gpt2", R"("n_inner": null)").feed_forward, 3072);
 }
 
+TEST_F(HfConfigTest, Gpt2TakesTheUsualNamesToo) {
+  EXPECT_EQ(read("gpt2", R"("n_head": 4)").heads, 4);
+  EXPECT_EQ(read("gpt2", R"("n_head": 4, "num_attention_heads": 6)").heads, 6);
+}
+
 TEST_F(HfConfigTest, WindowsFollowEachFamilysRule) {
   EXPECT_EQ(read("llama", R"("sliding_window": 5)").windows, Windows{});
   EXPECT_EQ(read("mistral", R"("use_cache": true)").windows, Windows(3, 4096));

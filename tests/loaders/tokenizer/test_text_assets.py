@@ -80,6 +80,11 @@ def test_sampling_defaults(load_folder):
     assert greedy["sampling"] == stated | {"temperature": 0, "top_k": 0}
 
 
+def test_a_bad_sampling_default_is_blamed_on_the_model(drive, tmp_path, tokenizer):
+    folder = samples.write_folder(tmp_path, tokenizer, generation_config={"temperature": -1})
+    assert f"{tmp_path}: in its generation config, temperature" in drive(folder, fails=True)
+
+
 def test_template_sources_in_rising_precedence(load_folder, tmp_path):
     assert load_folder()["chat_template"] == ""
     assert load_folder(chat_template={"chat_template": "json"})["chat_template"] == "json"

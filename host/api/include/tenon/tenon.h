@@ -290,7 +290,7 @@ typedef struct tenon_callbacks {
 
 enum {
   TENON_GENERATE_IGNORE_END = 1,      /* End tokens are tokens like any other. */
-  TENON_GENERATE_NO_PREFIX_CACHE = 2, /* Compute the whole prompt, as a benchmark must. */
+  TENON_GENERATE_NO_PREFIX_CACHE = 2, /* Neither use nor fill it, as a benchmark must not. */
   TENON_GENERATE_CONTINUE_TEXT = 4    /* Not a chat reply: keep a space at the start of the text. */
 };
 

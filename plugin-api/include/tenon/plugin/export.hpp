@@ -22,7 +22,7 @@ namespace detail {
 
 template <class Handle>
 void give(std::unique_ptr<Object> object, Handle** handle) {
-  *handle = static_cast<Handle*>(static_cast<void*>(object.release()));
+  *handle = reinterpret_cast<Handle*>(object.release());
 }
 
 template <class Handle>

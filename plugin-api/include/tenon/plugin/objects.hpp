@@ -26,7 +26,7 @@ class Object {
 /// The object behind a handle that this plugin gave out.
 template <class Derived, class Handle>
 Derived& from_handle(Handle* handle) {
-  return static_cast<Derived&>(*static_cast<Object*>(static_cast<void*>(handle)));
+  return static_cast<Derived&>(*reinterpret_cast<Object*>(handle));
 }
 
 class Buffer : public Object {};
