@@ -27,7 +27,7 @@ check() {
 
 files=$(list_files "$@")
 tools=$(scripts/python-env.sh)/bin
-[[ -e build/compile_commands.json ]] || cmake --preset test --log-level=WARNING
+cmake --preset test --log-level=WARNING
 c_family='\.(c|cpp|h|hpp)$'
 failed=()
 

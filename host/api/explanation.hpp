@@ -43,6 +43,10 @@ struct Explanation {
     Fact fact;
   };
 
+  struct RefusedPlugin {
+    std::string name;
+    std::string reason;
+  };
   struct Segment {
     std::string device;
     std::string first_node;
@@ -66,6 +70,7 @@ struct Explanation {
   uint32_t cache_tokens = 0;
 
   std::vector<Row<Placed>> ops;
+  std::vector<RefusedPlugin> refused_plugins;  ///< Those that were never offered a node.
   std::vector<Row<Refused>> refusals;
   std::vector<Row<Copied>> copies;
   std::vector<Segment> segments;

@@ -22,6 +22,10 @@ Json describe(const Explanation::Copied& copied) {
   return {{"from", copied.from}, {"to", copied.to}, {"bytes_per_row", copied.bytes_per_row}};
 }
 
+Json describe(const Explanation::RefusedPlugin& plugin) {
+  return {{"name", plugin.name}, {"reason", plugin.reason}};
+}
+
 Json describe(const Explanation::Segment& segment) {
   return {{"device", segment.device},
           {"first_node", segment.first_node},
@@ -64,6 +68,7 @@ std::string to_json(const Explanation& explanation) {
                   {"kv_type", explanation.kv_type},
                   {"cache_tokens", explanation.cache_tokens},
                   {"ops", describe_all(explanation.ops)},
+                  {"refused_plugins", describe_all(explanation.refused_plugins)},
                   {"refusals", describe_all(explanation.refusals)},
                   {"copies", describe_all(explanation.copies)},
                   {"segments", describe_all(explanation.segments)},

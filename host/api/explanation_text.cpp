@@ -56,8 +56,12 @@ std::string ops_text(const Explanation& explanation) {
 }
 
 std::string refusals_text(const Explanation& explanation) {
-  if (explanation.refusals.empty()) return "\nRefusals: none\n";
+  if (explanation.refusals.empty() && explanation.refused_plugins.empty())
+    return "\nRefusals: none\n";
   Table table{{"device", "op", "layers", "reason"}};
+  for (const auto& [name, reason] : explanation.refused_plugins) {
+    table.push_back({name, "all", "all", reason});
+  }
   for (const auto& [nodes, refused] : explanation.refusals) {
     table.push_back({refused.device, nodes.op, layers_of(nodes),
                      fmt::format("{} ({})", refused.reason, names_of(nodes))});

@@ -90,7 +90,8 @@ tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t cou
     const std::shared_ptr<LoadedModel> state = required(model, "model").state;
     const std::span tokens = array(ids, count, "ids");
     // Logits at every position leave nothing to reuse, so cached pages would only take memory.
-    Request work{.prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0, .reuse_cache = false};
+    tenon::Request work{
+        .prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0, .reuse_cache = false};
     tenon_request::submit(state, std::move(work), std::nullopt, read_struct(callbacks, "callbacks"),
                           *request);
   });

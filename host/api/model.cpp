@@ -38,16 +38,20 @@ LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name
     : runtime_(std::move(runtime)) {
   // What can fail quickly goes before what is slow: a download, and then packing.
   const Settings settings = settings_for(*runtime_, options);
-  const PlacementPolicy policy = runtime_->plugins.policy(settings.backends);
+  const BackendChoice backends = runtime_->plugins.choose(settings.backends);
   path_ = fetch_model(name, options, runtime_->log).string();
   const Checkpoint checkpoint = load_checkpoint(path_, runtime_->log);
   load_text();
 
-  auto model = std::make_unique<Model>(
-      checkpoint, settings.model, policy, runtime_->log, [&](uint64_t done, uint64_t total) {
-        return report_progress(options, TENON_LOAD_PACKING, "", done, total);
-      });
+  auto model = std::make_unique<Model>(checkpoint, settings.model, backends.policy, runtime_->log,
+                                       [&](uint64_t done, uint64_t total) {
+                                         return report_progress(options, TENON_LOAD_PACKING, "",
+                                                                done, total);
+                                       });
   explanation_ = explain(*model);
+  for (const PluginStatus& plugin : backends.refused) {
+    explanation_.refused_plugins.push_back({plugin.manifest.name, plugin.refusal});
+  }
   for (const auto& device : explanation_.devices) backends_.push_back(device.name.c_str());
   engine_.emplace(std::move(model));
 }

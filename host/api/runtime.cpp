@@ -9,11 +9,17 @@ namespace tenon::library {
 namespace {
 
 /// Where this library was loaded from, so that an installation can be moved.
-std::filesystem::path library_folder() {
-  static const char anchor = 0;
+/// It is found at load: the path may be relative, and the application may change its folder later.
+const std::filesystem::path library_file = [] {
   Dl_info info{};
-  if (dladdr(&anchor, &info) == 0) fail(ErrorKind::internal, "libtenon cannot find its own file");
-  return std::filesystem::weakly_canonical(info.dli_fname).parent_path();
+  std::error_code error;
+  if (dladdr(&library_file, &info) == 0) return std::filesystem::path();
+  return std::filesystem::canonical(info.dli_fname, error);
+}();
+
+std::filesystem::path library_folder() {
+  if (library_file.empty()) fail(ErrorKind::internal, "libtenon cannot find its own file");
+  return library_file.parent_path();
 }
 
 tenon_log_level export_level(LogLevel level) {

@@ -32,6 +32,11 @@ void catch_interrupts() {
   sigaction(SIGINT, &action, nullptr);
 }
 
+void stop_catching_interrupts() {
+  std::signal(SIGINT, SIG_DFL);
+  throw_if_interrupted();
+}
+
 bool interrupted() { return flag; }
 
 void clear_interrupt() { flag = false; }

@@ -9,6 +9,9 @@ namespace tenon::cli {
 /// the next one, the program ends at once.
 void catch_interrupts();
 
+/// For work that is safe to end at any moment: Ctrl-C ends the program at once.
+void stop_catching_interrupts();
+
 bool interrupted();
 void clear_interrupt();
 void throw_if_interrupted();

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "host/cli/commands.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/json_output.hpp"
 #include "host/cli/library.hpp"
 #include "host/cli/streams.hpp"
@@ -36,6 +37,7 @@ std::string describe(const Json& plugin) {
 }  // namespace
 
 void plugin_list(const PluginListOptions& options, Console& console) {
+  stop_catching_interrupts();
   const std::string json = start_runtime(options.flags, console).list_plugins();
   if (options.json) return print(json);
   const Json plugins = Json::parse(json);

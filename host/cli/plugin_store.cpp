@@ -1,6 +1,7 @@
 #include "loaders/plugins/plugin_store.hpp"
 
 #include "host/cli/commands.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/registry.hpp"
 #include "host/cli/streams.hpp"
 
@@ -14,6 +15,7 @@ InstallScope scope(const PluginStoreOptions& options) {
 }  // namespace
 
 void plugin_install(const PluginStoreOptions& options, Console& console) {
+  stop_catching_interrupts();
   const auto registry = open_registry(read_settings(options.flags, console), console);
   const Manifest copy = install_plugin(*registry, options.plugin, scope(options));
   print(fmt::format("installed {} {} as {}\n", copy.name, copy.version, copy.path.string()));

@@ -3,6 +3,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <tuple>
 #include <utility>
@@ -32,6 +33,7 @@ void send(int descriptor, Tag tag, std::string_view text = {}) {
   try {
     work(Reporter(descriptor));
     send(descriptor, Tag::done);
+    std::exit(0);  // Not _exit: a library's destructors can crash too.
   } catch (...) {
     const Error error = current_error();
     const char kind = static_cast<char>('A' + static_cast<int>(error.kind()));
@@ -53,11 +55,12 @@ class Child {
     waitpid(id_, nullptr, 0);
   }
 
-  /// Waits for it to end, and says how it did.
-  std::string fate() {
+  /// Waits for it to end, and says how it did, unless that was the end of work that was `done`.
+  std::optional<std::string> fate(bool done) {
     int status = 0;
     waitpid(std::exchange(id_, 0), &status, 0);
     if (WIFSIGNALED(status)) return fmt::format("crashed ({})", strsignal(WTERMSIG(status)));
+    if (done) return std::nullopt;
     return fmt::format("ended the process (exit status {})", WEXITSTATUS(status));
   }
 
@@ -81,9 +84,9 @@ std::optional<Accident> watch(Child& child, int descriptor, std::chrono::seconds
   bool done = false;
   while (wait_for_input(descriptor, limit)) {
     if (!read_some(descriptor, "the child's report", received)) {
-      std::string fate = child.fate();
+      std::optional<std::string> fate = child.fate(done);
       throw_if_interrupted();
-      return done ? std::nullopt : std::optional(Accident{stage, std::move(fate)});
+      return fate ? std::optional(Accident{stage, std::move(*fate)}) : std::nullopt;
     }
     while (const std::optional<std::string> message = take_message(received)) {
       const std::string text = message->substr(1);

@@ -5,6 +5,7 @@
 #include "core/conformance/known_answers.hpp"
 #include "core/support/error.hpp"
 #include "loaders/plugins/library.hpp"
+#include "loaders/plugins/loaded_libraries.hpp"
 #include "loaders/plugins/probe_cache.hpp"
 #include "loaders/plugins/probe_process.hpp"
 
@@ -37,7 +38,8 @@ std::shared_ptr<Backend> PluginLoader::start(const Manifest& manifest,
 
 std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
                                                     const BackendOptions& options) const {
-  const ProbeCache cache(manifest, machine_, options);
+  const ProbeCache cache(manifest, machine_, options, mode_);
+  const std::set<std::string> loaded_before = loaded_libraries();
   if (cache.has_pass()) {
     // Only a running plugin can tell whether its drivers are still those that passed.
     std::shared_ptr<Backend> backend = start(manifest, options);
@@ -55,7 +57,9 @@ std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
       run_known_answer_tests({backend, index});
     }
   }
-  if (!cache.record(backend->devices())) {
+  std::set<std::string> brought_in = loaded_libraries();
+  std::erase_if(brought_in, [&](const std::string& path) { return loaded_before.contains(path); });
+  if (!cache.record(backend->devices(), std::move(brought_in))) {
     log_.info("the pass of {} cannot be cached, so it will be probed at each start", manifest.name);
   }
   return backend;

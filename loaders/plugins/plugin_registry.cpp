@@ -66,12 +66,15 @@ std::vector<PluginStatus> PluginRegistry::list() {
   return statuses;
 }
 
-PlacementPolicy PluginRegistry::policy() { return policy(settings().backends); }
+PlacementPolicy PluginRegistry::policy() { return choose(settings().backends).policy; }
 
-PlacementPolicy PluginRegistry::policy(const BackendSettings& backends) {
+BackendChoice PluginRegistry::choose(const BackendSettings& backends) {
   const std::scoped_lock lock(state_->mutex);
   Selection selection(state_->catalog, backends);
-  PlacementPolicy chosen = selection.policy();
+  BackendChoice chosen{selection.policy()};
+  for (const auto& [manifest, reason] : selection.refusals()) {
+    chosen.refused.push_back({.manifest = *manifest, .refusal = reason});
+  }
   state_->report(selection);
   return chosen;
 }

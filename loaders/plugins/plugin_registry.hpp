@@ -21,6 +21,12 @@ struct PluginStatus {
   bool usable() const { return refusal.empty(); }
 };
 
+/// Where a model may run, and the plugins that were tried for it and refused.
+struct BackendChoice {
+  PlacementPolicy policy;
+  std::vector<PluginStatus> refused;
+};
+
 /// The plugins of this machine. It reads their manifests when it is made, and probes and loads each
 /// at most once, when it is first needed. Any thread may call it, and its backends may outlive it.
 class PluginRegistry {
@@ -47,7 +53,7 @@ class PluginRegistry {
   PlacementPolicy policy();
 
   /// The same for another choice, such as one model's own.
-  PlacementPolicy policy(const BackendSettings& backends);
+  BackendChoice choose(const BackendSettings& backends);
 
   /// One plugin, by its name, by its group's, or by the path of its manifest, library or folder.
   /// The deny list does not apply. Without the probe, a bad plugin can take the process down.

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <sstream>
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -57,10 +58,11 @@ class Digest {
   std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
 };
 
-std::string key_of(const Manifest& manifest, const Machine& machine,
-                   const BackendOptions& options) {
+std::string key_of(const Manifest& manifest, const Machine& machine, const BackendOptions& options,
+                   ProbeMode mode) {
   Digest digest;
-  digest.add(TENON_HOST_VERSION);  // A later host may test more.
+  digest.add(mode == ProbeMode::spawn ? "spawn" : "in-process");  // The second misses more.
+  digest.add(TENON_HOST_VERSION);                                 // A later host may test more.
   digest.add(machine.architecture);
   digest.add(machine.model);
   for (const auto& [name, usable] : machine.features) digest.add(usable ? name : "");
@@ -78,12 +80,12 @@ std::string digest_of(const std::vector<DeviceInfo>& devices) {
     digest.add(device.description);
     digest.add(device.driver);
   }
-  return digest.finish() + "\n";
+  return digest.finish();
 }
 
 std::string read_if_possible(const fs::path& file) {
   try {
-    return read_text_file(file, 1024);
+    return read_text_file(file, 1 << 16);
   } catch (const Error&) {
     return "";
   }
@@ -92,25 +94,50 @@ std::string read_if_possible(const fs::path& file) {
 }  // namespace
 
 ProbeCache::ProbeCache(const Manifest& manifest, const Machine& machine,
-                       const BackendOptions& options) {
+                       const BackendOptions& options, ProbeMode mode)
+    : library_(manifest.library) {
   const std::optional<fs::path> folder = user_folder(UserFolder::cache);
   if (!folder) return;
-  const std::string key = key_of(manifest, machine, options);
+  const std::string key = key_of(manifest, machine, options, mode);
   file_ = *folder / "probes" / fmt::format("{}-{}", manifest.name, key.substr(0, 16));
   heading_ = fmt::format("tenon probe pass, format {}\nkey {}\ndevices ", cache_format, key);
 
   const std::string text = read_if_possible(*file_);
-  if (text.starts_with(heading_)) devices_digest_ = text.substr(heading_.size());
+  if (!text.starts_with(heading_)) return;
+  std::istringstream lines(text.substr(heading_.size()));
+  std::string devices;
+  std::getline(lines, devices);
+  std::set<std::string> dependencies;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with('/')) dependencies.insert(line);
+  }
+  const bool whole = devices.size() == 2 * digest_bytes;
+  if (whole && text == heading_ + devices + describe(dependencies)) devices_digest_ = devices;
+}
+
+/// Drivers are too large to hash at each start, so their sizes and dates stand for them.
+std::string ProbeCache::describe(const std::set<std::string>& dependencies) const {
+  std::string text = "\n";
+  // A copy of the plugin in another folder may find other libraries.
+  if (!dependencies.empty()) text += fmt::format("for {}\n", library_.string());
+  for (const std::string& path : dependencies) {
+    std::error_code gone;
+    text += fmt::format("{}\n  {} {}\n", path, fs::file_size(path, gone),
+                        fs::last_write_time(path, gone).time_since_epoch().count());
+  }
+  return text + "end\n";
 }
 
 bool ProbeCache::covers(const std::vector<DeviceInfo>& devices) const {
   return devices_digest_ == digest_of(devices);
 }
 
-bool ProbeCache::record(const std::vector<DeviceInfo>& devices) const {
+bool ProbeCache::record(const std::vector<DeviceInfo>& devices,
+                        std::set<std::string> libraries) const {
   if (!file_) return false;
-  const std::string text = heading_ + digest_of(devices);
   std::error_code error;
+  std::erase_if(libraries, [&](const auto& path) { return fs::equivalent(path, library_, error); });
+  const std::string text = heading_ + digest_of(devices) + describe(libraries);
   fs::create_directories(file_->parent_path(), error);
   std::string draft = file_->string() + ".XXXXXX";
   const int descriptor = ::mkostemp(draft.data(), O_CLOEXEC);

@@ -2,10 +2,12 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/runtime/backend.hpp"
+#include "loaders/config/settings.hpp"
 #include "loaders/plugins/machine.hpp"
 #include "loaders/plugins/manifest.hpp"
 
@@ -16,17 +18,23 @@ namespace tenon {
 class ProbeCache {
  public:
   /// Reads the whole library, to hash it.
-  ProbeCache(const Manifest& manifest, const Machine& machine, const BackendOptions& options);
+  ProbeCache(const Manifest& manifest, const Machine& machine, const BackendOptions& options,
+             ProbeMode mode);
 
+  /// False too if a library that the plugin brought in has changed since.
   bool has_pass() const { return !devices_digest_.empty(); }
 
   /// Whether the pass was earned on these devices and drivers.
   bool covers(const std::vector<DeviceInfo>& devices) const;
 
-  /// False if there is no cache folder that can be written.
-  bool record(const std::vector<DeviceInfo>& devices) const;
+  /// `libraries` are those that starting the plugin loaded. False if there is no cache folder that
+  /// can be written.
+  bool record(const std::vector<DeviceInfo>& devices, std::set<std::string> libraries) const;
 
  private:
+  std::string describe(const std::set<std::string>& dependencies) const;
+
+  std::filesystem::path library_;
   std::optional<std::filesystem::path> file_;
   std::string heading_;
   std::string devices_digest_;

@@ -105,6 +105,7 @@ std::shared_ptr<Backend> Selection::first_to_serve(const std::vector<Entry*>& en
   for (Entry* entry : entries) {
     Attempt attempt = catalog_.attempt(*entry, backends_, probe_);
     if (attempt.backend) return attempt.backend;
+    refusals_[&entry->manifest] = attempt.refusal;
     refused.push_back({&entry->manifest, std::move(attempt)});
   }
   return nullptr;

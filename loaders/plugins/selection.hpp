@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ class Selection {
 
   /// What went wrong on the way to a result.
   const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// Why each plugin that was tried is not used.
+  const std::map<const Manifest*, std::string>& refusals() const { return refusals_; }
 
  private:
   struct Refused {
@@ -43,6 +47,7 @@ class Selection {
   bool probe_;
   std::vector<Catalog::Entry*> ranked_;  ///< By priority, and then in the order of the search.
   std::vector<std::string> warnings_;
+  std::map<const Manifest*, std::string> refusals_;
 };
 
 }  // namespace tenon

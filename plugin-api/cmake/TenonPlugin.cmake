@@ -48,7 +48,7 @@ function(tenon_add_plugin name)
   set_target_properties(${target} PROPERTIES
     C_VISIBILITY_PRESET hidden
     CXX_VISIBILITY_PRESET hidden
-    LIBRARY_OUTPUT_DIRECTORY "${folder}"
+    LIBRARY_OUTPUT_DIRECTORY "$<1:${folder}>"  # The expression stops a folder per configuration.
     TENON_MANIFEST "${folder}/${name}.toml")
 
   # The manifest states the version of the headers that the library is compiled against.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -100,6 +101,25 @@ def test_a_config_file_puts_one_op_on_the_c_plugin(run, prefix, real_model, spli
 def test_the_cpp_template_builds_and_passes_the_probe(run, prefix, build_alone):
     plugin = build_alone(prefix / "share/tenon/templates/cpp")
     assert "example-cpp" in usable_plugins(run, prefix, plugin)
+
+
+def test_the_tutorial_leads_to_a_plugin_that_passes(run, prefix, build_alone, tmp_path):
+    page = (prefix / "share/doc/tenon/docs/writing-a-backend.md").read_text()
+    project = shutil.copytree(prefix / "share/tenon/templates/cpp", tmp_path / "mine")
+    run("sh", "-c", f"cd {project} && {re.search('^sed .*', page, re.MULTILINE)[0]}")
+
+    source = (project / "plugin.cpp").read_text()
+    kernel = re.search("```cpp\n(.*?)```", page, re.DOTALL)[1]
+    source = source.replace("class ExampleDevice", f"{kernel}\nclass ExampleDevice")
+    for diff in re.findall("```diff\n(.*?)```", page, re.DOTALL):
+        lines = diff.splitlines(keepends=True)
+        old, new = ("".join(x[1:] for x in lines if x[0] != other) for other in "+-")
+        assert old in source
+        source = source.replace(old, new)
+    (project / "plugin.cpp").write_text(source)
+
+    manifest = build_alone(project) / "mine.toml"
+    assert "mine passed all" in run(prefix / "bin/tenon", "plugin", "check", manifest, "--case=add")
 
 
 @pytest.mark.parametrize("name", ["reference", pytest.param("cpu", marks=pytest.mark.full)])

@@ -55,6 +55,11 @@ def test_dependencies(run, debs):
     assert field("tenon-plugin-reference", "Depends") - runtime == field("tenon", "Provides")
 
 
+def test_apt_can_install_them(run, debs):
+    plan = run("apt-get", "install", "--simulate", "--reinstall", *debs.values())
+    assert set(debs) <= set(re.findall(r"^Inst (\S+)", plan, re.MULTILINE))
+
+
 def test_the_debs_run_the_main_job_without_the_sdk(run, debs, tmp_path, assert_runs_main_job):
     for name in debs.keys() - {"tenon-sdk", "tenon-plugin-reference"}:
         run("dpkg-deb", "--extract", debs[name], tmp_path)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -166,3 +167,17 @@ def test_reports_a_download_and_can_cancel_it(driver, model, tmp_path):
     size = len(files["model.safetensors"])
     assert f"downloading,model.safetensors,{size},{size}" in lines
     assert lines[-1].startswith("packing,,")
+
+
+def test_it_finds_its_plugins_after_the_application_changes_folder(build_dir, tmp_path):
+    script = f"""
+import ctypes, os
+library = ctypes.CDLL("./lib/libtenon.so")
+os.chdir({str(tmp_path)!r})
+runtime, text = ctypes.c_void_p(), (ctypes.c_char_p * 2)()
+assert library.tenon_runtime_create(None, ctypes.byref(runtime)) == 0
+assert library.tenon_runtime_list_plugins(runtime, text) == 0
+print(text[0].decode())
+"""
+    listed = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=build_dir))
+    assert "reference" in [plugin["name"] for plugin in listed if not plugin["refusal"]]

@@ -40,6 +40,19 @@ def listed(tenon, **options):
     return {plugin["name"]: plugin for plugin in plugins}
 
 
+def test_explain_names_a_plugin_that_was_refused_whole(tenon, bare_model, build_dir):
+    env = {"TENON_PLUGIN_PATH": str(build_dir / "tests/plugins/wrong-numbers")}
+    assert "known-answer test of add" in tenon("explain", bare_model, env=env).stdout
+    report = json.loads(tenon("explain", bare_model, "--json", env=env).stdout)
+    assert [plugin["name"] for plugin in report["refused_plugins"]] == ["wrong-numbers"]
+
+
+def test_check_sees_a_crash_at_exit(tenon, build_dir):
+    plugin = build_dir / "tests/plugins/crash-on-exit"
+    report = tenon("plugin", "check", plugin, "--case=add/plain/accuracy", expect=1).stdout
+    assert "FAILED while shutting down: the plugin crashed" in report
+
+
 def test_explain_follows_the_order_of_backends(tenon, bare_model):
     assert "reference" in tenon("explain", bare_model, "--backend", "reference,cpu").stdout
     report = json.loads(tenon("explain", bare_model, "--json", "--backend=cpu,reference").stdout)

@@ -1,6 +1,7 @@
 """The probe program and the cache of its passes."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -26,6 +27,18 @@ def test_a_pass_holds_until_the_library_options_or_driver_change(site, probed):
     site.configure("backends.options.adder.devices = 1")
     assert probed() and not probed()
     assert probed(ADDER_DRIVER="2.0") and not probed(ADDER_DRIVER="2.0")
+
+
+def test_a_pass_ends_when_a_library_that_the_plugin_needs_changes(site, build_dir):
+    folder = shutil.copytree(build_dir / "tests/plugins/missing-dependency", site.root / "copy")
+    site("open", folder)
+    os.truncate(folder / "libadder_dependency.so", 4096)
+    assert "crashed while its library was loading" in site("open", folder, expect=1).stderr
+
+
+def test_a_pass_in_process_does_not_spare_a_plugin_the_real_probe(site, probed):
+    assert not probed(TENON_PROBE="in-process")
+    assert probed()
 
 
 @pytest.mark.parametrize(
