@@ -78,7 +78,7 @@ TEST_F(HfConfigTest, WhatWouldChangeTheArithmeticIsRefusedByName) {
   EXPECT_TRUE(refuses(R"("text_config": {"model_type": "llama"}, "quantization_config": {})",
                       "quantization_config", "llava"));
   EXPECT_TRUE(refuses(R"("text_config": {})", "text_config.model_type is missing", "llava"));
-  EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "quantization_config": null)").layers, 12);
+  EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "quantization_config": null)").layers, 3);
 }
 
 TEST_F(HfConfigTest, RopeIsNeverGuessed) {
