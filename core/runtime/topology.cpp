@@ -1,6 +1,7 @@
 #include "core/runtime/topology.hpp"
 
 #include <hwloc.h>
+#include <unistd.h>
 
 #include "core/support/error.hpp"
 
@@ -25,6 +26,11 @@ Topology::Topology() {
   create();
   // Otherwise discovery moves the calling thread from core to core.
   hwloc_topology_set_flags(topology_.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  // Without sysfs, as in a chroot, hwloc's Linux discovery complains on the standard error.
+  if (access("/sys/devices/system/cpu", R_OK) != 0) {
+    hwloc_topology_set_components(topology_.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                  "linux");
+  }
   load(true);
 }
 
