@@ -9,12 +9,12 @@ build=(
   ca-certificates cmake g++ ninja-build pkgconf
   libboost1.81-dev libcli11-dev libcurl4-openssl-dev libfmt-dev
   libhwloc-dev libpcre2-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev
-  nlohmann-json3-dev
+  nlohmann-json3-dev prometheus-cpp-dev
 )
 package=(dpkg-dev file)
 test=(
-  ccache clang-format-22 clang-tidy-22 clang-tools-22 git libgmock-dev libgtest-dev make
-  python3 python3-venv shellcheck
+  ccache chromium chromium-driver clang-format-22 clang-tidy-22 clang-tools-22 git libgmock-dev
+  libgtest-dev make python3 python3-venv shellcheck
 )
 
 case ${*:-build} in
