@@ -72,7 +72,7 @@ void add_copy(Graph& graph, const Node& node, const std::vector<Operand>& in,
   } else if (const auto* rope = std::get_if<tenon_rope_attributes>(&node.attributes)) {
     graph.rope(name, in[0], *weights[0], *rope);
   } else if (const auto* attention = std::get_if<tenon_attention_attributes>(&node.attributes)) {
-    graph.attention(name, in[0], pool, *attention);
+    graph.attention(name, in[0], pool, *attention, weights[0]);
   } else if (op == "linear") {
     std::vector<Affine> products;
     for (size_t i = 0; i < weights.size(); i += 2)

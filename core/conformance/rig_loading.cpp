@@ -54,7 +54,7 @@ Rig::Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subjec
       limits_(limits),
       sizes_(sizes),
       lender_(sizes),
-      steps_(limits) {
+      steps_(limits, max_page_groups) {
   devices_.emplace_back(subject);
   if (fallback) devices_.emplace_back(*fallback);
   add_spoilers();

@@ -15,9 +15,11 @@ uint32_t pages_needed(std::span<const uint32_t> table) { return std::ranges::max
 Chunk chunk_of(const Scenario& scenario, const Schedule& schedule, const Schedule::Piece& piece) {
   const uint32_t position = scenario.sequences[piece.sequence].first_position + piece.first;
   const uint32_t row = scenario.first_row(piece.sequence) + piece.first;
-  return {std::span(scenario.tokens).subspan(row, piece.rows), position,
-          std::span(schedule.page_tables[piece.sequence]).first(pages_for(position + piece.rows)),
-          outputs_of(scenario, piece)};
+  return {
+      std::span(scenario.tokens).subspan(row, piece.rows), position,
+      in_all_groups(
+          std::span(schedule.page_tables[piece.sequence]).first(pages_for(position + piece.rows))),
+      outputs_of(scenario, piece)};
 }
 
 /// The scenario's row for each row that a value has in a step.
@@ -64,7 +66,8 @@ void Rig::spoil(PoolId pool, std::span<const uint32_t> pages, uint32_t first, ui
   for (const Binding& binding : spoiler.bindings) memory_.at(binding.value).reset_as_input();
   const std::vector<TokenId> tokens(limits_.rows);
   for (; first < end; first += limits_.rows) {
-    const Chunk chunk{std::span(tokens).first(std::min(limits_.rows, end - first)), first, pages};
+    const Chunk chunk{std::span(tokens).first(std::min(limits_.rows, end - first)), first,
+                      in_all_groups(pages)};
     run_segment(spoiler, steps_.build(std::span(&chunk, 1)));
   }
 }
@@ -82,7 +85,7 @@ void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Sch
   std::vector<Chunk> chunks;
   for (const Schedule::Piece& piece : step) {
     chunks.push_back(chunk_of(scenario, schedule, piece));
-    if (schedule.grows_late) grow_pools(pages_needed(chunks.back().pages));
+    if (schedule.grows_late) grow_pools(pages_needed(chunks.back().pages.front()));
     if (schedule.spoils_cache) spoil_behind_windows(schedule, piece);
   }
   for (const auto& [id, matrix] : scenario.inputs) {

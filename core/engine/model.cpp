@@ -36,7 +36,9 @@ ModelOptions resolve(ModelOptions options, const ModelConfig& config) {
 }  // namespace
 
 const char* state_format(KvType type) {
-  return type == KvType::f32 ? TENON_STATE_KV_F32 : TENON_STATE_KV_F16;
+  constexpr std::array formats{TENON_STATE_KV_F16, TENON_STATE_KV_F32, TENON_STATE_KV_Q8,
+                               TENON_STATE_KV_Q4};
+  return formats.at(static_cast<size_t>(type));
 }
 
 Model::Model(const Checkpoint& checkpoint, const ModelOptions& options,
@@ -47,7 +49,7 @@ Model::Model(const Checkpoint& checkpoint, const ModelOptions& options,
                             .sequences = options_.max_sequences,
                             .outputs = options_.step_rows,
                             .context = options_.context};
-  ModelGraph built = build_graph(checkpoint, state_format(options_.kv_type));
+  ModelGraph built = build_graph(checkpoint, {state_format(options_.kv_type)});
   Placement placement = place(built.graph, policy, limits, log);
   executor_ =
       std::make_unique<Executor>(std::move(built.graph), std::move(placement), limits, progress);
@@ -59,14 +61,19 @@ Model::Model(const Checkpoint& checkpoint, const ModelOptions& options,
 }
 
 std::span<float> Model::forward(std::span<const Chunk> chunks) {
-  uint64_t highest_page = 0;
-  size_t outputs = 0;
-  for (const Chunk& chunk : chunks) {
-    for (const uint32_t page : chunk.pages) highest_page = std::max<uint64_t>(highest_page, page);
-    outputs += chunk.outputs;
+  for (size_t group = 0; group < executor_->graph().page_groups().size(); ++group) {
+    uint64_t highest = 0;
+    for (const Chunk& chunk : chunks) {
+      for (const uint32_t page : chunk.pages[group]) {
+        if (page != no_page) highest = std::max<uint64_t>(highest, page);
+      }
+    }
+    const uint64_t wanted = (highest / page_growth + 1) * page_growth;
+    executor_->reserve_pages(group,
+                             static_cast<uint32_t>(std::min<uint64_t>(wanted, page_limit())));
   }
-  const uint64_t wanted = (highest_page / page_growth + 1) * page_growth;
-  executor_->reserve_pages(static_cast<uint32_t>(std::min<uint64_t>(wanted, page_limit())));
+  size_t outputs = 0;
+  for (const Chunk& chunk : chunks) outputs += chunk.outputs;
   executor_->run(chunks);
   return logits_.first(outputs * config_.vocabulary);
 }

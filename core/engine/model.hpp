@@ -1,15 +1,17 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "core/models/checkpoint.hpp"
 #include "core/runtime/executor.hpp"
 
 namespace tenon {
 
-enum class KvType { f16, f32 };
+enum class KvType { f16, f32, q8, q4 };
 
 struct ModelOptions {
   uint32_t context = 0;  ///< The longest sequence; 0 for the model's own.
@@ -23,6 +25,9 @@ inline constexpr uint32_t max_step_rows = 65536;
 
 /// Above this, f32 cannot tell one position from the next.
 inline constexpr uint32_t max_context = 1U << 24;
+
+/// As users write them, in the order of the enum.
+inline constexpr std::array<std::string_view, 4> kv_type_names{"f16", "f32", "q8", "q4"};
 
 /// The ABI's name for a type of cache.
 const char* state_format(KvType type);

@@ -33,7 +33,7 @@ Chunk Sequence::next_chunk(uint32_t max_rows) const {
   const uint32_t end = std::min(static_cast<uint32_t>(tokens_.size()), computed_ + max_rows);
   return {.tokens = std::span(tokens_).subspan(computed_, end - computed_),
           .first_position = computed_,
-          .pages = table_.pages,
+          .pages = in_all_groups(table_.pages),
           .outputs = end > next_logits_ ? end - next_logits_ : 0};
 }
 

@@ -8,7 +8,7 @@
 namespace tenon {
 
 /// How a weight's rows are stored: as whole blocks of a fixed size. The host only moves these
-/// bytes; abi/contract.md says what they mean.
+/// bytes; abi/encodings.md says what they mean.
 struct Encoding {
   std::string_view name;  ///< As users write it: "q4_k".
   const char* abi_name;   ///< With its revision: "q4_k/1".

@@ -1,5 +1,6 @@
 #include "core/graph/graph.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -53,7 +54,13 @@ WeightId Graph::add_weight(Tensor tensor) {
   return static_cast<WeightId>(weights_.size() - 1);
 }
 
-PoolId Graph::add_pool(const PoolShape& shape) {
+PoolId Graph::add_pool(PoolShape shape) {
+  const auto group = std::ranges::find(page_groups_, shape.retention);
+  shape.group = static_cast<uint32_t>(group - page_groups_.begin());
+  if (shape.group == max_page_groups) {
+    fail(ErrorKind::unsupported, "the layers have more than {} different windows", max_page_groups);
+  }
+  if (group == page_groups_.end()) page_groups_.push_back(shape.retention);
   pools_.push_back(shape);
   return static_cast<PoolId>(pools_.size() - 1);
 }
@@ -136,7 +143,8 @@ void Graph::kv_write(std::string_view name, Operand keys, Operand values, PoolId
 }
 
 Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
-                         const tenon_attention_attributes& attributes) {
+                         const tenon_attention_attributes& attributes,
+                         std::optional<WeightId> sinks) {
   Node node = start(TENON_OP_ATTENTION, name, {queries});
   const PoolShape& shape = pools_.at(pool);
   expect(rows_of(queries) == RowSet::all, node, "it needs every row");
@@ -144,7 +152,9 @@ Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
          "the query heads must be a multiple of the key heads");
   expect(queries.columns == uint64_t{attributes.heads} * shape.head_dim, node,
          "queries must be as wide as their heads");
+  expect(is_vector(sinks, attributes.heads), node, "the sinks must have one f32 for each head");
   node.attributes = attributes;
+  node.weights = {sinks};
   node.pool = pool;
   return finish(std::move(node), RowSet::all, queries.columns);
 }

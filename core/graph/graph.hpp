@@ -11,6 +11,7 @@
 #include <tenon/abi/node.h>
 #include <tenon/abi/ops.h>
 
+#include "core/graph/retention.hpp"
 #include "core/graph/tensor.hpp"
 
 namespace tenon {
@@ -45,6 +46,8 @@ struct PoolShape {
   const char* format = TENON_STATE_KV_F16;
   uint32_t heads = 0;
   uint32_t head_dim = 0;
+  Retention retention;
+  uint32_t group = 0;  ///< Set by the graph.
 };
 
 struct Node {
@@ -83,7 +86,7 @@ class Graph {
  public:
   Operand add_input(uint32_t columns, RowSet rows = RowSet::all);
   WeightId add_weight(Tensor tensor);
-  PoolId add_pool(const PoolShape& shape);
+  PoolId add_pool(PoolShape shape);
 
   /// Makes a value readable after each step.
   void keep(ValueId value) { values_.at(value).is_kept = true; }
@@ -104,12 +107,14 @@ class Graph {
                const tenon_rope_attributes& attributes);
   void kv_write(std::string_view name, Operand keys, Operand values, PoolId pool);
   Operand attention(std::string_view name, Operand queries, PoolId pool,
-                    const tenon_attention_attributes& attributes);
+                    const tenon_attention_attributes& attributes,
+                    std::optional<WeightId> sinks = {});
 
   std::span<const Node> nodes() const { return nodes_; }
   std::span<const Value> values() const { return values_; }
   std::span<const Tensor> weights() const { return weights_; }
   std::span<const PoolShape> pools() const { return pools_; }
+  std::span<const Retention> page_groups() const { return page_groups_; }
 
  private:
   Node start(const char* op, std::string_view name, std::vector<Operand> inputs) const;
@@ -122,6 +127,7 @@ class Graph {
   std::vector<Value> values_;
   std::vector<Tensor> weights_;
   std::vector<PoolShape> pools_;
+  std::vector<Retention> page_groups_;
   std::optional<uint32_t> layer_;
 };
 

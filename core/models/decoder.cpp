@@ -7,8 +7,8 @@
 
 namespace tenon {
 
-Decoder::Decoder(const Checkpoint& checkpoint, const char* kv_format)
-    : config(checkpoint.config), checkpoint_(checkpoint), kv_format_(kv_format) {
+Decoder::Decoder(const Checkpoint& checkpoint, const CacheOptions& cache)
+    : config(checkpoint.config), checkpoint_(checkpoint), cache_(cache) {
   if (config.layers == 0 || config.kv_heads == 0 || config.heads % config.kv_heads != 0 ||
       uint64_t{config.heads} * config.head_dim > INT32_MAX) {
     fail(ErrorKind::invalid_file,
@@ -74,11 +74,19 @@ Operand Decoder::rope(std::string_view name, Operand x) {
 }
 
 Operand Decoder::attend(Operand queries, Operand keys, Operand values) {
-  const PoolId pool = graph.add_pool({kv_format_, config.kv_heads, config.head_dim});
-  const uint32_t window = *layer_ < config.windows.size() ? config.windows[*layer_] : 0;
+  const Retention kept = retention();
+  const PoolId pool = graph.add_pool({cache_.format, config.kv_heads, config.head_dim, kept});
   const auto scale = static_cast<float>(1 / std::sqrt(config.head_dim));
   graph.kv_write("kv_write", keys, values, pool);
-  return graph.attention("attention", queries, pool, {config.heads, window, scale});
+  return graph.attention("attention", queries, pool,
+                         {config.heads, kept.window, scale, kept.leading});
+}
+
+Retention Decoder::retention() const {
+  const uint32_t own = *layer_ < config.windows.size() ? config.windows[*layer_] : 0;
+  if (cache_.window == 0) return {.window = own};
+  if (own == 0) return {.window = cache_.window, .leading = cache_.leading};
+  return {.window = own};
 }
 
 Operand Decoder::add_attention(Operand x, Operand attention, Bias bias) {

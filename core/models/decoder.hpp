@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/graph/graph.hpp"
+#include "core/models/cache_options.hpp"
 #include "core/models/checkpoint.hpp"
 
 namespace tenon {
@@ -17,7 +18,7 @@ class Decoder {
  public:
   enum class Bias { optional, required };
 
-  Decoder(const Checkpoint& checkpoint, const char* kv_format);
+  Decoder(const Checkpoint& checkpoint, const CacheOptions& cache);
 
   /// What follows belongs to this layer, or to none.
   void enter_layer(std::optional<uint32_t> layer);
@@ -56,9 +57,10 @@ class Decoder {
   std::string key(std::string_view role, std::string_view part) const;
   WeightId tensor(const std::string& key, uint32_t rows, uint32_t columns);
   std::optional<WeightId> bias_of(std::string_view role, uint32_t columns, Bias bias);
+  Retention retention() const;
 
   const Checkpoint& checkpoint_;
-  const char* kv_format_;
+  CacheOptions cache_;
   std::optional<uint32_t> layer_;
   std::map<std::string, WeightId> used_;
   std::optional<WeightId> frequencies_;

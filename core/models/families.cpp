@@ -41,13 +41,13 @@ std::span<const std::string_view> model_families() {
   return names;
 }
 
-ModelGraph build_graph(const Checkpoint& checkpoint, const char* kv_format) {
+ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) {
   const auto* family = std::ranges::find(families, checkpoint.config.family, &Family::name);
   if (family == families.end()) {
     fail(ErrorKind::unsupported, "{}: the architecture '{}' is not supported; these are: {}",
          checkpoint.source, checkpoint.config.family, fmt::join(model_families(), ", "));
   }
-  Decoder decoder(checkpoint, kv_format);
+  Decoder decoder(checkpoint, cache);
   Operand logits;
   try {
     logits = family->build(decoder);

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/graph/graph.hpp"
+#include "core/models/cache_options.hpp"
 #include "core/models/checkpoint.hpp"
 
 namespace tenon {
@@ -16,8 +17,7 @@ struct ModelGraph {
   ValueId logits = 0;  ///< Kept: one row of the vocabulary's size for each output row.
 };
 
-/// Fails if a tensor is missing, has the wrong shape, or is left unused. `kv_format` is one of the
-/// ABI's TENON_STATE_KV_ names.
-ModelGraph build_graph(const Checkpoint& checkpoint, const char* kv_format);
+/// Fails if a tensor is missing, has the wrong shape, or is left unused.
+ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache = {});
 
 }  // namespace tenon

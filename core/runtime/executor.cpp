@@ -38,7 +38,7 @@ Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
       limits_(limits),
       boundaries_(plan_boundaries(graph_, placement_, limits)),
       residents_(placement_.devices.size()),
-      steps_(limits),
+      steps_(limits, graph_.page_groups().size()),
       token_count_(check_tables(graph_, limits)) {
   load_weights(progress);
   create_pools();
@@ -79,7 +79,7 @@ void Executor::create_pools() {
     Resident& resident = residents_[index];
     if (!pool || resident.pools.contains(*pool)) continue;
     const tenon_pool_desc desc = describe_pool(graph_.pools()[*pool]);
-    resident.memory.page += placement_.devices[index]->measure_page(desc);
+    resident.memory.page[desc.group] += placement_.devices[index]->measure_page(desc);
     resident.pools.emplace(*pool, placement_.devices[index]->create_pool(desc));
   }
 }
@@ -128,14 +128,15 @@ Owned<tenon_plan> Executor::compile(size_t segment) {
       limits_);
 }
 
-void Executor::reserve_pages(uint32_t count) {
-  if (count <= page_count_) return;
+void Executor::reserve_pages(size_t group, uint32_t count) {
+  if (count <= page_counts_[group]) return;
   for (size_t index = 0; index < residents_.size(); ++index) {
     for (const auto& [id, pool] : residents_[index].pools) {
-      placement_.devices[index]->grow_pool(pool.get(), count);
+      if (graph_.pools()[id].group == group)
+        placement_.devices[index]->grow_pool(pool.get(), count);
     }
   }
-  page_count_ = count;
+  page_counts_[group] = count;
 }
 
 void Executor::run(std::span<const Chunk> chunks) {
@@ -164,8 +165,20 @@ void Executor::check_indices(std::span<const Chunk> chunks) const {
              token_count_);
       }
     }
-    for (const uint32_t page : chunk.pages) {
-      if (page >= page_count_) fail(ErrorKind::invalid_argument, "page {} is not reserved", page);
+    for (size_t group = 0; group < graph_.page_groups().size(); ++group) check_pages(chunk, group);
+  }
+}
+
+void Executor::check_pages(const Chunk& chunk, size_t group) const {
+  const Retention& retention = graph_.page_groups()[group];
+  const size_t first = chunk.first_position;
+  for (size_t index = 0; index < chunk.pages[group].size(); ++index) {
+    const uint32_t page = chunk.pages[group][index];
+    if (page < page_counts_[group]) continue;
+    if (page != no_page) fail(ErrorKind::invalid_argument, "page {} is not reserved", page);
+    if (retention.reads(index, first) ||
+        retention.writes(index, first, first + chunk.tokens.size())) {
+      fail(ErrorKind::invalid_argument, "a chunk at {} lacks its page {}", first, index);
     }
   }
 }

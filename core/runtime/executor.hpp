@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -19,7 +20,7 @@ namespace tenon {
 /// What a model holds on one device, in bytes.
 struct DeviceMemory {
   uint64_t weights = 0;
-  uint64_t page = 0;     ///< One page of cache, over all the device's layers.
+  std::array<uint64_t, max_page_groups> page{};  ///< By group, over the device's layers.
   uint64_t scratch = 0;  ///< With the buffers for values that enter and leave it.
 };
 
@@ -32,8 +33,8 @@ class Executor {
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
-  /// Makes the page ids below `count` usable.
-  void reserve_pages(uint32_t count);
+  /// Makes the page ids below `count` usable in a group of layers.
+  void reserve_pages(size_t group, uint32_t count);
 
   /// Runs one step. Rows are in the order of the chunks.
   void run(std::span<const Chunk> chunks);
@@ -68,6 +69,7 @@ class Executor {
   void create_slots();
   Owned<tenon_plan> compile(size_t segment);
   void check_indices(std::span<const Chunk> chunks) const;
+  void check_pages(const Chunk& chunk, size_t group) const;
   std::span<std::byte> live_bytes(const Boundaries::Copy& copy, const tenon_step& step) const;
 
   // Destroyed from the bottom up, as the ABI requires.
@@ -80,7 +82,7 @@ class Executor {
   std::vector<Owned<tenon_plan>> plans_;
 
   StepBuilder steps_;
-  uint32_t page_count_ = 0;
+  std::array<uint32_t, max_page_groups> page_counts_{};
   uint32_t token_count_ = UINT32_MAX;  ///< The rows of the smallest table that tokens index.
 };
 

@@ -4,12 +4,14 @@
 
 namespace tenon {
 
-StepBuilder::StepBuilder(const tenon_limits& limits) : limits_(limits) {
+StepBuilder::StepBuilder(const tenon_limits& limits, size_t page_groups)
+    : limits_(limits), page_groups_(static_cast<uint32_t>(page_groups)) {
   tokens_.reserve(limits.rows);
   positions_.reserve(limits.rows);
   row_offsets_.reserve(limits.sequences + 1);
   output_rows_.reserve(limits.outputs);
-  page_tables_.reserve(limits.sequences);
+  page_tables_.reserve(page_groups * limits.sequences);
+  adapters_.reserve(limits.sequences);
 }
 
 const tenon_step& StepBuilder::build(std::span<const Chunk> chunks) {
@@ -21,8 +23,12 @@ const tenon_step& StepBuilder::build(std::span<const Chunk> chunks) {
   positions_.clear();
   output_rows_.clear();
   page_tables_.clear();
+  adapters_.clear();
   row_offsets_.assign(1, 0);
   for (const Chunk& chunk : chunks) append(chunk);
+  for (uint32_t group = 0; group < page_groups_; ++group) {
+    for (const Chunk& chunk : chunks) page_tables_.push_back(chunk.pages[group].data());
+  }
 
   step_ = {.size = sizeof(tenon_step),
            .row_count = static_cast<uint32_t>(tokens_.size()),
@@ -32,16 +38,21 @@ const tenon_step& StepBuilder::build(std::span<const Chunk> chunks) {
            .positions = positions_.data(),
            .row_offsets = row_offsets_.data(),
            .output_rows = output_rows_.data(),
-           .page_tables = page_tables_.data()};
+           .page_tables = page_tables_.data(),
+           .group_count = page_groups_,
+           .adapters = adapters_.data()};
   return step_;
 }
 
 void StepBuilder::append(const Chunk& chunk) {
   const size_t rows = chunk.tokens.size();
   const size_t end = chunk.first_position + rows;
-  if (rows == 0 || chunk.outputs > rows || chunk.pages.size() < pages_for(end)) {
-    fail(ErrorKind::invalid_argument, "a chunk of {} rows has {} outputs and {} pages", rows,
-         chunk.outputs, chunk.pages.size());
+  if (rows == 0 || chunk.outputs > rows) {
+    fail(ErrorKind::invalid_argument, "a chunk of {} rows has {} outputs", rows, chunk.outputs);
+  }
+  for (const std::span<const uint32_t> table : std::span(chunk.pages).first(page_groups_)) {
+    if (table.size() >= pages_for(end)) continue;
+    fail(ErrorKind::invalid_argument, "a chunk that ends at {} has {} pages", end, table.size());
   }
   if (tokens_.size() + rows > limits_.rows ||
       output_rows_.size() + chunk.outputs > limits_.outputs || end > limits_.context) {
@@ -55,7 +66,7 @@ void StepBuilder::append(const Chunk& chunk) {
     positions_.push_back(chunk.first_position + i);
   }
   row_offsets_.push_back(static_cast<uint32_t>(tokens_.size()));
-  page_tables_.push_back(chunk.pages.data());
+  adapters_.push_back(chunk.adapter);
 }
 
 }  // namespace tenon

@@ -1,32 +1,40 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include <tenon/abi/pool.h>
 #include <tenon/abi/step.h>
 
+#include "core/graph/retention.hpp"
 #include "core/support/token.hpp"
 
 namespace tenon {
 
-inline constexpr uint32_t page_tokens = TENON_PAGE_TOKENS;
+/// A sequence's page ids in each group of layers.
+using PageTables = std::array<std::span<const uint32_t>, max_page_groups>;
 
-constexpr size_t pages_for(size_t tokens) { return (tokens + page_tokens - 1) / page_tokens; }
+/// For callers that keep every page in every group.
+inline PageTables in_all_groups(std::span<const uint32_t> pages) {
+  PageTables tables;
+  tables.fill(pages);
+  return tables;
+}
 
 /// The rows that one sequence adds to a step.
 struct Chunk {
   std::span<const TokenId> tokens;
   uint32_t first_position = 0;
-  std::span<const uint32_t> pages;  ///< The sequence's page table, through its last row.
-  uint32_t outputs = 0;             ///< How many of the last rows need logits.
+  PageTables pages;      ///< Through its last row.
+  uint32_t outputs = 0;  ///< How many of the last rows need logits.
+  uint32_t adapter = 0;  ///< From 1; 0 for none.
 };
 
 /// Builds the ABI's step descriptor, without allocating.
 class StepBuilder {
  public:
-  explicit StepBuilder(const tenon_limits& limits);
+  StepBuilder(const tenon_limits& limits, size_t page_groups);
 
   /// Fails if the chunks exceed the limits. The result borrows their page tables, and is valid
   /// until the next call.
@@ -36,11 +44,13 @@ class StepBuilder {
   void append(const Chunk& chunk);
 
   tenon_limits limits_;
+  uint32_t page_groups_;
   std::vector<uint32_t> tokens_;
   std::vector<uint32_t> positions_;
   std::vector<uint32_t> row_offsets_;
   std::vector<uint32_t> output_rows_;
   std::vector<const uint32_t*> page_tables_;
+  std::vector<uint32_t> adapters_;
   tenon_step step_{};
 };
 

@@ -112,8 +112,8 @@ void explain_memory(const Model& model, Explanation& out) {
                            .description = device.info().description,
                            .memory_domain = device.info().memory_domain,
                            .weight_bytes = memory[index].weights,
-                           .cache_bytes_per_token = memory[index].page / page_tokens,
-                           .max_cache_bytes = memory[index].page * model.page_limit(),
+                           .cache_bytes_per_token = memory[index].page[0] / page_tokens,
+                           .max_cache_bytes = memory[index].page[0] * model.page_limit(),
                            .scratch_bytes = memory[index].scratch});
   }
   for (const Boundaries::Slot& slot : executor.boundaries().slots) {
@@ -124,11 +124,12 @@ void explain_memory(const Model& model, Explanation& out) {
 }  // namespace
 
 Explanation explain(const Model& model) {
-  Explanation explanation{.family = model.config().family,
-                          .kv_type = model.options().kv_type == KvType::f32 ? "f32" : "f16",
-                          .layers = model.config().layers,
-                          .context = model.options().context,
-                          .cache_tokens = model.options().cache_tokens};
+  Explanation explanation{
+      .family = model.config().family,
+      .kv_type = std::string(kv_type_names.at(static_cast<size_t>(model.options().kv_type))),
+      .layers = model.config().layers,
+      .context = model.options().context,
+      .cache_tokens = model.options().cache_tokens};
   explain_nodes(model.executor(), explanation);
   explain_segments(model.executor(), explanation);
   explain_copies(model.executor(), explanation);

@@ -110,7 +110,7 @@ class Check {
   void run_model(const DeviceRef& plugin, const DeviceRef& reference,
                  const Reporter& reporter) const {
     const Checkpoint checkpoint = load_checkpoint(model_, log_);
-    const ModelGraph built = build_graph(checkpoint, state_format(settings_.model.kv_type));
+    const ModelGraph built = build_graph(checkpoint, {state_format(settings_.model.kv_type)});
     std::mt19937_64 random(seed_);
     std::vector<TokenId> tokens(std::min(model_tokens, checkpoint.config.context));
     for (TokenId& token : tokens) token = random() % checkpoint.config.vocabulary;

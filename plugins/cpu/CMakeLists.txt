@@ -8,8 +8,14 @@ endif()
 # differs, and each feature is also the name of a compiler flag.
 function(tenon_add_cpu_plugin isa priority evidence)
   tenon_add_plugin(cpu-${isa}
-    SOURCES plugin.cpp matrix.cpp kv_pool.cpp ops/attention.cpp ops/linear.cpp ops/rope.cpp
-            ops/rowwise.cpp
+    SOURCES
+      kv_pool.cpp
+      matrix.cpp
+      ops/attention.cpp
+      ops/linear.cpp
+      ops/rope.cpp
+      ops/rowwise.cpp
+      plugin.cpp
     VERSION ${Tenon_VERSION} GROUP cpu PRIORITY ${priority} EVIDENCE ${evidence}
     CPU_FEATURES ${ARGN})
   list(TRANSFORM ARGN PREPEND -m OUTPUT_VARIABLE flags)

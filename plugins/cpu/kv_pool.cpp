@@ -8,6 +8,7 @@ namespace tenon::cpu {
 
 KvPool::KvPool(const tenon_pool_desc& desc)
     : is_f16(desc.format == std::string_view(TENON_STATE_KV_F16)),
+      group(desc.group),
       heads(desc.heads),
       head_dim(desc.head_dim),
       value_stride(round_up(desc.head_dim, page_tokens)) {

@@ -35,6 +35,7 @@ class KvPool final : public plugin::Pool {
   }
 
   const bool is_f16;
+  const uint32_t group;
   const uint32_t heads;
   const uint32_t head_dim;
   const uint32_t value_stride;  ///< head_dim, padded to a whole tile.

@@ -39,6 +39,12 @@ class CpuDevice final : public plugin::KernelDevice {
     plugin::expect_f32_operands(node);
     plugin::expect_known_constants(node);
     if (node.pool_desc != nullptr) measure_page(*node.pool_desc);
+    if (plugin::is_op(node, TENON_OP_ATTENTION)) {
+      const auto& op = plugin::attributes_of<tenon_attention_attributes>(node);
+      if (op.leading != 0 || op.soft_cap != 0 || node.weight_descs[0] != nullptr) {
+        plugin::refuse("no kernel for leading positions, a soft cap or sinks");
+      }
+    }
 
     const char* precision = TENON_PRECISION_F32;
     for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {

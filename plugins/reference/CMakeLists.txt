@@ -4,5 +4,7 @@ if(NOT TARGET Tenon::plugin_api)
   find_package(Tenon REQUIRED)
 endif()
 
-tenon_add_plugin(reference SOURCES plugin.cpp ops.cpp VERSION ${Tenon_VERSION} EVIDENCE device)
+tenon_add_plugin(reference
+  SOURCES attention.cpp ops.cpp plugin.cpp
+  VERSION ${Tenon_VERSION} EVIDENCE device)
 target_link_libraries(tenon-reference PRIVATE Tenon::plugin_api)

@@ -15,7 +15,7 @@ namespace tenon::reference {
 class KvPool final : public plugin::Pool {
  public:
   explicit KvPool(const tenon_pool_desc& desc)
-      : heads(desc.heads), head_dim(desc.head_dim), half_(is_half(desc)) {}
+      : group(desc.group), heads(desc.heads), head_dim(desc.head_dim), half_(is_half(desc)) {}
 
   /// Refuses a format that is neither f16 nor f32.
   static bool is_half(const tenon_pool_desc& desc) {
@@ -47,6 +47,7 @@ class KvPool final : public plugin::Pool {
     return key(page_table, position) + size_t{heads} * head_dim;
   }
 
+  const uint32_t group;
   const uint32_t heads;
   const uint32_t head_dim;
 

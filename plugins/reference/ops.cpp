@@ -1,67 +1,19 @@
-// The definition of each op: plain loops that compute in f64 and round each output once.
+// The definition of each op without state: plain loops that compute in f64 and round each output
+// once.
 
 #include "ops.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <tenon/plugin/node.hpp>
-#include <tenon/plugin/plain_weight.hpp>
-
-#include "kv_pool.hpp"
+#include "kernels.hpp"
 
 namespace tenon::reference {
 namespace {
-
-using plugin::attributes_of;
-using plugin::Call;
-using plugin::PlainWeight;
-using plugin::Rows;
-using plugin::vector_of;
-using plugin::weight_of;
-using KernelPointer = std::unique_ptr<plugin::Kernel>;
-
-/// A kernel that calls `body(call, temporary)`, with `count` numbers of its own for each thread.
-template <class Number, class Body>
-KernelPointer kernel_with(size_t count, uint32_t threads, Body body) {
-  struct Wrapper final : plugin::Kernel {
-    Wrapper(size_t each, uint32_t members, Body work)
-        : count(each), threads(members), body(std::move(work)) {}
-    size_t workspace_bytes() const override { return threads * count * sizeof(Number); }
-    void run(const Call& call) const noexcept override {
-      body(call, reinterpret_cast<Number*>(call.workspace) + call.team.index * count);
-    }
-    size_t count;
-    uint32_t threads;
-    Body body;
-  };
-  return std::make_unique<Wrapper>(count, threads, std::move(body));
-}
-
-/// A kernel that calls `body(call, row)` for each row of the node's last operand.
-template <class Body>
-KernelPointer for_each_row(Body body) {
-  return kernel_with<float>(0, 0, [body](const Call& call, float* /*temporary*/) {
-    const Rows& last = call.outputs.empty() ? call.inputs.back() : call.outputs.back();
-    for (const uint32_t row : call.share(last.count)) body(call, row);
-  });
-}
-
-/// Four running sums, because one would wait on each addition in turn.
-double dot(const float* a, const float* b, size_t count) {
-  double sums[4] = {};
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    for (size_t j = 0; j < 4; ++j) sums[j] += double{a[i + j]} * b[i + j];
-  }
-  for (; i < count; ++i) sums[0] += double{a[i]} * b[i];
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
 
 // table: [entries, columns] -> y: [rows, columns]
 KernelPointer embed(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
@@ -184,59 +136,6 @@ KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint3
       }
     }
   });
-}
-
-// keys and values: [rows, kv_heads * head_dim] -> the pool
-KernelPointer kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
-                       uint32_t /*threads*/) {
-  auto* pool = &plugin::from_handle<KvPool>(node.pool);
-  return for_each_row([pool](const Call& call, uint32_t row) {
-    const uint32_t* pages = plugin::page_table_of(call.step, row);
-    float* key = pool->key(pages, call.step.positions[row]);
-    float* value = pool->value(pages, call.step.positions[row]);
-    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
-      key[i] = pool->round(call.inputs[0][row][i]);
-      value[i] = pool->round(call.inputs[1][row][i]);
-    }
-  });
-}
-
-// queries: [rows, heads * head_dim], the pool -> y: [rows, heads * head_dim]
-KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint32_t threads) {
-  const auto op = attributes_of<tenon_attention_attributes>(node);
-  auto* pool = &plugin::from_handle<KvPool>(node.pool);
-  const uint32_t dim = pool->head_dim;
-  const auto body = [=](const Call& call, double* temporary) {
-    double* sums = temporary;          // [head_dim]
-    double* scores = temporary + dim;  // [context]
-    call.distribute(call.step.row_count * op.heads, [&](uint32_t item) {
-      const uint32_t row = item / op.heads;
-      const uint32_t head = item % op.heads;
-      const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
-      const uint32_t* pages = plugin::page_table_of(call.step, row);
-      const uint32_t last = call.step.positions[row];
-      const uint32_t first = plugin::first_visible(last, op.window);
-
-      const float* query = call.inputs[0][row] + head * dim;
-      double largest = -std::numeric_limits<double>::infinity();
-      for (uint32_t p = first; p <= last; ++p) {
-        scores[p] = op.scale * dot(query, pool->key(pages, p) + kv_column, dim);
-        largest = std::max(largest, scores[p]);
-      }
-
-      double total = 0;
-      std::fill_n(sums, dim, 0.0);
-      for (uint32_t p = first; p <= last; ++p) {
-        const double weight = std::exp(scores[p] - largest);
-        const float* value = pool->value(pages, p) + kv_column;
-        for (uint32_t i = 0; i < dim; ++i) sums[i] += weight * value[i];
-        total += weight;
-      }
-      float* y = call.outputs[0][row] + head * dim;
-      for (uint32_t i = 0; i < dim; ++i) y[i] = static_cast<float>(sums[i] / total);
-    });
-  };
-  return kernel_with<double>(size_t{dim} + limits.context, threads, body);
 }
 
 }  // namespace

@@ -27,8 +27,8 @@ int main(int argc, char** argv) {
   std::vector<TokenId> tokens(table.rows);
   std::iota(tokens.begin(), tokens.end(), 0);
   const std::vector<uint32_t> pages(pages_for(table.rows));
-  executor.reserve_pages(1);
-  executor.run(std::vector<Chunk>{{tokens, 0, pages}});
+  executor.reserve_pages(0, 1);
+  executor.run(std::vector<Chunk>{{tokens, 0, in_all_groups(pages)}});
   const auto decoded = std::as_bytes(executor.host_value(rows.value));
   std::cout.write(reinterpret_cast<const char*>(decoded.data()), std::ssize(decoded));
 }

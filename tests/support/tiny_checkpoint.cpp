@@ -96,7 +96,8 @@ std::vector<float> all_logits(Model& model, std::span<const TokenId> tokens, siz
   std::vector<float> logits;
   for (size_t first = 0; first < tokens.size(); first += chunk) {
     const auto rows = static_cast<uint32_t>(std::min(chunk, tokens.size() - first));
-    const Chunk part{tokens.subspan(first, rows), static_cast<uint32_t>(first), pages, rows};
+    const Chunk part{tokens.subspan(first, rows), static_cast<uint32_t>(first),
+                     in_all_groups(pages), rows};
     const std::span<float> result = model.forward({&part, 1});
     logits.insert(logits.end(), result.begin(), result.end());
   }

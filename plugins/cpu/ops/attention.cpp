@@ -27,7 +27,8 @@ class KvWrite final : public plugin::Kernel {
  private:
   void write(const plugin::Call& call, uint32_t head, uint32_t row) const {
     const uint32_t position = call.step.positions[row];
-    const uint32_t page = plugin::page_table_of(call.step, row)[position / page_tokens];
+    const uint32_t page =
+        plugin::page_table_of(call.step, pool_.group, row)[position / page_tokens];
     const size_t slot = position % page_tokens;
     const float* key = call.inputs[0][row] + size_t{head} * pool_.head_dim;
     const float* value = call.inputs[1][row] + size_t{head} * pool_.head_dim;
@@ -101,7 +102,8 @@ class Attention final : public plugin::Kernel {
       const float* query = call.inputs[0][row] + column;
       for (size_t k = 0; k < dim; ++k) vectors[i * dim + k] = query[k] * op_.scale;
     }
-    FlashAttention<Element>(pool_, call.step.page_tables[sequence], head, scratch)
+    FlashAttention<Element>(pool_, plugin::page_table(call.step, pool_.group, sequence), head,
+                            scratch)
         .run(std::span(queries).first(count), vectors);
   }
 

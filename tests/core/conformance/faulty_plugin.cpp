@@ -120,7 +120,7 @@ void read_past_the_last_position(KvPool& pool, const Kernel& sound, const Call& 
   for (const uint32_t row : call.share(call.step.row_count)) {
     const uint32_t next = call.step.positions[row] + 1;
     if (next % TENON_PAGE_TOKENS == 0) continue;
-    call.outputs[0][row][0] += 0 * *pool.value(page_table_of(call.step, row), next);
+    call.outputs[0][row][0] += 0 * *pool.value(page_table_of(call.step, pool.group, row), next);
   }
 }
 

@@ -72,7 +72,7 @@ TEST_P(Invariance, BesideOtherSequencesOnShuffledPages) {
       const auto rows = static_cast<uint32_t>(
           std::min<size_t>(random() % 2 == 0 ? 1 : 1 + random() % 40, sequences[i].size() - done));
       chunks.push_back({std::span(sequences[i]).subspan(done, rows), done,
-                        std::span(pages).subspan(10 * i, 10), rows});
+                        in_all_groups(std::span(pages).subspan(10 * i, 10)), rows});
     }
     const float* row = shared.forward(chunks).data();
     for (size_t c = 0; c < chunks.size(); row += chunks[c++].outputs * 100) {

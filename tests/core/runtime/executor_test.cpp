@@ -69,7 +69,8 @@ TEST_F(ExecutorTest, ALateErrorIsReportedAndTheNextStepWorks) {
 TEST_F(ExecutorTest, NoBadIndexReachesAPlugin) {
   Model model(checkpoint, {.context = 64, .step_rows = 8}, only_on(reference.backend));
   const auto run = [&](std::vector<TokenId> ids, uint32_t position, std::vector<uint32_t> pages) {
-    return [=, &model] { model.forward(std::vector<Chunk>{{ids, position, pages}}); };
+    return
+        [=, &model] { model.forward(std::vector<Chunk>{{ids, position, in_all_groups(pages)}}); };
   };
   EXPECT_TRUE(fails_with(run({100}, 0, {0}), {"token id 100", "100"}));
   EXPECT_TRUE(fails_with(run({-1}, 0, {0}), {"token id -1"}));

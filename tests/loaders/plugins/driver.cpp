@@ -62,7 +62,7 @@ void run_model(PluginRegistry& registry, const Log& log) {
   }
   const std::array<TokenId, 3> tokens{5, 1, 40};
   const std::array<uint32_t, 1> pages{0};
-  const Chunk chunk{.tokens = tokens, .pages = pages, .outputs = 1};
+  const Chunk chunk{.tokens = tokens, .pages = in_all_groups(pages), .outputs = 1};
   for (const float logit : model.forward({&chunk, 1})) fmt::print("logit\t{}\n", logit);
 }
 

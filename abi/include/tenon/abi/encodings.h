@@ -1,4 +1,4 @@
-/* The names of weight encodings. contract.md gives the layout of each. */
+/* The names of weight encodings. encodings.md gives the layout of each. */
 #ifndef TENON_ABI_ENCODINGS_H
 #define TENON_ABI_ENCODINGS_H
 

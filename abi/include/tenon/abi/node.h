@@ -25,7 +25,7 @@ typedef struct tenon_operand {
   uint32_t columns;
 } tenon_operand;
 
-/* The host builds only nodes that are well formed, as ops.h and contract.md define it. */
+/* The host builds only nodes that are well formed, as ops.h and ops.md define it. */
 typedef struct tenon_node {
   uint32_t size;
   const char* op;         /* From ops.h. */

@@ -1,4 +1,4 @@
-/* The ops and their attributes. contract.md gives each formula. Attributes never grow. */
+/* The ops and their attributes. ops.md gives each formula. Attributes never grow. */
 #ifndef TENON_ABI_OPS_H
 #define TENON_ABI_OPS_H
 
@@ -48,12 +48,14 @@ typedef struct tenon_rope_attributes {
 /* inputs: keys, values. Writes the node's pool. */
 #define TENON_OP_KV_WRITE "kv_write/1"
 
-/* inputs: queries. Reads the node's pool. outputs: y. */
+/* inputs: queries. weights: optional sinks, one for each head. Reads the pool. outputs: y. */
 #define TENON_OP_ATTENTION "attention/1"
 typedef struct tenon_attention_attributes {
   uint32_t heads;  /* Query heads: a multiple of the pool's. */
-  uint32_t window; /* The positions that a row sees, its own included; 0 for all before it. */
+  uint32_t window; /* The latest positions that a row sees, its own included; 0 for all. */
   float scale;
+  uint32_t leading; /* The first positions, which a row sees whatever the window. */
+  float soft_cap;   /* Bounds each score; 0 for no bound. */
 } tenon_attention_attributes;
 
 #endif

@@ -1,4 +1,4 @@
-/* The state pool object: one layer's keys and values, in pages that the host hands out. */
+/* The state pool object: what one layer remembers, in pages that the host hands out. */
 #ifndef TENON_ABI_POOL_H
 #define TENON_ABI_POOL_H
 
@@ -7,15 +7,21 @@
 /* Position p of a sequence is slot p % TENON_PAGE_TOKENS of its page p / TENON_PAGE_TOKENS. */
 #define TENON_PAGE_TOKENS 32
 
+/* In a page table, a page that no row of the step reads or must write. */
+#define TENON_NO_PAGE UINT32_MAX
+
 /* What a key or value is rounded to when it is stored. */
 #define TENON_STATE_KV_F32 "kv_f32/1"
 #define TENON_STATE_KV_F16 "kv_f16/1"
+#define TENON_STATE_KV_Q8 "kv_q8/1"
+#define TENON_STATE_KV_Q4 "kv_q4/1"
 
 typedef struct tenon_pool_desc {
   uint32_t size;
   const char* format;
   uint32_t heads; /* Key and value heads. */
   uint32_t head_dim;
+  uint32_t group; /* The pools of a group share their page ids, and so their page tables. */
 } tenon_pool_desc;
 
 /* Needed only by plugins that accept a node with state. `desc` is borrowed for each call. */

@@ -27,9 +27,12 @@ typedef struct tenon_step {
   const uint32_t* row_offsets; /* [sequence_count + 1]: where each sequence's rows begin. */
   const uint32_t* output_rows; /* [output_count], ascending: the rows that need logits. */
 
-  /* [sequence_count]: each sequence's page ids, up to the page of its last row. Sequences may share
-   * a page that none of them writes in this step. */
+  /* [group_count][sequence_count]: each sequence's page ids, up to the page of its last row.
+   * Sequences may share a page that none of them writes in this step. */
   const uint32_t* const* page_tables;
+  uint32_t group_count;
+
+  const uint32_t* adapters; /* [sequence_count]: each sequence's adapter, from 1; 0 for none. */
 } tenon_step;
 
 #endif

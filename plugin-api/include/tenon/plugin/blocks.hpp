@@ -1,4 +1,4 @@
-// The block encodings, taken apart into one common form. abi/contract.md describes the layouts.
+// The block encodings, taken apart into one common form. abi/encodings.md describes the layouts.
 #pragma once
 
 #include <array>

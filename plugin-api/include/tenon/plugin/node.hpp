@@ -69,13 +69,22 @@ inline uint32_t row_count(const tenon_operand& operand, const tenon_step& step) 
   return operand.rows == TENON_ROWS_ALL ? step.row_count : step.output_count;
 }
 
-/// The page table of the sequence that `row` belongs to.
-inline const uint32_t* page_table_of(const tenon_step& step, uint32_t row) {
+inline uint32_t sequence_of(const tenon_step& step, uint32_t row) {
   const uint32_t* ends = step.row_offsets + 1;
-  return step.page_tables[std::upper_bound(ends, ends + step.sequence_count, row) - ends];
+  return static_cast<uint32_t>(std::upper_bound(ends, ends + step.sequence_count, row) - ends);
 }
 
-/// The first position that a row at `position` sees.
+/// A sequence's page ids in the pools of a group.
+inline const uint32_t* page_table(const tenon_step& step, uint32_t group, uint32_t sequence) {
+  return step.page_tables[group * step.sequence_count + sequence];
+}
+
+/// The same, for the sequence that `row` belongs to.
+inline const uint32_t* page_table_of(const tenon_step& step, uint32_t group, uint32_t row) {
+  return page_table(step, group, sequence_of(step, row));
+}
+
+/// The first position in the window of a row at `position`.
 inline uint32_t first_visible(uint32_t position, uint32_t window) {
   return window == 0 || position < window ? 0 : position - window + 1;
 }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include <tenon/abi/pool.h>
+
+namespace tenon {
+
+/// How a model's attention layers keep their keys and values.
+struct CacheOptions {
+  const char* format = TENON_STATE_KV_F16;
+
+  /// Eviction. A layer that would see every position sees only the `leading` first and the `window`
+  /// latest. A layer with a window of its own keeps that. A window of 0 evicts nothing.
+  uint32_t window = 0;
+  uint32_t leading = 0;
+};
+
+}  // namespace tenon

@@ -1,0 +1,70 @@
+// The definition of the ops on keys and values.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels.hpp"
+#include "kv_pool.hpp"
+
+namespace tenon::reference {
+
+// keys and values: [rows, kv_heads * head_dim] -> the pool
+KernelPointer kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
+                       uint32_t /*threads*/) {
+  auto* pool = &plugin::from_handle<KvPool>(node.pool);
+  return for_each_row([pool](const Call& call, uint32_t row) {
+    const uint32_t* pages = plugin::page_table_of(call.step, pool->group, row);
+    float* key = pool->key(pages, call.step.positions[row]);
+    float* value = pool->value(pages, call.step.positions[row]);
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      key[i] = pool->round(call.inputs[0][row][i]);
+      value[i] = pool->round(call.inputs[1][row][i]);
+    }
+  });
+}
+
+// queries: [rows, heads * head_dim], sinks: [heads], the pool -> y: [rows, heads * head_dim]
+KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint32_t threads) {
+  const auto op = attributes_of<tenon_attention_attributes>(node);
+  auto* pool = &plugin::from_handle<KvPool>(node.pool);
+  const float* sinks = vector_of(node, 0);
+  const uint32_t dim = pool->head_dim;
+  const auto body = [=](const Call& call, double* temporary) {
+    double* sums = temporary;          // [head_dim]
+    double* scores = temporary + dim;  // [context]
+    call.distribute(call.step.row_count * op.heads, [&](uint32_t item) {
+      const uint32_t row = item / op.heads;
+      const uint32_t head = item % op.heads;
+      const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
+      const uint32_t* pages = plugin::page_table_of(call.step, pool->group, row);
+      const uint32_t last = call.step.positions[row];
+      const uint32_t first = plugin::first_visible(last, op.window);
+
+      const float* query = call.inputs[0][row] + head * dim;
+      const double sink = sinks ? sinks[head] : -std::numeric_limits<double>::infinity();
+      double largest = sink;
+      for (uint32_t p = 0; p <= last; ++p) {
+        if (p >= op.leading && p < first) continue;
+        scores[p] = op.scale * dot(query, pool->key(pages, p) + kv_column, dim);
+        if (op.soft_cap != 0) scores[p] = op.soft_cap * std::tanh(scores[p] / op.soft_cap);
+        largest = std::max(largest, scores[p]);
+      }
+
+      double total = std::exp(sink - largest);
+      std::fill_n(sums, dim, 0.0);
+      for (uint32_t p = 0; p <= last; ++p) {
+        if (p >= op.leading && p < first) continue;
+        const double weight = std::exp(scores[p] - largest);
+        const float* value = pool->value(pages, p) + kv_column;
+        for (uint32_t i = 0; i < dim; ++i) sums[i] += weight * value[i];
+        total += weight;
+      }
+      float* y = call.outputs[0][row] + head * dim;
+      for (uint32_t i = 0; i < dim; ++i) y[i] = static_cast<float>(sums[i] / total);
+    });
+  };
+  return kernel_with<double>(size_t{dim} + limits.context, threads, body);
+}
+
+}  // namespace tenon::reference

@@ -1,0 +1,64 @@
+// What the definitions of the ops are written with.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include <tenon/plugin/kernel.hpp>
+#include <tenon/plugin/node.hpp>
+#include <tenon/plugin/plain_weight.hpp>
+
+namespace tenon::reference {
+
+using plugin::attributes_of;
+using plugin::Call;
+using plugin::PlainWeight;
+using plugin::Rows;
+using plugin::vector_of;
+using plugin::weight_of;
+using KernelPointer = std::unique_ptr<plugin::Kernel>;
+
+/// A kernel that calls `body(call, temporary)`, with `count` numbers of its own for each thread.
+template <class Number, class Body>
+KernelPointer kernel_with(size_t count, uint32_t threads, Body body) {
+  struct Wrapper final : plugin::Kernel {
+    Wrapper(size_t each, uint32_t members, Body work)
+        : count(each), threads(members), body(std::move(work)) {}
+    size_t workspace_bytes() const override { return threads * count * sizeof(Number); }
+    void run(const Call& call) const noexcept override {
+      body(call, reinterpret_cast<Number*>(call.workspace) + call.team.index * count);
+    }
+    size_t count;
+    uint32_t threads;
+    Body body;
+  };
+  return std::make_unique<Wrapper>(count, threads, std::move(body));
+}
+
+/// A kernel that calls `body(call, row)` for each row of the node's last operand.
+template <class Body>
+KernelPointer for_each_row(Body body) {
+  return kernel_with<float>(0, 0, [body](const Call& call, float* /*temporary*/) {
+    const Rows& last = call.outputs.empty() ? call.inputs.back() : call.outputs.back();
+    for (const uint32_t row : call.share(last.count)) body(call, row);
+  });
+}
+
+/// Four running sums, because one would wait on each addition in turn.
+inline double dot(const float* a, const float* b, size_t count) {
+  double sums[4] = {};
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    for (size_t j = 0; j < 4; ++j) sums[j] += double{a[i + j]} * b[i + j];
+  }
+  for (; i < count; ++i) sums[0] += double{a[i]} * b[i];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// From attention.cpp.
+KernelPointer kv_write(const tenon_node& node, const tenon_limits& limits, uint32_t threads);
+KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint32_t threads);
+
+}  // namespace tenon::reference
