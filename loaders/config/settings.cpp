@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "core/support/error.hpp"
 #include "loaders/config/backend_settings.hpp"
-#include "loaders/config/config_value.hpp"
+#include "loaders/config/keys.hpp"
 #include "loaders/config/toml_file.hpp"
 #include "loaders/config/user_folders.hpp"
 #include "loaders/files/file.hpp"
@@ -21,42 +20,19 @@ namespace fs = std::filesystem;
 constexpr std::string_view file_name = "tenon.toml";
 constexpr std::string_view options_prefix = "backends.options.";
 
-/// A value on its way into the settings.
-struct Assignment {
-  Settings& settings;
-  const ConfigValue& value;
-  const ConfigFile* file;  ///< Null for a flag or a variable.
-
-  uint32_t count(uint32_t low, uint32_t high) const {
-    return static_cast<uint32_t>(value.integer(low, high));
+fs::path plugin_folder(const ConfigValue& item, const ConfigFile* file) {
+  if (file != nullptr && !file->may_name_plugin_folders) {
+    fail(ErrorKind::invalid_argument,
+         "{}: {} would load code on the word of a file that was only found in the current "
+         "folder; if you trust it, pass it with --config {}",
+         item.origin, item.key, file->path.string());
   }
-
-  /// `names` are in the order of the enum.
-  template <class Enum>
-  Enum one_of(std::initializer_list<std::string_view> names) const {
-    return static_cast<Enum>(value.choice(names));
-  }
-
-  fs::path plugin_folder(const ConfigValue& item) const {
-    if (file != nullptr && !file->may_name_plugin_folders) {
-      fail(ErrorKind::invalid_argument,
-           "{}: {} would load code on the word of a file that was only found in the current "
-           "folder; if you trust it, pass it with --config {}",
-           item.origin, item.key, file->path.string());
-    }
-    const std::string& text = item.string();
-    if (text.empty()) item.reject("a folder");
-    const std::optional<std::string> home = read_variable("HOME");
-    if (home && text.starts_with("~/")) return fs::absolute(*home + text.substr(1));
-    return fs::absolute(file != nullptr ? file->path.parent_path() / text : fs::path(text));
-  }
-};
-
-struct Key {
-  std::string_view name;
-  const char* variable;  ///< Null if there is none.
-  void (*assign)(const Assignment&);
-};
+  const std::string& text = item.string();
+  if (text.empty()) item.reject("a folder");
+  const std::optional<std::string> home = read_variable("HOME");
+  if (home && text.starts_with("~/")) return fs::absolute(*home + text.substr(1));
+  return fs::absolute(file != nullptr ? file->path.parent_path() / text : fs::path(text));
+}
 
 std::vector<std::string_view> key_names();
 
@@ -109,7 +85,7 @@ void assign_plugin_paths(const Assignment& a) {
   std::vector<fs::path>& paths = a.settings.plugins.paths;
   auto place = paths.begin();
   for (const ConfigValue& item : a.value.list(':')) {
-    place = std::next(paths.insert(place, a.plugin_folder(item)));
+    place = std::next(paths.insert(place, plugin_folder(item, a.file)));
   }
 }
 
@@ -118,45 +94,44 @@ void assign_probe_timeout(const Assignment& a) {
       std::chrono::milliseconds(std::llround(1000 * a.value.number(0.001, 3600)));
 }
 
-constexpr std::array keys{
-    Key{"threads", "TENON_THREADS",
-        [](const Assignment& a) { a.settings.threads = a.count(0, max_threads); }},
-    Key{"context", "TENON_CONTEXT",
-        [](const Assignment& a) { a.settings.model.context = a.count(0, max_context); }},
-    Key{"kv_type", "TENON_KV_TYPE",
-        [](const Assignment& a) { a.settings.model.kv_type = a.one_of<KvType>({"f16", "f32"}); }},
-    Key{"step_rows", "TENON_STEP_ROWS",
-        [](const Assignment& a) { a.settings.model.step_rows = a.count(1, max_step_rows); }},
-    Key{"max_sequences", "TENON_MAX_SEQUENCES",
-        [](const Assignment& a) { a.settings.model.max_sequences = a.count(1, max_step_rows); }},
-    Key{"cache_tokens", "TENON_CACHE_TOKENS",
-        [](const Assignment& a) {
-          a.settings.model.cache_tokens = a.count(0, std::numeric_limits<int32_t>::max());
-        }},
-    Key{"log_level", "TENON_LOG_LEVEL",
-        [](const Assignment& a) {
-          a.settings.log_level = a.one_of<LogLevel>({"debug", "info", "warning", "error"});
-        }},
-    Key{"backends.prefer", "TENON_BACKEND", assign_prefer},
-    Key{"backends.deny", "TENON_DENY", assign_deny},
-    Key{"backends.min_precision", "TENON_MIN_PRECISION", assign_min_precision},
-    Key{"backends.options", nullptr, assign_options},
-    Key{"backends.place", nullptr, assign_rules},
-    Key{"plugins.paths", "TENON_PLUGIN_PATH", assign_plugin_paths},
-    Key{"plugins.system_folder", "TENON_SYSTEM_PLUGINS",
-        [](const Assignment& a) { a.settings.plugins.system_folder = a.plugin_folder(a.value); }},
-    Key{"plugins.probe", "TENON_PROBE",
-        [](const Assignment& a) {
-          a.settings.plugins.probe = a.one_of<ProbeMode>({"spawn", "in-process"});
-        }},
-    Key{"plugins.probe_timeout", "TENON_PROBE_TIMEOUT", assign_probe_timeout},
+constexpr std::array runtime_keys{
+    SettingKey{"threads", "TENON_THREADS",
+               [](const Assignment& a) { a.settings.threads = a.count(0, max_threads); }},
+    SettingKey{"log_level", "TENON_LOG_LEVEL",
+               [](const Assignment& a) {
+                 a.settings.log_level = a.one_of<LogLevel>({"debug", "info", "warning", "error"});
+               }},
+    SettingKey{"backends.prefer", "TENON_BACKEND", assign_prefer},
+    SettingKey{"backends.deny", "TENON_DENY", assign_deny},
+    SettingKey{"backends.min_precision", "TENON_MIN_PRECISION", assign_min_precision},
+    SettingKey{"backends.options", nullptr, assign_options},
+    SettingKey{"backends.place", nullptr, assign_rules},
+    SettingKey{"plugins.paths", "TENON_PLUGIN_PATH", assign_plugin_paths},
+    SettingKey{"plugins.system_folder", "TENON_SYSTEM_PLUGINS",
+               [](const Assignment& a) {
+                 a.settings.plugins.system_folder = plugin_folder(a.value, a.file);
+               }},
+    SettingKey{"plugins.probe", "TENON_PROBE",
+               [](const Assignment& a) {
+                 a.settings.plugins.probe = a.one_of<ProbeMode>({"spawn", "in-process"});
+               }},
+    SettingKey{"plugins.probe_timeout", "TENON_PROBE_TIMEOUT", assign_probe_timeout},
 };
+
+std::span<const SettingKey> keys() {
+  static const std::vector<SettingKey> all = [] {
+    std::vector<SettingKey> list(runtime_keys.begin(), runtime_keys.end());
+    list.insert(list.end(), model_keys().begin(), model_keys().end());
+    return list;
+  }();
+  return all;
+}
 
 constexpr std::array<std::string_view, 2> sections{"backends", "plugins"};
 
 std::vector<std::string_view> key_names() {
   std::vector<std::string_view> names(rule_keys.begin(), rule_keys.end());
-  for (const Key& key : keys) names.push_back(key.name);
+  for (const SettingKey& key : keys()) names.push_back(key.name);
   return names;
 }
 
@@ -168,12 +143,13 @@ std::vector<std::string_view> key_names() {
   }
   std::vector<std::string_view> names(sections.begin(), sections.end());
   if (!is_table) names.clear();
-  for (const Key& key : keys) names.push_back(key.name);
+  for (const SettingKey& key : keys()) names.push_back(key.name);
   value.reject_key(names);
 }
 
 void assign(Settings& settings, const ConfigValue& value, const ConfigFile* file) {
-  if (const auto* key = std::ranges::find(keys, value.key, &Key::name); key != keys.end()) {
+  if (const auto key = std::ranges::find(keys(), value.key, &SettingKey::name);
+      key != keys().end()) {
     key->assign({settings, value, file});
   } else if (file != nullptr && std::ranges::count(sections, value.key) != 0) {
     for (const ConfigValue& member : value.members()) assign(settings, member, file);
@@ -223,7 +199,7 @@ void apply_config_file(Settings& settings, const ConfigFile& file) {
 
 void apply_environment(Settings& settings) {
   Settings changed = settings;
-  for (const Key& key : keys) {
+  for (const SettingKey& key : keys()) {
     if (key.variable == nullptr) continue;
     if (const auto text = read_variable(key.variable)) {
       assign_text(changed, key.name, *text, key.variable);
