@@ -93,6 +93,15 @@ tenon_error* tenon_detokenize(const tenon_tokenizer* tokenizer, const tenon_toke
   });
 }
 
+tenon_error* tenon_token_bytes(const tenon_tokenizer* tokenizer, tenon_token id,
+                               tenon_string* bytes) {
+  return guarded([&] {
+    cleared(bytes, "bytes");
+    if (id < 0) fail(tenon::ErrorKind::invalid_argument, "token id {} is negative", id);
+    *bytes = export_string(text_of(tokenizer).tokenizer().piece(id));
+  });
+}
+
 tenon_error* tenon_tokenize_chat(const tenon_tokenizer* tokenizer, const tenon_chat* chat,
                                  tenon_tokens* prompt) {
   return guarded([&] {

@@ -162,14 +162,57 @@ typedef struct tenon_model_info {
   uint32_t layers;
   uint32_t context;       /* The most tokens in a prompt and its reply. */
   uint32_t cache_tokens;  /* The most tokens cached over all requests. */
-  uint32_t max_sequences; /* The most requests in one step. The others wait their turn. */
+  uint32_t max_sequences; /* The most requests that run at once. The others wait their turn. */
   uint32_t threads;
   bool has_tokenizer;
   bool has_chat_template;
+  const char* const* adapters; /* The names of the LoRA adapters that were loaded with it. */
+  size_t adapter_count;
 } tenon_model_info;
 
 /* [any] Set `info->size` first. */
 TENON_API tenon_error* tenon_model_get_info(const tenon_model* model, tenon_model_info* info);
+
+/* Bytes of memory, on one device or on all. */
+typedef struct tenon_memory {
+  size_t size;
+  uint64_t weight_bytes;
+  uint64_t cache_bytes;       /* Of the pages that have been used so far. */
+  uint64_t cache_limit_bytes; /* What the cache may grow to. */
+  uint64_t scratch_bytes;     /* The most that a step works in. */
+} tenon_memory;
+
+enum { TENON_ALL_DEVICES = -1 };
+
+/* [any] `device` is an index into the info's `backends`, or ALL_DEVICES. Set `memory->size` first.
+ */
+TENON_API tenon_error* tenon_model_get_memory(const tenon_model* model, int32_t device,
+                                              tenon_memory* memory);
+
+/* [blocks] What tenon_model_load would take on all devices, found without reading the weights.
+ * `scratch_bytes` is a guess. It downloads as a load does. Set `memory->size` first. */
+TENON_API tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
+                                            const tenon_load_options* options,
+                                            tenon_memory* memory);
+
+typedef struct tenon_model_stats {
+  size_t size;
+  uint32_t waiting_requests; /* Not started yet, or set aside until there are pages for them. */
+  uint32_t running_requests;
+  uint64_t held_pages;   /* By running requests. These three add up to the cache's size. */
+  uint64_t cached_pages; /* Kept for later prompts that start alike, until they are needed. */
+  uint64_t free_pages;
+
+  /* Since the model was loaded. */
+  uint64_t prompt_tokens; /* Of the requests that have started. */
+  uint64_t cached_tokens; /* Of those, the ones that were not computed again. */
+  uint64_t generated_tokens;
+  uint64_t preemptions;
+  uint64_t steps;
+} tenon_model_stats;
+
+/* [any] As of the last step, which it does not wait for. Set `stats->size` first. */
+TENON_API tenon_error* tenon_model_get_stats(const tenon_model* model, tenon_model_stats* stats);
 
 typedef int32_t tenon_format;
 enum { TENON_FORMAT_TEXT = 0, TENON_FORMAT_JSON = 1 };
@@ -201,6 +244,11 @@ TENON_API tenon_error* tenon_tokenize(const tenon_tokenizer* tokenizer, const ch
 /* [any] Gives valid UTF-8. Control tokens, and ids past the tokenizer's last, give no text. */
 TENON_API tenon_error* tenon_detokenize(const tenon_tokenizer* tokenizer, const tenon_token* ids,
                                         size_t count, tenon_string* text);
+
+/* [any] The bytes that one token stands for, which need not be whole characters. A control token
+ * gives its name, and an id past the tokenizer's last gives none. */
+TENON_API tenon_error* tenon_token_bytes(const tenon_tokenizer* tokenizer, tenon_token id,
+                                         tenon_string* bytes);
 
 typedef struct tenon_chat_message {
   const char* role;
@@ -244,7 +292,8 @@ typedef struct tenon_sampling {
   float repetition_penalty;
   float frequency_penalty;
   float presence_penalty;
-  int64_t top_k; /* 0 keeps every token. */
+  int64_t top_k;   /* 0 keeps every token. */
+  uint64_t choice; /* Tells apart several replies with one seed. Below 2^32. */
 } tenon_sampling;
 
 /* [any] What the model's generation config recommends, and the library's defaults for the rest.
@@ -269,6 +318,20 @@ typedef struct tenon_result {
   uint32_t generated_tokens; /* An end token counts. */
 } tenon_result;
 
+typedef struct tenon_logprob {
+  tenon_token token;
+  float logprob;
+} tenon_logprob;
+
+/* Natural logarithms of the model's own probabilities, before any bias, penalty or filter. */
+typedef struct tenon_logprobs {
+  size_t size;
+  uint32_t position; /* Of `chosen`, counted from the start of the prompt. */
+  tenon_logprob chosen;
+  const tenon_logprob* top; /* The likeliest tokens, best first; of equals, the lowest id. */
+  size_t top_count;
+} tenon_logprobs;
+
 /* Any may be NULL. A model calls its requests' callbacks one at a time, on its own thread, between
  * steps: a slow one delays every request. They may start before the call that submits returns. */
 typedef struct tenon_callbacks {
@@ -286,12 +349,19 @@ typedef struct tenon_callbacks {
                     const tenon_error* error);
   /* Once, when no other callback is running or will run. */
   void (*release_user)(void* user);
+  /* Once, when the request stops waiting for its turn. Not if it ends before that. */
+  void (*on_start)(void* user, tenon_request* request);
+  /* Before each `on_token` that has a token. With TENON_GENERATE_PROMPT_LOGPROBS, also for each
+   * token of the prompt but the first. */
+  void (*on_logprobs)(void* user, tenon_request* request, const tenon_logprobs* logprobs);
 } tenon_callbacks;
 
 enum {
   TENON_GENERATE_IGNORE_END = 1,      /* End tokens are tokens like any other. */
   TENON_GENERATE_NO_PREFIX_CACHE = 2, /* Neither use nor fill it, as a benchmark must not. */
-  TENON_GENERATE_CONTINUE_TEXT = 4    /* Not a chat reply: keep a space at the start of the text. */
+  TENON_GENERATE_CONTINUE_TEXT = 4,   /* Not a chat reply: keep a space at the text's start. */
+  TENON_GENERATE_PROMPT_LOGPROBS = 8, /* The whole prompt is then computed, cached or not. */
+  TENON_GENERATE_PROMPT_ONLY = 16     /* Sample nothing. */
 };
 
 typedef struct tenon_generate_options {
@@ -301,6 +371,8 @@ typedef struct tenon_generate_options {
   const tenon_sampling* sampling;  /* NULL for that of tenon_model_get_sampling. */
   const char* const* stop_strings; /* The reply's text ends before the first to appear. */
   size_t stop_string_count;
+  uint64_t top_logprobs; /* How many of the likeliest tokens `on_logprobs` gets. */
+  const char* adapter;   /* One of the info's `adapters`; NULL for the model alone. */
 } tenon_generate_options;
 
 /* [any] Queues a reply to a prompt, and returns at once. `options` and `callbacks` may be NULL. The

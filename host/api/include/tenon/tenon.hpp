@@ -73,6 +73,10 @@ struct GenerateOptions {
   bool ignore_end = false;
   bool prefix_cache = true;
   bool continue_text = false;
+  bool prompt_logprobs = false;
+  bool prompt_only = false;
+  uint64_t top_logprobs = 0;
+  std::string adapter;  ///< Empty for none.
 };
 
 /// Any may be empty. Returning false cancels the request. So does throwing, and Request::wait then
@@ -82,6 +86,8 @@ struct Callbacks {
   std::function<bool(Token token, std::string_view text)> on_token;
   std::function<bool(uint32_t position, std::span<const float> logits)> on_logits;
   std::function<void(const Result& result, const Error* error)> on_finish;
+  std::function<bool()> on_start;
+  std::function<bool(const tenon_logprobs& logprobs)> on_logprobs;
 };
 
 namespace detail {
@@ -151,8 +157,10 @@ inline std::vector<tenon_setting> view(const std::vector<Setting>& settings) {
   return views;
 }
 
-template <class Object>
-Object* load(auto call, tenon_runtime* runtime, const std::string& name, const LoadOptions& given) {
+/// Makes a call that takes tenon_load_options, and fills `result`.
+template <class Result>
+Result load(auto call, tenon_runtime* runtime, const std::string& name, const LoadOptions& given,
+            Result result = {}) {
   struct Loading {
     const LoadOptions& given;
     Caught caught;
@@ -167,11 +175,10 @@ Object* load(auto call, tenon_runtime* runtime, const std::string& name, const L
     const auto& callback = self.given.on_progress;
     return !callback || self.caught.run([&] { return callback(*progress); });
   };
-  Object* object = nullptr;
-  Owned<tenon_error, tenon_error_release> error(call(runtime, name.c_str(), &options, &object));
+  Owned<tenon_error, tenon_error_release> error(call(runtime, name.c_str(), &options, &result));
   loading.caught.rethrow();
   check(error.release());
-  return object;
+  return result;
 }
 
 /// A request's callbacks, which the library owns once it has accepted the request.
@@ -188,6 +195,14 @@ struct Listener {
                         size_t count) {
     auto& self = *static_cast<Listener*>(user);
     self.run(request, [&] { return self.callbacks.on_logits(position, {logits, count}); });
+  }
+  static void on_start(void* user, tenon_request* request) {
+    auto& self = *static_cast<Listener*>(user);
+    self.run(request, [&] { return self.callbacks.on_start(); });
+  }
+  static void on_logprobs(void* user, tenon_request* request, const tenon_logprobs* logprobs) {
+    auto& self = *static_cast<Listener*>(user);
+    self.run(request, [&] { return self.callbacks.on_logprobs(*logprobs); });
   }
   static void on_finish(void* user, tenon_request* /*request*/, const Result* result,
                         const tenon_error* error) {
@@ -211,6 +226,8 @@ struct Listener {
     if (callbacks.on_token) table.on_token = on_token;
     if (callbacks.on_logits) table.on_logits = on_logits;
     if (callbacks.on_finish) table.on_finish = on_finish;
+    if (callbacks.on_start) table.on_start = on_start;
+    if (callbacks.on_logprobs) table.on_logprobs = on_logprobs;
     table.release_user = [](void* user) { delete static_cast<Listener*>(user); };
     return table;
   }
@@ -274,6 +291,10 @@ class Tokenizer {
     return detail::get_string(tenon_detokenize, get(), ids.data(), ids.size());
   }
 
+  std::string token_bytes(Token id) const {
+    return detail::get_string(tenon_token_bytes, get(), id);
+  }
+
   std::vector<Token> chat(const std::vector<Message>& messages,
                           const ChatOptions& options = {}) const {
     std::vector<tenon_chat_message> views;
@@ -317,6 +338,18 @@ class Model {
     return info;
   }
 
+  tenon_memory memory(int32_t device = TENON_ALL_DEVICES) const {
+    auto memory = detail::sized<tenon_memory>();
+    detail::check(tenon_model_get_memory(get(), device, &memory));
+    return memory;
+  }
+
+  tenon_model_stats stats() const {
+    auto stats = detail::sized<tenon_model_stats>();
+    detail::check(tenon_model_get_stats(get(), &stats));
+    return stats;
+  }
+
   tenon_sampling sampling() const {
     auto sampling = detail::sized<tenon_sampling>();
     detail::check(tenon_model_get_sampling(get(), &sampling));
@@ -341,11 +374,15 @@ class Model {
     auto options = detail::sized<tenon_generate_options>();
     options.flags = detail::flag_if(given.ignore_end, TENON_GENERATE_IGNORE_END) |
                     detail::flag_if(!given.prefix_cache, TENON_GENERATE_NO_PREFIX_CACHE) |
-                    detail::flag_if(given.continue_text, TENON_GENERATE_CONTINUE_TEXT);
+                    detail::flag_if(given.continue_text, TENON_GENERATE_CONTINUE_TEXT) |
+                    detail::flag_if(given.prompt_logprobs, TENON_GENERATE_PROMPT_LOGPROBS) |
+                    detail::flag_if(given.prompt_only, TENON_GENERATE_PROMPT_ONLY);
     options.max_tokens = given.max_tokens;
     options.sampling = given.sampling ? &*given.sampling : nullptr;
     options.stop_strings = stops.data();
     options.stop_string_count = stops.size();
+    options.top_logprobs = given.top_logprobs;
+    options.adapter = detail::or_null(given.adapter);
     return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
               return tenon_generate(get(), prompt.data(), prompt.size(), &options, table, request);
             }};
@@ -389,11 +426,15 @@ class Runtime {
   std::string list_plugins() const { return detail::get_string(tenon_runtime_list_plugins, get()); }
 
   Model load_model(const std::string& name, const LoadOptions& options = {}) const {
-    return Model(detail::load<tenon_model>(tenon_model_load, get(), name, options));
+    return Model(detail::load<tenon_model*>(tenon_model_load, get(), name, options));
+  }
+
+  tenon_memory estimate_model(const std::string& name, const LoadOptions& options = {}) const {
+    return detail::load(tenon_model_estimate, get(), name, options, detail::sized<tenon_memory>());
   }
 
   Tokenizer load_tokenizer(const std::string& name, const LoadOptions& options = {}) const {
-    return Tokenizer(detail::load<tenon_tokenizer>(tenon_tokenizer_load, get(), name, options));
+    return Tokenizer(detail::load<tenon_tokenizer*>(tenon_tokenizer_load, get(), name, options));
   }
 
   tenon_runtime* get() const { return handle_.get(); }
