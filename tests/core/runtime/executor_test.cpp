@@ -96,7 +96,7 @@ TEST_F(ExecutorTest, PackedWeightsTakeTheirSizeOnDisk) {
   for (const Tensor& tensor : model.executor().graph().weights()) on_disk += tensor.bytes();
   const uint64_t padding = 12 * find_encoding("q8_0")->row_bytes(256);  // 100 rows become 112.
   EXPECT_EQ(model.executor().memory()[0].weights, on_disk + padding);
-  EXPECT_EQ(model.executor().memory()[0].page, 2 * 2 * 128 * page_tokens * sizeof(uint16_t));
+  EXPECT_EQ(model.executor().memory()[0].page[0], 2 * 128 * page_tokens * sizeof(uint16_t));
 }
 
 }  // namespace
