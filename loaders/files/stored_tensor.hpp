@@ -11,6 +11,8 @@
 
 namespace tenon {
 
+struct Tensor;
+
 /// One entry of a file's tensor table, whatever the format. Its bytes lie inside the file.
 struct StoredTensor {
   std::string name;
@@ -19,6 +21,10 @@ struct StoredTensor {
   std::shared_ptr<const File> file;
   uint64_t offset = 0;  ///< From the start of the file.
   uint64_t bytes = 0;   ///< 0 if the type is unknown and the format does not state the size.
+
+  /// Set for a matrix, or a stack of them, that is put together from several of the file's tensors.
+  /// It has one row per output, as `shape` does, and `offset` and `bytes` mean nothing.
+  std::shared_ptr<const Tensor> converted;
 };
 
 /// The product of `factors`, unless it overflows.

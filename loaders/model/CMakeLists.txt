@@ -1,5 +1,5 @@
 tenon_add_library(model_files
-  SOURCES config_reader.cpp family_table.cpp gguf_config.cpp hf_config.cpp hf_rope.cpp
+  SOURCES family_table.cpp gguf_config.cpp hf_config.cpp hf_rope.cpp
           load_checkpoint.cpp model_config.cpp tensor_names.cpp tensor_readers.cpp
   PUBLIC tenon_graph
-  PRIVATE tenon_gguf tenon_safetensors)
+  PRIVATE tenon_gguf tenon_metadata tenon_safetensors)

@@ -4,7 +4,7 @@
 
 #include "core/models/checkpoint.hpp"
 #include "core/support/log.hpp"
-#include "loaders/model/config_reader.hpp"
+#include "loaders/metadata/config_reader.hpp"
 
 namespace tenon {
 

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/models/checkpoint.hpp"
-#include "loaders/model/config_reader.hpp"
+#include "loaders/metadata/config_reader.hpp"
 
 // What reading a ModelConfig takes, whichever format it comes from.
 

@@ -36,6 +36,9 @@ class ConfigReader {
   bool has(std::string_view key) const { return find(key) != nullptr; }
   bool is_list(std::string_view key) const;
 
+  /// Whether the value is the one that `json` spells. An absent key is "null".
+  bool equals(std::string_view key, std::string_view json) const;
+
   /// Whether the key is there, even as null, which some settings use to switch a default off.
   bool mentions(std::string_view key) const;
 
@@ -44,10 +47,13 @@ class ConfigReader {
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
   std::optional<ConfigReader> object(std::string_view key) const;
+  std::optional<std::vector<std::string>> texts(std::string_view key) const;
 
   /// Lists of exactly `length` items.
   std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const;
   std::optional<std::vector<std::string>> texts(std::string_view key, size_t length) const;
+  std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length, uint32_t min,
+                                                uint32_t max) const;
 
   uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const;
   double required_number(std::string_view key, double min, double max) const;

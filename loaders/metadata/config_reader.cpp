@@ -1,4 +1,4 @@
-#include "loaders/model/config_reader.hpp"
+#include "loaders/metadata/config_reader.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -77,6 +77,11 @@ std::vector<std::string> ConfigReader::keys() const {
 
 bool ConfigReader::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
 
+bool ConfigReader::equals(std::string_view key, std::string_view json) const {
+  const Json expected = parse_json(json, key);
+  return has(key) ? *find(key) == expected : expected.is_null();
+}
+
 bool ConfigReader::mentions(std::string_view key) const { return values_->contains(key); }
 
 const Json* ConfigReader::find(std::string_view key) const {
@@ -120,6 +125,12 @@ std::optional<ConfigReader> ConfigReader::object(std::string_view key) const {
   return ConfigReader({values_, value}, source_, fmt::format("{}{}.", prefix_, key));
 }
 
+std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key) const {
+  return checked<std::vector<std::string>>(key, "a list of strings", [](const Json& value) {
+    return is_list_of(value, value.size(), Json::value_t::string);
+  });
+}
+
 std::optional<std::vector<bool>> ConfigReader::flags(std::string_view key, size_t length) const {
   return checked<std::vector<bool>>(
       key, fmt::format("a list of {} booleans", length),
@@ -131,6 +142,19 @@ std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key
   return checked<std::vector<std::string>>(
       key, fmt::format("a list of {} strings", length),
       [&](const Json& value) { return is_list_of(value, length, Json::value_t::string); });
+}
+
+std::optional<std::vector<uint32_t>> ConfigReader::integers(std::string_view key, size_t length,
+                                                            uint32_t min, uint32_t max) const {
+  const auto fits = [&](const Json& item) {
+    return item.is_number_integer() && is_between(item, min, max);
+  };
+  return checked<std::vector<uint32_t>>(
+      key, fmt::format("a list of {} integers from {} to {}", length, min, max),
+      [&](const Json& value) {
+        return value.is_array() && value.size() == length &&
+               std::all_of(value.begin(), value.end(), fits);
+      });
 }
 
 uint32_t ConfigReader::required_integer(std::string_view key, uint32_t min, uint32_t max) const {
@@ -150,8 +174,7 @@ std::string ConfigReader::required_text(std::string_view key) const {
 
 void ConfigReader::refuse_any(std::span<const Unsupported> settings) const {
   for (const Unsupported& setting : settings) {
-    const Json* value = find(setting.key);
-    if (value != nullptr && *value != parse_json(setting.neutral, setting.key)) {
+    if (has(setting.key) && !equals(setting.key, setting.neutral)) {
       refuse(setting.key, fmt::format("there is no support for {}", setting.feature));
     }
   }
