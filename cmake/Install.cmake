@@ -18,7 +18,7 @@ install(FILES LICENSE DESTINATION ${doc_dir} RENAME copyright COMPONENT host)
 # The SDK. The contract keeps its place relative to the manual, which links to it.
 install(TARGETS tenon_abi tenon_plugin_api EXPORT TenonTargets)
 install(DIRECTORY abi/include/ plugin-api/include/ host/api/include/ TYPE INCLUDE COMPONENT sdk)
-install(FILES abi/contract.md abi/encodings.md abi/ops.md abi/state.md
+install(FILES abi/contract.md abi/encodings.md abi/ops.md abi/recurrence.md abi/state.md
   DESTINATION ${doc_dir}/abi COMPONENT sdk)
 install(FILES LICENSE DESTINATION ${doc_dir}-sdk RENAME copyright COMPONENT sdk)
 install(DIRECTORY plugin-api/templates/c plugin-api/templates/cpp

@@ -84,7 +84,7 @@ class Interview {
 
   void vary_encodings(const Node& node) {
     for (size_t slot = 0; slot < node.weights.size(); ++slot) {
-      if (node.weight_use(slot) == TENON_USE_VECTOR) continue;
+      if (!node.has_matrix(slot)) continue;
       std::vector<tenon_weight_desc> descs = descs_;
       tenon_weight_desc& desc = descs[*node.weights[slot]];
       const std::string encoding = later_revision(desc.encoding);

@@ -3,76 +3,13 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
-#include <tenon/abi/node.h>
-#include <tenon/abi/ops.h>
-
-#include "core/graph/retention.hpp"
+#include "core/graph/node.hpp"
 #include "core/graph/tensor.hpp"
 
 namespace tenon {
-
-using ValueId = uint32_t;
-using WeightId = uint32_t;
-using PoolId = uint32_t;
-
-enum class RowSet : uint32_t { all = TENON_ROWS_ALL, outputs = TENON_ROWS_OUTPUT };
-
-/// A matrix of f32 activations.
-struct Value {
-  RowSet rows = RowSet::all;
-  uint32_t columns = 0;
-  bool is_input = false;  ///< The host writes it before each step.
-  bool is_kept = false;   ///< The host reads it after each step.
-};
-
-/// Some columns of a value.
-struct Operand {
-  ValueId value = 0;
-  uint32_t first_column = 0;
-  uint32_t columns = 0;
-
-  Operand slice(uint32_t first, uint32_t count) const {
-    return {value, first_column + first, count};
-  }
-};
-
-/// One layer's cache.
-struct PoolShape {
-  const char* format = TENON_STATE_KV_F16;
-  uint32_t heads = 0;
-  uint32_t head_dim = 0;
-  Retention retention;
-  uint32_t group = 0;  ///< Set by the graph.
-};
-
-struct Node {
-  using Attributes =
-      std::variant<std::monostate, tenon_embed_attributes, tenon_norm_attributes,
-                   tenon_activation_attributes, tenon_rope_attributes, tenon_attention_attributes>;
-
-  const char* op = nullptr;  ///< From the ABI, with its revision.
-  std::string name;
-  std::optional<uint32_t> layer;
-  Attributes attributes;
-  std::vector<Operand> inputs;
-  std::vector<Operand> outputs;
-  std::vector<std::optional<WeightId>> weights;
-  std::optional<PoolId> pool;
-
-  /// The op as users write it: "attention".
-  std::string_view op_name() const;
-
-  /// The TENON_USE_ flag of the weight in `slot`.
-  uint32_t weight_use(size_t slot) const;
-};
-
-/// The name of every op, without its revision.
-std::span<const std::string_view> op_names();
 
 /// A weight with its bias, if it has one.
 struct Affine {
@@ -80,13 +17,43 @@ struct Affine {
   std::optional<WeightId> bias;
 };
 
-/// A model's computation, as nodes in the order that they run. Each op checks its shapes, so
-/// plugins see only well-formed nodes.
+/// What one adapter adds to a product: two f32 matrices, with its scale folded in.
+struct LowRank {
+  WeightId down = 0;  ///< rank x inputs.
+  WeightId up = 0;    ///< outputs x rank.
+};
+
+/// Each row's choice of experts, with one column for each rank.
+struct Routing {
+  Operand experts;
+  Operand shares;
+};
+
+/// One gated feed-forward network.
+struct Expert {
+  Affine gate;
+  Affine up;
+  Affine down;
+};
+
+struct DeltaInputs {
+  Operand queries;
+  Operand keys;
+  Operand values;
+  Operand a;  ///< For each value head, how fast it forgets,
+  Operand b;  ///< and how strongly it writes.
+};
+
+/// A model's computation, as nodes in the order that they run. abi/ops.md defines the ops. Each
+/// checks its shapes, so plugins see only well-formed nodes.
 class Graph {
  public:
   Operand add_input(uint32_t columns, RowSet rows = RowSet::all);
   WeightId add_weight(Tensor tensor);
   PoolId add_pool(PoolShape shape);
+
+  /// A vector that holds `value` in each column: a factor, or the gain of a norm that has none.
+  WeightId add_constant(float value, uint32_t columns = 1);
 
   /// Makes a value readable after each step.
   void keep(ValueId value) { values_.at(value).is_kept = true; }
@@ -100,15 +67,45 @@ class Graph {
                const tenon_norm_attributes& attributes);
   std::vector<Operand> linear(std::string_view name, Operand x, std::span<const Affine> products);
   Operand linear(std::string_view name, Operand x, Affine product);
+
+  /// `base` is a product of `x`. `adapters[i]` is for the sequences whose adapter is i + 1.
+  Operand lora(std::string_view name, Operand x, Operand base,
+               std::span<const std::optional<LowRank>> adapters);
   Operand activation(std::string_view name, Operand x, std::optional<Operand> factor,
                      const tenon_activation_attributes& attributes);
   Operand add(std::string_view name, Operand a, Operand b);
+
+  /// The factor has the columns of `x`, or one.
+  Operand mul(std::string_view name, Operand x, Operand factor);
+  Operand mul_by_vector(std::string_view name, Operand x, WeightId factor);
   Operand rope(std::string_view name, Operand x, WeightId frequencies,
                const tenon_rope_attributes& attributes);
+
+  Routing moe_route(std::string_view name, Operand logits,
+                    const tenon_moe_route_attributes& attributes,
+                    std::optional<WeightId> scales = {});
+  Operand moe_experts(std::string_view name, Operand x, Operand chosen,
+                      std::span<const Expert> experts,
+                      const tenon_moe_experts_attributes& attributes);
+  Operand moe_combine(std::string_view name, Operand results, Operand shares);
+
   void kv_write(std::string_view name, Operand keys, Operand values, PoolId pool);
+
+  /// Nodes of several layers may read one pool.
   Operand attention(std::string_view name, Operand queries, PoolId pool,
                     const tenon_attention_attributes& attributes,
                     std::optional<WeightId> sinks = {});
+
+  /// These two add their own pools. The filter is one vector, [taps][columns].
+  Operand causal_conv1d(std::string_view name, Operand x, Affine filter,
+                        const tenon_causal_conv1d_attributes& attributes);
+  Operand gated_delta(std::string_view name, const DeltaInputs& inputs, WeightId rate,
+                      WeightId bias, const tenon_gated_delta_attributes& attributes);
+
+  /// Adds a node of another graph, with its weights. The inputs and the pool are this graph's, and
+  /// have the shapes that they had there.
+  const Node& adopt(const Graph& source, Node node, std::vector<Operand> inputs,
+                    std::optional<PoolId> pool);
 
   std::span<const Node> nodes() const { return nodes_; }
   std::span<const Value> values() const { return values_; }
@@ -117,11 +114,18 @@ class Graph {
   std::span<const Retention> page_groups() const { return page_groups_; }
 
  private:
+  static void expect(bool holds, const Node& node, std::string_view rule);
+  static void expect_equal_widths(const Node& node);
+  static void expect_activation(const Node& node, const tenon_activation_attributes& attributes,
+                                bool gated);
+
   Node start(const char* op, std::string_view name, std::vector<Operand> inputs) const;
   Operand finish(Node node, RowSet rows, uint32_t columns);
+  uint32_t attach_product(Node& node, Affine product, uint32_t columns) const;
+  void attach_state(Node& node, uint32_t heads, uint64_t head_dim);
   Operand add_value(RowSet rows, uint32_t columns);
   RowSet rows_of(Operand operand) const { return values_.at(operand.value).rows; }
-  bool is_vector(std::optional<WeightId> weight, uint32_t columns) const;
+  bool is_vector(std::optional<WeightId> weight, uint64_t columns) const;
 
   std::vector<Node> nodes_;
   std::vector<Value> values_;

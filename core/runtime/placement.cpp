@@ -33,7 +33,7 @@ bool matches(const PlacementRule& rule, const Graph& graph, const Node& node) {
   };
   const auto has_encoding = [&](const Encoding* encoding) {
     for (size_t slot = 0; slot < node.weights.size(); ++slot) {
-      if (node.weight_use(slot) == TENON_USE_VECTOR) continue;
+      if (!node.has_matrix(slot)) continue;
       if (graph.weights()[*node.weights[slot]].encoding == encoding) return true;
     }
     return false;

@@ -4,7 +4,13 @@ if(NOT TARGET Tenon::plugin_api)
   find_package(Tenon REQUIRED)
 endif()
 
-tenon_add_plugin(reference
-  SOURCES attention.cpp ops.cpp plugin.cpp
-  VERSION ${Tenon_VERSION} EVIDENCE device)
-target_link_libraries(tenon-reference PRIVATE Tenon::plugin_api)
+# The tests make other plugins from the same kernels.
+add_library(tenon_reference_ops OBJECT
+  attention.cpp experts.cpp matrices.cpp ops.cpp recurrence.cpp rowwise.cpp)
+target_compile_options(tenon_reference_ops PRIVATE -ffp-contract=off)
+target_link_libraries(tenon_reference_ops PUBLIC Tenon::plugin_api)
+set_target_properties(tenon_reference_ops PROPERTIES
+  CXX_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+
+tenon_add_plugin(reference SOURCES plugin.cpp VERSION ${Tenon_VERSION} EVIDENCE device)
+target_link_libraries(tenon-reference PRIVATE tenon_reference_ops)

@@ -8,6 +8,7 @@
 
 #include "kv_pool.hpp"
 #include "ops.hpp"
+#include "recurrent_pool.hpp"
 
 namespace tenon::reference {
 
@@ -19,11 +20,13 @@ class ReferenceDevice : public plugin::KernelDevice {
   const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
     factory_for(node.op);
     plugin::expect_f32_operands(node);
-    plugin::expect_known_constants(node);
+    plugin::expect_known_constants(node, TENON_ACTIVATION_CLAMPED_SWIGLU);
     for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
       if (weight != nullptr) plugin::decoder_for(weight->encoding);
     }
-    if (node.pool_desc != nullptr) KvPool::is_half(*node.pool_desc);
+    if (node.pool_desc != nullptr && !RecurrentPool::describes(*node.pool_desc)) {
+      KvPool::is_half(*node.pool_desc);
+    }
     return TENON_PRECISION_F32;
   }
 
@@ -36,10 +39,12 @@ class ReferenceDevice : public plugin::KernelDevice {
   }
 
   uint64_t measure_page(const tenon_pool_desc& desc) override {
+    if (RecurrentPool::describes(desc)) return RecurrentPool::page_floats(desc) * sizeof(float);
     return KvPool::page_floats(desc.heads, desc.head_dim) * sizeof(float);
   }
 
   std::unique_ptr<plugin::Pool> create_pool(const tenon_pool_desc& desc) override {
+    if (RecurrentPool::describes(desc)) return std::make_unique<RecurrentPool>(desc);
     return std::make_unique<KvPool>(desc);
   }
 

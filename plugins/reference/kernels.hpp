@@ -1,6 +1,7 @@
 // What the definitions of the ops are written with.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,6 +10,8 @@
 #include <tenon/plugin/kernel.hpp>
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
+
+#include "ops.hpp"
 
 namespace tenon::reference {
 
@@ -47,7 +50,8 @@ KernelPointer for_each_row(Body body) {
 }
 
 /// Four running sums, because one would wait on each addition in turn.
-inline double dot(const float* a, const float* b, size_t count) {
+template <class Number>
+double dot(const Number* a, const float* b, size_t count) {
   double sums[4] = {};
   size_t i = 0;
   for (; i + 4 <= count; i += 4) {
@@ -57,8 +61,33 @@ inline double dot(const float* a, const float* b, size_t count) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-// From attention.cpp.
-KernelPointer kv_write(const tenon_node& node, const tenon_limits& limits, uint32_t threads);
-KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint32_t threads);
+/// A matrix, and its bias if it has one.
+struct Product {
+  /// The node's weights `index` and `index + 1`.
+  static Product of(const tenon_node& node, uint32_t index) {
+    return {weight_of<PlainWeight>(node, index), vector_of(node, index + 1)};
+  }
+
+  /// Column `n` of the result for the row `x`. `decoded` is room for a row of the matrix.
+  template <class Number>
+  double column(uint32_t n, const Number* x, float* decoded) const {
+    matrix->decode_row(n, decoded);
+    return dot(x, decoded, matrix->columns()) + (bias != nullptr ? bias[n] : 0.0);
+  }
+
+  const PlainWeight* matrix = nullptr;
+  const float* bias = nullptr;
+};
+
+inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+/// f(x) * factor.
+double activate(const tenon_activation_attributes& op, double x, double factor);
+
+KernelFactory embed, linear, lora;                            // matrices.cpp
+KernelFactory select_rows, norm, activation, add, mul, rope;  // rowwise.cpp
+KernelFactory kv_write, attention;                            // attention.cpp
+KernelFactory moe_route, moe_experts, moe_combine;            // experts.cpp
+KernelFactory causal_conv1d, gated_delta;                     // recurrence.cpp
 
 }  // namespace tenon::reference

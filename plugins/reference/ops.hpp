@@ -7,11 +7,10 @@
 
 namespace tenon::reference {
 
-using KernelFactory = std::unique_ptr<plugin::Kernel> (*)(const tenon_node& node,
-                                                          const tenon_limits& limits,
-                                                          uint32_t threads);
+using KernelFactory = std::unique_ptr<plugin::Kernel>(const tenon_node& node,
+                                                      const tenon_limits& limits, uint32_t threads);
 
 /// Refuses an op that the ABI does not define.
-KernelFactory factory_for(std::string_view op);
+KernelFactory* factory_for(std::string_view op);
 
 }  // namespace tenon::reference

@@ -3,9 +3,9 @@ target_compile_options(tenon_testing PRIVATE -O0)
 
 block()
   set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/discrete)
-  tenon_add_plugin(discrete SOURCES discrete_plugin.cpp ${PROJECT_SOURCE_DIR}/plugins/reference/ops.cpp)
+  tenon_add_plugin(discrete SOURCES discrete_plugin.cpp)
   target_include_directories(tenon-discrete PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(tenon-discrete PRIVATE Tenon::plugin_api)
+  target_link_libraries(tenon-discrete PRIVATE tenon_reference_ops)
 endblock()
 
 tenon_add_library(test_backends SOURCES test_backends.cpp PUBLIC tenon_runtime ${CMAKE_DL_LIBS})

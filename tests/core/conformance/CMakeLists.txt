@@ -1,8 +1,8 @@
 block()
   set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
-  tenon_add_plugin(faulty SOURCES faulty_plugin.cpp ${PROJECT_SOURCE_DIR}/plugins/reference/ops.cpp)
+  tenon_add_plugin(faulty SOURCES faulty_plugin.cpp)
   target_include_directories(tenon-faulty PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(tenon-faulty PRIVATE Tenon::plugin_api)
+  target_link_libraries(tenon-faulty PRIVATE tenon_reference_ops)
 endblock()
 
 tenon_add_test(conformance

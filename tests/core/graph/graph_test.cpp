@@ -13,6 +13,12 @@ WeightId add_vector(Graph& graph, size_t size) {
   return graph.add_weight(tensor_from_floats("vector", std::vector<float>(size)));
 }
 
+WeightId add_matrix(Graph& graph, uint32_t rows, uint32_t columns, const char* name = "f32") {
+  const Encoding& encoding = *find_encoding(name);
+  return graph.add_weight(tensor_from_bytes(
+      "matrix", encoding, columns, std::vector<std::byte>(rows * encoding.row_bytes(columns))));
+}
+
 TEST(Graph, RefusesNodesThatAreNotWellFormed) {
   Graph graph;
   const Operand x = graph.add_input(8);
@@ -29,6 +35,68 @@ TEST(Graph, RefusesNodesThatAreNotWellFormed) {
   EXPECT_TRUE(fails_with([&] { graph.rope("rope", x, four, {TENON_ROPE_HALVES, 0}); }, {"half"}));
   EXPECT_TRUE(fails_with([&] { graph.kv_write("write", x, x, pool); }, {"fit the pool"}));
   EXPECT_TRUE(fails_with([&] { graph.attention("attend", x, pool, {2}); }, {"multiple"}));
+}
+
+TEST(Graph, RefusesFactorsAndFunctionsThatDoNotFit) {
+  Graph graph;
+  const Operand x = graph.add_input(8);
+  const auto activation = [&](tenon_activation_attributes function) {
+    return [&, function] { graph.activation("f", x, {}, function); };
+  };
+  EXPECT_TRUE(fails_with([&] { graph.mul("mul", x, x.slice(0, 2)); }, {"differ in width"}));
+  EXPECT_TRUE(fails_with([&] { graph.mul_by_vector("mul", x, add_vector(graph, 2)); }, {"factor"}));
+  EXPECT_TRUE(fails_with(activation({TENON_ACTIVATION_SOFT_CAP, 0}), {"limit"}));
+  EXPECT_TRUE(fails_with(activation({TENON_ACTIVATION_CLAMPED_SWIGLU, 7, 1}), {"a factor"}));
+}
+
+TEST(Graph, RefusesAdaptersThatDoNotFit) {
+  Graph graph;
+  const Operand x = graph.add_input(8);
+  const auto lora = [&](WeightId down, WeightId up) {
+    return [&, down, up] { graph.lora("lora", x, x.slice(0, 6), {{{}, LowRank{down, up}}}); };
+  };
+  const WeightId down = add_matrix(graph, 2, 8);
+  EXPECT_TRUE(fails_with(lora(down, add_matrix(graph, 6, 3)), {"one rank"}));
+  EXPECT_TRUE(fails_with(lora(down, add_matrix(graph, 8, 2)), {"to the base"}));
+  EXPECT_TRUE(fails_with(lora(down, add_matrix(graph, 6, 2, "f16")), {"must be f32"}));
+}
+
+TEST(Graph, RefusesExpertsThatDoNotFit) {
+  Graph graph;
+  const Operand x = graph.add_input(8);
+  const Expert good{
+      {add_matrix(graph, 4, 8)}, {add_matrix(graph, 4, 8)}, {add_matrix(graph, 8, 4)}};
+  const auto beside_good = [&](Affine up) {
+    return [&, up] { graph.moe_experts("moe", x, x, {{good, {good.gate, up, good.down}}}, {}); };
+  };
+  EXPECT_TRUE(fails_with([&] { graph.moe_route("route", x, {.ranks = 9}); }, {"at most all"}));
+  EXPECT_TRUE(fails_with([&] { graph.moe_experts("moe", x, x, {}, {}); }, {"needs an expert"}));
+  EXPECT_TRUE(fails_with(beside_good({add_matrix(graph, 5, 8)}), {"same width"}));
+  EXPECT_TRUE(fails_with(beside_good({add_matrix(graph, 4, 8, "f16")}), {"encoding"}));
+  EXPECT_TRUE(fails_with([&] { graph.moe_combine("sum", x, x.slice(0, 3)); }, {"whole result"}));
+}
+
+TEST(Graph, GivesEachRecurrentNodeAPoolInOneGroup) {
+  Graph graph;
+  const Operand x = graph.add_input(24);
+  const WeightId four = add_vector(graph, 4);
+  const DeltaInputs inputs{x.slice(0, 6), x.slice(6, 6), x.slice(0, 20), x.slice(0, 4),
+                           x.slice(4, 4)};
+  const Affine filter{add_vector(graph, 96)};
+  const Operand few = graph.select_rows("few", x);
+  EXPECT_TRUE(fails_with([&] { graph.causal_conv1d("conv", x, filter, {3}); }, {"each tap"}));
+  EXPECT_TRUE(fails_with([&] { graph.causal_conv1d("conv", few, filter, {4}); }, {"every row"}));
+  EXPECT_TRUE(
+      fails_with([&] { graph.gated_delta("d", inputs, four, four, {0, 3}); }, {"multiple"}));
+  EXPECT_TRUE(fails_with([&] { graph.gated_delta("d", inputs, four, four, {0, 4}); }, {"whole"}));
+
+  graph.causal_conv1d("conv", x, filter, {4});
+  graph.gated_delta("delta", inputs, four, four, {TENON_HEADS_GROUPED, 2});
+  ASSERT_EQ(graph.pools().size(), 2U);
+  EXPECT_EQ(graph.pools()[0].heads * graph.pools()[0].head_dim, 3U * 24);
+  EXPECT_EQ(graph.pools()[1].heads * graph.pools()[1].head_dim, 4U * 3 * 5);
+  ASSERT_EQ(graph.page_groups().size(), 1U);
+  EXPECT_TRUE(graph.page_groups()[0].recurrent);
 }
 
 TEST(Families, NameWhatIsWrongWithACheckpoint) {

@@ -26,15 +26,32 @@ typedef struct tenon_norm_attributes {
 /* inputs: x. weights: a matrix and an optional bias for each output. outputs: one or more. */
 #define TENON_OP_LINEAR "linear/1"
 
+/* inputs: x, and the base's result. weights: for each adapter, an f32 down matrix and an f32 up
+ * matrix, or neither. outputs: y. */
+#define TENON_OP_LORA "lora/1"
+
 /* inputs: x, and optionally a factor that f(x) gates. outputs: y. */
 #define TENON_OP_ACTIVATION "activation/1"
-enum { TENON_ACTIVATION_SILU = 0, TENON_ACTIVATION_GELU_TANH = 1 };
+enum {
+  TENON_ACTIVATION_SILU = 0,
+  TENON_ACTIVATION_GELU_TANH = 1,
+  TENON_ACTIVATION_GELU_ERF = 2,
+  TENON_ACTIVATION_SIGMOID = 3,
+  TENON_ACTIVATION_SOFT_CAP = 4,
+  TENON_ACTIVATION_CLAMP = 5,
+  TENON_ACTIVATION_CLAMPED_SWIGLU = 6 /* Always has a factor. */
+};
 typedef struct tenon_activation_attributes {
   uint32_t function;
+  float limit; /* Of the last three functions, for which it is positive. */
+  float slope; /* Of CLAMPED_SWIGLU. */
 } tenon_activation_attributes;
 
 /* inputs: a, b. outputs: y. */
 #define TENON_OP_ADD "add/1"
+
+/* inputs: x, and a factor unless that is the node's one weight. outputs: y. */
+#define TENON_OP_MUL "mul/1"
 
 /* inputs: x. weights: one frequency for each rotated pair. outputs: y. */
 #define TENON_OP_ROPE "rope/1"
@@ -57,5 +74,43 @@ typedef struct tenon_attention_attributes {
   uint32_t leading; /* The first positions, which a row sees whatever the window. */
   float soft_cap;   /* Bounds each score; 0 for no bound. */
 } tenon_attention_attributes;
+
+/* inputs: logits, one for each expert. weights: optional scales, one for each expert.
+ * outputs: experts and shares, each with one column for each rank. */
+#define TENON_OP_MOE_ROUTE "moe_route/1"
+enum { TENON_ROUTE_SOFTMAX = 0, TENON_ROUTE_SIGMOID = 1 };
+typedef struct tenon_moe_route_attributes {
+  uint32_t score;
+  uint32_t ranks;      /* How many experts a row chooses. */
+  uint32_t normalizes; /* 1 if the chosen scores are divided by their sum, and else 0. */
+} tenon_moe_route_attributes;
+
+/* inputs: x, experts. weights: for each of the node's experts, its gate, up and down matrices, each
+ * followed by an optional bias. outputs: results, as wide as x for each rank. */
+#define TENON_OP_MOE_EXPERTS "moe_experts/1"
+enum { TENON_WEIGHTS_PER_EXPERT = 6 };
+typedef struct tenon_moe_experts_attributes {
+  tenon_activation_attributes activation;
+  uint32_t first_expert; /* The id of the first of the node's experts. The others follow it. */
+} tenon_moe_experts_attributes;
+
+/* inputs: results, shares. outputs: y. */
+#define TENON_OP_MOE_COMBINE "moe_combine/1"
+
+/* inputs: x. weights: filter, optional bias. Reads and writes its recurrent pool. outputs: y. */
+#define TENON_OP_CAUSAL_CONV1D "causal_conv1d/1"
+typedef struct tenon_causal_conv1d_attributes {
+  uint32_t taps; /* At least 2. The filter is one vector: [taps][columns]. */
+} tenon_causal_conv1d_attributes;
+
+/* inputs: queries, keys, values, and the gates a and b, each with one column for each value head.
+ * weights: rate and bias, each with one f32 for each value head. Reads and writes its recurrent
+ * pool. outputs: y, as wide as the values. */
+#define TENON_OP_GATED_DELTA "gated_delta/1"
+enum { TENON_HEADS_GROUPED = 0, TENON_HEADS_TILED = 1 };
+typedef struct tenon_gated_delta_attributes {
+  uint32_t head_order;
+  uint32_t key_heads; /* Of the queries and the keys. The value heads are a multiple of them. */
+} tenon_gated_delta_attributes;
 
 #endif

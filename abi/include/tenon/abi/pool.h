@@ -16,10 +16,13 @@
 #define TENON_STATE_KV_Q8 "kv_q8/1"
 #define TENON_STATE_KV_Q4 "kv_q4/1"
 
+/* A page holds heads * head_dim f32 numbers: the state after the last position computed in it. */
+#define TENON_STATE_RECURRENT_F32 "recurrent_f32/1"
+
 typedef struct tenon_pool_desc {
   uint32_t size;
   const char* format;
-  uint32_t heads; /* Key and value heads. */
+  uint32_t heads; /* Key and value heads. For recurrent state, the op defines both sizes. */
   uint32_t head_dim;
   uint32_t group; /* The pools of a group share their page ids, and so their page tables. */
 } tenon_pool_desc;

@@ -46,17 +46,26 @@ inline void expect_f32_operands(const tenon_node& node) {
   }
 }
 
-/// Refuses a node whose attributes hold a constant from a later minor of the ABI.
-inline void expect_known_constants(const tenon_node& node) {
+/// Refuses a node whose attributes hold a constant from a later minor of the ABI, or an activation
+/// after `last_activation`.
+inline void expect_known_constants(const tenon_node& node,
+                                   uint32_t last_activation = TENON_ACTIVATION_GELU_TANH) {
   bool known = true;
   if (is_op(node, TENON_OP_EMBED)) {
     known = attributes_of<tenon_embed_attributes>(node).index <= TENON_EMBED_BY_POSITION;
   } else if (is_op(node, TENON_OP_NORM)) {
     known = attributes_of<tenon_norm_attributes>(node).kind <= TENON_NORM_LAYER;
   } else if (is_op(node, TENON_OP_ACTIVATION)) {
-    known = attributes_of<tenon_activation_attributes>(node).function <= TENON_ACTIVATION_GELU_TANH;
+    known = attributes_of<tenon_activation_attributes>(node).function <= last_activation;
   } else if (is_op(node, TENON_OP_ROPE)) {
     known = attributes_of<tenon_rope_attributes>(node).pairing <= TENON_ROPE_ADJACENT;
+  } else if (is_op(node, TENON_OP_MOE_ROUTE)) {
+    known = attributes_of<tenon_moe_route_attributes>(node).score <= TENON_ROUTE_SIGMOID;
+  } else if (is_op(node, TENON_OP_MOE_EXPERTS)) {
+    known =
+        attributes_of<tenon_moe_experts_attributes>(node).activation.function <= last_activation;
+  } else if (is_op(node, TENON_OP_GATED_DELTA)) {
+    known = attributes_of<tenon_gated_delta_attributes>(node).head_order <= TENON_HEADS_TILED;
   }
   if (!known) refuse(std::string("no kernel for this variant of ") + node.op);
 }
@@ -74,6 +83,11 @@ inline uint32_t sequence_of(const tenon_step& step, uint32_t row) {
   return static_cast<uint32_t>(std::upper_bound(ends, ends + step.sequence_count, row) - ends);
 }
 
+/// The adapter of a row of a value whose rows are `rows`, a TENON_ROWS_ constant.
+inline uint32_t adapter_of(const tenon_step& step, uint32_t rows, uint32_t row) {
+  return step.adapters[sequence_of(step, rows == TENON_ROWS_ALL ? row : step.output_rows[row])];
+}
+
 /// A sequence's page ids in the pools of a group.
 inline const uint32_t* page_table(const tenon_step& step, uint32_t group, uint32_t sequence) {
   return step.page_tables[group * step.sequence_count + sequence];
@@ -82,6 +96,22 @@ inline const uint32_t* page_table(const tenon_step& step, uint32_t group, uint32
 /// The same, for the sequence that `row` belongs to.
 inline const uint32_t* page_table_of(const tenon_step& step, uint32_t group, uint32_t row) {
   return page_table(step, group, sequence_of(step, row));
+}
+
+/// The page with the recurrent state that a sequence starts from, or TENON_NO_PAGE for zeros.
+inline uint32_t page_to_resume(const tenon_step& step, uint32_t group, uint32_t sequence) {
+  const uint32_t first = step.positions[step.row_offsets[sequence]];
+  if (first == 0) return TENON_NO_PAGE;
+  return page_table(step, group, sequence)[(first - 1) / TENON_PAGE_TOKENS];
+}
+
+/// The page that must get the recurrent state after one of a sequence's rows, or TENON_NO_PAGE.
+inline uint32_t page_to_save(const tenon_step& step, uint32_t group, uint32_t sequence,
+                             uint32_t row) {
+  const uint32_t position = step.positions[row];
+  const bool is_last = row + 1 == step.row_offsets[sequence + 1];
+  if (!is_last && (position + 1) % TENON_PAGE_TOKENS != 0) return TENON_NO_PAGE;
+  return page_table(step, group, sequence)[position / TENON_PAGE_TOKENS];
 }
 
 /// The first position in the window of a row at `position`.

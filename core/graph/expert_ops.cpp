@@ -1,0 +1,65 @@
+// The nodes of a mixture of experts.
+
+#include <utility>
+
+#include "core/graph/graph.hpp"
+
+namespace tenon {
+namespace {
+
+/// Ids travel as f32, which holds no more of them exactly.
+constexpr uint32_t max_experts = 1 << 24;
+
+}  // namespace
+
+Routing Graph::moe_route(std::string_view name, Operand logits,
+                         const tenon_moe_route_attributes& attributes,
+                         std::optional<WeightId> scales) {
+  Node node = start(TENON_OP_MOE_ROUTE, name, {logits});
+  expect(logits.columns <= max_experts, node, "there are too many experts");
+  expect(attributes.ranks > 0 && attributes.ranks <= logits.columns, node,
+         "a row must choose at least one expert, and at most all");
+  expect(is_vector(scales, logits.columns), node, "the scales must have one f32 for each expert");
+  const Routing routing{add_value(rows_of(logits), attributes.ranks),
+                        add_value(rows_of(logits), attributes.ranks)};
+  node.attributes = attributes;
+  node.weights = {scales};
+  node.outputs = {routing.experts, routing.shares};
+  nodes_.push_back(std::move(node));
+  return routing;
+}
+
+Operand Graph::moe_experts(std::string_view name, Operand x, Operand chosen,
+                           std::span<const Expert> experts,
+                           const tenon_moe_experts_attributes& attributes) {
+  Node node = start(TENON_OP_MOE_EXPERTS, name, {x, chosen});
+  expect(!experts.empty(), node, "it needs an expert");
+  expect(attributes.first_expert + experts.size() <= max_experts &&
+             chosen.columns <= INT32_MAX / x.columns,
+         node, "there are too many experts");
+  expect_activation(node, attributes.activation, true);
+
+  const Expert& first = experts.front();
+  const uint32_t width = weights_.at(first.gate.weight).rows;
+  const auto attach = [&](Affine product, Affine model, uint32_t rows, uint32_t columns) {
+    expect(attach_product(node, product, columns) == rows, node,
+           "each expert must lead from the input, through the same width, and back");
+    expect(weights_[product.weight].encoding == weights_[model.weight].encoding, node,
+           "the experts must agree in the encoding of each matrix");
+  };
+  for (const Expert& expert : experts) {
+    attach(expert.gate, first.gate, width, x.columns);
+    attach(expert.up, first.up, width, x.columns);
+    attach(expert.down, first.down, x.columns, width);
+  }
+  node.attributes = attributes;
+  return finish(std::move(node), rows_of(x), chosen.columns * x.columns);
+}
+
+Operand Graph::moe_combine(std::string_view name, Operand results, Operand shares) {
+  Node node = start(TENON_OP_MOE_COMBINE, name, {results, shares});
+  expect(results.columns % shares.columns == 0, node, "it needs one whole result for each share");
+  return finish(std::move(node), rows_of(results), results.columns / shares.columns);
+}
+
+}  // namespace tenon

@@ -1,0 +1,115 @@
+// The definition of the ops of a mixture of experts.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "kernels.hpp"
+
+namespace tenon::reference {
+namespace {
+
+bool ranks_above(const float* logits, uint32_t a, uint32_t b) {
+  if (std::isnan(logits[a]) != std::isnan(logits[b])) return std::isnan(logits[a]);
+  return logits[a] > logits[b] || (!(logits[a] < logits[b]) && a < b);
+}
+
+/// The logarithm of a score, which cannot overflow; for a softmax, before its division.
+double log_score(uint32_t score, double logit) {
+  if (score == TENON_ROUTE_SOFTMAX) return logit;
+  return std::min(logit, 0.0) - std::log1p(std::exp(-std::abs(logit)));
+}
+
+struct Expert {
+  Product gate;
+  Product up;
+  Product down;
+};
+
+}  // namespace
+
+// logits: [rows, experts], scales: [experts] -> experts and shares: [rows, ranks]
+KernelPointer moe_route(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t threads) {
+  const auto op = attributes_of<tenon_moe_route_attributes>(node);
+  const float* scales = vector_of(node, 0);
+  const uint32_t count = node.inputs[0].columns;
+  const bool divides = op.normalizes != 0 || op.score == TENON_ROUTE_SOFTMAX;
+  const uint32_t terms = op.normalizes != 0 ? op.ranks : count;
+  return kernel_with<uint32_t>(count, threads, [=](const Call& call, uint32_t* order) {
+    for (const uint32_t row : call.share(call.inputs[0].count)) {
+      const float* logits = call.inputs[0][row];
+      std::iota(order, order + count, 0);
+      std::sort(order, order + count, [&](auto a, auto b) { return ranks_above(logits, a, b); });
+
+      const double largest = divides ? log_score(op.score, logits[order[0]]) : 0;
+      const auto score = [&](uint32_t rank) {
+        return std::exp(log_score(op.score, logits[order[rank]]) - largest);
+      };
+      double total = 0;
+      for (uint32_t rank = 0; rank < terms; ++rank) total += score(rank);
+
+      for (uint32_t rank = 0; rank < op.ranks; ++rank) {
+        const double scale = scales != nullptr ? scales[order[rank]] : 1;
+        call.outputs[0][row][rank] = static_cast<float>(order[rank]);
+        call.outputs[1][row][rank] =
+            static_cast<float>(score(rank) / (divides ? total : 1) * scale);
+      }
+    }
+  });
+}
+
+// x: [rows, columns], experts: [rows, ranks], each gate and up: [width, columns],
+// each down: [columns, width] -> results: [rows, ranks * columns]
+KernelPointer moe_experts(const tenon_node& node, const tenon_limits& /*limits*/,
+                          uint32_t threads) {
+  const auto op = attributes_of<tenon_moe_experts_attributes>(node);
+  std::vector<Expert> experts;
+  for (uint32_t i = 0; i < node.weight_count; i += TENON_WEIGHTS_PER_EXPERT) {
+    experts.push_back({Product::of(node, i), Product::of(node, i + 2), Product::of(node, i + 4)});
+  }
+  const uint32_t columns = node.inputs[0].columns;
+  const uint32_t ranks = node.inputs[1].columns;
+  const uint32_t width = node.weight_descs[0]->rows;
+
+  const auto body = [=](const Call& call, double* hidden) {
+    auto* decoded = reinterpret_cast<float*>(hidden + width);
+    call.distribute(call.inputs[0].count * ranks, [&](uint32_t item) {
+      const uint32_t row = item / ranks;
+      const uint32_t rank = item % ranks;
+      const float* x = call.inputs[0][row];
+      float* y = call.outputs[0][row] + rank * columns;
+      const double index = double{call.inputs[1][row][rank]} - op.first_expert;
+      if (!(index >= 0 && index < static_cast<double>(experts.size()))) {
+        std::fill_n(y, columns, 0.0F);
+        return;
+      }
+      const auto& [gate, up, down] = experts[static_cast<size_t>(index)];
+      for (uint32_t n = 0; n < width; ++n) {
+        const double gated = gate.column(n, x, decoded);
+        hidden[n] = activate(op.activation, gated, up.column(n, x, decoded));
+      }
+      for (uint32_t n = 0; n < columns; ++n) {
+        y[n] = static_cast<float>(down.column(n, hidden, decoded));
+      }
+    });
+  };
+  return kernel_with<double>(size_t{width} * 2 + columns, threads, body);
+}
+
+// results: [rows, ranks * columns], shares: [rows, ranks] -> y: [rows, columns]
+KernelPointer moe_combine(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+                          uint32_t /*threads*/) {
+  return for_each_row([](const Call& call, uint32_t row) {
+    const uint32_t columns = call.outputs[0].columns;
+    for (uint32_t i = 0; i < columns; ++i) {
+      double sum = 0;
+      for (uint32_t rank = 0; rank < call.inputs[1].columns; ++rank) {
+        sum += double{call.inputs[1][row][rank]} * call.inputs[0][row][rank * columns + i];
+      }
+      call.outputs[0][row][i] = static_cast<float>(sum);
+    }
+  });
+}
+
+}  // namespace tenon::reference

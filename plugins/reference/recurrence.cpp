@@ -1,0 +1,91 @@
+// The definition of the ops with recurrent state.
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels.hpp"
+#include "recurrent_pool.hpp"
+
+namespace tenon::reference {
+namespace {
+
+/// A kernel for a state of independent parts of `size` numbers. It takes each part of each sequence
+/// through the rows in order, by `advance(call, row, part, state)`.
+template <class Advance>
+KernelPointer recurrence(const tenon_node& node, uint32_t size, uint32_t threads, Advance advance) {
+  auto* pool = &plugin::from_handle<RecurrentPool>(node.pool);
+  const auto parts = static_cast<uint32_t>(RecurrentPool::page_floats(*node.pool_desc) / size);
+  return kernel_with<float>(size, threads, [=](const Call& call, float* state) {
+    const tenon_step& step = call.step;
+    for (uint32_t sequence = 0; sequence < step.sequence_count; ++sequence) {
+      const uint32_t source = plugin::page_to_resume(step, pool->group, sequence);
+      for (const uint32_t part : call.share(parts)) {
+        std::fill_n(state, size, 0.0F);
+        if (source != TENON_NO_PAGE) std::copy_n(pool->page(source) + part * size, size, state);
+        for (auto row = step.row_offsets[sequence]; row < step.row_offsets[sequence + 1]; ++row) {
+          advance(call, row, part, state);
+          const uint32_t target = plugin::page_to_save(step, pool->group, sequence, row);
+          if (target != TENON_NO_PAGE) std::copy_n(state, size, pool->page(target) + part * size);
+        }
+      }
+    }
+  });
+}
+
+double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
+}  // namespace
+
+// x: [rows, columns], filter: [taps, columns], bias: [columns] -> y: [rows, columns]
+// A part is a column, and its state is its latest inputs, oldest first: [taps - 1].
+KernelPointer causal_conv1d(const tenon_node& node, const tenon_limits& /*limits*/,
+                            uint32_t threads) {
+  const uint32_t past = attributes_of<tenon_causal_conv1d_attributes>(node).taps - 1;
+  const uint32_t columns = node.inputs[0].columns;
+  const float* filter = vector_of(node, 0);
+  const float* bias = vector_of(node, 1);
+  const auto advance = [=](const Call& call, uint32_t row, uint32_t i, float* latest) {
+    const float x = call.inputs[0][row][i];
+    double sum = bias != nullptr ? bias[i] : 0;
+    for (uint32_t tap = 0; tap <= past; ++tap) {
+      sum += double{filter[tap * columns + i]} * (tap < past ? latest[tap] : x);
+    }
+    call.outputs[0][row][i] = static_cast<float>(sum);
+    std::shift_left(latest, latest + past, 1);
+    latest[past - 1] = x;
+  };
+  return recurrence(node, past, threads, advance);
+}
+
+// queries and keys: [rows, key_heads * key_dim], values: [rows, heads * value_dim],
+// a and b: [rows, heads], rate and bias: [heads] -> y: [rows, heads * value_dim]
+// A part is a value head, and its state is the transpose of S: [value_dim, key_dim].
+KernelPointer gated_delta(const tenon_node& node, const tenon_limits& /*limits*/,
+                          uint32_t threads) {
+  const auto op = attributes_of<tenon_gated_delta_attributes>(node);
+  const float* rate = vector_of(node, 0);
+  const float* bias = vector_of(node, 1);
+  const uint32_t heads = node.pool_desc->heads;
+  const uint32_t key_dim = node.inputs[1].columns / op.key_heads;
+  const uint32_t value_dim = node.inputs[2].columns / heads;
+  const auto advance = [=](const Call& call, uint32_t row, uint32_t head, float* state) {
+    const uint32_t key_head =
+        op.head_order == TENON_HEADS_TILED ? head % op.key_heads : head / (heads / op.key_heads);
+    const float* q = call.inputs[0][row] + key_head * key_dim;
+    const float* k = call.inputs[1][row] + key_head * key_dim;
+    const float* v = call.inputs[2][row] + head * value_dim;
+    const double a = call.inputs[3][row][head];
+    const double decay = std::exp(rate[head] * softplus(a + bias[head]));
+    const double strength = sigmoid(call.inputs[4][row][head]);
+    float* y = call.outputs[0][row] + head * value_dim;
+    for (uint32_t j = 0; j < value_dim; ++j) {
+      float* s = state + j * key_dim;
+      const double delta = strength * (v[j] - decay * dot(s, k, key_dim));
+      for (uint32_t i = 0; i < key_dim; ++i) s[i] = static_cast<float>(decay * s[i] + k[i] * delta);
+      y[j] = static_cast<float>(dot(s, q, key_dim));
+    }
+  };
+  return recurrence(node, key_dim * value_dim, threads, advance);
+}
+
+}  // namespace tenon::reference

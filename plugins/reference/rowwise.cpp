@@ -1,0 +1,123 @@
+// The definition of the ops that make each row from one row, with no matrix and no state.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "kernels.hpp"
+
+namespace tenon::reference {
+
+// x: [rows, columns] -> y: [outputs, columns]
+KernelPointer select_rows(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+                          uint32_t /*threads*/) {
+  return for_each_row([](const Call& call, uint32_t row) {
+    const Rows& x = call.inputs[0];
+    std::copy_n(x[call.step.output_rows[row]], x.columns, call.outputs[0][row]);
+  });
+}
+
+// x: [rows, runs * width], gain and bias: [width] -> y: [rows, runs * width]
+KernelPointer norm(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
+  const auto op = attributes_of<tenon_norm_attributes>(node);
+  const float* gain = vector_of(node, 0);
+  const float* bias = vector_of(node, 1);
+  return for_each_row([=](const Call& call, uint32_t row) {
+    for (uint32_t first = 0; first < call.inputs[0].columns; first += op.width) {
+      const float* x = call.inputs[0][row] + first;
+      float* y = call.outputs[0][row] + first;
+
+      double mean = 0;
+      if (op.kind == TENON_NORM_LAYER) {
+        for (uint32_t i = 0; i < op.width; ++i) mean += x[i];
+        mean /= op.width;
+      }
+      double squares = 0;
+      for (uint32_t i = 0; i < op.width; ++i) squares += (x[i] - mean) * (x[i] - mean);
+      const double deviation = std::sqrt(squares / op.width + op.epsilon);
+
+      for (uint32_t i = 0; i < op.width; ++i) {
+        y[i] = static_cast<float>((x[i] - mean) / deviation * gain[i] + (bias ? bias[i] : 0.0));
+      }
+    }
+  });
+}
+
+double activate(const tenon_activation_attributes& op, double x, double factor) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  const double limit = op.limit;
+  switch (op.function) {
+    case TENON_ACTIVATION_SILU: return x * sigmoid(x) * factor;
+    case TENON_ACTIVATION_GELU_TANH:
+      return x / 2 * (1 + std::tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x))) * factor;
+    case TENON_ACTIVATION_GELU_ERF: return x / 2 * std::erfc(-x / sqrt2) * factor;
+    case TENON_ACTIVATION_SIGMOID: return sigmoid(x) * factor;
+    case TENON_ACTIVATION_SOFT_CAP: return limit * std::tanh(x / limit) * factor;
+    case TENON_ACTIVATION_CLAMP: return std::clamp(x, -limit, limit) * factor;
+    default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
+      x = std::min(x, limit);
+      return x * sigmoid(op.slope * x) * (std::clamp(factor, -limit, limit) + 1);
+  }
+}
+
+// x and the optional factor: [rows, columns] -> y: [rows, columns]
+KernelPointer activation(const tenon_node& node, const tenon_limits& /*limits*/,
+                         uint32_t /*threads*/) {
+  const auto op = attributes_of<tenon_activation_attributes>(node);
+  return for_each_row([op](const Call& call, uint32_t row) {
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      const double factor = call.inputs.size() == 2 ? call.inputs[1][row][i] : 1.0;
+      call.outputs[0][row][i] = static_cast<float>(activate(op, call.inputs[0][row][i], factor));
+    }
+  });
+}
+
+// a and b: [rows, columns] -> y: [rows, columns]
+KernelPointer add(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+                  uint32_t /*threads*/) {
+  return for_each_row([](const Call& call, uint32_t row) {
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      call.outputs[0][row][i] = call.inputs[0][row][i] + call.inputs[1][row][i];
+    }
+  });
+}
+
+// x: [rows, columns], the factor: [rows, columns or 1], or as a weight [columns or 1] -> y: as x
+KernelPointer mul(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
+  const float* vector = node.weight_count == 1 ? vector_of(node, 0) : nullptr;
+  const uint32_t width = vector != nullptr ? node.weight_descs[0]->columns : node.inputs[1].columns;
+  return for_each_row([=](const Call& call, uint32_t row) {
+    const float* factor = vector != nullptr ? vector : call.inputs[1][row];
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      call.outputs[0][row][i] = call.inputs[0][row][i] * factor[width == 1 ? 0 : i];
+    }
+  });
+}
+
+// x: [rows, heads * head_dim], frequencies: [pairs] -> y: [rows, heads * head_dim]
+KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
+  const auto op = attributes_of<tenon_rope_attributes>(node);
+  const float* frequencies = vector_of(node, 0);
+  const uint32_t pairs = node.weight_descs[0]->columns;
+  return for_each_row([=](const Call& call, uint32_t row) {
+    const uint32_t columns = call.inputs[0].columns;
+    const float* x = call.inputs[0][row];
+    float* y = call.outputs[0][row];
+    std::copy_n(x, columns, y);
+    for (uint32_t pair = 0; pair < pairs; ++pair) {
+      // The angle is rounded to f32, because that is how models are trained.
+      const double angle = static_cast<float>(call.step.positions[row]) * frequencies[pair];
+      const double cos = op.scale * std::cos(angle);
+      const double sin = op.scale * std::sin(angle);
+      for (uint32_t head = 0; head < columns; head += op.head_dim) {
+        const uint32_t a = head + (op.pairing == TENON_ROPE_ADJACENT ? 2 * pair : pair);
+        const uint32_t b = a + (op.pairing == TENON_ROPE_ADJACENT ? 1 : pairs);
+        y[a] = static_cast<float>(x[a] * cos - x[b] * sin);
+        y[b] = static_cast<float>(x[b] * cos + x[a] * sin);
+      }
+    }
+  });
+}
+
+}  // namespace tenon::reference
