@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
 #include "core/conformance/catalog.hpp"
 #include "core/conformance/ingredients.hpp"
@@ -17,17 +18,22 @@ struct AttentionShape {
   uint32_t head_dim;
   uint32_t window;
   uint32_t context;
+  uint32_t leading = 0;
+  float soft_cap = 0;
+  bool has_sinks = false;
 };
 
 Scenario three_contexts(uint32_t longest) {
   return Scenario({{longest, 0}, {page_tokens + 9, 0}, {1, 0}}, page_tokens);
 }
 
-void attend(Scenario& s, const PoolShape& shape, const std::array<Operand, 3>& qkv,
-            const tenon_attention_attributes& attributes) {
+PoolId attend(Scenario& s, PoolShape shape, const std::array<Operand, 3>& qkv,
+              const tenon_attention_attributes& attributes, std::optional<WeightId> sinks = {}) {
+  shape.retention = {attributes.window, attributes.leading};
   const PoolId pool = s.graph.add_pool(shape);
   s.graph.kv_write("kv_write", qkv[1], qkv[2], pool);
-  s.keep(s.graph.attention("attention", qkv[0], pool, attributes));
+  s.keep(s.graph.attention("attention", qkv[0], pool, attributes, sinks));
+  return pool;
 }
 
 Scenario attention(const char* format, const AttentionShape& form, Random& random) {
@@ -37,9 +43,24 @@ Scenario attention(const char* format, const AttentionShape& form, Random& rando
   };
   // Not the usual scale, which a kernel might assume.
   const float scale = 1.25F / std::sqrt(static_cast<float>(form.head_dim));
+  std::optional<WeightId> sinks;
+  if (form.has_sinks) sinks = vector(s, form.heads, 2, random);
   attend(s, {format, form.kv_heads, form.head_dim},
          {heads(form.heads), heads(form.kv_heads), heads(form.kv_heads)},
-         {form.heads, form.window, scale});
+         {form.heads, form.window, scale, form.leading, form.soft_cap}, sinks);
+  return s;
+}
+
+/// Three layers, each with its own page tables. A fourth reads the first one's pool.
+Scenario page_groups(const char* format, Random& random) {
+  constexpr uint32_t dim = 64;
+  Scenario s = three_contexts(135);
+  const auto head = [&] { return input(s, Shape::plain, dim, random); };
+  const tenon_attention_attributes narrow{1, 7, 0.125F};
+  const PoolId first = attend(s, {format, 1, dim}, {head(), head(), head()}, narrow);
+  attend(s, {format, 1, dim}, {head(), head(), head()}, {1, 0, 0.125F});
+  attend(s, {format, 1, dim}, {head(), head(), head()}, {1, 40, 0.125F, 4});
+  s.keep(s.graph.attention("shared", head(), first, narrow));
   return s;
 }
 
@@ -64,15 +85,27 @@ Scenario sharp_attention(const char* format, Random& random) {
   return s;
 }
 
-/// With a window of one, attention returns just what was stored. The values are halfway between
-/// two f16s, or subnormal in f16.
-Scenario stored_values(const char* format, Random& random) {
-  constexpr uint32_t columns = 128;
-  Scenario s = three_contexts(70);
-  const Matrix values = tabulate(s.rows(), columns, [&](uint32_t row, auto) {
+/// Halfway between two f16s, or subnormal in f16.
+Matrix hard_for_f16(uint32_t rows, uint32_t columns, Random& random) {
+  return tabulate(rows, columns, [&](uint32_t row, auto) {
     if (row % 2 == 0) return 1e-6F * random.normal();
     return random.sign() * (static_cast<float>(random.between(1024, 2046)) + 0.5F) * 32;
   });
+}
+
+/// Once rotated, halfway between two codes. With a peak of 125, so are some for 4 bits.
+Matrix hard_for_codes(uint32_t rows, uint32_t columns, Random& random) {
+  return unrotate(tabulate(rows, columns, [&](uint32_t row, uint32_t i) {
+    if (i % 32 == row % 32) return row % 2 == 0 ? 127.0F : -125.0F;
+    return static_cast<float>(random.between(-240, 240)) / 2;
+  }));
+}
+
+/// With a window of one, attention returns just what was stored.
+Scenario stored_values(const char* format, decltype(&hard_for_f16) draw, Random& random) {
+  constexpr uint32_t columns = 128;
+  Scenario s = three_contexts(70);
+  const Matrix values = draw(s.rows(), columns, random);
   attend(s, {format, 2, columns / 2},
          {input(s, Shape::plain, columns, random), input(s, Shape::plain, columns, random),
           s.input(values, {})},
@@ -94,14 +127,31 @@ void add_attention_recipes(Catalog& catalog) {
       AttentionShape{"head128", Shape::plain, 4, 2, 128, 0, 70},
       AttentionShape{"head128_window32", Shape::plain, 4, 1, 128, 32, 101},
       AttentionShape{"head256", Shape::ragged, 2, 1, 256, 0, 65},
+      AttentionShape{"head512", Shape::plain, 2, 1, 512, 0, 37},
+      AttentionShape{"leading4", Shape::plain, 4, 1, 64, 21, 135, 4},
+      AttentionShape{"leading270", Shape::plain, 1, 1, 32, 40, 400, 270},
+      AttentionShape{"soft_cap", Shape::plain, 2, 1, 64, 0, 70, 0, 30},
+      AttentionShape{"sinks", Shape::plain, 8, 2, 64, 0, 70, 0, 0, true},
+      AttentionShape{"everything", Shape::ragged, 6, 2, 44, 33, 135, 37, 1.5F, true},
   };
-  for (const auto& [cache, format] :
-       {std::pair{"f16", TENON_STATE_KV_F16}, std::pair{"f32", TENON_STATE_KV_F32}}) {
-    catalog.put({"kv_write", cache, "rounding"}, stored_values, format);
+  struct Cache {
+    const char* name;
+    const char* format;
+    bool is_quantized;
+  };
+  for (const auto& [cache, format, is_quantized] :
+       {Cache{"f16", TENON_STATE_KV_F16, false}, Cache{"f32", TENON_STATE_KV_F32, false},
+        Cache{"q8", TENON_STATE_KV_Q8, true}, Cache{"q4", TENON_STATE_KV_Q4, true}}) {
+    catalog.put({"kv_write", cache, "rounding"}, stored_values, format, &hard_for_f16);
+    if (is_quantized)
+      catalog.put({"kv_write", cache, "ties"}, stored_values, format, &hard_for_codes);
     for (const AttentionShape& form : forms) {
-      catalog.put({"attention", cache, form.name}, attention, format, form);
+      catalog.put({"attention", cache, form.name}, attention, format, form).is_brief =
+          is_quantized && form.shape == Shape::plain;
     }
-    catalog.put({"attention", cache, "large_scores"}, sharp_attention, format);
+    catalog.put({"attention", cache, "page_groups"}, page_groups, format);
+    // Rotation would blur the ties among its scores.
+    if (!is_quantized) catalog.put({"attention", cache, "large_scores"}, sharp_attention, format);
   }
 }
 

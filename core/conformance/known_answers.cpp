@@ -3,6 +3,7 @@
 
 #include "core/conformance/known_answers.hpp"
 
+#include <array>
 #include <cmath>
 #include <complex>
 #include <string>
@@ -150,31 +151,43 @@ Question rope(uint32_t pairing, uint32_t head_dim) {
   return q;
 }
 
-/// All the query heads share one key head, and the rows cross into a second page.
-Question attention(const char* format, uint32_t head_dim) {
+/// Keys or values that every cache format holds exactly: once rotated, they are 4-bit levels.
+Matrix draw_storable(Question& q, uint32_t head_dim) {
+  static constexpr std::array<float, 8> levels{6, 18, 31, 45, 60, 77, 98, 127};
+  return unrotate(tabulate(q.rows(), head_dim, [&](uint32_t row, uint32_t i) {
+    return q.random.sign() * levels[i % 32 == row % 32 ? 7 : q.random.between(0, 7)] / 16;
+  }));
+}
+
+/// All the query heads share one key head, and the rows cross into a second page. If `is_plain`,
+/// there are no window, leading positions, soft cap or sinks.
+Question attention(const char* format, uint32_t head_dim, bool is_plain) {
   Question q(page_tokens + 4);
-  const auto draw_halves = [&] {
-    return tabulate(q.rows(), head_dim,
-                    [&](auto, auto) { return q.random.between(-99, 99) / 64.; });
-  };
-  const Matrix keys = draw_halves();
-  const Matrix values = draw_halves();
+  const Matrix keys = draw_storable(q, head_dim);
+  const Matrix values = draw_storable(q, head_dim);
   const Matrix queries = q.draw(width);
   const uint32_t heads = width / head_dim;
-  constexpr float scale = 0.125;
+  const KnownWeight sinks = make_vector(heads, 1, q.random);
+  const auto op = is_plain ? tenon_attention_attributes{heads, 0, 0.125F}
+                           : tenon_attention_attributes{heads, 9, 0.125F, 3, 2};
   const Matrix shares = tabulate(q.rows() * heads, q.rows(), [&](uint32_t query, uint32_t seen) {
-    const auto head = queries[query / heads].subspan(query % heads * head_dim, head_dim);
-    return seen <= query / heads ? std::exp(scale * dot(head, keys[seen])) : 0;
+    const uint32_t row = query / heads;
+    if (seen > row || (!is_plain && seen >= op.leading && seen + op.window <= row)) return 0.0;
+    const auto head = queries[row].subspan(query % heads * head_dim, head_dim);
+    const double score = op.scale * dot(head, keys[seen]);
+    return std::exp(is_plain ? score : op.soft_cap * std::tanh(score / op.soft_cap));
   });
 
-  const PoolId pool = q.graph.add_pool({format, 1, head_dim});
+  const PoolId pool = q.graph.add_pool({format, 1, head_dim, {op.window, op.leading}});
   const Operand first = q.input(keys, {});
   q.graph.kv_write("kv_write", first, q.input(values, {}), pool);
-  q.expect(q.graph.attention("attention", q.input(queries, {}), pool, {heads, 0, scale}),
+  std::optional<WeightId> weight;
+  if (!is_plain) weight = q.graph.add_weight(sinks.tensor);
+  q.expect(q.graph.attention("attention", q.input(queries, {}), pool, op, weight),
            [&](uint32_t row, uint32_t i) {
              const auto share = shares[row * heads + i / head_dim];
              double sum = 0;
-             double total = 0;
+             double total = is_plain ? 0 : std::exp(sinks.values[0][i / head_dim]);
              for (uint32_t seen = 0; seen <= row; ++seen) {
                sum += double{share[seen]} * values[seen][i % head_dim];
                total += share[seen];
@@ -221,9 +234,13 @@ size_t ask_all(const DeviceRef& device) {
   for (const uint32_t head_dim : {64, 128}) {
     test("rope", "halves", rope(TENON_ROPE_HALVES, head_dim));
     test("rope", "adjacent", rope(TENON_ROPE_ADJACENT, head_dim));
-    test("attention with kv_write", "f16 cache", attention(TENON_STATE_KV_F16, head_dim));
-    test("attention with kv_write", "f32 cache", attention(TENON_STATE_KV_F32, head_dim));
+    for (const char* format :
+         {TENON_STATE_KV_F16, TENON_STATE_KV_F32, TENON_STATE_KV_Q8, TENON_STATE_KV_Q4}) {
+      test("attention with kv_write", format, attention(format, head_dim, true));
+    }
   }
+  test("attention with kv_write", "window, soft cap and sinks",
+       attention(TENON_STATE_KV_F16, 64, false));
   return answered;
 }
 

@@ -1,7 +1,7 @@
 // The half of a Rig that runs steps.
 
 #include <algorithm>
-#include <variant>
+#include <deque>
 
 #include "core/conformance/float_mode.hpp"
 #include "core/conformance/rig.hpp"
@@ -10,16 +10,41 @@
 namespace tenon::conformance {
 namespace {
 
-uint32_t pages_needed(std::span<const uint32_t> table) { return std::ranges::max(table) + 1; }
+using Table = std::vector<uint32_t>;
 
-Chunk chunk_of(const Scenario& scenario, const Schedule& schedule, const Schedule::Piece& piece) {
-  const uint32_t position = scenario.sequences[piece.sequence].first_position + piece.first;
+/// Each group has other ids than the one before, so that reading the wrong table shows.
+Table table_in(uint32_t group, const Schedule& schedule, uint32_t sequence) {
+  Table table = schedule.page_tables[sequence];
+  for (uint32_t& page : table) page += group;
+  return table;
+}
+
+uint32_t pages_needed(const Graph& graph, std::span<const uint32_t> first_table) {
+  return std::ranges::max(first_table) + static_cast<uint32_t>(graph.page_groups().size());
+}
+
+/// The chunk borrows its page tables, which are added to `tables`.
+Chunk chunk_of(const Scenario& scenario, const Schedule& schedule, const Schedule::Piece& piece,
+               std::deque<Table>& tables) {
+  const uint32_t first = scenario.sequences[piece.sequence].first_position + piece.first;
+  const uint32_t end = first + piece.rows;
   const uint32_t row = scenario.first_row(piece.sequence) + piece.first;
-  return {
-      std::span(scenario.tokens).subspan(row, piece.rows), position,
-      in_all_groups(
-          std::span(schedule.page_tables[piece.sequence]).first(pages_for(position + piece.rows))),
-      outputs_of(scenario, piece)};
+  Chunk chunk{.tokens = std::span(scenario.tokens).subspan(row, piece.rows),
+              .first_position = first,
+              .outputs = outputs_of(scenario, piece)};
+  const std::span<const Retention> groups = scenario.graph.page_groups();
+  for (uint32_t group = 0; group < max_page_groups; ++group) {
+    Table& table = tables.emplace_back(table_in(group, schedule, piece.sequence));
+    table.resize(pages_for(end));
+    for (size_t page = 0; page < table.size(); ++page) {
+      const bool is_kept =
+          group < groups.size() && (!schedule.has_holes || groups[group].reads(page, first) ||
+                                    groups[group].writes(page, first, end));
+      if (!is_kept) table[page] = no_page;
+    }
+    chunk.pages[group] = table;
+  }
+  return chunk;
 }
 
 /// The scenario's row for each row that a value has in a step.
@@ -42,7 +67,7 @@ Values Rig::run(const Scenario& scenario, const Schedule& schedule) {
     if (value.is_kept) results[id] = Matrix(scenario.rows(), value.columns);
   }
   if (!schedule.grows_late) {
-    for (const auto& table : schedule.page_tables) grow_pools(pages_needed(table));
+    for (const auto& table : schedule.page_tables) grow_pools(pages_needed(graph_, table));
   }
   if (schedule.spoils_cache) {
     for (uint32_t page = 0; page < page_count_; ++page) {
@@ -73,19 +98,25 @@ void Rig::spoil(PoolId pool, std::span<const uint32_t> pages, uint32_t first, ui
 }
 
 void Rig::spoil_behind_windows(const Schedule& schedule, const Schedule::Piece& piece) {
-  for (const Node& node : graph_.nodes()) {
-    const auto* attention = std::get_if<tenon_attention_attributes>(&node.attributes);
-    if (attention == nullptr || attention->window == 0 || piece.first < attention->window) continue;
-    spoil(*node.pool, schedule.page_tables[piece.sequence], 0, piece.first - attention->window + 1);
+  for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
+    const PoolShape& shape = graph_.pools()[pool];
+    const uint32_t window = shape.retention.window;
+    if (window == 0 || piece.first < window) continue;
+    spoil(pool, table_in(shape.group, schedule, piece.sequence), shape.retention.leading,
+          piece.first - window + 1);
   }
 }
 
 void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Schedule::Step& step,
                    Values& results) {
+  std::deque<Table> tables;
   std::vector<Chunk> chunks;
   for (const Schedule::Piece& piece : step) {
-    chunks.push_back(chunk_of(scenario, schedule, piece));
-    if (schedule.grows_late) grow_pools(pages_needed(chunks.back().pages.front()));
+    chunks.push_back(chunk_of(scenario, schedule, piece, tables));
+    if (schedule.grows_late) {
+      const std::span table(schedule.page_tables[piece.sequence]);
+      grow_pools(pages_needed(graph_, table.first(chunks.back().pages.front().size())));
+    }
     if (schedule.spoils_cache) spoil_behind_windows(schedule, piece);
   }
   for (const auto& [id, matrix] : scenario.inputs) {

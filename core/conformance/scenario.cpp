@@ -1,6 +1,7 @@
 #include "core/conformance/scenario.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -70,6 +71,18 @@ Matrix quantize_exactly(Matrix matrix) {
     }
   }
   return matrix;
+}
+
+Matrix unrotate(const Matrix& rotated) {
+  constexpr uint32_t block = 32;
+  return tabulate(rotated.rows, rotated.columns, [&](uint32_t row, uint32_t i) {
+    float sum = 0;
+    for (uint32_t j = 0; j < block; ++j) {
+      const float element = rotated[row][i / block * block + j];
+      sum += std::popcount(i & j) % 2 == 0 ? element : -element;
+    }
+    return sum / block;
+  });
 }
 
 }  // namespace tenon::conformance

@@ -55,4 +55,7 @@ Matrix normal_matrix(uint32_t rows, uint32_t columns, Random& random);
 /// integers, with ±127 in every block of 32.
 Matrix quantize_exactly(Matrix matrix);
 
+/// The keys or values that a quantized cache rotates into these.
+Matrix unrotate(const Matrix& rotated);
+
 }  // namespace tenon::conformance

@@ -25,6 +25,7 @@ Schedule start(const Scenario& scenario) {
 
 Schedule in_one_step(const Scenario& scenario) {
   Schedule schedule = start(scenario);
+  schedule.has_holes = false;
   Schedule::Step& step = schedule.steps.emplace_back();
   for (uint32_t i = 0; i < scenario.sequences.size(); ++i) {
     step.push_back({i, 0, scenario.sequences[i].rows});
@@ -34,6 +35,7 @@ Schedule in_one_step(const Scenario& scenario) {
 
 Schedule with_last_row_apart(const Scenario& scenario) {
   Schedule schedule = in_one_step(scenario);
+  schedule.has_holes = true;
   if (scenario.rows() == 1) return schedule;
   Schedule::Step& step = schedule.steps.front();
   const Schedule::Piece last{step.back().sequence, --step.back().rows, 1};
@@ -73,6 +75,7 @@ Schedule in_uneven_pieces(const Scenario& scenario) {
 
 Schedule on_shuffled_pages(const Scenario& scenario, Random& random) {
   Schedule schedule = with_last_row_apart(scenario);
+  schedule.has_holes = false;
   std::vector<uint32_t> order(schedule.page_tables.back().back() + 4);
   for (uint32_t i = 0; i < order.size(); ++i) {
     order[i] = i;
@@ -105,10 +108,11 @@ Schedule on_shared_pages(const Scenario& scenario) {
   const uint32_t shared = scenario.shared_rows;
   std::copy_n(schedule.page_tables[0].begin(), shared / page_tokens,
               schedule.page_tables[1].begin());
-  for (Schedule::Piece& piece : std::span(schedule.steps.front()).first(2)) {
-    piece = {piece.sequence, shared, piece.rows - shared};
-  }
-  schedule.steps.insert(schedule.steps.begin(), Schedule::Step{{0, 0, shared}});
+  Schedule::Step& rest = schedule.steps.front();
+  const uint32_t done = std::min(shared + 3, rest[0].rows - 1);
+  rest[0] = {0, done, rest[0].rows - done};
+  rest[1] = {1, shared, rest[1].rows - shared};
+  schedule.steps.insert(schedule.steps.begin(), Schedule::Step{{0, 0, done}});
   return schedule;
 }
 

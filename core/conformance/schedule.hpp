@@ -22,11 +22,15 @@ struct Schedule {
   using Step = std::vector<Piece>;
 
   std::vector<Step> steps;
-  std::vector<std::vector<uint32_t>> page_tables;  ///< By sequence.
+  std::vector<std::vector<uint32_t>> page_tables;  ///< By sequence, in the first group.
+  /// Tables have a hole for each page that a step does not need. Without this, a recurrent layer
+  /// has to save its state in every page.
+  bool has_holes = true;
   bool grows_late = false;    ///< Pools gain each page only when a step needs it.
   bool spoils_cache = false;  ///< Every slot that no row may see holds NaN.
 };
 
+/// With no holes.
 Schedule in_one_step(const Scenario& scenario);
 
 /// All but the last row in one step, and then that row alone.
@@ -42,7 +46,7 @@ Schedule on_shuffled_pages(const Scenario& scenario, Random& random);
 Schedule on_growing_pools(const Scenario& scenario);
 Schedule on_spoiled_cache(const Scenario& scenario);
 
-/// The second sequence skips its shared rows, and reads the pages that the first has for them.
+/// The second sequence skips its shared rows, and reads the pages that the first filled in passing.
 Schedule on_shared_pages(const Scenario& scenario);
 
 /// How many of a piece's last rows are output rows.

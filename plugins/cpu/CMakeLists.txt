@@ -9,12 +9,12 @@ endif()
 function(tenon_add_cpu_plugin isa priority evidence)
   tenon_add_plugin(cpu-${isa}
     SOURCES
-      kv_pool.cpp
       matrix.cpp
       ops/attention.cpp
       ops/linear.cpp
       ops/rope.cpp
       ops/rowwise.cpp
+      page_pool.cpp
       plugin.cpp
     VERSION ${Tenon_VERSION} GROUP cpu PRIORITY ${priority} EVIDENCE ${evidence}
     CPU_FEATURES ${ARGN})

@@ -10,29 +10,48 @@
 
 namespace tenon::cpu {
 
+/// e^x as power * (1 + r * series), where the power is one of two and r is small.
+struct Exponential {
+  Floats power;
+  Floats r;
+  Floats series = splat(1.0F / 720);
+
+  TENON_INLINE explicit Exponential(Floats x) {
+    constexpr float log2_e = std::numbers::log2e_v<float>;
+    constexpr float ln2_high = std::numbers::ln2_v<float>;
+    constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - double{ln2_high});
+    // Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
+    constexpr float shifter = 0x1.8p23F + 127;
+
+    x = x > 88.0F ? splat(88.0F) : x;
+    const Floats shifted = fma(x, splat(log2_e), splat(shifter));
+    const Floats n = shifted - shifter;
+    power = std::bit_cast<Floats>(std::bit_cast<Words>(shifted) << 23);
+    r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), x));
+    TENON_UNROLL for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F}) {
+      series = fma(series, r, splat(term));
+    }
+  }
+};
+
 /// Within 3e-7 of e^x. Below -80 it is zero, which keeps denormals out of the sums that follow,
 /// and above 88 it stays at e^88.
 TENON_INLINE Floats exp(Floats x) {
-  constexpr float log2_e = std::numbers::log2e_v<float>;
-  constexpr float ln2_high = std::numbers::ln2_v<float>;
-  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - double{ln2_high});
-  // Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
-  constexpr float shifter = 0x1.8p23F + 127;
-
-  x = x > 88.0F ? splat(88.0F) : x;
-  const Floats shifted = fma(x, splat(log2_e), splat(shifter));
-  const Floats n = shifted - shifter;
-  const Floats r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), x));
-
-  Floats series = splat(1.0F / 720);
-  TENON_UNROLL for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = fma(series, r, splat(term));
-  }
-  const Floats power = std::bit_cast<Floats>(std::bit_cast<Words>(shifted) << 23);
-  return x < -80.0F ? Floats{} : series * power;
+  const Exponential e(x);
+  return x < -80.0F ? Floats{} : fma(e.series, e.r, splat(1.0F)) * e.power;
 }
 
 inline float exp(float x) { return exp(splat(x))[0]; }
+
+/// Within 6e-7 of tanh x, relatively. It is built on e^2x - 1, which does not cancel near zero.
+TENON_INLINE Floats tanh(Floats x) {
+  const Words sign = std::bit_cast<Words>(x) & 0x80000000;
+  const Exponential e(2 * std::bit_cast<Floats>(std::bit_cast<Words>(x) ^ sign));
+  const Floats excess = fma(e.series * e.r, e.power, e.power - 1);
+  return std::bit_cast<Floats>(std::bit_cast<Words>(excess / (excess + 2)) ^ sign);
+}
+
+TENON_INLINE Floats soft_cap(Floats x, float cap) { return tanh(x * (1 / cap)) * cap; }
 
 TENON_INLINE Floats silu(Floats x) { return x / (1.0F + exp(-x)); }
 
@@ -103,6 +122,16 @@ inline float sum_of(const float* x, size_t size) {
 
 inline float sum_of_squares(const float* x, size_t size) {
   return reduce(x, size, [](Floats sum, Floats element) { return fma(element, element, sum); });
+}
+
+/// `size` is a multiple of the lanes. Compared as integers, so that a NaN is the largest.
+inline float largest_magnitude(const float* x, size_t size) {
+  Words largest{};
+  for (size_t i = 0; i < size; i += lanes) {
+    const Words magnitude = std::bit_cast<Words>(load(x + i)) & 0x7fffffff;
+    largest = magnitude > largest ? magnitude : largest;
+  }
+  return std::bit_cast<float>(isa::largest_lane(largest));
 }
 
 }  // namespace tenon::cpu

@@ -8,7 +8,7 @@
 #include <tenon/plugin/node_plan.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
-#include "kv_pool.hpp"
+#include "kv/kv_pool.hpp"
 #include "matrix.hpp"
 #include "ops/kernels.hpp"
 
@@ -39,12 +39,6 @@ class CpuDevice final : public plugin::KernelDevice {
     plugin::expect_f32_operands(node);
     plugin::expect_known_constants(node);
     if (node.pool_desc != nullptr) measure_page(*node.pool_desc);
-    if (plugin::is_op(node, TENON_OP_ATTENTION)) {
-      const auto& op = plugin::attributes_of<tenon_attention_attributes>(node);
-      if (op.leading != 0 || op.soft_cap != 0 || node.weight_descs[0] != nullptr) {
-        plugin::refuse("no kernel for leading positions, a soft cap or sinks");
-      }
-    }
 
     const char* precision = TENON_PRECISION_F32;
     for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
@@ -70,7 +64,7 @@ class CpuDevice final : public plugin::KernelDevice {
     return format.create(format, desc);
   }
 
-  uint64_t measure_page(const tenon_pool_desc& desc) override { return KvPool(desc).page_bytes(); }
+  uint64_t measure_page(const tenon_pool_desc& desc) override { return KvPool(desc).page_bytes; }
 
   std::unique_ptr<plugin::Pool> create_pool(const tenon_pool_desc& desc) override {
     return std::make_unique<KvPool>(desc);

@@ -49,6 +49,7 @@ TENON_INLINE Floats load(const float* from, size_t count = lanes) {
 }
 TENON_INLINE Floats load(const F16* from) { return isa::load_f16(from); }
 TENON_INLINE Floats load(const Bf16* from) { return isa::load_bf16(from); }
+TENON_INLINE Floats load(const int8_t* from) { return isa::load_int8(from); }
 TENON_INLINE Words load(const uint32_t* from) {
   Words x;
   std::memcpy(&x, from, sizeof x);

@@ -6,6 +6,7 @@
 
 #include "kernels.hpp"
 #include "kv_pool.hpp"
+#include "kv_rounding.hpp"
 
 namespace tenon::reference {
 
@@ -17,9 +18,9 @@ KernelPointer kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
     const uint32_t* pages = plugin::page_table_of(call.step, pool->group, row);
     float* key = pool->key(pages, call.step.positions[row]);
     float* value = pool->value(pages, call.step.positions[row]);
-    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
-      key[i] = pool->round(call.inputs[0][row][i]);
-      value[i] = pool->round(call.inputs[1][row][i]);
+    for (uint32_t first = 0; first < call.inputs[0].columns; first += pool->head_dim) {
+      round_head(pool->format, call.inputs[0][row] + first, pool->head_dim, key + first);
+      round_head(pool->format, call.inputs[1][row] + first, pool->head_dim, value + first);
     }
   });
 }

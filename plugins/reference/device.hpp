@@ -25,7 +25,7 @@ class ReferenceDevice : public plugin::KernelDevice {
       if (weight != nullptr) plugin::decoder_for(weight->encoding);
     }
     if (node.pool_desc != nullptr && !RecurrentPool::describes(*node.pool_desc)) {
-      KvPool::is_half(*node.pool_desc);
+      plugin::kv_format_of(*node.pool_desc);
     }
     return TENON_PRECISION_F32;
   }

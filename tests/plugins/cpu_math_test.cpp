@@ -24,6 +24,18 @@ TEST(CpuMath, ExpKeepsItsStatedError) {
   EXPECT_TRUE(std::isnan(exp(std::numeric_limits<float>::quiet_NaN())));
 }
 
+TEST(CpuMath, TanhKeepsItsStatedError) {
+  double worst = 0;
+  for (int i = 0; i < 250'000; ++i) {
+    const auto x = static_cast<float>(std::pow(-1.0001, i) * 1e-8);
+    worst = std::max(worst, std::abs(tanh(splat(x))[0] / std::tanh(double{x}) - 1));
+  }
+  EXPECT_LT(worst, 6e-7);
+  EXPECT_EQ(tanh(splat(0.0F))[0], 0);
+  EXPECT_EQ(tanh(splat(-std::numeric_limits<float>::infinity()))[0], -1);
+  EXPECT_TRUE(std::isnan(tanh(splat(std::numeric_limits<float>::quiet_NaN()))[0]));
+}
+
 TEST(CpuMath, SinCosKeepsItsStatedError) {
   double worst = 0;
   for (int i = 0; i < 345'000; ++i) {

@@ -42,6 +42,24 @@ inline Floats load_bf16(const void* from) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(wide, 16));
 }
 
+inline Floats load_int8(const void* from) {
+  const __m128i narrow = _mm_loadl_epi64(static_cast<const __m128i*>(from));
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(narrow));
+}
+
+/// Looks up both nibbles of a vector's worth of bytes in a table of 16.
+inline void look_up_nibbles(const int8_t* table, const uint8_t* pairs, int8_t* low, int8_t* high) {
+  const __m256i entries =
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table)));
+  const Words both = detail::words(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(pairs)));
+  const auto put = [&](int8_t* to, Words indices) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                        _mm256_shuffle_epi8(entries, detail::raw(indices & 0x0f0f0f0f)));
+  };
+  put(low, both);
+  put(high, both >> 4);
+}
+
 /// Rounds to nearest, ties to even.
 inline void store_f16(void* to, Floats x) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));

@@ -4,18 +4,19 @@
 #include <array>
 
 #include <tenon/plugin/node.hpp>
+#include <tenon/plugin/plain_weight.hpp>
 
-#include "kv_pool.hpp"
+#include "kv/kv_pool.hpp"
 #include "ops/flash_attention.hpp"
 #include "ops/kernels.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-template <class Element>
+template <KvLayout Layout>
 class KvWrite final : public plugin::Kernel {
  public:
-  explicit KvWrite(const KvPool& pool) : pool_(pool) {}
+  KvWrite(const Layout& layout, const KvPool& pool) : layout_(layout), pool_(pool) {}
 
   /// Divided by head, as attention is, so that a thread reads back what is in its own cache.
   void run(const plugin::Call& call) const noexcept override {
@@ -25,36 +26,40 @@ class KvWrite final : public plugin::Kernel {
   }
 
  private:
+  /// The tokens of a page share cache lines, and even bytes. So its first row writes them all.
   void write(const plugin::Call& call, uint32_t head, uint32_t row) const {
-    const uint32_t position = call.step.positions[row];
-    const uint32_t page =
-        plugin::page_table_of(call.step, pool_.group, row)[position / page_tokens];
-    const size_t slot = position % page_tokens;
-    const float* key = call.inputs[0][row] + size_t{head} * pool_.head_dim;
-    const float* value = call.inputs[1][row] + size_t{head} * pool_.head_dim;
-    Element* keys = pool_.keys<Element>(page, head) + slot;
-    Element* values = pool_.values<Element>(page, head) + slot * pool_.value_stride;
+    const tenon_step& step = call.step;
+    const uint32_t sequence = plugin::sequence_of(step, row);
+    uint32_t slot = step.positions[row] % page_tokens;
+    if (slot != 0 && row != step.row_offsets[sequence]) return;
 
-    for_each_vector(pool_.head_dim, [&](size_t at, auto size) {
-      store(values + at, load(value + at, size));
-      Element rounded[lanes];
-      store(rounded, load(key + at, size));
-      for (size_t i = 0; i < size; ++i) keys[(at + i) * page_tokens] = rounded[i];
-    });
+    const uint32_t page =
+        plugin::page_table(step, pool_.group, sequence)[step.positions[row] / page_tokens];
+    const size_t column = size_t{head} * pool_.head_dim;
+    for (; slot < page_tokens && row < step.row_offsets[sequence + 1]; ++slot, ++row) {
+      layout_.write(pool_.keys(page, head), pool_.values(page, head), slot,
+                    call.inputs[0][row] + column, call.inputs[1][row] + column);
+    }
   }
 
+  Layout layout_;
   const KvPool& pool_;
 };
 
 /// A query is one head of one row. A piece of work is a run of the queries that share a sequence
 /// and a key head, so that they read its keys and values from memory once.
-template <class Element>
+template <KvLayout Layout>
 class Attention final : public plugin::Kernel {
   static constexpr uint32_t piece_queries = 48;
 
  public:
-  Attention(const KvPool& pool, const tenon_attention_attributes& op, uint32_t threads)
-      : pool_(pool), op_(op), group_(op.heads / pool.heads), threads_(threads) {}
+  Attention(const Layout& layout, const KvPool& pool, const tenon_node& node, uint32_t threads)
+      : layout_(layout),
+        pool_(pool),
+        op_(plugin::attributes_of<tenon_attention_attributes>(node)),
+        sinks_(plugin::vector_of(node, 0)),
+        group_(op_.heads / pool.heads),
+        threads_(threads) {}
 
   size_t workspace_bytes() const override { return threads_ * thread_floats() * sizeof(float); }
 
@@ -74,7 +79,7 @@ class Attention final : public plugin::Kernel {
 
  private:
   size_t thread_floats() const {
-    return FlashAttention<Element>::scratch_floats(pool_) + size_t{piece_queries} * pool_.head_dim;
+    return 2 * layout_.width * piece_queries + FlashAttention<Layout>::scratch_floats(layout_);
   }
 
   uint32_t queries_of(const tenon_step& step, uint32_t sequence) const {
@@ -87,37 +92,68 @@ class Attention final : public plugin::Kernel {
 
   void attend(const plugin::Call& call, uint32_t head, uint32_t sequence, uint32_t piece) const {
     const size_t dim = pool_.head_dim;
-    float* scratch = reinterpret_cast<float*>(call.workspace) + call.team.index * thread_floats();
-    float* vectors = scratch + FlashAttention<Element>::scratch_floats(pool_);
+    const size_t width = layout_.width;
+    float* vectors = reinterpret_cast<float*>(call.workspace) + call.team.index * thread_floats();
+    float* results = vectors + piece_queries * width;
     const uint32_t first = piece * piece_queries;
     const uint32_t count = std::min(piece_queries, queries_of(call.step, sequence) - first);
+    const auto row_of = [&](uint32_t i) {
+      return call.step.row_offsets[sequence] + (first + i) / group_;
+    };
+    const auto head_of = [&](uint32_t i) { return head * group_ + (first + i) % group_; };
 
     std::array<Query, piece_queries> queries;
+    std::array<Range, piece_queries> windows;
     for (uint32_t i = 0; i < count; ++i) {
-      const uint32_t row = call.step.row_offsets[sequence] + (first + i) / group_;
-      const size_t column = (head * group_ + (first + i) % group_) * dim;
-      const uint32_t position = call.step.positions[row];
-      queries[i] = {{plugin::first_visible(position, op_.window), position + 1},
-                    call.outputs[0][row] + column};
-      const float* query = call.inputs[0][row] + column;
-      for (size_t k = 0; k < dim; ++k) vectors[i * dim + k] = query[k] * op_.scale;
+      const uint32_t position = call.step.positions[row_of(i)];
+      windows[i] = {plugin::first_visible(position, op_.window), position + 1};
+      if (sinks_ != nullptr) queries[i] = {.largest = sinks_[head_of(i)], .total = 1};
+      const float* query = call.inputs[0][row_of(i)] + head_of(i) * dim;
+      float* vector = vectors + i * width;
+      std::transform(query, query + dim, vector,
+                     [scale = op_.scale](float x) { return x * scale; });
+      std::fill(vector + dim, vector + width, 0.0F);
+      layout_.change_basis(vector);
     }
-    FlashAttention<Element>(pool_, plugin::page_table(call.step, pool_.group, sequence), head,
-                            scratch)
-        .run(std::span(queries).first(count), vectors);
+    std::fill_n(results, count * width, 0.0F);
+
+    // First the leading positions that have left a query's window, and then the window.
+    FlashAttention<Layout> flash(layout_, pool_,
+                                 plugin::page_table(call.step, pool_.group, sequence), head,
+                                 op_.soft_cap, results + piece_queries * width);
+    for (const bool is_leading : {true, false}) {
+      for (uint32_t i = 0; i < count; ++i) {
+        queries[i].visible =
+            is_leading ? Range{0, std::min(op_.leading, windows[i].begin)} : windows[i];
+      }
+      flash.run(std::span(queries).first(count), vectors, results);
+    }
+
+    for (uint32_t i = 0; i < count; ++i) {
+      float* result = results + i * width;
+      layout_.change_basis(result);
+      float* y = call.outputs[0][row_of(i)] + head_of(i) * dim;
+      for_each_vector(dim, [&](size_t at, auto size) {
+        store(y + at, load(result + at) / queries[i].total, size);
+      });
+    }
   }
 
+  Layout layout_;
   const KvPool& pool_;
   tenon_attention_attributes op_;
+  const float* sinks_;
   uint32_t group_;
   uint32_t threads_;
 };
 
-template <template <class> class KernelClass, class... Args>
+template <template <KvLayout> class KernelClass, class... Args>
 KernelPointer for_pool(const tenon_node& node, const Args&... args) {
   const auto& pool = plugin::from_handle<KvPool>(node.pool);
-  if (pool.is_f16) return std::make_unique<KernelClass<F16>>(pool, args...);
-  return std::make_unique<KernelClass<float>>(pool, args...);
+  return with_layout(pool.format, pool.head_dim,
+                     [&]<class Layout>(const Layout& layout) -> KernelPointer {
+                       return std::make_unique<KernelClass<Layout>>(layout, pool, args...);
+                     });
 }
 
 }  // namespace
@@ -129,8 +165,7 @@ KernelPointer make_kv_write(const tenon_node& node, const tenon_limits& /*limits
 
 KernelPointer make_attention(const tenon_node& node, const tenon_limits& /*limits*/,
                              KernelContext& context) {
-  return for_pool<Attention>(node, plugin::attributes_of<tenon_attention_attributes>(node),
-                             context.threads);
+  return for_pool<Attention>(node, node, context.threads);
 }
 
 }  // namespace tenon::cpu

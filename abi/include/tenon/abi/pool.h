@@ -10,7 +10,7 @@
 /* In a page table, a page that no row of the step reads or must write. */
 #define TENON_NO_PAGE UINT32_MAX
 
-/* What a key or value is rounded to when it is stored. */
+/* What a key or value is rounded to when it is stored. state.md defines each. */
 #define TENON_STATE_KV_F32 "kv_f32/1"
 #define TENON_STATE_KV_F16 "kv_f16/1"
 #define TENON_STATE_KV_Q8 "kv_q8/1"

@@ -1,0 +1,55 @@
+// The formats of keys and values, and the facts that state.md gives about the quantized ones.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <tenon/abi/pool.h>
+#include <tenon/plugin/failure.hpp>
+
+namespace tenon::plugin {
+
+enum class KvFormat { f32, f16, q8, q4 };
+
+/// Refuses a pool of any other format.
+inline KvFormat kv_format_of(const tenon_pool_desc& desc) {
+  const std::string_view format = desc.format;
+  if (format == TENON_STATE_KV_F32) return KvFormat::f32;
+  if (format == TENON_STATE_KV_F16) return KvFormat::f16;
+  if (format == TENON_STATE_KV_Q8) return KvFormat::q8;
+  if (format == TENON_STATE_KV_Q4) return KvFormat::q4;
+  refuse("no kernel for a cache of format " + std::string(format));
+}
+
+/// The dimensions of a head that are rotated together, and share a scale.
+inline constexpr size_t kv_block_size = 32;
+using KvBlock = std::array<float, kv_block_size>;
+
+/// The magnitudes of a 4-bit code, and the sizes that a block's largest element is tried at.
+inline constexpr std::array<float, 8> kv_q4_levels{6, 18, 31, 45, 60, 77, 98, 127};
+inline constexpr std::array<float, 8> kv_q4_peaks{113, 117, 121, 125, 129, 133, 137, 141};
+
+/// The Hadamard transform. Twice over, it multiplies by 32.
+inline KvBlock hadamard(KvBlock x) {
+  // Each round moves the elements so that the next one's pairs are adjacent too, which vectorizes.
+  for (size_t distance = 1; distance < kv_block_size; distance *= 2) {
+    const KvBlock before = x;
+    for (size_t i = 0; i < kv_block_size / 2; ++i) {
+      x[i] = before[2 * i] + before[2 * i + 1];
+      x[i + kv_block_size / 2] = before[2 * i] - before[2 * i + 1];
+    }
+  }
+  return x;
+}
+
+/// The transform of the block that begins at dimension `first` of a head, padded with zeros.
+inline KvBlock rotated_block(const float* head, size_t head_dim, size_t first) {
+  KvBlock block{};
+  std::copy_n(head + first, std::min(kv_block_size, head_dim - first), block.begin());
+  return hadamard(block);
+}
+
+}  // namespace tenon::plugin

@@ -1,0 +1,69 @@
+// kv_f32 and kv_f16.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kv/layout.hpp"
+
+namespace tenon::cpu {
+
+template <class Element>
+class FloatLayout {
+ public:
+  explicit FloatLayout(size_t head_dim) : width(round_up(head_dim, page_tokens)), dim_(head_dim) {}
+
+  HeadBytes bytes() const {
+    return {dim_ * page_tokens * sizeof(Element), width * page_tokens * sizeof(Element)};
+  }
+
+  void write(std::byte* keys, std::byte* values, size_t slot, const float* key,
+             const float* value) const {
+    Element* column = reinterpret_cast<Element*>(keys) + slot;
+    Element* row = reinterpret_cast<Element*>(values) + slot * width;
+    for_each_vector(dim_, [&](size_t at, auto size) {
+      store(row + at, load(value + at, size));
+      Element rounded[lanes];
+      store(rounded, load(key + at, size));
+      for (size_t i = 0; i < size; ++i) column[(at + i) * page_tokens] = rounded[i];
+    });
+  }
+
+  void change_basis(float* /*vector*/) const {}
+
+  template <int Rows>
+  [[gnu::noinline]] void score(const float* queries, const std::byte* keys, float* scores,
+                               const std::byte* ahead) const {
+    for (size_t slot = 0; slot < page_tokens; slot += kv_tile_columns) {
+      FloatTile<Rows, kv_tile_vectors> tile;
+      tile.accumulate(queries, width, elements(keys) + slot, page_tokens, dim_,
+                      elements(ahead) + slot * dim_);
+      tile.store_to(scores + slot, block_tokens);
+    }
+  }
+
+  template <int Rows>
+  [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
+                             float* sums, const std::byte* ahead) const {
+    const size_t stride = width;
+    const Element* first = elements(values) + slots.begin * stride;
+    for (size_t column = 0; column < stride; column += kv_tile_columns) {
+      FloatTile<Rows, kv_tile_vectors> tile;
+      tile.load_from(sums + column, stride);
+      tile.accumulate(weights + slots.begin, block_tokens, first + column, stride,
+                      slots.end - slots.begin, elements(ahead) + column * page_tokens);
+      tile.store_to(sums + column, stride);
+    }
+  }
+
+  const size_t width;
+
+ private:
+  static const Element* elements(const std::byte* stored) {
+    return reinterpret_cast<const Element*>(stored);
+  }
+
+  size_t dim_;
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,102 @@
+// kv_q8 and kv_q4. Nothing is rotated back: the query is rotated instead, and the weighted sum once
+// at the end. Codes are widened to f32 on the way into the products, so those round nothing more.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "kv/layout.hpp"
+#include "kv/quantized_tiles.hpp"
+
+namespace tenon::cpu {
+
+/// The keys, and likewise the values, are one Tile for each block of dimensions.
+template <class Tile>
+class QuantizedLayout {
+ public:
+  explicit QuantizedLayout(size_t head_dim)
+      : width(round_up(head_dim, kv_block_size)), dim_(head_dim) {}
+
+  HeadBytes bytes() const { return {blocks() * sizeof(Tile), blocks() * sizeof(Tile)}; }
+
+  void write(std::byte* keys, std::byte* values, size_t slot, const float* key,
+             const float* value) const {
+    for (size_t block = 0; block < blocks(); ++block) {
+      const auto rotated = [&](const float* head) {
+        return plugin::rotated_block(head, dim_, block * kv_block_size);
+      };
+      reinterpret_cast<Tile*>(keys)[block].write(slot, rotated(key), slot, page_tokens);
+      reinterpret_cast<Tile*>(values)[block].write(slot, rotated(value), slot * kv_block_size, 1);
+    }
+  }
+
+  void change_basis(float* vector) const {
+    for (size_t first = 0; first < width; first += kv_block_size) {
+      std::ranges::transform(plugin::rotated_block(vector, width, first), vector + first,
+                             [](float x) { return x / kv_block_size; });
+    }
+  }
+
+  template <int Rows>
+  [[gnu::noinline]] void score(const float* queries, const std::byte* keys, float* scores,
+                               const std::byte* ahead) const {
+    for (size_t row = 0; row < Rows; ++row) {
+      std::fill_n(scores + row * block_tokens, page_tokens, 0.0F);
+    }
+    for_each_tile(keys, ahead, [&](size_t first, const int8_t* codes, const F16* scales) {
+      for (size_t slot = 0; slot < page_tokens; slot += kv_tile_columns) {
+        FloatTile<Rows, kv_tile_vectors> tile;
+        tile.accumulate(queries + first, width, codes + slot, page_tokens, kv_block_size, nullptr);
+        tile.for_each(block_tokens, [&](Floats sum, size_t at) {
+          float* score = scores + slot + at;
+          store(score, fma(sum, load(scales + slot + at % block_tokens), load(score)));
+        });
+      }
+    });
+  }
+
+  template <int Rows>
+  [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
+                             float* sums, const std::byte* ahead) const {
+    const size_t stride = width;
+    for_each_tile(values, ahead, [&](size_t first, const int8_t* codes, const F16* scales) {
+      alignas(cache_line) float scaled[Rows * page_tokens];
+      for (size_t slot = 0; slot < page_tokens; slot += lanes) {
+        for (size_t row = 0; row < Rows; ++row) {
+          store(scaled + row * page_tokens + slot,
+                load(weights + row * block_tokens + slot) * load(scales + slot));
+        }
+      }
+      for (size_t column = 0; column < kv_block_size; column += kv_tile_columns) {
+        FloatTile<Rows, kv_tile_vectors> tile;
+        tile.load_from(sums + first + column, stride);
+        tile.accumulate(scaled + slots.begin, page_tokens,
+                        codes + slots.begin * kv_block_size + column, kv_block_size,
+                        slots.end - slots.begin, nullptr);
+        tile.store_to(sums + first + column, stride);
+      }
+    });
+  }
+
+  const size_t width;
+
+ private:
+  size_t blocks() const { return width / kv_block_size; }
+
+  /// Calls `body(first dimension, codes, scales)`.
+  template <class Body>
+  TENON_INLINE void for_each_tile(const std::byte* stored, const std::byte* ahead,
+                                  const Body& body) const {
+    alignas(cache_line) int8_t buffer[tile_codes];
+    for (size_t block = 0; block < blocks(); ++block) {
+      const Tile& tile = reinterpret_cast<const Tile*>(stored)[block];
+      prefetch<sizeof(Tile)>(ahead, block * sizeof(Tile));
+      body(block * kv_block_size, tile.read(buffer), tile.scales);
+    }
+  }
+
+  size_t dim_;
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,16 @@
+#include "page_pool.hpp"
+
+#include <algorithm>
+
+namespace tenon::cpu {
+
+void PagePool::grow(uint32_t page_count) {
+  if (page_count <= pages_.size()) return;
+  // Doubling keeps the mappings few.
+  const size_t added = std::max(page_count - pages_.size(), pages_.size());
+  pages_.reserve(pages_.size() + added);
+  std::byte* extent = extents_.emplace_back(added * page_bytes).data();
+  for (size_t i = 0; i < added; ++i) pages_.push_back(extent + i * page_bytes);
+}
+
+}  // namespace tenon::cpu
