@@ -40,8 +40,14 @@ void add_matrix_recipes(Catalog& catalog);
 void add_rowwise_recipes(Catalog& catalog);
 
 void add_attention_recipes(Catalog& catalog);
+void add_adapter_recipes(Catalog& catalog);
+void add_expert_recipes(Catalog& catalog);
+void add_recurrence_recipes(Catalog& catalog);
 
 /// Whole models of two layers, of which only the logits are kept.
 void add_fused_recipes(Catalog& catalog);
+
+/// A layer with recurrence, adapters and experts, of which only the result is kept.
+void add_hybrid_recipes(Catalog& catalog);
 
 }  // namespace tenon::conformance

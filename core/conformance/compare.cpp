@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,32 @@ namespace {
 constexpr double smallest_norm = 1e-25;
 
 double square(double x) { return x * x; }
+
+uint32_t bits(float x) { return std::bit_cast<uint32_t>(x); }
+
+/// Makes both zero wherever the reference has a NaN, which the subject must have too.
+void cancel_nans(Values& actual, Values& expected) {
+  for (auto& [id, matrix] : expected) {
+    for (size_t i = 0; i < matrix.values.size(); ++i) {
+      float& got = actual.at(id).values[i];
+      if (!std::isnan(matrix.values[i])) continue;
+      if (!std::isnan(got)) {
+        fail(ErrorKind::backend, "in row {}, column {} is {}: it has lost a NaN",
+             i / matrix.columns, i % matrix.columns, got);
+      }
+      got = matrix.values[i] = 0;
+    }
+  }
+}
+
+/// A lora node may not touch a row for whose adapter it has no matrices.
+void expect_base_kept(const Node& node, uint32_t adapter, const Values& actual,
+                      const Values& expected, uint32_t row) {
+  if (adapter != 0 && 2 * adapter <= node.weights.size() && node.weights[2 * adapter - 1]) return;
+  const ValueId y = node.outputs.front().value;
+  if (std::ranges::equal(actual.at(y)[row], expected.at(y)[row], {}, bits, bits)) return;
+  fail(ErrorKind::backend, "row {} has no adapter here, but not the bits of its base", row);
+}
 
 /// Names the element of a row that is furthest off.
 std::string worst_element(const Node& node, const Values& actual, const Values& expected,
@@ -55,6 +82,26 @@ double fused_limit(const Graph& graph, const Rig& rig) {
   return std::sqrt(squares);
 }
 
+void expect_rows_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
+                          const Values& expected) {
+  const Graph& graph = scenario.graph;
+  for (size_t i = 0; i < graph.nodes().size(); ++i) {
+    const Node& node = graph.nodes()[i];
+    if (node.outputs.empty() || !actual.contains(node.outputs.front().value)) continue;
+    const double limit = scenario.is_fused
+                             ? fused_limit(graph, rig)
+                             : limit_of(node, *rig.precisions()[i], scenario.quantizes_exactly);
+    const bool all = graph.values()[node.outputs.front().value].rows == RowSet::all;
+    for (uint32_t row = 0; row < scenario.rows(); ++row) {
+      if (!all && !scenario.is_output(row)) continue;
+      if (node.op_name() == "lora" && !scenario.is_fused) {
+        expect_base_kept(node, scenario.adapter_of(row), actual, expected, row);
+      }
+      expect_row_within(limit, node, actual, expected, row);
+    }
+  }
+}
+
 }  // namespace
 
 double row_error(const Node& node, const Values& actual, const Values& expected, uint32_t row) {
@@ -63,6 +110,10 @@ double row_error(const Node& node, const Values& actual, const Values& expected,
   for (const Operand& output : node.outputs) {
     const auto got = actual.at(output.value)[row];
     const auto wanted = expected.at(output.value)[row];
+    if (node.op_name() == "moe_route" && &output == &node.outputs.front()) {
+      if (!std::ranges::equal(got, wanted)) return std::numeric_limits<double>::infinity();
+      continue;
+    }
     for (size_t i = 0; i < got.size(); ++i) {
       error += square(double{got[i]} - wanted[i]);
       size += square(wanted[i]);
@@ -74,7 +125,8 @@ double row_error(const Node& node, const Values& actual, const Values& expected,
 double limit_of(const Node& node, Precision precision, bool quantizes_exactly) {
   if (node.op_name() == "embed" || node.op_name() == "select_rows") return 0;
   const bool is_exact = quantizes_exactly && precision == Precision::int8;
-  return tolerance_of(is_exact ? Precision::f32 : precision);
+  const int products_in_series = node.op_name() == "moe_experts" ? 2 : 1;
+  return products_in_series * tolerance_of(is_exact ? Precision::f32 : precision);
 }
 
 void expect_row_within(double limit, const Node& node, const Values& actual, const Values& expected,
@@ -91,23 +143,18 @@ void expect_row_within(double limit, const Node& node, const Values& actual, con
 
 void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
                      const Values& expected) {
-  const Graph& graph = scenario.graph;
-  for (size_t i = 0; i < graph.nodes().size(); ++i) {
-    const Node& node = graph.nodes()[i];
-    if (node.outputs.empty() || !actual.contains(node.outputs.front().value)) continue;
-    const double limit = scenario.is_fused
-                             ? fused_limit(graph, rig)
-                             : limit_of(node, *rig.precisions()[i], scenario.quantizes_exactly);
-    const bool all = graph.values()[node.outputs.front().value].rows == RowSet::all;
-    for (uint32_t row = 0; row < scenario.rows(); ++row) {
-      if (all || scenario.is_output(row)) expect_row_within(limit, node, actual, expected, row);
-    }
+  if (!scenario.spreads_nan) {
+    expect_rows_accurate(scenario, rig, actual, expected);
+    return;
   }
+  Values got = actual;
+  Values wanted = expected;
+  cancel_nans(got, wanted);
+  expect_rows_accurate(scenario, rig, got, wanted);
 }
 
 void expect_same_bits(const Scenario& scenario, const Schedule& schedule, const Values& actual,
                       const Values& expected) {
-  const auto bits = [](float x) { return std::bit_cast<uint32_t>(x); };
   for (const Schedule::Step& step : schedule.steps) {
     for (const Schedule::Piece& piece : step) {
       const uint32_t first = scenario.first_row(piece.sequence) + piece.first;

@@ -7,7 +7,8 @@
 namespace tenon::conformance {
 
 /// The relative L2 error of one row, over all of a node's outputs; NaN if an element is. The
-/// outputs count as one row because a narrow one can cancel to nearly nothing by chance.
+/// outputs count as one row because a narrow one can cancel to nearly nothing by chance. The
+/// ids of a route are not numbers of that kind: the error is infinite if one differs.
 double row_error(const Node& node, const Values& actual, const Values& expected, uint32_t row);
 
 /// The largest row_error() that a node may have when it runs alone.

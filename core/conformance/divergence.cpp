@@ -58,37 +58,6 @@ Matrix round_as(Precision precision, Matrix matrix) {
   return matrix;
 }
 
-/// Adds a node of another graph, with these inputs, weights and pool.
-void add_copy(Graph& graph, const Node& node, const std::vector<Operand>& in,
-              const std::vector<std::optional<WeightId>>& weights, PoolId pool) {
-  const std::string_view op = node.op_name();
-  const std::string& name = node.name;
-  if (const auto* embed = std::get_if<tenon_embed_attributes>(&node.attributes)) {
-    graph.embed(name, *weights[0], *embed);
-  } else if (const auto* norm = std::get_if<tenon_norm_attributes>(&node.attributes)) {
-    graph.norm(name, in[0], {*weights[0], weights[1]}, *norm);
-  } else if (const auto* function = std::get_if<tenon_activation_attributes>(&node.attributes)) {
-    graph.activation(name, in[0], in.size() > 1 ? std::optional(in[1]) : std::nullopt, *function);
-  } else if (const auto* rope = std::get_if<tenon_rope_attributes>(&node.attributes)) {
-    graph.rope(name, in[0], *weights[0], *rope);
-  } else if (const auto* attention = std::get_if<tenon_attention_attributes>(&node.attributes)) {
-    graph.attention(name, in[0], pool, *attention, weights[0]);
-  } else if (op == "linear") {
-    std::vector<Affine> products;
-    for (size_t i = 0; i < weights.size(); i += 2)
-      products.push_back({*weights[i], weights[i + 1]});
-    graph.linear(name, in[0], products);
-  } else if (op == "select_rows") {
-    graph.select_rows(name, in[0]);
-  } else if (op == "add") {
-    graph.add(name, in[0], in[1]);
-  } else if (op == "kv_write") {
-    graph.kv_write(name, in[0], in[1], pool);
-  } else {
-    fail(ErrorKind::internal, "cannot run {} apart from its graph", node.op);
-  }
-}
-
 const Node& last_node(const Scenario& scenario) { return *scenario.graph.nodes().rbegin(); }
 
 class Search {
@@ -151,7 +120,7 @@ class Search {
   /// A scenario of one node, after those that write its pool, on the reference's values.
   Scenario isolate(size_t index) const {
     const auto rows = static_cast<uint32_t>(tokens_.size());
-    Scenario scenario({{rows, std::min(rows, max_output_rows)}});
+    Scenario scenario({{.rows = rows, .outputs = std::min(rows, max_output_rows), .adapter = 1}});
     scenario.tokens.assign(tokens_.begin(), tokens_.end());
     const Node& node = graph_.nodes()[index];
     if (node.pool) {
@@ -172,16 +141,15 @@ class Search {
           scenario.input(values_.at(input.value), {}, graph_.values()[input.value].rows);
       inputs.push_back(whole.slice(input.first_column, input.columns));
     }
-    std::vector<std::optional<WeightId>> weights = node.weights;
-    for (std::optional<WeightId>& id : weights) {
-      if (id) id = scenario.graph.add_weight(graph_.weights()[*id]);
-    }
-    add_copy(scenario.graph, node, inputs, weights, 0);
+    scenario.graph.adopt(graph_, node, std::move(inputs),
+                         node.pool ? std::optional<PoolId>(0) : std::nullopt);
   }
 
-  /// The scenario, with `change` made to each input of its last node.
+  /// The scenario, with `change` made to each input of its last node but the ids of experts.
   static Scenario with_inputs(Scenario scenario, const std::function<Matrix(Matrix)>& change) {
-    for (const Operand& input : last_node(scenario).inputs) {
+    const Node& node = last_node(scenario);
+    const size_t count = node.op_name() == "moe_experts" ? 1 : node.inputs.size();
+    for (const Operand& input : std::span(node.inputs).first(count)) {
       Matrix& whole = scenario.inputs.at(input.value);
       const Matrix part = change(tabulate(whole.rows, input.columns, [&](auto row, auto i) {
         return whole[row][input.first_column + i];
@@ -207,7 +175,9 @@ class Search {
         const auto round = [&](Matrix x) { return round_as(precision, std::move(x)); };
         rounded = reference.run(with_inputs(scenario, round), schedule);
       }
-      const double noise = limit == 0 ? 0 : row_error(node, *rounded, expected, row);
+      double noise = row_error(node, *rounded, expected, row);
+      // Rounding excuses neither an inexact copy nor another choice of experts.
+      if (limit == 0 || std::isinf(noise)) noise = 0;
       expect_row_within(limit + noise_margin * noise, node, actual, expected, row);
     }
     if (precision == Precision::int8 && node.op_name() == "linear")

@@ -1,6 +1,9 @@
 #include "core/conformance/ingredients.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
 
 namespace tenon::conformance {
 namespace {
@@ -18,6 +21,10 @@ Matrix activations(uint32_t rows, uint32_t columns, Random& random) {
 }  // namespace
 
 Scenario three_sequences() { return Scenario({{37, 3}, {11, 0}, {1, 1}}); }
+
+Scenario three_histories(uint32_t longest) {
+  return Scenario({{longest, 3}, {page_tokens + 9, 0}, {1, 1}}, page_tokens);
+}
 
 Operand input(Scenario& s, Shape shape, uint32_t columns, Random& random) {
   Matrix matrix = activations(s.rows(), columns, random);
@@ -40,6 +47,34 @@ WeightId matrix(Scenario& s, const Encoding& encoding, uint32_t rows, uint32_t c
 
 WeightId vector(Scenario& s, uint32_t columns, float mean, Random& random) {
   return s.graph.add_weight(make_vector(columns, mean, random).tensor);
+}
+
+Matrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random& random) {
+  std::vector<uint32_t> order(experts);
+  std::iota(order.begin(), order.end(), 0);
+  return tabulate(rows, ranks, [&](uint32_t, uint32_t rank) {
+    std::swap(order[rank],
+              order[random.between(static_cast<int>(rank), static_cast<int>(experts) - 1)]);
+    return order[rank];
+  });
+}
+
+Expert expert(Scenario& s, const Encoding& gate_and_up, const Encoding& down, uint32_t columns,
+              uint32_t width, Random& random) {
+  return {{matrix(s, gate_and_up, width, columns, Fill::product, random)},
+          {matrix(s, gate_and_up, width, columns, Fill::product, random)},
+          {matrix(s, down, columns, width, Fill::product, random)}};
+}
+
+LowRank low_rank(Scenario& s, uint32_t inputs, uint32_t rank, uint32_t outputs, Random& random) {
+  return {matrix(s, f32_encoding(), rank, inputs, Fill::product, random),
+          matrix(s, f32_encoding(), outputs, rank, Fill::product, random)};
+}
+
+WeightId decay_rates(Scenario& s, uint32_t heads) {
+  const Matrix rates = tabulate(
+      1, heads, [&](uint32_t, uint32_t head) { return -0.01 * std::pow(400, 1.0 * head / heads); });
+  return s.graph.add_weight(tensor_from_floats("rates", rates[0]));
 }
 
 }  // namespace tenon::conformance

@@ -27,10 +27,25 @@ inline constexpr std::array<std::pair<const char*, Shape>, 4> shapes{
 
 Scenario three_sequences();
 
+/// The same for an op with state. The first two begin with the same page.
+Scenario three_histories(uint32_t longest);
+
 /// Each of these adds random data to the scenario.
 Operand input(Scenario& s, Shape shape, uint32_t columns, Random& random);
 WeightId matrix(Scenario& s, const Encoding& encoding, uint32_t rows, uint32_t columns, Fill fill,
                 Random& random);
 WeightId vector(Scenario& s, uint32_t columns, float mean, Random& random);
+
+/// Each row's experts: `ranks` different ids below `experts`.
+Matrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random& random);
+
+/// An expert that leads from `columns` through `width`, and back.
+Expert expert(Scenario& s, const Encoding& gate_and_up, const Encoding& down, uint32_t columns,
+              uint32_t width, Random& random);
+
+LowRank low_rank(Scenario& s, uint32_t inputs, uint32_t rank, uint32_t outputs, Random& random);
+
+/// For each head of a gated_delta, from a slow decay to a fast one.
+WeightId decay_rates(Scenario& s, uint32_t heads);
 
 }  // namespace tenon::conformance

@@ -63,7 +63,11 @@ class Kit {
     add_matrix_recipes(catalog);
     add_rowwise_recipes(catalog);
     add_attention_recipes(catalog);
+    add_adapter_recipes(catalog);
+    add_expert_recipes(catalog);
+    add_recurrence_recipes(catalog);
     add_fused_recipes(catalog);
+    add_hybrid_recipes(catalog);
     for (const Recipe& recipe : catalog.recipes) try_recipe(recipe);
     check("abi/unknown_option", [&] { expect_unknown_option_refused(); });
     if (report_.cases.empty()) {

@@ -3,6 +3,7 @@
 
 #include "core/conformance/known_answers.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <complex>
@@ -10,37 +11,12 @@
 #include <utility>
 
 #include "core/conformance/compare.hpp"
+#include "core/conformance/question.hpp"
 #include "core/conformance/weights.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon::conformance {
 namespace {
-
-constexpr uint32_t width = 256;
-constexpr uint32_t few_rows = 14;
-
-/// One sequence. Its last row runs alone, and the others together.
-struct Question : Scenario {
-  explicit Question(uint32_t count = few_rows, uint32_t first_position = 0)
-      : Scenario({{count, count / 2, first_position}}) {}
-
-  Matrix draw(uint32_t columns) { return normal_matrix(rows(), columns, random); }
-
-  template <class Element>
-  void expect(Operand result, Element element) {
-    keep(result);
-    answers[result.value] = tabulate(rows(), result.columns, element);
-  }
-
-  Random random{0, "known answers"};
-  Values answers;
-};
-
-double dot(std::span<const float> a, std::span<const float> b) {
-  double sum = 0;
-  for (size_t i = 0; i < a.size(); ++i) sum += double{a[i]} * b[i];
-  return sum;
-}
 
 Question embed(const Encoding& encoding, uint32_t index) {
   Question q;
@@ -101,19 +77,47 @@ Question norm(uint32_t kind) {
   return q;
 }
 
-/// Both functions are x times a sigmoid.
+double sigmoid_of_gelu(double x) {
+  return sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+}
+
+double activated(uint32_t function, double x, double factor) {
+  switch (function) {
+    case TENON_ACTIVATION_SILU: return factor * x * sigmoid(x);
+    case TENON_ACTIVATION_GELU_TANH: return factor * x * sigmoid_of_gelu(x);
+    case TENON_ACTIVATION_GELU_ERF: return factor * x * (1 + std::erf(x * std::sqrt(0.5))) / 2;
+    case TENON_ACTIVATION_SIGMOID: return factor * sigmoid(x);
+    case TENON_ACTIVATION_SOFT_CAP: return factor * (2 * sigmoid(2 * x) - 1);
+    case TENON_ACTIVATION_CLAMP: return factor * x / std::max(std::abs(x), 1.0);
+    default:
+      x = std::min(x, 1.0);
+      return (factor / std::max(std::abs(factor), 1.0) + 1) * x * sigmoid(2 * x);
+  }
+}
+
+/// The limit is 1, and the slope 2.
 Question activation(uint32_t function, bool gated) {
   Question q;
   const Matrix x = q.draw(width);
   const Matrix factor = gated ? q.draw(width) : Matrix(q.rows(), width, 1);
   const Operand first = q.input(x, {});
   const auto second = gated ? std::optional(q.input(factor, {})) : std::nullopt;
-  q.expect(q.graph.activation("activation", first, second, {function}),
+  q.expect(
+      q.graph.activation("activation", first, second, {function, 1, 2}),
+      [&](uint32_t row, uint32_t i) { return activated(function, x[row][i], factor[row][i]); });
+  return q;
+}
+
+Question mul(bool by_vector, uint32_t columns) {
+  Question q;
+  const Matrix x = q.draw(width);
+  const Matrix factor = q.draw(columns);
+  const Operand first = q.input(x, {});
+  const WeightId vector = q.graph.add_weight(tensor_from_floats("factor", factor[0]));
+  q.expect(by_vector ? q.graph.mul_by_vector("mul", first, vector)
+                     : q.graph.mul("mul", first, q.input(factor, {})),
            [&](uint32_t row, uint32_t i) {
-             const double value = x[row][i];
-             const double gelu = std::sqrt(8 / std::numbers::pi) * (1 + 0.044715 * value * value);
-             const double slope = function == TENON_ACTIVATION_SILU ? 1 : gelu;
-             return factor[row][i] * value / (1 + std::exp(-slope * value));
+             return x[row][i] * factor[by_vector ? 0 : row][i % columns];
            });
   return q;
 }
@@ -231,6 +235,16 @@ size_t ask_all(const DeviceRef& device) {
     test("activation", "silu", activation(TENON_ACTIVATION_SILU, gated));
     test("activation", "gelu_tanh", activation(TENON_ACTIVATION_GELU_TANH, gated));
   }
+  test("activation", "gelu_erf", activation(TENON_ACTIVATION_GELU_ERF, true));
+  test("activation", "sigmoid", activation(TENON_ACTIVATION_SIGMOID, true));
+  test("activation", "soft_cap", activation(TENON_ACTIVATION_SOFT_CAP, false));
+  test("activation", "clamp", activation(TENON_ACTIVATION_CLAMP, false));
+  test("activation", "clamped_swiglu", activation(TENON_ACTIVATION_CLAMPED_SWIGLU, true));
+  for (const uint32_t columns : {1U, width}) {
+    test("mul", "by a value", mul(false, columns));
+    test("mul", "by a vector", mul(true, columns));
+  }
+  ask_layer_questions(test);
   for (const uint32_t head_dim : {64, 128}) {
     test("rope", "halves", rope(TENON_ROPE_HALVES, head_dim));
     test("rope", "adjacent", rope(TENON_ROPE_ADJACENT, head_dim));

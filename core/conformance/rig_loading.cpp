@@ -61,12 +61,14 @@ Rig::Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subjec
   place();
 }
 
-/// A pool's layout is private, so the only way to put NaN into it is kv_write.
+/// A pool's layout is private, so the only way to put NaN into it is a node that writes it.
 void Rig::add_spoilers() {
   for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
-    const uint32_t columns = graph_.pools()[pool].heads * graph_.pools()[pool].head_dim;
-    const Operand keys = graph_.add_input(columns);
-    graph_.kv_write("spoiler", keys, graph_.add_input(columns), pool);
+    Node writer = *std::ranges::find(graph_.nodes(), pool, &Node::pool);
+    writer.name = "spoiler";
+    std::vector<Operand> inputs = writer.inputs;
+    for (Operand& input : inputs) input = graph_.add_input(input.columns);
+    graph_.adopt(graph_, std::move(writer), std::move(inputs), pool);
   }
 }
 

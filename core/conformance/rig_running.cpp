@@ -31,7 +31,8 @@ Chunk chunk_of(const Scenario& scenario, const Schedule& schedule, const Schedul
   const uint32_t row = scenario.first_row(piece.sequence) + piece.first;
   Chunk chunk{.tokens = std::span(scenario.tokens).subspan(row, piece.rows),
               .first_position = first,
-              .outputs = outputs_of(scenario, piece)};
+              .outputs = outputs_of(scenario, piece),
+              .adapter = scenario.sequences[piece.sequence].adapter};
   const std::span<const Retention> groups = scenario.graph.page_groups();
   for (uint32_t group = 0; group < max_page_groups; ++group) {
     Table& table = tables.emplace_back(table_in(group, schedule, piece.sequence));

@@ -1,5 +1,7 @@
 #include <array>
 #include <cmath>
+#include <limits>
+#include <string>
 
 #include "core/conformance/catalog.hpp"
 #include "core/conformance/ingredients.hpp"
@@ -33,12 +35,30 @@ Scenario norm(uint32_t kind, const NormShape& form, Random& random) {
   return s;
 }
 
-Scenario activation(uint32_t function, bool gated, Shape shape, Random& random) {
+Scenario activation(const tenon_activation_attributes& function, bool gated, Shape shape,
+                    Random& random) {
   Scenario s = three_sequences();
   const uint32_t columns = shape == Shape::ragged ? 1101 : 256;
   const Operand x = input(s, shape, columns, random);
   const auto factor = gated ? std::optional(input(s, shape, columns, random)) : std::nullopt;
-  s.keep(s.graph.activation("activation", x, factor, {function}));
+  s.keep(s.graph.activation("activation", x, factor, function));
+  return s;
+}
+
+/// A minimum or a maximum easily turns a NaN into a bound, which would hide a broken model.
+Scenario activation_of_nan(const tenon_activation_attributes& function, Random& random) {
+  Scenario s = activation(function, true, Shape::plain, random);
+  s.spreads_nan = true;
+  for (auto& [id, matrix] : s.inputs) matrix[5][id] = std::numeric_limits<float>::quiet_NaN();
+  return s;
+}
+
+Scenario mul(bool by_vector, bool by_one_column, Shape shape, Random& random) {
+  Scenario s = three_sequences();
+  const Operand x = input(s, shape, shape == Shape::ragged ? 1101 : 256, random);
+  const uint32_t columns = by_one_column ? 1 : x.columns;
+  s.keep(by_vector ? s.graph.mul_by_vector("mul", x, vector(s, columns, 2, random))
+                   : s.graph.mul("mul", x, input(s, shape, columns, random)));
   return s;
 }
 
@@ -95,17 +115,38 @@ void add_norm_recipes(Catalog& catalog) {
   }
 }
 
-void add_elementwise_recipes(Catalog& catalog) {
-  for (const auto& [name, shape] : shapes) {
-    for (const bool gated : {false, true}) {
-      catalog.put({gated ? "activation/gated_silu" : "activation/silu", name}, activation,
-                  TENON_ACTIVATION_SILU, gated, shape);
-      catalog.put({gated ? "activation/gated_gelu_tanh" : "activation/gelu_tanh", name}, activation,
-                  TENON_ACTIVATION_GELU_TANH, gated, shape);
+void add_activation_recipes(Catalog& catalog) {
+  // The limits are low enough to matter, and the slope is not the usual one.
+  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 7> functions{{
+      {"silu", {TENON_ACTIVATION_SILU}},
+      {"gelu_tanh", {TENON_ACTIVATION_GELU_TANH}},
+      {"gelu_erf", {TENON_ACTIVATION_GELU_ERF}},
+      {"sigmoid", {TENON_ACTIVATION_SIGMOID}},
+      {"soft_cap", {TENON_ACTIVATION_SOFT_CAP, 3}},
+      {"clamp", {TENON_ACTIVATION_CLAMP, 1.25F}},
+      {"clamped_swiglu", {TENON_ACTIVATION_CLAMPED_SWIGLU, 1.25F, 1.5F}},
+  }};
+  for (const auto& [variant, function] : functions) {
+    const std::string gated = std::string("gated_") + variant;
+    for (const auto& [name, shape] : shapes) {
+      if (function.function != TENON_ACTIVATION_CLAMPED_SWIGLU) {
+        catalog.put({"activation", variant, name}, activation, function, false, shape);
+      }
+      catalog.put({"activation", gated, name}, activation, function, true, shape);
     }
+    catalog.put({"activation", gated, "nan"}, activation_of_nan, function).is_brief = true;
   }
+}
+
+void add_arithmetic_recipes(Catalog& catalog) {
   for (const auto& [name, shape] : shapes) catalog.put({"add", name}, add, shape);
   catalog.put({"add/chained"}, chained_add);
+  for (const auto& [name, shape] : shapes) {
+    catalog.put({"mul/value", name}, mul, false, false, shape);
+    catalog.put({"mul/column", name}, mul, false, true, shape);
+    catalog.put({"mul/vector", name}, mul, true, false, shape);
+    catalog.put({"mul/constant", name}, mul, true, true, shape);
+  }
 }
 
 void add_rope_recipes(Catalog& catalog) {
@@ -130,7 +171,8 @@ void add_rowwise_recipes(Catalog& catalog) {
     if (shape != Shape::outputs) catalog.put({"select_rows", name}, select_rows, shape);
   }
   add_norm_recipes(catalog);
-  add_elementwise_recipes(catalog);
+  add_activation_recipes(catalog);
+  add_arithmetic_recipes(catalog);
   add_rope_recipes(catalog);
 }
 

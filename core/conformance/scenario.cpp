@@ -34,6 +34,12 @@ bool Scenario::is_output(uint32_t row) const {
   return false;
 }
 
+uint32_t Scenario::adapter_of(uint32_t row) const {
+  size_t sequence = 0;
+  while (first_row(sequence + 1) <= row) ++sequence;
+  return sequences[sequence].adapter;
+}
+
 Operand Scenario::input(const Matrix& matrix, Margins margins, RowSet row_set) {
   Matrix wide(rows(), margins.before + matrix.columns + margins.after,
               std::numeric_limits<float>::quiet_NaN());

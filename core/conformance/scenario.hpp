@@ -21,6 +21,7 @@ struct Scenario {
     uint32_t rows = 0;
     uint32_t outputs = 0;  ///< How many of the last rows are output rows.
     uint32_t first_position = 0;
+    uint32_t adapter = 0;
   };
   /// Columns of NaN on either side of an input, which make it a slice of a wider value.
   struct Margins {
@@ -33,6 +34,7 @@ struct Scenario {
   uint32_t rows() const { return static_cast<uint32_t>(tokens.size()); }
   uint32_t first_row(size_t sequence) const;
   bool is_output(uint32_t row) const;
+  uint32_t adapter_of(uint32_t row) const;
 
   Operand input(const Matrix& matrix, Margins margins, RowSet row_set = RowSet::all);
   void keep(Operand result) { graph.keep(result.value); }
@@ -46,6 +48,7 @@ struct Scenario {
 
   bool quantizes_exactly = false;  ///< So an int8 product is held to the limit of f32.
   bool exceeds_f16 = false;        ///< So a kernel that rounds to f16 is excused.
+  bool spreads_nan = false;        ///< So a result is NaN just where the reference's is.
   bool is_fused = false;           ///< Only the result of many nodes is kept.
 };
 

@@ -50,7 +50,7 @@ const Node& Graph::adopt(const Graph& source, Node node, std::vector<Operand> in
   node.inputs = std::move(inputs);
   node.pool = pool;
   for (std::optional<WeightId>& weight : node.weights) {
-    if (weight) weight = add_weight(source.weights_.at(*weight));
+    if (weight && &source != this) weight = add_weight(source.weights_.at(*weight));
   }
   for (Operand& output : node.outputs) output = add_value(source.rows_of(output), output.columns);
   return nodes_.emplace_back(std::move(node));

@@ -102,8 +102,8 @@ class Graph {
   Operand gated_delta(std::string_view name, const DeltaInputs& inputs, WeightId rate,
                       WeightId bias, const tenon_gated_delta_attributes& attributes);
 
-  /// Adds a node of another graph, with its weights. The inputs and the pool are this graph's, and
-  /// have the shapes that they had there.
+  /// Adds a copy of a node of `source`, and its weights unless that is this graph. The inputs and
+  /// the pool are this graph's, and have the shapes that they had there.
   const Node& adopt(const Graph& source, Node node, std::vector<Operand> inputs,
                     std::optional<PoolId> pool);
 

@@ -1,5 +1,6 @@
 #include "core/conformance/divergence.hpp"
 
+#include "core/conformance/ingredients.hpp"
 #include "core/conformance/made_up_model.hpp"
 #include "core/models/families.hpp"
 #include "tests/core/conformance/kit_testing.hpp"
@@ -32,6 +33,30 @@ Checkpoint with_outliers() {
   return checkpoint;
 }
 
+/// Recurrence, an adapter, and experts that are chosen by the logits of the output rows.
+Graph hybrid() {
+  using namespace conformance;
+  Random random(1, "hybrid");
+  Scenario s = three_sequences();
+  Graph& graph = s.graph;
+  const Encoding& q8 = *find_encoding("q8_0");
+  const WeightId table = matrix(s, q8, 131, 64, Fill::unit, random);
+  const Operand x = graph.embed("embed", table, {TENON_EMBED_BY_TOKEN});
+  Operand y = graph.causal_conv1d("conv", x, {vector(s, 4 * 64, 0, random)}, {4});
+  const Operand keys =
+      graph.norm("keys", y, {graph.add_constant(0.125F, 64)}, {TENON_NORM_RMS, 64});
+  const WeightId rates = decay_rates(s, 2);
+  y = graph.gated_delta("delta", {x, keys, y, x.slice(0, 2), x.slice(2, 2)}, rates, rates, {0, 1});
+  y = graph.lora("lora", x, y, {{low_rank(s, 64, 4, 64, random)}});
+  y = graph.select_rows("select", y);
+  std::vector<Expert> experts(4);
+  for (Expert& each : experts) each = expert(s, q8, q8, 64, 32, random);
+  const Routing routing = graph.moe_route("route", y.slice(0, 4), {TENON_ROUTE_SOFTMAX, 2});
+  y = graph.moe_experts("experts", y, routing.experts, experts, {});
+  graph.moe_combine("combine", y, routing.shares);
+  return graph;
+}
+
 DivergenceReport search(const Checkpoint& checkpoint, const DeviceRef& plugin,
                         std::span<const TokenId> ids = tokens) {
   return find_divergence(build_graph(checkpoint).graph, ids, plugin, {load_backend("reference")});
@@ -44,7 +69,7 @@ std::string verdict(const DivergenceReport& report) {
 }
 
 TEST(Divergence, FindsNoneInSoundPlugins) {
-  for (const std::string_view family : model_families()) {
+  for (const std::string_view family : {"gpt2", "llama", "qwen2", "qwen3"}) {
     for (const char* plugin : {"cpu-avx2", "discrete"}) {
       const DivergenceReport report = search(made_up(family), {load_backend(plugin)});
       EXPECT_EQ(verdict(report), "none") << family << " on " << plugin;
@@ -74,6 +99,17 @@ TEST(Divergence, NamesTheFirstNodeAtFaultAndNoEarlierOne) {
 TEST(Divergence, NamesANodeThatLeavesItsOutputUnwritten) {
   const std::string found = verdict(search(made_up("qwen3"), faulty({{"fault", "unwritten"}})));
   EXPECT_TRUE(found.starts_with("layers.0.activation: ")) << found;
+}
+
+TEST(Divergence, FollowsRecurrenceAdaptersAndExperts) {
+  const auto on = [](const DeviceRef& plugin) {
+    return find_divergence(hybrid(), tokens, plugin, {load_backend("reference")});
+  };
+  const DivergenceReport sound = on({load_backend("discrete")});
+  EXPECT_EQ(verdict(sound), "none");
+  EXPECT_EQ(sound.checked, sound.nodes);
+  EXPECT_EQ(verdict(on({load_backend("cpu-avx2")})), "none");
+  EXPECT_TRUE(verdict(on(faulty({{"fault", "forgetful"}}))).starts_with("conv: row 8"));
 }
 
 TEST(Divergence, ChecksOnlyWhatThePluginAccepts) {

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <tenon/plugin/export.hpp>
 
@@ -20,11 +21,13 @@ namespace {
 
 using namespace tenon::plugin;
 using tenon::reference::KvPool;
+using tenon::reference::RecurrentPool;
 using tenon::reference::ReferenceDevice;
 
-constexpr std::array<std::string_view, 10> fault_names{
-    "scale",   "tail",    "batch",      "overread",  "unwritten",
-    "overrun", "threads", "float_mode", "credulous", "exact_size"};
+constexpr auto fault_names = std::to_array<std::string_view>(
+    {"scale", "tail", "batch", "overread", "unwritten", "overrun", "threads", "float_mode",
+     "credulous", "exact_size", "lost_nan", "leaked_adapter", "zero_adapter", "tie",
+     "foreign_expert", "expert_scale", "forgetful", "no_snapshot", "stale_state"});
 
 struct Settings {
   std::string fault;
@@ -143,6 +146,74 @@ void mind_the_team(const Kernel& sound, const Call& call) {
   if (call.team.index == 4) call.outputs[0][0][0] = std::nextafter(call.outputs[0][0][0], 9.0F);
 }
 
+/// Does the sound work, and then `change(call, row, y)` to each row of the first output.
+template <class Change>
+Spoiled::Harm changing_rows(Change change) {
+  return [change](const Kernel& sound, const Call& call) {
+    sound.run(call);
+    call.barrier();
+    const Rows& y = call.outputs[0];
+    for (const uint32_t row : call.share(y.count)) change(call, row, std::span(y[row], y.columns));
+  };
+}
+
+template <class Function>
+Spoiled::Harm changing_elements(Function function) {
+  return changing_rows([function](const Call& /*call*/, uint32_t /*row*/, std::span<float> y) {
+    std::ranges::transform(y, y.begin(), function);
+  });
+}
+
+void prefer_the_higher_index(const Call& call, uint32_t row, std::span<float> ids) {
+  const float* logits = call.inputs[0][row];
+  if (logits[static_cast<int>(ids[0])] == logits[static_cast<int>(ids[1])])
+    std::swap(ids[0], ids[1]);
+}
+
+/// A sequence without an adapter gets that of the one before it.
+void leak_an_adapter(const Kernel& sound, const Call& call) {
+  std::vector<uint32_t> adapters(call.step.adapters, call.step.adapters + call.step.sequence_count);
+  for (size_t i = 1; i < adapters.size(); ++i) {
+    if (adapters[i] == 0) adapters[i] = adapters[i - 1];
+  }
+  tenon_step step = call.step;
+  step.adapters = adapters.data();
+  sound.run({step, call.team, call.inputs, call.outputs, call.workspace, call.cursors});
+}
+
+/// Calls `harm(sequence, first row, end row)` on one thread, while the others wait.
+template <class Harm>
+void for_each_sequence(const Call& call, Harm harm) {
+  call.barrier();
+  for (uint32_t i = 0; call.team.index == 0 && i < call.step.sequence_count; ++i) {
+    harm(i, call.step.row_offsets[i], call.step.row_offsets[i + 1]);
+  }
+  call.barrier();
+}
+
+/// Only the first number of a page is harmed.
+void mishandle_state(std::string_view fault, RecurrentPool& pool, const Kernel& sound,
+                     const Call& call) {
+  const tenon_step& step = call.step;
+  float stale = 0;
+  for_each_sequence(call, [&](uint32_t sequence, uint32_t /*first*/, uint32_t end) {
+    const uint32_t source = page_to_resume(step, pool.group, sequence);
+    if (source == TENON_NO_PAGE) {
+      stale += 0 * *pool.page(page_to_save(step, pool.group, sequence, end - 1));
+    } else if (fault == "forgetful") {
+      *pool.page(source) = 0;
+    }
+  });
+  sound.run(call);
+  for_each_sequence(call, [&](uint32_t sequence, uint32_t first, uint32_t end) {
+    if (fault == "stale_state") call.outputs[0][first][0] += stale;
+    for (uint32_t row = first; fault == "no_snapshot" && row + 1 < end; ++row) {
+      const uint32_t page = page_to_save(step, pool.group, sequence, row);
+      if (page != TENON_NO_PAGE) *pool.page(page) = 0;
+    }
+  });
+}
+
 class RoundingQueue final : public Queue {
  public:
   tenon_ticket run(Plan& plan, const tenon_step& step) override {
@@ -165,6 +236,7 @@ class FaultyDevice final : public ReferenceDevice {
       return TENON_PRECISION_F32;
     }
     const char* precision = ReferenceDevice::supports(node, limits);
+    if (has("expert_scale") && op == "moe_experts") return TENON_PRECISION_INT8;
     return op == "linear" && settings_.int8_block != 0 ? TENON_PRECISION_INT8 : precision;
   }
 
@@ -190,7 +262,22 @@ class FaultyDevice final : public ReferenceDevice {
     if (has("overread") && is_op(node, TENON_OP_ATTENTION)) {
       return std::bind_front(read_past_the_last_position, std::ref(from_handle<KvPool>(node.pool)));
     }
+    if (is_op(node, TENON_OP_CAUSAL_CONV1D) || is_op(node, TENON_OP_GATED_DELTA)) {
+      return std::bind_front(mishandle_state, settings_.fault,
+                             std::ref(from_handle<RecurrentPool>(node.pool)));
+    }
+    if (is_op(node, TENON_OP_LORA)) {
+      if (has("leaked_adapter")) return leak_an_adapter;
+      if (has("zero_adapter")) return changing_elements([](float y) { return y + 0; });
+    }
+    if (has("tie") && is_op(node, TENON_OP_MOE_ROUTE))
+      return changing_rows(prefer_the_higher_index);
+    if (is_op(node, TENON_OP_MOE_EXPERTS)) {
+      if (has("foreign_expert")) return changing_elements([](float y) { return y == 0 ? 1 : y; });
+      if (has("expert_scale")) return changing_elements([](float y) { return 1.005F * y; });
+    }
     if (!is_op(node, TENON_OP_ACTIVATION)) return {};
+    if (has("lost_nan")) return changing_elements([](float y) { return std::fmin(y, 1e30F); });
     if (has("unwritten")) return skip_the_last_row;
     if (has("overrun")) return write_past_the_end;
     if (has("threads")) return mind_the_team;

@@ -11,7 +11,8 @@ using Outcome = CaseResult::Outcome;
 using Names = std::set<std::string>;
 
 constexpr const char* all_ops =
-    "embed linear select_rows norm activation add rope kv_write attention fused abi";
+    "embed linear select_rows norm activation add mul rope kv_write attention lora moe_route "
+    "moe_experts moe_combine causal_conv1d gated_delta fused abi";
 
 KitReport run_faulty(const BackendOptions& options, const std::string& filter) {
   return run_kit(table_at(TENON_FAULTY_PLUGIN), {.plugin_options = options, .filter = filter});
@@ -52,11 +53,13 @@ TEST(Kit, PassesTheReference) {
 TEST(Kit, PassesTheCpuPlugin) {
   const KitReport report = run_kit(plugin_table("cpu-avx2"));
   EXPECT_TRUE(passes(report));
-  EXPECT_EQ(passed_ops(report), all_ops);
+  EXPECT_EQ(passed_ops(report),
+            "embed linear select_rows norm activation add rope kv_write attention fused abi");
 }
 
 TEST(Kit, PassesADeviceWithItsOwnMemoryAndALateQueue) {
-  for (const char* filter : {"linear/q4_k", "attention/f16/head80_window45", "select_rows"}) {
+  for (const char* filter :
+       {"linear/q4_k", "attention/f16/head80_window45", "select_rows", "fused/hybrid/q8_0"}) {
     EXPECT_TRUE(passes(run_kit(plugin_table("discrete"), {.device = 1, .filter = filter})));
   }
   const KitOptions shared{.plugin_options = {{"refuse", "rope/1"}}, .filter = "fused/llama/ragged"};
@@ -93,6 +96,38 @@ TEST(Kit, CatchesAReadPastTheVisibleRangeOnlyWithNanInTheCache) {
 TEST(Kit, CatchesAnUnwrittenOutput) {
   EXPECT_EQ(failures_of("unwritten", "activation/silu/plain/", "left unwritten row 48, column 0"),
             Names{"outputs"});
+}
+
+TEST(Kit, CatchesAClampThatHidesANan) {
+  EXPECT_EQ(failures_of("lost_nan", "activation/gated_clamp/", "lost a NaN"),
+            Names{"nan/accuracy"});
+}
+
+TEST(Kit, CatchesAnAdapterThatTouchesRowsWithoutOne) {
+  EXPECT_EQ(failures_of("leaked_adapter", "lora/plain/", "not the bits of its base"),
+            (Names{"accuracy", "batches", "chunks"}));
+  EXPECT_EQ(failures_of("zero_adapter", "lora/plain/", "not the bits of its base"),
+            Names{"accuracy"});
+}
+
+TEST(Kit, CatchesATieThatGoesToTheHigherIndex) {
+  EXPECT_EQ(failures_of("tie", "moe_route/softmax/ties/", "of output 0"), Names{"accuracy"});
+}
+
+TEST(Kit, CatchesWrongExperts) {
+  EXPECT_EQ(failures_of("foreign_expert", "moe_experts/q8_0/part_of_a_layer/", "is 1, not 0"),
+            Names{"accuracy"});
+  EXPECT_EQ(failures_of("expert_scale", "moe_experts/q8_0/", "is off by 0.005"),
+            Names{"exact/accuracy"});
+}
+
+TEST(Kit, CatchesRecurrentStateThatIsLostOrStale) {
+  for (const char* recipe : {"causal_conv1d/taps2/", "gated_delta/tiled/ragged/"}) {
+    const Names forgetful = failures_of("forgetful", recipe, "with all rows in one step");
+    EXPECT_TRUE(forgetful.contains("chunks") && !forgetful.contains("accuracy"));
+    EXPECT_EQ(failures_of("no_snapshot", recipe, "in one step"), Names{"shared_pages"});
+    EXPECT_EQ(failures_of("stale_state", recipe, "nan"), Names{"spare_cache"});
+  }
 }
 
 TEST(Kit, CatchesBreachesOfTheContract) {

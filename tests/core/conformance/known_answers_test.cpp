@@ -23,8 +23,9 @@ TEST(KnownAnswers, ReachADeviceWithItsOwnMemory) {
 }
 
 TEST(KnownAnswers, CoverEachOpByItself) {
-  for (const char* ops : {"embed", "select_rows", "norm", "linear", "activation", "add", "rope",
-                          "kv_write attention"}) {
+  for (const char* ops :
+       {"embed", "select_rows", "norm", "linear", "activation", "add", "rope", "kv_write attention",
+        "mul", "lora", "moe_route", "moe_experts", "moe_combine", "causal_conv1d", "gated_delta"}) {
     EXPECT_NO_THROW(test_faulty({{"only", ops}})) << ops;
   }
 }
@@ -34,6 +35,8 @@ TEST(KnownAnswers, AllowHonestInt8) { EXPECT_NO_THROW(test_faulty({{"int8_block"
 TEST(KnownAnswers, NameTheOpAndEncodingThatAreWrong) {
   EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "scale"}}); }, {"faulty", "linear (f32)"}));
   EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "unwritten"}}); }, {"activation (silu)"}));
+  EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "tie"}}); }, {"moe_route (softmax)"}));
+  EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "forgetful"}}); }, {"causal_conv1d"}));
 }
 
 TEST(KnownAnswers, FailADeviceThatAcceptsNone) {

@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "core/conformance/catalog.hpp"
+#include "core/conformance/ingredients.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+struct RouteShape {
+  const char* name;
+  Shape shape;
+  uint32_t experts;
+  uint32_t ranks;
+  bool is_scaled = false;
+  float (*change)(float logit) = nullptr;
+};
+
+/// Few values, with zeros of both signs among them.
+float tied(float logit) { return std::round(logit); }
+
+/// Whole numbers whose exponentials overflow, or vanish.
+float large(float logit) { return std::round(logit * 100); }
+
+float not_finite(float logit) {
+  if (logit > 1.8F) return std::numeric_limits<float>::quiet_NaN();
+  return logit < -1.5F ? -std::numeric_limits<float>::infinity() : logit;
+}
+
+Scenario route(uint32_t score, bool normalizes, const RouteShape& form, Random& random) {
+  Scenario s = three_sequences();
+  s.spreads_nan = form.change == not_finite;
+  const Operand logits = input(s, form.shape, form.experts, random);
+  if (form.change != nullptr) {
+    for (float& logit : s.inputs.at(logits.value).values) logit = form.change(logit);
+  }
+  std::optional<WeightId> scales;
+  if (form.is_scaled) scales = vector(s, form.experts, 1, random);
+  const auto [experts, shares] =
+      s.graph.moe_route("moe_route", logits, {score, form.ranks, normalizes ? 1U : 0U}, scales);
+  s.keep(experts);
+  s.keep(shares);
+  return s;
+}
+
+struct ExpertsShape {
+  const char* name;
+  Shape shape;
+  uint32_t rows;  ///< Of the longest sequence.
+  uint32_t columns;
+  uint32_t width;
+  uint32_t ranks;
+  uint32_t experts;
+  tenon_activation_attributes activation{TENON_ACTIVATION_SILU};
+  bool is_biased = false;
+  uint32_t elsewhere = 0;  ///< The layer has this many experts before the node's, and after them.
+};
+
+Scenario experts(const Encoding& gate_and_up, const Encoding& down, const ExpertsShape& form,
+                 Random& random) {
+  Scenario s({{form.rows, 3}, {4, 0}, {1, 1}});
+  std::vector<Expert> all;
+  for (uint32_t i = 0; i < form.experts; ++i) {
+    Expert& added =
+        all.emplace_back(expert(s, gate_and_up, down, form.columns, form.width, random));
+    if (!form.is_biased) continue;
+    added.gate.bias = vector(s, form.width, 0, random);
+    added.up.bias = vector(s, form.width, 0, random);
+    added.down.bias = vector(s, form.columns, 0, random);
+  }
+  const Operand x = input(s, form.shape, form.columns, random);
+  const Operand chosen =
+      s.input(draw_choices(s.rows(), form.ranks, form.experts + 2 * form.elsewhere, random),
+              {x.first_column, x.first_column}, s.graph.values()[x.value].rows);
+  s.keep(s.graph.moe_experts("moe_experts", x, chosen, all, {form.activation, form.elsewhere}));
+  return s;
+}
+
+/// The gate's bias shuts all but one column in 256, so both products have inputs that quantize
+/// exactly. It holds the others wide open, and the up bias keeps them far from zero.
+Scenario exact_experts(const Encoding& encoding, Random& random) {
+  constexpr uint32_t size = 256;
+  Scenario s({{9, 3}, {1, 1}});
+  s.quantizes_exactly = true;
+  std::vector<Expert> all;
+  for (const uint32_t open : {5U, 130U}) {
+    const Matrix bias = tabulate(1, size, [&](auto, uint32_t i) { return i == open ? 500 : -1e4; });
+    Expert& added = all.emplace_back(expert(s, encoding, encoding, size, size, random));
+    added.gate.bias = s.graph.add_weight(tensor_from_floats("bias", bias[0]));
+    added.up.bias = vector(s, size, 500, random);
+  }
+  s.exceeds_f16 = true;
+  const Operand x = s.input(quantize_exactly(normal_matrix(s.rows(), size, random)), {});
+  const Operand chosen = s.input(draw_choices(s.rows(), 1, 2, random), {});
+  s.keep(s.graph.moe_experts("moe_experts", x, chosen, all, {{TENON_ACTIVATION_SILU}}));
+  return s;
+}
+
+Scenario combine(Shape shape, Random& random) {
+  Scenario s = three_sequences();
+  const uint32_t ranks = shape == Shape::ragged ? 3 : 8;
+  const Operand results = input(s, shape, ranks * (shape == Shape::ragged ? 301 : 128), random);
+  s.keep(s.graph.moe_combine("moe_combine", results, input(s, shape, ranks, random)));
+  return s;
+}
+
+void add_route_recipes(Catalog& catalog) {
+  static constexpr std::array forms{
+      RouteShape{"plain", Shape::plain, 128, 8},
+      RouteShape{"many", Shape::plain, 512, 10, true},
+      RouteShape{"ragged", Shape::ragged, 61, 3, true},
+      RouteShape{"output_rows", Shape::outputs, 8, 2},
+      RouteShape{"one", Shape::plain, 16, 1},
+      RouteShape{"all", Shape::plain, 5, 5},
+      RouteShape{"ties", Shape::plain, 32, 20, false, tied},
+      RouteShape{"large", Shape::plain, 64, 4, false, large},
+      RouteShape{"nan", Shape::plain, 16, 4, false, not_finite},
+  };
+  for (const RouteShape& form : forms) {
+    catalog.put({"moe_route/softmax", form.name}, route, TENON_ROUTE_SOFTMAX, false, form);
+    catalog.put({"moe_route/normalized_softmax", form.name}, route, TENON_ROUTE_SOFTMAX, true,
+                form);
+    catalog.put({"moe_route/sigmoid", form.name}, route, TENON_ROUTE_SIGMOID, false, form);
+    catalog.put({"moe_route/normalized_sigmoid", form.name}, route, TENON_ROUTE_SIGMOID, true,
+                form);
+  }
+}
+
+void add_experts_recipes(Catalog& catalog) {
+  constexpr tenon_activation_attributes silu{TENON_ACTIVATION_SILU};
+  constexpr tenon_activation_attributes gelu{TENON_ACTIVATION_GELU_TANH};
+  constexpr tenon_activation_attributes swiglu{TENON_ACTIVATION_CLAMPED_SWIGLU, 1.25F, 1.5F};
+  static constexpr std::array forms{
+      ExpertsShape{"plain", Shape::plain, 37, 64, 96, 2, 4},
+      ExpertsShape{"crowded", Shape::plain, 139, 64, 32, 2, 2, gelu},
+      ExpertsShape{"sparse", Shape::plain, 9, 32, 32, 8, 70},
+      ExpertsShape{"biased", Shape::ragged, 21, 96, 160, 3, 5, swiglu, true},
+      ExpertsShape{"output_rows", Shape::outputs, 21, 64, 64, 2, 4},
+      ExpertsShape{"part_of_a_layer", Shape::plain, 37, 64, 64, 2, 3, silu, true, 2},
+  };
+  const auto named = [](const char* name) { return std::cref(*find_encoding(name)); };
+  for (const char* name : {"bf16", "q8_0"}) {
+    for (const ExpertsShape& form : forms) {
+      catalog.put({"moe_experts", name, form.name}, experts, named(name), named(name), form);
+    }
+  }
+  catalog.put({"moe_experts/mixed/ragged"}, experts, named("f32"), named("f16"),
+              ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, gelu, true});
+  catalog.put({"moe_experts/mixed/blocks"}, experts, named("q4_k"), named("q5_0"),
+              ExpertsShape{"", Shape::plain, 9, 256, 96, 2, 3});
+  for (const Encoding& known : known_encodings()) {
+    catalog.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_brief =
+        true;
+  }
+}
+
+}  // namespace
+
+void add_expert_recipes(Catalog& catalog) {
+  add_route_recipes(catalog);
+  add_experts_recipes(catalog);
+  for (const auto& [name, shape] : shapes) catalog.put({"moe_combine", name}, combine, shape);
+}
+
+}  // namespace tenon::conformance

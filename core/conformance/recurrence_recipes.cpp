@@ -1,0 +1,98 @@
+#include <array>
+#include <cmath>
+
+#include "core/conformance/catalog.hpp"
+#include "core/conformance/ingredients.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+struct ConvShape {
+  const char* name;
+  Shape shape;
+  uint32_t columns;
+  uint32_t taps;
+  bool is_biased = false;
+};
+
+Scenario causal_conv1d(const ConvShape& form, Random& random) {
+  Scenario s = three_histories(101);
+  Affine filter{vector(s, form.taps * form.columns, 0, random)};
+  if (form.is_biased) filter.bias = vector(s, form.columns, 0, random);
+  const Operand x = input(s, form.shape, form.columns, random);
+  s.keep(s.graph.causal_conv1d("causal_conv1d", x, filter, {form.taps}));
+  return s;
+}
+
+struct DeltaShape {
+  const char* name;
+  Shape shape;  ///< If extreme, the gates of all heads but the first are far into saturation.
+  uint32_t rows;
+  uint32_t key_heads;
+  uint32_t heads;
+  uint32_t key_dim;
+  uint32_t value_dim;
+};
+
+/// Each head has length 1, which keeps the state bounded.
+Matrix unit_heads(uint32_t rows, uint32_t heads, uint32_t dim, Random& random) {
+  Matrix matrix = normal_matrix(rows, heads * dim, random);
+  for (size_t first = 0; first < matrix.values.size(); first += dim) {
+    const std::span head(&matrix.values[first], dim);
+    float squares = 0;
+    for (const float x : head) squares += x * x;
+    for (float& x : head) x /= std::sqrt(squares);
+  }
+  return matrix;
+}
+
+Scenario gated_delta(uint32_t head_order, const DeltaShape& form, Random& random) {
+  Scenario s = three_histories(form.rows);
+  const Scenario::Margins margins{form.shape == Shape::ragged ? 3U : 0U};
+  const Matrix keys = unit_heads(s.rows(), form.key_heads, form.key_dim, random);
+  // A query leans toward its key, or else a sequence's first result could cancel to nothing.
+  const Matrix queries = tabulate(keys.rows, keys.columns, [&](uint32_t row, uint32_t i) {
+    return keys[row][i] + random.normal() / std::sqrt(form.key_dim);
+  });
+  const auto gate = [&] {
+    const auto draw = [&](uint32_t, uint32_t head) {
+      return random.normal() * (form.shape == Shape::extreme && head > 0 ? 100.0F : 1.0F);
+    };
+    return s.input(tabulate(s.rows(), form.heads, draw), margins);
+  };
+  const DeltaInputs inputs{
+      s.input(queries, margins), s.input(keys, margins),
+      s.input(normal_matrix(s.rows(), form.heads * form.value_dim, random), margins), gate(),
+      gate()};
+  const WeightId rates = decay_rates(s, form.heads);
+  s.keep(s.graph.gated_delta("gated_delta", inputs, rates, vector(s, form.heads, 0, random),
+                             {head_order, form.key_heads}));
+  return s;
+}
+
+}  // namespace
+
+void add_recurrence_recipes(Catalog& catalog) {
+  static constexpr std::array filters{
+      ConvShape{"plain", Shape::plain, 256, 4},    ConvShape{"ragged", Shape::ragged, 301, 3, true},
+      ConvShape{"taps2", Shape::plain, 64, 2},     ConvShape{"taps9", Shape::plain, 64, 9, true},
+      ConvShape{"extreme", Shape::extreme, 64, 4},
+  };
+  for (const ConvShape& form : filters) {
+    catalog.put({"causal_conv1d", form.name}, causal_conv1d, form);
+  }
+  static constexpr std::array forms{
+      DeltaShape{"head16_long", Shape::plain, 300, 2, 6, 16, 16},
+      DeltaShape{"head32_64", Shape::plain, 70, 2, 4, 32, 64},
+      DeltaShape{"ragged", Shape::ragged, 70, 3, 6, 13, 21},
+      DeltaShape{"extreme", Shape::extreme, 70, 2, 4, 16, 32},
+  };
+  for (const DeltaShape& form : forms) {
+    catalog.put({"gated_delta/grouped", form.name}, gated_delta, TENON_HEADS_GROUPED, form);
+    catalog.put({"gated_delta/tiled", form.name}, gated_delta, TENON_HEADS_TILED, form);
+  }
+  catalog.put({"gated_delta/grouped/head128"}, gated_delta, TENON_HEADS_GROUPED,
+              DeltaShape{"", Shape::plain, 37, 2, 2, 128, 128});
+}
+
+}  // namespace tenon::conformance
