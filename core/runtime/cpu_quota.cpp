@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <fstream>
-#include <string>
+
+#include "core/support/cgroups.hpp"
 
 namespace tenon {
 namespace {
@@ -26,23 +27,9 @@ std::optional<uint32_t> quota_in(const fs::path& group) {
 
 std::optional<uint32_t> cpu_quota(const fs::path& root) {
   std::optional<uint32_t> tightest;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  std::string id;
-  std::string controllers;
-  std::string path;
-  while (std::getline(memberships, id, ':') && std::getline(memberships, controllers, ':') &&
-         std::getline(memberships, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
-    // A container may see its own group at the mount point, whatever path it is told.
-    const fs::path mount = root / "sys/fs/cgroup" / controllers;
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_in(mount / group)) {
-        tightest = std::min(*quota, tightest.value_or(UINT32_MAX));
-      }
-      if (group.empty()) break;
-    }
+  for (const fs::path& group : cgroup_folders("cpu", root)) {
+    if (const auto quota = quota_in(group))
+      tightest = std::min(*quota, tightest.value_or(UINT32_MAX));
   }
   return tightest;
 }

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
 
 #include <fmt/format.h>
 
+#include "core/support/size_text.hpp"
 #include "host/api/explanation.hpp"
 
 namespace tenon::library {
@@ -27,15 +27,6 @@ std::string section(std::string_view heading, const Table& table) {
     text += fmt::format("  {}\n", row.back());
   }
   return text;
-}
-
-std::string size_text(uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
-  size_t unit = 0;
-  double amount = static_cast<double>(bytes) / 1024;
-  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
-  return fmt::format("{:.1f} {}", amount, units[unit]);
 }
 
 std::string layers_of(const Explanation::Nodes& nodes) {

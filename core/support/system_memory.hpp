@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace tenon {
+
+/// In bytes. Both are UINT64_MAX where the system does not say.
+struct SystemMemory {
+  uint64_t total = UINT64_MAX;
+  uint64_t available = UINT64_MAX;  ///< With what cached files would give up, and without swap.
+};
+
+/// The machine's memory, or less if a cgroup limits this process. `root` is where /proc and /sys
+/// are found.
+SystemMemory system_memory(const std::filesystem::path& root = "/");
+
+}  // namespace tenon
