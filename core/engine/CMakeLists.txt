@@ -1,3 +1,4 @@
 tenon_add_library(engine
-  SOURCES engine.cpp model.cpp page_cache.cpp scheduler.cpp sequence.cpp
+  SOURCES engine.cpp model.cpp model_options.cpp model_plan.cpp page_budget.cpp page_cache.cpp
+          page_pool.cpp prefix_tree.cpp row_shares.cpp scheduler.cpp sequence.cpp
   PUBLIC tenon_models tenon_runtime tenon_sampling)

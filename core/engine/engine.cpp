@@ -31,6 +31,13 @@ std::shared_ptr<Sequence> Engine::submit(Request request) {
   return sequence;
 }
 
+EngineStats Engine::stats() const {
+  const std::lock_guard lock(mutex_);
+  EngineStats stats = scheduler_.stats();
+  stats.waiting += static_cast<uint32_t>(arrivals_.size());
+  return stats;
+}
+
 void Engine::serve() {
   // A thread inherits its maker's rounding mode, and sampling must not depend on that.
   std::fesetenv(FE_DFL_ENV);

@@ -29,6 +29,9 @@ class Engine {
   /// Whether the caller is inside one of this engine's callbacks, where waiting would deadlock.
   bool on_engine_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
 
+  /// As of the last step.
+  EngineStats stats() const;
+
   /// For its description only: the engine's thread is the one that runs it.
   const Model& model() const { return *model_; }
 
@@ -41,7 +44,7 @@ class Engine {
   std::unique_ptr<Model> model_;
   Scheduler scheduler_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::shared_ptr<Sequence>> arrivals_;
   bool closing_ = false;

@@ -1,81 +1,173 @@
 #include "core/engine/page_cache.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tenon {
+namespace {
 
-PageCache::Key PageCache::next_key(const PageTable& table, std::span<const TokenId> tokens) {
-  Key key{table.prefix, {}};
-  std::ranges::copy(tokens.subspan(table.published * page_tokens, page_tokens), key.second.begin());
-  return key;
+std::span<const TokenId, page_tokens> page_of(std::span<const TokenId> tokens, size_t index) {
+  return tokens.subspan(index * page_tokens).first<page_tokens>();
 }
 
-void PageCache::reuse_prefix(PageTable& table, std::span<const TokenId> tokens) {
-  while (table.published < tokens.size() / page_tokens) {
-    const auto found = index_.find(next_key(table, tokens));
-    if (found == index_.end()) return;
-    const auto [id, prefix] = found->second;
-    table.pages.push_back(id);
-    table.prefix = prefix;
-    ++table.published;
-    if (pages_[id].holders++ == 0) idle_.erase(pages_[id].idle_place);
+PrefixTree::Node* last_of(const std::vector<PrefixTree::Node*>& path) {
+  return path.empty() ? nullptr : path.back();
+}
+
+/// The most pages of `path` after which a sequence would find all that it reads.
+size_t longest_usable(std::span<PrefixTree::Node* const> path,
+                      std::span<const PageBudget> budgets) {
+  // A group reads its first pages and its last, so only the outermost gaps can matter.
+  constexpr size_t none = SIZE_MAX / page_tokens;
+  std::vector gaps(budgets.size(), std::pair(none, none));
+  size_t longest = 0;
+  for (size_t index = 0; index < path.size(); ++index) {
+    const size_t position = (index + 1) * page_tokens;
+    bool usable = true;
+    for (size_t group = 0; group < budgets.size(); ++group) {
+      auto& [first_gap, last_gap] = gaps[group];
+      if (path[index]->pages[group] == no_page) {
+        first_gap = std::min(first_gap, index);
+        last_gap = index;
+      }
+      const Retention& retention = budgets[group].retention;
+      if (retention.reads(first_gap, position) || retention.reads(last_gap, position)) {
+        usable = false;
+      }
+    }
+    if (usable) longest = index + 1;
   }
+  return longest;
+}
+
+}  // namespace
+
+PageTables PageTable::view() const {
+  PageTables tables;
+  std::ranges::copy(pages, tables.begin());
+  return tables;
+}
+
+PageCache::PageCache(std::span<const PageBudget> budgets) : budgets_(budgets) {
+  pools_.reserve(budgets.size());
+  for (const PageBudget& budget : budgets) pools_.emplace_back(tree_, pools_.size(), budget.limit);
+}
+
+uint32_t PageCache::reuse_prefix(PageTable& table, std::span<const TokenId> tokens) {
+  if (!table.shares) return 0;
+  std::vector<PrefixTree::Node*> path;
+  while (path.size() < tokens.size() / page_tokens) {
+    auto* node = tree_.find(last_of(path), table.adapter, page_of(tokens, path.size()));
+    if (node == nullptr) break;
+    path.push_back(node);
+  }
+  // What was computed once before and is asked for again is likely to be asked for a third time.
+  table.branch = path.size();
+  path.resize(longest_usable(path, budgets_));
+
+  const size_t position = path.size() * page_tokens;
+  for (size_t group = 0; group < pools_.size(); ++group) {
+    std::vector<uint32_t>& pages = table.pages[group];
+    pages.assign(path.size(), no_page);
+    for (size_t index = 0; index < path.size(); ++index) {
+      if (!retention(group).reads(index, position)) continue;
+      pages[index] = path[index]->pages[group];
+      pools_[group].hold(pages[index]);
+    }
+  }
+  std::ranges::for_each(path, PrefixTree::retain);
+  table.full = path.size();
+  table.path = std::move(path);
+  return static_cast<uint32_t>(position);
 }
 
 bool PageCache::extend(PageTable& table, size_t tokens) {
-  const size_t wanted = pages_for(tokens);
-  if (wanted > table.pages.size() + available()) return false;
-  while (table.pages.size() < wanted) table.pages.push_back(take_page());
+  // Layers that agree form one group, so at most one keeps all its pages.
+  const auto budget = std::ranges::find(budgets_, Retention{}, &PageBudget::retention);
+  if (budget == budgets_.end()) return true;
+  const auto group = static_cast<size_t>(budget - budgets_.begin());
+  std::vector<uint32_t>& pages = table.pages[group];
+  if (pages_for(tokens) > pages.size() + pools_[group].available()) return false;
+  while (pages.size() < pages_for(tokens)) pages.push_back(pools_[group].take());
   return true;
 }
 
-void PageCache::publish(PageTable& table, std::span<const TokenId> computed) {
-  for (; table.published < computed.size() / page_tokens; ++table.published) {
-    const uint32_t id = table.pages[table.published];
-    // Another sequence may have computed the same page meanwhile; then its copy stays the cached
-    // one.
-    const auto [entry, added] =
-        index_.try_emplace(next_key(table, computed), Entry{id, ++last_prefix_});
-    if (added) pages_[id].entry = entry;
-    table.prefix = entry->second.prefix;
+bool PageCache::lacks(const PageTable& table, size_t group, size_t index, size_t first,
+                      size_t end) const {
+  const std::vector<uint32_t>& pages = table.pages[group];
+  if (index < pages.size() && pages[index] != no_page) return false;
+  if (retention(group).writes(index, first, end)) return true;
+  const size_t boundary = index + 1;
+  return table.shares &&
+         (boundary == end / page_tokens || std::ranges::count(table.checkpoints(), boundary) > 0);
+}
+
+bool PageCache::prepare(PageTable& table, size_t first, size_t end) {
+  for (size_t group = 0; group < pools_.size(); ++group) {
+    size_t wanted = 0;
+    for (size_t index = first / page_tokens; index < pages_for(end); ++index) {
+      if (lacks(table, group, index, first, end)) ++wanted;
+    }
+    if (wanted > pools_[group].available()) return false;
+  }
+  for (size_t group = 0; group < pools_.size(); ++group) {
+    std::vector<uint32_t>& pages = table.pages[group];
+    pages.resize(std::max(pages.size(), pages_for(end)), no_page);
+    for (size_t index = first / page_tokens; index < pages_for(end); ++index) {
+      if (lacks(table, group, index, first, end)) pages[index] = pools_[group].take();
+    }
+  }
+  return true;
+}
+
+void PageCache::advance(PageTable& table, std::span<const TokenId> computed) {
+  const size_t before = table.full;
+  const size_t full = computed.size() / page_tokens;
+  if (full == before) return;
+  while (table.shares && table.path.size() < full) {
+    table.path.push_back(
+        tree_.insert(last_of(table.path), table.adapter, page_of(computed, table.path.size())));
+  }
+  table.full = full;
+
+  for (size_t group = 0; group < pools_.size(); ++group) {
+    std::vector<uint32_t>& pages = table.pages[group];
+    if (retention(group).keeps_all()) {
+      for (size_t index = before; index < table.path.size(); ++index) {
+        pages[index] = pools_[group].publish(pages[index], table.path[index]);
+      }
+      continue;
+    }
+    for (const size_t checkpoint : table.checkpoints()) {
+      if (checkpoint > before && checkpoint <= full) publish_checkpoint(table, group, checkpoint);
+    }
+    for (size_t index = 0; index < full; ++index) {
+      if (pages[index] == no_page || retention(group).reads(index, full * page_tokens)) continue;
+      pools_[group].drop(std::exchange(pages[index], no_page));
+    }
+  }
+}
+
+void PageCache::publish_checkpoint(PageTable& table, size_t group, size_t boundary) {
+  if (!table.shares) return;
+  std::vector<uint32_t>& pages = table.pages[group];
+  for (size_t index = 0; index < boundary; ++index) {
+    if (pages[index] != no_page && retention(group).reads(index, boundary * page_tokens)) {
+      pages[index] = pools_[group].publish(pages[index], table.path[index]);
+    }
   }
 }
 
 void PageCache::release(PageTable& table) {
-  // The last page first, so that a prefix is evicted from its end.
-  for (; !table.pages.empty(); table.pages.pop_back()) {
-    const uint32_t id = table.pages.back();
-    Page& page = pages_[id];
-    if (--page.holders > 0) continue;
-    if (page.entry) {
-      page.idle_place = idle_.insert(idle_.end(), id);
-    } else {
-      blank_.push_back(id);
+  for (size_t group = 0; group < pools_.size(); ++group) {
+    publish_checkpoint(table, group, table.full);
+    // The last page first, so that a prefix is evicted from its end.
+    for (std::vector<uint32_t>& pages = table.pages[group]; !pages.empty(); pages.pop_back()) {
+      if (pages.back() != no_page) pools_[group].drop(pages.back());
     }
   }
-  table.published = 0;
-  table.prefix = 0;
-}
-
-size_t PageCache::available() const {
-  return blank_.size() + (page_limit_ - pages_.size()) + idle_.size();
-}
-
-uint32_t PageCache::take_page() {
-  uint32_t id = 0;
-  if (!blank_.empty()) {
-    id = blank_.back();
-    blank_.pop_back();
-  } else if (pages_.size() < page_limit_) {
-    id = static_cast<uint32_t>(pages_.size());
-    pages_.emplace_back();
-  } else {
-    id = idle_.front();
-    idle_.pop_front();
-    index_.erase(*std::exchange(pages_[id].entry, {}));
-  }
-  pages_[id].holders = 1;
-  return id;
+  for (; !table.path.empty(); table.path.pop_back()) tree_.release(table.path.back());
+  table.full = 0;
 }
 
 }  // namespace tenon

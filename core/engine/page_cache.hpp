@@ -2,67 +2,71 @@
 
 #include <array>
 #include <cstdint>
-#include <list>
-#include <map>
-#include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
+#include "core/engine/page_budget.hpp"
+#include "core/engine/page_pool.hpp"
 #include "core/runtime/step.hpp"
 
 namespace tenon {
 
 /// The pages that one sequence holds.
 struct PageTable {
-  std::vector<uint32_t> pages;
-  size_t published = 0;  ///< How many of the first pages are full and known to the cache.
-  uint64_t prefix = 0;   ///< Identifies the tokens of those pages.
+  uint32_t adapter = 0;
+  bool shares = true;  ///< False neither takes pages from the prefix tree nor leaves any.
+
+  // Checkpoints, as numbers of full pages; 0 for none. A sequence that can go on only from a window
+  // or a state leaves those cached here, where another is likely to branch off, and at its end.
+  size_t prompt_end = 0;
+  size_t branch = 0;
+
+  std::array<std::vector<uint32_t>, max_page_groups> pages;
+  size_t full = 0;                      ///< How many of its first pages have been computed whole.
+  std::vector<PrefixTree::Node*> path;  ///< Their nodes, if it shares.
+
+  PageTables view() const;
+  std::array<size_t, checkpoints_per_sequence> checkpoints() const { return {prompt_end, branch}; }
 };
 
-/// Hands out page ids. A full page is remembered by its tokens and all before them, so that a later
-/// sequence with the same start reuses it, until its id is needed for something else.
+/// Hands out the pages of every group of layers, and remembers full ones by their tokens and all
+/// before them, so that a later sequence with the same start reuses them.
 class PageCache {
  public:
-  explicit PageCache(uint32_t page_limit) : page_limit_(page_limit) {}
+  explicit PageCache(std::span<const PageBudget> budgets);
+  PageCache(const PageCache&) = delete;
+  PageCache& operator=(const PageCache&) = delete;
 
-  /// Gives an empty table the longest run of cached pages that `tokens` begins with.
-  void reuse_prefix(PageTable& table, std::span<const TokenId> tokens);
+  /// Gives an empty table the longest start of `tokens` that every group can go on from, and
+  /// returns its length.
+  uint32_t reuse_prefix(PageTable& table, std::span<const TokenId> tokens);
 
-  /// Extends a table to hold `tokens` positions. If it cannot, it changes nothing.
+  /// Extends the groups that keep all their pages to hold `tokens`. If one cannot, nothing changes.
   bool extend(PageTable& table, size_t tokens);
 
-  /// Offers the pages that are now full of `computed` tokens to later sequences.
-  void publish(PageTable& table, std::span<const TokenId> computed);
+  /// Gives the other groups the pages for computing the positions [first, end), or changes nothing.
+  bool prepare(PageTable& table, size_t first, size_t end);
+
+  /// After a step: shares the pages that are now full, and lets go of those that are behind.
+  void advance(PageTable& table, std::span<const TokenId> computed);
 
   void release(PageTable& table);
 
-  /// The pages that no sequence holds, whether blank or cached.
-  size_t available() const;
+  PageCounts counts(size_t group) const { return pools_[group].counts(); }
+  size_t prefix_count() const { return tree_.size(); }
 
  private:
-  /// The prefix before a page, and its own tokens. Whole tokens are compared, so no hash collides.
-  using Key = std::pair<uint64_t, std::array<TokenId, page_tokens>>;
-  struct Entry {
-    uint32_t page;
-    uint64_t prefix;  ///< Never given out again, so an evicted page takes its successors with it.
-  };
-  using Index = std::map<Key, Entry>;
-  struct Page {
-    uint32_t holders = 0;
-    std::optional<Index::iterator> entry;
-    std::list<uint32_t>::iterator idle_place;  ///< While it is cached and not held.
-  };
+  const Retention& retention(size_t group) const { return budgets_[group].retention; }
 
-  static Key next_key(const PageTable& table, std::span<const TokenId> tokens);
-  uint32_t take_page();
+  /// Whether a group has no page for `index` yet, but should compute one.
+  bool lacks(const PageTable& table, size_t group, size_t index, size_t first, size_t end) const;
 
-  uint32_t page_limit_;
-  std::vector<Page> pages_;  ///< Those used so far.
-  std::vector<uint32_t> blank_;
-  std::list<uint32_t> idle_;  ///< Cached and not held, least recently used first.
-  Index index_;
-  uint64_t last_prefix_ = 0;
+  /// Shares the pages of a group that are needed to go on after `boundary` full pages.
+  void publish_checkpoint(PageTable& table, size_t group, size_t boundary);
+
+  std::span<const PageBudget> budgets_;
+  PrefixTree tree_;
+  std::vector<PagePool> pools_;
 };
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/sampling/distribution.hpp"
 #include "core/sampling/sampler.hpp"
 #include "core/support/error.hpp"
 #include "core/support/token.hpp"
@@ -28,17 +29,35 @@ struct Outcome {
   uint32_t generated_tokens = 0;  ///< An end token counts.
 };
 
+/// What the model itself thought of a token, before any bias, penalty or filter.
+struct Logprobs {
+  uint32_t position = 0;
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;
+};
+
 /// A prompt to continue, or only to evaluate. The callbacks run on the engine's thread, between
 /// steps, so they should be quick. One that throws fails its own request and no other.
 struct Request {
   std::vector<TokenId> prompt;
   uint32_t max_tokens = UINT32_MAX;  ///< 0 evaluates the prompt and samples nothing.
   SamplingOptions sampling;
+  uint32_t choice = 0;   ///< Tells apart several replies with one seed.
+  uint32_t adapter = 0;  ///< One of the model's, from 1; 0 for none.
   std::vector<TokenId> end_tokens;
   bool reuse_cache = true;  ///< False neither takes pages from the prefix cache nor leaves any.
 
+  uint32_t top_logprobs = 0;
+  bool prompt_logprobs = false;  ///< on_logprobs also gets each prompt token but the first.
+
+  /// Called when the request first stops waiting. Must not throw.
+  std::function<void()> on_start;
+
   /// If set, gets the logits after each prompt token, once each and in order.
   std::function<bool(uint32_t position, std::span<const float> logits)> on_prompt_logits;
+
+  /// If set, precedes each call of on_token.
+  std::function<void(const Logprobs& logprobs)> on_logprobs;
 
   /// Gets each sampled token, except an end token.
   std::function<bool(TokenId token)> on_token;

@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace tenon {
+namespace {
+
+/// A chat's next turn repeats its prompt, but maybe not the last few tokens, which open the reply.
+constexpr size_t reply_opening = 16;
+
+}  // namespace
 
 Sequence::Sequence(Request request, uint32_t vocabulary, uint32_t context)
     : request_(std::move(request)), vocabulary_(vocabulary), context_(context) {
@@ -20,45 +26,69 @@ Sequence::Sequence(Request request, uint32_t vocabulary, uint32_t context)
            vocabulary);
     }
   }
-  if (generates) sampler_.emplace(request_.sampling, vocabulary, tokens_);
+  if (generates) sampler_.emplace(request_.sampling, vocabulary, tokens_, request_.choice);
   outcome_.prompt_tokens = static_cast<uint32_t>(tokens_.size());
-  next_logits_ = request_.on_prompt_logits ? 0 : outcome_.prompt_tokens - 1;
+  const bool reads_prompt = request_.on_prompt_logits || request_.prompt_logprobs;
+  next_logits_ = reads_prompt ? 0 : outcome_.prompt_tokens - 1;
+  table_.adapter = request_.adapter;
+  table_.shares = request_.reuse_cache;
+  table_.prompt_end = (tokens_.size() - std::min(tokens_.size(), reply_opening)) / page_tokens;
 }
 
 std::span<const TokenId> Sequence::reusable_tokens() const {
   return std::span(tokens_).first(request_.reuse_cache ? next_logits_ : 0);
 }
 
-Chunk Sequence::next_chunk(uint32_t max_rows) const {
-  const uint32_t end = std::min(static_cast<uint32_t>(tokens_.size()), computed_ + max_rows);
-  return {.tokens = std::span(tokens_).subspan(computed_, end - computed_),
+Chunk Sequence::next_chunk(uint32_t rows) const {
+  const uint32_t end = computed_ + rows;
+  return {.tokens = std::span(tokens_).subspan(computed_, rows),
           .first_position = computed_,
-          .pages = in_all_groups(table_.pages),
-          .outputs = end > next_logits_ ? end - next_logits_ : 0};
+          .pages = table_.view(),
+          .outputs = end > next_logits_ ? end - next_logits_ : 0,
+          .adapter = request_.adapter};
 }
 
-void Sequence::advance(const Chunk& chunk, std::span<float> logits) {
+void Sequence::advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare) {
   computed_ += static_cast<uint32_t>(chunk.tokens.size());
   for (size_t output = 0; output < chunk.outputs && !finished_; ++output) {
     const std::span<float> row = logits.subspan(output * vocabulary_, vocabulary_);
     const uint32_t position = next_logits_++;
-    const bool reports = request_.on_prompt_logits && position < outcome_.prompt_tokens;
-    if (reports && !request_.on_prompt_logits(position, row)) {
+    if (position < outcome_.prompt_tokens && !report_prompt(position, row)) {
       finish(FinishReason::stopped);
     } else if (next_logits_ == tokens_.size()) {
-      sample(row);
+      sample(row, spare);
     }
   }
 }
 
-void Sequence::sample(std::span<float> logits) {
+bool Sequence::report_prompt(uint32_t position, std::span<const float> logits) const {
+  if (request_.prompt_logprobs && position + 1 < outcome_.prompt_tokens) {
+    report_logprobs(position + 1, logits);
+  }
+  return !request_.on_prompt_logits || request_.on_prompt_logits(position, logits);
+}
+
+/// `logits` are those from before the token at `position`.
+void Sequence::report_logprobs(uint32_t position, std::span<const float> logits) const {
+  if (!request_.on_logprobs) return;
+  const double total = log_sum_exp(logits);
+  const TokenId token = tokens_[position];
+  request_.on_logprobs({position,
+                        {token, static_cast<float>(logits[token] - total)},
+                        likeliest(logits, request_.top_logprobs, total)});
+}
+
+void Sequence::sample(std::span<float> logits, std::span<float> spare) {
   if (!sampler_) return finish(FinishReason::length);
-  const TokenId token = sampler_->sample(logits, next_logits_);
+  // The sampler overwrites what it is given.
+  if (request_.on_logprobs) std::ranges::copy(logits, spare.begin());
+  const TokenId token = sampler_->sample(request_.on_logprobs ? spare : logits, next_logits_);
   tokens_.push_back(token);
   ++outcome_.generated_tokens;
-  if (std::ranges::count(request_.end_tokens, token) > 0) {
-    finish(FinishReason::end_token);
-  } else if (request_.on_token && !request_.on_token(token)) {
+  if (std::ranges::count(request_.end_tokens, token) > 0) return finish(FinishReason::end_token);
+
+  report_logprobs(next_logits_, logits);
+  if (request_.on_token && !request_.on_token(token)) {
     finish(FinishReason::stopped);
   } else if (outcome_.generated_tokens == request_.max_tokens || tokens_.size() == context_) {
     finish(FinishReason::length);

@@ -23,14 +23,19 @@ class Sequence {
  private:
   friend class Scheduler;
 
+  /// The tokens that are known but not computed.
+  uint32_t pending() const { return static_cast<uint32_t>(tokens_.size()) - computed_; }
+
   /// The tokens whose pages may come from the cache: those before the first that needs logits.
   std::span<const TokenId> reusable_tokens() const;
 
-  Chunk next_chunk(uint32_t max_rows) const;
+  Chunk next_chunk(uint32_t rows) const;
 
-  /// Takes in the logits of a chunk that has run.
-  void advance(const Chunk& chunk, std::span<float> logits);
-  void sample(std::span<float> logits);
+  /// Takes in the logits of a chunk that has run. `spare` has room for a row of them.
+  void advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare);
+  bool report_prompt(uint32_t position, std::span<const float> logits) const;
+  void report_logprobs(uint32_t position, std::span<const float> logits) const;
+  void sample(std::span<float> logits, std::span<float> spare);
 
   void finish(FinishReason reason, std::optional<Error> error = {});
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "core/sampling/lanes.hpp"
 #include "core/support/error.hpp"
@@ -81,6 +82,21 @@ double log_probability(std::span<const float> logits, TokenId token) {
          logits.size());
   }
   return logits[token] - log_sum_exp(logits);
+}
+
+std::vector<TokenLogprob> likeliest(std::span<const float> logits, size_t count, double total) {
+  // Ranked by logit, since rounding the logarithms could make ties.
+  const auto is_better = [logits](TokenId a, TokenId b) {
+    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+  };
+  std::vector<TokenId> best(std::min(count, logits.size()));
+  const auto ids = std::views::iota(TokenId{0}, static_cast<TokenId>(logits.size()));
+  std::ranges::partial_sort_copy(ids, best, is_better);
+
+  std::vector<TokenLogprob> top;
+  top.reserve(best.size());
+  for (const TokenId id : best) top.push_back({id, static_cast<float>(logits[id] - total)});
+  return top;
 }
 
 double kl_divergence(std::span<const float> reference, std::span<const float> other) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "core/support/token.hpp"
 
@@ -16,6 +17,14 @@ double log_sum_exp(std::span<const float> logits);
 
 /// The natural logarithm of the probability of `token`.
 double log_probability(std::span<const float> logits, TokenId token);
+
+struct TokenLogprob {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
+/// The `count` likeliest tokens, best first; of equals, the lowest id. `total` is log_sum_exp().
+std::vector<TokenLogprob> likeliest(std::span<const float> logits, size_t count, double total);
 
 /// KL(reference || other) in nats. Infinite if `other` rules out a token that `reference` allows.
 double kl_divergence(std::span<const float> reference, std::span<const float> other);

@@ -1,27 +1,39 @@
 #include <array>
-#include <limits>
+#include <cstdint>
 
 #include "loaders/config/keys.hpp"
 
 namespace tenon {
 namespace {
 
+template <auto field, uint32_t low, uint32_t high>
+void assign_count(const Assignment& a) {
+  a.settings.model.*field = a.count(low, high);
+}
+
+void assign_kv_type(const Assignment& a) {
+  a.settings.model.kv_type = static_cast<KvType>(a.value.choice(kv_type_names));
+}
+
+void assign_memory_limit(const Assignment& a) {
+  a.settings.model.memory_limit = uint64_t{a.count(0, INT32_MAX)} << 20;
+}
+
+using O = ModelOptions;
+
 constexpr std::array keys{
-    SettingKey{"context", "TENON_CONTEXT",
-               [](const Assignment& a) { a.settings.model.context = a.count(0, max_context); }},
-    SettingKey{"kv_type", "TENON_KV_TYPE",
-               [](const Assignment& a) {
-                 a.settings.model.kv_type = static_cast<KvType>(a.value.choice(kv_type_names));
-               }},
-    SettingKey{"step_rows", "TENON_STEP_ROWS",
-               [](const Assignment& a) { a.settings.model.step_rows = a.count(1, max_step_rows); }},
-    SettingKey{
-        "max_sequences", "TENON_MAX_SEQUENCES",
-        [](const Assignment& a) { a.settings.model.max_sequences = a.count(1, max_step_rows); }},
-    SettingKey{"cache_tokens", "TENON_CACHE_TOKENS",
-               [](const Assignment& a) {
-                 a.settings.model.cache_tokens = a.count(0, std::numeric_limits<int32_t>::max());
-               }},
+    SettingKey{"context", "TENON_CONTEXT", assign_count<&O::context, 0, max_context>},
+    SettingKey{"kv_type", "TENON_KV_TYPE", assign_kv_type},
+    SettingKey{"kv_window", "TENON_KV_WINDOW", assign_count<&O::kv_window, 0, max_context>},
+    SettingKey{"kv_first", "TENON_KV_FIRST", assign_count<&O::kv_first, 0, max_context>},
+    SettingKey{"step_rows", "TENON_STEP_ROWS", assign_count<&O::step_rows, 1, max_step_rows>},
+    SettingKey{"prompt_rows", "TENON_PROMPT_ROWS", assign_count<&O::prompt_rows, 1, max_step_rows>},
+    SettingKey{"max_sequences", "TENON_MAX_SEQUENCES",
+               assign_count<&O::max_sequences, 0, max_step_rows>},
+    SettingKey{"cache_tokens", "TENON_CACHE_TOKENS", assign_count<&O::cache_tokens, 0, INT32_MAX>},
+    SettingKey{"cache_states", "TENON_CACHE_STATES",
+               assign_count<&O::cache_states, 0, max_cache_states>},
+    SettingKey{"memory_limit_mib", "TENON_MEMORY_LIMIT_MIB", assign_memory_limit},
 };
 
 }  // namespace

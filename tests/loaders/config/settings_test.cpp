@@ -234,7 +234,7 @@ TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
                            {"--flag: ", each[2]}));
   }
   setenv("TENON_THREADS", "1", 1);
-  setenv("TENON_KV_TYPE", "q8", 1);
+  setenv("TENON_KV_TYPE", "q7", 1);
   EXPECT_TRUE(fails_with([&] { apply_environment(settings); }, {"TENON_KV_TYPE: kv_type"}));
   expect_every_key(settings);
 }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "core/graph/retention.hpp"
+#include "core/support/token.hpp"
+
+namespace tenon {
+
+/// The prefixes that have been computed, a page of tokens to each node. Whole tokens are compared,
+/// so no hash can collide. A node lasts for as long as something refers to it.
+class PrefixTree {
+ public:
+  /// The parent's address, the adapter and the tokens.
+  using Key = std::tuple<uintptr_t, uint32_t, std::array<TokenId, page_tokens>>;
+
+  struct Node {
+    std::array<uint32_t, max_page_groups> pages{};  ///< By group; no_page where none is cached.
+    Node* parent = nullptr;
+    const Key* key = nullptr;
+    uint32_t references = 0;  ///< From its children, its pages and the sequences that pass it.
+  };
+
+  /// The node that continues `parent`, or starts a sequence if that is null; null if there is none.
+  Node* find(Node* parent, uint32_t adapter, std::span<const TokenId, page_tokens> tokens);
+
+  /// The same, but it is made if need be, and the caller gets a reference to it.
+  Node* insert(Node* parent, uint32_t adapter, std::span<const TokenId, page_tokens> tokens);
+
+  static void retain(Node* node) { ++node->references; }
+  void release(Node* node);
+
+  size_t size() const { return nodes_.size(); }
+
+ private:
+  static Key key_of(Node* parent, uint32_t adapter, std::span<const TokenId, page_tokens> tokens);
+
+  std::map<Key, Node> nodes_;  ///< Flat, so that a long chain is not destroyed by recursion.
+};
+
+}  // namespace tenon
