@@ -5,7 +5,7 @@ tenon_add_library(explanation
 
 add_library(tenon SHARED
   boundary.cpp callbacks.cpp disposer.cpp generate.cpp model.cpp plugin_list.cpp request.cpp
-  runtime.cpp text.cpp)
+  runtime.cpp statistics.cpp text.cpp)
 add_library(Tenon::tenon ALIAS tenon)
 set_target_properties(tenon PROPERTIES
   VERSION ${PROJECT_VERSION}

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "core/engine/model_plan.hpp"
+
 namespace tenon::library {
 namespace {
 
@@ -103,18 +105,28 @@ void explain_copies(const Executor& executor, Explanation& out) {
   out.copies = copies.fold();
 }
 
+/// While a token is within every window. A recurrent state does not grow.
+uint64_t bytes_per_token(const DeviceMemory& memory, std::span<const PageBudget> budgets) {
+  uint64_t bytes = 0;
+  for (size_t group = 0; group < budgets.size(); ++group) {
+    if (!budgets[group].retention.recurrent) bytes += memory.page[group] / page_tokens;
+  }
+  return bytes;
+}
+
 void explain_memory(const Model& model, Explanation& out) {
   const Executor& executor = model.executor();
   const std::vector<DeviceMemory> memory = executor.memory();
   for (size_t index = 0; index < memory.size(); ++index) {
     const DeviceRef& device = executor.placement().devices[index]->ref();
-    out.devices.push_back({.name = device.name(),
-                           .description = device.info().description,
-                           .memory_domain = device.info().memory_domain,
-                           .weight_bytes = memory[index].weights,
-                           .cache_bytes_per_token = memory[index].page[0] / page_tokens,
-                           .max_cache_bytes = memory[index].page[0] * model.page_limit(),
-                           .scratch_bytes = memory[index].scratch});
+    out.devices.push_back(
+        {.name = device.name(),
+         .description = device.info().description,
+         .memory_domain = device.info().memory_domain,
+         .weight_bytes = memory[index].weights,
+         .cache_bytes_per_token = bytes_per_token(memory[index], model.page_budgets()),
+         .max_cache_bytes = cache_limit(memory[index], model.page_budgets()),
+         .scratch_bytes = memory[index].scratch});
   }
   for (const Boundaries::Slot& slot : executor.boundaries().slots) {
     if (!slot.device) out.host_buffer_bytes += slot.bytes;

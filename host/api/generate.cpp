@@ -44,19 +44,42 @@ std::optional<tenon_request::Reply> make_reply(const LoadedModel& model,
                                                !has_flag(options, TENON_GENERATE_CONTINUE_TEXT))};
 }
 
+uint32_t read_choice(const tenon_sampling& given) {
+  if (given.choice > UINT32_MAX) {
+    fail(ErrorKind::invalid_argument, "choice is {}, but must be below 2^32", given.choice);
+  }
+  return static_cast<uint32_t>(given.choice);
+}
+
+void check_options(const tenon_generate_options& options, const tenon_callbacks& callbacks) {
+  check_flags(options.flags,
+              TENON_GENERATE_IGNORE_END | TENON_GENERATE_NO_PREFIX_CACHE |
+                  TENON_GENERATE_CONTINUE_TEXT | TENON_GENERATE_PROMPT_LOGPROBS |
+                  TENON_GENERATE_PROMPT_ONLY,
+              "options.flags");
+  const bool asks = options.top_logprobs > 0 || has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
+  if (asks && callbacks.on_logprobs == nullptr) {
+    fail(ErrorKind::invalid_argument, "the options ask for logprobs, but on_logprobs is null");
+  }
+}
+
+uint32_t saturate(uint64_t count) {
+  return static_cast<uint32_t>(std::min<uint64_t>(count, UINT32_MAX));
+}
+
 Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
                      const tenon_generate_options& options) {
-  check_flags(
-      options.flags,
-      TENON_GENERATE_IGNORE_END | TENON_GENERATE_NO_PREFIX_CACHE | TENON_GENERATE_CONTINUE_TEXT,
-      "options.flags");
-  Request request{.prompt = {prompt.begin(), prompt.end()}};
-  if (options.max_tokens > 0) {
-    request.max_tokens = static_cast<uint32_t>(std::min<uint64_t>(options.max_tokens, UINT32_MAX));
+  Request request{.prompt = {prompt.begin(), prompt.end()}, .sampling = model.default_sampling()};
+  if (options.max_tokens > 0) request.max_tokens = saturate(options.max_tokens);
+  if (has_flag(options, TENON_GENERATE_PROMPT_ONLY)) request.max_tokens = 0;
+  if (options.sampling != nullptr) {
+    const tenon_sampling sampling = read_struct(options.sampling, "sampling");
+    request.sampling = read_sampling(sampling);
+    request.choice = read_choice(sampling);
   }
-  request.sampling = options.sampling != nullptr
-                         ? read_sampling(read_struct(options.sampling, "sampling"))
-                         : model.default_sampling();
+  if (options.adapter != nullptr) request.adapter = model.find_adapter(options.adapter);
+  request.top_logprobs = saturate(options.top_logprobs);
+  request.prompt_logprobs = has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
   if (model.has_text() && !has_flag(options, TENON_GENERATE_IGNORE_END)) {
     request.end_tokens = model.text()->assets().end_tokens;
   }
@@ -78,8 +101,10 @@ tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_
     cleared(request, "request");
     const std::shared_ptr<LoadedModel> state = required(model, "model").state;
     const tenon_generate_options given = read_struct(options, "options");
+    const tenon_callbacks listeners = read_struct(callbacks, "callbacks");
+    check_options(given, listeners);
     tenon_request::submit(state, make_request(*state, array(prompt, count, "prompt"), given),
-                          make_reply(*state, given), read_struct(callbacks, "callbacks"), *request);
+                          make_reply(*state, given), listeners, *request);
   });
 }
 

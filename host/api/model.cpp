@@ -1,6 +1,9 @@
 #include "host/api/model.hpp"
 
+#include <algorithm>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "loaders/model/load_checkpoint.hpp"
 
@@ -26,6 +29,15 @@ Settings settings_for(const Runtime& runtime, const tenon_load_options& options)
 
 }  // namespace
 
+ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load_options& options) {
+  // What can fail quickly goes before the download.
+  const Settings settings = settings_for(runtime, options);
+  ModelSource source{settings.model, runtime.plugins.choose(settings.backends)};
+  source.path = fetch_model(name, options, runtime.log).string();
+  source.checkpoint = load_checkpoint(source.path, runtime.log);
+  return source;
+}
+
 std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<Runtime>& runtime,
                                                std::string_view name,
                                                const tenon_load_options& options) {
@@ -36,24 +48,24 @@ std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<Runtime>& r
 LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name,
                          const tenon_load_options& options)
     : runtime_(std::move(runtime)) {
-  // What can fail quickly goes before what is slow: a download, and then packing.
-  const Settings settings = settings_for(*runtime_, options);
-  const BackendChoice backends = runtime_->plugins.choose(settings.backends);
-  path_ = fetch_model(name, options, runtime_->log).string();
-  const Checkpoint checkpoint = load_checkpoint(path_, runtime_->log);
+  const auto [model_options, backends, path, checkpoint] = open_model(*runtime_, name, options);
+  path_ = path;
   load_text();
 
-  auto model = std::make_unique<Model>(checkpoint, settings.model, backends.policy, runtime_->log,
+  auto model = std::make_unique<Model>(checkpoint, model_options, backends.policy, runtime_->log,
                                        [&](uint64_t done, uint64_t total) {
                                          return report_progress(options, TENON_LOAD_PACKING, "",
                                                                 done, total);
                                        });
   explanation_ = explain(*model);
+  device_memory_ = model->executor().memory();
   for (const PluginStatus& plugin : backends.refused) {
     explanation_.refused_plugins.push_back({plugin.manifest.name, plugin.refusal});
   }
   for (const auto& device : explanation_.devices) backends_.push_back(device.name.c_str());
   engine_.emplace(std::move(model));
+  runtime_->log.info("loaded {} on {}, with a context of {}", path_, fmt::join(backends_, ", "),
+                     explanation_.context);
 }
 
 /// Token ids need no tokenizer, so only a damaged one fails the load.
@@ -70,6 +82,15 @@ void LoadedModel::load_text() {
 const std::shared_ptr<const Text>& LoadedModel::text() const {
   if (no_text_) throw Error(*no_text_);
   return text_;
+}
+
+uint32_t LoadedModel::find_adapter(std::string_view name) const {
+  const auto found = std::ranges::find(adapter_names_, name);
+  if (found == adapter_names_.end()) {
+    fail(ErrorKind::not_found, "the model has no adapter named '{}'; it has {}", name,
+         adapter_names_.empty() ? "none" : fmt::to_string(fmt::join(adapter_names_, ", ")));
+  }
+  return static_cast<uint32_t>(found - adapter_names_.begin()) + 1;
 }
 
 SamplingOptions LoadedModel::default_sampling() const {
@@ -101,6 +122,8 @@ void LoadedModel::describe(tenon_model_info& info) const {
   info.threads = runtime_->threads->size();
   info.has_tokenizer = has_text();
   info.has_chat_template = has_text() && !text_->assets().chat_template.empty();
+  info.adapters = adapters_.data();
+  info.adapter_count = adapters_.size();
 }
 
 }  // namespace tenon::library

@@ -12,6 +12,17 @@
 
 namespace tenon::library {
 
+/// A model whose headers have been read, and how it is to run.
+struct ModelSource {
+  ModelOptions options;
+  BackendChoice backends;
+  std::string path;
+  Checkpoint checkpoint;
+};
+
+/// Downloads it, if need be.
+ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load_options& options);
+
 /// A model that is ready for requests. It lasts until its handle and theirs are gone. Any thread
 /// may use it.
 class LoadedModel {
@@ -22,6 +33,10 @@ class LoadedModel {
 
   Engine& engine() { return *engine_; }
   const Explanation& explanation() const { return explanation_; }
+  std::span<const DeviceMemory> device_memory() const { return device_memory_; }
+
+  /// The number that a request knows an adapter by. Fails if there is none of that name.
+  uint32_t find_adapter(std::string_view name) const;
 
   bool has_text() const { return text_ != nullptr; }
 
@@ -42,6 +57,9 @@ class LoadedModel {
   std::optional<Error> no_text_;
   Explanation explanation_;
   std::vector<const char*> backends_;  ///< Into the explanation.
+  std::vector<DeviceMemory> device_memory_;
+  std::vector<std::string> adapter_names_;
+  std::vector<const char*> adapters_;  ///< Into their names.
   std::optional<Engine> engine_;
 };
 

@@ -1,6 +1,7 @@
 #include "host/api/request.hpp"
 
 #include <utility>
+#include <vector>
 
 using namespace tenon;
 using namespace tenon::library;
@@ -15,6 +16,12 @@ void tenon_request::submit(const std::shared_ptr<LoadedModel>& model, Request re
     request.on_prompt_logits = [self](uint32_t position, std::span<const float> logits) {
       return self->on_logits(position, logits);
     };
+  }
+  if (callbacks.on_start != nullptr) {
+    request.on_start = [self] { self->gate_.pass(self->callbacks_.on_start, self.get()); };
+  }
+  if (callbacks.on_logprobs != nullptr) {
+    request.on_logprobs = [self](const Logprobs& logprobs) { self->on_logprobs(logprobs); };
   }
   self->self_ = self;
   self->model_ = model;
@@ -72,6 +79,18 @@ bool tenon_request::on_token(TokenId token) {
 bool tenon_request::on_logits(uint32_t position, std::span<const float> logits) {
   gate_.pass(callbacks_.on_logits, this, position, logits.data(), logits.size());
   return !cancelled_;
+}
+
+void tenon_request::on_logprobs(const Logprobs& logprobs) {
+  std::vector<tenon_logprob> top;
+  top.reserve(logprobs.top.size());
+  for (const auto& [token, logprob] : logprobs.top) top.push_back({token, logprob});
+  const tenon_logprobs exported{.size = sizeof(tenon_logprobs),
+                                .position = logprobs.position,
+                                .chosen = {logprobs.chosen.token, logprobs.chosen.logprob},
+                                .top = top.data(),
+                                .top_count = top.size()};
+  gate_.pass(callbacks_.on_logprobs, this, &exported);
 }
 
 void tenon_request::on_finish(const Outcome& outcome) noexcept {

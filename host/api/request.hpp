@@ -39,6 +39,7 @@ struct tenon_request {
   // On the engine's thread.
   bool on_token(tenon::TokenId token);
   bool on_logits(uint32_t position, std::span<const float> logits);
+  void on_logprobs(const tenon::Logprobs& logprobs);
   void on_finish(const tenon::Outcome& outcome) noexcept;
   void emit(tenon::TokenId token, std::string_view text);
   void flush_text();

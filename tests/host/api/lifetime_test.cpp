@@ -194,17 +194,18 @@ TEST_F(Lifetime, TheLogEndsWithItsRuntimeEvenIfReleasedWhileLoading) {
   const auto messages = std::make_shared<int>(0);
   std::optional<api::Runtime> runtime;
   {
-    api::RuntimeOptions options = runtime_options({{"context", "300"}});
+    api::RuntimeOptions options = runtime_options({{"log_level", "info"}});
     options.on_log = [messages](tenon_log_level, std::string_view) { ++*messages; };
     runtime.emplace(options);
   }
   const auto release = [&](const tenon_progress&) {
+    if (runtime) *messages = 0;
     runtime.reset();
     return true;
   };
   const TinyModelFolder folder({.script = "a"});
   const api::Model model = runtime->load_model(folder.path(), {.on_progress = release});
-  EXPECT_EQ(*messages, 0) << "the warning of too long a context comes after packing";
+  EXPECT_EQ(*messages, 0) << "a load logs its end";
   EXPECT_EQ(messages.use_count(), 1);
   EXPECT_EQ(generate(model, greeting).text(), "a");
 }

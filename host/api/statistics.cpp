@@ -1,0 +1,83 @@
+// What a model takes and does, while it runs or before it is loaded.
+
+#include <utility>
+
+#include "core/engine/model_plan.hpp"
+#include "host/api/model.hpp"
+
+namespace tenon::library {
+namespace {
+
+void add_limits(tenon_memory& sum, const DeviceMemory& device,
+                std::span<const PageBudget> budgets) {
+  sum.weight_bytes += device.weights;
+  sum.cache_limit_bytes += cache_limit(device, budgets);
+  sum.scratch_bytes += device.scratch;
+}
+
+void measure(LoadedModel& model, int32_t wanted, tenon_memory& sum) {
+  const std::span<const DeviceMemory> devices = model.device_memory();
+  if (wanted < TENON_ALL_DEVICES || std::cmp_greater_equal(wanted, devices.size())) {
+    fail(ErrorKind::invalid_argument, "there is no device {}: the model runs on {}", wanted,
+         devices.size());
+  }
+  const EngineStats stats = model.engine().stats();
+  const std::span<const PageBudget> budgets = model.engine().model().page_budgets();
+  for (const DeviceMemory& device :
+       wanted == TENON_ALL_DEVICES ? devices : devices.subspan(wanted, 1)) {
+    add_limits(sum, device, budgets);
+    for (size_t group = 0; group < budgets.size(); ++group) {
+      sum.cache_bytes += device.page[group] * stats.pages[group].touched;
+    }
+  }
+}
+
+void count(const Engine& engine, tenon_model_stats& out) {
+  const EngineStats stats = engine.stats();
+  const std::span<const PageBudget> budgets = engine.model().page_budgets();
+  out.waiting_requests = stats.waiting;
+  out.running_requests = stats.running;
+  for (size_t group = 0; group < budgets.size(); ++group) {
+    const PageCounts& pages = stats.pages[group];
+    out.held_pages += pages.held;
+    out.cached_pages += pages.cached;
+    out.free_pages += budgets[group].limit - pages.held - pages.cached;
+  }
+  out.prompt_tokens = stats.prompt_tokens;
+  out.cached_tokens = stats.cached_tokens;
+  out.generated_tokens = stats.generated_tokens;
+  out.preemptions = stats.preemptions;
+  out.steps = stats.steps;
+}
+
+}  // namespace
+}  // namespace tenon::library
+
+using namespace tenon::library;
+
+tenon_error* tenon_model_get_memory(const tenon_model* model, int32_t device,
+                                    tenon_memory* memory) {
+  return guarded(
+      [&] { measure(*required(model, "model").state, device, blank_struct(memory, "memory")); });
+}
+
+tenon_error* tenon_model_get_stats(const tenon_model* model, tenon_model_stats* stats) {
+  return guarded(
+      [&] { count(required(model, "model").state->engine(), blank_struct(stats, "stats")); });
+}
+
+tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
+                                  const tenon_load_options* options, tenon_memory* memory) {
+  return guarded([&] {
+    tenon_memory& sum = blank_struct(memory, "memory");
+    refuse_inside_callback("tenon_model_estimate");
+    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
+    const ModelSource source =
+        open_model(*state, required_text(name, "name"), read_struct(options, "options"));
+    const tenon::ModelPlan plan =
+        plan_model(source.checkpoint, source.options, source.backends.policy);
+    for (const tenon::DeviceMemory& device : plan.memory) {
+      add_limits(sum, device, plan.page_budgets);
+    }
+  });
+}
