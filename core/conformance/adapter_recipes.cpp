@@ -19,8 +19,8 @@ Scenario lora(Shape shape, Random& random) {
               {2, 1, 0, 5},
               {4, 2, 0, 3}});
   const bool ragged = shape == Shape::ragged;
-  const uint32_t inputs = ragged ? 101 : 128;
-  const uint32_t outputs = ragged ? 83 : 192;
+  const uint32_t inputs = ragged ? 541 : 128;
+  const uint32_t outputs = ragged ? 555 : 192;
   const std::array<std::optional<LowRank>, 4> adapters{
       low_rank(s, inputs, ragged ? 1 : 8, outputs, random), std::nullopt,
       low_rank(s, inputs, ragged ? 7 : 16, outputs, random),

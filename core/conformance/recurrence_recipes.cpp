@@ -84,7 +84,7 @@ void add_recurrence_recipes(Catalog& catalog) {
   static constexpr std::array forms{
       DeltaShape{"head16_long", Shape::plain, 300, 2, 6, 16, 16},
       DeltaShape{"head32_64", Shape::plain, 70, 2, 4, 32, 64},
-      DeltaShape{"ragged", Shape::ragged, 70, 3, 6, 13, 21},
+      DeltaShape{"ragged", Shape::ragged, 70, 3, 6, 13, 53},
       DeltaShape{"extreme", Shape::extreme, 70, 2, 4, 16, 32},
   };
   for (const DeltaShape& form : forms) {

@@ -16,7 +16,7 @@ std::string_view Node::op_name() const { return without_revision(op); }
 uint32_t Node::weight_use(size_t slot) const {
   const std::string_view which = op;
   if (which == TENON_OP_EMBED) return TENON_USE_LOOKUP;
-  if (which == TENON_OP_LORA) return TENON_USE_PRODUCT;
+  if (which == TENON_OP_LORA) return TENON_USE_ADAPTER;
   const bool has_products = which == TENON_OP_LINEAR || which == TENON_OP_MOE_EXPERTS;
   return has_products && slot % 2 == 0 ? TENON_USE_PRODUCT : TENON_USE_VECTOR;
 }

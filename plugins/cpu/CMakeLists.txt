@@ -10,9 +10,15 @@ function(tenon_add_cpu_plugin isa priority evidence)
   tenon_add_plugin(cpu-${isa}
     SOURCES
       matrix.cpp
+      ops/activation.cpp
       ops/attention.cpp
+      ops/convolution.cpp
+      ops/experts.cpp
+      ops/gated_delta.cpp
       ops/linear.cpp
+      ops/lora.cpp
       ops/rope.cpp
+      ops/routing.cpp
       ops/rowwise.cpp
       page_pool.cpp
       plugin.cpp

@@ -10,11 +10,29 @@
 
 namespace tenon::cpu {
 
+TENON_INLINE Floats abs(Floats x) {
+  return std::bit_cast<Floats>(std::bit_cast<Words>(x) & 0x7fffffff);
+}
+
+/// These two leave a NaN as it is.
+TENON_INLINE Floats at_most(Floats x, float limit) { return x > limit ? splat(limit) : x; }
+TENON_INLINE Floats clamp(Floats x, float limit) {
+  return x < -limit ? splat(-limit) : at_most(x, limit);
+}
+
+/// The coefficients begin with that of the highest power.
+template <size_t Count>
+TENON_INLINE Floats polynomial(Floats x, const float (&coefficients)[Count]) {
+  Floats sum = splat(coefficients[0]);
+  TENON_UNROLL for (size_t i = 1; i < Count; ++i) sum = fma(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
 /// e^x as power * (1 + r * series), where the power is one of two and r is small.
 struct Exponential {
   Floats power;
   Floats r;
-  Floats series = splat(1.0F / 720);
+  Floats series;
 
   TENON_INLINE explicit Exponential(Floats x) {
     constexpr float log2_e = std::numbers::log2e_v<float>;
@@ -23,14 +41,12 @@ struct Exponential {
     // Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
     constexpr float shifter = 0x1.8p23F + 127;
 
-    x = x > 88.0F ? splat(88.0F) : x;
+    x = at_most(x, 88);
     const Floats shifted = fma(x, splat(log2_e), splat(shifter));
     const Floats n = shifted - shifter;
     power = std::bit_cast<Floats>(std::bit_cast<Words>(shifted) << 23);
     r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), x));
-    TENON_UNROLL for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F}) {
-      series = fma(series, r, splat(term));
-    }
+    series = polynomial(r, {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F});
   }
 };
 
@@ -46,12 +62,23 @@ inline float exp(float x) { return exp(splat(x))[0]; }
 /// Within 6e-7 of tanh x, relatively. It is built on e^2x - 1, which does not cancel near zero.
 TENON_INLINE Floats tanh(Floats x) {
   const Words sign = std::bit_cast<Words>(x) & 0x80000000;
-  const Exponential e(2 * std::bit_cast<Floats>(std::bit_cast<Words>(x) ^ sign));
+  const Exponential e(2 * abs(x));
   const Floats excess = fma(e.series * e.r, e.power, e.power - 1);
   return std::bit_cast<Floats>(std::bit_cast<Words>(excess / (excess + 2)) ^ sign);
 }
 
 TENON_INLINE Floats soft_cap(Floats x, float cap) { return tanh(x * (1 / cap)) * cap; }
+
+/// log(1 + e^x), within 6e-7 of it relatively, down to -80. log(1 + u) is 2 atanh(u / (2 + u)).
+TENON_INLINE Floats softplus(Floats x) {
+  const Floats u = exp(-abs(x));
+  const Floats s = u / (2.0F + u);
+  const Floats series = polynomial(
+      s * s, {2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F});
+  return fma(series, s, x > 0 ? x : Floats{});
+}
+
+TENON_INLINE Floats sigmoid(Floats x) { return 1.0F / (1.0F + exp(-x)); }
 
 TENON_INLINE Floats silu(Floats x) { return x / (1.0F + exp(-x)); }
 
@@ -61,6 +88,16 @@ TENON_INLINE Floats gelu_tanh(Floats x) {
   constexpr auto linear = static_cast<float>(factor);
   constexpr auto cubic = static_cast<float>(factor * 0.044715);
   return x / (1.0F + exp(x * fma(x * x, splat(cubic), splat(linear))));
+}
+
+/// Within 2e-6 of x Φ(x) relatively, down to -5. The tail of Φ is e^(-x² / 2) times a smooth
+/// function, to which the polynomial was fitted.
+TENON_INLINE Floats gelu_erf(Floats x) {
+  const Floats t = 1.0F / fma(abs(x), splat(0.3125F), splat(1.0F));
+  const Floats smooth = polynomial(t, {0.03567253F, -0.13719371F, 0.14265837F, -0.0065289675F,
+                                       0.10638927F, 0.10940079F, 0.12494158F, 0.124660246F});
+  const Floats tail = exp(x * x * -0.5F) * t * smooth;
+  return x * (x < 0 ? tail : 1.0F - tail);
 }
 
 struct SinCos {
@@ -128,7 +165,7 @@ inline float sum_of_squares(const float* x, size_t size) {
 inline float largest_magnitude(const float* x, size_t size) {
   Words largest{};
   for (size_t i = 0; i < size; i += lanes) {
-    const Words magnitude = std::bit_cast<Words>(load(x + i)) & 0x7fffffff;
+    const auto magnitude = std::bit_cast<Words>(abs(load(x + i)));
     largest = magnitude > largest ? magnitude : largest;
   }
   return std::bit_cast<float>(isa::largest_lane(largest));

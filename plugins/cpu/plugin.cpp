@@ -11,6 +11,7 @@
 #include "kv/kv_pool.hpp"
 #include "matrix.hpp"
 #include "ops/kernels.hpp"
+#include "thin_matrix.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -20,15 +21,30 @@ MakeKernel* maker_for(std::string_view op) {
   if (op == TENON_OP_SELECT_ROWS) return make_select_rows;
   if (op == TENON_OP_NORM) return make_norm;
   if (op == TENON_OP_LINEAR) return make_linear;
+  if (op == TENON_OP_LORA) return make_lora;
   if (op == TENON_OP_ACTIVATION) return make_activation;
   if (op == TENON_OP_ADD) return make_add;
+  if (op == TENON_OP_MUL) return make_mul;
   if (op == TENON_OP_ROPE) return make_rope;
   if (op == TENON_OP_KV_WRITE) return make_kv_write;
   if (op == TENON_OP_ATTENTION) return make_attention;
+  if (op == TENON_OP_MOE_ROUTE) return make_moe_route;
+  if (op == TENON_OP_MOE_EXPERTS) return make_moe_experts;
+  if (op == TENON_OP_MOE_COMBINE) return make_moe_combine;
+  if (op == TENON_OP_CAUSAL_CONV1D) return make_causal_conv1d;
+  if (op == TENON_OP_GATED_DELTA) return make_gated_delta;
   plugin::refuse("no kernel for " + std::string(op));
 }
 
 bool is_vector(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_VECTOR; }
+bool is_thin(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_ADAPTER; }
+
+std::unique_ptr<PagePool> make_pool(const tenon_pool_desc& desc) {
+  if (desc.format != std::string_view(TENON_STATE_RECURRENT_F32))
+    return std::make_unique<KvPool>(desc);
+  return std::make_unique<PagePool>(
+      desc.group, round_up(sizeof(float) * desc.heads * desc.head_dim, cache_line));
+}
 
 class CpuDevice final : public plugin::KernelDevice {
  public:
@@ -47,27 +63,34 @@ class CpuDevice final : public plugin::KernelDevice {
       if (!is_vector(*weight) && (weight->uses & TENON_USE_VECTOR) != 0) {
         plugin::refuse(std::string(weight->name) + " is used both as a vector and as a matrix");
       }
+      if (!is_thin(*weight) && (weight->uses & TENON_USE_ADAPTER) != 0) {
+        plugin::refuse(std::string(weight->name) + " is used both by an adapter and by the model");
+      }
       const bool rounds = format.precision != std::string_view(TENON_PRECISION_F32);
-      if (rounds && plugin::is_op(node, TENON_OP_LINEAR)) precision = format.precision;
+      if (rounds && !plugin::is_op(node, TENON_OP_EMBED)) precision = format.precision;
     }
     return precision;
   }
 
   plugin::WeightSize measure_weight(const tenon_weight_desc& desc) override {
     if (is_vector(desc)) return plugin::PlainWeight::measure(desc);
+    if (is_thin(desc)) return ThinMatrix::measure(desc);
     return matrix_format(desc.encoding).measure(desc);
   }
 
   std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
     if (is_vector(desc)) return std::make_unique<plugin::PlainWeight>(desc);
+    if (is_thin(desc)) return std::make_unique<ThinMatrix>(desc);
     const MatrixFormat& format = matrix_format(desc.encoding);
     return format.create(format, desc);
   }
 
-  uint64_t measure_page(const tenon_pool_desc& desc) override { return KvPool(desc).page_bytes; }
+  uint64_t measure_page(const tenon_pool_desc& desc) override {
+    return make_pool(desc)->page_bytes;
+  }
 
   std::unique_ptr<plugin::Pool> create_pool(const tenon_pool_desc& desc) override {
-    return std::make_unique<KvPool>(desc);
+    return make_pool(desc);
   }
 
  private:

@@ -11,6 +11,19 @@
 namespace tenon::cpu {
 namespace {
 
+/// Relative, over evenly spaced arguments.
+double worst_error(Floats (*function)(Floats), double (*exact)(double), double low, double high) {
+  constexpr int steps = 300'007;
+  double worst = 0;
+  for (int i = 0; i <= steps; ++i) {
+    const auto x = static_cast<float>(low + (high - low) * i / steps);
+    const double error = std::abs(function(splat(x))[0] / exact(x) - 1);
+    if (std::isnan(error)) return error;
+    worst = std::max(worst, error);
+  }
+  return worst;
+}
+
 TEST(CpuMath, ExpKeepsItsStatedError) {
   double worst = 0;
   for (int i = -800'000; i <= 880'000; ++i) {
@@ -34,6 +47,16 @@ TEST(CpuMath, TanhKeepsItsStatedError) {
   EXPECT_EQ(tanh(splat(0.0F))[0], 0);
   EXPECT_EQ(tanh(splat(-std::numeric_limits<float>::infinity()))[0], -1);
   EXPECT_TRUE(std::isnan(tanh(splat(std::numeric_limits<float>::quiet_NaN()))[0]));
+}
+
+TEST(CpuMath, SoftplusKeepsItsStatedError) {
+  EXPECT_LT(
+      worst_error(softplus, [](double x) { return std::log1p(std::exp(x)); }, -80, 100), 6e-7);
+}
+
+TEST(CpuMath, GeluErfKeepsItsStatedError) {
+  const auto exact = [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); };
+  EXPECT_LT(worst_error(gelu_erf, exact, -5, 20), 2e-6);
 }
 
 TEST(CpuMath, SinCosKeepsItsStatedError) {

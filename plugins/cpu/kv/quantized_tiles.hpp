@@ -41,9 +41,7 @@ struct Q8Tile {
     int8_t rounded[kv_block_size];
     for (size_t i = 0; i < kv_block_size; i += lanes) {
       // A scale of zero makes a NaN or an infinity here, and then any code will do.
-      const Floats code = load(&y[i]) / scale;
-      isa::store_int8(rounded + i,
-                      code < 127 ? (code > -127 ? code : splat(-127.0F)) : splat(127.0F));
+      isa::store_int8(rounded + i, clamp(load(&y[i]) / scale, 127));
     }
     for (size_t i = 0; i < kv_block_size; ++i) codes[first + i * stride] = rounded[i];
   }

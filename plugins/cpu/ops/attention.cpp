@@ -9,6 +9,7 @@
 #include "kv/kv_pool.hpp"
 #include "ops/flash_attention.hpp"
 #include "ops/kernels.hpp"
+#include "ops/workspace.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -49,19 +50,20 @@ class KvWrite final : public plugin::Kernel {
 /// A query is one head of one row. A piece of work is a run of the queries that share a sequence
 /// and a key head, so that they read its keys and values from memory once.
 template <KvLayout Layout>
-class Attention final : public plugin::Kernel {
+class Attention final : public RegionKernel {
   static constexpr uint32_t piece_queries = 48;
 
  public:
   Attention(const Layout& layout, const KvPool& pool, const tenon_node& node, uint32_t threads)
-      : layout_(layout),
+      : RegionKernel(threads),
+        layout_(layout),
         pool_(pool),
         op_(plugin::attributes_of<tenon_attention_attributes>(node)),
         sinks_(plugin::vector_of(node, 0)),
         group_(op_.heads / pool.heads),
-        threads_(threads) {}
-
-  size_t workspace_bytes() const override { return threads_ * thread_floats() * sizeof(float); }
+        vectors_(per_thread<float>(piece_queries * layout.width)),
+        results_(per_thread<float>(piece_queries * layout.width)),
+        scratch_(per_thread<float>(FlashAttention<Layout>::scratch_floats(layout))) {}
 
   void run(const plugin::Call& call) const noexcept override {
     uint32_t head_pieces = 0;
@@ -78,10 +80,6 @@ class Attention final : public plugin::Kernel {
   }
 
  private:
-  size_t thread_floats() const {
-    return 2 * layout_.width * piece_queries + FlashAttention<Layout>::scratch_floats(layout_);
-  }
-
   uint32_t queries_of(const tenon_step& step, uint32_t sequence) const {
     return (step.row_offsets[sequence + 1] - step.row_offsets[sequence]) * group_;
   }
@@ -93,8 +91,8 @@ class Attention final : public plugin::Kernel {
   void attend(const plugin::Call& call, uint32_t head, uint32_t sequence, uint32_t piece) const {
     const size_t dim = pool_.head_dim;
     const size_t width = layout_.width;
-    float* vectors = reinterpret_cast<float*>(call.workspace) + call.team.index * thread_floats();
-    float* results = vectors + piece_queries * width;
+    float* vectors = vectors_.in(call);
+    float* results = results_.in(call);
     const uint32_t first = piece * piece_queries;
     const uint32_t count = std::min(piece_queries, queries_of(call.step, sequence) - first);
     const auto row_of = [&](uint32_t i) {
@@ -120,7 +118,7 @@ class Attention final : public plugin::Kernel {
     // First the leading positions that have left a query's window, and then the window.
     FlashAttention<Layout> flash(layout_, pool_,
                                  plugin::page_table(call.step, pool_.group, sequence), head,
-                                 op_.soft_cap, results + piece_queries * width);
+                                 op_.soft_cap, scratch_.in(call));
     for (const bool is_leading : {true, false}) {
       for (uint32_t i = 0; i < count; ++i) {
         queries[i].visible =
@@ -144,7 +142,9 @@ class Attention final : public plugin::Kernel {
   tenon_attention_attributes op_;
   const float* sinks_;
   uint32_t group_;
-  uint32_t threads_;
+  Region<float> vectors_;
+  Region<float> results_;
+  Region<float> scratch_;
 };
 
 template <template <KvLayout> class KernelClass, class... Args>

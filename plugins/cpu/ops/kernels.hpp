@@ -1,4 +1,5 @@
-// The kernel of each op. Vectors are PlainWeights, matrices are Matrix objects, pools are KvPools.
+// The kernel of each op. Vectors are PlainWeights, an adapter's matrices are ThinMatrix objects,
+// and other matrices are Matrix objects. Pools are KvPools, or plain PagePools for recurrent state.
 #pragma once
 
 #include <cstdint>
@@ -21,9 +22,15 @@ using KernelPointer = std::unique_ptr<plugin::Kernel>;
 using MakeKernel = KernelPointer(const tenon_node& node, const tenon_limits& limits,
                                  KernelContext& context);
 
-MakeKernel make_embed, make_select_rows, make_norm, make_activation, make_add;  // rowwise.cpp
-MakeKernel make_linear;                                                         // linear.cpp
-MakeKernel make_rope;                                                           // rope.cpp
-MakeKernel make_kv_write, make_attention;                                       // attention.cpp
+MakeKernel make_embed, make_select_rows, make_norm, make_add, make_mul;  // rowwise.cpp
+MakeKernel make_activation;                                              // activation.cpp
+MakeKernel make_linear;                                                  // linear.cpp
+MakeKernel make_lora;                                                    // lora.cpp
+MakeKernel make_rope;                                                    // rope.cpp
+MakeKernel make_kv_write, make_attention;                                // attention.cpp
+MakeKernel make_moe_route, make_moe_combine;                             // routing.cpp
+MakeKernel make_moe_experts;                                             // experts.cpp
+MakeKernel make_causal_conv1d;                                           // convolution.cpp
+MakeKernel make_gated_delta;                                             // gated_delta.cpp
 
 }  // namespace tenon::cpu

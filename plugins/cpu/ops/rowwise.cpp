@@ -2,55 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
 #include "math.hpp"
 #include "matrix.hpp"
-#include "ops/kernels.hpp"
+#include "ops/row_kernel.hpp"
 
 namespace tenon::cpu {
 namespace {
 
 using plugin::attributes_of;
 using plugin::Call;
-
-/// A kernel that calls `body(call, row)` for each output row.
-template <class Body>
-KernelPointer for_each_row(Body body) {
-  class RowKernel final : public plugin::Kernel {
-   public:
-    explicit RowKernel(Body work) : body_(std::move(work)) {}
-    void run(const Call& call) const noexcept override {
-      for (const uint32_t row : call.share(call.outputs[0].count)) body_(call, row);
-    }
-
-   private:
-    Body body_;
-  };
-  return std::make_unique<RowKernel>(std::move(body));
-}
-
-/// A kernel for y = function(a, b), by element. With one input, b is a.
-template <class Function>
-KernelPointer for_each_element(Function function) {
-  return for_each_row([function](const Call& call, uint32_t row) {
-    const float* a = call.inputs.front()[row];
-    const float* b = call.inputs.back()[row];
-    float* y = call.outputs[0][row];
-    for_each_vector(call.outputs[0].columns, [&](size_t at, auto size) {
-      store(y + at, function(load(a + at, size), load(b + at, size)), size);
-    });
-  });
-}
-
-template <Floats (*Function)(Floats)>
-KernelPointer activation(bool gated) {
-  if (gated) return for_each_element([](Floats x, Floats factor) { return Function(x) * factor; });
-  return for_each_element([](Floats x, Floats /*same*/) { return Function(x); });
-}
 
 void normalize(const tenon_norm_attributes& op, const float* gain, const float* bias,
                const float* x, float* y) {
@@ -100,17 +64,31 @@ KernelPointer make_norm(const tenon_node& node, const tenon_limits& /*limits*/,
   });
 }
 
-KernelPointer make_activation(const tenon_node& node, const tenon_limits& /*limits*/,
-                              KernelContext& /*context*/) {
-  const bool gated = node.input_count == 2;
-  const auto op = attributes_of<tenon_activation_attributes>(node);
-  return op.function == TENON_ACTIVATION_SILU ? activation<silu>(gated)
-                                              : activation<gelu_tanh>(gated);
-}
-
 KernelPointer make_add(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
-  return for_each_element([](Floats a, Floats b) { return a + b; });
+  return for_each_row([](const Call& call, uint32_t row) {
+    const float* a = call.inputs[0][row];
+    const float* b = call.inputs[1][row];
+    float* y = call.outputs[0][row];
+    for_each_vector(call.outputs[0].columns, [&](size_t at, auto size) {
+      store(y + at, load(a + at, size) + load(b + at, size), size);
+    });
+  });
+}
+
+KernelPointer make_mul(const tenon_node& node, const tenon_limits& /*limits*/,
+                       KernelContext& /*context*/) {
+  const float* vector = node.weight_count == 1 ? plugin::vector_of(node, 0) : nullptr;
+  const uint32_t width = vector != nullptr ? node.weight_descs[0]->columns : node.inputs[1].columns;
+  return for_each_row([=](const Call& call, uint32_t row) {
+    const float* x = call.inputs[0][row];
+    const float* factor = vector != nullptr ? vector : call.inputs[1][row];
+    float* y = call.outputs[0][row];
+    for_each_vector(call.outputs[0].columns, [&](size_t at, auto size) {
+      const Floats factors = width == 1 ? splat(*factor) : load(factor + at, size);
+      store(y + at, load(x + at, size) * factors, size);
+    });
+  });
 }
 
 }  // namespace tenon::cpu

@@ -53,8 +53,8 @@ TEST(Kit, PassesTheReference) {
 TEST(Kit, PassesTheCpuPlugin) {
   const KitReport report = run_kit(plugin_table("cpu-avx2"));
   EXPECT_TRUE(passes(report));
-  EXPECT_EQ(passed_ops(report),
-            "embed linear select_rows norm activation add rope kv_write attention fused abi");
+  EXPECT_EQ(passed_ops(report), all_ops);
+  EXPECT_EQ(with_outcome(report, Outcome::refused), Names{});
 }
 
 TEST(Kit, PassesADeviceWithItsOwnMemoryAndALateQueue) {

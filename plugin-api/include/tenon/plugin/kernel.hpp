@@ -41,7 +41,7 @@ struct Call {
   }
 
   /// Calls `body(item)` once for each item, across the team. A thread goes through its own share in
-  /// order, and then helps the slower ones with theirs. A kernel may call it once.
+  /// order, and then helps the slower ones with theirs. To call it again, rewind() first.
   template <class Body>
   void distribute(uint32_t count, const Body& body) const {
     for (uint32_t turn = 0; turn < team.count; ++turn) {
@@ -55,6 +55,9 @@ struct Call {
       }
     }
   }
+
+  /// Readies distribute() for another call. Every thread calls it, between two barriers.
+  void rewind() const { cursors[team.index].taken.store(0, std::memory_order_relaxed); }
 
   void barrier() const { team.barrier(&team); }
 

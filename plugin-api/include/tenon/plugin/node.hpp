@@ -46,10 +46,9 @@ inline void expect_f32_operands(const tenon_node& node) {
   }
 }
 
-/// Refuses a node whose attributes hold a constant from a later minor of the ABI, or an activation
-/// after `last_activation`.
-inline void expect_known_constants(const tenon_node& node,
-                                   uint32_t last_activation = TENON_ACTIVATION_GELU_TANH) {
+/// Refuses a node whose attributes hold a constant from a later minor of the ABI.
+inline void expect_known_constants(const tenon_node& node) {
+  constexpr uint32_t last_activation = TENON_ACTIVATION_CLAMPED_SWIGLU;
   bool known = true;
   if (is_op(node, TENON_OP_EMBED)) {
     known = attributes_of<tenon_embed_attributes>(node).index <= TENON_EMBED_BY_POSITION;

@@ -1,0 +1,47 @@
+#include "ops/activation.hpp"
+
+#include <tenon/plugin/node.hpp>
+
+#include "math.hpp"
+#include "ops/row_kernel.hpp"
+
+namespace tenon::cpu {
+
+void activate(const tenon_activation_attributes& op, const float* x, const float* factor, float* y,
+              size_t count) {
+  const auto apply = [=](const auto& function) {
+    for_each_vector(count, [&](size_t at, auto size) {
+      const Floats gated = factor != nullptr ? load(factor + at, size) : splat(1.0F);
+      store(y + at, function(load(x + at, size), gated), size);
+    });
+  };
+  const float limit = op.limit;
+  const float slope = op.slope;
+  switch (op.function) {
+    case TENON_ACTIVATION_SILU: return apply([](Floats a, Floats b) { return silu(a) * b; });
+    case TENON_ACTIVATION_GELU_TANH:
+      return apply([](Floats a, Floats b) { return gelu_tanh(a) * b; });
+    case TENON_ACTIVATION_GELU_ERF: return apply([](Floats a, Floats b) { return gelu_erf(a) * b; });
+    case TENON_ACTIVATION_SIGMOID: return apply([](Floats a, Floats b) { return sigmoid(a) * b; });
+    case TENON_ACTIVATION_SOFT_CAP:
+      return apply([=](Floats a, Floats b) { return soft_cap(a, limit) * b; });
+    case TENON_ACTIVATION_CLAMP:
+      return apply([=](Floats a, Floats b) { return clamp(a, limit) * b; });
+    default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
+      return apply([=](Floats a, Floats b) {
+        const Floats gate = at_most(a, limit);
+        return gate / (1.0F + exp(gate * -slope)) * (clamp(b, limit) + 1.0F);
+      });
+  }
+}
+
+KernelPointer make_activation(const tenon_node& node, const tenon_limits& /*limits*/,
+                              KernelContext& /*context*/) {
+  const auto op = plugin::attributes_of<tenon_activation_attributes>(node);
+  return for_each_row([op](const plugin::Call& call, uint32_t row) {
+    const float* factor = call.inputs.size() == 2 ? call.inputs[1][row] : nullptr;
+    activate(op, call.inputs[0][row], factor, call.outputs[0][row], call.outputs[0].columns);
+  });
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,230 @@
+// The feed-forward networks of a mixture of experts.
+//
+// A choice is one rank of one row. The step's choices are sorted by expert and cut into batches, so
+// an expert's matrices are read once for all the rows that chose it, and not at all if none did.
+// The team takes a wave of batches at a time through each stage. That keeps every thread busy even
+// for one row, and keeps the intermediates small enough to stay in cache.
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include <tenon/plugin/node.hpp>
+#include <tenon/plugin/plain_weight.hpp>
+
+#include "matrix.hpp"
+#include "ops/activation.hpp"
+#include "ops/kernels.hpp"
+#include "ops/workspace.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+using plugin::Call;
+using plugin::Rows;
+
+constexpr uint32_t batch_choices = 128;
+constexpr uint32_t wave_choices = 256;
+
+enum Projection : size_t { gate, up, down, projections };
+
+struct Product {
+  const Matrix* matrix;
+  const float* bias;
+};
+using Expert = std::array<Product, projections>;
+
+/// Consecutive choices of a wave that have the same expert.
+struct Batch {
+  const Expert* expert;
+  uint32_t first;
+  uint32_t count;
+  uint32_t pieces_end;  ///< Of the current stage, counted through the wave.
+};
+
+struct Wave {
+  std::span<const uint32_t> choices;  ///< Each is row * ranks + rank.
+  std::span<Batch> batches;
+};
+
+class Experts final : public RegionKernel {
+ public:
+  Experts(const tenon_node& node, const tenon_limits& limits, uint32_t threads)
+      : RegionKernel(threads),
+        op_(plugin::attributes_of<tenon_moe_experts_attributes>(node)),
+        ranks_(node.inputs[1].columns),
+        experts_(node.weight_count / TENON_WEIGHTS_PER_EXPERT) {
+    const size_t rows = plugin::max_rows(node.inputs[0], limits);
+    const size_t slots = std::min<size_t>(rows * ranks_, wave_choices);
+    for (const Projection which : {gate, up, down}) {
+      Buffers& buffers = buffers_[which];
+      for (uint32_t i = 0; i < experts_.size(); ++i) {
+        const uint32_t slot = i * TENON_WEIGHTS_PER_EXPERT + 2 * which;
+        const auto* matrix = plugin::weight_of<Matrix>(node, slot);
+        experts_[i][which] = {matrix, plugin::vector_of(node, slot + 1)};
+        buffers.input_bytes = std::max(buffers.input_bytes, matrix->prepared_bytes(1));
+      }
+      buffers.inputs = shared<std::byte>(slots * buffers.input_bytes);
+      buffers.columns = node.weight_descs[2 * which]->rows;
+      buffers.outputs = shared<float>(slots * buffers.columns);
+    }
+    ends_ = per_thread<uint32_t>(experts_.size() + 1);
+    sorted_ = per_thread<uint32_t>(rows * ranks_);
+    batches_ = per_thread<Batch>(slots);
+  }
+
+  void run(const Call& call) const noexcept override {
+    for (const uint32_t choice : call.share(call.inputs[0].count * ranks_)) {
+      if (expert_of(call, choice) == experts_.size()) {
+        std::fill_n(result_of(call, choice), buffers_[down].columns, 0.0F);
+      }
+    }
+    for (std::span<const uint32_t> left = sort_choices(call); !left.empty();) {
+      const Wave wave = cut_wave(call, left);
+      for_each_choice(call, wave, &Experts::gather);
+      multiply(call, wave, {gate, up});
+      for_each_choice(call, wave, &Experts::apply_gate);
+      multiply(call, wave, {down});
+      for_each_choice(call, wave, &Experts::scatter);
+      left = left.subspan(wave.choices.size());
+    }
+  }
+
+ private:
+  /// A projection's operands, for each choice of a wave.
+  struct Buffers {
+    Region<std::byte> inputs;
+    size_t input_bytes = 0;
+    Region<float> outputs;
+    uint32_t columns = 0;
+  };
+
+  /// The index of the expert, or one past the last if it is not this node's.
+  size_t expert_of(const Call& call, uint32_t choice) const {
+    const float index =
+        call.inputs[1][choice / ranks_][choice % ranks_] - static_cast<float>(op_.first_expert);
+    const bool is_here = index >= 0 && index < static_cast<float>(experts_.size());
+    return is_here ? static_cast<size_t>(index) : experts_.size();
+  }
+
+  float* result_of(const Call& call, uint32_t choice) const {
+    return call.outputs[0][choice / ranks_] + size_t{choice % ranks_} * buffers_[down].columns;
+  }
+
+  /// A counting sort. Each thread does all of it, which is quicker than waiting for one to.
+  std::span<const uint32_t> sort_choices(const Call& call) const {
+    const uint32_t count = call.inputs[0].count * ranks_;
+    const std::span ends(ends_.in(call), experts_.size() + 1);
+    uint32_t* sorted = sorted_.in(call);
+    std::ranges::fill(ends, 0);
+    for (uint32_t choice = 0; choice < count; ++choice) ++ends[expert_of(call, choice)];
+    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
+    for (uint32_t choice = 0; choice < count; ++choice) sorted[ends[expert_of(call, choice)]++] = choice;
+    return {sorted, ends[experts_.size() - 1]};
+  }
+
+  /// As many whole batches from the front as fit.
+  Wave cut_wave(const Call& call, std::span<const uint32_t> left) const {
+    const auto done = static_cast<uint32_t>(left.data() - sorted_.in(call));
+    Batch* batches = batches_.in(call);
+    size_t batch_count = 0;
+    uint32_t taken = 0;
+    while (taken < left.size()) {
+      const size_t expert = expert_of(call, left[taken]);
+      const uint32_t count = std::min(batch_choices, ends_.in(call)[expert] - done - taken);
+      if (taken + count > wave_choices) break;
+      batches[batch_count++] = {&experts_[expert], taken, count, 0};
+      taken += count;
+    }
+    return {left.first(taken), {batches, batch_count}};
+  }
+
+  using Stage = void (Experts::*)(const Call&, const Batch&, uint32_t index, uint32_t choice) const;
+
+  void for_each_choice(const Call& call, const Wave& wave, Stage stage) const {
+    const Batch* batch = wave.batches.data();
+    for (const uint32_t slot : call.share(static_cast<uint32_t>(wave.choices.size()))) {
+      while (slot >= batch->first + batch->count) ++batch;
+      (this->*stage)(call, *batch, slot - batch->first, wave.choices[slot]);
+    }
+  }
+
+  static bool up_shares_inputs(const Expert& expert) {
+    return &expert[up].matrix->format() == &expert[gate].matrix->format();
+  }
+
+  std::byte* inputs_of(const Call& call, const Batch& batch, Projection which) const {
+    const Buffers& buffers = buffers_[which == up && up_shares_inputs(*batch.expert) ? gate : which];
+    return buffers.inputs.in(call) + batch.first * buffers.input_bytes;
+  }
+
+  Rows outputs_of(const Call& call, const Batch& batch, Projection which) const {
+    const Buffers& buffers = buffers_[which];
+    return {buffers.outputs.in(call) + size_t{batch.first} * buffers.columns, buffers.columns,
+            buffers.columns, batch.count};
+  }
+
+  void gather(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
+    const Rows& x = call.inputs[0];
+    for (const Projection which : {gate, up}) {
+      if (which == up && up_shares_inputs(*batch.expert)) continue;
+      const Rows repeated{x[choice / ranks_], 0, x.columns, batch.count};
+      (*batch.expert)[which].matrix->prepare(repeated, index, inputs_of(call, batch, which));
+    }
+  }
+
+  void apply_gate(const Call& call, const Batch& batch, uint32_t index, uint32_t /*choice*/) const {
+    const Rows hidden = outputs_of(call, batch, gate);
+    activate(op_.activation, hidden[index], outputs_of(call, batch, up)[index], hidden[index],
+             hidden.columns);
+    (*batch.expert)[down].matrix->prepare(hidden, index, inputs_of(call, batch, down));
+  }
+
+  void scatter(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
+    const Rows results = outputs_of(call, batch, down);
+    std::copy_n(results[index], results.columns, result_of(call, choice));
+  }
+
+  /// Waits for the team's inputs, and afterwards for its outputs.
+  void multiply(const Call& call, const Wave& wave, std::initializer_list<Projection> list) const {
+    const auto pieces_of = [](const Batch& batch, Projection which) {
+      return (*batch.expert)[which].matrix->piece_count(batch.count);
+    };
+    uint32_t pieces = 0;
+    for (Batch& batch : wave.batches) {
+      for (const Projection which : list) pieces += pieces_of(batch, which);
+      batch.pieces_end = pieces;
+    }
+    call.rewind();
+    call.barrier();
+    call.distribute(pieces, [&](uint32_t piece) {
+      const auto batch = std::ranges::upper_bound(wave.batches, piece, {}, &Batch::pieces_end);
+      if (batch != wave.batches.begin()) piece -= batch[-1].pieces_end;
+      const Projection* which = list.begin();
+      while (piece >= pieces_of(*batch, *which)) piece -= pieces_of(*batch, *which++);
+      const auto& [matrix, bias] = (*batch->expert)[*which];
+      matrix->multiply(piece, inputs_of(call, *batch, *which), bias, outputs_of(call, *batch, *which));
+    });
+    call.barrier();
+  }
+
+  tenon_moe_experts_attributes op_;
+  uint32_t ranks_;
+  std::vector<Expert> experts_;
+  std::array<Buffers, projections> buffers_;
+  Region<uint32_t> ends_;  ///< Where each expert's choices end in `sorted_`.
+  Region<uint32_t> sorted_;
+  Region<Batch> batches_;
+};
+
+}  // namespace
+
+KernelPointer make_moe_experts(const tenon_node& node, const tenon_limits& limits,
+                               KernelContext& context) {
+  return std::make_unique<Experts>(node, limits, context.threads);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,109 @@
+// Choosing a row's experts, and mixing their results.
+
+#include <algorithm>
+#include <cmath>
+
+#include <tenon/plugin/node.hpp>
+#include <tenon/plugin/plain_weight.hpp>
+
+#include "math.hpp"
+#include "ops/row_kernel.hpp"
+#include "ops/workspace.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+bool ranks_above(float a, float b) { return !(a <= b) && !std::isnan(b); }
+
+class Route final : public RegionKernel {
+ public:
+  Route(const tenon_node& node, uint32_t threads)
+      : RegionKernel(threads),
+        op_(plugin::attributes_of<tenon_moe_route_attributes>(node)),
+        scales_(plugin::vector_of(node, 0)),
+        experts_(node.inputs[0].columns),
+        scores_(per_thread<float>(experts_)) {}
+
+  void run(const plugin::Call& call) const noexcept override {
+    for (const uint32_t row : call.share(call.inputs[0].count)) {
+      const float* logits = call.inputs[0][row];
+      float* chosen = call.outputs[0][row];
+      float* shares = call.outputs[1][row];
+      choose(logits, chosen, shares);
+
+      const float largest = shares[0];
+      score(shares, op_.ranks, largest, shares);
+      float total = 1;
+      if (op_.normalizes != 0) {
+        total = sum_of(shares, op_.ranks);
+      } else if (op_.score == TENON_ROUTE_SOFTMAX) {
+        score(logits, experts_, largest, scores_.in(call));
+        total = sum_of(scores_.in(call), experts_);
+      }
+      for (uint32_t rank = 0; rank < op_.ranks; ++rank) {
+        shares[rank] /= total;
+        if (scales_ != nullptr) shares[rank] *= scales_[static_cast<size_t>(chosen[rank])];
+      }
+    }
+  }
+
+ private:
+  /// An insertion sort that keeps only the first ranks, so most logits cost one comparison.
+  void choose(const float* logits, float* chosen, float* best) const {
+    for (uint32_t expert = 0; expert < experts_; ++expert) {
+      uint32_t rank = std::min(expert, op_.ranks);
+      for (; rank > 0 && ranks_above(logits[expert], best[rank - 1]); --rank) {
+        if (rank == op_.ranks) continue;
+        best[rank] = best[rank - 1];
+        chosen[rank] = chosen[rank - 1];
+      }
+      if (rank == op_.ranks) continue;
+      best[rank] = logits[expert];
+      chosen[rank] = static_cast<float>(expert);
+    }
+  }
+
+  /// Scores that will be divided by their sum are scaled so that it cannot overflow or vanish.
+  void score(const float* logits, size_t count, float largest, float* scores) const {
+    const float shift = op_.normalizes != 0 ? std::min(largest, 0.0F) : 0;
+    for_each_vector(count, [&](size_t at, auto size) {
+      const Floats x = load(logits + at, size);
+      store(scores + at,
+            op_.score == TENON_ROUTE_SOFTMAX ? exp(x - largest)
+                                             : exp(at_most(x, 0) - shift) / (1.0F + exp(-abs(x))),
+            size);
+    });
+  }
+
+  tenon_moe_route_attributes op_;
+  const float* scales_;
+  uint32_t experts_;
+  Region<float> scores_;
+};
+
+}  // namespace
+
+KernelPointer make_moe_route(const tenon_node& node, const tenon_limits& /*limits*/,
+                             KernelContext& context) {
+  return std::make_unique<Route>(node, context.threads);
+}
+
+KernelPointer make_moe_combine(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+                               KernelContext& /*context*/) {
+  return for_each_row([](const plugin::Call& call, uint32_t row) {
+    const size_t columns = call.outputs[0].columns;
+    const size_t ranks = call.inputs[1].columns;
+    const float* results = call.inputs[0][row];
+    const float* shares = call.inputs[1][row];
+    float* y = call.outputs[0][row];
+    for_each_vector(columns, [&](size_t at, auto size) {
+      Floats sum{};
+      for (size_t rank = 0; rank < ranks; ++rank) {
+        sum = fma(splat(shares[rank]), load(results + rank * columns + at, size), sum);
+      }
+      store(y + at, sum, size);
+    });
+  });
+}
+
+}  // namespace tenon::cpu
