@@ -23,10 +23,6 @@ struct AttentionShape {
   bool has_sinks = false;
 };
 
-Scenario three_contexts(uint32_t longest) {
-  return Scenario({{longest, 0}, {page_tokens + 9, 0}, {1, 0}}, page_tokens);
-}
-
 PoolId attend(Scenario& s, PoolShape shape, const std::array<Operand, 3>& qkv,
               const tenon_attention_attributes& attributes, std::optional<WeightId> sinks = {}) {
   shape.retention = {attributes.window, attributes.leading};
@@ -37,16 +33,17 @@ PoolId attend(Scenario& s, PoolShape shape, const std::array<Operand, 3>& qkv,
 }
 
 Scenario attention(const char* format, const AttentionShape& form, Random& random) {
-  Scenario s = three_contexts(form.context);
-  const auto heads = [&](uint32_t count) {
-    return input(s, form.shape, count * form.head_dim, random);
+  Scenario s = three_histories(form.context);
+  const Operand queries = input(s, form.shape, form.heads * form.head_dim, random);
+  const auto stored = [&] {
+    const Shape shape = form.shape == Shape::outputs ? Shape::plain : form.shape;
+    return input(s, shape, form.kv_heads * form.head_dim, random);
   };
   // Not the usual scale, which a kernel might assume.
   const float scale = 1.25F / std::sqrt(static_cast<float>(form.head_dim));
   std::optional<WeightId> sinks;
   if (form.has_sinks) sinks = vector(s, form.heads, 2, random);
-  attend(s, {format, form.kv_heads, form.head_dim},
-         {heads(form.heads), heads(form.kv_heads), heads(form.kv_heads)},
+  attend(s, {format, form.kv_heads, form.head_dim}, {queries, stored(), stored()},
          {form.heads, form.window, scale, form.leading, form.soft_cap}, sinks);
   return s;
 }
@@ -54,7 +51,7 @@ Scenario attention(const char* format, const AttentionShape& form, Random& rando
 /// Three layers, each with its own page tables. A fourth reads the first one's pool.
 Scenario page_groups(const char* format, Random& random) {
   constexpr uint32_t dim = 64;
-  Scenario s = three_contexts(135);
+  Scenario s = three_histories(135);
   const auto head = [&] { return input(s, Shape::plain, dim, random); };
   const tenon_attention_attributes narrow{1, 7, 0.125F};
   const PoolId first = attend(s, {format, 1, dim}, {head(), head(), head()}, narrow);
@@ -68,7 +65,7 @@ Scenario page_groups(const char* format, Random& random) {
 /// tie would magnify an honest rounding of the scores.
 Scenario sharp_attention(const char* format, Random& random) {
   constexpr uint32_t dim = 64;
-  Scenario s = three_contexts(300);
+  Scenario s = three_histories(300);
   const Matrix direction = tabulate(1, dim, [&](auto, auto) { return random.sign(); });
   const Matrix levels = tabulate(s.rows(), 1, [&](uint32_t row, auto) {
     const int highest = std::min(4, 1 + static_cast<int>(row) / 90);
@@ -104,7 +101,7 @@ Matrix hard_for_codes(uint32_t rows, uint32_t columns, Random& random) {
 /// With a window of one, attention returns just what was stored.
 Scenario stored_values(const char* format, decltype(&hard_for_f16) draw, Random& random) {
   constexpr uint32_t columns = 128;
-  Scenario s = three_contexts(70);
+  Scenario s = three_histories(70);
   const Matrix values = draw(s.rows(), columns, random);
   attend(s, {format, 2, columns / 2},
          {input(s, Shape::plain, columns, random), input(s, Shape::plain, columns, random),
@@ -128,6 +125,7 @@ void add_attention_recipes(Catalog& catalog) {
       AttentionShape{"head128_window32", Shape::plain, 4, 1, 128, 32, 101},
       AttentionShape{"head256", Shape::ragged, 2, 1, 256, 0, 65},
       AttentionShape{"head512", Shape::plain, 2, 1, 512, 0, 37},
+      AttentionShape{"output_rows", Shape::outputs, 4, 2, 64, 45, 101},
       AttentionShape{"leading4", Shape::plain, 4, 1, 64, 21, 135, 4},
       AttentionShape{"leading270", Shape::plain, 1, 1, 32, 40, 400, 270},
       AttentionShape{"soft_cap", Shape::plain, 2, 1, 64, 0, 70, 0, 30},

@@ -23,7 +23,7 @@ Matrix activations(uint32_t rows, uint32_t columns, Random& random) {
 Scenario three_sequences() { return Scenario({{37, 3}, {11, 0}, {1, 1}}); }
 
 Scenario three_histories(uint32_t longest) {
-  return Scenario({{longest, 3}, {page_tokens + 9, 0}, {1, 1}}, page_tokens);
+  return Scenario({{longest, 29}, {page_tokens + 9, 0}, {1, 1}}, page_tokens);
 }
 
 Operand input(Scenario& s, Shape shape, uint32_t columns, Random& random) {

@@ -89,7 +89,7 @@ struct RopeShape {
 };
 
 Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
-  Scenario s({{37, 0}, {11, 0, 1'000'000}, {5, 0, 65'533}, {1, 0, 4095}});
+  Scenario s({{37, 3}, {11, 2, 1'000'000}, {5, 0, 65'533}, {1, 1, 4095}});
   const Matrix frequencies = tabulate(1, form.pairs, [&](uint32_t, uint32_t pair) {
     return std::pow(5e5, -1.0 * pair / form.pairs);
   });
@@ -156,6 +156,7 @@ void add_rope_recipes(Catalog& catalog) {
       RopeShape{"head80_partial", Shape::ragged, 80, 13, 1.25F},
       RopeShape{"head128_scaled", Shape::plain, 128, 64, 1.25F},
       RopeShape{"head256_partial", Shape::plain, 256, 32, 1},
+      RopeShape{"output_rows", Shape::outputs, 64, 32, 1},
       RopeShape{"extreme", Shape::extreme, 64, 32, 1},
   };
   for (const RopeShape& form : forms) {

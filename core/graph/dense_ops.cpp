@@ -119,13 +119,12 @@ Operand Graph::rope(std::string_view name, Operand x, WeightId frequencies,
                     const tenon_rope_attributes& attributes) {
   Node node = start(TENON_OP_ROPE, name, {x});
   const uint32_t pairs = weights_.at(frequencies).columns;
-  expect(rows_of(x) == RowSet::all, node, "it needs every row");
   expect(is_vector(frequencies, pairs) && pairs <= attributes.head_dim / 2, node,
          "the frequencies must be an f32 vector of at most half a head");
   expect(x.columns % attributes.head_dim == 0, node, "the row must hold whole heads");
   node.attributes = attributes;
   node.weights = {frequencies};
-  return finish(std::move(node), RowSet::all, x.columns);
+  return finish(std::move(node), rows_of(x), x.columns);
 }
 
 }  // namespace tenon

@@ -21,7 +21,6 @@ Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
                          std::optional<WeightId> sinks) {
   Node node = start(TENON_OP_ATTENTION, name, {queries});
   const PoolShape& shape = pools_.at(pool);
-  expect(rows_of(queries) == RowSet::all, node, "it needs every row");
   expect(shape.heads > 0 && attributes.heads % shape.heads == 0, node,
          "the query heads must be a multiple of the key heads");
   expect(queries.columns == uint64_t{attributes.heads} * shape.head_dim, node,
@@ -30,7 +29,7 @@ Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
   node.attributes = attributes;
   node.weights = {sinks};
   node.pool = pool;
-  return finish(std::move(node), RowSet::all, queries.columns);
+  return finish(std::move(node), rows_of(queries), queries.columns);
 }
 
 Operand Graph::causal_conv1d(std::string_view name, Operand x, Affine filter,

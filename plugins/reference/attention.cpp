@@ -31,15 +31,17 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
   auto* pool = &plugin::from_handle<KvPool>(node.pool);
   const float* sinks = vector_of(node, 0);
   const uint32_t dim = pool->head_dim;
+  const uint32_t rows = node.inputs[0].rows;
   const auto body = [=](const Call& call, double* temporary) {
     double* sums = temporary;          // [head_dim]
     double* scores = temporary + dim;  // [context]
-    call.distribute(call.step.row_count * op.heads, [&](uint32_t item) {
+    call.distribute(call.inputs[0].count * op.heads, [&](uint32_t item) {
       const uint32_t row = item / op.heads;
       const uint32_t head = item % op.heads;
       const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
-      const uint32_t* pages = plugin::page_table_of(call.step, pool->group, row);
-      const uint32_t last = call.step.positions[row];
+      const uint32_t in_step = plugin::step_row(call.step, rows, row);
+      const uint32_t* pages = plugin::page_table_of(call.step, pool->group, in_step);
+      const uint32_t last = call.step.positions[in_step];
       const uint32_t first = plugin::first_visible(last, op.window);
 
       const float* query = call.inputs[0][row] + head * dim;

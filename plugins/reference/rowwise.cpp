@@ -100,14 +100,15 @@ KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint3
   const auto op = attributes_of<tenon_rope_attributes>(node);
   const float* frequencies = vector_of(node, 0);
   const uint32_t pairs = node.weight_descs[0]->columns;
-  return for_each_row([=](const Call& call, uint32_t row) {
+  return for_each_row([=, rows = node.inputs[0].rows](const Call& call, uint32_t row) {
+    const uint32_t position = call.step.positions[plugin::step_row(call.step, rows, row)];
     const uint32_t columns = call.inputs[0].columns;
     const float* x = call.inputs[0][row];
     float* y = call.outputs[0][row];
     std::copy_n(x, columns, y);
     for (uint32_t pair = 0; pair < pairs; ++pair) {
       // The angle is rounded to f32, because that is how models are trained.
-      const double angle = static_cast<float>(call.step.positions[row]) * frequencies[pair];
+      const double angle = static_cast<float>(position) * frequencies[pair];
       const double cos = op.scale * std::cos(angle);
       const double sin = op.scale * std::sin(angle);
       for (uint32_t head = 0; head < columns; head += op.head_dim) {

@@ -60,6 +60,7 @@ class Attention final : public RegionKernel {
         pool_(pool),
         op_(plugin::attributes_of<tenon_attention_attributes>(node)),
         sinks_(plugin::vector_of(node, 0)),
+        rows_(node.inputs[0].rows),
         group_(op_.heads / pool.heads),
         vectors_(per_thread<float>(piece_queries * layout.width)),
         results_(per_thread<float>(piece_queries * layout.width)),
@@ -81,7 +82,8 @@ class Attention final : public RegionKernel {
 
  private:
   uint32_t queries_of(const tenon_step& step, uint32_t sequence) const {
-    return (step.row_offsets[sequence + 1] - step.row_offsets[sequence]) * group_;
+    const uint32_t end = plugin::first_row_of(step, rows_, sequence + 1);
+    return (end - plugin::first_row_of(step, rows_, sequence)) * group_;
   }
 
   uint32_t pieces_of(const tenon_step& step, uint32_t sequence) const {
@@ -95,15 +97,14 @@ class Attention final : public RegionKernel {
     float* results = results_.in(call);
     const uint32_t first = piece * piece_queries;
     const uint32_t count = std::min(piece_queries, queries_of(call.step, sequence) - first);
-    const auto row_of = [&](uint32_t i) {
-      return call.step.row_offsets[sequence] + (first + i) / group_;
-    };
+    const uint32_t first_row = plugin::first_row_of(call.step, rows_, sequence);
+    const auto row_of = [&](uint32_t i) { return first_row + (first + i) / group_; };
     const auto head_of = [&](uint32_t i) { return head * group_ + (first + i) % group_; };
 
     std::array<Query, piece_queries> queries;
     std::array<Range, piece_queries> windows;
     for (uint32_t i = 0; i < count; ++i) {
-      const uint32_t position = call.step.positions[row_of(i)];
+      const uint32_t position = call.step.positions[plugin::step_row(call.step, rows_, row_of(i))];
       windows[i] = {plugin::first_visible(position, op_.window), position + 1};
       if (sinks_ != nullptr) queries[i] = {.largest = sinks_[head_of(i)], .total = 1};
       const float* query = call.inputs[0][row_of(i)] + head_of(i) * dim;
@@ -141,6 +142,7 @@ class Attention final : public RegionKernel {
   const KvPool& pool_;
   tenon_attention_attributes op_;
   const float* sinks_;
+  uint32_t rows_;  ///< A TENON_ROWS_ constant.
   uint32_t group_;
   Region<float> vectors_;
   Region<float> results_;

@@ -65,15 +65,17 @@ void rotate(const float* __restrict x, const float* __restrict rotation, size_t 
 
 class Rope final : public plugin::Kernel {
  public:
-  Rope(const tenon_rope_attributes& op, std::shared_ptr<RotationTable> table)
-      : head_dim_(op.head_dim),
+  Rope(const tenon_rope_attributes& op, uint32_t rows, std::shared_ptr<RotationTable> table)
+      : rows_(rows),
+        head_dim_(op.head_dim),
         rotate_(op.pairing == TENON_ROPE_ADJACENT ? rotate<true> : rotate<false>),
         table_(std::move(table)) {}
 
   void run(const plugin::Call& call) const noexcept override {
     const size_t pairs = table_->pairs();
-    for (const uint32_t row : call.share(call.step.row_count)) {
-      const float* rotation = table_->rotation(row, call.step.positions[row]);
+    for (const uint32_t row : call.share(call.inputs[0].count)) {
+      const uint32_t in_step = plugin::step_row(call.step, rows_, row);
+      const float* rotation = table_->rotation(in_step, call.step.positions[in_step]);
       for (uint32_t head = 0; head < call.inputs[0].columns; head += head_dim_) {
         const float* x = call.inputs[0][row] + head;
         float* y = call.outputs[0][row] + head;
@@ -84,6 +86,7 @@ class Rope final : public plugin::Kernel {
   }
 
  private:
+  uint32_t rows_;  ///< A TENON_ROWS_ constant.
   uint32_t head_dim_;
   decltype(&rotate<true>) rotate_;
   std::shared_ptr<RotationTable> table_;
@@ -99,12 +102,12 @@ KernelPointer make_rope(const tenon_node& node, const tenon_limits& limits,
   for (const std::weak_ptr<RotationTable>& known : context.rotation_tables) {
     std::shared_ptr<RotationTable> table = known.lock();
     if (table && table->serves(frequencies, op.scale, limits.rows)) {
-      return std::make_unique<Rope>(op, std::move(table));
+      return std::make_unique<Rope>(op, node.inputs[0].rows, std::move(table));
     }
   }
   auto table = std::make_shared<RotationTable>(frequencies, op.scale, limits.rows);
   context.rotation_tables.push_back(table);
-  return std::make_unique<Rope>(op, std::move(table));
+  return std::make_unique<Rope>(op, node.inputs[0].rows, std::move(table));
 }
 
 }  // namespace tenon::cpu

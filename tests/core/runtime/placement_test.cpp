@@ -74,6 +74,22 @@ TEST_F(PlacementTest, TheFirstMatchingRuleDecides) {
   EXPECT_EQ(warnings, "t.toml:9: this placement rule decides no node of this model");
 }
 
+TEST_F(PlacementTest, AnEncodingRuleSeesExpertsAndSkipsAbsentAdapters) {
+  graph = {};
+  const Encoding& half = *find_encoding("f16");
+  const Affine matrix{
+      graph.add_weight(tensor_from_bytes("m", half, 4, std::vector<std::byte>(32)))};
+  const Operand x = graph.add_input(4);
+  const Routing routing = graph.moe_route("route", x, {TENON_ROUTE_SOFTMAX, 1});
+  const Operand y =
+      graph.moe_experts("experts", x, routing.experts, {{{matrix, matrix, matrix}}}, {});
+  graph.lora("lora", x, y, std::vector<std::optional<LowRank>>(1));
+  const DeviceRef discrete{load_backend("discrete")};
+  const Placement placement = place_with(
+      {.rules = {{.encodings = {&half}, .device = discrete}}, .candidates = {{reference}}});
+  EXPECT_EQ(nodes_on(placement, discrete), Names{"experts"});
+}
+
 TEST_F(PlacementTest, AMinimumPrecisionMovesOnlyTheCoarseNodes) {
   PlacementPolicy policy{.candidates = {{cpu}, {reference}}, .min_precision = Precision::f16};
   EXPECT_EQ(nodes_on(place_with(policy), reference).size(), 2 * 4 + 1);

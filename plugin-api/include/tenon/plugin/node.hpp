@@ -82,9 +82,23 @@ inline uint32_t sequence_of(const tenon_step& step, uint32_t row) {
   return static_cast<uint32_t>(std::upper_bound(ends, ends + step.sequence_count, row) - ends);
 }
 
-/// The adapter of a row of a value whose rows are `rows`, a TENON_ROWS_ constant.
+/// Which of the step's rows a value's `row` is. `rows` is the value's TENON_ROWS_ constant.
+inline uint32_t step_row(const tenon_step& step, uint32_t rows, uint32_t row) {
+  return rows == TENON_ROWS_ALL ? row : step.output_rows[row];
+}
+
+/// Where a sequence's rows begin in such a value. They end where the next sequence's begin.
+inline uint32_t first_row_of(const tenon_step& step, uint32_t rows, uint32_t sequence) {
+  const uint32_t first = step.row_offsets[sequence];
+  if (rows == TENON_ROWS_ALL) return first;
+  const uint32_t* outputs = step.output_rows;
+  return static_cast<uint32_t>(std::lower_bound(outputs, outputs + step.output_count, first) -
+                               outputs);
+}
+
+/// The adapter of a row of such a value.
 inline uint32_t adapter_of(const tenon_step& step, uint32_t rows, uint32_t row) {
-  return step.adapters[sequence_of(step, rows == TENON_ROWS_ALL ? row : step.output_rows[row])];
+  return step.adapters[sequence_of(step, step_row(step, rows, row))];
 }
 
 /// A sequence's page ids in the pools of a group.
