@@ -25,6 +25,10 @@ Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
          "the query heads must be a multiple of the key heads");
   expect(queries.columns == uint64_t{attributes.heads} * shape.head_dim, node,
          "queries must be as wide as their heads");
+  const Retention& kept = shape.retention;
+  const bool is_within = attributes.window != 0 && attributes.window <= kept.window &&
+                         attributes.leading <= kept.leading;
+  expect(kept.keeps_all() || is_within, node, "it sees positions that its pool does not keep");
   expect(is_vector(sinks, attributes.heads), node, "the sinks must have one f32 for each head");
   node.attributes = attributes;
   node.weights = {sinks};

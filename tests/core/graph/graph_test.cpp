@@ -35,6 +35,11 @@ TEST(Graph, RefusesNodesThatAreNotWellFormed) {
   EXPECT_TRUE(fails_with([&] { graph.rope("rope", x, four, {TENON_ROPE_HALVES, 0}); }, {"half"}));
   EXPECT_TRUE(fails_with([&] { graph.kv_write("write", x, x, pool); }, {"fit the pool"}));
   EXPECT_TRUE(fails_with([&] { graph.attention("attend", x, pool, {2}); }, {"multiple"}));
+  const PoolId sliding = graph.add_pool({TENON_STATE_KV_F16, 2, 4, {.window = 9}});
+  for (const tenon_attention_attributes op :
+       {tenon_attention_attributes{2}, {2, 10}, {2, 9, 1, 4}}) {
+    EXPECT_TRUE(fails_with([&] { graph.attention("attend", x, sliding, op); }, {"does not keep"}));
+  }
 }
 
 TEST(Graph, RefusesFactorsAndFunctionsThatDoNotFit) {
