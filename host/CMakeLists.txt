@@ -1,5 +1,6 @@
 add_subdirectory(api)
 add_subdirectory(probe)
+add_subdirectory(server)
 add_subdirectory(cli)
 
 if(TENON_BUILD_TESTS)

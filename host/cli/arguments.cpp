@@ -2,6 +2,7 @@
 
 #include "host/cli/arguments.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <memory>
 
@@ -70,6 +71,23 @@ class Arguments {
     });
   }
 
+  /// Each use of the flag adds to one list.
+  CLI::Option* list_setting(Text name, Text type, Text help, Text key,
+                            std::vector<api::Setting>& settings) const {
+    const auto take = [name, key, &settings](Text text) {
+      const auto list = std::ranges::find(settings, key, &api::Setting::key);
+      if (list == settings.end()) return settings.push_back({key, filled(name, text), name});
+      list->value += "," + filled(name, text);
+    };
+    return value(name, type, help, take)->take_all();
+  }
+
+  CLI::Option* switch_setting(Text name, Text help, Text key,
+                              std::vector<api::Setting>& settings) const {
+    return app_->add_flag_callback(
+        name, [name, key, &settings] { settings.push_back({key, "true", name}); }, help);
+  }
+
   void config(SettingFlags& flags) const {
     word("--config", "FILE", "Read settings from this file", flags.config_file)->group("Settings");
   }
@@ -77,13 +95,21 @@ class Arguments {
   void model(ModelFlags& flags) const {
     word("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]", flags.name)
         ->required();
+    model_settings(flags);
+  }
+
+  void model_settings(SettingFlags& flags) const {
     const auto add = [&](Text name, Text type, Text key, Text help) {
       setting(name, type, help, key, flags.settings)->group("Settings");
     };
     add("--backend", "A,B", "backend", "The backends to use, in order of preference");
     add("--threads", "N", "threads", "Compute threads (default: one for each core)");
     add("--context", "N", "context", "The most tokens in a sequence (default: the model's own)");
-    add("--kv-type", "f16|f32", "kv_type", "The type of the cache (default: f16)");
+    add("--kv-type", "TYPE", "kv_type", "The cache's type: f16 (default), f32, q8 or q4");
+    add("--kv-window", "N", "kv_window", "Forget all but a sequence's last N tokens");
+    add("--kv-first", "N", "kv_first", "With --kv-window, keep its first N tokens too");
+    add("--cache-tokens", "N", "cache_tokens", "The cache's size, over all sequences");
+    add("--max-num-seqs", "N", "max_sequences", "The most sequences that run at once");
     config(flags);
   }
 
@@ -137,6 +163,41 @@ void declare(const Arguments& add, RunOptions& options) {
   declare_sampling(add, options.sampling);
 }
 
+void declare(const Arguments& add, ServeOptions& options) {
+  add.value("MODEL", "", "[NAME=]MODEL, as for `run`. The first is loaded at the start",
+            [&options](Text text) { options.models.push_back(text); })
+      ->expected(0, -1)
+      ->allow_extra_args()
+      ->take_all();
+  std::vector<api::Setting>& settings = options.flags.settings;
+  const auto key = [&](Text flag, Text type, Text help) {
+    std::string name = "server." + flag.substr(2);
+    std::ranges::replace(name, '-', '_');
+    add.setting(flag, type, help, name, settings)->group("Server");
+  };
+  key("--host", "ADDRESS", "Where to listen (default: 127.0.0.1)");
+  key("--port", "N", "0 takes any that is free (default: 8080)");
+  key("--api-key", "KEY", "What clients must send. TENON_API_KEY hides it from `ps`");
+  add.list_setting("--cors-origin", "URL", "Let this site's pages call the server (repeatable)",
+                   "server.cors_origins", settings)
+      ->group("Server");
+  key("--models-dir", "FOLDER", "Serve the models in this folder too");
+  key("--memory-budget", "SIZE", "For all loaded models, such as 24G (default: 80% of memory)");
+  key("--unload-after", "S", "Idle seconds; 0 for never (default: 900; never for one model)");
+  key("--max-queued-requests", "N", "Past this many, the answer is 429 (default: 200)");
+  key("--max-connections", "N", "The same (default: 512)");
+  key("--max-body-size", "SIZE", "The largest request (default: 8M)");
+  key("--request-timeout", "S", "For a whole request; 0 for none (default: 300)");
+  key("--header-timeout", "S", "For a request's header to arrive (default: 10)");
+  key("--io-timeout", "S", "For a body, a stalled reader or an idle connection (default: 60)");
+  key("--heartbeat", "S", "The longest silence on a stream (default: 10)");
+  key("--drain-timeout", "S", "For requests to finish after SIGTERM (default: 30)");
+  key("--log-format", "text|json", "How the log is written (default: text)");
+  add.switch_setting("--log-prompts", "Log each request's body", "server.log_prompts", settings)
+      ->group("Server");
+  add.model_settings(options.flags);
+}
+
 void declare(const Arguments& add, TokenizeOptions& options) {
   add.word("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]",
            options.model.name)
@@ -173,7 +234,7 @@ void declare(const Arguments& add, PerplexityOptions& options) {
   add.word("--against", "MODEL", "Compare with this model", options.against);
   add.setting("--against-backend", "A,B", "Compare with these backends", "backend",
               options.against_settings);
-  add.setting("--against-kv-type", "f16|f32", "Compare with this type of cache", "kv_type",
+  add.setting("--against-kv-type", "TYPE", "Compare with this type of cache", "kv_type",
               options.against_settings);
   add.flag("--json", "Print JSON", options.json);
 }
@@ -221,6 +282,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     add_verbosity(app_);
     add(app_, "run", "Answer a prompt, or chat", run);
+    add(app_, "serve", "Serve models over HTTP, with OpenAI's API", serve);
     add(app_, "tokenize", "Print a text's token ids as a JSON array", tokenize);
     add(app_, "logits", "Write the logits that follow each of some tokens", logits);
     add(app_, "bench", "Measure the speed of prefill and decode", bench);

@@ -47,6 +47,12 @@ struct RunOptions {
 };
 void run(const RunOptions& options, Console& console);
 
+struct ServeOptions {
+  SettingFlags flags;
+  std::vector<std::string> models;  ///< If there are any, they replace those of the settings.
+};
+void serve(const ServeOptions& options, Console& console);
+
 struct TokenizeOptions {
   ModelFlags model;
   std::string file;

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "core/support/size_text.hpp"
 #include "host/cli/streams.hpp"
 
 namespace tenon::cli {
@@ -43,11 +44,7 @@ size_t usable_columns() {
 std::string amount(uint64_t count, Console::Unit unit) {
   if (unit == Console::Unit::tokens) return fmt::format("{} tokens", count);
   if (unit == Console::Unit::runs) return fmt::format("{} run{}", count, count == 1 ? "" : "s");
-  constexpr std::array units{"KiB", "MiB", "GiB"};
-  double value = count / 1024.0;
-  size_t index = 0;
-  for (; value >= 1024 && index + 1 < units.size(); ++index) value /= 1024;
-  return fmt::format("{:.1f} {}", value, units[index]);
+  return size_text(count);
 }
 
 std::string bar(std::string_view task, uint64_t done, uint64_t total, Console::Unit unit) {

@@ -37,15 +37,19 @@ std::vector<api::Setting> all_settings(const SettingFlags& flags, const Console&
   return settings;
 }
 
+api::RuntimeOptions runtime_options(const SettingFlags& flags, const Console& console) {
+  return {.config_file = flags.config_file,
+          .use_environment = true,
+          .use_default_config = true,
+          .settings = all_settings(flags, console)};
+}
+
 api::Runtime start_runtime(const SettingFlags& flags, Console& console) {
-  const auto on_log = [&console](tenon_log_level level, std::string_view message) {
+  api::RuntimeOptions options = runtime_options(flags, console);
+  options.on_log = [&console](tenon_log_level level, std::string_view message) {
     console.write(log_level(level), message);
   };
-  return api::Runtime({.config_file = flags.config_file,
-                       .use_environment = true,
-                       .use_default_config = true,
-                       .settings = all_settings(flags, console),
-                       .on_log = on_log});
+  return api::Runtime(options);
 }
 
 bool show_download(Console& console, std::string_view file, uint64_t done, uint64_t total) {

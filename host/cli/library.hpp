@@ -14,6 +14,9 @@ namespace tenon::cli {
 /// The flags' settings, with what --quiet or --verbose means for `log_level`.
 std::vector<api::Setting> all_settings(const SettingFlags& flags, const Console& console);
 
+/// The settings of the flags, the variables and the file, with no log.
+api::RuntimeOptions runtime_options(const SettingFlags& flags, const Console& console);
+
 api::Runtime start_runtime(const SettingFlags& flags, Console& console);
 
 /// Shows the progress of a download, and returns false after Ctrl-C.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -62,6 +63,27 @@ double ConfigValue::number(double low, double high) const {
     reject(fmt::format("a number from {} to {}", low, high));
   }
   return *value;
+}
+
+bool ConfigValue::boolean() const {
+  const bool typed = type == Type::boolean || type == Type::untyped;
+  const bool on = text == "true" || text == "1";
+  if (!typed || !(on || text == "false" || text == "0")) reject("true or false");
+  return on;
+}
+
+uint64_t ConfigValue::bytes(uint64_t high) const {
+  constexpr std::string_view prefixes = "KMGT";
+  const std::string_view whole = trim(text);
+  const size_t mark = std::min(whole.find_first_of(prefixes), whole.size());
+  const std::string_view unit = whole.substr(mark);
+  double value = parse<double>(trim(whole.substr(0, mark))).value_or(0);
+  if (!unit.empty()) value = std::ldexp(value, 10 * static_cast<int>(prefixes.find(unit[0]) + 1));
+  const bool known_unit = unit.size() <= 1 || unit.substr(1) == "iB";
+  if (!known_unit || !(value >= 1 && value <= static_cast<double>(high))) {
+    reject(fmt::format("a size from 1 byte to {}G, such as 4096, \"512M\" or \"1G\"", high >> 30));
+  }
+  return static_cast<uint64_t>(value);
 }
 
 const std::string& ConfigValue::scalar() const {

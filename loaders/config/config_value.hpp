@@ -33,6 +33,10 @@ struct ConfigValue {
   const std::string& string() const;
   int64_t integer(int64_t low, int64_t high) const;
   double number(double low, double high) const;
+  bool boolean() const;
+
+  /// A size above 0: a number of bytes, or text such as "512M" and "1.5GiB", in powers of 1,024.
+  uint64_t bytes(uint64_t high) const;
 
   /// A string, a number or a boolean, as text.
   const std::string& scalar() const;

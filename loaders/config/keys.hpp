@@ -21,6 +21,9 @@ struct Assignment {
     return static_cast<uint32_t>(value.integer(low, high));
   }
 
+  /// An absolute path. "~/" is the home folder, and a relative one starts from the file's folder.
+  std::filesystem::path path(const std::string& text) const;
+
   /// `names` are in the order of the enum.
   template <class Enum>
   Enum one_of(std::initializer_list<std::string_view> names) const {
@@ -36,5 +39,7 @@ struct SettingKey {
 
 /// Those that make up ModelOptions.
 std::span<const SettingKey> model_keys();
+
+std::span<const SettingKey> server_keys();
 
 }  // namespace tenon

@@ -20,18 +20,15 @@ namespace fs = std::filesystem;
 constexpr std::string_view file_name = "tenon.toml";
 constexpr std::string_view options_prefix = "backends.options.";
 
-fs::path plugin_folder(const ConfigValue& item, const ConfigFile* file) {
-  if (file != nullptr && !file->may_name_plugin_folders) {
+fs::path plugin_folder(const ConfigValue& item, const Assignment& a) {
+  if (a.file != nullptr && !a.file->may_name_plugin_folders) {
     fail(ErrorKind::invalid_argument,
          "{}: {} would load code on the word of a file that was only found in the current "
          "folder; if you trust it, pass it with --config {}",
-         item.origin, item.key, file->path.string());
+         item.origin, item.key, a.file->path.string());
   }
-  const std::string& text = item.string();
-  if (text.empty()) item.reject("a folder");
-  const std::optional<std::string> home = read_variable("HOME");
-  if (home && text.starts_with("~/")) return fs::absolute(*home + text.substr(1));
-  return fs::absolute(file != nullptr ? file->path.parent_path() / text : fs::path(text));
+  if (item.string().empty()) item.reject("a folder");
+  return a.path(item.text);
 }
 
 std::vector<std::string_view> key_names();
@@ -85,7 +82,7 @@ void assign_plugin_paths(const Assignment& a) {
   std::vector<fs::path>& paths = a.settings.plugins.paths;
   auto place = paths.begin();
   for (const ConfigValue& item : a.value.list(':')) {
-    place = std::next(paths.insert(place, plugin_folder(item, a.file)));
+    place = std::next(paths.insert(place, plugin_folder(item, a)));
   }
 }
 
@@ -107,10 +104,9 @@ constexpr std::array runtime_keys{
     SettingKey{"backends.options", nullptr, assign_options},
     SettingKey{"backends.place", nullptr, assign_rules},
     SettingKey{"plugins.paths", "TENON_PLUGIN_PATH", assign_plugin_paths},
-    SettingKey{"plugins.system_folder", "TENON_SYSTEM_PLUGINS",
-               [](const Assignment& a) {
-                 a.settings.plugins.system_folder = plugin_folder(a.value, a.file);
-               }},
+    SettingKey{
+        "plugins.system_folder", "TENON_SYSTEM_PLUGINS",
+        [](const Assignment& a) { a.settings.plugins.system_folder = plugin_folder(a.value, a); }},
     SettingKey{"plugins.probe", "TENON_PROBE",
                [](const Assignment& a) {
                  a.settings.plugins.probe = a.one_of<ProbeMode>({"spawn", "in-process"});
@@ -122,12 +118,13 @@ std::span<const SettingKey> keys() {
   static const std::vector<SettingKey> all = [] {
     std::vector<SettingKey> list(runtime_keys.begin(), runtime_keys.end());
     list.insert(list.end(), model_keys().begin(), model_keys().end());
+    list.insert(list.end(), server_keys().begin(), server_keys().end());
     return list;
   }();
   return all;
 }
 
-constexpr std::array<std::string_view, 2> sections{"backends", "plugins"};
+constexpr std::array<std::string_view, 3> sections{"backends", "plugins", "server"};
 
 std::vector<std::string_view> key_names() {
   std::vector<std::string_view> names(rule_keys.begin(), rule_keys.end());
@@ -174,6 +171,12 @@ void assign_text(Settings& settings, std::string_view key, std::string_view text
 }
 
 }  // namespace
+
+fs::path Assignment::path(const std::string& text) const {
+  const std::optional<std::string> home = read_variable("HOME");
+  if (home && text.starts_with("~/")) return fs::absolute(*home + text.substr(1));
+  return fs::absolute(file != nullptr ? file->path.parent_path() / text : fs::path(text));
+}
 
 std::optional<ConfigFile> find_config_file(const std::optional<fs::path>& given) {
   if (given) return ConfigFile{*given};

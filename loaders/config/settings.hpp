@@ -12,6 +12,7 @@
 #include "core/engine/model.hpp"
 #include "core/runtime/placement.hpp"
 #include "core/support/log.hpp"
+#include "loaders/config/server_settings.hpp"
 
 namespace tenon {
 
@@ -59,6 +60,7 @@ struct Settings {
   LogLevel log_level = LogLevel::warning;
   BackendSettings backends;
   PluginSettings plugins;
+  ServerSettings server;
 };
 
 struct ConfigFile {

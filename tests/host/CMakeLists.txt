@@ -1,2 +1,3 @@
 add_subdirectory(api)
 add_subdirectory(cli)
+add_subdirectory(server)

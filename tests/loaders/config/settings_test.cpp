@@ -239,6 +239,41 @@ TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
   expect_every_key(settings);
 }
 
+TEST_F(SettingsTest, ReadsTheServersKeys) {
+  home.write("near/config.json", "");
+  const ServerSettings server = read(R"([server]
+    models = ["near", "q=owner/repo:Q8_0", "far/m.gguf"]
+    models_dir = "~/models"
+    cors_origins = ["HTTPS://App.example:8443"]
+    memory_budget = "1.5GiB"
+    max_body_size = 4096
+    request_timeout = 0.5
+    log_prompts = true)")
+                                    .server;
+  ASSERT_EQ(server.models.size(), 3);
+  EXPECT_EQ(server.models[0].model, home.path() / "near");
+  EXPECT_EQ(server.models[1].name, "q");
+  EXPECT_EQ(server.models[1].model, "owner/repo:Q8_0");
+  EXPECT_EQ(server.models[2].model, home.path() / "far/m.gguf");
+  EXPECT_EQ(server.models_dir, home.path() / "models");
+  EXPECT_EQ(server.cors_origins.at(0), "https://app.example:8443");
+  EXPECT_EQ(server.memory_budget, 3 << 29);
+  EXPECT_EQ(server.max_body_size, 4096);
+  EXPECT_EQ(server.request_timeout.count(), 0.5);
+  EXPECT_TRUE(server.log_prompts);
+}
+
+TEST_F(SettingsTest, RefusesBadServerValues) {
+  for (const char* size : {"0", "'G'", "'1GB'", "'2G'", "'nanK'", "true"}) {
+    EXPECT_TRUE(refuses(fmt::format("server.max_body_size = {}", size), {"a size from 1 byte"}));
+  }
+  EXPECT_TRUE(refuses("server.cors_origins = ['https://a.example/']", {"an origin, such as"}));
+  EXPECT_TRUE(refuses("server.models = ['name=']", {"a.toml:1", "NAME=MODEL"}));
+  EXPECT_TRUE(refuses("server.log_prompts = 1", {"true or false"}));
+  EXPECT_TRUE(refuses("server.api_key = ''", {"server.api_key must be"}));
+  EXPECT_TRUE(refuses("server.prot = 1", {"is server.port"}));
+}
+
 TEST_F(SettingsTest, ReadsOnlyTheFirstFileThatItFinds) {
   EXPECT_FALSE(find_config_file());
   home.write(".config/tenon/tenon.toml", "threads = 1\ncontext = 9");

@@ -1,0 +1,23 @@
+# The page is compiled in, as a list of bytes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/index.html)
+file(READ page/index.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page ${page})
+file(CONFIGURE OUTPUT page.inc CONTENT "${page}\n")
+
+# Models are loaded and run through libtenon alone. The hub's library only judges names.
+tenon_add_library(server
+  SOURCES api_error.cpp event_loop.cpp json.cpp logger.cpp metrics.cpp server.cpp status.cpp
+          http/access.cpp http/exchange.cpp http/listener.cpp http/page.cpp http/routes.cpp
+          http/wire.cpp
+          jobs/job.cpp jobs/prompt.cpp jobs/responder.cpp jobs/submission.cpp
+          models/catalog.cpp models/chat_format.cpp models/model_pool.cpp models/served_model.cpp
+          openai/replies.cpp openai/requests.cpp
+  PUBLIC Tenon::tenon tenon_support
+  PRIVATE tenon_hub Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto
+          prometheus-cpp::core spdlog::spdlog)
+target_include_directories(tenon_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# Asio's fences only add to the order that its locks give, so the sanitizer misses nothing.
+if(TENON_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(tenon_server PRIVATE -Wno-tsan)
+endif()

@@ -1,0 +1,99 @@
+// The server's threads. All of its state belongs to the one that runs the loop, and so needs no
+// lock. What is slow goes to workers, which hand their results back.
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace tenon::server {
+
+using Task = std::function<void()>;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+class EventLoop {
+ public:
+  EventLoop();
+  ~EventLoop();
+
+  /// Returns once no task, timer, socket or worker is pending.
+  void run();
+
+  /// From any thread.
+  void post(Task task);
+
+  boost::asio::io_context& context() { return *context_; }
+
+ private:
+  std::unique_ptr<boost::asio::io_context> context_;
+};
+
+/// As a member, it makes callbacks that do nothing once their owner is gone.
+class Lifetime {
+ public:
+  Lifetime() = default;
+  Lifetime(const Lifetime&) = delete;
+  Lifetime& operator=(const Lifetime&) = delete;
+
+  auto guard(auto callback) const {
+    return [alive = std::weak_ptr(alive_), callback = std::move(callback)](auto&&... arguments) {
+      if (!alive.expired()) callback(arguments...);
+    };
+  }
+
+  /// Disarms the callbacks that were made so far.
+  void renew() { alive_ = std::make_shared<bool>(); }
+
+ private:
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+/// Runs one task later, unless it is set again, cleared or destroyed first.
+class Timer {
+ public:
+  explicit Timer(EventLoop& loop);
+  ~Timer();
+
+  void set(Seconds delay, Task task);
+  void clear();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Hears SIGTERM and SIGINT while it exists.
+class Signals {
+ public:
+  Signals(EventLoop& loop, std::function<void(int signal)> on_signal);
+  ~Signals();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+class Workers {
+ public:
+  /// Gets what the work threw, or null.
+  using Then = std::function<void(const std::exception_ptr& failure)>;
+
+  Workers(EventLoop& loop, size_t threads);
+  ~Workers();
+
+  /// Work starts in the order given. `then` runs on the loop, and both are destroyed there.
+  void run(Task work, Then then);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon::server

@@ -1,0 +1,142 @@
+#include "host/server/http/exchange.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "host/server/http/access.hpp"
+#include "host/server/http/routes.hpp"
+#include "host/server/jobs/responder.hpp"
+#include "host/server/openai/replies.hpp"
+#include "host/server/random.hpp"
+#include "host/server/services.hpp"
+
+namespace tenon::server {
+namespace {
+
+constexpr int client_left = 499;  // As nginx has it.
+constexpr size_t max_quoted = 200;
+
+std::string choose_id(std::string_view given) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_';
+  };
+  const bool usable = !given.empty() && given.size() <= 64 && std::ranges::all_of(given, is_plain);
+  return usable ? std::string(given) : random_id("req_");
+}
+
+void add_job_fields(const Job& job, std::vector<LogField>& fields) {
+  if (!job.model().empty()) fields.push_back({"model", job.model()});
+  if (!job.acceptance()) return;
+  const Usage usage = job.usage();
+  fields.push_back({"prompt_tokens", usage.prompt_tokens});
+  fields.push_back({"cached_tokens", usage.cached_tokens});
+  fields.push_back({"generated_tokens", usage.generated_tokens});
+}
+
+}  // namespace
+
+Exchange::Exchange(Services& services, Request request, Task wake)
+    : services_(services),
+      request_(std::move(request)),
+      wake_(std::move(wake)),
+      id_(choose_id(request_.header("x-request-id"))),
+      route_(find_route(request_.path)) {}
+
+Exchange::~Exchange() {
+  if (!is_recorded_) record(client_left, nullptr);
+}
+
+bool Exchange::admit() {
+  try {
+    if (is_preflight(request_)) {
+      answer_ = whole(answer_preflight(request_, services_.settings), "");
+    } else {
+      check_request();
+    }
+  } catch (const ApiError& error) {
+    refuse(error);
+  }
+  return !answer_;
+}
+
+/// The key comes first, so that without it nothing shows which routes exist.
+void Exchange::check_request() const {
+  if (route_ == nullptr || !route_->is_public) check_key(request_, services_.settings);
+  if (route_ == nullptr) {
+    throw ApiError(404, "not_found", "there is no route " + request_.path.substr(0, max_quoted));
+  }
+  if (!route_->allows(request_.method)) {
+    throw ApiError(405, "method_not_allowed",
+                   fmt::format("{} takes only {}", route_->pattern, route_->methods()));
+  }
+  check_origin(request_, services_.settings);
+}
+
+void Exchange::start(std::string body) {
+  try {
+    if (services_.settings.log_prompts) logged_body_ = body;
+    if (route_->post != nullptr) {
+      responder_ = std::make_unique<Responder>(services_, route_->post, std::move(body), wake_);
+    } else {
+      answer_ = route_->get(services_, request_.path.substr(route_->prefix().size()));
+    }
+  } catch (...) {
+    refuse(to_api_error(std::current_exception()));
+  }
+}
+
+void Exchange::refuse(const ApiError& error) {
+  Head head{.status = error.status, .content_type = json_type};
+  if (error.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (error.status == 405) head.headers.emplace_back("Allow", route_->methods());
+  if (error.status == 429) head.headers.emplace_back("Retry-After", "1");
+  answer_ = whole(std::move(head), openai::write_error(error));
+  error_ = error;
+}
+
+Output Exchange::poll() {
+  Output output;
+  try {
+    if (!answer_) output = responder_->poll();
+  } catch (const ApiError& error) {
+    refuse(error);
+  }
+  if (answer_) output = std::move(*answer_);
+  if (output.head) add_headers(*output.head);
+  if (output.last) {
+    if (!error_ && responder_) error_ = responder_->job().error();
+    const int sent = output.head ? output.head->status : 200;
+    record(error_ ? error_->status : sent, error_ ? &*error_ : nullptr);
+  }
+  return output;
+}
+
+void Exchange::add_headers(Head& head) const {
+  head.headers.emplace_back("X-Request-Id", id_);
+  head.headers.emplace_back("Cache-Control", "no-store");
+  head.headers.emplace_back("X-Content-Type-Options", "nosniff");
+  add_cors_headers(request_, services_.settings, head.headers);
+}
+
+void Exchange::record(int status, const ApiError* error) {
+  is_recorded_ = true;
+  services_.metrics.count_request(route_ != nullptr ? route_->pattern : "other", status);
+
+  std::vector<LogField> fields{{"id", id_},
+                               {"peer", request_.peer},
+                               {"method", request_.method.substr(0, max_quoted)},
+                               {"path", request_.path.substr(0, max_quoted)},
+                               {"status", static_cast<uint64_t>(status)},
+                               {"seconds", Seconds(Clock::now() - arrival_).count()}};
+  if (responder_) add_job_fields(responder_->job(), fields);
+  if (error != nullptr) fields.push_back({"error", error->code});
+  const bool is_our_fault = error != nullptr && status >= 500;
+  if (is_our_fault) fields.push_back({"message", error->message});
+  if (!logged_body_.empty()) fields.push_back({"body", logged_body_});
+
+  const bool is_routine = route_ != nullptr && route_->is_polled && error == nullptr;
+  const LogLevel usual = is_routine ? LogLevel::debug : LogLevel::info;
+  services_.log.write(is_our_fault ? LogLevel::error : usual, "request", fields);
+}
+
+}  // namespace tenon::server

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "host/server/api_error.hpp"
+#include "host/server/event_loop.hpp"
+#include "host/server/http/message.hpp"
+
+namespace tenon::server {
+
+class Responder;
+struct Route;
+struct Services;
+
+/// One request and its response: all that a transport needs of the server. The transport calls
+/// `admit` and `start`, or at any point `refuse`, and then polls until the last output. To destroy
+/// it sooner means that the client has left.
+class Exchange {
+ public:
+  /// `wake` says that `poll` may have more.
+  Exchange(Services& services, Request request, Task wake);
+  ~Exchange();
+
+  /// False if it has been refused on its header alone, so that its body need not be read.
+  bool admit();
+
+  void start(std::string body);
+  void refuse(const ApiError& error);
+
+  /// Never waits, and may give nothing.
+  Output poll();
+
+ private:
+  void check_request() const;
+  void add_headers(Head& head) const;
+  void record(int status, const ApiError* error);
+
+  Services& services_;
+  Request request_;
+  Task wake_;
+  std::string id_;
+  Clock::time_point arrival_ = Clock::now();
+  const Route* route_;
+  std::string logged_body_;
+
+  std::optional<Output> answer_;  ///< If it needs no responder, or has lost it.
+  std::optional<ApiError> error_;
+  std::unique_ptr<Responder> responder_;
+  bool is_recorded_ = false;
+};
+
+}  // namespace tenon::server

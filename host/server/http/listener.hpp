@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "host/server/event_loop.hpp"
+
+namespace tenon::server {
+
+struct Services;
+
+/// Accepts connections, and carries their requests to exchanges.
+class Listener {
+ public:
+  /// Fails if it cannot listen where the settings say.
+  explicit Listener(Services& services);
+  ~Listener();
+
+  std::string url() const;
+  bool is_loopback() const;
+
+  /// Stops listening, and closes each connection once it has no request. Then calls `on_empty`.
+  void drain(Task on_empty);
+
+  void drop_connections();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon::server

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "host/server/http/message.hpp"
+
+namespace tenon::server {
+
+/// page/index.html, under a policy that lets only its own script and style take effect.
+Output page();
+
+}  // namespace tenon::server

@@ -1,0 +1,79 @@
+#include "host/server/http/routes.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "host/server/http/page.hpp"
+#include "host/server/openai/replies.hpp"
+#include "host/server/openai/requests.hpp"
+#include "host/server/services.hpp"
+#include "host/server/status.hpp"
+
+namespace tenon::server {
+namespace {
+
+using Rest = const std::string&;
+
+Output json(std::string body, int status = 200) {
+  return whole({.status = status, .content_type = json_type}, std::move(body));
+}
+
+openai::ModelCard card(const Services& services, const ModelSlot& slot, const std::string& id) {
+  return {.id = id,
+          .parent = id == slot.id ? "" : slot.id,
+          .created = std::chrono::system_clock::to_time_t(services.start)};
+}
+
+Output list_models(const Services& services, Rest /*rest*/) {
+  std::vector<openai::ModelCard> cards;
+  for (const ModelSlot& slot : services.models.slots()) {
+    cards.push_back(card(services, slot, slot.id));
+    for (const std::string& adapter : slot.adapters) cards.push_back(card(services, slot, adapter));
+  }
+  return json(openai::write_models(cards));
+}
+
+Output get_model(const Services& services, Rest id) {
+  return json(openai::write_model(card(services, services.models.find(id), id)));
+}
+
+Output get_status(const Services& services, Rest /*rest*/) { return json(status_json(services)); }
+
+Output get_metrics(const Services& services, Rest /*rest*/) {
+  return whole({.content_type = "text/plain; version=0.0.4; charset=utf-8"},
+               services.metrics.expose(services));
+}
+
+Output get_health(const Services& services, Rest /*rest*/) {
+  return services.is_ready ? json(R"({"status":"ok"})") : json(R"({"status":"loading"})", 503);
+}
+
+Output get_page(const Services& /*services*/, Rest /*rest*/) { return page(); }
+
+constexpr std::array routes{
+    Route{.pattern = "/v1/chat/completions", .post = openai::read_chat},
+    Route{.pattern = "/v1/completions", .post = openai::read_completion},
+    Route{.pattern = "/v1/models", .get = list_models},
+    Route{.pattern = "/v1/models/{id}", .get = get_model},
+    Route{.pattern = "/status", .get = get_status, .is_polled = true},
+    Route{.pattern = "/metrics", .get = get_metrics, .is_polled = true},
+    Route{.pattern = "/health", .get = get_health, .is_public = true, .is_polled = true},
+    Route{.pattern = "/", .get = get_page, .is_public = true},
+};
+
+}  // namespace
+
+bool Route::allows(std::string_view method) const {
+  return post != nullptr ? method == "POST" : method == "GET" || method == "HEAD";
+}
+
+const Route* find_route(std::string_view path) {
+  const auto* found = std::ranges::find_if(routes, [&](const Route& route) {
+    const std::string_view prefix = route.prefix();
+    if (prefix == route.pattern) return path == prefix;
+    return path.starts_with(prefix) && path != prefix;
+  });
+  return found != routes.end() ? found : nullptr;
+}
+
+}  // namespace tenon::server

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "host/server/http/message.hpp"
+
+// The parts of HTTP/1.1's syntax that need no socket.
+
+namespace tenon::server {
+
+/// The decoded path of a request's target. A malformed escape stays as it is.
+std::string path_of(std::string_view target);
+
+/// Turns the outputs of one response into bytes.
+struct Framing {
+  bool can_chunk = true;  ///< False for HTTP/1.0, where only closing can end a stream.
+  bool has_body = true;   ///< False for HEAD.
+  bool keep_alive = false;
+  bool is_chunked = false;
+
+  /// `reason` is the name of the head's status, if it has a head.
+  std::string frame(const Output& output, std::string_view reason);
+};
+
+}  // namespace tenon::server

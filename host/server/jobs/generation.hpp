@@ -1,0 +1,75 @@
+// What a client asks for and what comes of it, in no dialect's words.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <tenon/tenon.hpp>
+
+#include "host/server/models/chat_format.hpp"
+
+namespace tenon::server {
+
+/// What is not set comes from the model.
+struct Sampling {
+  std::optional<float> temperature;
+  std::optional<int64_t> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<float> presence_penalty;
+  std::vector<tenon_logit_bias> logit_bias;
+  std::optional<uint64_t> seed;
+};
+
+using Input = std::variant<Chat, std::string, std::vector<api::Token>>;
+
+struct Generation {
+  std::string model;  ///< Empty for the only one.
+  std::vector<Input> inputs;
+  std::string input_field;             ///< What errors call the inputs.
+  uint32_t replies = 1;                ///< To each input. Choices are numbered input by input.
+  std::optional<uint64_t> max_tokens;  ///< 0 only scores the prompts.
+  Sampling sampling;
+  std::vector<std::string> stop_strings;
+  bool ignore_end = false;
+  std::optional<uint32_t> top_logprobs;  ///< Set if logprobs are wanted at all.
+  bool echo = false;
+};
+
+struct Scores {
+  float logprob = 0;
+  std::vector<tenon_logprob> top;
+};
+
+enum class Finish { end_token, stop_string, length };
+
+/// The next piece of one choice.
+struct Event {
+  uint32_t choice = 0;
+  api::Token token = TENON_NO_TOKEN;
+  std::string text;              ///< Valid UTF-8, and perhaps none.
+  bool echoed = false;           ///< It is of the prompt.
+  std::optional<Scores> scores;  ///< Nothing predicts a prompt's first token.
+  std::optional<Finish> finish;  ///< Only in a choice's last event, which holds nothing else.
+};
+
+/// What is known once the model has accepted a generation.
+struct Acceptance {
+  std::string model;
+  uint32_t choices = 0;
+  std::shared_ptr<const api::Tokenizer> tokenizer;  ///< May be null.
+};
+
+struct Usage {
+  uint64_t prompt_tokens = 0;
+  uint64_t cached_tokens = 0;
+  uint64_t generated_tokens = 0;
+};
+
+}  // namespace tenon::server

@@ -1,0 +1,170 @@
+#include "host/server/jobs/job.hpp"
+
+#include <algorithm>
+
+#include "host/server/services.hpp"
+
+namespace tenon::server {
+namespace {
+
+Finish finish_of(tenon_finish_reason reason) {
+  if (reason == TENON_FINISH_END_TOKEN) return Finish::end_token;
+  return reason == TENON_FINISH_STOP_STRING ? Finish::stop_string : Finish::length;
+}
+
+}  // namespace
+
+size_t Jobs::queue_depth() const { return std::ranges::count_if(jobs_, &Job::is_queued); }
+
+void Jobs::fail_all(const ApiError& error) {
+  while (!jobs_.empty()) (*jobs_.begin())->fail(error);
+}
+
+Job::Job(Services& services, Task on_change)
+    : services_(services), on_change_(std::move(on_change)), deadline_(services.loop) {
+  const ServerSettings& settings = services.settings;
+  if (services.jobs.queue_depth() >= settings.max_queued_requests) {
+    throw ApiError(429, "queue_full",
+                   fmt::format("the queue is full, with {} waiting; try again shortly",
+                               settings.max_queued_requests));
+  }
+  if (const Seconds limit = settings.request_timeout; limit > Seconds{}) {
+    deadline_.set(limit, [this, limit] {
+      fail({408, "timeout", fmt::format("the request took over {} seconds", limit.count())});
+    });
+  }
+  services.jobs.jobs_.insert(this);
+}
+
+Job::~Job() { end(); }
+
+void Job::start(Generation generation) {
+  if (is_over_) return;
+  generation_ = std::move(generation);
+  const auto on_answer = [this](const std::exception_ptr& failure) {
+    if (!failure) return submit();
+    fail({503, "model_load_failed",
+          fmt::format("{} could not be loaded: {}", model_, to_api_error(failure).message)});
+  };
+  try {
+    lease_ = std::make_unique<Lease>(services_.models, generation_.model, on_answer);
+    model_ = lease_->id();
+  } catch (const ApiError& error) {
+    fail(error);
+  }
+}
+
+void Job::submit() {
+  const Task collect_soon = [&loop = services_.loop,
+                             task = Task(lifetime_.guard([this] { collect(); }))] {
+    loop.post(task);
+  };
+  submission_ =
+      std::make_shared<Submission>(std::move(generation_), std::move(lease_), collect_soon);
+  services_.workers.run(lifetime_.guard([submission = submission_] { submission->submit(); }),
+                        lifetime_.guard([this](const std::exception_ptr& failure) {
+                          failure ? fail(to_api_error(failure)) : accept();
+                        }));
+}
+
+void Job::accept() {
+  replies_ = submission_->generation().replies;
+  for (const Prompt& prompt : submission_->prompts()) {
+    choices_.insert(choices_.end(), replies_,
+                    {.prompt_tokens = static_cast<uint32_t>(prompt.tokens.size())});
+  }
+  acceptance_ = {model_, static_cast<uint32_t>(choices_.size()),
+                 submission_->lease().model().tokenizer};
+  collect();
+}
+
+void Job::collect() {
+  if (!acceptance_) return;  // The engine was quicker than the worker.
+  for (Notice& notice : submission_->take_notices()) {
+    if (notice.error) return fail(*notice.error);
+    switch (notice.kind) {
+      case Notice::Kind::started: on_started(notice.event.choice); break;
+      case Notice::Kind::prompt_scored: echo(std::move(notice.event), notice.position); break;
+      case Notice::Kind::token: on_token(notice); break;
+      case Notice::Kind::finished: on_finished(notice); break;
+    }
+  }
+  if (finished_ == choices_.size()) end();
+  on_change_();
+}
+
+void Job::echo(Event event, size_t position) {
+  const Prompt& prompt = submission_->prompts()[event.choice / replies_];
+  event.token = prompt.tokens[position];
+  event.text = prompt.echo[position];
+  event.echoed = true;
+  events_.push_back(std::move(event));
+}
+
+void Job::on_started(uint32_t choice) {
+  ++started_;
+  const Generation& generation = submission_->generation();
+  if (!generation.echo) return;
+  if (generation.top_logprobs) return echo({choice}, 0);  // The others follow with their scores.
+  Event whole{.choice = choice, .echoed = true};
+  for (const std::string& piece : submission_->prompts()[choice / replies_].echo) {
+    whole.text += piece;
+  }
+  events_.push_back(std::move(whole));
+}
+
+void Job::on_token(Notice& notice) {
+  if (notice.event.token != TENON_NO_TOKEN) {
+    Choice& choice = choices_[notice.event.choice];
+    if (choice.generated_tokens++ == 0) choice.first_token = notice.time;
+    choice.last_token = notice.time;
+    if (!std::exchange(has_token_, true)) {
+      services_.metrics.observe_first_token(submission_->lease().model_id(),
+                                            notice.time - arrival_);
+    }
+  }
+  events_.push_back(std::move(notice.event));
+}
+
+void Job::on_finished(const Notice& notice) {
+  Choice& choice = choices_[notice.event.choice];
+  if (const Seconds time = choice.last_token - choice.first_token; time > Seconds{}) {
+    services_.metrics.observe_decode_rate(submission_->lease().model_id(),
+                                          (choice.generated_tokens - 1) / time.count());
+  }
+  choice.cached_tokens = notice.result.cached_tokens;
+  choice.generated_tokens = notice.result.generated_tokens;
+  ++finished_;
+  events_.push_back({.choice = notice.event.choice, .finish = finish_of(notice.result.reason)});
+}
+
+/// A prompt counts once, and as cached only so far as none of its replies computed it.
+Usage Job::usage() const {
+  Usage usage;
+  for (size_t first = 0; first < choices_.size(); first += replies_) {
+    const std::span<const Choice> replies = std::span(choices_).subspan(first, replies_);
+    usage.prompt_tokens += replies.front().prompt_tokens;
+    usage.cached_tokens += std::ranges::min(replies, {}, &Choice::cached_tokens).cached_tokens;
+    for (const Choice& reply : replies) usage.generated_tokens += reply.generated_tokens;
+  }
+  return usage;
+}
+
+void Job::fail(const ApiError& error) {
+  if (is_over_) return;
+  error_ = error;
+  end();
+  on_change_();
+}
+
+/// Lets go of the model at once, however long the client then takes to read.
+void Job::end() {
+  is_over_ = true;
+  services_.jobs.jobs_.erase(this);
+  lifetime_.renew();
+  deadline_.clear();
+  lease_.reset();
+  submission_.reset();
+}
+
+}  // namespace tenon::server

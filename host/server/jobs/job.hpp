@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "host/server/jobs/submission.hpp"
+
+namespace tenon::server {
+
+class Job;
+struct Services;
+
+/// The jobs that are not over.
+class Jobs {
+ public:
+  /// Those with a choice that has not started.
+  size_t queue_depth() const;
+
+  void fail_all(const ApiError& error);
+
+ private:
+  friend class Job;
+  std::set<Job*> jobs_;
+};
+
+/// A generation's life: its place in the queue, its time limit, its model, and what comes of it.
+/// Destroying it cancels it.
+class Job {
+ public:
+  /// Takes a place in the queue, or throws a 429. `on_change` must not destroy the job.
+  Job(Services& services, Task on_change);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job();
+
+  void start(Generation generation);
+
+  /// Ends it at once, unless it is over.
+  void fail(const ApiError& error);
+
+  bool is_queued() const { return !acceptance_ || started_ < choices_.size(); }
+  bool is_over() const { return is_over_; }
+  const std::optional<Acceptance>& acceptance() const { return acceptance_; }
+  const std::optional<ApiError>& error() const { return error_; }
+  const std::string& model() const { return model_; }  ///< Empty until it is known.
+  Usage usage() const;
+
+  /// In order. The reader removes them.
+  std::deque<Event>& events() { return events_; }
+
+ private:
+  struct Choice {
+    uint32_t prompt_tokens = 0;
+    uint32_t cached_tokens = 0;
+    uint32_t generated_tokens = 0;
+    Clock::time_point first_token;
+    Clock::time_point last_token;
+  };
+
+  void submit();
+  void accept();
+  void collect();
+  void echo(Event event, size_t position);
+  void on_started(uint32_t choice);
+  void on_token(Notice& notice);
+  void on_finished(const Notice& notice);
+  void end();
+
+  Services& services_;
+  Task on_change_;
+  Clock::time_point arrival_ = Clock::now();
+  Timer deadline_;
+  std::string model_;
+
+  Generation generation_;                   // These two, while it waits for the model,
+  std::unique_ptr<Lease> lease_;            // and then
+  std::shared_ptr<Submission> submission_;  // this one, which a worker may share.
+
+  std::optional<Acceptance> acceptance_;
+  std::vector<Choice> choices_;
+  uint32_t replies_ = 1;
+  size_t started_ = 0;
+  size_t finished_ = 0;
+  bool has_token_ = false;
+  std::deque<Event> events_;
+  std::optional<ApiError> error_;
+  bool is_over_ = false;
+  Lifetime lifetime_;
+};
+
+}  // namespace tenon::server

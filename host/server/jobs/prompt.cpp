@@ -1,0 +1,86 @@
+#include "host/server/jobs/prompt.hpp"
+
+#include <utility>
+
+#include "host/server/api_error.hpp"
+
+namespace tenon::server {
+namespace {
+
+std::vector<api::Token> tokenize(const Input& input, const std::string& field,
+                                 const ServedModel& model) {
+  if (const auto* ids = std::get_if<std::vector<api::Token>>(&input)) return *ids;
+  if (!model.tokenizer) reject(field, "this model has no tokenizer, so it takes only token ids");
+  if (const auto* text = std::get_if<std::string>(&input)) return model.tokenizer->tokenize(*text);
+  if (!model.chat) reject(field, "this model has no chat template, so it can only continue a text");
+  try {
+    return model.chat->prompt(std::get<Chat>(input));
+  } catch (const api::Error& error) {
+    if (error.kind() != TENON_ERROR_INVALID_ARGUMENT) throw;
+    reject(field, "{}", error.what());
+  }
+}
+
+void check(const std::vector<api::Token>& tokens, const Generation& generation,
+           const tenon_model_info& info) {
+  const std::string& field = generation.input_field;
+  if (tokens.empty()) reject(field, "{} has no tokens", field);
+  const bool generates = generation.max_tokens != uint64_t{0};
+  if (tokens.size() + (generates ? 1 : 0) > info.context) {
+    throw ApiError(400, "context_length_exceeded",
+                   fmt::format("the prompt has {} tokens, but the context holds {}{}",
+                               tokens.size(), info.context, generates ? ", reply included" : ""),
+                   field);
+  }
+  for (const api::Token token : tokens) {
+    if (std::cmp_less(token, info.vocabulary)) continue;
+    reject(field, "{} has token {}, outside the vocabulary of {}", field, token, info.vocabulary);
+  }
+}
+
+/// Cuts a text where its tokens end, but never inside a character. A token that is not found in it,
+/// as BOS is not, gets nothing, and the last gets what is left.
+std::vector<std::string> cut(std::string_view text, const std::vector<api::Token>& tokens,
+                             const api::Tokenizer& tokenizer) {
+  const auto is_inside_character = [&](size_t at) {
+    return at < text.size() && (static_cast<unsigned char>(text[at]) & 0xC0) == 0x80;
+  };
+  std::vector<std::string> pieces;
+  size_t matched = 0;
+  size_t given = 0;
+  for (const api::Token token : tokens) {
+    std::string bytes = tokenizer.token_bytes(token);
+    // Some tokenizers put a space before the text.
+    if (bytes.starts_with(' ') && !text.substr(matched).starts_with(' ')) bytes.erase(0, 1);
+    if (text.substr(matched).starts_with(bytes)) matched += bytes.size();
+    size_t end = matched;
+    while (is_inside_character(end)) --end;
+    pieces.emplace_back(text.substr(given, end - given));
+    given = end;
+  }
+  pieces.back() += text.substr(given);
+  return pieces;
+}
+
+std::vector<std::string> echo_of(const Input& input, const std::vector<api::Token>& tokens,
+                                 const ServedModel& model) {
+  if (!model.tokenizer) return std::vector<std::string>(tokens.size());
+  const auto* text = std::get_if<std::string>(&input);
+  return cut(text != nullptr ? *text : model.tokenizer->detokenize(tokens), tokens,
+             *model.tokenizer);
+}
+
+}  // namespace
+
+std::vector<Prompt> make_prompts(const Generation& generation, const ServedModel& model) {
+  std::vector<Prompt> prompts;
+  for (const Input& input : generation.inputs) {
+    Prompt prompt{.tokens = tokenize(input, generation.input_field, model)};
+    check(prompt.tokens, generation, model.info);
+    if (generation.echo) prompt.echo = echo_of(input, prompt.tokens, model);
+    prompts.push_back(std::move(prompt));
+  }
+  return prompts;
+}
+
+}  // namespace tenon::server

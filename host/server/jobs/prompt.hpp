@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "host/server/jobs/generation.hpp"
+#include "host/server/models/served_model.hpp"
+
+namespace tenon::server {
+
+struct Prompt {
+  std::vector<api::Token> tokens;
+  std::vector<std::string> echo;  ///< Its text, if that is wanted: a piece for each token.
+};
+
+/// One for each input. Throws a 400 if the model cannot take one.
+std::vector<Prompt> make_prompts(const Generation& generation, const ServedModel& model);
+
+}  // namespace tenon::server

@@ -1,0 +1,100 @@
+#include "host/server/jobs/responder.hpp"
+
+#include <utility>
+
+#include "host/server/services.hpp"
+
+namespace tenon::server {
+namespace {
+
+/// A backlog stays as events, which are compact, and is written a little at a time.
+constexpr size_t slice_bytes = 32 << 10;
+
+Head stream_head() {
+  return {.content_type = "text/event-stream",
+          .headers = {{"X-Accel-Buffering", "no"}}};  // Or nginx would hold the events back.
+}
+
+}  // namespace
+
+Responder::Responder(Services& services, ReadCall read, std::string body, Task wake)
+    : services_(services),
+      wake_(std::move(wake)),
+      job_(services, wake_),
+      heartbeat_(services.loop) {
+  const auto call = std::make_shared<Call>();
+  services.workers.run(lifetime_.guard([=, body = std::move(body)] { *call = read(body); }),
+                       lifetime_.guard([=, this](const std::exception_ptr& failure) {
+                         if (failure) return job_.fail(to_api_error(failure));
+                         call_ = call;
+                         if (call->stream) expect_output();
+                         job_.start(std::move(call->generation));
+                       }));
+}
+
+Output Responder::poll() {
+  if (!call_ || !call_->stream) return poll_whole();
+  return poll_stream();
+}
+
+Output Responder::poll_whole() {
+  if (job_.error()) throw ApiError(*job_.error());
+  if (failure_) std::rethrow_exception(failure_);
+  if (whole_) return whole({.content_type = json_type}, std::move(*whole_));
+  if (!job_.is_over() || std::exchange(is_writing_, true)) return {};
+
+  // With logprobs it can run to many megabytes.
+  const auto text = std::make_shared<std::string>();
+  const auto events = std::make_shared<std::deque<Event>>(std::move(job_.events()));
+  services_.workers.run(
+      lifetime_.guard([=, call = call_, acceptance = *job_.acceptance(), usage = job_.usage()] {
+        *text = call->writer->whole(acceptance, *events, usage);
+      }),
+      lifetime_.guard([=, this](const std::exception_ptr& failure) {
+        failure_ = failure;
+        whole_ = std::move(*text);
+        wake_();
+      }));
+  return {};
+}
+
+/// The head waits until the model has accepted the prompt, so that a bad request gets its status.
+/// Only a long silence, while a model loads, is worse than losing that.
+Output Responder::poll_stream() {
+  Output output;
+  if (!has_head_) {
+    if (job_.error() && !job_.acceptance()) throw ApiError(*job_.error());
+    if (!job_.acceptance() && !was_silent_) return {};
+    output.head = stream_head();
+    has_head_ = true;
+  }
+  output.body = take_events();
+  if (job_.is_over() && job_.events().empty()) {
+    ReplyWriter& writer = *call_->writer;
+    output.body += job_.error() ? writer.fail(*job_.error()) : writer.close(job_.usage());
+    output.last = true;
+  }
+  if (output.body.empty() && was_silent_) output.body = ": keep-alive\n\n";
+  if (!output.body.empty()) expect_output();
+  return output;
+}
+
+std::string Responder::take_events() {
+  if (!job_.acceptance()) return {};
+  std::string text = std::exchange(is_open_, true) ? "" : call_->writer->open(*job_.acceptance());
+  for (auto& events = job_.events(); !events.empty() && text.size() < slice_bytes;) {
+    text += call_->writer->write(events.front());
+    events.pop_front();
+  }
+  return text;
+}
+
+void Responder::expect_output() {
+  was_silent_ = false;
+  heartbeat_.set(services_.settings.heartbeat, [this] {
+    was_silent_ = true;
+    wake_();
+  });
+}
+
+}  // namespace tenon::server

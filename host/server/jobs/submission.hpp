@@ -1,0 +1,58 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "host/server/api_error.hpp"
+#include "host/server/event_loop.hpp"
+#include "host/server/jobs/prompt.hpp"
+#include "host/server/models/model_pool.hpp"
+
+namespace tenon::server {
+
+/// What the engine said of one choice.
+struct Notice {
+  enum class Kind { started, prompt_scored, token, finished };
+
+  Kind kind;
+  Event event;
+  uint32_t position = 0;          ///< If `prompt_scored`.
+  api::Result result{};           ///< If `finished`.
+  std::optional<ApiError> error;  ///< The same.
+  Clock::time_point time = Clock::now();
+};
+
+/// A generation in the engine: one request for each choice. Destroying it cancels them.
+class Submission {
+ public:
+  /// `on_notices` is called on the model's thread, once for any number of notices.
+  Submission(Generation generation, std::unique_ptr<Lease> lease, Task on_notices);
+
+  /// Tokenizes, and so belongs on a worker. Nothing else may be called until it has returned.
+  void submit();
+
+  const Generation& generation() const { return generation_; }
+  const std::vector<Prompt>& prompts() const { return prompts_; }
+  const Lease& lease() const { return *lease_; }
+
+  std::vector<Notice> take_notices();
+
+ private:
+  api::GenerateOptions options() const;
+  api::Callbacks callbacks(uint32_t choice, size_t prompt_size);
+  bool add(Notice notice);
+
+  Generation generation_;
+  std::unique_ptr<Lease> lease_;
+  Task on_notices_;
+  std::vector<Prompt> prompts_;
+  std::vector<std::optional<Scores>> next_scores_;  ///< By choice, for the model's thread.
+
+  std::mutex mutex_;
+  std::vector<Notice> notices_;
+
+  std::vector<api::Request> requests_;  ///< Last, since their callbacks use the rest.
+};
+
+}  // namespace tenon::server

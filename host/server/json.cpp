@@ -1,0 +1,172 @@
+#include "host/server/json.hpp"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "host/server/api_error.hpp"
+
+namespace tenon::server {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t max_depth = 64;
+constexpr size_t max_name_length = 100;
+
+[[noreturn]] void reject_body(std::string_view problem) {
+  throw ApiError(400, "invalid_json", fmt::format("the body {}", problem));
+}
+
+struct Nested {
+  std::string_view key;  ///< With its quotes and escapes.
+  std::string_view text;
+};
+
+/// Checks the depth before a tree is built, and finds the root's objects and arrays.
+std::vector<Nested> outline(std::string_view text) {
+  std::vector<Nested> nested;
+  std::string_view last_string;
+  size_t depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') {
+      const size_t start = at++;
+      while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+      last_string = text.substr(start, at + 1 - start);
+    } else if (c == '[' || c == '{') {
+      if (++depth > max_depth) reject_body(fmt::format("nests over {} levels deep", max_depth));
+      if (depth == 2) nested.push_back({last_string, text.substr(at)});
+    } else if ((c == ']' || c == '}') && depth > 0) {
+      if (depth-- == 2) nested.back().text.remove_suffix(text.size() - at - 1);
+    } else if (c == '\0') {
+      reject_body("holds a NUL byte");  // The parser would take it for the end.
+    }
+  }
+  return nested;
+}
+
+Json parse(std::string_view text) {
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    if (error.byte > text.size()) reject_body("is not valid JSON: it ends early");
+    reject_body(fmt::format("is not valid JSON, at byte {}", error.byte));
+  } catch (const Json::out_of_range&) {
+    reject_body("holds a number that is too large");
+  }
+}
+
+}  // namespace
+
+std::string quote(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+bool is_utf8(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; }) ||
+         quote(text) == Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore);
+}
+
+Field::operator bool() const { return value_ != nullptr && !value_->is_null(); }
+
+bool Field::is_string() const { return *this && value_->is_string(); }
+bool Field::is_number() const { return *this && value_->is_number(); }
+bool Field::is_array() const { return *this && value_->is_array(); }
+bool Field::equals(std::string_view json) const { return *this && *value_ == Json::parse(json); }
+
+const std::string& Field::string() const {
+  if (!is_string()) reject("a string");
+  return value_->get_ref<const std::string&>();
+}
+
+bool Field::flag() const {
+  if (*this && !value_->is_boolean()) reject("true or false");
+  return *this && value_->get<bool>();
+}
+
+int64_t Field::integer(int64_t low, int64_t high) const {
+  const bool fits = *this && value_->is_number_integer() &&
+                    !(value_->is_number_unsigned() && value_->get<uint64_t>() > INT64_MAX);
+  if (!fits || value_->get<int64_t>() < low || value_->get<int64_t>() > high) {
+    reject(high == INT64_MAX ? fmt::format("an integer of {} or more", low)
+                             : fmt::format("an integer from {} to {}", low, high));
+  }
+  return value_->get<int64_t>();
+}
+
+uint64_t Field::bits() const {
+  if (!*this || !value_->is_number_integer()) reject("an integer of 64 bits");
+  return value_->get<uint64_t>();
+}
+
+float Field::number(double low, double high) const {
+  if (!is_number() || value_->get<double>() < low || value_->get<double>() > high) {
+    reject(fmt::format("a number from {} to {}", low, high));
+  }
+  return value_->get<float>();
+}
+
+size_t Field::size() const {
+  if (!is_array()) reject("an array");
+  return value_->size();
+}
+
+Field Field::item(size_t index) const {
+  return {index < size() ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", path_, index)};
+}
+
+std::vector<std::string_view> Field::keys() const {
+  if (!*this || !value_->is_object()) reject("an object");
+  std::vector<std::string_view> keys;
+  for (const auto& entry : value_->get_ref<const Json::object_t&>()) keys.push_back(entry.first);
+  return keys;
+}
+
+Field Field::member(std::string_view key) const {
+  if (!*this || !value_->is_object()) reject("an object");
+  const auto found = value_->find(key);
+  return {found != value_->end() ? &*found : nullptr,
+          fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key.substr(0, max_name_length))};
+}
+
+void Field::reject(std::string_view expected) const {
+  server::reject(path_, "{} {}must be {}", path_, *this ? "" : "is required, and ", expected);
+}
+
+void Field::reject_as_unsupported() const {
+  throw ApiError(400, "unsupported_parameter", path_ + " is not supported", path_);
+}
+
+Field Members::take(std::string_view key) {
+  std::erase(left_, key);
+  return object_.member(key);
+}
+
+void Members::expect_off(std::string_view key, std::initializer_list<std::string_view> off) {
+  const Field field = take(key);
+  if (field && std::ranges::none_of(off, [&](auto json) { return field.equals(json); })) {
+    field.reject_as_unsupported();
+  }
+}
+
+void Members::ignore(std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) std::erase(left_, key);
+}
+
+void Members::finish() const {
+  for (const std::string_view key : left_) {
+    if (const Field field = object_.member(key)) field.reject_as_unsupported();
+  }
+}
+
+JsonBody::JsonBody(std::string_view text) {
+  const std::vector<Nested> nested = outline(text);
+  root_ = std::make_unique<Json>(parse(text));
+  if (!root_->is_object()) reject_body("must be a JSON object");
+  for (const Nested& member : nested) sources_[parse(member.key).get<std::string>()] = member.text;
+}
+
+JsonBody::~JsonBody() = default;
+
+}  // namespace tenon::server

@@ -1,0 +1,89 @@
+#include "host/server/models/catalog.hpp"
+
+#include <map>
+#include <set>
+
+#include "core/support/error.hpp"
+#include "host/server/json.hpp"
+#include "loaders/hub/model_files.hpp"
+
+namespace tenon::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string id_of(const std::string& model) {
+  std::error_code ignored;
+  if (!fs::exists(model, ignored)) {
+    hub::RepoName::parse(model);  // A mistyped path should not wait for its first request.
+    return model;
+  }
+  const fs::path path = fs::absolute(model).lexically_normal();
+  const std::string name = (path.has_filename() ? path : path.parent_path()).filename().string();
+  const std::vector<hub::GgufModel> gguf = hub::find_gguf_models({name});
+  return gguf.empty() ? name : gguf.front().name;
+}
+
+/// Looks `levels` deep, so that owner/repo is found and a loop of links is not followed for ever.
+void search(const fs::path& root, const fs::path& below, int levels,
+            std::vector<NamedModel>& models) {
+  std::error_code error;
+  std::set<std::string> files;
+  std::set<std::string> folders;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root / below, error)) {
+    if (entry.path().filename().string().starts_with('.')) continue;
+    std::error_code broken_link;
+    (entry.is_directory(broken_link) ? folders : files).insert(below / entry.path().filename());
+  }
+  if (error && below.empty()) {
+    fail(ErrorKind::not_found, "cannot read the models folder {}: {}", root.string(),
+         error.message());
+  }
+  for (const hub::GgufModel& file : hub::find_gguf_models(files)) {
+    models.push_back({file.name, root / file.first});
+  }
+  for (const std::string& folder : folders) {
+    if (fs::exists(root / folder / "config.json", error)) {
+      models.push_back({folder, root / folder});
+    } else if (levels > 1) {
+      search(root, folder, levels - 1, models);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<NamedModel> find_models(const ServerSettings& settings) {
+  std::vector<NamedModel> found;
+  for (const NamedModel& named : settings.models) {
+    const std::string id = id_of(named.model);
+    found.push_back({named.name.empty() ? id : named.name, named.model});
+  }
+  if (!settings.models_dir.empty()) search(settings.models_dir, {}, 2, found);
+  if (found.empty() && settings.models_dir.empty()) {
+    fail(ErrorKind::invalid_argument, "there is no model to serve: give a MODEL or --models-dir");
+  }
+  if (found.empty()) {
+    fail(ErrorKind::not_found, "{} holds no GGUF file, and no folder with a config.json",
+         settings.models_dir.string());
+  }
+
+  std::vector<NamedModel> models;
+  std::map<std::string, std::string> by_id;
+  for (const NamedModel& named : found) {
+    if (!is_utf8(named.name)) {
+      fail(ErrorKind::invalid_argument, "the id of {} is not valid UTF-8", named.model);
+    }
+    const auto [other, is_new] = by_id.emplace(named.name, named.model);
+    std::error_code ignored;
+    if (is_new) {
+      models.push_back(named);
+    } else if (!fs::equivalent(other->second, named.model, ignored)) {
+      fail(ErrorKind::invalid_argument, "{} and {} would both be called {}; name one: NAME=MODEL",
+           other->second, named.model, named.name);
+    }
+  }
+  return models;
+}
+
+}  // namespace tenon::server

@@ -1,0 +1,289 @@
+#include "host/server/openai/replies.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+
+#include "host/server/json.hpp"
+#include "host/server/json_output.hpp"
+#include "host/server/random.hpp"
+
+namespace tenon::server::openai {
+namespace {
+
+constexpr const char* done = "data: [DONE]\n\n";
+
+/// Consecutive events of one choice.
+using Run = std::vector<const Event*>;
+
+/// A double holds a float exactly, and is printed so that it is read back the same.
+double exact(float logprob) { return std::isfinite(logprob) ? logprob : -9999.0; }
+
+std::string spell(const std::string& bytes) {
+  if (is_utf8(bytes)) return bytes;
+  std::string text = "bytes:";
+  for (const unsigned char byte : bytes) text += fmt::format("\\x{:02x}", byte);
+  return text;
+}
+
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+std::string text_of(const Run& run) {
+  std::string text;
+  for (const Event* event : run) text += event->text;
+  return text;
+}
+
+Json describe(const Usage& usage) {
+  return {{"prompt_tokens", usage.prompt_tokens},
+          {"completion_tokens", usage.generated_tokens},
+          {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
+          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
+}
+
+Json describe(const ModelCard& model) {
+  return {{"id", model.id},
+          {"object", "model"},
+          {"created", model.created},
+          {"owned_by", "tenon"},
+          {"parent", or_null(model.parent)}};
+}
+
+/// What chats and completions share: the envelope, the order of a stream, and most of a choice.
+class Writer : public ReplyWriter {
+ public:
+  struct Names {
+    const char* id_prefix;
+    const char* whole;
+    const char* chunk;
+  };
+
+  Writer(const ReplyOptions& options, const Names& names)
+      : options_(options), names_(names), id_(random_id(names.id_prefix)) {}
+
+  std::string whole(const Acceptance& acceptance, const std::deque<Event>& events,
+                    const Usage& usage) override {
+    acceptance_ = acceptance;
+    std::vector<Run> runs(acceptance.choices);
+    for (const Event& event : events) runs[event.choice].push_back(&event);
+    Json choices = Json::array();
+    for (const Run& run : runs) choices.push_back(choice(run, false));
+    Json reply = envelope(names_.whole, describe(usage));
+    reply["choices"] = std::move(choices);
+    return to_text(reply);
+  }
+
+  std::string open(const Acceptance& acceptance) override {
+    acceptance_ = acceptance;
+    return {};
+  }
+
+  std::string write(const Event& event) override {
+    const bool shows_token = options_.logprobs || options_.token_ids;
+    if (event.text.empty() && !event.finish && !shows_token) return {};
+    return chunk(Json::array({choice({&event}, true)}));
+  }
+
+  std::string close(const Usage& usage) override {
+    return (options_.include_usage ? chunk(Json::array(), describe(usage)) : "") + done;
+  }
+
+  std::string fail(const ApiError& error) override {
+    return fmt::format("data: {}\n\n{}", write_error(error), done);
+  }
+
+ protected:
+  virtual void add_text(Json& choice, const Run& run, bool is_chunk) const = 0;
+  virtual Json logprobs(const Run& run) = 0;
+
+  std::string chunk(Json choices, Json usage = nullptr) const {
+    Json body = envelope(names_.chunk, std::move(usage));
+    body["choices"] = std::move(choices);
+    return fmt::format("data: {}\n\n", to_text(body));
+  }
+
+  const api::Tokenizer* tokenizer() const { return acceptance_.tokenizer.get(); }
+
+  std::string bytes_of(api::Token token) const {
+    return tokenizer() ? tokenizer()->token_bytes(token) : fmt::format("token_id:{}", token);
+  }
+
+ private:
+  /// The choices are added last, since an ordered object copies its values as it grows.
+  Json envelope(const char* object, Json usage) const {
+    Json body{{"id", id_}, {"object", object}, {"created", created_}, {"model", acceptance_.model}};
+    if (options_.include_usage || !usage.is_null()) body["usage"] = std::move(usage);
+    return body;
+  }
+
+  Json choice(const Run& run, bool is_chunk) {
+    Json body{{"index", run.front()->choice}};
+    add_text(body, run, is_chunk);
+    body["finish_reason"] = nullptr;
+    if (const std::optional<Finish>& finish = run.back()->finish) {
+      body["finish_reason"] = finish == Finish::length ? "length" : "stop";
+    }
+    if (options_.token_ids) {
+      Json& ids = body["token_ids"] = Json::array();
+      for (const Event* event : run) {
+        if (event->token != TENON_NO_TOKEN && !event->echoed) ids.push_back(event->token);
+      }
+    }
+    const bool has_logprobs = options_.logprobs && !(is_chunk && run.back()->finish);
+    body["logprobs"] = has_logprobs ? logprobs(run) : Json();
+    return body;
+  }
+
+  ReplyOptions options_;
+  Names names_;
+  std::string id_;
+  std::time_t created_ = std::time(nullptr);
+  Acceptance acceptance_;
+};
+
+class ChatWriter final : public Writer {
+ public:
+  explicit ChatWriter(const ReplyOptions& options)
+      : Writer(options, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}) {}
+
+  std::string open(const Acceptance& acceptance) override {
+    std::string text = Writer::open(acceptance);
+    for (uint32_t index = 0; index < acceptance.choices; ++index) {
+      text += chunk(Json::array({{{"index", index},
+                                  {"delta", {{"role", "assistant"}, {"content", ""}}},
+                                  {"finish_reason", nullptr},
+                                  {"logprobs", nullptr}}}));
+    }
+    return text;
+  }
+
+ private:
+  void add_text(Json& choice, const Run& run, bool is_chunk) const override {
+    if (!is_chunk) {
+      choice["message"] = {{"role", "assistant"}, {"content", text_of(run)}, {"refusal", nullptr}};
+    } else {
+      choice["delta"] = run.back()->finish ? Json::object() : Json{{"content", text_of(run)}};
+    }
+  }
+
+  Json logprobs(const Run& run) override {
+    Json content = Json::array();
+    for (const Event* event : run) {
+      if (!event->scores) continue;
+      Json top = Json::array();
+      for (const tenon_logprob& other : event->scores->top) top.push_back(entry(other));
+      content.push_back(entry({event->token, event->scores->logprob}));
+      content.back()["top_logprobs"] = std::move(top);
+    }
+    return {{"content", std::move(content)}, {"refusal", nullptr}};
+  }
+
+  Json entry(const tenon_logprob& scored) const {
+    const std::string bytes = bytes_of(scored.token);
+    return {{"token", spell(bytes)},
+            {"logprob", exact(scored.logprob)},
+            {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
+  }
+};
+
+class CompletionWriter final : public Writer {
+ public:
+  explicit CompletionWriter(const ReplyOptions& options)
+      : Writer(options, {"cmpl-", "text_completion", "text_completion"}) {}
+
+ private:
+  /// In characters. Tokens run ahead of the text while it might still become a stop string.
+  struct Progress {
+    size_t text = 0;
+    size_t tokens = 0;
+  };
+
+  void add_text(Json& choice, const Run& run, bool /*is_chunk*/) const override {
+    choice["text"] = text_of(run);
+  }
+
+  Json logprobs(const Run& run) override {
+    Json tokens = Json::array();
+    Json chosen = Json::array();
+    Json tops = Json::array();
+    Json offsets = Json::array();
+    for (const Event* event : run) {
+      if (event->token == TENON_NO_TOKEN) continue;
+      tokens.push_back(spell(bytes_of(event->token)));
+      chosen.push_back(event->scores ? Json(exact(event->scores->logprob)) : Json());
+      tops.push_back(event->scores ? top_of(*event) : Json());
+      offsets.push_back(advance(*event));
+    }
+    return {{"tokens", std::move(tokens)},
+            {"token_logprobs", std::move(chosen)},
+            {"top_logprobs", std::move(tops)},
+            {"text_offset", std::move(offsets)}};
+  }
+
+  /// The chosen token is always among them. Of tokens that are spelled alike, the likeliest stays.
+  Json top_of(const Event& event) const {
+    Json top = Json::object();
+    for (const tenon_logprob& other : event.scores->top) {
+      top.emplace(spell(bytes_of(other.token)), exact(other.logprob));
+    }
+    top.emplace(spell(bytes_of(event.token)), exact(event.scores->logprob));
+    return top;
+  }
+
+  /// Where the event's token starts in its choice's text.
+  size_t advance(const Event& event) {
+    Progress& progress = progress_[event.choice];
+    const size_t offset = progress.tokens;
+    progress.text += count_characters(event.text);
+    progress.tokens = std::max(progress.text, offset + (event.echoed ? 0 : width(event.token)));
+    return offset;
+  }
+
+  /// A control token and a part of a character have none.
+  size_t width(api::Token token) const {
+    const std::string bytes = bytes_of(token);
+    if (tokenizer() == nullptr || !is_utf8(bytes)) return 0;
+    const bool has_text = bytes == " " || !tokenizer()->detokenize({&token, 1}).empty();
+    return has_text ? count_characters(bytes) : 0;
+  }
+
+  std::map<uint32_t, Progress> progress_;
+};
+
+const char* type_of(int status) {
+  if (status == 401) return "authentication_error";
+  if (status == 403) return "permission_error";
+  if (status == 408) return "timeout_error";
+  if (status == 429) return "rate_limit_error";
+  return status >= 500 ? "server_error" : "invalid_request_error";
+}
+
+}  // namespace
+
+std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options) {
+  return std::make_unique<ChatWriter>(options);
+}
+
+std::unique_ptr<ReplyWriter> make_completion_writer(const ReplyOptions& options) {
+  return std::make_unique<CompletionWriter>(options);
+}
+
+std::string write_model(const ModelCard& model) { return to_text(describe(model)); }
+
+std::string write_models(const std::vector<ModelCard>& models) {
+  Json data = Json::array();
+  for (const ModelCard& model : models) data.push_back(describe(model));
+  return to_text({{"object", "list"}, {"data", std::move(data)}});
+}
+
+std::string write_error(const ApiError& error) {
+  return to_text({{"error",
+                   {{"message", error.message},
+                    {"type", type_of(error.status)},
+                    {"param", or_null(error.param)},
+                    {"code", error.code}}}});
+}
+
+}  // namespace tenon::server::openai

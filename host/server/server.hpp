@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include <tenon/tenon.hpp>
+
+#include "core/support/log.hpp"
+#include "loaders/config/server_settings.hpp"
+
+namespace tenon::server {
+
+struct ServerOptions {
+  ServerSettings settings;
+  api::RuntimeOptions runtime;  ///< Its messages go to the server's log.
+  LogLevel log_level = LogLevel::info;
+  std::function<void(const std::string& url)> on_ready;
+};
+
+/// Serves until SIGTERM or SIGINT has stopped it, and returns which did. Throws if it cannot start.
+int serve(const ServerOptions& options);
+
+}  // namespace tenon::server

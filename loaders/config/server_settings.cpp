@@ -1,0 +1,131 @@
+#include "loaders/config/server_settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "core/support/error.hpp"
+#include "loaders/config/keys.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool is_visible_ascii(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
+}
+
+ServerSettings::Seconds seconds(const Assignment& a, double low) {
+  constexpr double year = 365 * 24 * 3600;
+  return ServerSettings::Seconds(a.value.number(low, year));
+}
+
+void assign_host(const Assignment& a) {
+  if (!is_visible_ascii(a.value.string())) a.value.reject("an address or a host name");
+  a.settings.server.host = a.value.text;
+}
+
+/// The usual message would quote the secret.
+void assign_api_key(const Assignment& a) {
+  using enum ConfigValue::Type;
+  if ((a.value.type != string && a.value.type != untyped) || !is_visible_ascii(a.value.text)) {
+    fail(ErrorKind::invalid_argument, "{}: {} must be a string of printable ASCII without spaces",
+         a.value.origin, a.value.key);
+  }
+  a.settings.server.api_key = a.value.text;
+}
+
+/// Browsers send an origin in lower case and without a path, so no other spelling could match.
+void assign_origins(const Assignment& a) {
+  a.settings.server.cors_origins.clear();
+  for (const ConfigValue& item : a.value.list()) {
+    std::string origin = item.string();
+    for (char& c : origin) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const size_t mark = origin.find("://");
+    const bool is_origin = is_visible_ascii(origin) && mark != std::string::npos &&
+                           mark + 3 < origin.size() &&
+                           origin.find_first_of("/*", mark + 3) == std::string::npos;
+    if (!is_origin && origin != "*")
+      item.reject("* or an origin, such as https://app.example:8443");
+    a.settings.server.cors_origins.push_back(std::move(origin));
+  }
+}
+
+void assign_models(const Assignment& a) {
+  a.settings.server.models.clear();
+  for (const ConfigValue& item : a.value.list()) {
+    NamedModel named = NamedModel::parse(item.string(), item.origin);
+    // What is not there, and has the shape of owner/repo, is left for the hub.
+    const fs::path path = a.path(named.model);
+    const bool may_be_repo = std::ranges::count(named.model, '/') == 1 &&
+                             !named.model.starts_with('.') && !named.model.starts_with('~') &&
+                             !named.model.ends_with(".gguf");
+    if (is_there(path) || !may_be_repo) named.model = path.string();
+    a.settings.server.models.push_back(std::move(named));
+  }
+}
+
+void assign_models_dir(const Assignment& a) {
+  if (a.value.string().empty()) a.value.reject("a folder");
+  a.settings.server.models_dir = a.path(a.value.text);
+}
+
+constexpr double instant = 0.001;
+constexpr uint32_t million = 1'000'000;
+
+using A = const Assignment&;
+
+constexpr std::array keys{
+    SettingKey{"server.host", "TENON_HOST", assign_host},
+    SettingKey{"server.port", "TENON_PORT",
+               [](A a) { a.settings.server.port = static_cast<uint16_t>(a.count(0, 65535)); }},
+    SettingKey{"server.api_key", "TENON_API_KEY", assign_api_key},
+    SettingKey{"server.cors_origins", "TENON_CORS_ORIGINS", assign_origins},
+    SettingKey{"server.models", "TENON_MODELS", assign_models},
+    SettingKey{"server.models_dir", "TENON_MODELS_DIR", assign_models_dir},
+    SettingKey{"server.memory_budget", "TENON_MEMORY_BUDGET",
+               [](A a) { a.settings.server.memory_budget = a.value.bytes(uint64_t{1} << 50); }},
+    SettingKey{"server.unload_after", "TENON_UNLOAD_AFTER",
+               [](A a) { a.settings.server.unload_after = seconds(a, 0); }},
+    SettingKey{"server.max_queued_requests", "TENON_MAX_QUEUED_REQUESTS",
+               [](A a) { a.settings.server.max_queued_requests = a.count(1, million); }},
+    SettingKey{"server.max_connections", "TENON_MAX_CONNECTIONS",
+               [](A a) { a.settings.server.max_connections = a.count(1, million); }},
+    SettingKey{"server.max_body_size", "TENON_MAX_BODY_SIZE",
+               [](A a) { a.settings.server.max_body_size = a.value.bytes(uint64_t{1} << 30); }},
+    SettingKey{"server.request_timeout", "TENON_REQUEST_TIMEOUT",
+               [](A a) { a.settings.server.request_timeout = seconds(a, 0); }},
+    SettingKey{"server.header_timeout", "TENON_HEADER_TIMEOUT",
+               [](A a) { a.settings.server.header_timeout = seconds(a, instant); }},
+    SettingKey{"server.io_timeout", "TENON_IO_TIMEOUT",
+               [](A a) { a.settings.server.io_timeout = seconds(a, instant); }},
+    SettingKey{"server.heartbeat", "TENON_HEARTBEAT",
+               [](A a) { a.settings.server.heartbeat = seconds(a, instant); }},
+    SettingKey{"server.drain_timeout", "TENON_DRAIN_TIMEOUT",
+               [](A a) { a.settings.server.drain_timeout = seconds(a, 0); }},
+    SettingKey{"server.log_format", "TENON_LOG_FORMAT",
+               [](A a) { a.settings.server.log_format = a.one_of<LogFormat>({"text", "json"}); }},
+    SettingKey{"server.log_prompts", "TENON_LOG_PROMPTS",
+               [](A a) { a.settings.server.log_prompts = a.value.boolean(); }},
+};
+
+}  // namespace
+
+NamedModel NamedModel::parse(std::string_view text, std::string_view origin) {
+  const size_t mark = is_there(text) ? std::string_view::npos : text.find('=');
+  if (text.empty() || mark == 0 || mark == text.size() - 1) {
+    fail(ErrorKind::invalid_argument, "{}: \"{}\" is neither MODEL nor NAME=MODEL", origin, text);
+  }
+  if (mark == std::string_view::npos) return {.model = std::string(text)};
+  return {std::string(text.substr(0, mark)), std::string(text.substr(mark + 1))};
+}
+
+std::span<const SettingKey> server_keys() { return keys; }
+
+}  // namespace tenon

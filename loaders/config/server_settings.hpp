@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+/// A model to serve, as the user wrote it: MODEL or NAME=MODEL.
+struct NamedModel {
+  std::string name;  ///< Empty if none was given.
+  std::string model;
+
+  /// What precedes '=' is a name, unless the whole text is a path that exists.
+  static NamedModel parse(std::string_view text, std::string_view origin);
+};
+
+enum class LogFormat { text, json };
+
+/// The [server] section. docs/configuration.md says what each key means.
+struct ServerSettings {
+  using Seconds = std::chrono::duration<double>;
+
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  std::string api_key;  ///< Empty for none.
+  std::vector<std::string> cors_origins;
+
+  std::vector<NamedModel> models;
+  std::filesystem::path models_dir;  ///< Empty for none.
+  std::optional<uint64_t> memory_budget;
+  std::optional<Seconds> unload_after;  ///< 0 for never.
+
+  uint32_t max_queued_requests = 200;
+  uint32_t max_connections = 512;
+  uint64_t max_body_size = 8 << 20;
+  Seconds request_timeout{300};  ///< 0 for none.
+  Seconds header_timeout{10};
+  Seconds io_timeout{60};
+  Seconds heartbeat{10};
+  Seconds drain_timeout{30};
+
+  LogFormat log_format = LogFormat::text;
+  bool log_prompts = false;
+};
+
+}  // namespace tenon

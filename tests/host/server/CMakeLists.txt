@@ -1,0 +1,5 @@
+set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins/gated)
+tenon_add_plugin(gated SOURCES gated_plugin.cpp)
+target_include_directories(tenon-gated PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(tenon-gated PRIVATE -O0)
+target_link_libraries(tenon-gated PRIVATE tenon_reference_ops)
