@@ -26,7 +26,7 @@ Sequence::Sequence(Request request, uint32_t vocabulary, uint32_t context)
            vocabulary);
     }
   }
-  if (generates) sampler_.emplace(request_.sampling, vocabulary, tokens_, request_.choice);
+  if (generates) check_sampling_options(request_.sampling, vocabulary);
   outcome_.prompt_tokens = static_cast<uint32_t>(tokens_.size());
   const bool reads_prompt = request_.on_prompt_logits || request_.prompt_logprobs;
   next_logits_ = reads_prompt ? 0 : outcome_.prompt_tokens - 1;
@@ -79,7 +79,8 @@ void Sequence::report_logprobs(uint32_t position, std::span<const float> logits)
 }
 
 void Sequence::sample(std::span<float> logits, std::span<float> spare) {
-  if (!sampler_) return finish(FinishReason::length);
+  if (request_.max_tokens == 0) return finish(FinishReason::length);
+  if (!sampler_) sampler_.emplace(request_.sampling, vocabulary_, tokens_, request_.choice);
   // The sampler overwrites what it is given.
   if (request_.on_logprobs) std::ranges::copy(logits, spare.begin());
   const TokenId token = sampler_->sample(request_.on_logprobs ? spare : logits, next_logits_);

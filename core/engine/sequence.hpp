@@ -45,7 +45,7 @@ class Sequence {
   Request request_;
   uint32_t vocabulary_;
   uint32_t context_;
-  std::optional<Sampler> sampler_;
+  std::optional<Sampler> sampler_;  ///< It is large, so a request gets none while it waits.
   std::atomic<bool> cancelled_ = false;
 
   std::vector<TokenId> tokens_;  ///< The prompt, then the reply.
