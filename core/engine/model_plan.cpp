@@ -70,8 +70,9 @@ SystemMemory memory_for(const ModelOptions& options) {
 ModelPlan plan_as_given(const Checkpoint& checkpoint, const ModelOptions& options,
                         const PlacementPolicy& policy, const Log& log) {
   ModelPlan plan{.options = resolve_options(options, checkpoint.config.context)};
-  plan.built = build_graph(checkpoint, {state_format(options.kv_type), options.kv_window,
-                                        options.kv_first.value_or(page_tokens)});
+  plan.built =
+      build_graph(checkpoint, {state_format(options.kv_type), options.kv_window,
+                               options.kv_first.value_or(page_tokens), plan.options.context});
   plan.page_budgets = budget_pages(plan.built.graph.page_groups(), plan.options);
   plan.placement = place(plan.built.graph, policy, plan.limits(), log);
   for (size_t index = 0; index < plan.placement.devices.size(); ++index) {

@@ -14,6 +14,10 @@ struct CacheOptions {
   /// latest. A layer with a window of its own keeps that. A window of 0 evicts nothing.
   uint32_t window = 0;
   uint32_t leading = 0;
+
+  /// The longest sequence that will be run, which LongRoPE's frequencies depend on. 0 for the
+  /// longest that the model is made for.
+  uint32_t context = 0;
 };
 
 }  // namespace tenon

@@ -8,136 +8,169 @@
 namespace tenon {
 
 Decoder::Decoder(const Checkpoint& checkpoint, const CacheOptions& cache)
-    : config(checkpoint.config), checkpoint_(checkpoint), cache_(cache) {
-  if (config.layers == 0 || config.kv_heads == 0 || config.heads % config.kv_heads != 0 ||
-      uint64_t{config.heads} * config.head_dim > INT32_MAX) {
-    fail(ErrorKind::invalid_file,
-         "{}: no model has {} layers of {} heads and {} key heads of size {}", checkpoint.source,
-         config.layers, config.heads, config.kv_heads, config.head_dim);
-  }
+    : config(checkpoint.config), tensors(checkpoint), source_(checkpoint.source), cache_(cache) {
+  if (config.layers == 0) fail(ErrorKind::invalid_file, "{}: it has no layers", source_);
+  if (cache_.context == 0) cache_.context = config.context;
 }
 
 void Decoder::enter_layer(std::optional<uint32_t> layer) {
   layer_ = layer;
+  tensors.enter_layer(layer);
   graph.enter_layer(layer);
+  if (!layer) return;
+  heads_ = config.heads_of(*layer);
+  if (heads_.kv_heads == 0 || config.heads % heads_.kv_heads != 0 ||
+      uint64_t{config.heads} * heads_.head_dim > INT32_MAX) {
+    fail(ErrorKind::invalid_file, "{}: no model has {} heads and {} key heads of size {}", source_,
+         config.heads, heads_.kv_heads, heads_.head_dim);
+  }
 }
 
-bool Decoder::has(std::string_view role) const {
-  return checkpoint_.tensors.contains(key(role, "weight"));
+WeightId Decoder::vector(std::string_view role, uint32_t columns) {
+  return graph.add_weight(tensors.weight(role, 1, columns));
 }
 
-Affine Decoder::matrix(std::string_view role, uint32_t rows, uint32_t columns, Bias bias) {
-  return {tensor(key(role, "weight"), rows, columns), bias_of(role, rows, bias)};
+Affine Decoder::affine(const Matrix& matrix) {
+  const bool tied = matrix.role == "head" && !tensors.has("head");
+  Affine product{tied ? embedding_ : graph.add_weight(matrix.weight)};
+  if (matrix.bias) product.bias = graph.add_weight(reshaped(*matrix.bias, matrix.bias->rows));
+  return product;
 }
 
 Operand Decoder::embed_tokens() {
-  const WeightId table = tensor("token_embedding.weight", config.vocabulary, config.hidden);
-  return graph.embed("token_embedding", table, {TENON_EMBED_BY_TOKEN});
+  embedding_ =
+      graph.add_weight(tensors.weight("token_embedding", config.vocabulary, config.hidden));
+  return graph.embed("token_embedding", embedding_, {TENON_EMBED_BY_TOKEN});
 }
 
-Operand Decoder::embed_positions() {
-  const WeightId table = tensor("position_embedding.weight", config.context, config.hidden);
-  return graph.embed("position_embedding", table, {TENON_EMBED_BY_POSITION});
+Operand Decoder::embed(std::string_view role, uint32_t rows, uint32_t columns, uint32_t index) {
+  return graph.embed(role, graph.add_weight(tensors.weight(role, rows, columns)), {index});
 }
 
 Operand Decoder::rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width) {
   const uint32_t run = width.value_or(x.columns);
-  return graph.norm(role, x, {tensor(key(role, "weight"), 1, run)},
-                    {TENON_NORM_RMS, run, config.norm_epsilon});
+  return graph.norm(role, x, {vector(role, run)}, {TENON_NORM_RMS, run, config.norm_epsilon});
 }
 
 Operand Decoder::layer_norm(std::string_view role, Operand x) {
-  const Affine gain{tensor(key(role, "weight"), 1, x.columns),
-                    bias_of(role, x.columns, Bias::required)};
+  const Affine gain{vector(role, x.columns),
+                    graph.add_weight(*tensors.bias(role, x.columns, Bias::required))};
   return graph.norm(role, x, gain, {TENON_NORM_LAYER, x.columns, config.norm_epsilon});
 }
 
+Operand Decoder::scale(std::string_view name, Operand x, double factor) {
+  return graph.mul_by_vector(name, x, graph.add_constant(static_cast<float>(factor)));
+}
+
+std::vector<Operand> Decoder::multiply(std::string_view name, Operand x,
+                                       std::span<const Matrix> matrices) {
+  std::vector<Affine> products;
+  for (const Matrix& matrix : matrices) products.push_back(affine(matrix));
+  std::vector<Operand> results = graph.linear(name, x, products);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = adapt(matrices[i], x, results[i]);
+  return results;
+}
+
 Operand Decoder::project(std::string_view role, Operand x, uint32_t outputs, Bias bias) {
-  return graph.linear(role, x, matrix(role, outputs, x.columns, bias));
+  const Matrix matrix = tensors.matrix(role, outputs, x.columns, bias);
+  return multiply(role, x, {&matrix, 1}).front();
+}
+
+std::vector<Operand> Decoder::project(std::string_view joined, Operand x,
+                                      std::initializer_list<Inventory::Part> parts, Bias bias) {
+  return multiply(joined, x, tensors.matrices(joined, parts, x.columns, bias));
+}
+
+Heads Decoder::project_heads(Operand x, Bias bias) {
+  const uint32_t queries = config.heads * heads_.head_dim;
+  const uint32_t keys = heads_.kv_heads * heads_.head_dim;
+  const auto qkv = project("qkv", x, {{"query", queries}, {"key", keys}, {"value", keys}}, bias);
+  return {qkv[0], qkv[1], qkv[2]};
+}
+
+Operand Decoder::adapt(const Matrix& matrix, Operand x, Operand product) {
+  if (matrix.adapters.empty()) return product;
+  std::vector<std::optional<LowRank>> adapters;
+  for (const auto& factors : matrix.adapters) {
+    adapters.emplace_back();
+    if (factors) adapters.back() = {graph.add_weight(factors->down), graph.add_weight(factors->up)};
+  }
+  return graph.lora(matrix.role + "_lora", x, product, adapters);
+}
+
+tenon_activation_attributes Decoder::activation() const {
+  switch (config.activation) {
+    case ModelConfig::Activation::gelu_tanh: return {TENON_ACTIVATION_GELU_TANH};
+    case ModelConfig::Activation::gelu_erf: return {TENON_ACTIVATION_GELU_ERF};
+    case ModelConfig::Activation::silu: break;
+  }
+  return {TENON_ACTIVATION_SILU};
 }
 
 Operand Decoder::activate(Operand x, std::optional<Operand> factor) {
-  const bool silu = config.activation == ModelConfig::Activation::silu;
-  return graph.activation("activation", x, factor,
-                          {silu ? TENON_ACTIVATION_SILU : TENON_ACTIVATION_GELU_TANH});
+  return graph.activation("activation", x, factor, activation());
 }
 
 Operand Decoder::rope(std::string_view name, Operand x) {
-  const RopeConfig& settings = config.rope;
-  if (!frequencies_) {
-    frequencies_ =
-        graph.add_weight(tensor_from_floats("rope_frequencies", rope_frequencies(settings)));
-  }
-  return graph.rope(name, x, *frequencies_,
+  const RopeConfig& settings = heads_.rope;
+  const auto [known, is_new] = frequencies_.try_emplace(rope_frequencies(settings, cache_.context));
+  auto& [frequencies, weight] = *known;
+  if (is_new) weight = graph.add_weight(tensor_from_floats("rope_frequencies", frequencies));
+  return graph.rope(name, x, weight,
                     {settings.adjacent_pairs ? TENON_ROPE_ADJACENT : TENON_ROPE_HALVES,
-                     config.head_dim, static_cast<float>(settings.attention_factor)});
+                     heads_.head_dim, static_cast<float>(settings.attention_factor)});
 }
 
-Operand Decoder::attend(Operand queries, Operand keys, Operand values) {
+Heads Decoder::rope(Heads heads) {
+  return {rope("query_rope", heads.queries), rope("key_rope", heads.keys), heads.values};
+}
+
+Operand Decoder::attend(const Heads& heads, std::optional<WeightId> sinks) {
+  const PoolId pool = graph.add_pool({cache_.format, heads_.kv_heads, heads_.head_dim, retention()});
+  graph.kv_write("kv_write", heads.keys, heads.values, pool);
+  latest_pools_[window()] = pool;
+  return attend_to_cache(heads.queries, sinks);
+}
+
+Operand Decoder::attend_to_cache(Operand queries, std::optional<WeightId> sinks) {
+  const auto pool = latest_pools_.find(window());
+  if (pool == latest_pools_.end()) {
+    fail(ErrorKind::invalid_file,
+         "{}: layer {} shares its keys and values, but no earlier layer has its window", source_,
+         *layer_);
+  }
   const Retention kept = retention();
-  const PoolId pool = graph.add_pool({cache_.format, config.kv_heads, config.head_dim, kept});
-  const auto scale = static_cast<float>(1 / std::sqrt(config.head_dim));
-  graph.kv_write("kv_write", keys, values, pool);
-  return graph.attention("attention", queries, pool,
-                         {config.heads, kept.window, scale, kept.leading});
+  const float scale = config.attention_scale != 0
+                          ? config.attention_scale
+                          : static_cast<float>(1 / std::sqrt(heads_.head_dim));
+  return graph.attention("attention", queries, pool->second,
+                         {config.heads, kept.window, scale, kept.leading, config.attention_cap},
+                         sinks);
 }
 
 Retention Decoder::retention() const {
-  const uint32_t own = *layer_ < config.windows.size() ? config.windows[*layer_] : 0;
-  if (cache_.window == 0) return {.window = own};
-  if (own == 0) return {.window = cache_.window, .leading = cache_.leading};
-  return {.window = own};
+  if (window() > 0 || cache_.window == 0) return {.window = window()};
+  return {.window = cache_.window, .leading = cache_.leading};
 }
 
-Operand Decoder::add_attention(Operand x, Operand attention, Bias bias) {
-  if (layer_ == config.layers - 1) {
-    x = graph.select_rows("select_residual", x);
-    attention = graph.select_rows("select_attention", attention);
-  }
-  const Operand projected = project("attention_output", attention, config.hidden, bias);
-  return graph.add("attention_residual", x, projected);
+Operand Decoder::narrow(std::string_view name, Operand x) {
+  const bool caches_are_written = *layer_ + 1 + config.borrowing_layers >= config.layers;
+  const bool has_all_rows = graph.values()[x.value].rows == RowSet::all;
+  return caches_are_written && has_all_rows ? graph.select_rows(name, x) : x;
+}
+
+Operand Decoder::add_attention(Operand x, Operand attention, Bias bias, std::string_view role) {
+  x = narrow("select_residual", x);
+  attention = narrow("select_attention", attention);
+  return graph.add("attention_residual", x, project(role, attention, config.hidden, bias));
 }
 
 Operand Decoder::head(Operand x) {
-  const std::string_view role = has("head") ? "head" : "token_embedding";
-  return graph.linear("head", x,
-                      {tensor(key(role, "weight"), config.vocabulary, config.hidden),
-                       bias_of("head", config.vocabulary, Bias::optional)});
-}
-
-void Decoder::expect_all_tensors_used() const {
-  for (const auto& [role, unused] : checkpoint_.tensors) {
-    if (!used_.contains(role)) {
-      fail(ErrorKind::unsupported, "{}: a {} model of {} layers has no use for the tensor {}",
-           checkpoint_.source, config.family, config.layers, unused.name);
-    }
-  }
-}
-
-std::string Decoder::key(std::string_view role, std::string_view part) const {
-  if (layer_) return fmt::format("layers.{}.{}.{}", *layer_, role, part);
-  return fmt::format("{}.{}", role, part);
-}
-
-WeightId Decoder::tensor(const std::string& key, uint32_t rows, uint32_t columns) {
-  if (const auto used = used_.find(key); used != used_.end()) return used->second;
-  const auto found = checkpoint_.tensors.find(key);
-  if (found == checkpoint_.tensors.end()) {
-    fail(ErrorKind::invalid_file, "{}: a {} model needs a tensor for {}, but there is none",
-         checkpoint_.source, config.family, key);
-  }
-  const Tensor& stored = found->second;
-  if (stored.rows != rows || stored.columns != columns) {
-    fail(ErrorKind::invalid_file, "{}: tensor {} is {} x {}, but the config implies {} x {}",
-         checkpoint_.source, stored.name, stored.rows, stored.columns, rows, columns);
-  }
-  return used_[key] = graph.add_weight(stored);
-}
-
-std::optional<WeightId> Decoder::bias_of(std::string_view role, uint32_t columns, Bias bias) {
-  const std::string name = key(role, "bias");
-  if (bias == Bias::optional && !checkpoint_.tensors.contains(name)) return std::nullopt;
-  return tensor(name, 1, columns);
+  const Matrix matrix = tensors.matrix("head", config.vocabulary, config.hidden, Bias::optional,
+                                       tensors.has("head") ? "" : "token_embedding");
+  const Operand logits = multiply("head", x, {&matrix, 1}).front();
+  if (config.logit_cap == 0) return logits;
+  return graph.activation("logit_cap", logits, {}, {TENON_ACTIVATION_SOFT_CAP, config.logit_cap});
 }
 
 }  // namespace tenon

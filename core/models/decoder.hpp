@@ -1,69 +1,95 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <optional>
-#include <string>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "core/graph/graph.hpp"
 #include "core/models/cache_options.hpp"
-#include "core/models/checkpoint.hpp"
+#include "core/models/inventory.hpp"
 
 namespace tenon {
 
-/// The parts that families are built from. Tensors are named by their role in the current layer,
-/// and each is checked against the shape that the config implies.
+struct Heads {
+  Operand queries;
+  Operand keys;
+  Operand values;
+};
+
+/// The parts that families are built from. Each takes its tensors by their role in the current
+/// layer, and each product takes its adapters too.
 class Decoder {
  public:
-  enum class Bias { optional, required };
-
   Decoder(const Checkpoint& checkpoint, const CacheOptions& cache);
 
   /// What follows belongs to this layer, or to none.
   void enter_layer(std::optional<uint32_t> layer);
+  const HeadConfig& layer_heads() const { return heads_; }
 
-  bool has(std::string_view role) const;
-  Affine matrix(std::string_view role, uint32_t rows, uint32_t columns, Bias bias = Bias::optional);
+  WeightId vector(std::string_view role, uint32_t columns);
+  Affine affine(const Matrix& matrix);
 
   Operand embed_tokens();
-  Operand embed_positions();
+  Operand embed(std::string_view role, uint32_t rows, uint32_t columns, uint32_t index);
 
   /// Normalizes each run of `width` columns; by default, the whole row.
   Operand rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width = {});
   Operand layer_norm(std::string_view role, Operand x);
+  Operand scale(std::string_view name, Operand x, double factor);
 
-  /// One product, with the matrix of that role.
+  /// The products of one input, as one node.
+  std::vector<Operand> multiply(std::string_view name, Operand x, std::span<const Matrix> matrices);
   Operand project(std::string_view role, Operand x, uint32_t outputs, Bias bias = Bias::optional);
+  std::vector<Operand> project(std::string_view joined, Operand x,
+                               std::initializer_list<Inventory::Part> parts,
+                               Bias bias = Bias::optional);
+  Heads project_heads(Operand x, Bias bias = Bias::optional);
+
+  tenon_activation_attributes activation() const;
   Operand activate(Operand x, std::optional<Operand> factor = {});
+
   Operand rope(std::string_view name, Operand x);
 
-  /// Caches the keys and values, and attends over the layer's window.
-  Operand attend(Operand queries, Operand keys, Operand values);
+  /// Rotates the queries and the keys.
+  Heads rope(Heads heads);
 
-  /// Adds the projected attention to the residual stream `x`. After the last layer's attention, no
-  /// row depends on another, so only those that need logits go on.
-  Operand add_attention(Operand x, Operand attention, Bias bias = Bias::optional);
+  /// Caches the keys and values, and attends over the layer's window.
+  Operand attend(const Heads& heads, std::optional<WeightId> sinks = {});
+
+  /// Attends over the cache of the latest layer that has this one's window.
+  Operand attend_to_cache(Operand queries, std::optional<WeightId> sinks = {});
+
+  /// Once the last cache is written no row depends on another, so from that layer on this keeps
+  /// only the rows that need logits.
+  Operand narrow(std::string_view name, Operand x);
+
+  /// Adds the attention, projected by the matrix of that role, to the residual stream `x`.
+  Operand add_attention(Operand x, Operand attention, Bias bias = Bias::optional,
+                        std::string_view role = "attention_output");
 
   /// The logits, from the embedding if the head is tied to it.
   Operand head(Operand x);
 
-  void expect_all_tensors_used() const;
-
   const ModelConfig& config;
+  Inventory tensors;
   Graph graph;
 
  private:
-  std::string key(std::string_view role, std::string_view part) const;
-  WeightId tensor(const std::string& key, uint32_t rows, uint32_t columns);
-  std::optional<WeightId> bias_of(std::string_view role, uint32_t columns, Bias bias);
+  Operand adapt(const Matrix& matrix, Operand x, Operand product);
+  uint32_t window() const { return config.window_of(*layer_); }
   Retention retention() const;
 
-  const Checkpoint& checkpoint_;
+  std::string_view source_;
   CacheOptions cache_;
   std::optional<uint32_t> layer_;
-  std::map<std::string, WeightId> used_;
-  std::optional<WeightId> frequencies_;
+  HeadConfig heads_;
+  WeightId embedding_ = 0;
+  std::map<std::vector<float>, WeightId> frequencies_;
+  std::map<uint32_t, PoolId> latest_pools_;  ///< By window.
 };
 
 }  // namespace tenon

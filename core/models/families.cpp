@@ -11,10 +11,16 @@
 namespace tenon {
 
 // Each is defined in its family's file, and returns the logits.
+Operand build_gemma2(Decoder& d);
+Operand build_gemma3(Decoder& d);
+Operand build_gemma4(Decoder& d);
 Operand build_gpt2(Decoder& d);
+Operand build_gpt_oss(Decoder& d);
 Operand build_llama(Decoder& d);
+Operand build_olmoe(Decoder& d);
 Operand build_qwen2(Decoder& d);
 Operand build_qwen3(Decoder& d);
+Operand build_qwen3_5(Decoder& d);
 
 namespace {
 
@@ -23,12 +29,20 @@ struct Family {
   Operand (*build)(Decoder&);
 };
 
-constexpr std::array families{
-    Family{"gpt2", build_gpt2},
-    Family{"llama", build_llama},
-    Family{"qwen2", build_qwen2},
-    Family{"qwen3", build_qwen3},
-};
+constexpr auto families = std::to_array<Family>({
+    {"gemma2", build_gemma2},
+    {"gemma3", build_gemma3},
+    {"gemma4", build_gemma4},
+    {"gpt2", build_gpt2},
+    {"gpt_oss", build_gpt_oss},
+    {"llama", build_llama},
+    {"olmoe", build_olmoe},
+    {"phi3", build_llama},
+    {"qwen2", build_qwen2},
+    {"qwen2_moe", build_llama},
+    {"qwen3", build_qwen3},
+    {"qwen3_5", build_qwen3_5},
+});
 
 }  // namespace
 
@@ -57,7 +71,7 @@ ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) 
     fail(ErrorKind::invalid_file, "{}: its sizes do not fit together: {}", checkpoint.source,
          error.what());
   }
-  decoder.expect_all_tensors_used();
+  decoder.tensors.expect_all_used();
   decoder.graph.keep(logits.value);
   return {std::move(decoder.graph), logits.value};
 }

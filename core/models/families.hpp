@@ -17,7 +17,7 @@ struct ModelGraph {
   ValueId logits = 0;  ///< Kept: one row of the vocabulary's size for each output row.
 };
 
-/// Fails if a tensor is missing, has the wrong shape, or is left unused.
+/// Fails if a tensor or an adapter's target is missing, has the wrong shape, or is left unused.
 ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache = {});
 
 }  // namespace tenon

@@ -5,12 +5,12 @@
 namespace tenon {
 namespace {
 
-constexpr Decoder::Bias biased = Decoder::Bias::required;
+constexpr Bias biased = Bias::required;
 
 Operand attention(Decoder& d, Operand x) {
   const uint32_t width = d.config.hidden;
   const Operand qkv = d.project("qkv", x, 3 * width, biased);
-  return d.attend(qkv.slice(0, width), qkv.slice(width, width), qkv.slice(2 * width, width));
+  return d.attend({qkv.slice(0, width), qkv.slice(width, width), qkv.slice(2 * width, width)});
 }
 
 Operand feed_forward(Decoder& d, Operand x) {
@@ -22,7 +22,9 @@ Operand feed_forward(Decoder& d, Operand x) {
 
 Operand build_gpt2(Decoder& d) {
   const Operand tokens = d.embed_tokens();
-  Operand x = d.graph.add("embedding", tokens, d.embed_positions());
+  const Operand positions =
+      d.embed("position_embedding", d.config.context, d.config.hidden, TENON_EMBED_BY_POSITION);
+  Operand x = d.graph.add("embedding", tokens, positions);
   for (uint32_t layer = 0; layer < d.config.layers; ++layer) {
     d.enter_layer(layer);
     x = d.add_attention(x, attention(d, d.layer_norm("attention_norm", x)), biased);

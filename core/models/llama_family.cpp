@@ -1,42 +1,35 @@
-// Llama and Mistral, and the Qwen models that differ from them only in how they form queries.
-
-#include <array>
+// Llama, and the models that differ from it only in how they form queries and keys, or in having
+// experts: Mistral, Mixtral, Phi-3, OLMoE, Qwen2 and Qwen3.
 
 #include "core/models/decoder.hpp"
+#include "core/models/feed_forward.hpp"
 
 namespace tenon {
 namespace {
 
+enum class QueryNorm { none, per_head, whole_row };
+
 struct Variant {
-  Decoder::Bias qkv_bias = Decoder::Bias::optional;
-  bool normalizes_heads = false;
+  Bias qkv_bias = Bias::optional;
+  QueryNorm norm = QueryNorm::none;
 };
 
 Operand attention(Decoder& d, Operand x, const Variant& variant) {
-  const ModelConfig& c = d.config;
-  const std::array products{
-      d.matrix("query", c.heads * c.head_dim, c.hidden, variant.qkv_bias),
-      d.matrix("key", c.kv_heads * c.head_dim, c.hidden, variant.qkv_bias),
-      d.matrix("value", c.kv_heads * c.head_dim, c.hidden, variant.qkv_bias),
-  };
-  const std::vector<Operand> qkv = d.graph.linear("qkv", x, products);
-  Operand queries = qkv[0];
-  Operand keys = qkv[1];
-  if (variant.normalizes_heads) {
-    queries = d.rms_norm("query_norm", queries, c.head_dim);
-    keys = d.rms_norm("key_norm", keys, c.head_dim);
+  Heads heads = d.project_heads(x, variant.qkv_bias);
+  if (variant.norm != QueryNorm::none) {
+    std::optional<uint32_t> width;
+    if (variant.norm == QueryNorm::per_head) width = d.layer_heads().head_dim;
+    heads.queries = d.rms_norm("query_norm", heads.queries, width);
+    heads.keys = d.rms_norm("key_norm", heads.keys, width);
   }
-  queries = d.rope("query_rope", queries);
-  keys = d.rope("key_rope", keys);
-  return d.attend(queries, keys, qkv[2]);
-}
-
-Operand feed_forward(Decoder& d, Operand x) {
-  const ModelConfig& c = d.config;
-  const std::array products{d.matrix("gate", c.feed_forward, c.hidden),
-                            d.matrix("up", c.feed_forward, c.hidden)};
-  const std::vector<Operand> gate_up = d.graph.linear("gate_up", x, products);
-  return d.project("down", d.activate(gate_up[0], gate_up[1]), c.hidden);
+  if (d.config.qkv_limit > 0) {
+    const auto clamp = [&](std::string_view name, Operand part) {
+      return d.graph.activation(name, part, {}, {TENON_ACTIVATION_CLAMP, d.config.qkv_limit});
+    };
+    heads = {clamp("query_clamp", heads.queries), clamp("key_clamp", heads.keys),
+             clamp("value_clamp", heads.values)};
+  }
+  return d.attend(d.rope(heads));
 }
 
 Operand build(Decoder& d, const Variant& variant) {
@@ -53,7 +46,8 @@ Operand build(Decoder& d, const Variant& variant) {
 }  // namespace
 
 Operand build_llama(Decoder& d) { return build(d, {}); }
-Operand build_qwen2(Decoder& d) { return build(d, {.qkv_bias = Decoder::Bias::required}); }
-Operand build_qwen3(Decoder& d) { return build(d, {.normalizes_heads = true}); }
+Operand build_olmoe(Decoder& d) { return build(d, {.norm = QueryNorm::whole_row}); }
+Operand build_qwen2(Decoder& d) { return build(d, {.qkv_bias = Bias::required}); }
+Operand build_qwen3(Decoder& d) { return build(d, {.norm = QueryNorm::per_head}); }
 
 }  // namespace tenon

@@ -11,6 +11,9 @@ namespace {
 
 constexpr double full_turn = 2 * std::numbers::pi;
 
+/// GGUF stops a pair by dividing its frequency by 1e30, which would fill kernels with denormals.
+constexpr double standstill = 1e-29;
+
 /// Rounded to f32 at each stage, as it was in training: a last bit shows at long positions.
 float base_frequency(const RopeConfig& rope, uint32_t pair) {
   const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rope.dimensions);
@@ -52,25 +55,27 @@ double slowed_share(const RopeConfig& rope, uint32_t pair, double frequency) {
 
 }  // namespace
 
-std::vector<float> rope_frequencies(const RopeConfig& rope) {
+std::vector<float> rope_frequencies(const RopeConfig& rope, uint32_t context) {
+  const bool is_long = !rope.long_divisors.empty() && context > rope.original_context;
+  const std::vector<float>& divisors = is_long ? rope.long_divisors : rope.divisors;
   const uint32_t pairs = rope.dimensions / 2;
   if (pairs == 0 || rope.dimensions % 2 != 0) {
     fail(ErrorKind::invalid_file, "RoPE cannot rotate {} dimensions", rope.dimensions);
   }
-  if (!rope.divisors.empty() && rope.divisors.size() != pairs) {
+  if (!divisors.empty() && divisors.size() != pairs) {
     fail(ErrorKind::invalid_file, "RoPE has {} pairs, but {} frequency factors", pairs,
-         rope.divisors.size());
+         divisors.size());
   }
   std::vector<float> frequencies(pairs);
   for (uint32_t pair = 0; pair < pairs; ++pair) {
     const double base = base_frequency(rope, pair);
     double frequency = std::lerp(base, base / rope.factor, slowed_share(rope, pair, base));
-    if (!rope.divisors.empty()) frequency /= rope.divisors[pair];
+    if (!divisors.empty()) frequency /= divisors[pair];
     if (!(frequency >= 0 && frequency <= 1e4)) {
       fail(ErrorKind::invalid_file, "the RoPE settings give pair {} a frequency of {}", pair,
            frequency);
     }
-    frequencies[pair] = static_cast<float>(frequency);
+    frequencies[pair] = frequency < standstill ? 0 : static_cast<float>(frequency);
   }
   return frequencies;
 }

@@ -26,7 +26,9 @@ Json list_to_json(const GgufMetadata& metadata, const std::string& key,
   switch (entry.type) {
     case GgufType::boolean: return metadata.get<std::vector<bool>>(key);
     case GgufType::string: return metadata.get<std::vector<std::string_view>>(key);
-    default: return metadata.get<std::vector<float>>(key);
+    case GgufType::f32:
+    case GgufType::f64: return metadata.get<std::vector<float>>(key);
+    default: return metadata.get<std::vector<int32_t>>(key);
   }
 }
 
@@ -69,6 +71,22 @@ ConfigReader ConfigReader::from_gguf(const GgufMetadata& metadata, const std::st
   return {std::move(values), metadata.source(), prefix};
 }
 
+ConfigReader ConfigReader::with_defaults(std::string_view json) const {
+  auto merged = std::make_shared<Json>(parse_json(json, "a family's defaults"));
+  if (defaults_) merged->update(*defaults_);
+  ConfigReader reader = *this;
+  reader.defaults_ = std::move(merged);
+  return reader;
+}
+
+ConfigReader ConfigReader::defaults() const {
+  return {defaults_ ? defaults_ : std::make_shared<const Json>(Json::object()), source_, prefix_};
+}
+
+bool ConfigReader::knows(std::string_view key) const {
+  return defaults_ && defaults_->contains(key);
+}
+
 std::vector<std::string> ConfigReader::keys() const {
   std::vector<std::string> keys;
   for (const auto& item : values_->items()) keys.push_back(item.key());
@@ -85,8 +103,9 @@ bool ConfigReader::equals(std::string_view key, std::string_view json) const {
 bool ConfigReader::mentions(std::string_view key) const { return values_->contains(key); }
 
 const Json* ConfigReader::find(std::string_view key) const {
-  const auto value = values_->find(key);
-  return value == values_->end() || value->is_null() ? nullptr : &*value;
+  const Json& values = defaults_ && !mentions(key) ? *defaults_ : *values_;
+  const auto value = values.find(key);
+  return value == values.end() || value->is_null() ? nullptr : &*value;
 }
 
 template <class T, class Predicate>
@@ -157,6 +176,17 @@ std::optional<std::vector<uint32_t>> ConfigReader::integers(std::string_view key
       });
 }
 
+std::optional<std::vector<float>> ConfigReader::numbers(std::string_view key, size_t length,
+                                                        double min, double max) const {
+  const auto fits = [&](const Json& item) { return is_between(item, min, max); };
+  return checked<std::vector<float>>(
+      key, fmt::format("a list of {} numbers from {:g} to {:g}", length, min, max),
+      [&](const Json& value) {
+        return value.is_array() && value.size() == length &&
+               std::all_of(value.begin(), value.end(), fits);
+      });
+}
+
 uint32_t ConfigReader::required_integer(std::string_view key, uint32_t min, uint32_t max) const {
   if (!has(key)) reject(key, "an integer");
   return *integer(key, min, max);
@@ -174,7 +204,7 @@ std::string ConfigReader::required_text(std::string_view key) const {
 
 void ConfigReader::refuse_any(std::span<const Unsupported> settings) const {
   for (const Unsupported& setting : settings) {
-    if (has(setting.key) && !equals(setting.key, setting.neutral)) {
+    if (!knows(setting.key) && has(setting.key) && !equals(setting.key, setting.neutral)) {
       refuse(setting.key, fmt::format("there is no support for {}", setting.feature));
     }
   }

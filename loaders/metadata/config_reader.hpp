@@ -31,6 +31,13 @@ class ConfigReader {
   /// The keys that begin with `prefix`, which is dropped from them.
   static ConfigReader from_gguf(const GgufMetadata& metadata, const std::string& prefix);
 
+  /// Adds a JSON object of the values that absent keys have. Earlier defaults win over later ones.
+  ConfigReader with_defaults(std::string_view json) const;
+  ConfigReader defaults() const;
+
+  /// Whether the defaults name the key, even as null. That is how a family declares a setting.
+  bool knows(std::string_view key) const;
+
   const std::string& source() const { return source_; }
   std::vector<std::string> keys() const;
   bool has(std::string_view key) const { return find(key) != nullptr; }
@@ -54,11 +61,14 @@ class ConfigReader {
   std::optional<std::vector<std::string>> texts(std::string_view key, size_t length) const;
   std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length, uint32_t min,
                                                 uint32_t max) const;
+  std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
+                                            double max) const;
 
   uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const;
   double required_number(std::string_view key, double min, double max) const;
   std::string required_text(std::string_view key) const;
 
+  /// Passes over those that it `knows`.
   void refuse_any(std::span<const Unsupported> settings) const;
 
   /// Fails as unsupported, quoting the key and its value before `reason`.
@@ -80,6 +90,7 @@ class ConfigReader {
   std::optional<T> checked(std::string_view key, std::string_view expected, Predicate valid) const;
 
   std::shared_ptr<const Json> values_;
+  std::shared_ptr<const Json> defaults_;  ///< May be null.
   std::string source_;
   std::string prefix_;  ///< What comes before each key in messages.
 };

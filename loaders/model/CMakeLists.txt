@@ -1,5 +1,6 @@
 tenon_add_library(model_files
-  SOURCES family_table.cpp gguf_config.cpp hf_config.cpp hf_rope.cpp
-          load_checkpoint.cpp model_config.cpp tensor_names.cpp tensor_readers.cpp
+  SOURCES common_config.cpp gguf_config.cpp gguf_families.cpp gguf_rope.cpp hf_config.cpp
+          hf_families.cpp hf_layers.cpp hf_rope.cpp load_checkpoint.cpp tensor_names.cpp
+          tensor_readers.cpp transposer.cpp
   PUBLIC tenon_graph
   PRIVATE tenon_gguf tenon_metadata tenon_safetensors)

@@ -1,19 +1,22 @@
 #include "loaders/model/hf_config.hpp"
 
 #include <array>
+#include <cmath>
+#include <initializer_list>
 
+#include "loaders/model/common_config.hpp"
+#include "loaders/model/family_table.hpp"
+#include "loaders/model/hf_layers.hpp"
 #include "loaders/model/hf_rope.hpp"
-#include "loaders/model/model_config.hpp"
 
 namespace tenon {
 namespace {
 
+// Each is refused only in the families that do not declare it.
 constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"quantization_config", "null", "quantized safetensors (use the original, or a GGUF file)"},
     {"compression_config", "null", "quantized safetensors (use the original, or a GGUF file)"},
     {"quantization", "null", "MLX quantization (use the original, or a GGUF file)"},
-    {"num_experts", "0", "mixtures of experts"},
-    {"num_local_experts", "0", "mixtures of experts"},
     {"n_routed_experts", "0", "mixtures of experts"},
     {"is_causal", "true", "bidirectional attention"},
     {"is_encoder_decoder", "false", "encoder-decoder models"},
@@ -22,7 +25,14 @@ constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"scale_attn_by_inverse_layer_idx", "false", "attention scores scaled by layer"},
     {"attn_logit_softcapping", "null", "capped attention scores"},
     {"final_logit_softcapping", "null", "capped logits"},
+    {"clip_qkv", "null", "clamped queries, keys and values"},
     {"per_layer_config", "{}", "layers that differ in their settings"},
+});
+
+// A family that declares either name takes both.
+constexpr auto expert_counts = std::to_array<ConfigReader::Unsupported>({
+    {"num_experts", "0", "mixtures of experts"},
+    {"num_local_experts", "0", "mixtures of experts"},
 });
 
 struct ActivationName {
@@ -30,124 +40,135 @@ struct ActivationName {
   ModelConfig::Activation activation;
 };
 
-// Plain "gelu" is the erf form, which is a different function.
 constexpr auto activations = std::to_array<ActivationName>({
     {"silu", ModelConfig::Activation::silu},
     {"swish", ModelConfig::Activation::silu},
+    {"gelu", ModelConfig::Activation::gelu_erf},
     {"gelu_new", ModelConfig::Activation::gelu_tanh},
     {"gelu_fast", ModelConfig::Activation::gelu_tanh},
     {"gelu_pytorch_tanh", ModelConfig::Activation::gelu_tanh},
 });
 
-/// An absent size has the family's default. A null one is 0: it follows from the others.
-uint32_t derivable_size(const ConfigReader& settings, std::string_view key, uint32_t max,
-                        uint32_t fallback) {
-  if (key.empty() || !settings.mentions(key)) return fallback;
-  return settings.integer(key, 1, max).value_or(0);
+using Spellings = std::initializer_list<std::string_view>;
+
+/// The family's name for a setting, or an empty one if it has no such setting.
+std::string_view own_key(const ConfigReader& settings, Spellings keys) {
+  const auto* key = std::ranges::find_if(keys, [&](auto name) { return settings.knows(name); });
+  return key == keys.end() ? "" : *key;
 }
 
-/// transformers lets a size's usual name stand in for a family's own, and prefers it.
-std::optional<uint32_t> size_of(const ConfigReader& settings, std::string_view usual_key,
-                                std::string_view own_key, uint32_t max) {
-  return settings.integer(settings.has(usual_key) ? usual_key : own_key, 1, max);
+/// For these, transformers lets one name stand in for the other.
+uint32_t read_size(const ConfigReader& settings, Spellings keys, uint32_t min, uint32_t max) {
+  const auto* key = std::ranges::find_if(keys, [&](auto name) { return settings.mentions(name); });
+  return settings.required_integer(key == keys.end() ? own_key(settings, keys) : *key, min, max);
 }
 
-ModelConfig read_shape(const ConfigReader& settings, const HfFamily& family) {
-  const HfKeys& keys = family.keys;
-  const HfDefaults& defaults = family.defaults;
-  ModelConfig config{.family = std::string(family.family)};
-  config.vocabulary = settings.integer("vocab_size", 1, max_width).value_or(defaults.vocabulary);
-  config.context = size_of(settings, "max_position_embeddings", keys.context, max_positions)
-                       .value_or(defaults.context);
-  config.layers =
-      size_of(settings, "num_hidden_layers", keys.layers, max_layers).value_or(defaults.layers);
-  config.hidden =
-      size_of(settings, "hidden_size", keys.hidden, max_width).value_or(defaults.hidden);
-  config.heads =
-      size_of(settings, "num_attention_heads", keys.heads, max_heads).value_or(defaults.heads);
-
-  config.feed_forward =
-      derivable_size(settings, keys.feed_forward, max_width, defaults.feed_forward);
-  config.kv_heads = derivable_size(settings, keys.kv_heads, max_heads, defaults.kv_heads);
-  config.head_dim = derivable_size(settings, keys.head_dim, max_head_dim, defaults.head_dim);
-  if (config.feed_forward == 0) config.feed_forward = 4 * config.hidden;
-  if (config.kv_heads == 0) config.kv_heads = config.heads;
-  if (config.head_dim == 0) config.head_dim = default_head_dim(config, settings.source());
-
-  config.norm_epsilon = static_cast<float>(
-      settings.number(keys.norm_epsilon, min_epsilon, 1).value_or(defaults.norm_epsilon));
-  const auto activation = settings.text(keys.activation).value_or(std::string(defaults.activation));
-  config.activation =
-      choose(settings, keys.activation, activation, activations, &ActivationName::name).activation;
-  return config;
+std::optional<uint32_t> own_size(const ConfigReader& settings, Spellings keys, uint32_t max) {
+  const std::string_view key = own_key(settings, keys);
+  return key.empty() ? std::nullopt : settings.integer(key, 1, max);
 }
 
-std::vector<uint32_t> listed_windows(const ConfigReader& settings,
-                                     std::span<const std::string> types, uint32_t window) {
-  std::vector<uint32_t> windows;
-  for (const std::string& type : types) {
-    if (type != full_attention && type != sliding_attention) {
-      settings.refuse("layer_types", fmt::format("there is no support for {} layers", type));
-    }
-    if (type == sliding_attention && window == 0) {
-      settings.reject("layer_types", "free of sliding layers while no sliding_window is in use");
-    }
-    windows.push_back(type == sliding_attention ? window : 0);
+void read_shape(const ConfigReader& settings, ModelConfig& model) {
+  model.vocabulary = settings.required_integer("vocab_size", 1, max_width);
+  model.context = read_size(settings, {"max_position_embeddings", "n_positions"}, 1, max_positions);
+  model.layers = read_size(settings, {"num_hidden_layers", "n_layer"}, 1, max_layers);
+  model.hidden = read_size(settings, {"hidden_size", "n_embd"}, 1, max_width);
+  model.heads = read_size(settings, {"num_attention_heads", "n_head"}, 1, max_heads);
+  model.feed_forward =
+      own_size(settings, {"intermediate_size", "n_inner"}, max_width).value_or(4 * model.hidden);
+  model.kv_heads = own_size(settings, {"num_key_value_heads"}, max_heads).value_or(model.heads);
+  const auto head_dim = own_size(settings, {"head_dim"}, max_head_dim);
+  model.head_dim = head_dim ? *head_dim : default_head_dim(model, settings.source());
+}
+
+void read_arithmetic(const ConfigReader& settings, ModelConfig& model) {
+  model.norm_epsilon = static_cast<float>(settings.required_number(
+      own_key(settings, {"rms_norm_eps", "layer_norm_epsilon"}), min_epsilon, 1));
+  const std::string_view key =
+      own_key(settings, {"hidden_act", "hidden_activation", "activation_function"});
+  model.activation =
+      choose(settings, key, settings.required_text(key), activations, &ActivationName::name)
+          .activation;
+  if (const float scalar = optional_factor(settings, "query_pre_attn_scalar"); scalar > 0) {
+    model.attention_scale = 1 / std::sqrt(scalar);
   }
-  return windows;
+  model.attention_cap = optional_factor(settings, "attn_logit_softcapping");
+  model.logit_cap = optional_factor(settings, "final_logit_softcapping");
+  model.qkv_limit = optional_factor(settings, "clip_qkv");
 }
 
-std::vector<uint32_t> read_windows(const ConfigReader& settings, const HfFamily& family,
-                                   uint32_t layers) {
-  if (family.windows == HfFamily::Windows::never) return {};
-  const bool upper_only = family.windows == HfFamily::Windows::upper_layers;
-  const bool in_use = !upper_only || settings.flag("use_sliding_window").value_or(false);
-  const uint32_t window =
-      in_use ? derivable_size(settings, "sliding_window", max_positions, family.defaults.window)
-             : 0;
+/// Which layers have the experts is left to the tensors.
+ExpertConfig read_experts(const ConfigReader& settings, uint32_t feed_forward) {
+  const Spellings count_keys{"num_local_experts", "num_experts"};
+  if (own_key(settings, count_keys).empty()) {
+    settings.refuse_any(expert_counts);
+    return {};
+  }
+  if (settings.knows("enable_moe_block") && settings.flag("enable_moe_block") != true) return {};
+  ExpertConfig experts{.count = read_size(settings, count_keys, 0, max_experts)};
+  if (experts.count == 0) return {};
+  experts.chosen = settings.required_integer(
+      own_key(settings, {"num_experts_per_tok", "top_k_experts"}), 1, experts.count);
+  experts.width = own_size(settings, {"moe_intermediate_size"}, max_width).value_or(feed_forward);
+  experts.shared_width =
+      own_size(settings, {"shared_expert_intermediate_size"}, max_width).value_or(0);
+  experts.normalizes = !settings.knows("norm_topk_prob") || settings.flag("norm_topk_prob") == true;
+  if (settings.knows("swiglu_limit")) {
+    const auto factor = [&](std::string_view key) {
+      return static_cast<float>(settings.required_number(key, min_factor, max_factor));
+    };
+    experts.swiglu_limit = factor("swiglu_limit");
+    experts.swiglu_slope = factor("swiglu_alpha");
+  }
+  return experts;
+}
 
-  if (const auto types = settings.texts("layer_types", layers)) {
-    return listed_windows(settings, *types, window);
+/// Gemma 4's "vision" lets only an image's tokens see each other, and so leaves text causal.
+void refuse_bidirectional(const ConfigReader& settings) {
+  constexpr std::string_view key = "use_bidirectional_attention";
+  if (settings.has(key) && !settings.equals(key, "false") && !settings.equals(key, R"("vision")")) {
+    settings.refuse(key, "there is no support for bidirectional attention");
   }
-  std::vector<uint32_t> windows(layers, window);
-  if (upper_only) {
-    const uint32_t full = settings.integer("max_window_layers", 0, max_layers)
-                              .value_or(family.defaults.max_window_layers);
-    std::fill_n(windows.begin(), std::min(full, layers), 0);
-  }
-  return windows;
 }
 
 /// Wrappers have kept this setting at either level, and differ in its default.
-std::optional<bool> read_tied(const ConfigReader& outer, const ConfigReader& text,
-                              const HfFamily& family) {
-  const std::optional<bool> outside = outer.flag("tie_word_embeddings");
-  if (!outer.has("text_config")) return outside.value_or(family.defaults.tied);
-  const std::optional<bool> inside = text.flag("tie_word_embeddings");
-  if (!outside && !inside) return std::nullopt;
-  return outside.value_or(false) || inside.value_or(false);
+std::optional<bool> read_tied(const ConfigReader& outer, const ConfigReader& text) {
+  constexpr std::string_view key = "tie_word_embeddings";
+  if (!outer.has("text_config")) return text.flag(key) == true;
+  if (!outer.has(key) && !(text.mentions(key) && text.has(key))) return std::nullopt;
+  return outer.flag(key) == true || (text.mentions(key) && text.flag(key) == true);
+}
+
+std::vector<BiasRule> read_biases(const ConfigReader& settings) {
+  std::vector<BiasRule> rules{{"attention_bias", {"query", "key", "value", "attention_output"}},
+                              {"qkv_bias", {"query", "key", "value"}},
+                              {"mlp_bias", {"gate", "up", "down"}}};
+  std::erase_if(rules, [&](const BiasRule& rule) { return !settings.knows(rule.key); });
+  for (BiasRule& rule : rules) rule.expected = settings.flag(rule.key) == true;
+  return rules;
 }
 
 }  // namespace
 
 HfConfig read_hf_config(const std::filesystem::path& path, const Log& log) {
   const ConfigReader outer = ConfigReader::from_json_file(path);
-  const ConfigReader text = outer.object("text_config").value_or(outer);
-  const std::string model_type = text.required_text("model_type");
-  const HfFamily family =
-      choose(text, "model_type", model_type, hf_families(), &HfFamily::model_type);
-  outer.refuse_any(unsupported);
+  const ConfigReader inner = outer.object("text_config").value_or(outer);
+  const HfFamily family = choose(inner, "model_type", inner.required_text("model_type"),
+                                 hf_families(), &HfFamily::model_type);
+  const ConfigReader text = with_defaults(inner, family.defaults);
+  with_defaults(outer, family.defaults).refuse_any(unsupported);
   text.refuse_any(unsupported);
+  refuse_bidirectional(text);
 
-  HfConfig config{read_shape(text, family), family.naming, read_tied(outer, text, family)};
-  config.model.windows = read_windows(text, family, config.model.layers);
-  if (family.rotary) config.model.rope = read_hf_rope(text, config.model, log);
-  finish_config(config.model, family.rotary, text.source());
-  if (family.optional_biases) {
-    config.attention_bias = text.flag("attention_bias").value_or(false);
-    config.mlp_bias = text.flag("mlp_bias").value_or(false);
-  }
-  return config;
+  ModelConfig model{.family = std::string(family.family)};
+  read_shape(text, model);
+  read_arithmetic(text, model);
+  model.experts = read_experts(text, model.feed_forward);
+  read_hf_layers(text, model);
+  const bool rotary = text.knows("rope_theta");
+  if (rotary) read_hf_rope(text, model, log);
+  finish_config(model, rotary, text.source());
+  return {std::move(model), read_tied(outer, text), read_biases(text)};
 }
 
 }  // namespace tenon

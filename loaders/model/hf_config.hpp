@@ -2,20 +2,26 @@
 
 #include <filesystem>
 #include <optional>
+#include <string_view>
+#include <vector>
 
-#include "core/models/checkpoint.hpp"
+#include "core/models/model_config.hpp"
 #include "core/support/log.hpp"
-#include "loaders/model/family_table.hpp"
 
 namespace tenon {
 
-/// What a config.json says. Where the optional fields are empty, the weights decide.
+/// A setting that says whether the matrices of some roles have biases.
+struct BiasRule {
+  std::string_view key;
+  std::vector<std::string_view> roles;
+  bool expected = false;
+};
+
+/// What a config.json says.
 struct HfConfig {
   ModelConfig model;
-  NamingScheme naming;
-  std::optional<bool> tied;
-  std::optional<bool> attention_bias;
-  std::optional<bool> mlp_bias;
+  std::optional<bool> tied;  ///< If it is empty, the weights decide.
+  std::vector<BiasRule> biases;
 };
 
 HfConfig read_hf_config(const std::filesystem::path& path, const Log& log);

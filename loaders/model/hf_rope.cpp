@@ -1,25 +1,33 @@
 #include "loaders/model/hf_rope.hpp"
 
 #include <array>
-#include <tuple>
+#include <cmath>
+#include <limits>
+#include <set>
 
-#include "loaders/model/model_config.hpp"
+#include "loaders/model/common_config.hpp"
+#include "loaders/model/hf_layers.hpp"
 
 namespace tenon {
 namespace {
 
 using Scaling = RopeConfig::Scaling;
 
-struct ScalingName {
+enum class Kind { plain, linear, llama3, yarn, longrope, proportional };
+
+struct KindName {
   std::string_view name;
-  Scaling scaling;
+  Kind kind;
 };
 
-constexpr auto scalings = std::to_array<ScalingName>({
-    {"default", Scaling::none},
-    {"linear", Scaling::linear},
-    {"llama3", Scaling::llama3},
-    {"yarn", Scaling::yarn},
+constexpr auto kinds = std::to_array<KindName>({
+    {"default", Kind::plain},
+    {"linear", Kind::linear},
+    {"llama3", Kind::llama3},
+    {"yarn", Kind::yarn},
+    {"longrope", Kind::longrope},
+    {"su", Kind::longrope},
+    {"proportional", Kind::proportional},
 });
 
 constexpr auto known_keys = std::to_array<std::string_view>({
@@ -28,13 +36,17 @@ constexpr auto known_keys = std::to_array<std::string_view>({
     "beta_slow",
     "factor",
     "high_freq_factor",
+    "long_factor",
     "low_freq_factor",
+    "mrope_interleaved",  // Text has the same position on every axis.
+    "mrope_section",
     "mscale",
     "mscale_all_dim",
     "original_max_position_embeddings",
     "partial_rotary_factor",
     "rope_theta",
     "rope_type",
+    "short_factor",
     "truncate",
     "type",
 });
@@ -47,12 +59,14 @@ void read_base(const ConfigReader& settings, uint32_t head_dim, RopeConfig& rope
   }
 }
 
-Scaling read_scaling(const ConfigReader& parameters) {
+Kind read_kind(const ConfigReader& parameters) {
   const std::string_view key =
       parameters.has("type") && !parameters.has("rope_type") ? "type" : "rope_type";
-  if (!parameters.has(key) && !parameters.has("factor")) return Scaling::none;
-  return choose(parameters, key, parameters.required_text(key), scalings, &ScalingName::name)
-      .scaling;
+  if (!parameters.has(key) && !parameters.has("factor")) return Kind::plain;
+  const Kind kind =
+      choose(parameters, key, parameters.required_text(key), kinds, &KindName::name).kind;
+  // For a while, Phi-3's configs called LongRoPE by this name.
+  return kind == Kind::yarn && parameters.has("long_factor") ? Kind::longrope : kind;
 }
 
 void read_llama3(const ConfigReader& parameters, RopeConfig& rope) {
@@ -80,84 +94,111 @@ void read_yarn(const ConfigReader& parameters, RopeConfig& rope) {
       parameters.number("attention_factor", min_factor, max_factor).value_or(implied);
 }
 
-uint32_t read_original_context(const ConfigReader& config, const ConfigReader& parameters,
-                               uint32_t context) {
-  constexpr std::string_view key = "original_max_position_embeddings";
-  return (config.has(key) ? config : parameters).integer(key, 1, max_positions).value_or(context);
+void read_longrope(const ConfigReader& parameters, RopeConfig& rope) {
+  const auto divisors = [&](std::string_view key) {
+    if (!parameters.has(key)) parameters.reject(key, "a list of numbers");
+    return *parameters.numbers(key, rope.dimensions / 2, min_factor, max_factor);
+  };
+  rope.divisors = divisors("short_factor");
+  rope.long_divisors = divisors("long_factor");
+  const double growth = std::log(std::max(rope.factor, 1.0)) / std::log(rope.original_context);
+  rope.attention_factor =
+      parameters.number("attention_factor", min_factor, max_factor).value_or(std::sqrt(1 + growth));
 }
 
-RopeConfig with_parameters(RopeConfig rope, const ConfigReader& config,
-                           const ConfigReader& parameters, const ModelConfig& model,
-                           const Log& log) {
-  read_base(parameters, model.head_dim, rope);
-  rope.scaling = read_scaling(parameters);
-  if (rope.scaling == Scaling::llama3 || rope.scaling == Scaling::yarn) {
-    rope.original_context = read_original_context(config, parameters, model.context);
-  }
-  if (rope.scaling == Scaling::yarn && !parameters.has("factor")) {
-    rope.factor = static_cast<double>(model.context) / rope.original_context;
-  } else if (rope.scaling != Scaling::none) {
-    rope.factor = parameters.required_number("factor", min_factor, max_factor);
-  }
-  if (rope.scaling == Scaling::llama3) read_llama3(parameters, rope);
-  if (rope.scaling == Scaling::yarn) read_yarn(parameters, rope);
+/// The pairs and their frequencies are those of a whole head, but only the first of them turn.
+void make_proportional(uint32_t head_dim, RopeConfig& rope) {
+  rope.divisors.assign(rope.dimensions / 2, 1);
+  rope.divisors.resize(head_dim / 2, std::numeric_limits<float>::infinity());
+  rope.dimensions = head_dim;
+}
 
-  for (const std::string& key : parameters.keys()) {
-    if (std::ranges::find(known_keys, key) == known_keys.end()) {
-      log.warn("{}: ignoring the RoPE setting {}, as transformers does", config.source(), key);
-    }
+void read_scaling(const ConfigReader& config, const ConfigReader& parameters, uint32_t head_dim,
+                  uint32_t context, RopeConfig& rope) {
+  const auto read_factor = [&] {
+    rope.factor = parameters.required_number("factor", min_factor, max_factor);
+  };
+  const auto read_stretch = [&] {
+    constexpr std::string_view key = "original_max_position_embeddings";
+    const bool outside = config.has(key) && (config.mentions(key) || !parameters.has(key));
+    rope.original_context =
+        (outside ? config : parameters).integer(key, 2, max_positions).value_or(context);
+    rope.factor = static_cast<double>(context) / rope.original_context;
+    if (parameters.has("factor")) read_factor();
+  };
+  switch (read_kind(parameters)) {
+    case Kind::plain: return;
+    case Kind::linear: rope.scaling = Scaling::linear; return read_factor();
+    case Kind::llama3:
+      rope.scaling = Scaling::llama3;
+      read_stretch();
+      read_factor();
+      return read_llama3(parameters, rope);
+    case Kind::yarn:
+      rope.scaling = Scaling::yarn;
+      read_stretch();
+      return read_yarn(parameters, rope);
+    case Kind::longrope: read_stretch(); return read_longrope(parameters, rope);
+    case Kind::proportional:
+      rope.scaling = Scaling::linear;
+      if (parameters.has("factor")) read_factor();
+      return make_proportional(head_dim, rope);
+  }
+}
+
+/// The settings for a layer type, out of an object that has some for each or the same for all.
+std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& parameters,
+                                     std::string_view type, bool takes_common) {
+  if (!parameters || parameters->keys().empty()) return std::nullopt;
+  if (!parameters->mentions(full_attention) && !parameters->mentions(sliding_attention)) {
+    return takes_common ? parameters : std::nullopt;
+  }
+  if (!parameters->has(type)) parameters->refuse(type, "there is no support for layers without RoPE");
+  return parameters->object(type);
+}
+
+RopeConfig read_rope(const ConfigReader& config, std::string_view type, uint32_t head_dim,
+                     uint32_t context, std::set<std::string>& unknown_keys) {
+  RopeConfig rope{.dimensions = head_dim};
+  read_base(config, head_dim, rope);
+  // Gemma 3's sliding layers have a theta of their own, and are not scaled with the others.
+  constexpr std::string_view local_key = "rope_local_base_freq";
+  const bool local = type == sliding_attention && config.knows(local_key);
+  if (local) rope.theta = config.required_number(local_key, min_theta, max_theta);
+
+  constexpr std::string_view key = "rope_parameters";
+  auto parameters = for_type((config.has(key) ? config : config.defaults()).object(key), type, !local);
+  // If someone added the old spelling to a config in the new one, that still holds the theta.
+  if (parameters) read_base(*parameters, head_dim, rope);
+  if (const auto old = for_type(config.object("rope_scaling"), type, !local)) {
+    read_base(*old, head_dim, rope);
+    parameters = old;
+  }
+  if (!parameters) return rope;
+
+  read_scaling(config, *parameters, head_dim, context, rope);
+  for (const std::string& name : parameters->keys()) {
+    if (std::ranges::find(known_keys, name) == known_keys.end()) unknown_keys.insert(name);
   }
   return rope;
 }
 
-auto fields(const RopeConfig& rope) {
-  return std::tie(rope.theta, rope.dimensions, rope.scaling, rope.factor, rope.original_context,
-                  rope.low_frequency_factor, rope.high_frequency_factor, rope.beta_fast,
-                  rope.beta_slow, rope.truncate, rope.attention_factor);
-}
-
-/// The settings for each layer type that the model has, or the one object that serves them all.
-std::vector<ConfigReader> parameters_in_use(const ConfigReader& parameters,
-                                            const ModelConfig& model) {
-  if (!parameters.mentions(full_attention) && !parameters.mentions(sliding_attention)) {
-    return {parameters};
-  }
-  std::vector<ConfigReader> in_use;
-  const auto add = [&](std::string_view type) {
-    if (!parameters.has(type))
-      parameters.refuse(type, "there is no support for layers without RoPE");
-    in_use.push_back(*parameters.object(type));
-  };
-  const auto sliding = std::ranges::count_if(model.windows, [](uint32_t size) { return size > 0; });
-  if (sliding < model.layers) add(full_attention);
-  if (sliding > 0) add(sliding_attention);
-  return in_use;
-}
-
 }  // namespace
 
-RopeConfig read_hf_rope(const ConfigReader& config, const ModelConfig& model, const Log& log) {
-  RopeConfig base{.dimensions = model.head_dim};
-  read_base(config, model.head_dim, base);
-
-  std::string_view key = "rope_parameters";
-  std::optional<ConfigReader> parameters = config.object(key);
-  if (const auto scaling = config.object("rope_scaling"); scaling && !scaling->keys().empty()) {
-    // Someone added the old spelling to a config in the new one, which still holds the theta.
-    if (parameters) read_base(*parameters, model.head_dim, base);
-    key = "rope_scaling";
-    parameters = scaling;
+void read_hf_rope(const ConfigReader& config, ModelConfig& model, const Log& log) {
+  std::set<std::string> unknown_keys;
+  const auto read = [&](std::string_view type, uint32_t head_dim) {
+    return read_rope(config, type, head_dim, model.context, unknown_keys);
+  };
+  const auto sliding = std::ranges::count_if(model.windows, [](uint32_t size) { return size > 0; });
+  model.rope = read(sliding < model.layers ? full_attention : sliding_attention, model.head_dim);
+  if (sliding > 0) {
+    if (!model.sliding) model.sliding = HeadConfig{model.kv_heads, model.head_dim};
+    model.sliding->rope = read(sliding_attention, model.sliding->head_dim);
   }
-  if (!parameters) return base;
-
-  std::vector<RopeConfig> ropes;
-  for (const ConfigReader& settings : parameters_in_use(*parameters, model)) {
-    ropes.push_back(with_parameters(base, config, settings, model, log));
+  for (const std::string& key : unknown_keys) {
+    log.warn("{}: ignoring the RoPE setting {}, as transformers does", config.source(), key);
   }
-  if (fields(ropes.front()) != fields(ropes.back())) {
-    config.refuse(key, "there is no support for RoPE that differs between full and sliding layers");
-  }
-  return ropes.front();
 }
 
 }  // namespace tenon

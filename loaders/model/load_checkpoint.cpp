@@ -1,8 +1,9 @@
 #include "loaders/model/load_checkpoint.hpp"
 
-#include <initializer_list>
+#include <vector>
 
 #include "core/support/error.hpp"
+#include "loaders/model/family_table.hpp"
 #include "loaders/model/gguf_config.hpp"
 #include "loaders/model/hf_config.hpp"
 #include "loaders/model/tensor_readers.hpp"
@@ -38,16 +39,14 @@ void tie_as_configured(Checkpoint& checkpoint, const Log& log) {
 }
 
 /// Graph builders use the biases that they find, so only the loader can tell a wrong one.
-void check_biases(const Checkpoint& checkpoint, std::string_view key, std::optional<bool> expected,
-                  std::initializer_list<std::string_view> roles) {
-  if (!expected) return;
+void check_biases(const Checkpoint& checkpoint, const BiasRule& rule) {
   for (uint32_t layer = 0; layer < checkpoint.config.layers; ++layer) {
-    for (const std::string_view role : roles) {
+    for (const std::string_view role : rule.roles) {
       const auto weight = checkpoint.tensors.find(fmt::format("layers.{}.{}.weight", layer, role));
       const bool found = checkpoint.tensors.contains(fmt::format("layers.{}.{}.bias", layer, role));
-      if (weight != checkpoint.tensors.end() && found != *expected) {
+      if (weight != checkpoint.tensors.end() && found != rule.expected) {
         fail(ErrorKind::invalid_file, "{}: {} is {} in config.json, but {} has {} bias",
-             checkpoint.source, key, *expected, weight->second.name, found ? "a" : "no");
+             checkpoint.source, rule.key, rule.expected, weight->second.name, found ? "a" : "no");
       }
     }
   }
@@ -63,7 +62,7 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
   const HfConfig config = read_hf_config(folder / "config.json", log);
   Checkpoint checkpoint{folder.string(), config.model};
   checkpoint.tensors =
-      assign_roles(read_safetensors_folder(folder), config.naming, checkpoint.source);
+      assign_roles(read_safetensors_folder(folder), hf_naming(config.model.family), checkpoint.source);
 
   if (config.tied == true) tie_as_configured(checkpoint, log);
   if (config.tied == false && !checkpoint.tensors.contains(head_role)) {
@@ -71,16 +70,38 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
          "{} lacks lm_head.weight, and its config.json does not set tie_word_embeddings",
          checkpoint.source);
   }
-  check_biases(checkpoint, "attention_bias", config.attention_bias,
-               {"query", "key", "value", "attention_output"});
-  check_biases(checkpoint, "mlp_bias", config.mlp_bias, {"gate", "up", "down"});
+  for (const BiasRule& rule : config.biases) check_biases(checkpoint, rule);
   return checkpoint;
+}
+
+std::vector<StoredTensor> without_draft_layers(const GgufFile& file, const GgufConfig& config) {
+  std::vector<StoredTensor> kept(file.tensors().begin(), file.tensors().end());
+  for (uint32_t block = config.model.layers; block < config.blocks; ++block) {
+    const std::string prefix = fmt::format("blk.{}.", block);
+    std::erase_if(kept, [&](const StoredTensor& tensor) { return tensor.name.starts_with(prefix); });
+  }
+  return kept;
+}
+
+/// In a hybrid, GGUF has one name for the joined matrices of a delta net and those of attention.
+void tell_joined_matrices_apart(Checkpoint& checkpoint) {
+  const std::vector<bool>& recurrent = checkpoint.config.delta.layers;
+  for (size_t layer = 0; layer < recurrent.size(); ++layer) {
+    if (recurrent[layer]) continue;
+    if (auto entry = checkpoint.tensors.extract(fmt::format("layers.{}.delta_qkv.weight", layer))) {
+      entry.key() = fmt::format("layers.{}.qkv.weight", layer);
+      checkpoint.tensors.insert(std::move(entry));
+    }
+  }
 }
 
 Checkpoint load_gguf(const std::filesystem::path& path) {
   const GgufFile file(path);
-  Checkpoint checkpoint{path.string(), read_gguf_config(file)};
-  checkpoint.tensors = assign_roles(file.tensors(), gguf_naming(), checkpoint.source);
+  const GgufConfig config = read_gguf_config(file);
+  Checkpoint checkpoint{path.string(), config.model};
+  checkpoint.tensors = assign_roles(without_draft_layers(file, config),
+                                    gguf_naming(config.model.family), checkpoint.source);
+  tell_joined_matrices_apart(checkpoint);
   tie_if_equal(checkpoint);
   return checkpoint;
 }

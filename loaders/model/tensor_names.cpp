@@ -1,27 +1,18 @@
 #include "loaders/model/tensor_names.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include <fmt/format.h>
 
 #include "core/support/error.hpp"
-#include "loaders/model/tensor_readers.hpp"
 
 namespace tenon {
 namespace {
 
 struct Role {
   std::string name;
-  bool transposed;
+  TensorForm form;
 };
-
-bool is_spare(std::string_view name, const NamingScheme& scheme) {
-  const std::string dotted = fmt::format(".{}.", name);
-  return std::ranges::any_of(scheme.spare, [&](std::string_view part) {
-    return dotted.find(fmt::format(".{}.", part)) != std::string::npos;
-  });
-}
 
 std::string_view without_prefix(std::string_view name, const NamingScheme& scheme) {
   for (const std::string_view prefix : scheme.prefixes) {
@@ -30,27 +21,46 @@ std::string_view without_prefix(std::string_view name, const NamingScheme& schem
   return name;
 }
 
-std::string with_layer(std::string_view pattern, std::string_view layer) {
-  std::string name(pattern);
-  if (const size_t at = name.find('#'); at != std::string::npos) name.replace(at, 1, layer);
-  return name;
+/// Takes the ending off, and says whether it was that of a bias.
+bool strip_ending(std::string_view& name) {
+  const bool is_bias = name.ends_with(".bias") || name.ends_with("_bias");
+  if (is_bias || name.ends_with(".weight")) name = name.substr(0, name.find_last_of("._"));
+  return is_bias;
 }
 
-/// The first run of digits.
-std::string_view layer_number(std::string_view name) {
-  constexpr std::string_view digits = "0123456789";
-  name.remove_prefix(std::min(name.find_first_of(digits), name.size()));
-  return name.substr(0, name.find_first_not_of(digits));
+/// If `name` fits the row's pattern, the row's role with the name's numbers.
+std::optional<std::string> match(std::string_view name, const TensorName& row) {
+  std::string_view pattern = row.stored;
+  std::string_view role = row.role;
+  std::string result;
+  for (size_t at = pattern.find('#'); at != std::string_view::npos; at = pattern.find('#')) {
+    if (!name.starts_with(pattern.substr(0, at))) return std::nullopt;
+    name.remove_prefix(at);
+    pattern.remove_prefix(at + 1);
+    const std::string_view number = name.substr(0, name.find_first_not_of("0123456789"));
+    if (number.empty()) return std::nullopt;
+    name.remove_prefix(number.size());
+    result.append(role.substr(0, role.find('#'))).append(number);
+    role.remove_prefix(role.find('#') + 1);
+  }
+  if (name != pattern) return std::nullopt;
+  return result.append(role);
+}
+
+TensorForm form_of_bias(TensorForm weight) {
+  const bool stacked = weight == TensorForm::stack || weight == TensorForm::transposed_stack;
+  return stacked ? TensorForm::vectors : TensorForm::plain;
 }
 
 std::optional<Role> find_role(std::string_view name, const NamingScheme& scheme) {
   name = without_prefix(name, scheme);
-  if (!name.ends_with(".weight") && !name.ends_with(".bias")) return std::nullopt;
-  const std::string_view stem = name.substr(0, name.rfind('.'));
-  const std::string_view layer = layer_number(stem);
-  for (const TensorName& row : scheme.names) {
-    if (with_layer(row.stored, layer) == stem) {
-      return Role{with_layer(row.role, layer).append(name.substr(stem.size())), row.transposed};
+  const bool is_bias = strip_ending(name);
+  for (const auto names : {scheme.own_names, scheme.usual_names}) {
+    for (const TensorName& row : names) {
+      const std::optional<std::string> role = match(name, row);
+      if (!role) continue;
+      if (is_bias) return Role{*role + ".bias", form_of_bias(row.form)};
+      return Role{*role + ".weight", row.form};
     }
   }
   return std::nullopt;
@@ -84,6 +94,18 @@ void refuse_unknown_types(std::span<const StoredTensor* const> tensors, std::str
 
 }  // namespace
 
+bool is_spare(std::string_view name, const NamingScheme& scheme) {
+  const std::string dotted = fmt::format(".{}.", name);
+  return std::ranges::any_of(scheme.spare, [&](std::string_view part) {
+    return dotted.find(fmt::format(".{}.", part)) != std::string::npos;
+  });
+}
+
+std::optional<std::string> role_of(std::string_view name, const NamingScheme& scheme) {
+  const std::optional<Role> role = find_role(name, scheme);
+  return role ? std::optional(role->name) : std::nullopt;
+}
+
 decltype(Checkpoint::tensors) assign_roles(std::span<const StoredTensor> stored,
                                            const NamingScheme& scheme, std::string_view source) {
   decltype(Checkpoint::tensors) tensors;
@@ -92,7 +114,8 @@ decltype(Checkpoint::tensors) assign_roles(std::span<const StoredTensor> stored,
   for (const StoredTensor& tensor : stored) {
     if (is_spare(tensor.name, scheme)) continue;
     const std::optional<Role> role = find_role(tensor.name, scheme);
-    const Encoding* encoding = find_encoding(tensor.type);
+    const Encoding* encoding =
+        tensor.converted ? tensor.converted->encoding : find_encoding(tensor.type);
     if (!role) {
       unknown_names.push_back(tensor.name);
     } else if (encoding == nullptr) {
@@ -101,7 +124,7 @@ decltype(Checkpoint::tensors) assign_roles(std::span<const StoredTensor> stored,
       fail(ErrorKind::invalid_file, "{} holds both {} and {}, which are the same weight", source,
            other->second.name, tensor.name);
     } else {
-      tensors.emplace(role->name, open_tensor(tensor, *encoding, role->transposed));
+      tensors.emplace(role->name, open_tensor(tensor, *encoding, role->form, scheme.gain_offset));
     }
   }
   refuse_unknown_names(unknown_names, source);

@@ -1,30 +1,42 @@
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "core/models/checkpoint.hpp"
 #include "loaders/files/stored_tensor.hpp"
+#include "loaders/model/tensor_readers.hpp"
 
 namespace tenon {
 
-/// A name in a file and its role in a Checkpoint, both without ".weight" or ".bias". A '#' stands
-/// for a layer's number.
+/// A name in a file and its role in a Checkpoint, both without ".weight" or ".bias". Each '#'
+/// stands for a number: a layer's, and then an expert's. In a file, "_bias" counts as ".bias", and
+/// a name with neither ending is a weight's.
 struct TensorName {
   std::string_view stored;
   std::string_view role;
-  bool transposed = false;  ///< The file has one row per input.
+  TensorForm form = TensorForm::plain;
 };
 
-/// How one kind of file names its tensors.
+/// How one kind of file names the tensors of one family.
 struct NamingScheme {
-  std::span<const TensorName> names;
+  std::span<const TensorName> own_names;  ///< These win over the usual ones.
+  std::span<const TensorName> usual_names;
   std::span<const std::string_view> prefixes;  ///< The first that matches is dropped from a name.
 
   /// Tensors that are no weights of the language model, by whole dot-separated parts of their
   /// names.
   std::span<const std::string_view> spare;
+
+  float gain_offset = 0;  ///< Added to each tensor in the form of a gain.
 };
+
+bool is_spare(std::string_view name, const NamingScheme& scheme);
+
+/// The key that a tensor of this name has in a Checkpoint: "layers.3.query.weight".
+std::optional<std::string> role_of(std::string_view name, const NamingScheme& scheme);
 
 /// Keys a file's tensors by role, and drops the spare ones. Fails for any other name, and for types
 /// that have no encoding, naming all of those at once.

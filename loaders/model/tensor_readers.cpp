@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
-#include <functional>
-#include <memory>
-#include <mutex>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "core/support/error.hpp"
+#include "loaders/model/transposer.hpp"
 
 namespace tenon {
 namespace {
@@ -19,6 +18,97 @@ namespace {
   fail(ErrorKind::invalid_file, "{}: tensor {} ({} [{}]) {}", stored.file->name(), stored.name,
        stored.type, fmt::join(stored.shape, ", "), fault);
 }
+
+/// Without this, a caller's mistake would quietly read the next tensor in the file.
+Tensor with_bounds(Tensor tensor) {
+  tensor.read = [whole = tensor](size_t first_row, std::span<std::byte> out) {
+    if (out.size() % whole.row_bytes() != 0 || first_row > whole.rows ||
+        out.size() / whole.row_bytes() > whole.rows - first_row) {
+      fail(ErrorKind::internal, "a read of {} bytes from row {} does not fit the rows of tensor {}",
+           out.size(), first_row, whole.name);
+    }
+    whole.read(first_row, out);
+  };
+  return tensor;
+}
+
+void check_axes(const StoredTensor& stored, TensorForm form) {
+  const size_t axes = stored.shape.size();
+  if (form == TensorForm::stack || form == TensorForm::transposed_stack) {
+    if (axes != 3) fail_tensor(stored, "must hold a matrix for each expert");
+  } else if (form == TensorForm::filter) {
+    if (axes != 2 && axes != 3) fail_tensor(stored, "must hold the taps of each channel");
+  } else if (axes != 1 && axes != 2) {
+    fail_tensor(stored, "must be a vector or a matrix");
+  }
+}
+
+/// The tensor as it lies in the file, with all axes but the last run together.
+Tensor open_rows(const StoredTensor& stored, const Encoding& encoding) {
+  const uint64_t columns = stored.shape.back();
+  const uint64_t rows =
+      checked_product(std::span(stored.shape).first(stored.shape.size() - 1)).value_or(UINT64_MAX);
+  if (rows == 0 || rows > INT32_MAX || columns == 0 || columns > INT32_MAX) {
+    fail_tensor(stored, "has a size that is out of range");
+  }
+  // A format checks sizes only for the types that it knows, and safetensors knows no "Q4_K".
+  if (columns % encoding.block_weights != 0 || rows * encoding.row_bytes(columns) != stored.bytes) {
+    fail_tensor(stored, "has a size in bytes that does not match");
+  }
+  const size_t row_bytes = encoding.row_bytes(columns);
+  return with_bounds({stored.name, &encoding, static_cast<uint32_t>(rows),
+                      static_cast<uint32_t>(columns),
+                      [stored, row_bytes](size_t first_row, std::span<std::byte> out) {
+                        stored.file->read(stored.offset + first_row * row_bytes, out);
+                      }});
+}
+
+Tensor widened(const StoredTensor& stored, const Tensor& narrow) {
+  if (narrow.encoding == &f32_encoding()) return narrow;
+  if (narrow.encoding->name != "f16" && narrow.encoding->name != "bf16") {
+    fail_tensor(stored, "is no product's matrix, so must be F32, F16 or BF16");
+  }
+  const auto widen = narrow.encoding->name == "f16" ? f16_to_float : bf16_to_float;
+  return {narrow.name, &f32_encoding(), narrow.rows, narrow.columns,
+          [narrow, widen](size_t first_row, std::span<std::byte> out) {
+            std::vector<uint16_t> halves(out.size() / sizeof(float));
+            narrow.read(first_row, std::as_writable_bytes(std::span(halves)));
+            for (size_t i = 0; i < halves.size(); ++i) {
+              const float value = widen(halves[i]);
+              std::memcpy(&out[i * sizeof value], &value, sizeof value);
+            }
+          }};
+}
+
+Tensor transposed(const StoredTensor& stored, const Tensor& rows) {
+  if (rows.encoding->block_weights != 1)
+    fail_tensor(stored, "is quantized, so cannot be transposed");
+  const uint64_t inputs = stored.shape.end()[-2];
+  const uint64_t outputs = rows.rows / inputs * rows.columns;
+  if (outputs > INT32_MAX) fail_tensor(stored, "has a size that is out of range");
+  return with_bounds({stored.name, rows.encoding, static_cast<uint32_t>(outputs),
+                      static_cast<uint32_t>(inputs),
+                      transposing_reader(stored, rows.encoding->block_bytes)});
+}
+
+/// One vector as long as the whole tensor. `value` makes each element from all the stored values,
+/// and from its own index.
+template <class Function>
+Tensor derived_vector(const StoredTensor& stored, const Tensor& rows, Function value) {
+  const Tensor floats = widened(stored, rows);
+  const size_t length = size_t{floats.rows} * floats.columns;
+  if (length > INT32_MAX) fail_tensor(stored, "has a size that is out of range");
+  return with_bounds({stored.name, &f32_encoding(), 1, static_cast<uint32_t>(length),
+                      [floats, value](size_t, std::span<std::byte> out) {
+                        const std::vector<float> values = read_floats(floats);
+                        for (size_t i = 0; i < out.size() / sizeof(float); ++i) {
+                          const float made = value(values, i);
+                          std::memcpy(&out[i * sizeof made], &made, sizeof made);
+                        }
+                      }});
+}
+
+}  // namespace
 
 float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
@@ -32,139 +122,32 @@ float f16_to_float(uint16_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
-Tensor::Reader plain_reader(const StoredTensor& stored, size_t row_bytes) {
-  return [stored, row_bytes](size_t first_row, std::span<std::byte> out) {
-    stored.file->read(stored.offset + first_row * row_bytes, out);
-  };
-}
-
-Tensor::Reader vector_reader(const StoredTensor& stored, const Encoding& encoding) {
-  if (&encoding == &f32_encoding()) return plain_reader(stored, stored.bytes);
-  if (encoding.name != "f16" && encoding.name != "bf16") {
-    fail_tensor(stored, "is a vector, which must be F32, F16 or BF16");
+Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, TensorForm form,
+                   float gain_offset) {
+  using Values = std::span<const float>;
+  check_axes(stored, form);
+  const Tensor rows = stored.converted ? *stored.converted : open_rows(stored, encoding);
+  switch (form) {
+    case TensorForm::transposed:
+    case TensorForm::transposed_stack:
+      if (stored.shape.size() > 1 && !stored.converted) return transposed(stored, rows);
+      break;
+    case TensorForm::vectors: return widened(stored, rows);
+    case TensorForm::gain:
+      if (gain_offset == 0) break;
+      return derived_vector(stored, rows, [=](Values w, size_t i) { return w[i] + gain_offset; });
+    case TensorForm::log_decay:
+      return derived_vector(stored, rows, [](Values w, size_t i) {
+        return static_cast<float>(-std::exp(double{w[i]}));
+      });
+    case TensorForm::filter:
+      return derived_vector(stored, rows, [channels = rows.rows](Values w, size_t i) {
+        return w[i % channels * (w.size() / channels) + i / channels];
+      });
+    case TensorForm::plain:
+    case TensorForm::stack: break;
   }
-  const auto widen = encoding.name == "f16" ? f16_to_float : bf16_to_float;
-  return [stored, widen](size_t, std::span<std::byte> out) {
-    std::vector<uint16_t> halves(out.size() / sizeof(float));
-    stored.file->read(stored.offset, std::as_writable_bytes(std::span(halves)));
-    for (size_t i = 0; i < halves.size(); ++i) {
-      const float value = widen(halves[i]);
-      std::memcpy(&out[i * sizeof value], &value, sizeof value);
-    }
-  };
-}
-
-/// Serves the columns of a stored matrix as rows. A slab of them is a sliver of every row in the
-/// file, which would take a system call each. So the stored matrix is read once, and held from the
-/// first slab until as many rows have been served as it has.
-class Transposer {
- public:
-  Transposer(StoredTensor stored, size_t element_bytes)
-      : stored_(std::move(stored)), element_bytes_(element_bytes) {}
-
-  void read(size_t first_row, std::span<std::byte> out) {
-    const size_t rows = out.size() / (inputs() * element_bytes_);
-    const auto matrix = borrow(rows);
-    if (element_bytes_ == 4) {
-      gather<4>(matrix.get() + first_row * 4, rows, out.data());
-    } else {
-      gather<2>(matrix.get() + first_row * 2, rows, out.data());
-    }
-  }
-
- private:
-  using Bytes = std::shared_ptr<std::byte[]>;
-
-  size_t inputs() const { return stored_.shape[0]; }
-  size_t outputs() const { return stored_.shape[1]; }
-
-  Bytes borrow(size_t rows) {
-    const std::scoped_lock lock(mutex_);
-    if (!matrix_) {
-      Bytes fresh = std::make_unique_for_overwrite<std::byte[]>(stored_.bytes);
-      stored_.file->read(stored_.offset, {fresh.get(), stored_.bytes});
-      matrix_ = std::move(fresh);
-      rows_served_ = 0;
-    }
-    rows_served_ += rows;
-    return rows_served_ < outputs() ? matrix_ : std::exchange(matrix_, nullptr);
-  }
-
-  /// Works in bands of stored rows that are few enough to stay in the cache at any stride.
-  template <size_t ElementBytes>
-  void gather(const std::byte* columns, size_t rows, std::byte* out) const {
-    constexpr size_t band = 8;
-    const size_t length = inputs();
-    const size_t stride = outputs();
-    for (size_t begin = 0; begin < length; begin += band) {
-      const size_t end = std::min(begin + band, length);
-      for (size_t row = 0; row < rows; ++row) {
-        for (size_t input = begin; input < end; ++input) {
-          std::memcpy(out + (row * length + input) * ElementBytes,
-                      columns + (input * stride + row) * ElementBytes, ElementBytes);
-        }
-      }
-    }
-  }
-
-  StoredTensor stored_;
-  size_t element_bytes_;
-  std::mutex mutex_;
-  Bytes matrix_;
-  size_t rows_served_ = 0;
-};
-
-Tensor::Reader transposing_reader(const StoredTensor& stored, const Encoding& encoding) {
-  if (encoding.block_weights != 1) fail_tensor(stored, "is quantized, so cannot be transposed");
-  return std::bind_front(&Transposer::read,
-                         std::make_shared<Transposer>(stored, encoding.block_bytes));
-}
-
-/// Without this, a caller's mistake would quietly read the next tensor in the file.
-Tensor::Reader with_bounds(const Tensor& tensor, Tensor::Reader read) {
-  return [name = tensor.name, rows = tensor.rows, row_bytes = tensor.row_bytes(),
-          read = std::move(read)](size_t first_row, std::span<std::byte> out) {
-    if (out.size() % row_bytes != 0 || first_row > rows ||
-        out.size() / row_bytes > rows - first_row) {
-      fail(ErrorKind::internal, "a read of {} bytes from row {} does not fit the rows of tensor {}",
-           out.size(), first_row, name);
-    }
-    read(first_row, out);
-  };
-}
-
-void check_shape(const StoredTensor& stored, const Encoding& encoding) {
-  if (stored.shape.size() != 1 && stored.shape.size() != 2) {
-    fail_tensor(stored, "must be a vector or a matrix");
-  }
-  for (const uint64_t size : stored.shape) {
-    if (size == 0 || size > INT32_MAX) fail_tensor(stored, "has a size that is out of range");
-  }
-  // A format checks sizes only for the types that it knows, and safetensors knows no "Q4_K".
-  const uint64_t rows = stored.shape.size() == 2 ? stored.shape[0] : 1;
-  const uint64_t columns = stored.shape.back();
-  if (columns % encoding.block_weights != 0 || rows * encoding.row_bytes(columns) != stored.bytes) {
-    fail_tensor(stored, "has a size in bytes that does not match");
-  }
-}
-
-}  // namespace
-
-Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, bool transposed) {
-  check_shape(stored, encoding);
-  const auto outer = static_cast<uint32_t>(stored.shape.front());
-  const auto inner = static_cast<uint32_t>(stored.shape.back());
-  Tensor tensor;
-  if (stored.shape.size() == 1) {
-    tensor = {stored.name, &f32_encoding(), 1, inner, vector_reader(stored, encoding)};
-  } else if (transposed) {
-    tensor = {stored.name, &encoding, inner, outer, transposing_reader(stored, encoding)};
-  } else {
-    tensor = {stored.name, &encoding, outer, inner,
-              plain_reader(stored, encoding.row_bytes(inner))};
-  }
-  tensor.read = with_bounds(tensor, tensor.read);
-  return tensor;
+  return stored.shape.size() == 1 ? widened(stored, rows) : rows;
 }
 
 bool same_contents(const Tensor& a, const Tensor& b) {

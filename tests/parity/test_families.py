@@ -1,62 +1,21 @@
 """A tiny checkpoint of each family and each RoPE form, against transformers."""
 
+import shutil
 from typing import NamedTuple
 
 import pytest
 from support.gguf_writer import write_gguf
-from support.parity import assert_default_gate, assert_exact_gate, transformers_logits
+from support.parity import (
+    assert_default_gate,
+    assert_exact_gate,
+    assert_same_bits,
+    transformers_logits,
+)
 from support.tiny_models import make_tiny, random_ids
 
+from parity.cases import CASES, LONG, LONGROPE, SHORT, YARN
+
 BACKENDS = ["reference", "cpu"]
-SHORT = 200
-LONG = 1500  # Several times the original context of the scaled forms.
-
-LLAMA3 = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.5,
-    "high_freq_factor": 5.0,
-    "original_max_position_embeddings": 256,
-}
-YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 256}
-QWEN_WINDOW = {"use_sliding_window": True, "sliding_window": 21}
-SLIDING_FIRST = ["sliding_attention", "full_attention"]
-
-CASES = {
-    "llama": ("llama", SHORT, {}),
-    "llama-2": ("llama", SHORT, {"num_key_value_heads": None, "head_dim": None}),
-    "llama-biases": ("llama", SHORT, {"attention_bias": True, "mlp_bias": True}),
-    "mistral": ("mistral", SHORT, {}),
-    "mistral-no-window": ("mistral", SHORT, {"sliding_window": None}),
-    "mistral-layer-types": ("mistral", SHORT, {"layer_types": SLIDING_FIRST}),
-    "qwen2": ("qwen2", SHORT, {}),
-    "qwen2-window-off": ("qwen2", SHORT, {"sliding_window": 21, "max_window_layers": 0}),
-    "qwen2-upper-window": ("qwen2", SHORT, QWEN_WINDOW | {"max_window_layers": 1}),
-    "qwen3": ("qwen3", SHORT, {}),
-    "qwen3-biases": ("qwen3", SHORT, {"attention_bias": True}),
-    "qwen3-layer-types": ("qwen3", SHORT, QWEN_WINDOW | {"layer_types": SLIDING_FIRST}),
-    "gpt2": ("gpt2", 256, {}),
-    "gpt2-untied": ("gpt2", SHORT, {"tie_word_embeddings": False, "n_inner": 96}),
-    "rope-plain": ("llama", LONG, {"rope_theta": 500000.0, "rope_scaling": None}),
-    "rope-linear": ("llama", LONG, {"rope_scaling": {"type": "linear", "factor": 3.0}}),
-    "rope-llama3": ("llama", LONG, {"rope_theta": 500000.0, "rope_scaling": LLAMA3}),
-    "rope-yarn": ("qwen2", LONG, {"rope_scaling": YARN}),
-    "rope-yarn-tuned": (
-        "llama",
-        LONG,
-        {"rope_parameters": YARN | {"rope_theta": 3e4, "beta_fast": 12.0, "beta_slow": 2.0}},
-    ),
-    "rope-yarn-untruncated": (
-        "llama",
-        LONG,
-        {"rope_parameters": YARN | {"truncate": False, "attention_factor": 0.9}},
-    ),
-    "rope-yarn-mscale": (
-        "mistral",
-        LONG,
-        {"rope_scaling": YARN | {"mscale": 1.3, "mscale_all_dim": 0.7}, "sliding_window": 700},
-    ),
-}
 
 
 class Case(NamedTuple):
@@ -87,6 +46,28 @@ def test_default_settings(logits, case, form):
     assert_default_gate(logits(case.files[form], case.ids), case.expected)
 
 
+def test_config_as_transformers_spells_it(logits, case, tmp_path):
+    """That states every default, and gives each layer its type."""
+    from transformers import AutoConfig
+
+    original = case.files["safetensors"]
+    folder = shutil.copytree(original, tmp_path / "respelled")
+    AutoConfig.from_pretrained(original).save_pretrained(folder)
+    ids = case.ids[:SHORT]
+    assert_same_bits(logits(folder, ids), logits(original, ids), "respelled")
+
+
+@pytest.mark.parametrize("form", ["safetensors", "gguf"])
+def test_longrope_follows_the_context_and_not_the_prompt(logits, tmp_path, form):
+    folder = make_tiny(tmp_path / "hf", "phi3", **LONGROPE)
+    model = folder if form == "safetensors" else write_gguf(folder, tmp_path / "model.gguf")
+    ids = random_ids(300)  # The original context is 256, and transformers switches beyond it.
+    short = logits(model, ids[:SHORT], context=256, kv_type="f32")
+    assert_exact_gate(short, transformers_logits(folder, ids[:SHORT]))
+    long = logits(model, ids[:SHORT], context=257, kv_type="f32")
+    assert_exact_gate(long, transformers_logits(folder, ids)[:SHORT])
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_partial_rotation(logits, tmp_path, monkeypatch, backend):
     """transformers' Llama rotates whole heads only, so it borrows the function of its Phi-3."""
@@ -98,3 +79,10 @@ def test_partial_rotation(logits, tmp_path, monkeypatch, backend):
     ids = random_ids(LONG)
     actual = logits(folder, ids, backend=backend, kv_type="f32")
     assert_exact_gate(actual, transformers_logits(folder, ids))
+
+
+def test_exact_gelu(logits, tmp_path):
+    """GGUF has no way to ask for it."""
+    folder = make_tiny(tmp_path, "gpt2", activation_function="gelu")
+    ids = random_ids(SHORT)
+    assert_exact_gate(logits(folder, ids, kv_type="f32"), transformers_logits(folder, ids))

@@ -14,7 +14,7 @@ WIDE = {"hidden_size": 256, "intermediate_size": 512}  # Rows that K-quants can 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("model_type", ["qwen2", "gpt2"])
+@pytest.mark.parametrize("model_type", ["qwen2", "gpt2", "gpt_oss", "qwen3_5_moe_text"])
 def test_half_precision_shards(logits, tmp_path, model_type, dtype, backend):
     folder = make_tiny(tmp_path, model_type, dtype=dtype, shard_bytes=60_000)
     assert len(list(folder.glob("*.safetensors"))) > 2
@@ -31,6 +31,23 @@ def test_gguf_encodings(logits, tmp_path, encoding):
     file = write_gguf(folder, tmp_path / "model.gguf", encoding)
     expected = transformers_logits(folder, IDS, lambda matrix: as_stored(matrix, encoding))
     assert_exact_gate(logits(file, IDS, backend="reference", kv_type="f32"), expected)
+
+
+@pytest.mark.parametrize("encoding", ["Q4_0", "Q8_0"])
+def test_gguf_experts_in_blocks(logits, tmp_path, tiny, encoding):
+    def quantize(tensors):
+        def stored(stack):  # gpt-oss has one row per input.
+            rows = np.ascontiguousarray(stack.swapaxes(1, 2))
+            return np.ascontiguousarray(as_stored(rows, encoding).swapaxes(1, 2))
+
+        return {k: stored(v) if v.ndim == 3 else v for k, v in tensors.items()}
+
+    file = write_gguf(
+        tiny("gpt_oss"), tmp_path / "m.gguf", lambda name: encoding if "_exps" in name else "F32"
+    )
+    decoded = edited_copy(tiny("gpt_oss"), tmp_path / "decoded", edit_tensors=quantize)
+    actual = logits(file, IDS, backend="reference", kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(decoded, IDS))
 
 
 def test_split_gguf_opens_from_any_shard(logits, tiny, tmp_path):
@@ -98,6 +115,33 @@ def test_llava_as_transformers_saves_it(logits, tmp_path):
     randomize(model)
     model.save_pretrained(tmp_path)
     assert_exact_gate(logits(tmp_path, IDS, kv_type="f32"), model_logits(model, IDS))
+
+
+_VISION = {"hidden_size": 16, "intermediate_size": 16}
+_LAYER = {"num_hidden_layers": 1, "num_attention_heads": 1}
+WRAPPERS = {
+    "qwen3_5": {"vision_config": _VISION | {"depth": 1, "num_heads": 1, "out_hidden_size": 64}},
+    "qwen3_5_moe": {"vision_config": _VISION | {"depth": 1, "num_heads": 1, "out_hidden_size": 64}},
+    "gemma3": {"vision_config": _VISION | _LAYER | {"image_size": 16, "patch_size": 1}},
+    "gemma4": {
+        "vision_config": _VISION | _LAYER | {"num_key_value_heads": 1, "head_dim": 16},
+        "audio_config": {"hidden_size": 32, "output_proj_dims": 16} | _LAYER,
+    },
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_multimodal_model_as_transformers_saves_it(logits, tmp_path, wrapper):
+    from transformers import AutoConfig, AutoModelForImageTextToText
+
+    text = dict(CONFIGS[f"{wrapper}_text"])
+    config = AutoConfig.for_model(wrapper, text_config=text, **WRAPPERS[wrapper])
+    model = AutoModelForImageTextToText.from_config(config, attn_implementation="eager")
+    randomize(model.model.language_model)
+    model.save_pretrained(tmp_path / "saved")
+    draft = {"mtp.layers.0.mlp.up_proj.weight": np.ones((2, 2), np.float32)}
+    folder = edited_copy(tmp_path / "saved", tmp_path / "all", edit_tensors=lambda t: t | draft)
+    assert_exact_gate(logits(folder, IDS, kv_type="f32"), model_logits(model, IDS))
 
 
 def test_tied_config_with_another_head(tenon, tiny, tmp_path):

@@ -7,6 +7,8 @@ from support.gguf_writer import write_gguf
 from support.parity import assert_same_bits
 from support.tiny_models import make_tiny, random_ids
 
+from parity.cases import GEMMA4_MOE
+
 THREADS = [1, 2, 5]
 WIDE = {"hidden_size": 256, "intermediate_size": 512}  # Rows that K-quants can hold.
 
@@ -21,6 +23,12 @@ TINY = {
     "qwen2-q5_0": ("qwen2", "Q5_0", {}),
     "qwen3-q4_k-q6_k": ("qwen3", k_mix, WIDE),
     "qwen3-q5_k": ("qwen3", "Q5_K", WIDE),
+    "olmoe-q4_0": ("olmoe", "Q4_0", {}),
+    "qwen3_5-moe-q8_0": ("qwen3_5_moe_text", "Q8_0", {}),
+    "phi3-bf16": ("phi3", "BF16", {}),
+    "gemma2-q8_0": ("gemma2", "Q8_0", {}),
+    "gemma4-moe-q8_0": ("gemma4_text", "Q8_0", GEMMA4_MOE | {"num_kv_shared_layers": 2}),
+    "gpt_oss-q4_0": ("gpt_oss", lambda name: "Q4_0" if "_exps" in name else "Q8_0", {}),
     "gpt2-f16": ("gpt2", "F16", {"n_positions": 512}),
 }
 

@@ -1,15 +1,18 @@
 """The gate is tight enough to matter: each small fault, planted in our input alone, fails it."""
 
 import pytest
-from support.gguf_writer import with_adjacent_pairs
+from support.gguf_tensors import with_adjacent_pairs
 from support.parity import assert_exact_gate, transformers_logits
 from support.tiny_models import edited_copy, random_ids
 
 IDS = random_ids(200)
 
 
-def scale_norm(name):
-    return {"edit_tensors": lambda tensors: tensors | {name: tensors[name] * 1.005}}
+def scale(ending):
+    def edit(tensors):
+        return {k: v * 1.005 if k.endswith(ending) else v for k, v in tensors.items()}
+
+    return {"edit_tensors": edit}
 
 
 def wrong_pairing(tensors):
@@ -23,9 +26,20 @@ FAULTS = {
     "rope-pairing": ("llama", {"edit_tensors": wrong_pairing}),
     "rms-epsilon": ("llama", {"rms_norm_eps": 1e-6}),
     "layer-norm-epsilon": ("gpt2", {"layer_norm_epsilon": 1e-5}),
-    "norm-weight": ("qwen2", scale_norm("model.layers.1.input_layernorm.weight")),
-    "key-norm-weight": ("qwen3", scale_norm("model.layers.0.self_attn.k_norm.weight")),
+    "norm-weight": ("qwen2", scale("layers.1.input_layernorm.weight")),
+    "key-norm-weight": ("qwen3", scale("layers.0.self_attn.k_norm.weight")),
     "window-off-by-one": ("mistral", {"sliding_window": 38}),
+    "expert-shares": ("olmoe", {"norm_topk_prob": True}),
+    "expert-count": ("qwen3_moe", {"num_experts_per_tok": 4}),
+    "shared-expert": ("qwen2_moe", scale("layers.0.mlp.shared_expert_gate.weight")),
+    "delta-decay": ("qwen3_5_text", scale("layers.0.linear_attn.A_log")),
+    "delta-bias": ("qwen3_5_text", scale("layers.0.linear_attn.dt_bias")),
+    "attention-cap": ("gemma2", {"attn_logit_softcapping": 3.03}),
+    "logit-cap": ("gemma2", {"final_logit_softcapping": 6.03}),
+    "local-theta": ("gemma3_text", {"rope_local_base_freq": 10010.0}),
+    "layer-scalar": ("gemma4_text", scale("layers.0.layer_scalar")),
+    "sinks": ("gpt_oss", scale("layers.1.self_attn.sinks")),
+    "swiglu-limit": ("gpt_oss", {"swiglu_limit": 7.05}),
 }
 
 

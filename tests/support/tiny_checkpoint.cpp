@@ -39,46 +39,142 @@ void fill_block(const Encoding& encoding, std::mt19937& random, std::byte* block
   }
 }
 
+constexpr uint32_t width = 256;
+
+std::vector<float> random_floats(size_t count, float low, float high, std::mt19937& random) {
+  std::vector<float> values(count);
+  for (float& value : values) value = std::uniform_real_distribution(low, high)(random);
+  return values;
+}
+
+ModelConfig tiny_config() {
+  return {.family = "qwen3",
+          .vocabulary = 100,
+          .context = 600,
+          .layers = 2,
+          .hidden = width,
+          .feed_forward = width,
+          .heads = 4,
+          .kv_heads = 2,
+          .head_dim = 64,
+          .norm_epsilon = 1e-6F,
+          .rope = {.dimensions = 64},
+          .windows = {0, 40}};
+}
+
+class Maker {
+ public:
+  Maker(ModelConfig config, std::string_view encoding)
+      : made_{"tiny", std::move(config)}, encoding_(*find_encoding(encoding)) {}
+
+  Checkpoint make() && {
+    const ModelConfig& c = made_.config;
+    matrix("token_embedding", c.vocabulary);
+    gain("final_norm", width);
+    for (uint32_t layer = 0; layer < c.layers; ++layer) {
+      prefix_ = "layers." + std::to_string(layer) + ".";
+      for (const char* role : {"attention_norm", "ffn_norm"}) gain(role, width);
+      const bool recurrent = layer < c.delta.layers.size() && c.delta.layers[layer];
+      recurrent ? delta_net() : attention();
+      c.experts.count > 0 ? experts() : network("", 1);
+    }
+    return std::move(made_);
+  }
+
+ private:
+  void attention() {
+    for (const char* role : {"query_norm", "key_norm"}) gain(role, 64);
+    for (const char* role : {"key", "value"}) matrix(role, 128);
+    matrix("query", made_.config.family == "qwen3_5" ? 2 * width : width);
+    matrix("attention_output", width);
+  }
+
+  void delta_net() {
+    const DeltaConfig& c = made_.config.delta;
+    const uint32_t channels = 2 * c.key_heads * c.key_dim + width;
+    matrix("delta_qkv", channels);
+    for (const char* role : {"delta_gate", "delta_output"}) matrix(role, width);
+    for (const char* role : {"delta_beta", "delta_alpha"}) matrix(role, c.value_heads);
+    vector("delta_filter.weight", c.taps * channels, -1, 1);
+    vector("delta_decay.weight", c.value_heads, -0.05F, -0.002F);  // It remembers for many pages.
+    vector("delta_decay.bias", c.value_heads, -1, 1);
+    gain("delta_norm", c.value_dim);
+  }
+
+  void experts() {
+    matrix("router", made_.config.experts.count);
+    network("experts.", made_.config.experts.count);
+    matrix("shared_router", 1);
+    network("shared_", 1);
+  }
+
+  void network(const std::string& kind, uint32_t count) {
+    for (const char* role : {"gate", "up", "down"}) matrix(kind + role, count * width);
+  }
+
+  void matrix(const std::string& role, uint32_t rows) {
+    std::vector<std::byte> bytes(rows * encoding_.row_bytes(width));
+    for (size_t at = 0; at < bytes.size(); at += encoding_.block_bytes) {
+      fill_block(encoding_, random_, &bytes[at]);
+    }
+    made_.tensors[prefix_ + role + ".weight"] =
+        tensor_from_bytes(prefix_ + role, encoding_, width, std::move(bytes));
+  }
+
+  void gain(const std::string& role, size_t size) { vector(role + ".weight", size, 0.5F, 1.5F); }
+
+  void vector(const std::string& key, size_t size, float low, float high) {
+    made_.tensors[prefix_ + key] =
+        tensor_from_floats(prefix_ + key, random_floats(size, low, high, random_));
+  }
+
+  Checkpoint made_;
+  const Encoding& encoding_;
+  std::mt19937 random_{1};
+  std::string prefix_;
+};
+
 }  // namespace
 
-Checkpoint tiny_checkpoint(std::string_view encoding_name) {
-  Checkpoint made{.source = "tiny",
-                  .config = {.family = "qwen3",
-                             .vocabulary = 100,
-                             .context = 600,
-                             .layers = 2,
-                             .hidden = 256,
-                             .feed_forward = 256,
-                             .heads = 4,
-                             .kv_heads = 2,
-                             .head_dim = 64,
-                             .norm_epsilon = 1e-6F,
-                             .rope = {.dimensions = 64},
-                             .windows = {0, 40}}};
-  const Encoding& encoding = *find_encoding(encoding_name);
-  std::mt19937 random(1);
-  const auto add_matrix = [&](const std::string& role, uint32_t rows) {
-    std::vector<std::byte> bytes(rows * encoding.row_bytes(256));
-    for (size_t at = 0; at < bytes.size(); at += encoding.block_bytes) {
-      fill_block(encoding, random, &bytes[at]);
-    }
-    made.tensors[role + ".weight"] = tensor_from_bytes(role, encoding, 256, std::move(bytes));
-  };
-  const auto add_gain = [&](const std::string& role, size_t size) {
-    std::vector<float> gain(size);
-    for (float& value : gain) value = std::uniform_real_distribution(0.5F, 1.5F)(random);
-    made.tensors[role + ".weight"] = tensor_from_floats(role, gain);
-  };
+Checkpoint tiny_checkpoint(std::string_view encoding) {
+  return Maker(tiny_config(), encoding).make();
+}
 
-  add_matrix("token_embedding", 100);
-  add_gain("final_norm", 256);
-  for (const std::string layer : {"layers.0.", "layers.1."}) {
-    for (const char* role : {"attention_norm", "ffn_norm"}) add_gain(layer + role, 256);
-    for (const char* role : {"query_norm", "key_norm"}) add_gain(layer + role, 64);
-    for (const char* role : {"key", "value"}) add_matrix(layer + role, 128);
-    for (const char* role : {"query", "attention_output", "gate", "up", "down"}) {
-      add_matrix(layer + role, 256);
-    }
+Checkpoint tiny_moe_checkpoint(std::string_view encoding) {
+  ModelConfig config = tiny_config();
+  config.experts = {.count = 6, .chosen = 2, .width = width, .shared_width = width};
+  return Maker(config, encoding).make();
+}
+
+Checkpoint tiny_hybrid_checkpoint(std::string_view encoding) {
+  ModelConfig config = tiny_config();
+  config.family = "qwen3_5";
+  config.layers = 3;
+  config.windows = {};
+  config.rope.dimensions = 16;
+  config.delta = {.layers = {true, false, true},
+                  .key_heads = 2,
+                  .value_heads = 4,
+                  .key_dim = 32,
+                  .value_dim = 64,
+                  .taps = 4};
+  return Maker(config, encoding).make();
+}
+
+Adapter random_adapter(const Checkpoint& base, std::string name, uint32_t seed) {
+  Adapter made{.name = std::move(name), .source = "a tiny adapter"};
+  std::mt19937 random(seed);
+  const auto factor = [&](const std::string& role, uint32_t rows, uint32_t columns) {
+    const std::vector<float> values = random_floats(size_t{rows} * columns, -0.1F, 0.1F, random);
+    const auto bytes = std::as_bytes(std::span(values));
+    return tensor_from_bytes(role, f32_encoding(), columns, {bytes.begin(), bytes.end()});
+  };
+  for (const auto& [key, matrix] : base.tensors) {
+    if (matrix.rows == 1 || key.find(".experts.") != std::string::npos) continue;
+    const std::string role = key.starts_with("layers.") ? key.substr(0, key.rfind('.')) : "head";
+    if (role != "head" && random() % 4 == 0) continue;
+    const auto rank = static_cast<uint32_t>(1 + random() % 12);
+    made.targets[role] = {factor(role, rank, matrix.columns), factor(role, matrix.rows, rank)};
   }
   return made;
 }

@@ -21,11 +21,47 @@ _ROTARY = {
     "rms_norm_eps": 1e-3,
 }
 
+_SMALL_IDS = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+_EXPERTS = {"num_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 96}
+_SHARED_EXPERT = _EXPERTS | {"shared_expert_intermediate_size": 128}
+_GEMMA = _ROTARY | {"head_dim": 32, "sliding_window": 37}
+_GEMMA4 = _GEMMA | {
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "global_head_dim": 64,
+    "final_logit_softcapping": 6.0,
+}
+_HYBRID = _ROTARY | {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_key_head_dim": 32,
+    "linear_num_value_heads": 6,
+    "linear_value_head_dim": 16,
+    "rope_parameters": {"rope_theta": 1e5, "mrope_section": [2, 1, 1], "mrope_interleaved": True},
+}
+
 CONFIGS = {
     "llama": _ROTARY | {"head_dim": 32},
     "mistral": _ROTARY | {"head_dim": 32, "num_key_value_heads": 1, "sliding_window": 37},
     "qwen2": _ROTARY | {"rope_theta": 1e6},
     "qwen3": _ROTARY | {"head_dim": 64, "rope_theta": 1e6, "tie_word_embeddings": True},
+    "mixtral": _ROTARY | {"num_local_experts": 5},
+    "olmoe": _ROTARY | _SMALL_IDS | {"num_experts": 7, "num_experts_per_tok": 3},
+    "qwen2_moe": _ROTARY | _SHARED_EXPERT,
+    "qwen3_moe": _ROTARY | _EXPERTS | {"head_dim": 32, "norm_topk_prob": True},
+    "qwen3_5_text": _HYBRID,
+    "qwen3_5_moe_text": _HYBRID | _SHARED_EXPERT,
+    "phi3": _ROTARY | _SMALL_IDS | {"sliding_window": 37, "original_max_position_embeddings": 256},
+    "gemma2": _GEMMA
+    | {"query_pre_attn_scalar": 32, "attn_logit_softcapping": 3.0, "final_logit_softcapping": 6.0},
+    "gemma3_text": _GEMMA | {"query_pre_attn_scalar": 32, "num_hidden_layers": 6},
+    "gemma4_text": _GEMMA4
+    | {"hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": VOCABULARY},
+    "gemma4_unified_text": _GEMMA4,
+    "gpt_oss": _ROTARY
+    | {"head_dim": 32, "sliding_window": 37, "num_local_experts": 7, "num_experts_per_tok": 3},
     "gpt2": {
         "vocab_size": VOCABULARY,
         "n_embd": 64,
@@ -39,24 +75,44 @@ CONFIGS = {
 }
 
 
+def _random_vector(name, fresh, noise):
+    if name == "A_log":  # Some heads forget within a few rows, and some hardly at all.
+        return 1.5 * noise - 2
+    if name == "sinks":  # As large as the largest scores.
+        return noise + 3
+    return 0.3 * noise + (fresh if name in ("weight", "scale", "per_expert_scale") else 0)
+
+
 def randomize(model, seed=0):
-    """Replaces every parameter of a transformers model."""
+    """Replaces every parameter of a fresh transformers model."""
     import torch
     from transformers.pytorch_utils import Conv1D
 
     generator = torch.Generator().manual_seed(seed)
     for module in model.modules():
+        gpt_oss_experts = type(module).__name__ == "GptOssExperts"
         for name, parameter in module.named_parameters(recurse=False):
             noise = torch.randn(parameter.shape, generator=generator)
-            if parameter.ndim == 1:
-                parameter.data.copy_(0.3 * noise + (name == "weight"))
+            if parameter.ndim == 1 or name.endswith("_bias"):
+                parameter.data.copy_(_random_vector(name, parameter.data, noise))
             else:
-                inputs = parameter.shape[0 if isinstance(module, Conv1D) else 1]
-                parameter.data.copy_(1.4 * noise / inputs**0.5)
+                inputs = parameter.shape[
+                    -2 if isinstance(module, Conv1D) or gpt_oss_experts else -1
+                ]
+                # gpt-oss clamps its gates at 7, which some must reach.
+                gain = {"gate_up_proj": 3.0, "down_proj": 0.3}[name] if gpt_oss_experts else 1.4
+                parameter.data.copy_(gain * noise / inputs**0.5)
+        if hasattr(module, "layer_scalar"):
+            module.layer_scalar.uniform_(0.5, 0.9, generator=generator)
 
 
-def make_tiny(folder, model_type, *, dtype="float32", shard_bytes=10**9, seed=0, **settings):
-    """Writes a checkpoint whose config.json is CONFIGS[model_type] with `settings`, as spelled."""
+def make_tiny(
+    folder, model_type, *, dtype="float32", shard_bytes=10**9, seed=0, stacked=False, **settings
+):
+    """Writes a checkpoint whose config.json is CONFIGS[model_type] with `settings`, as spelled.
+
+    With `stacked`, experts share 3-D tensors even in the families that store them one by one.
+    """
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -66,7 +122,9 @@ def make_tiny(folder, model_type, *, dtype="float32", shard_bytes=10**9, seed=0,
     (folder / "config.json").write_text(config)
     model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
     randomize(model, seed)
-    model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_bytes)
+    model.to(getattr(torch, dtype)).save_pretrained(
+        folder, max_shard_size=shard_bytes, save_original_format=not stacked
+    )
     (folder / "config.json").write_text(config)  # transformers has written its own spelling.
     return folder
 

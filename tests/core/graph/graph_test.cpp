@@ -114,7 +114,7 @@ TEST(Families, NameWhatIsWrongWithACheckpoint) {
     };
   };
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.family = "mamba"; }),
-                         {"'mamba'", "llama, qwen2"}));
+                         {"'mamba'", "llama, olmoe"}));
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.tensors.erase("layers.1.up.weight"); }),
                          {"tiny", "layers.1.up.weight"}));
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.feed_forward = 512; }),

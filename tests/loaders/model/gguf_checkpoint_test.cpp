@@ -27,6 +27,14 @@ class GgufCheckpointTest : public ::testing::Test {
 
   Checkpoint load() const { return load_checkpoint(folder.write("m-Q4_K.gguf", bytes.str()), {}); }
 
+  /// Gives another architecture the same settings.
+  void become(const std::string& architecture) {
+    for (const auto& [key, value] : decltype(bytes.keys)(bytes.keys)) {
+      if (key.starts_with("llama.")) bytes.keys[architecture + key.substr(key.find('.'))] = value;
+    }
+    bytes.keys["general.architecture"] = gguf_text(architecture);
+  }
+
   ::testing::AssertionResult refuses(const std::string& key, const std::string& value,
                                      std::string_view fragment) {
     const GgufBytes before = bytes;
@@ -83,7 +91,40 @@ TEST_F(GgufCheckpointTest, WindowsFollowThePattern) {
   EXPECT_EQ(load().config.windows, (Windows{9, 9, 9}));
   bytes.keys["llama.attention.sliding_window_pattern"] = gguf_u32(2);
   EXPECT_EQ(load().config.windows, (Windows{9, 0, 9}));
-  EXPECT_TRUE(refuses("llama.rope.freq_base_swa", gguf_f32(50), "RoPE that differs"));
+  bytes.keys["llama.rope.freq_base_swa"] = gguf_f32(50);
+  EXPECT_EQ(load().config.heads_of(0).rope.theta, 50);
+  EXPECT_EQ(load().config.heads_of(1).rope.theta, 10000);
+}
+
+TEST_F(GgufCheckpointTest, GemmaTakesWhatItsFilesLeaveOutFromItsSize) {
+  become("gemma3");
+  bytes.keys["gemma3.attention.sliding_window"] = gguf_u32(9);
+  bytes.keys["gemma3.attention.key_length"] = gguf_u32(16);
+  bytes.keys["gemma3.rope.scaling.factor"] = gguf_f32(8);
+  EXPECT_EQ(load().config.attention_scale, 0);
+  bytes.keys["gemma3.block_count"] = gguf_u32(62);
+  const ModelConfig config = load().config;
+  EXPECT_EQ(config.attention_scale, 0.5F);
+  EXPECT_EQ(config.heads_of(4).rope.factor, 1);
+  EXPECT_EQ(config.heads_of(5).rope.factor, 8);
+}
+
+TEST_F(GgufCheckpointTest, TheFirstMixtralFilesHoldExpertsOneByOne) {
+  bytes.keys["llama.expert_count"] = gguf_u32(8);
+  bytes.keys["llama.expert_used_count"] = gguf_u32(2);
+  bytes.add("blk.1.ffn_up.7.weight", {1, 1}, raw(1.F));
+  EXPECT_TRUE(load().tensors.contains("layers.1.experts.7.up.weight"));
+  EXPECT_EQ(load().config.experts.width, 16);
+  bytes.add("blk.0.ffn_up_exps.weight", {1, 1}, raw(1.F));
+  EXPECT_TRUE(fails_with([&] { load(); }, {"ffn_up_exps", "a matrix for each expert"}));
+}
+
+TEST_F(GgufCheckpointTest, DropsTheLayersThatDraftTokens) {
+  bytes.keys["llama.nextn_predict_layers"] = gguf_u32(1);
+  bytes.add("blk.2.nextn.enorm.weight", {1}, raw(1.F));
+  EXPECT_EQ(load().config.layers, 2);
+  EXPECT_EQ(load().tensors.size(), 1);
+  EXPECT_TRUE(refuses("llama.nextn_predict_layers", gguf_u32(3), "from 0 to 2"));
 }
 
 TEST_F(GgufCheckpointTest, TypesGoByTensorAndAllUnsupportedOnesAreNamed) {
@@ -104,10 +145,14 @@ TEST_F(GgufCheckpointTest, RefusesSettingsByName) {
   EXPECT_TRUE(refuses("llama.block_count", gguf_u32(UINT32_MAX), "block_count is 4294967295"));
   EXPECT_TRUE(refuses("llama.attention.head_count_kv", gguf_u32(0), "head_count_kv is 0"));
   EXPECT_TRUE(refuses("llama.attention.value_length", gguf_u32(2), "different sizes"));
-  EXPECT_TRUE(refuses("llama.expert_count", gguf_u32(8), "mixtures of experts"));
+  EXPECT_TRUE(refuses("llama.expert_count", gguf_u32(8), "expert_used_count is missing"));
+  EXPECT_TRUE(refuses("llama.expert_gating_func", gguf_u32(2), "not scored by a softmax"));
+  EXPECT_TRUE(refuses("llama.final_logit_softcapping", gguf_f32(30), "capped logits"));
+  EXPECT_TRUE(refuses("prism.hadamard.version", gguf_u32(1), "rotated weights"));
   EXPECT_TRUE(refuses("llama.rope.freq_base", gguf_f32(NAN), "freq_base is nan"));
   EXPECT_TRUE(refuses("llama.rope.dimension_count", gguf_u32(6), "not 6"));
-  EXPECT_TRUE(refuses("llama.rope.scaling.type", gguf_text("longrope"), R"(is "longrope")"));
+  EXPECT_TRUE(refuses("llama.rope.scaling.type", gguf_text("dynamic"), R"(is "dynamic")"));
+  EXPECT_TRUE(refuses("llama.rope.scaling.type", gguf_text("longrope"), "rope_factors_long"));
   bytes.keys["llama.expert_count"] = gguf_u32(0);
   bytes.keys["llama.attention.clamp_kqv"] = gguf_f32(0);
   EXPECT_EQ(load().config.family, "llama");

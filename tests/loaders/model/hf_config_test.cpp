@@ -71,7 +71,7 @@ TEST_F(HfConfigTest, NumbersAreCheckedByName) {
 TEST_F(HfConfigTest, WhatWouldChangeTheArithmeticIsRefusedByName) {
   EXPECT_TRUE(refuses(R"("n": 1)", R"("mamba"; the supported values are llama)", "mamba"));
   EXPECT_TRUE(refuses(R"("quantization_config": {"quant_method": "fp8"})", "quantization_config"));
-  EXPECT_TRUE(refuses(R"("hidden_act": "gelu")", R"(hidden_act is "gelu")"));
+  EXPECT_TRUE(refuses(R"("hidden_act": "relu")", R"(hidden_act is "relu")"));
   EXPECT_TRUE(refuses(R"("num_local_experts": 8)", "mixtures of experts"));
   EXPECT_TRUE(refuses(R"("scale_attn_by_inverse_layer_idx": true)", "layer_idx is true", "gpt2"));
   EXPECT_TRUE(refuses(R"("scale_attn_weights": false)", "scale_attn_weights", "gpt2"));
@@ -81,9 +81,46 @@ TEST_F(HfConfigTest, WhatWouldChangeTheArithmeticIsRefusedByName) {
   EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "quantization_config": null)").layers, 3);
 }
 
+TEST_F(HfConfigTest, ASettingCountsOnlyInTheFamiliesThatHaveIt) {
+  constexpr std::string_view cap = R"("attn_logit_softcapping": 20)";
+  EXPECT_EQ(read("gemma2", cap).attention_cap, 20);
+  EXPECT_EQ(read("gemma2", R"("attn_logit_softcapping": null)").attention_cap, 0);
+  EXPECT_TRUE(refuses(cap, "capped attention scores", "gemma3_text"));
+  EXPECT_TRUE(refuses(R"("clip_qkv": 8)", "clamped queries", "qwen3_moe"));
+  EXPECT_EQ(read("gemma4_text", R"("num_experts": 8)").experts.count, 0);
+  EXPECT_EQ(read("gemma4_text", R"("use_bidirectional_attention": "vision")").layers, 3);
+  EXPECT_TRUE(refuses(R"("use_bidirectional_attention": true)", "bidirectional", "gemma3_text"));
+}
+
+TEST_F(HfConfigTest, ExpertsAndDeltaNetsAreCheckedByName) {
+  EXPECT_EQ(read("mixtral", R"("num_experts": 4)").experts.count, 4);
+  EXPECT_TRUE(refuses(R"("num_experts_per_tok": 9)", "an integer from 1 to 8", "mixtral"));
+  EXPECT_TRUE(refuses(R"("enable_moe_block": true)", "num_experts is missing", "gemma4_text"));
+  EXPECT_TRUE(refuses(R"("swiglu_limit": 0)", "swiglu_limit is 0", "gpt_oss"));
+  EXPECT_TRUE(refuses(R"("linear_conv_kernel_dim": 1)", "kernel_dim is 1", "qwen3_5_text"));
+  EXPECT_TRUE(refuses(R"("full_attention_interval": 0)", "interval is 0", "qwen3_5_text"));
+}
+
+TEST_F(HfConfigTest, Gemma4LayersMayDifferOnlyInTheHeadsOfEachType) {
+  const auto overriding = [](std::string_view layer, std::string_view setting) {
+    return fmt::format(R"("per_layer_config": {{"{}": {{"{}": 64}}}})", layer, setting);
+  };
+  const ModelConfig config = read("gemma4_text", overriding("02", "head_dim"));
+  EXPECT_EQ(config.windows, (Windows{512, 512, 0}));
+  EXPECT_EQ(config.heads_of(1).head_dim, 256);
+  EXPECT_EQ(config.heads_of(2).head_dim, 64);
+  EXPECT_TRUE(refuses(overriding("1", "head_dim"), "one type that differ", "gemma4_text"));
+  EXPECT_TRUE(refuses(overriding("3", "head_dim"), "a layer that the model has", "gemma4_text"));
+  EXPECT_TRUE(refuses(overriding("2", "hidden_size"), "2.hidden_size is 64", "gemma4_text"));
+  EXPECT_TRUE(refuses(R"("num_kv_shared_layers": 3)", "from 0 to 2", "gemma4_text"));
+}
+
 TEST_F(HfConfigTest, RopeIsNeverGuessed) {
   EXPECT_TRUE(refuses(R"("rope_scaling": {"type": "dynamic", "factor": 2})", R"(is "dynamic")"));
-  EXPECT_TRUE(refuses(R"("rope_parameters": {"rope_type": "longrope"})", R"(is "longrope")"));
+  EXPECT_TRUE(
+      refuses(R"("rope_parameters": {"rope_type": "longrope"})", "short_factor is missing"));
+  EXPECT_TRUE(refuses(R"("rope_scaling": {"type": "su", "short_factor": [1], "long_factor": [1]})",
+                      "a list of 48 numbers", "phi3"));
   EXPECT_TRUE(refuses(R"("rope_scaling": {"factor": 2})", "rope_scaling.rope_type is missing"));
   EXPECT_TRUE(refuses(R"("rope_scaling": {"type": "linear"})", "rope_scaling.factor is missing"));
   EXPECT_TRUE(refuses(R"("rope_scaling": "yarn")", "must be an object"));
@@ -92,13 +129,14 @@ TEST_F(HfConfigTest, RopeIsNeverGuessed) {
                       "greater than low_freq_factor"));
 }
 
-TEST_F(HfConfigTest, LayerTypesInUseMustAgreeOnRope) {
+TEST_F(HfConfigTest, EachLayerTypeHasItsRope) {
   const std::string by_type = R"("use_sliding_window": true, "rope_parameters": {
       "full_attention": {"rope_theta": 100}, "sliding_attention": {"rope_theta": 200}},
       "max_window_layers": )";
   EXPECT_EQ(read("qwen3", by_type + "3").rope.theta, 100);
   EXPECT_EQ(read("qwen3", by_type + "0").rope.theta, 200);
-  EXPECT_TRUE(refuses(by_type + "1", "differs between full and sliding layers", "qwen3"));
+  EXPECT_EQ(read("qwen3", by_type + "1").heads_of(0).rope.theta, 100);
+  EXPECT_EQ(read("qwen3", by_type + "1").heads_of(1).rope.theta, 200);
   EXPECT_TRUE(refuses(R"("rope_parameters": {"full_attention": null})", "layers without RoPE"));
 }
 

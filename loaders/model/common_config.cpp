@@ -1,4 +1,4 @@
-#include "loaders/model/model_config.hpp"
+#include "loaders/model/common_config.hpp"
 
 #include <cmath>
 
@@ -13,15 +13,29 @@ void check_rope(const RopeConfig& rope, uint32_t head_dim, std::string_view sour
          "{}: RoPE must rotate an even number of a head's {} dimensions, not {}", source, head_dim,
          rope.dimensions);
   }
-  const auto in_range = [](float value) { return value >= min_factor && value <= max_factor; };
-  if (!rope.divisors.empty() && (rope.divisors.size() != rope.dimensions / 2 ||
-                                 !std::ranges::all_of(rope.divisors, in_range))) {
-    fail(ErrorKind::invalid_file, "{}: rope_freqs.weight must hold {} positive numbers", source,
-         rope.dimensions / 2);
+}
+
+void check_heads(uint32_t heads, const HeadConfig& own, bool rotary, std::string_view source) {
+  if (heads % own.kv_heads != 0) {
+    fail(ErrorKind::invalid_file, "{}: {} query heads do not divide among {} key and value heads",
+         source, heads, own.kv_heads);
   }
+  if (rotary) check_rope(own.rope, own.head_dim, source);
 }
 
 }  // namespace
+
+ConfigReader with_defaults(ConfigReader settings, std::span<const std::string_view> defaults) {
+  for (const std::string_view json : defaults) {
+    if (!json.empty()) settings = settings.with_defaults(json);
+  }
+  return settings;
+}
+
+float optional_factor(const ConfigReader& settings, std::string_view key) {
+  if (!settings.knows(key) || settings.number(key, 0, max_factor).value_or(0) == 0) return 0;
+  return static_cast<float>(settings.required_number(key, min_factor, max_factor));
+}
 
 uint32_t default_head_dim(const ModelConfig& config, std::string_view source) {
   const uint32_t head_dim = config.hidden / config.heads;
@@ -38,11 +52,9 @@ double yarn_magnitude(double factor, double strength) {
 }
 
 void finish_config(ModelConfig& config, bool rotary, std::string_view source) {
-  if (config.heads % config.kv_heads != 0) {
-    fail(ErrorKind::invalid_file, "{}: {} query heads do not divide among {} key and value heads",
-         source, config.heads, config.kv_heads);
+  for (uint32_t layer = 0; layer < config.layers; ++layer) {
+    check_heads(config.heads, config.heads_of(layer), rotary, source);
   }
-  if (rotary) check_rope(config.rope, config.head_dim, source);
 
   // Qwen's model cards have users add YaRN and leave max_position_embeddings as it was.
   if (config.rope.scaling == RopeConfig::Scaling::yarn) {

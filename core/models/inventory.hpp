@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/models/checkpoint.hpp"
+#include "core/models/matrix.hpp"
+
+namespace tenon {
+
+enum class Bias { optional, required };
+
+/// Hands out a checkpoint's tensors by their role in the current layer. Checks each against the
+/// shape that the config implies, and keeps track of those that nobody has asked for.
+class Inventory {
+ public:
+  struct Part {
+    std::string_view role;
+    uint32_t outputs;
+  };
+
+  explicit Inventory(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+
+  void enter_layer(std::optional<uint32_t> layer) { layer_ = layer; }
+
+  bool has(std::string_view role) const;
+  const Tensor& weight(std::string_view role, uint32_t rows, uint32_t columns);
+  std::optional<Tensor> bias(std::string_view role, uint32_t columns, Bias need, uint32_t rows = 1);
+
+  /// `count` matrices of one shape, one under the other. No adapter applies to them.
+  Matrix stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
+               Bias need = Bias::optional);
+
+  /// With its adapters. If `tied_to` is given, that role supplies the weight.
+  Matrix matrix(std::string_view role, uint32_t outputs, uint32_t inputs,
+                Bias need = Bias::optional, std::string_view tied_to = {});
+
+  /// Matrices on one input, which the file holds each under its own role or all under `joined`.
+  std::vector<Matrix> matrices(std::string_view joined, std::span<const Part> parts,
+                               uint32_t inputs, Bias need = Bias::optional);
+
+  /// Lets the file hold tensors of this role, for which the model has no use.
+  void ignore(std::string_view role);
+
+  /// Fails for a tensor, or an adapter's target, that nobody has asked for.
+  void expect_all_used() const;
+
+ private:
+  std::string path(std::string_view role) const;
+  const Tensor& tensor(const std::string& key, uint64_t rows, uint32_t columns);
+  void attach_adapters(Matrix& matrix);
+
+  const Checkpoint& checkpoint_;
+  std::optional<uint32_t> layer_;
+  std::set<std::string> used_;
+  std::set<const Adapter::Factors*> used_factors_;
+};
+
+}  // namespace tenon

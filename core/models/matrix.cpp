@@ -1,0 +1,71 @@
+#include "core/models/matrix.hpp"
+
+#include <cstring>
+
+namespace tenon {
+namespace {
+
+template <class Cut>
+Matrix cut_rows(const Matrix& whole, const Cut& cut) {
+  Matrix part{whole.role, cut(whole.weight), std::nullopt, whole.adapters};
+  if (whole.bias) part.bias = cut(*whole.bias);
+  for (auto& factors : part.adapters) {
+    if (factors) factors->up = cut(factors->up);
+  }
+  return part;
+}
+
+Tensor strand_of(const Tensor& both, size_t which, size_t run) {
+  Tensor strand = both;
+  strand.rows = both.rows / 2;
+  strand.read = [both, which, run](size_t first_row, std::span<std::byte> out) {
+    const auto source = [&](size_t row) { return (row / run * 2 + which) * run + row % run; };
+    // One read serves the slab. It takes in the other strand's half of each turn that it completes.
+    const auto edge = [&](size_t row) { return row % run == 0 ? 2 * row : source(row); };
+    const size_t row_bytes = both.row_bytes();
+    const size_t rows = out.size() / row_bytes;
+    const size_t begin = edge(first_row);
+    std::vector<std::byte> slab((edge(first_row + rows) - begin) * row_bytes);
+    both.read(begin, slab);
+    for (size_t row = 0; row < rows; ++row) {
+      std::memcpy(&out[row * row_bytes], &slab[(source(first_row + row) - begin) * row_bytes],
+                  row_bytes);
+    }
+  };
+  return strand;
+}
+
+}  // namespace
+
+Matrix Matrix::outputs(uint32_t first, uint32_t count) const {
+  return cut_rows(*this, [&](const Tensor& tensor) { return slice_rows(tensor, first, count); });
+}
+
+Matrix Matrix::strand(uint32_t which, uint32_t run) const {
+  return cut_rows(*this, [&](const Tensor& tensor) { return strand_of(tensor, which, run); });
+}
+
+Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count) {
+  Tensor slice = tensor;
+  slice.rows = count;
+  slice.read = [tensor, first](size_t row, std::span<std::byte> out) {
+    tensor.read(first + row, out);
+  };
+  return slice;
+}
+
+Tensor reshaped(const Tensor& tensor, uint32_t columns) {
+  const auto rows = static_cast<uint32_t>(size_t{tensor.rows} * tensor.columns / columns);
+  return {tensor.name, tensor.encoding, rows, columns,
+          [tensor, columns](size_t first_row, std::span<std::byte> out) {
+            const size_t offset = first_row * columns * sizeof(float);
+            const size_t row_bytes = tensor.row_bytes();
+            const size_t skipped = offset % row_bytes;
+            std::vector<std::byte> slab((skipped + out.size() + row_bytes - 1) / row_bytes *
+                                        row_bytes);
+            tensor.read(offset / row_bytes, slab);
+            std::memcpy(out.data(), &slab[skipped], out.size());
+          }};
+}
+
+}  // namespace tenon

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/graph/tensor.hpp"
+#include "core/models/adapter.hpp"
+
+namespace tenon {
+
+/// A product's weight with all else that has one entry for each of its outputs, so that they are
+/// cut up together. Cutting reads nothing.
+struct Matrix {
+  std::string role;  ///< Names its nodes.
+  Tensor weight;
+  std::optional<Tensor> bias;  ///< As a column.
+
+  /// For each of the checkpoint's adapters. Empty if none has this target.
+  std::vector<std::optional<Adapter::Factors>> adapters;
+
+  Matrix outputs(uint32_t first, uint32_t count) const;
+
+  /// The first (0) or the second (1) of two matrices that take turns, with `run` outputs each.
+  Matrix strand(uint32_t which, uint32_t run) const;
+};
+
+Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count);
+
+/// The values of an f32 tensor, in rows of another length.
+Tensor reshaped(const Tensor& tensor, uint32_t columns);
+
+}  // namespace tenon

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/models/model_config.hpp"
+#include "loaders/gguf/gguf_file.hpp"
+#include "loaders/metadata/config_reader.hpp"
+
+namespace tenon {
+
+/// Reads RoPE from the settings, and from the tensors that hold the divisors of its frequencies.
+/// `model` has its heads and context.
+void read_gguf_rope(const GgufFile& file, const ConfigReader& settings, bool adjacent_pairs,
+                    ModelConfig& model);
+
+}  // namespace tenon

@@ -1,0 +1,1 @@
+tenon_add_test(models SOURCES models_test.cpp LIBRARIES tenon_tiny_checkpoint)

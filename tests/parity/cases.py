@@ -1,0 +1,107 @@
+"""The tiny checkpoints that are compared with transformers: a type, a prompt's length, settings."""
+
+SHORT = 200
+LONG = 1500  # Several times the original context of the scaled forms.
+
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.5,
+    "high_freq_factor": 5.0,
+    "original_max_position_embeddings": 256,
+}
+YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 256}
+QWEN_WINDOW = {"use_sliding_window": True, "sliding_window": 21}
+SLIDING_FIRST = ["sliding_attention", "full_attention"]
+LONGROPE = {
+    "sliding_window": None,
+    "rope_scaling": {
+        "type": "longrope",
+        "short_factor": [1.0, 1.05, 1.1, 1.2, 1.4, 1.6],
+        "long_factor": [1.1, 1.5, 2.0, 4.0, 7.0, 9.0],
+    },
+    "partial_rotary_factor": 0.75,
+}
+GEMMA4_MOE = {
+    "enable_moe_block": True,
+    "num_experts": 7,
+    "top_k_experts": 3,
+    "moe_intermediate_size": 96,
+    "hidden_size_per_layer_input": 0,
+}
+KEYS_ARE_VALUES = {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+
+CASES = {
+    "llama": ("llama", SHORT, {}),
+    "llama-2": ("llama", SHORT, {"num_key_value_heads": None, "head_dim": None}),
+    "llama-biases": ("llama", SHORT, {"attention_bias": True, "mlp_bias": True}),
+    "mistral": ("mistral", SHORT, {}),
+    "mistral-no-window": ("mistral", SHORT, {"sliding_window": None}),
+    "mistral-layer-types": ("mistral", SHORT, {"layer_types": SLIDING_FIRST}),
+    "qwen2": ("qwen2", SHORT, {}),
+    "qwen2-window-off": ("qwen2", SHORT, {"sliding_window": 21, "max_window_layers": 0}),
+    "qwen2-upper-window": ("qwen2", SHORT, QWEN_WINDOW | {"max_window_layers": 1}),
+    "qwen3": ("qwen3", SHORT, {}),
+    "qwen3-biases": ("qwen3", SHORT, {"attention_bias": True}),
+    "qwen3-layer-types": ("qwen3", SHORT, QWEN_WINDOW | {"layer_types": SLIDING_FIRST}),
+    "gpt2": ("gpt2", 256, {}),
+    "gpt2-untied": ("gpt2", SHORT, {"tie_word_embeddings": False, "n_inner": 96}),
+    "rope-plain": ("llama", LONG, {"rope_theta": 500000.0, "rope_scaling": None}),
+    "rope-linear": ("llama", LONG, {"rope_scaling": {"type": "linear", "factor": 3.0}}),
+    "rope-llama3": ("llama", LONG, {"rope_theta": 500000.0, "rope_scaling": LLAMA3}),
+    "rope-yarn": ("qwen2", LONG, {"rope_scaling": YARN}),
+    "rope-yarn-tuned": (
+        "llama",
+        LONG,
+        {"rope_parameters": YARN | {"rope_theta": 3e4, "beta_fast": 12.0, "beta_slow": 2.0}},
+    ),
+    "rope-yarn-untruncated": (
+        "llama",
+        LONG,
+        {"rope_parameters": YARN | {"truncate": False, "attention_factor": 0.9}},
+    ),
+    "rope-yarn-mscale": (
+        "mistral",
+        LONG,
+        {"rope_scaling": YARN | {"mscale": 1.3, "mscale_all_dim": 0.7}, "sliding_window": 700},
+    ),
+    "mixtral": ("mixtral", SHORT, {}),
+    "mixtral-window": ("mixtral", SHORT, {"sliding_window": 37, "stacked": True}),
+    "olmoe": ("olmoe", SHORT, {}),
+    "olmoe-clipped": ("olmoe", SHORT, {"clip_qkv": 1.5, "norm_topk_prob": True}),
+    "qwen2-moe": ("qwen2_moe", SHORT, {}),
+    "qwen2-moe-varied": (
+        "qwen2_moe",
+        SHORT,
+        QWEN_WINDOW | {"qkv_bias": False, "mlp_only_layers": [1], "max_window_layers": 1},
+    ),
+    "qwen3-moe": ("qwen3_moe", SHORT, {}),
+    "qwen3-moe-varied": (
+        "qwen3_moe",
+        SHORT,
+        QWEN_WINDOW | {"norm_topk_prob": False, "decoder_sparse_step": 2, "stacked": True},
+    ),
+    "qwen3.5": ("qwen3_5_text", SHORT, {}),
+    "qwen3.5-interval": (
+        "qwen3_5_text",
+        SHORT,
+        {"layer_types": None, "full_attention_interval": 3, "linear_num_value_heads": 2}
+        | {"tie_word_embeddings": True, "attention_bias": True},
+    ),
+    "qwen3.5-moe": ("qwen3_5_moe_text", SHORT, {"stacked": True}),
+    "phi3": ("phi3", SHORT, {}),
+    "phi3-longrope": ("phi3", LONG, LONGROPE),
+    "gemma2": ("gemma2", SHORT, {}),
+    "gemma2-scalar": ("gemma2", SHORT, {"query_pre_attn_scalar": 16}),
+    "gemma3": ("gemma3_text", SHORT, {}),
+    "gemma3-scaled": (
+        "gemma3_text",
+        LONG,
+        {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "rope_local_base_freq": 3e3}
+        | {"sliding_window_pattern": 2, "num_hidden_layers": 2},
+    ),
+    "gemma4": ("gemma4_text", SHORT, {"num_kv_shared_layers": 2, "use_double_wide_mlp": True}),
+    "gemma4-moe": ("gemma4_text", SHORT, GEMMA4_MOE | KEYS_ARE_VALUES),
+    "gemma4-unified": ("gemma4_unified_text", SHORT, KEYS_ARE_VALUES),
+    "gpt-oss": ("gpt_oss", SHORT, {}),
+}
