@@ -1,0 +1,4 @@
+tenon_add_library(adapter_files
+  SOURCES factors.cpp gguf_adapter.cpp head_order.cpp load_adapter.cpp module_patterns.cpp peft.cpp
+  PUBLIC tenon_graph
+  PRIVATE tenon_gguf tenon_metadata tenon_model_files tenon_safetensors PkgConfig::pcre2)

@@ -1,0 +1,140 @@
+#include "loaders/adapter/factors.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "core/support/error.hpp"
+#include "loaders/model/tensor_readers.hpp"
+
+namespace tenon {
+namespace {
+
+uint16_t half_at(const std::byte* bytes) {
+  uint16_t bits = 0;
+  std::memcpy(&bits, bytes, sizeof bits);
+  return bits;
+}
+
+std::vector<float> float_rows(const Tensor& matrix, size_t first_row, size_t rows) {
+  const Encoding& encoding = *matrix.encoding;
+  std::vector<float> values(rows * matrix.columns);
+  if (encoding.name == "f32") {
+    matrix.read(first_row, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  std::vector<std::byte> bytes(rows * matrix.row_bytes());
+  matrix.read(first_row, bytes);
+  const auto widen = encoding.name == "bf16" ? bf16_to_float : f16_to_float;
+  float* value = values.data();
+  for (size_t block = 0; block < bytes.size(); block += encoding.block_bytes) {
+    const float first = widen(half_at(&bytes[block]));
+    if (encoding.block_weights == 1) *value++ = first;
+    // In Q8_0 that was a scale, and signed bytes follow it.
+    for (size_t i = sizeof(uint16_t); i < encoding.block_bytes; ++i) {
+      *value++ = first * std::to_integer<int8_t>(bytes[block + i]);
+    }
+  }
+  return values;
+}
+
+/// An f32 matrix of the same name and shape, whose rows `make(first_row, rows)` returns.
+template <class Make>
+Tensor computed_like(const Tensor& matrix, Make make) {
+  const size_t row_bytes = matrix.columns * sizeof(float);
+  return {matrix.name, &f32_encoding(), matrix.rows, matrix.columns,
+          [make = std::move(make), row_bytes](size_t first_row, std::span<std::byte> out) {
+            if (out.empty()) return;
+            std::memcpy(out.data(), make(first_row, out.size() / row_bytes).data(), out.size());
+          }};
+}
+
+/// Whether `holds(first_row, rows)` for every slab of a matrix.
+template <class Predicate>
+bool all_slabs(const Tensor& matrix, Predicate holds) {
+  const size_t rows = std::max<size_t>(1, (size_t{1} << 16) / matrix.columns);
+  for (size_t first = 0; first < matrix.rows; first += rows) {
+    if (!holds(first, std::min(rows, matrix.rows - first))) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Tensor open_factor(const StoredTensor& stored, double scale) {
+  if (stored.shape.size() != 2) {
+    fail(ErrorKind::unsupported,
+         "{}: tensor {} is not a matrix; there is no support for adapting experts or convolutions",
+         stored.file->name(), stored.name);
+  }
+  if (stored.type != "F32" && stored.type != "F16" && stored.type != "BF16" &&
+      stored.type != "Q8_0") {
+    fail(ErrorKind::unsupported,
+         "{}: tensor {} is {}, but an adapter's must be F32, F16, BF16 or Q8_0",
+         stored.file->name(), stored.name, stored.type);
+  }
+  const Tensor matrix = open_tensor(stored, *find_encoding(stored.type));
+  return computed_like(matrix, [matrix, scale](size_t first_row, size_t rows) {
+    std::vector<float> values = float_rows(matrix, first_row, rows);
+    for (float& value : values) value *= static_cast<float>(scale);
+    return values;
+  });
+}
+
+Tensor with_rows_shuffled(Tensor factor, const Shuffle& shuffle) {
+  if (shuffle.changes_nothing()) return factor;
+  return computed_like(factor, [factor, shuffle](size_t first_row, size_t rows) {
+    // Rows stay within their grid, so one read that spans their sources wastes little.
+    std::vector<size_t> sources(rows);
+    for (size_t row = 0; row < rows; ++row) sources[row] = shuffle.source_of(first_row + row);
+    const auto [least, most] = std::ranges::minmax(sources);
+    const std::vector<float> spanned = float_rows(factor, least, most - least + 1);
+    std::vector<float> values(rows * factor.columns);
+    for (size_t row = 0; row < rows; ++row) {
+      std::copy_n(&spanned[(sources[row] - least) * factor.columns], factor.columns,
+                  &values[row * factor.columns]);
+    }
+    return values;
+  });
+}
+
+Tensor with_columns_shuffled(Tensor factor, const Shuffle& shuffle) {
+  if (shuffle.changes_nothing()) return factor;
+  return computed_like(factor, [factor, shuffle](size_t first_row, size_t rows) {
+    const std::vector<float> stored = float_rows(factor, first_row, rows);
+    std::vector<float> values(stored.size());
+    for (size_t column = 0; column < factor.columns; ++column) {
+      const size_t source = shuffle.source_of(column);
+      for (size_t row = 0; row < values.size(); row += factor.columns) {
+        values[row + column] = stored[row + source];
+      }
+    }
+    return values;
+  });
+}
+
+bool is_finite(const Tensor& factor) {
+  return all_slabs(factor, [&](size_t first_row, size_t rows) {
+    return std::ranges::all_of(float_rows(factor, first_row, rows),
+                               [](float value) { return std::isfinite(value); });
+  });
+}
+
+bool is_float(const Tensor& matrix) {
+  const std::string_view name = matrix.encoding->name;
+  return name == "f32" || name == "f16" || name == "bf16";
+}
+
+bool equal_but_for_rounding(const Tensor& a, const Tensor& b) {
+  // A step of bf16, and the least step of f16.
+  const auto close = [](float x, float y) {
+    return std::abs(x - y) <= std::abs(x) * 0x1p-7F + 0x1p-24F;
+  };
+  return all_slabs(a, [&](size_t first_row, size_t rows) {
+    return std::ranges::equal(float_rows(a, first_row, rows), float_rows(b, first_row, rows),
+                              close);
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/graph/tensor.hpp"
+#include "loaders/adapter/head_order.hpp"
+#include "loaders/files/stored_tensor.hpp"
+
+// An adapter's matrices stay in their file, and are made f32 whenever they are read.
+
+namespace tenon {
+
+/// A stored matrix of F32, F16, BF16 or Q8_0, times `scale`.
+Tensor open_factor(const StoredTensor& stored, double scale);
+
+/// The shuffle must fit.
+Tensor with_rows_shuffled(Tensor factor, const Shuffle& shuffle);
+Tensor with_columns_shuffled(Tensor factor, const Shuffle& shuffle);
+
+bool is_finite(const Tensor& factor);
+
+/// Whether a matrix holds plain floats, of any width.
+bool is_float(const Tensor& matrix);
+
+/// Whether two float matrices of one shape differ by no more than rounding to 16 bits explains.
+bool equal_but_for_rounding(const Tensor& a, const Tensor& b);
+
+}  // namespace tenon

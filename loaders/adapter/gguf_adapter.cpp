@@ -1,0 +1,71 @@
+// A GGUF adapter, as llama.cpp's converter writes one: X.weight.lora_a and X.weight.lora_b for each
+// matrix X, with heads rearranged as in a GGUF model of that architecture.
+
+#include <algorithm>
+
+#include "core/support/error.hpp"
+#include "loaders/adapter/stored_adapter.hpp"
+#include "loaders/gguf/gguf_file.hpp"
+#include "loaders/metadata/config_reader.hpp"
+#include "loaders/model/family_table.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr double max_alpha = 1e9;
+
+GgufFamily family_of(const GgufMetadata& metadata, const ModelConfig& base) {
+  const auto architecture = metadata.get<std::string_view>("general.architecture");
+  const auto families = gguf_families();
+  const auto family = std::ranges::find(families, architecture, &GgufFamily::architecture);
+  if (family == families.end() || family->family != base.family) {
+    fail(ErrorKind::invalid_argument, "{} is an adapter for {}, but the base is a {} model",
+         metadata.source(), architecture, base.family);
+  }
+  return *family;
+}
+
+double read_alpha(const GgufMetadata& metadata) {
+  const ConfigReader settings = ConfigReader::from_gguf(metadata, "adapter.");
+  if (settings.required_text("type") != "lora") {
+    settings.refuse("type", "the only supported type is lora");
+  }
+  if (settings.has("alora.invocation_tokens")) {
+    settings.refuse("alora.invocation_tokens", "there is no support for aLoRA");
+  }
+  return settings.number("lora.alpha", -max_alpha, max_alpha).value_or(0);
+}
+
+}  // namespace
+
+StoredAdapter read_gguf_adapter(const std::filesystem::path& path, const ModelConfig& base) {
+  const GgufFile file(path);
+  if (file.metadata().find<std::string_view>("general.type") != "adapter") {
+    fail(ErrorKind::invalid_argument, "{} is not an adapter: its general.type does not say so",
+         path.string());
+  }
+  const double alpha = read_alpha(file.metadata());
+  const GgufFamily family = family_of(file.metadata(), base);
+
+  StoredAdapter adapter{
+      gguf_naming(base.family),
+      {.adjacent_pairs = family.rope == GgufFamily::Rope::adjacent_pairs, .tiled = true}};
+  for (const StoredTensor& tensor : file.tensors()) {
+    const bool is_down = tensor.name.ends_with(".weight.lora_a");
+    if (!is_down && !tensor.name.ends_with(".weight.lora_b")) {
+      fail(ErrorKind::unsupported,
+           "{} holds {}, which is not a LoRA factor; there is no support for replacing weights",
+           path.string(), tensor.name);
+    }
+    StoredAdapter::Target& target =
+        adapter.targets[tensor.name.substr(0, tensor.name.rfind(".weight"))];
+    (is_down ? target.down : target.up) = tensor;
+    // Without an alpha, the factors are meant as they are.
+    if (is_down && alpha != 0 && !tensor.shape.empty()) {
+      target.scale = alpha / static_cast<double>(tensor.shape.front());
+    }
+  }
+  return adapter;
+}
+
+}  // namespace tenon

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "core/models/adapter.hpp"
+#include "core/models/checkpoint.hpp"
+#include "core/support/log.hpp"
+
+namespace tenon {
+
+/// Opens a LoRA adapter for `base`: a PEFT folder or a GGUF file, whichever format the base has.
+/// Every number in it is read once now, and is finite. The factors keep their file open.
+///
+/// Whether the family's graph has a product for each target is left to its builder.
+Adapter load_adapter(std::string name, const std::filesystem::path& gguf_file_or_folder,
+                     const Checkpoint& base, const Log& log);
+
+}  // namespace tenon

@@ -1,0 +1,1 @@
+tenon_add_test(adapter_files SOURCES adapter_test.cpp LIBRARIES tenon_adapter_files)
