@@ -206,6 +206,10 @@ class Kit {
     const Scenario& scenario = trial.scenario;
     const Schedule schedule = in_one_step(scenario);
     if (!scenario.graph.weights().empty()) {
+      check(trial.recipe.name + "/borrowed", [&] {
+        rig.load(scenario.graph.weights(), WeightMode::mapped);
+        expect_same_bits(scenario, schedule, rig.run(scenario, schedule), trial.baseline);
+      });
       check(trial.recipe.name + "/reload", [&] {
         Random random(options_.seed, trial.recipe.name + "/reload");
         const Scenario other = trial.recipe.make(random);

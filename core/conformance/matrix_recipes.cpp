@@ -1,5 +1,8 @@
 #include <array>
 #include <functional>
+#include <memory>
+#include <numeric>
+#include <utility>
 
 #include "core/conformance/catalog.hpp"
 #include "core/conformance/ingredients.hpp"
@@ -9,7 +12,8 @@ namespace {
 
 /// An odd number of blocks, or an odd number of weights where there are no blocks.
 uint32_t ragged_width(const Encoding& encoding) {
-  return encoding.block_weights == 1 ? 301 : encoding.block_weights == 32 ? 11 * 32 : 3 * 256;
+  const uint32_t block = encoding.block_weights;
+  return block * (block == 1 ? 301 : block == 2 ? 151 : block < 256 ? 11 : 3);
 }
 
 Scenario embed(const Encoding& encoding, uint32_t index, Random& random) {
@@ -89,11 +93,62 @@ Scenario mixed_linear(std::span<const char* const> encodings, Random& random) {
   return s;
 }
 
+struct GroupVariant {
+  const char* name;
+  uint32_t columns;
+  uint32_t group_units;  ///< 0 for the whole row.
+  const char* scales;
+  bool is_reordered;
+};
+
+constexpr std::array group_variants{
+    GroupVariant{"smallest_groups", 256, 1, "bf16", false},
+    GroupVariant{"odd_groups", 330, 3, "f32", false},
+    GroupVariant{"one_group", 330, 0, "f16", false},
+    GroupVariant{"reordered", 352, 4, "bf16", true},
+};
+
+std::shared_ptr<const std::vector<uint32_t>> shuffled_columns(uint32_t columns, Random& random) {
+  auto order = std::make_shared<std::vector<uint32_t>>(columns);
+  std::iota(order->begin(), order->end(), 0);
+  for (int i = 1; std::cmp_less(i, columns); ++i) {
+    std::swap((*order)[i], (*order)[random.between(0, i)]);
+  }
+  return order;
+}
+
+/// A table, and two matrices on one input. Where they are reordered, each is in its own way.
+Scenario grouped(const Encoding& encoding, const GroupVariant& variant, Random& random) {
+  Scenario s = three_sequences();
+  s.quantizes_exactly = true;
+  s.draw_tokens(43, random);
+  const uint32_t columns = variant.columns;
+  Random orders(0, variant.name);  // They are part of the shape, which a reload must keep.
+  const auto draw = [&](Fill fill) {
+    const Grouping grouping{
+        variant.group_units == 0 ? columns : variant.group_units * encoding.group_unit,
+        find_encoding(variant.scales),
+        variant.is_reordered ? shuffled_columns(columns, orders) : nullptr};
+    return s.graph.add_weight(make_weight(encoding, 43, columns, fill, random, grouping).tensor);
+  };
+  s.keep(s.graph.embed("embed", draw(Fill::any_scale), {TENON_EMBED_BY_TOKEN}));
+  const std::array products{Affine{draw(Fill::product)}, Affine{draw(Fill::product)}};
+
+  // Only inputs of one magnitude quantize exactly whichever columns share a block.
+  const Matrix x =
+      variant.is_reordered
+          ? tabulate(s.rows(), columns, [&](auto, auto) { return 127 * random.sign(); })
+          : quantize_exactly(normal_matrix(s.rows(), columns, random));
+  keep_products(s, s.input(x, {}), products);
+  return s;
+}
+
 void add_embed_recipes(Catalog& catalog) {
   for (const Encoding& known : known_encodings()) {
     const auto encoding = std::cref(known);
     catalog.put({"embed", known.name, "by_token"}, embed, encoding, TENON_EMBED_BY_TOKEN);
-    catalog.put({"embed", known.name, "by_position"}, embed, encoding, TENON_EMBED_BY_POSITION);
+    catalog.put({"embed", known.name, "by_position"}, embed, encoding, TENON_EMBED_BY_POSITION)
+        .is_brief = true;
     catalog.put({"embed", known.name, "tied"}, tied_embed, encoding);
   }
 }
@@ -105,15 +160,25 @@ void add_linear_recipes(Catalog& catalog) {
       if (shape != Shape::extreme)
         catalog.put({"linear", known.name, name}, linear, encoding, shape);
     }
-    catalog.put({"linear", known.name, "exact"}, exact_linear, encoding, 32U, 2304U);
+    catalog.put({"linear", known.name, "exact"}, exact_linear, encoding, 32U, 2304U).is_brief =
+        true;
     catalog.put({"linear", known.name, "exact_ragged"}, exact_linear, encoding, 43U,
                 ragged_width(known));
-    catalog.put({"linear", known.name, "saturating"}, saturating_linear, encoding);
-    catalog.put({"linear", known.name, "huge"}, scaled_linear, encoding, Fill::huge);
+    catalog.put({"linear", known.name, "saturating"}, saturating_linear, encoding).is_brief = true;
+    catalog.put({"linear", known.name, "huge"}, scaled_linear, encoding, Fill::huge).is_brief =
+        true;
     catalog.put({"linear", known.name, "tiny"}, scaled_linear, encoding, Fill::tiny);
+    if (!known.is_grouped()) continue;
+    for (const GroupVariant& variant : group_variants) {
+      catalog.put({"linear", known.name, variant.name}, grouped, encoding, variant);
+    }
   }
   catalog.put({"linear/mixed/k_quants"}, mixed_linear, std::array{"q4_k", "q6_k", "q5_k"});
   catalog.put({"linear/mixed/blocks"}, mixed_linear, std::array{"q5_0", "q4_k", "q8_0", "q4_0"});
+  catalog.put({"linear/mixed/codebooks"}, mixed_linear,
+              std::array{"iq2_xs", "iq4_xs", "iq2_s", "mxfp4", "iq3_xxs", "q2_k"});
+  catalog.put({"linear/mixed/grouped"}, mixed_linear,
+              std::array{"int4", "q4_1", "fp8", "f16", "int8"});
   catalog.put({"linear/mixed/floats"}, mixed_linear,
               std::array{"f16", "q8_0", "f32", "q6_k", "bf16"});
 }

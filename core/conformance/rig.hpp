@@ -15,6 +15,7 @@
 #include "core/conformance/schedule.hpp"
 #include "core/runtime/device.hpp"
 #include "core/runtime/step.hpp"
+#include "core/runtime/weight_mode.hpp"
 
 namespace tenon::conformance {
 
@@ -36,7 +37,7 @@ class Rig {
   const std::string& refusal() const { return refusal_; }
 
   /// Frees any weights that are loaded, loads these in their place, and compiles.
-  void load(std::span<const Tensor> weights);
+  void load(std::span<const Tensor> weights, WeightMode mode = WeightMode::packed);
 
   /// Returns the kept values. Fails if the device writes anything but all of its outputs, or
   /// changes the caller's floating-point mode.
@@ -60,7 +61,7 @@ class Rig {
   void place();
   void cut_segments();
   void bind(Segment& segment);
-  void load_weights(Device& device, std::span<const Tensor> tensors);
+  void load_weights(Device& device, std::span<const Tensor> tensors, WeightMode mode);
   void compile(Segment& segment);
 
   void grow_pools(uint32_t pages);
@@ -80,6 +81,7 @@ class Rig {
   std::string refusal_;
 
   // Destroyed from the bottom up, as the ABI requires.
+  std::vector<Tensor> lent_;
   std::deque<Device> devices_;  ///< The subject, then the fallback.
   std::map<ValueId, GuardedValue> memory_;
   std::map<const Device*, std::vector<tenon_weight_desc>> descs_;

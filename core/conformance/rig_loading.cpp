@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <exception>
+#include <memory>
 #include <set>
 #include <utility>
 
 #include "core/conformance/rig.hpp"
 #include "core/runtime/abi_node.hpp"
+#include "core/runtime/weight_streaming.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon::conformance {
@@ -43,6 +45,13 @@ void write_weight(const Tensor& tensor, const Device& device, tenon_weight* weig
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
+}
+
+Tensor at_odd_address(Tensor tensor) {
+  const auto copy = std::make_shared<std::vector<std::byte>>(1 + tensor.bytes());
+  tensor.read(0, std::span(*copy).subspan(1));
+  tensor.read = {Tensor::Reader::Read(tensor.read), [copy] { return copy->data() + 1; }};
+  return tensor;
 }
 
 }  // namespace
@@ -92,14 +101,14 @@ void Rig::place() {
   }
 }
 
-void Rig::load(std::span<const Tensor> weights) {
+void Rig::load(std::span<const Tensor> weights, WeightMode mode) {
   if (!refusal_.empty() && devices_.size() == 1) {
     fail(ErrorKind::backend, "{} refuses a node: {}", devices_.front().ref().name(), refusal_);
   }
   segments_.clear();
   weights_.clear();
   cut_segments();
-  for (Device& device : devices_) load_weights(device, weights);
+  for (Device& device : devices_) load_weights(device, weights, mode);
   for (Segment& segment : segments_) {
     bind(segment);
     compile(segment);
@@ -117,7 +126,7 @@ void Rig::cut_segments() {
   }
 }
 
-void Rig::load_weights(Device& device, std::span<const Tensor> tensors) {
+void Rig::load_weights(Device& device, std::span<const Tensor> tensors, WeightMode mode) {
   std::vector<tenon_weight_desc>& descs = descs_[&device] = describe_weights(graph_);
   for (const Segment& segment : segments_) {
     if (segment.device != &device) continue;
@@ -125,6 +134,15 @@ void Rig::load_weights(Device& device, std::span<const Tensor> tensors) {
   }
   for (WeightId id = 0; id < descs.size(); ++id) {
     if (descs[id].uses == 0) continue;
+    if (mode == WeightMode::mapped) {
+      const Tensor& lent = lent_.emplace_back(at_odd_address(tensors[id]));
+      Owned<tenon_weight> borrowed = borrow_weight(device, lender_.lend(descs[id]), lent, mode);
+      lender_.wipe();
+      if (borrowed) {
+        weights_.emplace(std::pair(&device, id), std::move(borrowed));
+        continue;
+      }
+    }
     const uint32_t granule = device.measure_weight(lender_.lend(descs[id])).row_granule;
     Owned<tenon_weight> weight = device.create_weight(lender_.lend(descs[id]));
     lender_.wipe();

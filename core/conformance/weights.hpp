@@ -24,8 +24,9 @@ struct KnownWeight {
   Matrix values;
 };
 
+/// A grouped encoding without a `grouping` gets the one that most files have.
 KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t columns, Fill fill,
-                        Random& random);
+                        Random& random, Grouping grouping = {});
 
 /// An f32 vector, spread a little around `mean`.
 KnownWeight make_vector(uint32_t columns, float mean, Random& random);

@@ -22,7 +22,7 @@ Model::Model(const Checkpoint& checkpoint, const ModelOptions& options,
   page_budgets_ = plan.page_budgets;
   largest_chunk_ = tenon::largest_chunk(page_budgets_, options_);
   executor_ = std::make_unique<Executor>(std::move(plan.built.graph), std::move(plan.placement),
-                                         plan.limits(), progress);
+                                         plan.limits(), progress, options_.weights);
   logits_ = executor_->host_value(plan.built.logits);
 }
 

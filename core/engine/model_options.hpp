@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "core/runtime/weight_mode.hpp"
+
 namespace tenon {
 
 enum class KvType { f16, f32, q8, q4 };
@@ -27,6 +29,7 @@ struct ModelOptions {
   uint32_t kv_window = 0;      ///< Evicts all but this many of the latest positions; 0 for none.
   std::optional<uint32_t> kv_first;  ///< The first positions, which are kept too; 32 if unset.
   uint64_t memory_limit = 0;         ///< The bytes of host memory to plan for; 0 asks the system.
+  WeightMode weights = WeightMode::packed;
 };
 
 inline constexpr uint32_t max_step_rows = 65536;

@@ -39,8 +39,14 @@ DeviceMemory measure_device(const ModelPlan& plan, size_t index) {
   }
 
   DeviceMemory memory{.scratch = guess_scratch(graph, plan.options.step_rows)};
-  for (const tenon_weight_desc& desc : weights) {
-    if (desc.uses != 0) memory.weights += device.measure_weight(desc).bytes;
+  for (WeightId id = 0; id < weights.size(); ++id) {
+    if (weights[id].uses == 0) continue;
+    const Tensor& tensor = graph.weights()[id];
+    if (borrow_weight(device, weights[id], tensor, plan.options.weights)) {
+      memory.mapped += tensor.bytes();
+    } else {
+      memory.weights += device.measure_weight(weights[id]).bytes;
+    }
   }
   for (const PoolId pool : pools) {
     const tenon_pool_desc desc = describe_pool(graph.pools()[pool]);
@@ -60,6 +66,20 @@ DeviceMemory host_memory(const ModelPlan& plan) {
     std::ranges::transform(sum.page, memory.page, sum.page.begin(), std::plus());
   }
   return sum;
+}
+
+void warn_if_mostly_packed(const ModelPlan& plan, const Log& log) {
+  uint64_t packed = 0;
+  uint64_t mapped = 0;
+  for (const DeviceMemory& memory : plan.memory) {
+    packed += memory.weights;
+    mapped += memory.mapped;
+  }
+  if (packed <= mapped) return;
+  log.warn(
+      "only {} of the weights can be mapped; {} will be packed, since they are converted as they "
+      "load or their backend keeps its own copy",
+      size_text(mapped), size_text(packed));
 }
 
 SystemMemory memory_for(const ModelOptions& options) {
@@ -132,13 +152,17 @@ void check_memory(const ModelPlan& plan, const Log& log) {
   const DeviceMemory host = host_memory(plan);
   const SystemMemory system = memory_for(plan.options);
   const uint64_t needed = host.weights + host.scratch;
+  const bool is_mapped = plan.options.weights == WeightMode::mapped;
+  if (is_mapped) warn_if_mostly_packed(plan, log);
   if (needed > system.available) {
-    fail(ErrorKind::out_of_memory,
-         "the model needs {} of memory ({} for weights and about {} to work in), but only {} of {} "
-         "is available. Free some, or use a smaller quantization; or set memory_limit_mib, to try "
-         "all the same",
-         size_text(needed), size_text(host.weights), size_text(host.scratch),
-         size_text(system.available), size_text(system.total));
+    fail(
+        ErrorKind::out_of_memory,
+        "the model needs {} of memory ({} for weights and about {} to work in), but only {} of {} "
+        "is available. Free some, {}or use a smaller quantization; or set memory_limit_mib, to try "
+        "all the same",
+        size_text(needed), size_text(host.weights), size_text(host.scratch),
+        size_text(system.available), size_text(system.total),
+        is_mapped ? "" : "set weights = \"mapped\" to leave them in the file, ");
   }
   const uint64_t cache = cache_limit(host, plan.page_budgets);
   if (needed + cache > system.total) {

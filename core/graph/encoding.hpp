@@ -15,7 +15,14 @@ struct Encoding {
   uint32_t block_weights;
   uint32_t block_bytes;
 
-  /// `columns` must be a multiple of `block_weights`.
+  /// In a grouped encoding the blocks are bare codes. After them, a row has a scale for each group
+  /// of columns, and then `zero_bytes` for each. A group is a multiple of `group_unit`, or the row.
+  uint32_t group_unit = 0;
+  uint32_t zero_bytes = 0;
+
+  bool is_grouped() const { return group_unit != 0; }
+
+  /// Of the blocks: see also Tensor::row_bytes(). `columns` must be a multiple of `block_weights`.
   size_t row_bytes(size_t columns) const { return columns / block_weights * block_bytes; }
 };
 

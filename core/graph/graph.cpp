@@ -14,11 +14,7 @@ Operand Graph::add_input(uint32_t columns, RowSet rows) {
 }
 
 WeightId Graph::add_weight(Tensor tensor) {
-  if (tensor.rows == 0 || tensor.columns == 0 ||
-      tensor.columns % tensor.encoding->block_weights != 0) {
-    fail(ErrorKind::invalid_file, "tensor {}: {} rows of {} are not whole blocks of {}",
-         tensor.name, tensor.rows, tensor.columns, tensor.encoding->name);
-  }
+  check_layout(tensor);
   weights_.push_back(std::move(tensor));
   return static_cast<WeightId>(weights_.size() - 1);
 }

@@ -27,13 +27,17 @@ std::vector<tenon_weight_desc> describe_weights(const Graph& graph) {
   std::vector<tenon_weight_desc> described;
   described.reserve(graph.weights().size());
   for (const Tensor& tensor : graph.weights()) {
+    const auto& [group, scales, order] = tensor.grouping;
     described.push_back({.size = sizeof(tenon_weight_desc),
                          .uses = 0,
                          .name = tensor.name.c_str(),
                          .encoding = tensor.encoding->abi_name,
                          .rows = tensor.rows,
                          .columns = tensor.columns,
-                         .row_bytes = tensor.row_bytes()});
+                         .row_bytes = tensor.row_bytes(),
+                         .group_columns = group,
+                         .scale_encoding = scales != nullptr ? scales->abi_name : nullptr,
+                         .column_order = order ? order->data() : nullptr});
   }
   return described;
 }

@@ -75,6 +75,17 @@ void Device::write_weight(tenon_weight* weight, uint32_t first_row, uint32_t row
   backend().call("pack a weight", calls().weight.write, weight, first_row, row_count, rows);
 }
 
+Owned<tenon_weight> Device::borrow_weight(const tenon_weight_desc& desc, const std::byte* rows) {
+  if (calls().weight.borrow == nullptr) return {nullptr, nullptr};
+  try {
+    return make(fmt::format("borrow {}", desc.name), calls().weight.destroy, calls().weight.borrow,
+                device_.get(), &desc, rows);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unsupported) throw;
+    return {nullptr, nullptr};
+  }
+}
+
 uint64_t Device::measure_page(const tenon_pool_desc& desc) {
   uint64_t bytes = 0;
   backend().call("measure a page", calls().pool.measure, device_.get(), &desc, &bytes);

@@ -53,6 +53,9 @@ class Device {
   void write_weight(tenon_weight* weight, uint32_t first_row, uint32_t row_count,
                     const std::byte* rows) const;
 
+  /// A weight over `rows`, which must outlive it. Null if the device needs a copy of its own.
+  Owned<tenon_weight> borrow_weight(const tenon_weight_desc& desc, const std::byte* rows);
+
   uint64_t measure_page(const tenon_pool_desc& desc);
   Owned<tenon_pool> create_pool(const tenon_pool_desc& desc);
   void grow_pool(tenon_pool* pool, uint32_t page_count);

@@ -32,7 +32,7 @@ uint32_t check_tables(const Graph& graph, const tenon_limits& limits) {
 }  // namespace
 
 Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
-                   const LoadProgress& progress)
+                   const LoadProgress& progress, WeightMode mode)
     : graph_(std::move(graph)),
       placement_(std::move(placement)),
       limits_(limits),
@@ -40,7 +40,7 @@ Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
       residents_(placement_.devices.size()),
       steps_(limits, graph_.page_groups().size()),
       token_count_(check_tables(graph_, limits)) {
-  load_weights(progress);
+  load_weights(progress, mode);
   create_pools();
   create_slots();
   plans_.reserve(placement_.segments.size());
@@ -49,7 +49,7 @@ Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
   }
 }
 
-void Executor::load_weights(const LoadProgress& progress) {
+void Executor::load_weights(const LoadProgress& progress, WeightMode mode) {
   for (Resident& resident : residents_) resident.descs = describe_weights(graph_);
   for (size_t node = 0; node < graph_.nodes().size(); ++node) {
     add_uses(graph_.nodes()[node], residents_[placement_.nodes[node].device].descs);
@@ -62,10 +62,16 @@ void Executor::load_weights(const LoadProgress& progress) {
     for (WeightId id = 0; id < resident.descs.size(); ++id) {
       const tenon_weight_desc& desc = resident.descs[id];
       if (desc.uses == 0) continue;
+      const Tensor& tensor = graph_.weights()[id];
+      if (Owned<tenon_weight> borrowed = borrow_weight(device, desc, tensor, mode)) {
+        resident.weights.emplace(id, std::move(borrowed));
+        resident.memory.mapped += tensor.bytes();
+        continue;
+      }
       const Device::WeightSize size = device.measure_weight(desc);
       const auto& weight = resident.weights.emplace(id, device.create_weight(desc)).first->second;
       resident.memory.weights += size.bytes;
-      transfers.push_back({&graph_.weights()[id], &device, weight.get(), size.row_granule});
+      transfers.push_back({&tensor, &device, weight.get(), size.row_granule});
     }
   }
   if (transfers.empty()) return;

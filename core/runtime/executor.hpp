@@ -20,6 +20,7 @@ namespace tenon {
 /// What a model holds on one device, in bytes.
 struct DeviceMemory {
   uint64_t weights = 0;
+  uint64_t mapped = 0;  ///< Weights besides those, which stay in their files.
   std::array<uint64_t, max_page_groups> page{};  ///< By group, over the device's layers.
   uint64_t scratch = 0;  ///< With the buffers for values that enter and leave it.
 };
@@ -27,9 +28,9 @@ struct DeviceMemory {
 /// A graph, loaded onto its devices and ready to run steps. One thread at a time may use it.
 class Executor {
  public:
-  /// Packs the weights and compiles one plan for each segment.
+  /// Loads the weights and compiles one plan for each segment.
   Executor(Graph graph, Placement placement, const tenon_limits& limits,
-           const LoadProgress& progress = {});
+           const LoadProgress& progress = {}, WeightMode mode = WeightMode::packed);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
@@ -64,7 +65,7 @@ class Executor {
     Owned<tenon_buffer> buffer{nullptr, nullptr};
   };
 
-  void load_weights(const LoadProgress& progress);
+  void load_weights(const LoadProgress& progress, WeightMode mode);
   void create_pools();
   void create_slots();
   Owned<tenon_plan> compile(size_t segment);

@@ -61,6 +61,13 @@ std::span<const Slab> part(std::span<const Slab> slabs, size_t first, size_t cou
 
 }  // namespace
 
+Owned<tenon_weight> borrow_weight(Device& device, const tenon_weight_desc& desc,
+                                  const Tensor& tensor, WeightMode mode) {
+  const bool is_matrix = (desc.uses & ~uint32_t{TENON_USE_PRODUCT | TENON_USE_LOOKUP}) == 0;
+  if (mode != WeightMode::mapped || !is_matrix || !tensor.read.can_map()) return {nullptr, nullptr};
+  return device.borrow_weight(desc, tensor.read.map());
+}
+
 void stream_weights(std::span<const WeightTransfer> transfers, ThreadPool& threads,
                     const LoadProgress& progress) {
   const std::vector<Slab> slabs = cut_into_slabs(transfers);

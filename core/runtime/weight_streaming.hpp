@@ -6,11 +6,17 @@
 
 #include "core/graph/tensor.hpp"
 #include "core/runtime/device.hpp"
+#include "core/runtime/weight_mode.hpp"
 
 namespace tenon {
 
 /// Told the bytes packed so far and in all, on the loading thread. Returns false to cancel.
 using LoadProgress = std::function<bool(uint64_t done, uint64_t total)>;
+
+/// A weight that computes from the tensor in place, which must outlive it. Null if the tensor has
+/// to be packed. Reads none of it.
+Owned<tenon_weight> borrow_weight(Device& device, const tenon_weight_desc& desc,
+                                  const Tensor& tensor, WeightMode mode);
 
 /// A tensor, and the device's weight that it goes into.
 struct WeightTransfer {

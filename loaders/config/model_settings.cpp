@@ -15,6 +15,10 @@ void assign_kv_type(const Assignment& a) {
   a.settings.model.kv_type = static_cast<KvType>(a.value.choice(kv_type_names));
 }
 
+void assign_weights(const Assignment& a) {
+  a.settings.model.weights = static_cast<WeightMode>(a.value.choice(weight_mode_names));
+}
+
 void assign_memory_limit(const Assignment& a) {
   a.settings.model.memory_limit = uint64_t{a.count(0, INT32_MAX)} << 20;
 }
@@ -34,6 +38,7 @@ constexpr std::array keys{
     SettingKey{"cache_states", "TENON_CACHE_STATES",
                assign_count<&O::cache_states, 0, max_cache_states>},
     SettingKey{"memory_limit_mib", "TENON_MEMORY_LIMIT_MIB", assign_memory_limit},
+    SettingKey{"weights", "TENON_WEIGHTS", assign_weights},
 };
 
 }  // namespace

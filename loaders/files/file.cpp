@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,6 +51,10 @@ File::File(std::filesystem::path path)
   }
 }
 
+File::~File() {
+  if (mapping_ != nullptr) ::munmap(mapping_, size_);
+}
+
 void File::require(uint64_t offset, uint64_t length, std::string_view what) const {
   if (offset <= size_ && length <= size_ - offset) return;
   fail(ErrorKind::invalid_file,
@@ -68,6 +74,23 @@ void File::read(uint64_t offset, std::span<std::byte> out) const {
     offset += static_cast<uint64_t>(count);
     out = out.subspan(static_cast<size_t>(count));
   }
+}
+
+const std::byte* File::map() const {
+  const std::scoped_lock lock(mutex_);
+  if (mapping_ == nullptr) {
+    struct stat status{};
+    if (::fstat(descriptor_.number, &status) != 0) fail_io(path_, errno);
+    if (std::cmp_less(status.st_size, size_)) {
+      fail(ErrorKind::io, "{} was cut off while it was being read", name());
+    }
+    void* mapping = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_.number, 0);
+    if (mapping == MAP_FAILED) {
+      fail(ErrorKind::io, "cannot map {}: {}", name(), std::generic_category().message(errno));
+    }
+    mapping_ = mapping;
+  }
+  return static_cast<const std::byte*>(mapping_);
 }
 
 bool File::starts_with(std::string_view prefix) const {

@@ -3,14 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 
 namespace tenon {
 
-/// A regular file, open for reading from any number of threads. It is read and never mapped, so a
-/// file that shrinks or a disk that fails gives an error, not a signal.
+/// A regular file, open for reading from any number of threads.
 class File {
  public:
   /// Fails for a missing file, a broken link, a folder, a device or pipe, and a Git LFS pointer,
@@ -18,6 +18,7 @@ class File {
   explicit File(std::filesystem::path path);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
+  ~File();
 
   const std::filesystem::path& path() const { return path_; }
   std::string name() const { return path_.string(); }  ///< The whole path, for messages.
@@ -29,6 +30,10 @@ class File {
 
   /// Fills all of `out`, or fails.
   void read(uint64_t offset, std::span<std::byte> out) const;
+
+  /// The whole file in memory, for as long as this object lives. Prefer read(): under a mapping, a
+  /// file that shrinks or a disk that fails gives a signal, not an error.
+  const std::byte* map() const;
 
   bool starts_with(std::string_view prefix) const;
 
@@ -42,6 +47,8 @@ class File {
   std::filesystem::path path_;
   Descriptor descriptor_;
   uint64_t size_ = 0;
+  mutable std::mutex mutex_;
+  mutable void* mapping_ = nullptr;
 };
 
 /// Whether anything has that name. A broken link counts, so that an optional file that was meant to

@@ -7,6 +7,20 @@
 
 namespace tenon {
 
+Tensor::Reader stored_rows(const StoredTensor& stored, size_t row_bytes) {
+  const auto read = [stored, row_bytes](size_t first_row, std::span<std::byte> out) {
+    // Without this, a caller's mistake would quietly read the next tensor in the file.
+    const uint64_t rows = stored.bytes / row_bytes;
+    if (out.size() % row_bytes != 0 || first_row > rows ||
+        out.size() / row_bytes > rows - first_row) {
+      fail(ErrorKind::internal, "a read of {} bytes from row {} does not fit the rows of tensor {}",
+           out.size(), first_row, stored.name);
+    }
+    stored.file->read(stored.offset + first_row * row_bytes, out);
+  };
+  return {read, [file = stored.file, offset = stored.offset] { return file->map() + offset; }};
+}
+
 std::optional<uint64_t> checked_product(std::span<const uint64_t> factors) {
   uint64_t product = 1;
   for (const uint64_t factor : factors) {

@@ -7,11 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "core/graph/tensor.hpp"
 #include "loaders/files/file.hpp"
 
 namespace tenon {
-
-struct Tensor;
 
 /// One entry of a file's tensor table, whatever the format. Its bytes lie inside the file.
 struct StoredTensor {
@@ -26,6 +25,9 @@ struct StoredTensor {
   /// It has one row per output, as `shape` does, and `offset` and `bytes` mean nothing.
   std::shared_ptr<const Tensor> converted;
 };
+
+/// Reads or maps a tensor's bytes as they are, as rows of `row_bytes`.
+Tensor::Reader stored_rows(const StoredTensor& stored, size_t row_bytes);
 
 /// The product of `factors`, unless it overflows.
 std::optional<uint64_t> checked_product(std::span<const uint64_t> factors);

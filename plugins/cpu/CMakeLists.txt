@@ -9,6 +9,11 @@ endif()
 function(tenon_add_cpu_plugin isa priority evidence)
   tenon_add_plugin(cpu-${isa}
     SOURCES
+      formats/floats.cpp
+      formats/grouped_integers.cpp
+      formats/lattices.cpp
+      formats/small_blocks.cpp
+      formats/super_blocks.cpp
       matrix.cpp
       ops/activation.cpp
       ops/attention.cpp

@@ -10,19 +10,23 @@
 
 namespace tenon::cpu {
 
-struct MatrixFormat;
+class WeightArena;
 
-/// A packed weight matrix, whatever its format. A product has two phases: each row of activations
+/// A weight matrix, whatever its format. A product has two phases: each row of activations
 /// is prepared once, and then independent pieces of the result are computed.
 class Matrix : public plugin::Weight {
  public:
-  /// Matrices of one format share their prepared activations.
-  virtual const MatrixFormat& format() const = 0;
-
   virtual void decode_row(uint32_t row, float* out) const = 0;
+
+  /// Whether either can multiply by the activations that the other has prepared.
+  virtual bool shares_inputs(const Matrix& other) const = 0;
 
   virtual size_t prepared_bytes(uint32_t input_rows) const = 0;
   virtual void prepare(const plugin::Rows& x, uint32_t row, std::byte* prepared) const = 0;
+
+  /// Copies one prepared row. Each buffer is laid out for its own number of rows.
+  virtual void copy_prepared(const std::byte* from, uint32_t from_rows, uint32_t from_row,
+                             std::byte* to, uint32_t to_rows, uint32_t to_row) const = 0;
 
   /// Consecutive pieces read consecutive memory.
   virtual uint32_t piece_count(uint32_t input_rows) const = 0;
@@ -36,7 +40,10 @@ struct MatrixFormat {
   std::string_view encoding;
   const char* precision;
   plugin::WeightSize (*measure)(const tenon_weight_desc& desc);
-  std::unique_ptr<Matrix> (*create)(const MatrixFormat& format, const tenon_weight_desc& desc);
+  std::unique_ptr<Matrix> (*create)(const tenon_weight_desc& desc, WeightArena& arena);
+
+  /// Null for an encoding that must be packed.
+  std::unique_ptr<Matrix> (*borrow)(const tenon_weight_desc& desc, const std::byte* rows);
 };
 
 /// Refuses an encoding that has no kernel.

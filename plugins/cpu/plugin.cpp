@@ -12,6 +12,7 @@
 #include "matrix.hpp"
 #include "ops/kernels.hpp"
 #include "thin_matrix.hpp"
+#include "weight_arena.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -81,8 +82,14 @@ class CpuDevice final : public plugin::KernelDevice {
   std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
     if (is_vector(desc)) return std::make_unique<plugin::PlainWeight>(desc);
     if (is_thin(desc)) return std::make_unique<ThinMatrix>(desc);
+    return matrix_format(desc.encoding).create(desc, arena_);
+  }
+
+  std::unique_ptr<plugin::Weight> borrow_weight(const tenon_weight_desc& desc,
+                                                const std::byte* rows) override {
     const MatrixFormat& format = matrix_format(desc.encoding);
-    return format.create(format, desc);
+    if (format.borrow == nullptr) plugin::refuse(std::string(desc.encoding) + " must be packed");
+    return format.borrow(desc, rows);
   }
 
   uint64_t measure_page(const tenon_pool_desc& desc) override {
@@ -99,6 +106,7 @@ class CpuDevice final : public plugin::KernelDevice {
   }
 
   KernelContext context_;
+  WeightArena arena_;
 };
 
 }  // namespace

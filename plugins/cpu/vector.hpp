@@ -59,6 +59,7 @@ TENON_INLINE Words load(const uint32_t* from) {
 TENON_INLINE void store(float* to, Floats x, size_t count = lanes) {
   std::memcpy(to, &x, count * sizeof(float));
 }
+TENON_INLINE void store(uint32_t* to, Words x) { std::memcpy(to, &x, sizeof x); }
 TENON_INLINE void store(F16* to, Floats x) { isa::store_f16(to, x); }
 
 TENON_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }

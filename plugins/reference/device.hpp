@@ -22,7 +22,7 @@ class ReferenceDevice : public plugin::KernelDevice {
     plugin::expect_f32_operands(node);
     plugin::expect_known_constants(node);
     for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
-      if (weight != nullptr) plugin::decoder_for(weight->encoding);
+      if (weight != nullptr) plugin::decoder_for(*weight);
     }
     if (node.pool_desc != nullptr && !RecurrentPool::describes(*node.pool_desc)) {
       plugin::kv_format_of(*node.pool_desc);
@@ -36,6 +36,11 @@ class ReferenceDevice : public plugin::KernelDevice {
 
   std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
     return std::make_unique<plugin::PlainWeight>(desc);
+  }
+
+  std::unique_ptr<plugin::Weight> borrow_weight(const tenon_weight_desc& desc,
+                                                const std::byte* rows) override {
+    return std::make_unique<plugin::PlainWeight>(desc, rows);
   }
 
   uint64_t measure_page(const tenon_pool_desc& desc) override {

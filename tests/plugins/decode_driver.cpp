@@ -1,5 +1,5 @@
-// decode_driver BACKEND ENCODING COLUMNS: reads encoded rows from stdin, has the backend pack them
-// and look each one up, and writes them to stdout as f32.
+// decode_driver BACKEND packed|mapped ENCODING COLUMNS [GROUP SCALES]: reads encoded rows from
+// stdin, has the backend load them and look each one up, and writes them to stdout as f32.
 
 #include <iostream>
 #include <iterator>
@@ -11,18 +11,21 @@
 
 int main(int argc, char** argv) {
   using namespace tenon;
-  if (argc != 4 || find_encoding(argv[2]) == nullptr) return 2;
+  if ((argc != 5 && argc != 7) || find_encoding(argv[3]) == nullptr) return 2;
+  const auto mode = std::string(argv[2]) == "mapped" ? WeightMode::mapped : WeightMode::packed;
+  Grouping grouping;
+  if (argc == 7) grouping = {static_cast<uint32_t>(std::stoul(argv[5])), find_encoding(argv[6])};
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});
   const auto bytes = std::as_bytes(std::span(input));
-  const Tensor table = tensor_from_bytes("table", *find_encoding(argv[2]), std::stoul(argv[3]),
-                                         {bytes.begin(), bytes.end()});
+  const Tensor table = tensor_from_bytes("table", *find_encoding(argv[3]), std::stoul(argv[4]),
+                                         {bytes.begin(), bytes.end()}, grouping);
 
   Graph graph;
   const Operand rows = graph.embed("rows", graph.add_weight(table), {TENON_EMBED_BY_TOKEN});
   graph.keep(rows.value);
   const tenon_limits limits{sizeof(tenon_limits), table.rows, 1, 1, table.rows};
   Placement placement = place(graph, testing::only_on(testing::load_backend(argv[1])), limits);
-  Executor executor(std::move(graph), std::move(placement), limits);
+  Executor executor(std::move(graph), std::move(placement), limits, {}, mode);
 
   std::vector<TokenId> tokens(table.rows);
   std::iota(tokens.begin(), tokens.end(), 0);

@@ -107,7 +107,7 @@ class ExampleDevice final : public KernelDevice {
     }
     expect_f32_operands(node);
     for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
-      if (weight != nullptr) decoder_for(weight->encoding);  // Refuses one that it cannot decode.
+      if (weight != nullptr) decoder_for(*weight);  // Refuses one that it cannot decode.
     }
     return TENON_PRECISION_F32;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <string_view>
 #include <type_traits>
@@ -9,64 +10,130 @@
 #include <tenon/abi/backend.h>
 
 #include "float_tile.hpp"
+#include "formats/format.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
-template <class Element>
-struct FloatFormat {
-  static constexpr std::string_view encoding = std::is_same_v<Element, F16>    ? TENON_ENCODING_F16
-                                               : std::is_same_v<Element, Bf16> ? TENON_ENCODING_BF16
-                                                                               : TENON_ENCODING_F32;
+struct FloatKernel {
+  static constexpr int vectors = isa::float_tile_vectors;
   static constexpr const char* precision = TENON_PRECISION_F32;
   static constexpr uint32_t block_columns = 64;
-  static constexpr uint32_t strip_rows = isa::float_tile_vectors * lanes;
+  static constexpr uint32_t strip_rows = vectors * lanes;
   static constexpr uint32_t tile_rows = isa::float_tile_rows;
-  static constexpr size_t source_bytes = block_columns * sizeof(Element);
-
-  struct Packed {
-    Element weights[block_columns * strip_rows];  // [column, row]
-
-    void pack(uint32_t row, const std::byte* source, uint32_t columns) {
-      for (uint32_t k = 0; k < columns; ++k) {
-        std::memcpy(&weights[k * strip_rows + row], source + k * sizeof(Element), sizeof(Element));
-      }
-    }
-
-    void decode(uint32_t row, float* out) const {
-      Element line[block_columns];
-      for (uint32_t k = 0; k < block_columns; ++k) line[k] = weights[k * strip_rows + row];
-      for (uint32_t k = 0; k < block_columns; k += lanes) store(out + k, load(line + k));
-    }
-  };
-
-  struct alignas(cache_line) Unpacked {
-    float weights[block_columns * strip_rows];  // [column, row]
-
-    void unpack(const Packed& packed) {
-      for (size_t i = 0; i < std::size(weights); i += lanes) {
-        store(weights + i, load(packed.weights + i));
-      }
-    }
-  };
 
   struct Input {
     float values[block_columns];
 
-    void prepare(const float* x, uint32_t columns) {
-      std::fill(std::copy_n(x, columns, values), values + block_columns, 0.0F);
-    }
+    void prepare(const float* x) { std::copy_n(x, block_columns, values); }
   };
 
-  template <int Rows, class Block>
-  TENON_INLINE static void accumulate(const Block& block, const Input* inputs, float* sums,
-                                      const void* ahead = nullptr) {
-    FloatTile<Rows, isa::float_tile_vectors> tile;
-    tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns, block.weights,
-                    strip_rows, block_columns, ahead);
+  struct alignas(cache_line) Unpacked {
+    float weights[block_columns * strip_rows];  // [column, row]
+  };
+
+  template <int Rows>
+  TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
+    multiply<Rows>(block.weights, inputs, sums, nullptr);
+  }
+
+  template <int Rows, class Element>
+  TENON_INLINE static void multiply(const Element* weights, const Input* inputs, float* sums,
+                                    const void* ahead) {
+    FloatTile<Rows, vectors> tile;
+    tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns, weights, strip_rows,
+                    block_columns, ahead);
+    add_tile(tile, sums);
+  }
+
+  template <int Rows>
+  TENON_INLINE static void add_tile(FloatTile<Rows, vectors>& tile, float* sums) {
     tile.for_each(strip_rows,
                   [&](Floats sum, size_t at) { store(sums + at, load(sums + at) + sum); });
   }
+};
+
+template <class Element>
+class FloatFormat {
+  static constexpr uint32_t block_columns = FloatKernel::block_columns;
+  static constexpr uint32_t strip_rows = FloatKernel::strip_rows;
+  static constexpr size_t block_size = block_columns * strip_rows;  // [column, row]
+
+ public:
+  using Kernel = FloatKernel;
+  static constexpr std::string_view encoding = std::is_same_v<Element, F16>    ? TENON_ENCODING_F16
+                                               : std::is_same_v<Element, Bf16> ? TENON_ENCODING_BF16
+                                                                               : TENON_ENCODING_F32;
+  static constexpr size_t source_bytes = block_columns * sizeof(Element);
+
+  explicit FloatFormat(const tenon_weight_desc& desc) : columns_(desc.columns) {}
+
+  size_t strip_bytes() const {
+    return divide_up(columns_, block_columns) * strip_rows * source_bytes;
+  }
+
+  void pack(SourceRows rows, uint32_t block, std::byte* strip) const {
+    Element* packed = reinterpret_cast<Element*>(strip) + block * block_size;
+    for (uint32_t row = 0; row < strip_rows; ++row) {
+      Element line[block_columns];
+      copy_line(rows[row], block, line);
+      for (uint32_t k = 0; k < block_columns; ++k) packed[k * strip_rows + row] = line[k];
+    }
+  }
+
+  void decode(const std::byte* strip, uint32_t block, uint32_t row, float* out) const {
+    Element line[block_columns];
+    for (uint32_t k = 0; k < block_columns; ++k) line[k] = at(strip, block)[k * strip_rows + row];
+    widen(line, block_columns, out);
+  }
+
+  void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
+    constexpr size_t bytes = block_size * sizeof(Element);
+    widen(at(strip, block), block_size, unpacked.weights);
+    prefetch<bytes>(at(strip, block), std::max(bytes, prefetch_distance));
+  }
+
+  template <int Rows>
+  TENON_INLINE void accumulate(const std::byte* strip, uint32_t block, const Kernel::Input* inputs,
+                               float* sums) const {
+    Kernel::multiply<Rows>(at(strip, block), inputs, sums, at(strip + prefetch_distance, block));
+  }
+
+  TENON_INLINE void decode_source(const std::byte* row, uint32_t block, float* out) const {
+    Element line[block_columns];
+    copy_line(row, block, line);
+    widen(line, block_columns, out);
+  }
+
+  void unpack_source(SourceRows rows, uint32_t block, Kernel::Unpacked& unpacked) const {
+    for (uint32_t first = 0; first < strip_rows; first += lanes) {
+      alignas(cache_line) float lines[lanes][block_columns];
+      for (int lane = 0; lane < lanes; ++lane)
+        decode_source(rows[first + lane], block, lines[lane]);
+      for (uint32_t k = 0; k < block_columns; k += 4) {
+        Words columns[4];
+        isa::load_columns(&lines[0][k], sizeof lines[0], columns);
+        TENON_UNROLL for (int i = 0; i < 4; ++i) {
+          store(unpacked.weights + (k + i) * strip_rows + first, std::bit_cast<Floats>(columns[i]));
+        }
+      }
+    }
+  }
+
+ private:
+  static const Element* at(const std::byte* strip, uint32_t block) {
+    return reinterpret_cast<const Element*>(strip) + block * block_size;
+  }
+
+  TENON_INLINE static void widen(const Element* from, size_t count, float* to) {
+    for (size_t i = 0; i < count; i += lanes) store(to + i, load(from + i));
+  }
+
+  TENON_INLINE void copy_line(const std::byte* row, uint32_t block, Element* line) const {
+    copy_padded<source_bytes>(row, columns_ * sizeof(Element), block, line);
+  }
+
+  uint32_t columns_;
 };
 
 }  // namespace tenon::cpu

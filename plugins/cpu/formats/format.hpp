@@ -1,39 +1,88 @@
-// What packed_matrix.hpp needs from a weight format.
+// What the tiling needs to know about an encoding.
 //
 // A matrix is cut into strips of `strip_rows` rows, one row to a lane, and each strip into blocks
 // of `block_columns` columns. So no sum ever crosses lanes, and the vector width changes no result.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
+#include <cstring>
+
+#include <tenon/abi/weight.h>
+
+#include "vector.hpp"
 
 namespace tenon::cpu {
 
-template <class F>
-concept Format = requires(typename F::Packed packed, typename F::Unpacked unpacked,
-                          typename F::Input input, const std::byte* source, float* floats) {
-  { F::encoding } -> std::convertible_to<std::string_view>;
-  { F::precision } -> std::convertible_to<const char*>;
-  { F::strip_rows + F::block_columns + F::tile_rows } -> std::convertible_to<uint32_t>;
+/// The rows of one strip, as the host gave them.
+struct SourceRows {
+  const std::byte* first;
+  size_t stride;
+  uint32_t count;
 
-  // Packed: one block of one strip, at its size on disk. pack() stores a row's part of it, which
-  // has that many columns and `source_bytes` if it is whole. decode() gives that part back.
-  { F::source_bytes } -> std::convertible_to<size_t>;
-  packed.pack(uint32_t{}, source, F::block_columns);
-  packed.decode(uint32_t{}, floats);
-
-  // Unpacked: the same, widened once for use with many rows of activations.
-  unpacked.unpack(packed);
-
-  // Input: one block of one row of activations, as the kernel wants it.
-  input.prepare(floats, F::block_columns);
-
-  // Adds one block's results for up to `tile_rows` inputs to sums[inputs, strip_rows]. Both forms
-  // give the same bits. The first also prefetches one packed block, from the given address.
-  F::template accumulate<1>(packed, &input, floats, source);
-  F::template accumulate<1>(unpacked, &input, floats);
+  /// A short strip is padded with copies of its last row.
+  const std::byte* operator[](uint32_t row) const {
+    return first + std::min(row, count - 1) * stride;
+  }
 };
+
+/// Copies piece `index` of the `size` bytes at `from`, where each piece has `Bytes`. The last may
+/// be short, and is padded with zeros.
+template <size_t Bytes>
+TENON_INLINE void copy_padded(const std::byte* from, size_t size, size_t index, void* to) {
+  const size_t first = index * Bytes;
+  if (first + Bytes <= size) {
+    std::memcpy(to, from + first, Bytes);
+  } else {
+    std::memset(to, 0, Bytes);
+    std::memcpy(to, from + first, size - first);
+  }
+}
+
+/// With few rows of activations, memory sets the pace, and is asked for this far ahead.
+inline constexpr size_t prefetch_distance = 2304;
+
+/// The arithmetic, which encodings may share.
+template <class K>
+concept BlockKernel =
+    requires(typename K::Unpacked unpacked, typename K::Input input, float* floats) {
+      { K::precision } -> std::convertible_to<const char*>;
+      { K::strip_rows + K::block_columns + K::tile_rows } -> std::convertible_to<uint32_t>;
+
+      // Input: one block of one row of activations, as the kernel wants it.
+      input.prepare(floats);
+
+      // Unpacked: one block of one strip, widened for use with many rows of activations. This adds
+      // its results for up to `tile_rows` inputs to sums[inputs, strip_rows].
+      K::template accumulate<1>(unpacked, &input, floats);
+    };
+
+/// An encoding that is kept packed: at about its size on disk, in the order in which it is read.
+/// Each call is about one block of one strip.
+template <class F, class K = typename F::Kernel>
+concept PackedFormat =
+    BlockKernel<K> && std::constructible_from<F, const tenon_weight_desc&> &&
+    requires(const F format, SourceRows rows, std::byte* strip, uint32_t block, uint32_t row,
+             typename K::Unpacked unpacked, typename K::Input input, float* floats) {
+      { format.strip_bytes() } -> std::convertible_to<size_t>;
+      format.pack(rows, block, strip);
+      format.decode(strip, block, row, floats);
+      format.unpack(strip, block, unpacked);
+
+      // Unpacks in registers, gives the bits that the kernel does, and prefetches a later block.
+      format.template accumulate<1>(strip, block, &input, floats);
+    };
+
+/// An encoding that can be used as the host gave it. A row has `source_bytes` for each block.
+template <class F, class K = typename F::Kernel>
+concept PlainFormat = BlockKernel<K> && std::constructible_from<F, const tenon_weight_desc&> &&
+                      requires(const F format, SourceRows rows, uint32_t block,
+                               typename K::Unpacked unpacked, float* floats) {
+                        { F::source_bytes } -> std::convertible_to<size_t>;
+                        format.decode_source(rows.first, block, floats);
+                        format.unpack_source(rows, block, unpacked);
+                      };
 
 }  // namespace tenon::cpu

@@ -2,31 +2,34 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <numeric>
 
-#include "formats/integer_panel.hpp"
+#include "formats/integer_shape.hpp"
+#include "math.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
 /// One block of one row of activations as int8, with one scale: the largest magnitude becomes ±127.
 /// The block is as long as the weights' own.
-template <class Block>
+template <class Shape>
 struct QuantizedInput {
-  using Dot = DotOf<Block>;
+  using Dot = DotOf<Shape>;
 
   /// The quads in one running sum of the dot product.
-  static constexpr int span = std::min(Dot::span, Block::group / 4);
+  static constexpr int span = std::min(Dot::span, Shape::group_quads);
 
-  alignas(4) int8_t values[Block::weights];
+  alignas(4) int8_t values[Shape::columns];
   float scale;
-  std::array<uint32_t, Dot::has_seed ? Block::weights / 4 / span : 0> seeds;
+  std::array<uint32_t, Dot::has_seed ? Shape::columns / 4 / span : 0> seeds;
 
-  /// The sum of each group's values, paired as Factors::minimum_pairs are.
-  std::array<uint32_t, Block::has_minimums ? Block::groups / 2 : 0> sum_pairs;
+  /// For the minimums, the sum of each group's values: paired as Factors::minimum_pairs are, or
+  /// else as floats.
+  static constexpr int sum_count = Shape::has_minimums ? Shape::groups : 0;
+  std::array<uint32_t, Shape::has_multiples ? sum_count / 2 : 0> sum_pairs;
+  std::array<float, Shape::has_multiples ? 0 : sum_count> sums;
 
   TENON_INLINE Words quad(int index) const {
     uint32_t four = 0;
@@ -34,37 +37,40 @@ struct QuantizedInput {
     return splat(four);
   }
 
-  void prepare(const float* x, uint32_t /*columns*/) {
+  /// What a running sum starts from.
+  TENON_INLINE Words seed(int index) const {
+    if constexpr (Dot::has_seed) return splat(seeds[index]);
+    return Words{};
+  }
+
+  void prepare(const float* x) {
     quantize(x);
     if constexpr (Dot::has_seed) {
       for (size_t i = 0; i < seeds.size(); ++i) seeds[i] = Dot::seed(values + 4 * span * i, span);
     }
-    if constexpr (Block::has_minimums) {
+    if constexpr (Shape::has_minimums && Shape::has_multiples) {
       for (size_t i = 0; i < sum_pairs.size(); ++i) {
         const size_t group = i / 2 * 4 + i % 2;
-        sum_pairs[i] = group_sum(group) | uint32_t{group_sum(group + 2)} << 16;
+        sum_pairs[i] = (group_sum(group) & 0xffff) | static_cast<uint32_t>(group_sum(group + 2))
+                                                         << 16;
       }
+    } else if constexpr (Shape::has_minimums) {
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] = static_cast<float>(group_sum(i));
     }
   }
 
  private:
   void quantize(const float* x) {
-    // Compared as integers, so that a NaN is the largest and reaches the result through the scale.
-    Words magnitudes{};
-    for (int i = 0; i < Block::weights; i += lanes) {
-      const Words magnitude = std::bit_cast<Words>(load(x + i)) & 0x7fffffff;
-      magnitudes = magnitude > magnitudes ? magnitude : magnitudes;
-    }
-    const auto largest = std::bit_cast<float>(isa::largest_lane(magnitudes));
+    const float largest = largest_magnitude(x, Shape::columns);  // A NaN spreads from the scale.
     scale = largest / 127;
     const float inverse = largest > 1e-36F ? 127 / largest : 0;  // Below that it would overflow.
-    for (int i = 0; i < Block::weights; i += lanes)
+    for (int i = 0; i < Shape::columns; i += lanes)
       isa::store_int8(values + i, load(x + i) * inverse);
   }
 
-  uint16_t group_sum(size_t group) const {
-    const int8_t* first = values + group * Block::group;
-    return static_cast<uint16_t>(std::accumulate(first, first + Block::group, 0));
+  int group_sum(size_t group) const {
+    const int8_t* first = values + group * Shape::group;
+    return std::accumulate(first, first + Shape::group, 0);
   }
 };
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -80,6 +82,49 @@ inline uint32_t largest_lane(Words x) {
   return _mm_cvtsi128_si32(_mm_max_epu32(best, _mm_shuffle_epi32(best, 0b10110001)));
 }
 
+inline Words load_uint8(const uint8_t* from) {
+  return detail::words(
+      _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+
+/// Two vectors of 8-bit floats, in units of `e4m3_unit`.
+inline constexpr float e4m3_unit = 256;
+inline std::array<Floats, 2> load_e4m3(const uint8_t* from) {
+  // Moved into an f16, each has a copy of its sign in the top bit of the exponent. That bit must be
+  // set only for a NaN, which is when adding one to the bits below it would flip it.
+  const __m256i bytes =
+      _mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  const __m256i moved = _mm256_slli_epi16(bytes, 7);
+  const __m256i next = _mm256_add_epi16(moved, _mm256_set1_epi16(0x80));
+  const __m256i halves = moved ^ (next & _mm256_set1_epi16(0x4000));
+  return {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
+          _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
+}
+
+/// Transposes: lane i of `columns[j]` becomes word j of row i, for four words of `lanes` rows.
+inline void load_columns(const void* rows, size_t stride, Words* columns) {
+  using namespace detail;
+  const auto pair = [&](size_t row) {
+    const char* low = static_cast<const char*>(rows) + row * stride;
+    return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(low + 4 * stride),
+                               reinterpret_cast<const __m128i*>(low));
+  };
+  const __m256i a = pair(0), b = pair(1), c = pair(2), d = pair(3);
+  const __m256i ab_low = _mm256_unpacklo_epi32(a, b), ab_high = _mm256_unpackhi_epi32(a, b);
+  const __m256i cd_low = _mm256_unpacklo_epi32(c, d), cd_high = _mm256_unpackhi_epi32(c, d);
+  columns[0] = words(_mm256_unpacklo_epi64(ab_low, cd_low));
+  columns[1] = words(_mm256_unpackhi_epi64(ab_low, cd_low));
+  columns[2] = words(_mm256_unpacklo_epi64(ab_high, cd_high));
+  columns[3] = words(_mm256_unpackhi_epi64(ab_high, cd_high));
+}
+
+/// Replaces each byte, which is below 16, with its entry in the table.
+inline Words look_up(const uint8_t* table, Words bytes) {
+  const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
+  return detail::words(
+      _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), detail::raw(bytes)));
+}
+
 /// Each lane holds two int16: the sum of their two products.
 inline Ints dot_pairs(Words a, Words b) {
   return detail::ints(_mm256_madd_epi16(detail::raw(a), detail::raw(b)));
@@ -89,17 +134,21 @@ inline Ints dot_pairs(Words a, Words b) {
 /// into a tree, whose branches do not fit.
 inline void pin(Words& sum) { asm("" : "+x"(sum)); }
 
-/// Exact sums of (code - Offset) * activation, in each lane four bytes (a quad) at a time.
+/// Exact sums of (code - Offset) * activation, in each lane four bytes (a quad) at a time, for
+/// codes up to `Highest`.
 ///
 /// The running sum is two int16 a lane. They start at -Offset times the activations that each will
 /// meet, and may wrap on the way: only the end result has to fit, which `span` ensures.
-template <int Bits, int Offset>
+template <int Highest, int Offset>
 struct ByteDot {
+  static_assert(Highest <= 128, "a pair of products would saturate");
+
   /// Codes are stored XORed with this.
   static constexpr uint32_t flip = 0;
 
   /// The most quads that one running sum may take in.
-  static constexpr int span = INT16_MAX / (2 * 127 * std::max(Offset, (1 << Bits) - 1 - Offset));
+  static constexpr int span =
+      std::bit_floor(INT16_MAX / (2U * 127 * std::max(Offset, Highest - Offset)));
 
   static constexpr bool has_seed = Offset != 0;
 
@@ -107,7 +156,8 @@ struct ByteDot {
   static uint32_t seed(const int8_t* activations, int quads) {
     __m128i sums = _mm_setzero_si128();
     for (int i = 0; i < quads; i += 4) {
-      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(activations + 4 * i));
+      const auto* from = reinterpret_cast<const __m128i*>(activations + 4 * i);
+      const __m128i bytes = quads == 2 ? _mm_loadl_epi64(from) : _mm_loadu_si128(from);
       sums = _mm_sub_epi16(sums, _mm_maddubs_epi16(_mm_set1_epi8(Offset), bytes));
     }
     sums = _mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0b01001110));
@@ -136,7 +186,7 @@ struct ByteDot {
 /// Full bytes would saturate vpmaddubsw. So the codes are stored signed, and hand their signs to
 /// the activations.
 template <>
-struct ByteDot<8, 128> {
+struct ByteDot<255, 128> {
   static constexpr uint32_t flip = 0x80808080;
   static constexpr int span = 8;
   static constexpr bool has_seed = false;
@@ -148,6 +198,13 @@ struct ByteDot<8, 128> {
     return sum + words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
   }
 
+  template <bool Signed>
+  static Words factor(Words bytes, int index) {
+    static_assert(Signed);
+    return reinterpret_cast<Words>(reinterpret_cast<Ints>(bytes << 8 * (3 - index)) >> 24);
+  }
+
+  static Ints finish(Words sum, Words factor) { return reinterpret_cast<Ints>(sum * factor); }
   static Ints finish(Words sum) { return reinterpret_cast<Ints>(sum); }
 };
 

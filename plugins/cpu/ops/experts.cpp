@@ -122,7 +122,8 @@ class Experts final : public RegionKernel {
     std::ranges::fill(ends, 0);
     for (uint32_t choice = 0; choice < count; ++choice) ++ends[expert_of(call, choice)];
     std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
-    for (uint32_t choice = 0; choice < count; ++choice) sorted[ends[expert_of(call, choice)]++] = choice;
+    for (uint32_t choice = 0; choice < count; ++choice)
+      sorted[ends[expert_of(call, choice)]++] = choice;
     return {sorted, ends[experts_.size() - 1]};
   }
 
@@ -153,11 +154,12 @@ class Experts final : public RegionKernel {
   }
 
   static bool up_shares_inputs(const Expert& expert) {
-    return &expert[up].matrix->format() == &expert[gate].matrix->format();
+    return expert[up].matrix->shares_inputs(*expert[gate].matrix);
   }
 
   std::byte* inputs_of(const Call& call, const Batch& batch, Projection which) const {
-    const Buffers& buffers = buffers_[which == up && up_shares_inputs(*batch.expert) ? gate : which];
+    const Buffers& buffers =
+        buffers_[which == up && up_shares_inputs(*batch.expert) ? gate : which];
     return buffers.inputs.in(call) + batch.first * buffers.input_bytes;
   }
 
@@ -206,7 +208,8 @@ class Experts final : public RegionKernel {
       const Projection* which = list.begin();
       while (piece >= pieces_of(*batch, *which)) piece -= pieces_of(*batch, *which++);
       const auto& [matrix, bias] = (*batch->expert)[*which];
-      matrix->multiply(piece, inputs_of(call, *batch, *which), bias, outputs_of(call, *batch, *which));
+      matrix->multiply(piece, inputs_of(call, *batch, *which), bias,
+                       outputs_of(call, *batch, *which));
     });
     call.barrier();
   }

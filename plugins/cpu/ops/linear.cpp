@@ -21,7 +21,7 @@ class Linear final : public plugin::Kernel {
     for (uint32_t i = 0; i < node.output_count; ++i) {
       const auto* matrix = plugin::weight_of<Matrix>(node, 2 * i);
       const auto same = std::ranges::find_if(preparations_, [&](const Preparation& known) {
-        return &known.matrix->format() == &matrix->format();
+        return known.matrix->shares_inputs(*matrix);
       });
       const auto index = static_cast<size_t>(same - preparations_.begin());
       if (same == preparations_.end()) {

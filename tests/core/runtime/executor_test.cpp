@@ -90,6 +90,42 @@ TEST_F(ExecutorTest, ALoadThatFailsOrIsCancelledSaysSo) {
   EXPECT_TRUE(fails_with([&] { Model(checkpoint, options, policy); }, {"the disk is gone"}));
 }
 
+TEST_F(ExecutorTest, MappedWeightsAreNeverReadAndGiveTheSameBits) {
+  for (const char* backend : {"reference", "cpu-avx2"}) {
+    checkpoint = testing::tiny_checkpoint("q4_k");
+    const PlacementPolicy policy = only_on(load_backend(backend));
+    Model packed(checkpoint, options, policy);
+
+    uint64_t matrices = 0;
+    for (auto& [role, tensor] : checkpoint.tensors) {
+      if (tensor.rows == 1) continue;
+      matrices += tensor.bytes();
+      tensor.read = {[](size_t, std::span<std::byte>) { ADD_FAILURE() << "a matrix was read"; },
+                     [whole = tensor.read] { return whole.map(); }};
+    }
+    Model mapped(checkpoint, {.step_rows = 8, .weights = WeightMode::mapped}, policy);
+    EXPECT_EQ(mapped.executor().memory()[0].mapped, matrices);
+    EXPECT_TRUE(same_bits(all_logits(mapped, tokens, 1), all_logits(packed, tokens, 8)));
+  }
+}
+
+TEST_F(ExecutorTest, MappingIsTheWayOutOfTooLittleMemoryUnlessWeightsAreConverted) {
+  const PlacementPolicy policy = only_on(load_backend("cpu-avx2"));
+  std::string warnings;
+  const Log log([&](LogLevel /*level*/, std::string_view text) { warnings += text; });
+  const auto load = [&] { Model(checkpoint, options, policy, log); };
+  options.memory_limit = 256 << 10;
+  EXPECT_TRUE(fails_with(load, {"for weights", R"(set weights = "mapped")"}));
+
+  options.weights = WeightMode::mapped;
+  load();
+  EXPECT_EQ(warnings.find("mapped"), std::string::npos) << warnings;
+
+  for (auto& [role, tensor] : checkpoint.tensors) tensor.read = Tensor::Reader::Read(tensor.read);
+  EXPECT_TRUE(fails_with(load, {"Free some, or use a smaller quantization"}));
+  EXPECT_NE(warnings.find("of the weights can be mapped"), std::string::npos) << warnings;
+}
+
 TEST_F(ExecutorTest, PackedWeightsTakeTheirSizeOnDisk) {
   const Model model(checkpoint, options, only_on(load_backend("cpu-avx2")));
   uint64_t on_disk = 0;

@@ -130,11 +130,11 @@ TEST_F(GgufCheckpointTest, DropsTheLayersThatDraftTokens) {
 TEST_F(GgufCheckpointTest, TypesGoByTensorAndAllUnsupportedOnesAreNamed) {
   bytes.add("blk.0.ffn_down.weight", {32, 1}, std::string(22, 'x'), 6);
   EXPECT_EQ(load().tensors.at("layers.0.down.weight").encoding->name, "q5_0");
-  bytes.add("blk.0.ffn_up.weight", {256, 1}, std::string(136, 'x'), 23);
-  bytes.add("blk.1.ffn_up.weight", {256, 1}, std::string(136, 'x'), 23);
-  bytes.add("blk.2.ffn_up.weight", {256, 1}, std::string(84, 'x'), 10);
+  bytes.add("blk.0.ffn_up.weight", {256, 1}, std::string(66, 'x'), 35);
+  bytes.add("blk.1.ffn_up.weight", {256, 1}, std::string(66, 'x'), 35);
+  bytes.add("blk.2.ffn_up.weight", {256, 1}, std::string(54, 'x'), 34);
   bytes.add("blk.2.ffn_gate.weight", {256, 1}, "x", 99);
-  EXPECT_TRUE(fails_with([&] { load(); }, {"IQ4_XS (blk.0.ffn_up.weight and 1 more)", "Q2_K",
+  EXPECT_TRUE(fails_with([&] { load(); }, {"TQ2_0 (blk.0.ffn_up.weight and 1 more)", "TQ1_0",
                                            "GGUF type 99", "only f32, "}));
 }
 

@@ -20,6 +20,11 @@ typedef struct tenon_weight_desc {
   uint32_t rows;
   uint32_t columns;
   uint64_t row_bytes; /* In `encoding`. */
+
+  /* The parameters of a grouped encoding. For any other, they are 0 and NULL. */
+  uint32_t group_columns;
+  const char* scale_encoding;   /* TENON_ENCODING_F32, _F16 or _BF16. */
+  const uint32_t* column_order; /* NULL, or for each stored column, its place in the matrix. */
 } tenon_weight_desc;
 
 /* Needed only by plugins that accept a node with weights. `desc` is borrowed for each call. */
@@ -43,6 +48,14 @@ typedef struct tenon_weight_calls {
 
   /* [device] */
   void (*destroy)(tenon_weight* weight);
+
+  /* [device] Optional. Makes a weight that computes straight from `rows`, with the same bits as one
+   * that was created and written. `rows` is the whole matrix, at any alignment, and stays readable
+   * and unchanged until the weight is destroyed. It is usually a mapped file that may not fit in
+   * memory, so this call does not touch it. On UNSUPPORTED, the host uses `create`, as it always
+   * does for a weight with any use besides PRODUCT and LOOKUP. */
+  tenon_code (*borrow)(tenon_device* device, const tenon_weight_desc* desc, const void* rows,
+                       tenon_weight** weight, tenon_message* message);
 } tenon_weight_calls;
 
 #endif

@@ -157,6 +157,14 @@ inline constexpr tenon_weight_calls weight_calls{
           });
         },
     .destroy = destroy<tenon_weight>,
+    .borrow =
+        [](tenon_device* device, const tenon_weight_desc* desc, const void* rows,
+           tenon_weight** weight, tenon_message* message) {
+          return guard(message, [&] {
+            const auto* bytes = static_cast<const std::byte*>(rows);
+            give(from_handle<Device>(device).borrow_weight(*desc, bytes), weight);
+          });
+        },
 };
 
 inline constexpr tenon_pool_calls pool_calls{

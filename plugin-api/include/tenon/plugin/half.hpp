@@ -1,8 +1,10 @@
-// 16-bit floats, converted with integer arithmetic so that no floating-point mode can matter.
+// Narrow floats, converted so that no floating-point mode can matter.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 
 namespace tenon::plugin {
 
@@ -21,6 +23,21 @@ inline float f16_to_f32(uint16_t bits) {
     wide = (magnitude << (13 + shift)) + ((127 - 15 - shift) << 23);
   }
   return std::bit_cast<float>(sign | wide);
+}
+
+/// By the low seven bits of an 8-bit float, as if the last were a number too.
+inline constexpr auto e4m3_magnitudes = [] {
+  std::array<float, 128> magnitudes{};
+  for (int bits = 0; bits < 128; ++bits) {
+    const int units = bits < 8 ? bits : (8 + bits % 8) << (bits / 8 - 1);
+    magnitudes[bits] = static_cast<float>(units) * 0x1p-9F;
+  }
+  return magnitudes;
+}();
+
+inline float e4m3_to_f32(uint8_t bits) {
+  if ((bits & 0x7f) == 0x7f) return std::numeric_limits<float>::quiet_NaN();
+  return bits < 0x80 ? e4m3_magnitudes[bits] : -e4m3_magnitudes[bits & 0x7f];
 }
 
 /// Rounds to nearest, ties to even.

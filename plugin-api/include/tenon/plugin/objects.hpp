@@ -81,6 +81,10 @@ class Device : public Object {
   virtual std::unique_ptr<Weight> create_weight(const tenon_weight_desc& /*desc*/) {
     refuse("this device holds no weights");
   }
+  virtual std::unique_ptr<Weight> borrow_weight(const tenon_weight_desc& /*desc*/,
+                                                const std::byte* /*rows*/) {
+    refuse("this device borrows no weights");
+  }
   virtual uint64_t measure_page(const tenon_pool_desc& /*desc*/) {
     refuse("this device holds no state");
   }

@@ -14,11 +14,13 @@ namespace tenon::plugin {
 /// A weight kept on the host exactly as it was given.
 class PlainWeight final : public Weight {
  public:
-  explicit PlainWeight(const tenon_weight_desc& desc)
-      : decoder_(decoder_for(desc.encoding)),
+  /// With `borrowed` rows, it keeps no copy and is not written.
+  explicit PlainWeight(const tenon_weight_desc& desc, const std::byte* borrowed = nullptr)
+      : decoder_(decoder_for(desc)),
         columns_(desc.columns),
         row_bytes_(desc.row_bytes),
-        bytes_(measure(desc).bytes) {}
+        bytes_(borrowed != nullptr ? 0 : measure(desc).bytes),
+        rows_(borrowed != nullptr ? borrowed : bytes_.data()) {}
 
   static WeightSize measure(const tenon_weight_desc& desc) { return {desc.rows * desc.row_bytes}; }
 
@@ -29,10 +31,10 @@ class PlainWeight final : public Weight {
   uint32_t columns() const { return columns_; }
 
   void decode_row(uint32_t row, float* out) const {
-    decoder_(&bytes_[row * row_bytes_], columns_, out);
+    decoder_(rows_ + row * row_bytes_, out);
   }
 
-  /// The values of a weight whose use is TENON_USE_VECTOR.
+  /// The values of a weight whose use is TENON_USE_VECTOR, which a host never lends.
   const float* vector() const { return reinterpret_cast<const float*>(bytes_.data()); }
 
  private:
@@ -40,6 +42,7 @@ class PlainWeight final : public Weight {
   uint32_t columns_;
   size_t row_bytes_;
   std::vector<std::byte> bytes_;
+  const std::byte* rows_;
 };
 
 /// The values of a node's vector weight, which the device keeps as a PlainWeight; null if absent.

@@ -1,0 +1,126 @@
+// Products in int8. Sums inside a block are exact integers; floats are touched once for each float
+// scale, in the same way for one row as for many.
+#pragma once
+
+#include <tenon/abi/backend.h>
+
+#include "formats/code_panel.hpp"
+#include "formats/format.hpp"
+#include "formats/integer_shape.hpp"
+#include "formats/quantized_input.hpp"
+#include "vector.hpp"
+
+namespace tenon::cpu {
+
+template <class Shape>
+class IntegerKernel {
+  using Dot = DotOf<Shape>;
+
+ public:
+  static constexpr int panels = isa::integer_tile_vectors;
+  static constexpr const char* precision = TENON_PRECISION_INT8;
+  static constexpr uint32_t block_columns = Shape::columns;
+  static constexpr uint32_t strip_rows = panels * lanes;
+  static constexpr uint32_t tile_rows = isa::integer_tile_rows;
+
+  using Input = QuantizedInput<Shape>;
+
+  struct Unpacked {
+    UnpackedCodes<Shape> codes[panels];
+    Factors<Shape> factors[panels];
+  };
+
+  template <int Rows>
+  TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
+    multiply<Rows, 0>(block.codes, block.factors, inputs, sums, nullptr);
+  }
+
+  /// Takes the codes in either form. On the way it prefetches `Bytes`, a little past `position`.
+  template <int Rows, size_t Bytes, class Codes>
+  TENON_INLINE static void multiply(const Codes* weights, const Factors<Shape>* factors,
+                                    const Input* inputs, float* sums, const void* position) {
+    constexpr size_t step_bytes = Bytes / Codes::steps;
+    Ints totals[Rows][panels] = {};
+#pragma GCC unroll 1
+    for (int step = 0; step < Codes::steps; ++step) {
+      if constexpr (Bytes != 0) {
+        prefetch<step_bytes>(position, prefetch_distance + step * step_bytes);
+      }
+      TENON_UNROLL for (int first = 0; first < Codes::step_quads; first += Input::span) {
+        add_span<Rows>(weights, factors, inputs, step, first, totals);
+      }
+      if constexpr (!Shape::has_multiples) {
+        static_assert(Codes::steps == Shape::groups);
+        add_totals<Rows>(totals, factors, inputs, step, sums);
+      }
+    }
+    if constexpr (Shape::has_multiples) add_totals<Rows>(totals, factors, inputs, 0, sums);
+  }
+
+ private:
+  /// The innermost loop: as many of a step's quads, from `first` on, as one running sum holds.
+  template <int Rows, class Codes>
+  TENON_INLINE static void add_span(const Codes* weights, const Factors<Shape>* factors,
+                                    const Input* inputs, int step, int first,
+                                    Ints (&totals)[Rows][panels]) {
+    const int span = step * (Codes::step_quads / Input::span) + first / Input::span;
+    Words running[Rows][panels] = {};
+    TENON_UNROLL for (int quad = first; quad < first + Input::span; ++quad) {
+      Words codes[panels];
+      TENON_UNROLL for (int p = 0; p < panels; ++p) codes[p] = weights[p].quad(step, quad);
+      TENON_UNROLL for (int r = 0; r < Rows; ++r) {
+        const Words activations = inputs[r].quad(step * Codes::step_quads + quad);
+        TENON_UNROLL for (int p = 0; p < panels; ++p) {
+          if (quad == first) running[r][p] = inputs[r].seed(span);
+          running[r][p] = Dot::step(running[r][p], codes[p], activations);
+          isa::pin(running[r][p]);
+        }
+      }
+    }
+    constexpr int group_quads = Shape::group_quads;
+    const int group = step * (Codes::step_quads / group_quads) + first / group_quads;
+    TENON_UNROLL for (int r = 0; r < Rows; ++r) {
+      TENON_UNROLL for (int p = 0; p < panels; ++p) {
+        if constexpr (Shape::has_multiples) {
+          totals[r][p] += Dot::finish(running[r][p], factors[p].multiples[group]);
+        } else {
+          totals[r][p] += Dot::finish(running[r][p]);
+        }
+      }
+    }
+  }
+
+  /// Moves the totals under one float scale to the sums.
+  template <int Rows>
+  TENON_INLINE static void add_totals(Ints (&totals)[Rows][panels], const Factors<Shape>* factors,
+                                      const Input* inputs, int scale, float* sums) {
+    TENON_UNROLL for (int r = 0; r < Rows; ++r) {
+      TENON_UNROLL for (int p = 0; p < panels; ++p) {
+        float* sum = sums + r * strip_rows + p * lanes;
+        Floats result = to_floats(totals[r][p]) * factors[p].scales[scale];
+        if constexpr (Shape::has_minimums) {
+          result =
+              fma(-minimum_count(factors[p], inputs[r], scale), factors[p].minimums[scale], result);
+        }
+        store(sum, fma(result, splat(inputs[r].scale), load(sum)));
+        totals[r][p] = Ints{};
+      }
+    }
+  }
+
+  /// How many times a float minimum counts, in units of the input's scale.
+  TENON_INLINE static Floats minimum_count(const Factors<Shape>& factors, const Input& input,
+                                           int scale) {
+    if constexpr (Shape::has_multiples) {
+      Ints count{};
+      TENON_UNROLL for (size_t i = 0; i < input.sum_pairs.size(); ++i) {
+        count += isa::dot_pairs(factors.minimum_pairs[i], splat(input.sum_pairs[i]));
+      }
+      return to_floats(count);
+    } else {
+      return splat(input.sums[scale]);
+    }
+  }
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,33 @@
+// The encodings that have kernels. Each table has a file of its own, since it is slow to compile.
+#pragma once
+
+#include <span>
+
+#include "matrix.hpp"
+#include "packed_matrix.hpp"
+#include "plain_matrix.hpp"
+
+namespace tenon::cpu {
+
+std::span<const MatrixFormat> float_formats();
+std::span<const MatrixFormat> small_block_formats();
+std::span<const MatrixFormat> super_block_formats();
+std::span<const MatrixFormat> lattice_formats();
+std::span<const MatrixFormat> grouped_integer_formats();
+
+/// A format is packed if it can be, and borrowed if it can be.
+template <class F>
+constexpr MatrixFormat describe() {
+  MatrixFormat format{F::encoding, F::Kernel::precision};
+  if constexpr (PackedFormat<F>) {
+    format.measure = PackedMatrix<F>::measure;
+    format.create = PackedMatrix<F>::create;
+  } else {
+    format.measure = PlainMatrix<F>::measure;
+    format.create = PlainMatrix<F>::create;
+  }
+  if constexpr (PlainFormat<F>) format.borrow = PlainMatrix<F>::borrow;
+  return format;
+}
+
+}  // namespace tenon::cpu
