@@ -45,15 +45,6 @@ Matrix Matrix::strand(uint32_t which, uint32_t run) const {
   return cut_rows(*this, [&](const Tensor& tensor) { return strand_of(tensor, which, run); });
 }
 
-Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count) {
-  Tensor slice = tensor;
-  slice.rows = count;
-  slice.read = [tensor, first](size_t row, std::span<std::byte> out) {
-    tensor.read(first + row, out);
-  };
-  return slice;
-}
-
 Tensor reshaped(const Tensor& tensor, uint32_t columns) {
   const auto rows = static_cast<uint32_t>(size_t{tensor.rows} * tensor.columns / columns);
   return {tensor.name, tensor.encoding, rows, columns,

@@ -26,8 +26,6 @@ struct Matrix {
   Matrix strand(uint32_t which, uint32_t run) const;
 };
 
-Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count);
-
 /// The values of an f32 tensor, in rows of another length.
 Tensor reshaped(const Tensor& tensor, uint32_t columns);
 

@@ -55,12 +55,8 @@ Tensor open_rows(const StoredTensor& stored, const Encoding& encoding) {
   if (columns % encoding.block_weights != 0 || rows * encoding.row_bytes(columns) != stored.bytes) {
     fail_tensor(stored, "has a size in bytes that does not match");
   }
-  const size_t row_bytes = encoding.row_bytes(columns);
-  return with_bounds({stored.name, &encoding, static_cast<uint32_t>(rows),
-                      static_cast<uint32_t>(columns),
-                      [stored, row_bytes](size_t first_row, std::span<std::byte> out) {
-                        stored.file->read(stored.offset + first_row * row_bytes, out);
-                      }});
+  return {stored.name, &encoding, static_cast<uint32_t>(rows), static_cast<uint32_t>(columns),
+          stored_rows(stored, encoding.row_bytes(columns))};
 }
 
 Tensor widened(const StoredTensor& stored, const Tensor& narrow) {

@@ -33,7 +33,7 @@ def test_gguf_encodings(logits, tmp_path, encoding):
     assert_exact_gate(logits(file, IDS, backend="reference", kv_type="f32"), expected)
 
 
-@pytest.mark.parametrize("encoding", ["Q4_0", "Q8_0"])
+@pytest.mark.parametrize("encoding", ["MXFP4", "Q8_0"])
 def test_gguf_experts_in_blocks(logits, tmp_path, tiny, encoding):
     def quantize(tensors):
         def stored(stack):  # gpt-oss has one row per input.

@@ -28,7 +28,7 @@ TINY = {
     "phi3-bf16": ("phi3", "BF16", {}),
     "gemma2-q8_0": ("gemma2", "Q8_0", {}),
     "gemma4-moe-q8_0": ("gemma4_text", "Q8_0", GEMMA4_MOE | {"num_kv_shared_layers": 2}),
-    "gpt_oss-q4_0": ("gpt_oss", lambda name: "Q4_0" if "_exps" in name else "Q8_0", {}),
+    "gpt_oss-mxfp4": ("gpt_oss", lambda name: "MXFP4" if "_exps" in name else "Q8_0", {}),
     "gpt2-f16": ("gpt2", "F16", {"n_positions": 512}),
 }
 

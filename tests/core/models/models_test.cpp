@@ -127,6 +127,13 @@ TEST(Matrix, AStrandServesAnySlab) {
   }
 }
 
+TEST(Families, JoinedAndStackedMatricesCanStillBeMapped) {
+  for (const Checkpoint& checkpoint : {joined(tiny_checkpoint()), tiny_moe_checkpoint("q8_0")}) {
+    const Graph graph = build_graph(checkpoint).graph;
+    for (const Tensor& weight : graph.weights()) EXPECT_TRUE(weight.read.can_map()) << weight.name;
+  }
+}
+
 TEST(Families, ExpertsAndDeltaNetsMustFitTheConfig) {
   const auto after = [](Checkpoint checkpoint, void (*change)(ModelConfig&)) {
     change(checkpoint.config);
