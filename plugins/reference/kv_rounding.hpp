@@ -20,6 +20,18 @@ struct QuantizedBlock {
 
 inline float round_to_f16(float x) { return plugin::f16_to_f32(plugin::f32_to_f16(x)); }
 
+inline KvBlock hadamard(KvBlock y) {
+  for (size_t distance = 1; distance < y.size(); distance *= 2) {
+    for (size_t i = 0; i < y.size(); ++i) {
+      if ((i & distance) != 0) continue;
+      const float other = y[i + distance];
+      y[i + distance] = y[i] - other;
+      y[i] += other;
+    }
+  }
+  return y;
+}
+
 inline float largest_magnitude(const KvBlock& y) {
   float largest = 0;
   for (const float element : y) {
@@ -74,10 +86,13 @@ inline void round_head(KvFormat format, const float* x, size_t head_dim, float* 
     return;
   }
   for (size_t first = 0; first < head_dim; first += plugin::kv_block_size) {
-    const KvBlock y = plugin::rotated_block(x, head_dim, first);
+    const size_t count = std::min(plugin::kv_block_size, head_dim - first);
+    KvBlock padded{};
+    std::copy_n(x + first, count, padded.begin());
+    const KvBlock y = hadamard(padded);
     const auto [scale, codes] = format == KvFormat::q8 ? quantize_q8(y) : quantize_q4(y);
-    const KvBlock restored = plugin::hadamard(codes);
-    for (size_t i = 0; i < restored.size() && first + i < head_dim; ++i) {
+    const KvBlock restored = hadamard(codes);
+    for (size_t i = 0; i < count; ++i) {
       kept[first + i] = scale * restored[i] / plugin::kv_block_size;
     }
   }

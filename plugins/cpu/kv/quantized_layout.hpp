@@ -2,7 +2,6 @@
 // at the end. Codes are widened to f32 on the way into the products, so those round nothing more.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,7 +23,7 @@ class QuantizedLayout {
              const float* value) const {
     for (size_t block = 0; block < blocks(); ++block) {
       const auto rotated = [&](const float* head) {
-        return plugin::rotated_block(head, dim_, block * kv_block_size);
+        return rotated_block(head, dim_, block * kv_block_size);
       };
       reinterpret_cast<Tile*>(keys)[block].write(slot, rotated(key), slot, page_tokens);
       reinterpret_cast<Tile*>(values)[block].write(slot, rotated(value), slot * kv_block_size, 1);
@@ -33,39 +32,43 @@ class QuantizedLayout {
 
   void change_basis(float* vector) const {
     for (size_t first = 0; first < width; first += kv_block_size) {
-      std::ranges::transform(plugin::rotated_block(vector, width, first), vector + first,
-                             [](float x) { return x / kv_block_size; });
+      rotate_block(vector + first, 1.0F / kv_block_size, vector + first);
     }
   }
 
   template <int Rows>
   [[gnu::noinline]] void score(const float* queries, const std::byte* keys, float* scores,
                                const std::byte* ahead) const {
-    for (size_t row = 0; row < Rows; ++row) {
-      std::fill_n(scores + row * block_tokens, page_tokens, 0.0F);
-    }
-    for_each_tile(keys, ahead, [&](size_t first, const int8_t* codes, const F16* scales) {
+    const size_t stride = width;
+    alignas(cache_line) int8_t buffer[tile_codes];
+    for (size_t first = 0; first < stride; first += kv_block_size) {
+      const Tile& stored = tile_at(keys, first, ahead);
+      const int8_t* codes = stored.read(buffer);
       for (size_t slot = 0; slot < page_tokens; slot += kv_tile_columns) {
         FloatTile<Rows, kv_tile_vectors> tile;
-        tile.accumulate(queries + first, width, codes + slot, page_tokens, kv_block_size, nullptr);
+        tile.accumulate(queries + first, stride, codes + slot, page_tokens, kv_block_size, nullptr);
         tile.for_each(block_tokens, [&](Floats sum, size_t at) {
-          float* score = scores + slot + at;
-          store(score, fma(sum, load(scales + slot + at % block_tokens), load(score)));
+          const Floats earlier = first == 0 ? Floats{} : load(scores + slot + at);
+          store(scores + slot + at,
+                fma(sum, load(stored.scales + slot + at % block_tokens), earlier));
         });
       }
-    });
+    }
   }
 
   template <int Rows>
   [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
                              float* sums, const std::byte* ahead) const {
     const size_t stride = width;
-    for_each_tile(values, ahead, [&](size_t first, const int8_t* codes, const F16* scales) {
+    alignas(cache_line) int8_t buffer[tile_codes];
+    for (size_t first = 0; first < stride; first += kv_block_size) {
+      const Tile& stored = tile_at(values, first, ahead);
+      const int8_t* codes = stored.read(buffer);
       alignas(cache_line) float scaled[Rows * page_tokens];
       for (size_t slot = 0; slot < page_tokens; slot += lanes) {
         for (size_t row = 0; row < Rows; ++row) {
           store(scaled + row * page_tokens + slot,
-                load(weights + row * block_tokens + slot) * load(scales + slot));
+                load(weights + row * block_tokens + slot) * load(stored.scales + slot));
         }
       }
       for (size_t column = 0; column < kv_block_size; column += kv_tile_columns) {
@@ -76,7 +79,7 @@ class QuantizedLayout {
                         slots.end - slots.begin, nullptr);
         tile.store_to(sums + first + column, stride);
       }
-    });
+    }
   }
 
   const size_t width;
@@ -84,16 +87,11 @@ class QuantizedLayout {
  private:
   size_t blocks() const { return width / kv_block_size; }
 
-  /// Calls `body(first dimension, codes, scales)`.
-  template <class Body>
-  TENON_INLINE void for_each_tile(const std::byte* stored, const std::byte* ahead,
-                                  const Body& body) const {
-    alignas(cache_line) int8_t buffer[tile_codes];
-    for (size_t block = 0; block < blocks(); ++block) {
-      const Tile& tile = reinterpret_cast<const Tile*>(stored)[block];
-      prefetch<sizeof(Tile)>(ahead, block * sizeof(Tile));
-      body(block * kv_block_size, tile.read(buffer), tile.scales);
-    }
+  /// The tile that begins at a dimension. Prefetches the same one of `ahead`.
+  TENON_INLINE static const Tile& tile_at(const std::byte* stored, size_t first,
+                                          const std::byte* ahead) {
+    prefetch<sizeof(Tile)>(ahead, first / kv_block_size * sizeof(Tile));
+    return reinterpret_cast<const Tile*>(stored)[first / kv_block_size];
   }
 
   size_t dim_;

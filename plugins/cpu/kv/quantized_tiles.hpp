@@ -9,13 +9,11 @@
 
 #include <tenon/plugin/kv_format.hpp>
 
+#include "kv/hadamard.hpp"
 #include "math.hpp"
 #include "page_pool.hpp"
 
 namespace tenon::cpu {
-
-using plugin::kv_block_size;
-using plugin::KvBlock;
 
 inline constexpr size_t tile_codes = kv_block_size * page_tokens;
 

@@ -1,7 +1,6 @@
 // The formats of keys and values, and the facts that state.md gives about the quantized ones.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
@@ -31,25 +30,5 @@ using KvBlock = std::array<float, kv_block_size>;
 /// The magnitudes of a 4-bit code, and the sizes that a block's largest element is tried at.
 inline constexpr std::array<float, 8> kv_q4_levels{6, 18, 31, 45, 60, 77, 98, 127};
 inline constexpr std::array<float, 8> kv_q4_peaks{113, 117, 121, 125, 129, 133, 137, 141};
-
-/// The Hadamard transform. Twice over, it multiplies by 32.
-inline KvBlock hadamard(KvBlock x) {
-  // Each round moves the elements so that the next one's pairs are adjacent too, which vectorizes.
-  for (size_t distance = 1; distance < kv_block_size; distance *= 2) {
-    const KvBlock before = x;
-    for (size_t i = 0; i < kv_block_size / 2; ++i) {
-      x[i] = before[2 * i] + before[2 * i + 1];
-      x[i + kv_block_size / 2] = before[2 * i] - before[2 * i + 1];
-    }
-  }
-  return x;
-}
-
-/// The transform of the block that begins at dimension `first` of a head, padded with zeros.
-inline KvBlock rotated_block(const float* head, size_t head_dim, size_t first) {
-  KvBlock block{};
-  std::copy_n(head + first, std::min(kv_block_size, head_dim - first), block.begin());
-  return hadamard(block);
-}
 
 }  // namespace tenon::plugin
