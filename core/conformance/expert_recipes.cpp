@@ -3,7 +3,10 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <memory>
+#include <numeric>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/conformance/catalog.hpp"
@@ -101,6 +104,31 @@ Scenario exact_experts(const Encoding& encoding, Random& random) {
   return s;
 }
 
+/// Act-order gives each matrix a column order. Some of these agree, within an expert or across.
+Scenario reordered_experts(Random& random) {
+  constexpr uint32_t size = 128;
+  Scenario s({{9, 3}, {1, 1}});
+  const auto rotated_by = [&](uint32_t shift) {
+    auto order = std::make_shared<std::vector<uint32_t>>(size);
+    std::iota(order->begin(), order->end(), 0);
+    std::ranges::rotate(*order, order->begin() + shift);
+    const Grouping grouping{32, find_encoding("f16"), order};
+    return Affine{s.graph.add_weight(
+        make_weight(*find_encoding("int4"), size, size, Fill::product, random, grouping).tensor)};
+  };
+  std::vector<Expert> all;
+  for (const auto& [gate, up] : {std::pair{1, 2}, {1, 2}, {2, 3}, {1, 1}}) {
+    all.push_back({rotated_by(gate), rotated_by(up), rotated_by(gate + up)});
+  }
+  const Operand x = input(s, Shape::plain, size, random);
+  const Operand chosen = s.input(draw_choices(s.rows(), 2, 4, random), {});
+  for (const char* name : {"forward", "backward"}) {
+    s.keep(s.graph.moe_experts(name, x, chosen, all, {{TENON_ACTIVATION_SILU}}));
+    std::ranges::reverse(all);
+  }
+  return s;
+}
+
 Scenario combine(Shape shape, Random& random) {
   Scenario s = three_sequences();
   const uint32_t ranks = shape == Shape::ragged ? 3 : 8;
@@ -153,6 +181,7 @@ void add_experts_recipes(Catalog& catalog) {
               ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, gelu, true});
   catalog.put({"moe_experts/mixed/blocks"}, experts, named("q4_k"), named("q5_0"),
               ExpertsShape{"", Shape::plain, 9, 256, 96, 2, 3});
+  catalog.put({"moe_experts/int4/reordered"}, reordered_experts);
   for (const Encoding& known : known_encodings()) {
     catalog.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_brief =
         true;

@@ -48,7 +48,9 @@ class ThinMatrix final : public plugin::Weight {
       const float* strip = &values_[size_t{first_row} * columns + first_column * stride];
       FloatTile<Rows, vectors> tile;
       tile.accumulate(x, x_stride, strip, stride, depth, nullptr);
-      tile.for_each(stride, [&](Floats sums, size_t at) { take(at / stride, first_row + at % stride, sums); });
+      tile.for_each(stride, [&](Floats sums, size_t at) {
+        take(at / stride, first_row + at % stride, sums);
+      });
     });
   }
 

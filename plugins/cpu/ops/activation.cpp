@@ -21,7 +21,8 @@ void activate(const tenon_activation_attributes& op, const float* x, const float
     case TENON_ACTIVATION_SILU: return apply([](Floats a, Floats b) { return silu(a) * b; });
     case TENON_ACTIVATION_GELU_TANH:
       return apply([](Floats a, Floats b) { return gelu_tanh(a) * b; });
-    case TENON_ACTIVATION_GELU_ERF: return apply([](Floats a, Floats b) { return gelu_erf(a) * b; });
+    case TENON_ACTIVATION_GELU_ERF:
+      return apply([](Floats a, Floats b) { return gelu_erf(a) * b; });
     case TENON_ACTIVATION_SIGMOID: return apply([](Floats a, Floats b) { return sigmoid(a) * b; });
     case TENON_ACTIVATION_SOFT_CAP:
       return apply([=](Floats a, Floats b) { return soft_cap(a, limit) * b; });

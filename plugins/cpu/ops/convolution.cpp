@@ -48,14 +48,16 @@ class Convolution final : public RegionKernel {
     const uint32_t source = plugin::page_to_resume(step, pool_.group, sequence);
     for (size_t i = 0; i < past_; ++i) {
       float* to = earlier + i * piece_columns;
-      source == TENON_NO_PAGE ? std::fill_n(to, count, 0.0F) : std::copy_n(state(source, i, column), count, to);
+      source == TENON_NO_PAGE ? std::fill_n(to, count, 0.0F)
+                              : std::copy_n(state(source, i, column), count, to);
     }
 
     const uint32_t first = step.row_offsets[sequence];
     for (uint32_t row = first; row < step.row_offsets[sequence + 1]; ++row) {
       const auto input = [&](size_t tap) -> const float* {
         const size_t index = row - first + tap;
-        return index < past_ ? earlier + index * piece_columns : call.inputs[0][row + tap - past_] + column;
+        return index < past_ ? earlier + index * piece_columns
+                             : call.inputs[0][row + tap - past_] + column;
       };
       float* y = call.outputs[0][row] + column;
       bias_ == nullptr ? std::fill_n(y, count, 0.0F) : std::copy_n(bias_ + column, count, y);
@@ -63,7 +65,8 @@ class Convolution final : public RegionKernel {
         const float* x = input(tap);
         const float* factors = filter_ + tap * columns_ + column;
         for_each_vector(count, [&](size_t at, auto size) {
-          store(y + at, fma(load(factors + at, size), load(x + at, size), load(y + at, size)), size);
+          store(y + at, fma(load(factors + at, size), load(x + at, size), load(y + at, size)),
+                size);
         });
       }
       const uint32_t target = plugin::page_to_save(step, pool_.group, sequence, row);

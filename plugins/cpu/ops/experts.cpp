@@ -31,9 +31,17 @@ constexpr uint32_t wave_choices = 256;
 
 enum Projection : size_t { gate, up, down, projections };
 
+/// Where a matrix gets its prepared inputs.
+enum class Source {
+  own,   ///< It prepares them: it is a down matrix, or orders its columns in its own way.
+  step,  ///< It copies from the step's rows, prepared once for the first expert's like matrix.
+  gate   ///< It is an up matrix that can read those of its expert's gate.
+};
+
 struct Product {
   const Matrix* matrix;
   const float* bias;
+  Source source = Source::own;
 };
 using Expert = std::array<Product, projections>;
 
@@ -57,8 +65,8 @@ class Experts final : public RegionKernel {
         op_(plugin::attributes_of<tenon_moe_experts_attributes>(node)),
         ranks_(node.inputs[1].columns),
         experts_(node.weight_count / TENON_WEIGHTS_PER_EXPERT) {
-    const size_t rows = plugin::max_rows(node.inputs[0], limits);
-    const size_t slots = std::min<size_t>(rows * ranks_, wave_choices);
+    const uint32_t rows = plugin::max_rows(node.inputs[0], limits);
+    const size_t slots = std::min(rows * ranks_, wave_choices);
     for (const Projection which : {gate, up, down}) {
       Buffers& buffers = buffers_[which];
       for (uint32_t i = 0; i < experts_.size(); ++i) {
@@ -71,6 +79,12 @@ class Experts final : public RegionKernel {
       buffers.columns = node.weight_descs[2 * which]->rows;
       buffers.outputs = shared<float>(slots * buffers.columns);
     }
+    for (const Projection which : {gate, up}) {
+      for (Expert& expert : experts_) expert[which].source = source_for(expert, which);
+      const Product& first = experts_.front()[which];
+      if (first.source == Source::step)
+        prepared_rows_[which] = shared<std::byte>(first.matrix->prepared_bytes(rows));
+    }
     ends_ = per_thread<uint32_t>(experts_.size() + 1);
     sorted_ = per_thread<uint32_t>(rows * ranks_);
     batches_ = per_thread<Batch>(slots);
@@ -82,7 +96,10 @@ class Experts final : public RegionKernel {
         std::fill_n(result_of(call, choice), buffers_[down].columns, 0.0F);
       }
     }
-    for (std::span<const uint32_t> left = sort_choices(call); !left.empty();) {
+    prepare_rows(call);
+    std::span<const uint32_t> left = sort_choices(call);
+    call.barrier();
+    while (!left.empty()) {
       const Wave wave = cut_wave(call, left);
       for_each_choice(call, wave, &Experts::gather);
       multiply(call, wave, {gate, up});
@@ -101,6 +118,15 @@ class Experts final : public RegionKernel {
     Region<float> outputs;
     uint32_t columns = 0;
   };
+
+  /// The first expert's must be settled before the others'.
+  Source source_for(const Expert& expert, Projection which) const {
+    const Matrix& matrix = *expert[which].matrix;
+    if (which == up && matrix.shares_inputs(*expert[gate].matrix)) return Source::gate;
+    const Product& first = experts_.front()[which];
+    const bool is_prepared = first.source != Source::gate && matrix.shares_inputs(*first.matrix);
+    return is_prepared ? Source::step : Source::own;
+  }
 
   /// The index of the expert, or one past the last if it is not this node's.
   size_t expert_of(const Call& call, uint32_t choice) const {
@@ -153,13 +179,8 @@ class Experts final : public RegionKernel {
     }
   }
 
-  static bool up_shares_inputs(const Expert& expert) {
-    return expert[up].matrix->shares_inputs(*expert[gate].matrix);
-  }
-
   std::byte* inputs_of(const Call& call, const Batch& batch, Projection which) const {
-    const Buffers& buffers =
-        buffers_[which == up && up_shares_inputs(*batch.expert) ? gate : which];
+    const Buffers& buffers = buffers_[(*batch.expert)[which].source == Source::gate ? gate : which];
     return buffers.inputs.in(call) + batch.first * buffers.input_bytes;
   }
 
@@ -169,12 +190,28 @@ class Experts final : public RegionKernel {
             buffers.columns, batch.count};
   }
 
+  void prepare_rows(const Call& call) const {
+    for (const Projection which : {gate, up}) {
+      const Product& first = experts_.front()[which];
+      if (first.source != Source::step) continue;
+      for (const uint32_t row : call.share(call.inputs[0].count)) {
+        first.matrix->prepare(call.inputs[0], row, prepared_rows_[which].in(call));
+      }
+    }
+  }
+
   void gather(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
     const Rows& x = call.inputs[0];
+    const uint32_t row = choice / ranks_;
     for (const Projection which : {gate, up}) {
-      if (which == up && up_shares_inputs(*batch.expert)) continue;
-      const Rows repeated{x[choice / ranks_], 0, x.columns, batch.count};
-      (*batch.expert)[which].matrix->prepare(repeated, index, inputs_of(call, batch, which));
+      const Product& product = (*batch.expert)[which];
+      std::byte* inputs = inputs_of(call, batch, which);
+      if (product.source == Source::step) {
+        product.matrix->copy_prepared(prepared_rows_[which].in(call), x.count, row, inputs,
+                                      batch.count, index);
+      } else if (product.source == Source::own) {
+        product.matrix->prepare({x[row], 0, x.columns, batch.count}, index, inputs);
+      }
     }
   }
 
@@ -207,9 +244,9 @@ class Experts final : public RegionKernel {
       if (batch != wave.batches.begin()) piece -= batch[-1].pieces_end;
       const Projection* which = list.begin();
       while (piece >= pieces_of(*batch, *which)) piece -= pieces_of(*batch, *which++);
-      const auto& [matrix, bias] = (*batch->expert)[*which];
-      matrix->multiply(piece, inputs_of(call, *batch, *which), bias,
-                       outputs_of(call, *batch, *which));
+      const Product& product = (*batch->expert)[*which];
+      product.matrix->multiply(piece, inputs_of(call, *batch, *which), product.bias,
+                               outputs_of(call, *batch, *which));
     });
     call.barrier();
   }
@@ -218,6 +255,7 @@ class Experts final : public RegionKernel {
   uint32_t ranks_;
   std::vector<Expert> experts_;
   std::array<Buffers, projections> buffers_;
+  std::array<Region<std::byte>, 2> prepared_rows_;  ///< The step's, for the gate and the up matrix.
   Region<uint32_t> ends_;  ///< Where each expert's choices end in `sorted_`.
   Region<uint32_t> sorted_;
   Region<Batch> batches_;

@@ -53,7 +53,8 @@ template <int Vectors, class Size>
   Floats delta[Vectors];
   TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
     const size_t at = column + v * lanes;
-    delta[v] = fma(recalled[v], splat(-update.decay), load(update.value + at, size)) * update.strength;
+    delta[v] =
+        fma(recalled[v], splat(-update.decay), load(update.value + at, size)) * update.strength;
     store(update.y + at, fma(delta[v], splat(update.overlap), queried[v] * update.decay), size);
   }
   for (size_t i = 0; i < depth; ++i) {
@@ -99,17 +100,20 @@ class GatedDelta final : public RegionKernel {
     for_each_vector(heads_, [&](size_t at, auto size) {
       const Floats time = softplus(load(call.inputs[3][row] + at, size) + load(bias_ + at, size));
       store(decays_.in(call) + row * heads_ + at, exp(load(rate_ + at, size) * time), size);
-      store(strengths_.in(call) + row * heads_ + at, sigmoid(load(call.inputs[4][row] + at, size)), size);
+      store(strengths_.in(call) + row * heads_ + at, sigmoid(load(call.inputs[4][row] + at, size)),
+            size);
     });
     float* products = products_.in(call);
     for (size_t head = 0; head < op_.key_heads; ++head) {
       const float* query = call.inputs[0][row] + head * key_dim_;
-      std::transform(query, query + key_dim_, call.inputs[1][row] + head * key_dim_, products, std::multiplies());
+      std::transform(query, query + key_dim_, call.inputs[1][row] + head * key_dim_, products,
+                     std::multiplies());
       overlaps_.in(call)[row * op_.key_heads + head] = sum_of(products, key_dim_);
     }
   }
 
-  Update update_of(const Call& call, size_t row, size_t head, size_t key_head, size_t column) const {
+  Update update_of(const Call& call, size_t row, size_t head, size_t key_head,
+                   size_t column) const {
     return {call.inputs[0][row] + key_head * key_dim_,
             call.inputs[1][row] + key_head * key_dim_,
             call.inputs[2][row] + head * value_dim_ + column,
@@ -123,7 +127,8 @@ class GatedDelta final : public RegionKernel {
   void recur(const Call& call, uint32_t sequence, size_t head, size_t column) const {
     const tenon_step& step = call.step;
     const size_t columns = std::min(strip_columns, value_dim_ - column);
-    const size_t key_head = op_.head_order == TENON_HEADS_TILED ? head % op_.key_heads : head / (heads_ / op_.key_heads);
+    const size_t key_head = op_.head_order == TENON_HEADS_TILED ? head % op_.key_heads
+                                                                : head / (heads_ / op_.key_heads);
     const auto strip_in = [&](uint32_t page) {
       if (page == TENON_NO_PAGE) return state_.in(call);
       return reinterpret_cast<float*>(pool_.page(page)) + (head * value_dim_ + column) * key_dim_;
@@ -138,7 +143,8 @@ class GatedDelta final : public RegionKernel {
       const Update update = update_of(call, row, head, key_head, column);
       float* to = strip_in(plugin::page_to_save(step, pool_.group, sequence, row));
       if (columns == strip_columns) {
-        advance<strip_vectors>(update, from, to, key_dim_, strip_columns, 0, std::integral_constant<size_t, lanes>{});
+        advance<strip_vectors>(update, from, to, key_dim_, strip_columns, 0,
+                               std::integral_constant<size_t, lanes>{});
       } else {
         for_each_vector(columns, [&](size_t at, auto size) {
           advance<1>(update, from, to, key_dim_, columns, at, size);

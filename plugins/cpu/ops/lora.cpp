@@ -39,7 +39,8 @@ class Lora final : public RegionKernel {
       adapters_.push_back({down, plugin::weight_of<ThinMatrix>(node, i + 1)});
       if (down != nullptr) widest_ = std::max<size_t>(widest_, down->padded_rows);
     }
-    partial_sums_ = shared<float>(widest_ * input_spans_ * plugin::max_rows(node.inputs[0], limits));
+    partial_sums_ =
+        shared<float>(widest_ * input_spans_ * plugin::max_rows(node.inputs[0], limits));
     reduced_ = per_thread<float>(widest_ * tile_rows);
   }
 
@@ -51,7 +52,8 @@ class Lora final : public RegionKernel {
     for_each_tile(call, call.outputs[0].columns, [&](auto rows, const Tile& tile) {
       if (tile.adapter != nullptr) return expand<rows>(call, tile);
       for (uint32_t row = tile.row; row < tile.row + rows; ++row) {
-        std::copy_n(call.inputs[1][row] + tile.column, tile.columns, call.outputs[0][row] + tile.column);
+        std::copy_n(call.inputs[1][row] + tile.column, tile.columns,
+                    call.outputs[0][row] + tile.column);
       }
     });
   }
@@ -80,7 +82,8 @@ class Lora final : public RegionKernel {
       const uint32_t column = piece % spans * span_columns;
       uint32_t row = piece / spans * piece_rows;
       for (const uint32_t end = std::min(row + piece_rows, rows); row < end;) {
-        const Tile tile{adapter_of(call, row), row, column, std::min(span_columns, columns - column)};
+        const Tile tile{adapter_of(call, row), row, column,
+                        std::min(span_columns, columns - column)};
         const uint32_t most = std::min(row + tile_rows, end);
         for (++row; row < most && adapter_of(call, row) == tile.adapter;) ++row;
         with_constant<tile_rows>(row - tile.row, [&](auto count) { body(count, tile); });
@@ -97,10 +100,11 @@ class Lora final : public RegionKernel {
     const plugin::Rows& x = call.inputs[0];
     const ThinMatrix& down = *tile.adapter->down;
     for (uint32_t first = 0; first < down.padded_rows; first += ThinMatrix::strip_rows) {
-      down.multiply<Rows>(x[tile.row] + tile.column, x.stride, first, tile.column, tile.columns,
-                          [&](size_t row, size_t at, Floats sums) {
-        store(partial_sums(call, tile.row + row, tile.column / span_columns) + at, sums);
-      });
+      down.multiply<Rows>(
+          x[tile.row] + tile.column, x.stride, first, tile.column, tile.columns,
+          [&](size_t row, size_t at, Floats sums) {
+            store(partial_sums(call, tile.row + row, tile.column / span_columns) + at, sums);
+          });
     }
   }
 
@@ -141,7 +145,8 @@ class Lora final : public RegionKernel {
 
 }  // namespace
 
-KernelPointer make_lora(const tenon_node& node, const tenon_limits& limits, KernelContext& context) {
+KernelPointer make_lora(const tenon_node& node, const tenon_limits& limits,
+                        KernelContext& context) {
   return std::make_unique<Lora>(node, limits, context.threads);
 }
 
