@@ -99,7 +99,13 @@ struct Metrics::Families {
                                        .Register(registry);
 };
 
-Metrics::Metrics() : families_(std::make_unique<Families>()) {}
+Metrics::Metrics(const ModelPool& models) : families_(std::make_unique<Families>()) {
+  for (const ModelSlot& slot : models.slots()) {
+    families_->first_token.Add({{"model", slot.id}}, wait_buckets);
+    families_->decode_rate.Add({{"model", slot.id}}, rate_buckets);
+  }
+}
+
 Metrics::~Metrics() = default;
 
 void Metrics::count_request(std::string_view route, int status) {

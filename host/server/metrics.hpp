@@ -9,6 +9,7 @@
 
 namespace tenon::server {
 
+class ModelPool;
 struct Services;
 
 /// A model's latest measurements.
@@ -19,7 +20,8 @@ struct Speed {
 
 class Metrics {
  public:
-  Metrics();
+  /// Their histograms exist from the start, so that a rate over them sees the first request.
+  explicit Metrics(const ModelPool& models);
   ~Metrics();
 
   void count_request(std::string_view route, int status);

@@ -59,22 +59,21 @@ class Server {
       first_model_.emplace(services_.models, services_.models.slots().front().id,
                            [this](const std::exception_ptr& failure) { become_ready(failure); });
     }
-    while (!run_loop()) {
-    }
+    run_loop();
     if (failure_) std::rethrow_exception(failure_);
     log_.write(LogLevel::info, "stopped", {});
     return signal_;
   }
 
  private:
-  /// False if a task threw, as when one request runs out of memory. The others can go on.
-  bool run_loop() {
-    try {
-      services_.loop.run();
-      return true;
-    } catch (...) {
-      log_.write(LogLevel::error, "internal_error", {{"message", current_error().what()}});
-      return false;
+  /// If a task throws, as when one request runs out of memory, the others can go on.
+  void run_loop() {
+    while (true) {
+      try {
+        return services_.loop.run();
+      } catch (...) {
+        log_.write(LogLevel::error, "internal_error", {{"message", current_error().what()}});
+      }
     }
   }
 

@@ -18,10 +18,9 @@ struct Services {
   const ServerSettings& settings;
   const Logger& log;
   EventLoop loop;
-  Workers workers{
-      loop, 4};  ///< For parsing and tokenizing: a few, so that one long prompt blocks nobody.
-  Metrics metrics;
+  Workers workers{loop, 4};  ///< Several, so that tokenizing one long prompt blocks nobody.
   ModelPool models;
+  Metrics metrics{models};
   Jobs jobs;
 
   std::chrono::system_clock::time_point start = std::chrono::system_clock::now();

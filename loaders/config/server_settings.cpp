@@ -31,6 +31,12 @@ void assign_host(const Assignment& a) {
   a.settings.server.host = a.value.text;
 }
 
+void assign_port(const Assignment& a) {
+  // Kubernetes sets this variable in every pod, if there is a service called "tenon".
+  if (a.value.origin == "TENON_PORT" && a.value.text.starts_with("tcp://")) return;
+  a.settings.server.port = static_cast<uint16_t>(a.count(0, 65535));
+}
+
 /// The usual message would quote the secret.
 void assign_api_key(const Assignment& a) {
   using enum ConfigValue::Type;
@@ -83,8 +89,7 @@ using A = const Assignment&;
 
 constexpr std::array keys{
     SettingKey{"server.host", "TENON_HOST", assign_host},
-    SettingKey{"server.port", "TENON_PORT",
-               [](A a) { a.settings.server.port = static_cast<uint16_t>(a.count(0, 65535)); }},
+    SettingKey{"server.port", "TENON_PORT", assign_port},
     SettingKey{"server.api_key", "TENON_API_KEY", assign_api_key},
     SettingKey{"server.cors_origins", "TENON_CORS_ORIGINS", assign_origins},
     SettingKey{"server.models", "TENON_MODELS", assign_models},

@@ -74,9 +74,10 @@ class Job {
   Timer deadline_;
   std::string model_;
 
-  Generation generation_;                   // These two, while it waits for the model,
-  std::unique_ptr<Lease> lease_;            // and then
-  std::shared_ptr<Submission> submission_;  // this one, which a worker may share.
+  // Once the lease is granted, it and the generation move into the submission.
+  Generation generation_;
+  std::unique_ptr<Lease> lease_;
+  std::shared_ptr<Submission> submission_;  ///< A worker may share it.
 
   std::optional<Acceptance> acceptance_;
   std::vector<Choice> choices_;

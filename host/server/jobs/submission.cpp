@@ -79,6 +79,10 @@ api::Callbacks Submission::callbacks(uint32_t choice, size_t prompt_size) {
   callbacks.on_finish = [=, this](const api::Result& result, const api::Error* error) {
     Notice notice{.kind = finished, .event = {choice}, .result = result};
     if (error != nullptr) notice.error = to_api_error(std::make_exception_ptr(*error));
+    // The server itself cancels only by letting go of a request, and then hears nothing of it.
+    if (result.reason == TENON_FINISH_CANCELLED) {
+      notice.error.emplace(500, "internal_error", "a part of the reply could not be kept");
+    }
     add(std::move(notice));
   };
   if (!generation_.top_logprobs) return callbacks;

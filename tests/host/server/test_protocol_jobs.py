@@ -236,6 +236,7 @@ def test_text_logs_hold_prompts_on_request(serve, scripted):
 
 def test_metrics_count_what_was_served_and_not_the_warm_up(serve, scripted):
     server = serve(scripted(), "--quiet")
+    assert 'tenon_time_to_first_token_seconds_count{model="tiny"} 0' in server.get("/metrics").text
     for _ in range(2):
         server.post(CHAT, chat("x" * 40))
     assert metric(server, "tenon_prompt_tokens_total", model="tiny") == 88

@@ -241,6 +241,7 @@ TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
 
 TEST_F(SettingsTest, ReadsTheServersKeys) {
   home.write("near/config.json", "");
+  setenv("TENON_PORT", "tcp://127.0.0.1:80", 1);
   const ServerSettings server = read(R"([server]
     models = ["near", "q=owner/repo:Q8_0", "far/m.gguf"]
     models_dir = "~/models"
@@ -250,6 +251,7 @@ TEST_F(SettingsTest, ReadsTheServersKeys) {
     request_timeout = 0.5
     log_prompts = true)")
                                     .server;
+  EXPECT_EQ(server.port, 8080);
   ASSERT_EQ(server.models.size(), 3);
   EXPECT_EQ(server.models[0].model, home.path() / "near");
   EXPECT_EQ(server.models[1].name, "q");
