@@ -92,10 +92,9 @@ class Arguments {
     word("--config", "FILE", "Read settings from this file", flags.config_file)->group("Settings");
   }
 
-  void model(ModelFlags& flags) const {
+  void model_name(ModelFlags& flags) const {
     word("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]", flags.name)
         ->required();
-    model_settings(flags);
   }
 
   void model_settings(SettingFlags& flags) const {
@@ -108,9 +107,26 @@ class Arguments {
     add("--kv-type", "TYPE", "kv_type", "The cache's type: f16 (default), f32, q8 or q4");
     add("--kv-window", "N", "kv_window", "Forget all but a sequence's last N tokens");
     add("--kv-first", "N", "kv_first", "With --kv-window, keep its first N tokens too");
-    add("--cache-tokens", "N", "cache_tokens", "The cache's size, over all sequences");
-    add("--max-num-seqs", "N", "max_sequences", "The most sequences that run at once");
+    add("--weights", "packed|mapped", "weights", "Mapped is slower, but may exceed the memory");
+    list_setting("--lora", "[NAME=]PATH", "A LoRA adapter (repeatable for `serve`)", "lora",
+                 flags.settings)
+        ->group("Settings");
     config(flags);
+  }
+
+  void capacity(SettingFlags& flags) const {
+    setting("--cache-tokens", "N", "The cache's size, over all sequences", "cache_tokens",
+            flags.settings)
+        ->group("Settings");
+    setting("--max-num-seqs", "N", "The most sequences that run at once", "max_sequences",
+            flags.settings)
+        ->group("Settings");
+  }
+
+  void model(ModelFlags& flags) const {
+    model_name(flags);
+    model_settings(flags);
+    capacity(flags);
   }
 
   static std::string filled(Text name, Text text) {
@@ -196,12 +212,11 @@ void declare(const Arguments& add, ServeOptions& options) {
   add.switch_setting("--log-prompts", "Log each request's body", "server.log_prompts", settings)
       ->group("Server");
   add.model_settings(options.flags);
+  add.capacity(options.flags);
 }
 
 void declare(const Arguments& add, TokenizeOptions& options) {
-  add.word("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]",
-           options.model.name)
-      ->required();
+  add.model_name(options.model);
   add.word("--file", "FILE", "The text; '-' is the standard input", options.file)->required();
   add.flag("--no-special", "Add no BOS or EOS", options.no_special);
   add.config(options.model);
@@ -217,7 +232,8 @@ void declare(const Arguments& add, LogitsOptions& options) {
 }
 
 void declare(const Arguments& add, BenchOptions& options) {
-  add.model(options.model);
+  add.model_name(options.model);
+  add.model_settings(options.model);  // Its capacity follows from --parallel.
   add.count("--prompt", "Tokens to prefill; 0 skips that part", options.prompt, 0);
   add.count("--generate", "Tokens to generate; 0 skips that part", options.generate, 0);
   add.count("--depth", "Tokens that are in the cache beforehand", options.depth, 0);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "core/support/error.hpp"
 #include "host/cli/interrupt.hpp"
 
 namespace tenon::cli {
@@ -79,6 +80,22 @@ api::Tokenizer load_tokenizer(const api::Runtime& runtime, const std::string& na
   console.end_progress();
   throw_if_interrupted();
   return tokenizer;
+}
+
+std::string sole_adapter(const api::Model& model) {
+  const tenon_model_info info = model.info();
+  if (info.adapter_count > 1) {
+    fail(ErrorKind::invalid_argument, "there are {} adapters, but only `serve` takes more than one",
+         info.adapter_count);
+  }
+  return info.adapter_count == 1 ? info.adapters[0] : "";
+}
+
+api::Request request_logits(const api::Model& model, std::span<const api::Token> ids,
+                            api::Callbacks callbacks) {
+  return model.generate(
+      ids, {.prefix_cache = false, .prompt_only = true, .adapter = sole_adapter(model)},
+      std::move(callbacks));
 }
 
 api::Result wait(const api::Request& request) {

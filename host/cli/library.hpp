@@ -38,6 +38,13 @@ api::Model load_model(const api::Runtime& runtime, const std::string& name, Cons
 api::Tokenizer load_tokenizer(const api::Runtime& runtime, const std::string& name,
                               Console& console);
 
+/// The adapter that a command applies: the only one that was loaded, or "" if none was.
+std::string sole_adapter(const api::Model& model);
+
+/// As Model::logits, with that adapter.
+api::Request request_logits(const api::Model& model, std::span<const api::Token> ids,
+                            api::Callbacks callbacks);
+
 /// Ctrl-C fails it as `cancelled`, at once. The request stops when its handle is destroyed.
 api::Result wait(const api::Request& request);
 

@@ -40,7 +40,7 @@ void logits(const LogitsOptions& options, Console& console) {
     file.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
     return true;
   };
-  wait(loaded.model.logits(options.ids, {.on_logits = write_row}));
+  wait(request_logits(loaded.model, options.ids, {.on_logits = write_row}));
   file.commit();
   if (first_bad) {
     console.log().warn(

@@ -36,6 +36,7 @@ Responder::Responder(const RunOptions& options, Console& console)
     : options_(options),
       console_(console),
       loaded_(options.model, console),
+      adapter_(sole_adapter(loaded_.model)),
       tokenizer_(loaded_.model.tokenizer()) {
   if (!options.raw && !loaded_.info.has_chat_template) {
     fail(ErrorKind::unsupported,
@@ -88,7 +89,8 @@ api::GenerateOptions Responder::generate_options() const {
   return {.max_tokens = options_.max_tokens.value_or(0),
           .sampling = sampling,
           .stop_strings = options_.stop_strings,
-          .continue_text = options_.raw};
+          .continue_text = options_.raw,
+          .adapter = adapter_};
 }
 
 void Responder::explain_cut(const api::Result& result) const {

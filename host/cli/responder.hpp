@@ -38,6 +38,7 @@ class Responder {
   const RunOptions& options_;
   Console& console_;
   LoadedModel loaded_;
+  std::string adapter_;
   api::Tokenizer tokenizer_;
   std::vector<api::Message> turns_;
 };

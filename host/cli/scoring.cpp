@@ -78,7 +78,7 @@ void score_sequence(const api::Model& model, const api::Model* against,
       add_score(row, tokens[position + 1], scores);
       return true;
     };
-    wait(model.logits(inputs, {.on_logits = score}));
+    wait(request_logits(model, inputs, {.on_logits = score}));
     return;
   }
 
@@ -89,8 +89,8 @@ void score_sequence(const api::Model& model, const api::Model* against,
         [&](Row other) { add_comparison(row, other, tokens[position + 1], scores); });
   };
   const auto close = [&](const api::Result&, const api::Error*) { pair.exchange.close(); };
-  pair.lender = against->logits(inputs, {.on_logits = lend, .on_finish = close});
-  pair.borrower = model.logits(inputs, {.on_logits = compare, .on_finish = close});
+  pair.lender = request_logits(*against, inputs, {.on_logits = lend, .on_finish = close});
+  pair.borrower = request_logits(model, inputs, {.on_logits = compare, .on_finish = close});
   wait(pair.borrower);
   wait(pair.lender);
 }

@@ -16,11 +16,14 @@ const TokenTimes& last_to_start(std::span<const TokenTimes> sequences) {
   return *std::ranges::max_element(sequences, {}, [](const auto& times) { return times.front(); });
 }
 
-api::GenerateOptions greedy(uint32_t tokens, bool use_cache) {
+api::GenerateOptions greedy(const api::Model& model, uint32_t tokens, bool use_cache) {
   const tenon_sampling sampling{
       .size = sizeof(tenon_sampling), .temperature = 0, .top_p = 1, .repetition_penalty = 1};
-  return {
-      .max_tokens = tokens, .sampling = sampling, .ignore_end = true, .prefix_cache = use_cache};
+  return {.max_tokens = tokens,
+          .sampling = sampling,
+          .ignore_end = true,
+          .prefix_cache = use_cache,
+          .adapter = sole_adapter(model)};
 }
 
 }  // namespace
@@ -76,6 +79,7 @@ SpeedMeter::Batch SpeedMeter::run_after_prefixes(uint32_t prompt_tokens, uint32_
 SpeedMeter::Batch SpeedMeter::run_together(std::span<const Prompt> prompts, uint32_t reply_tokens,
                                            bool use_cache) const {
   Batch batch{.times = std::vector<TokenTimes>(prompts.size())};
+  const api::GenerateOptions options = greedy(model_, reply_tokens, use_cache);
   std::vector<api::Request> requests;
   const auto submit = [&](const Prompt& prompt, TokenTimes& times) {
     times.reserve(reply_tokens);
@@ -83,7 +87,7 @@ SpeedMeter::Batch SpeedMeter::run_together(std::span<const Prompt> prompts, uint
       if (token != TENON_NO_TOKEN) times.push_back(Clock::now());
       return true;
     };
-    requests.push_back(model_.generate(prompt, greedy(reply_tokens, use_cache), {on_token}));
+    requests.push_back(model_.generate(prompt, options, {on_token}));
   };
 
   // Callbacks run between steps, so requests that are submitted from one all arrive at once.

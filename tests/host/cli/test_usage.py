@@ -9,7 +9,7 @@ import pytest
 from support.fake_hub import FakeHub, Fault
 from support.terminal import CTRL_C, Terminal
 
-COMMANDS = ["run", "tokenize", "logits", "bench", "perplexity", "explain", "plugin"]
+COMMANDS = ["run", "serve", "tokenize", "logits", "bench", "perplexity", "explain", "plugin"]
 COMMANDS += [f"plugin {name}" for name in ("list", "check", "install", "remove")]
 
 
@@ -59,6 +59,7 @@ def test_help_is_a_result(tenon, command):
         ("bench m --prompt 0 --generate 0", "nothing to measure"),
         ("bench m --generate 1", "--generate"),
         ("bench m --parallel 0", "--parallel"),
+        ("bench m --cache-tokens 9", "--cache-tokens"),
         ("bench m --repeat 0", "--repeat"),
         ("bench m --context 100", "--context"),
         ("perplexity m --file f --window 1", "--window"),
