@@ -11,9 +11,9 @@ namespace {
 using AddedToken = TokenizerSpec::AddedToken;
 
 /// GGUF has no room for the list of end tokens in generation_config.json, so they go by name.
-constexpr std::array<std::string_view, 9> end_names = {
-    "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>",
-    "<end_of_turn>", "<|end|>",         "<|return|>", "<|call|>"};
+constexpr auto end_names = std::to_array<std::string_view>(
+    {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>",
+     "<eos>", "<turn|>", "<|tool_response>", "<|end|>", "<|return|>", "<|call|>"});
 
 /// Settles the special tokens of a description, by the file's ids and by their names.
 class SpecialTokens {

@@ -44,14 +44,15 @@ struct NamedRules {
   bool adds_bos = false;
 };
 
-constexpr std::array<NamedRules, 8> pre_tokenizers{{
+constexpr std::array<NamedRules, 9> pre_tokenizers{{
     {.names = {"gpt-2"}, .words = gpt2_word_pattern},
+    {.names = {"olmo"}, .words = gpt2_word_pattern, .nfc = true},
     {.names = {"smollm", "starcoder", "refact"}, .words = gpt2_word_pattern, .digits_first = true},
     {.names = {"llama-bpe", "llama3", "llama-v3"},
      .words = llama3_words,
      .ignore_merges = true,
      .adds_bos = true},
-    {.names = {"smaug-bpe"}, .words = llama3_words},
+    {.names = {"smaug-bpe", "dbrx"}, .words = llama3_words},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .words = qwen2_words, .nfc = true},
     {.names = {"qwen35"}, .words = qwen35_words, .nfc = true},
     {.names = {"tekken", "pixtral"},
@@ -80,27 +81,43 @@ const NamedRules& find_pre_tokenizer(const GgufMetadata& metadata) {
        metadata.source(), wanted, known);
 }
 
+std::vector<Spec::Merge> read_merges(const GgufMetadata& metadata) {
+  const auto texts = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges");
+  std::vector<Spec::Merge> merges;
+  merges.reserve(texts.size());
+  for (const std::string_view text : texts) {
+    const auto pair = Spec::Merge::parse(text);
+    if (!pair) {
+      fail(ErrorKind::invalid_file, "{}: the merge '{}' is not a pair of tokens", metadata.source(),
+           text);
+    }
+    merges.push_back(*pair);
+  }
+  return merges;
+}
+
 GgufTokenizer read_byte_level(const GgufMetadata& metadata) {
   const NamedRules& rules = find_pre_tokenizer(metadata);
-  Spec spec{.alphabet = Spec::Alphabet::bytes, .ignore_merges = rules.ignore_merges};
+  Spec spec{.alphabet = Spec::Alphabet::bytes,
+            .merges = read_merges(metadata),
+            .ignore_merges = rules.ignore_merges};
   if (rules.nfc) spec.normalizer.emplace_back(Spec::UnicodeForm::nfc);
   if (rules.digits_first) spec.pre_tokenizer.emplace_back(Spec::Split{{R"(\p{N})"}});
   if (metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(false)) {
     spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{" ", Spec::MarkSpaces::Prefix::every_word});
   }
   spec.pre_tokenizer.emplace_back(Spec::Split{{std::string(rules.words)}});
-
-  const auto merges = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges");
-  spec.merges.reserve(merges.size());
-  for (const std::string_view text : merges) {
-    const auto pair = Spec::Merge::parse(text);
-    if (!pair) {
-      fail(ErrorKind::invalid_file, "{}: the merge '{}' is not a pair of tokens", metadata.source(),
-           text);
-    }
-    spec.merges.push_back(*pair);
-  }
   return {std::move(spec), rules.adds_bos};
+}
+
+/// SentencePiece's alphabet, but merges by rank.
+GgufTokenizer read_gemma4(const GgufMetadata& metadata) {
+  Spec spec{.alphabet = Spec::Alphabet::characters,
+            .merges = read_merges(metadata),
+            .byte_fallback = true,
+            .fuse_unknown = true};
+  spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{std::string(space_mark)});
+  return {std::move(spec), true};
 }
 
 GgufTokenizer read_sentencepiece(const GgufMetadata& metadata) {
@@ -145,20 +162,45 @@ void read_tokens(const GgufMetadata& metadata, Spec& spec) {
   }
 }
 
+/// Puts back what a model's own tokenizer.json says of its added tokens, and its GGUF does not.
+void restore_added_tokens(const GgufMetadata& metadata, std::string_view model, Spec& spec) {
+  const bool phi3 =
+      model == "llama" && metadata.find<std::string_view>("general.architecture") == "phi3";
+  for (Spec::AddedToken& token : spec.added_tokens) {
+    const std::string& text = token.text;
+    if (phi3) token.rstrip = text != "<unk>" && text != "<s>" && text != "<|endoftext|>";
+    // The converter demotes the marks of channels and tools, which a message could then forge.
+    if (model == "gemma4" && (text.starts_with("<|") || text.ends_with("|>"))) token.control = true;
+  }
+}
+
+struct TokenizerModel {
+  std::string_view name;
+  GgufTokenizer (*read)(const GgufMetadata&);
+};
+
+constexpr auto models = std::to_array<TokenizerModel>({
+    {"gpt2", read_byte_level},
+    {"llama", read_sentencepiece},
+    {"gemma4", read_gemma4},
+});
+
 }  // namespace
 
 GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata) {
-  const auto model = metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
-  if (model == "none" || model == "no_vocab") {
+  const auto name = metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
+  if (name == "none" || name == "no_vocab") {
     fail(ErrorKind::not_found, "{} holds no tokenizer", metadata.source());
   }
-  if (model != "gpt2" && model != "llama") {
+  const auto* model = std::ranges::find(models, name, &TokenizerModel::name);
+  if (model == models.end()) {
     fail(ErrorKind::unsupported,
-         "{}: the tokenizer model '{}' is not supported; these are: gpt2, llama", metadata.source(),
-         model);
+         "{}: the tokenizer model '{}' is not supported; these are: gpt2, llama, gemma4",
+         metadata.source(), name);
   }
-  GgufTokenizer result = model == "gpt2" ? read_byte_level(metadata) : read_sentencepiece(metadata);
+  GgufTokenizer result = model->read(metadata);
   read_tokens(metadata, result.spec);
+  restore_added_tokens(metadata, name, result.spec);
   return result;
 }
 

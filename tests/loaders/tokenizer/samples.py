@@ -227,9 +227,9 @@ def sentencepiece_metadata(trained):
     }
 
 
-def write_gguf(path, metadata, shards=0):
+def write_gguf(path, metadata, shards=0, architecture="llama"):
     """Keys without a dot are under tokenizer.ggml, and those set to None are left out."""
-    writer = gguf.GGUFWriter(path, "llama", split_max_tensors=1 if shards else 0)
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=1 if shards else 0)
     for key, value in metadata.items():
         if value is not None:
             name = key if "." in key else f"tokenizer.ggml.{key}"

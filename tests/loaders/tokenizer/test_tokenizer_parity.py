@@ -3,8 +3,11 @@
 import json
 import os
 import random
+import unicodedata
+from itertools import compress
 from pathlib import Path
 
+import gguf
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, processors
 from tokenizers import normalizers as norm
@@ -47,10 +50,14 @@ def test_published_vocabularies(drive):
         pytest.skip("TENON_TEST_VOCAB_DIR names no folder of .gguf, .gguf.inp and .gguf.out files")
     cases = sorted(Path(folder).glob("*.gguf.inp"))
     assert cases
+    separator = b"\n__ggml_vocab_test__\n"
     for case in cases:
-        texts = case.read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+        texts = case.read_bytes().removesuffix(separator).split(separator)
         lines = case.with_suffix(".out").read_text().splitlines()
         ids = [[int(word) for word in line.split()] for line in lines]
+        if "qwen" in case.name:  # llama.cpp made the ids, and it leaves out Qwen's NFC.
+            kept = [unicodedata.is_normalized("NFC", text.decode()) for text in texts]
+            texts, ids = list(compress(texts, kept)), list(compress(ids, kept))
         assert_same(texts, drive(case.with_suffix(""), texts)["ids"], ids)
 
 
@@ -90,6 +97,44 @@ def test_sentencepiece_by_scores(drive, tmp_path, fallback, prefix):
     assert_same(texts, answer["ids_as_message"], ids)
     if fallback:
         assert_same(ids, answer["decoded"], oracle.decode(ids))
+
+
+def test_olmo(drive, tmp_path):
+    oracle = samples.byte_level()
+    oracle.normalizer = norm.NFC()
+    oracle.pre_tokenizer = pre.ByteLevel(add_prefix_space=False)
+    metadata = samples.byte_level_metadata(oracle, "olmo")
+    compare(drive, samples.write_gguf(tmp_path / "v.gguf", metadata), oracle, 400)
+
+
+def test_gemma4(drive, tmp_path):
+    """The oracle is put together by transformers. GGUF does not call the marks control tokens."""
+    from transformers import GemmaTokenizer
+
+    trained = json.loads(samples.sentencepiece_style("mistral").to_str())["model"]
+    merges = [tuple(pair) for pair in trained["merges"]]
+    names = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": None, "mask_token": None}
+    tokenizer = GemmaTokenizer(trained["vocab"], merges, add_bos_token=True, **names)
+    oracle = tokenizer.backend_tokenizer
+    oracle.add_special_tokens(["<turn|>", "<|channel>", "<channel|>"])
+    compare(drive, samples.write_folder(tmp_path, oracle), oracle, 400)
+
+    metadata = samples.byte_level_metadata(oracle, None) | {"model": "gemma4"}
+    metadata["token_type"][-2:] = [int(gguf.TokenType.USER_DEFINED)] * 2
+    file = samples.write_gguf(tmp_path / "v.gguf", metadata)
+    compare(drive, file, oracle, 400)
+    assert drive(file)["end_tokens"] == [oracle.token_to_id(name) for name in ("</s>", "<turn|>")]
+
+
+def test_phi3_marks_swallow_the_space_after_them(drive, tmp_path):
+    oracle = samples.sentencepiece_style("llama2")
+    oracle.add_special_tokens([AddedToken("<|user|>", rstrip=True, normalized=False)])
+    metadata = samples.sentencepiece_metadata(samples.train_sentencepiece())
+    for key, value in {"tokens": "<|user|>", "scores": 0.0, "token_type": 3}.items():
+        metadata[key].append(value)
+    texts = ["<|user|>\nthe world", "<s> the"]
+    answer = drive(samples.write_gguf(tmp_path / "v.gguf", metadata, architecture="phi3"), texts)
+    assert answer["ids"] == [oracle.encode(text, add_special_tokens=False).ids for text in texts]
 
 
 def test_control_tokens_in_gguf_sentencepiece_are_as_in_llama2_json(drive, tmp_path):
