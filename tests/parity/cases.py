@@ -93,12 +93,11 @@ CASES = {
     "phi3-longrope": ("phi3", LONG, LONGROPE),
     "gemma2": ("gemma2", SHORT, {}),
     "gemma2-scalar": ("gemma2", SHORT, {"query_pre_attn_scalar": 16}),
-    "gemma3": ("gemma3_text", SHORT, {}),
-    "gemma3-scaled": (
+    "gemma3": ("gemma3_text", SHORT, {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
+    "gemma3-varied": (
         "gemma3_text",
         LONG,
-        {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "rope_local_base_freq": 3e3}
-        | {"sliding_window_pattern": 2, "num_hidden_layers": 2},
+        {"rope_local_base_freq": 3e3, "sliding_window_pattern": 2, "num_hidden_layers": 2},
     ),
     "gemma4": ("gemma4_text", SHORT, {"num_kv_shared_layers": 2, "use_double_wide_mlp": True}),
     "gemma4-moe": ("gemma4_text", SHORT, GEMMA4_MOE | KEYS_ARE_VALUES),

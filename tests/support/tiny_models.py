@@ -104,6 +104,11 @@ def randomize(model, seed=0):
                 parameter.data.copy_(gain * noise / inputs**0.5)
         if hasattr(module, "layer_scalar"):
             module.layer_scalar.uniform_(0.5, 0.9, generator=generator)
+    # Gemma 4 leaves the scale of its scores to this gain. Near 1, attention would be so sharp that
+    # the logits hung on the last bits of the keys.
+    for module in model.modules():
+        if getattr(module, "scaling", None) == 1:
+            module.q_norm.weight.data *= 2 / module.head_dim**0.5
 
 
 def make_tiny(

@@ -1,0 +1,78 @@
+"""The files that llama.cpp's own converter writes give the models that it was given."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.parity import assert_exact_gate, transformers_logits
+from support.tiny_models import VOCABULARY, edited_copy, make_tiny, random_ids
+
+from parity.cases import CASES
+
+SOURCE = os.environ.get("TENON_TEST_LLAMA_CPP_SOURCE")
+
+pytestmark = [
+    pytest.mark.full,
+    pytest.mark.skipif(not SOURCE, reason="TENON_TEST_LLAMA_CPP_SOURCE names no source folder"),
+]
+
+# The other cases have settings that the converter drops, such as Mistral's window.
+PLAIN = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral", "olmoe"]
+PLAIN += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3", "phi3-longrope"]
+PLAIN += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss"]
+QKV, EXPERTS = "--fuse-qkv", "--fuse-gate-up-exps"
+FUSED = {"llama": [QKV], "qwen3-moe": [QKV], "qwen3.5-moe": [QKV, EXPERTS], "gemma4-moe": [QKV]}
+RUNS = {name: (name, []) for name in PLAIN} | {f"{k}-fused": (k, v) for k, v in FUSED.items()}
+
+
+def with_draft_layer(tensors):
+    """Published Qwen3.5 models have one, and the converter makes it a further block."""
+    layer = {k: v for k, v in tensors.items() if ".layers.1." in k}
+    return tensors | {"mtp.layers.0." + k.split(".layers.1.")[1]: v for k, v in layer.items()}
+
+
+def make_source(root, name):
+    from transformers import AutoConfig
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    model_type, _, settings = CASES[name]
+    if model_type == "olmoe":  # The converter writes this epsilon, whatever the config has.
+        settings = settings | {"rms_norm_eps": 1e-5}
+    folder = make_tiny(root / name, model_type, **settings)
+    config = AutoConfig.from_pretrained(folder)
+    config.architectures = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[model_type]]
+    if model_type == "gpt2":  # It reads the name that the first configs had.
+        config.n_ctx = config.n_positions
+    config.save_pretrained(folder)
+    edit = with_draft_layer if model_type.startswith("qwen3_5") else None
+    source = edited_copy(folder, root / f"{name}-source", edit_tensors=edit)
+    # It cuts Gemma's embedding down to the tokenizer's size.
+    vocabulary = {"model": {"vocab": dict.fromkeys(range(VOCABULARY), 0)}, "added_tokens": []}
+    (source / "tokenizer.json").write_text(json.dumps(vocabulary))
+    return source
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    root = tmp_path_factory.mktemp("converted")
+    sources = {name: make_source(root, name) for name in PLAIN}
+    runs = [
+        [str(sources[name]), "--outtype", "f32", "--outfile", str(root / f"{run}.gguf"), *flags]
+        for run, (name, flags) in RUNS.items()
+    ]
+    script = Path(__file__).with_name("convert_with_llama_cpp.py")
+    command = [sys.executable, script, SOURCE, json.dumps(runs)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return root
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_converted_file(logits, converted, run):
+    name, _ = RUNS[run]
+    ids = random_ids(CASES[name][1])
+    actual = logits(converted / f"{run}.gguf", ids, kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(converted / name, ids))
