@@ -19,6 +19,8 @@ namespace tenon {
 ///     layers.N.attention_norm  .query  .key  .value  .attention_output
 ///     layers.N.ffn_norm  .gate  .up  .down
 ///
+/// A matrix may also have a ".scale" of one element, which multiplies its weights.
+///
 /// Matrices that the file joins stay joined, under a role such as "qkv" or "gate_up". Experts are
 /// "layers.N.experts.E.gate" and so on, or one under the other as "layers.N.experts.gate".
 struct Checkpoint {

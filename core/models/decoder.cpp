@@ -65,9 +65,14 @@ Operand Decoder::scale(std::string_view name, Operand x, double factor) {
 std::vector<Operand> Decoder::multiply(std::string_view name, Operand x,
                                        std::span<const Matrix> matrices) {
   std::vector<Affine> products;
+  products.reserve(matrices.size());
   for (const Matrix& matrix : matrices) products.push_back(affine(matrix));
   std::vector<Operand> results = graph.linear(name, x, products);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = adapt(matrices[i], x, results[i]);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Matrix& matrix = matrices[i];
+    if (matrix.scale != 1) results[i] = scale(matrix.role + "_scale", results[i], matrix.scale);
+    results[i] = adapt(matrix, x, results[i]);
+  }
   return results;
 }
 
@@ -126,7 +131,8 @@ Heads Decoder::rope(Heads heads) {
 }
 
 Operand Decoder::attend(const Heads& heads, std::optional<WeightId> sinks) {
-  const PoolId pool = graph.add_pool({cache_.format, heads_.kv_heads, heads_.head_dim, retention()});
+  const PoolId pool =
+      graph.add_pool({cache_.format, heads_.kv_heads, heads_.head_dim, retention()});
   graph.kv_write("kv_write", heads.keys, heads.values, pool);
   latest_pools_[window()] = pool;
   return attend_to_cache(heads.queries, sinks);

@@ -1,5 +1,7 @@
 #include "core/models/inventory.hpp"
 
+#include <cmath>
+
 #include "core/support/error.hpp"
 
 namespace tenon {
@@ -25,6 +27,13 @@ std::optional<Tensor> Inventory::bias(std::string_view role, uint32_t columns, B
 
 Matrix Inventory::stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
                         Bias need) {
+  if (const auto scales = checkpoint_.tensors.find(path(role) + ".scale");
+      scales != checkpoint_.tensors.end()) {
+    fail(ErrorKind::unsupported,
+         "{}: there is no support for experts with scales of their own ({}); get a version of the "
+         "model in another encoding",
+         checkpoint_.source, scales->second.name);
+  }
   Matrix made{std::string(role), tensor(path(role) + ".weight", uint64_t{count} * outputs, inputs)};
   if (const auto found = bias(role, outputs, need, count)) made.bias = reshaped(*found, 1);
   return made;
@@ -34,6 +43,7 @@ Matrix Inventory::matrix(std::string_view role, uint32_t outputs, uint32_t input
                          std::string_view tied_to) {
   Matrix made{std::string(role), weight(tied_to.empty() ? role : tied_to, outputs, inputs)};
   if (const auto found = bias(role, outputs, need)) made.bias = reshaped(*found, 1);
+  attach_scale(made);
   attach_adapters(made);
   return made;
 }
@@ -59,7 +69,7 @@ std::vector<Matrix> Inventory::matrices(std::string_view joined, std::span<const
 }
 
 void Inventory::ignore(std::string_view role) {
-  used_.insert({path(role) + ".weight", path(role) + ".bias"});
+  used_.insert({path(role) + ".weight", path(role) + ".bias", path(role) + ".scale"});
 }
 
 void Inventory::expect_all_used() const {
@@ -98,6 +108,22 @@ const Tensor& Inventory::tensor(const std::string& key, uint64_t rows, uint32_t 
   }
   used_.insert(key);
   return stored;
+}
+
+void Inventory::attach_scale(Matrix& matrix) {
+  const std::string key = path(matrix.role) + ".scale";
+  if (!checkpoint_.tensors.contains(key)) return;
+  const Tensor& stored = tensor(key, 1, 1);
+  matrix.scale = read_floats(stored).front();
+  if (!std::isnormal(matrix.scale)) {
+    fail(ErrorKind::invalid_file, "{}: tensor {} is {}, which is no scale", checkpoint_.source,
+         stored.name, matrix.scale);
+  }
+  if (!matrix.bias) return;
+  // The product adds the bias before it is scaled.
+  std::vector<float> bias = read_floats(*matrix.bias);
+  for (float& value : bias) value /= matrix.scale;
+  matrix.bias = reshaped(tensor_from_floats(matrix.bias->name, bias), 1);
 }
 
 void Inventory::attach_adapters(Matrix& matrix) {

@@ -53,6 +53,7 @@ class Inventory {
  private:
   std::string path(std::string_view role) const;
   const Tensor& tensor(const std::string& key, uint64_t rows, uint32_t columns);
+  void attach_scale(Matrix& matrix);
   void attach_adapters(Matrix& matrix);
 
   const Checkpoint& checkpoint_;

@@ -7,7 +7,7 @@ namespace {
 
 template <class Cut>
 Matrix cut_rows(const Matrix& whole, const Cut& cut) {
-  Matrix part{whole.role, cut(whole.weight), std::nullopt, whole.adapters};
+  Matrix part{whole.role, cut(whole.weight), std::nullopt, whole.adapters, whole.scale};
   if (whole.bias) part.bias = cut(*whole.bias);
   for (auto& factors : part.adapters) {
     if (factors) factors->up = cut(factors->up);
@@ -47,16 +47,16 @@ Matrix Matrix::strand(uint32_t which, uint32_t run) const {
 
 Tensor reshaped(const Tensor& tensor, uint32_t columns) {
   const auto rows = static_cast<uint32_t>(size_t{tensor.rows} * tensor.columns / columns);
-  return {tensor.name, tensor.encoding, rows, columns,
-          [tensor, columns](size_t first_row, std::span<std::byte> out) {
-            const size_t offset = first_row * columns * sizeof(float);
-            const size_t row_bytes = tensor.row_bytes();
-            const size_t skipped = offset % row_bytes;
-            std::vector<std::byte> slab((skipped + out.size() + row_bytes - 1) / row_bytes *
-                                        row_bytes);
-            tensor.read(offset / row_bytes, slab);
-            std::memcpy(out.data(), &slab[skipped], out.size());
-          }};
+  return {
+      tensor.name, tensor.encoding, rows, columns,
+      [tensor, columns](size_t first_row, std::span<std::byte> out) {
+        const size_t offset = first_row * columns * sizeof(float);
+        const size_t row_bytes = tensor.row_bytes();
+        const size_t skipped = offset % row_bytes;
+        std::vector<std::byte> slab((skipped + out.size() + row_bytes - 1) / row_bytes * row_bytes);
+        tensor.read(offset / row_bytes, slab);
+        std::memcpy(out.data(), &slab[skipped], out.size());
+      }};
 }
 
 }  // namespace tenon

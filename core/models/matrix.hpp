@@ -20,6 +20,8 @@ struct Matrix {
   /// For each of the checkpoint's adapters. Empty if none has this target.
   std::vector<std::optional<Adapter::Factors>> adapters;
 
+  float scale = 1;  ///< Multiplies the weight and the bias, but not the adapters.
+
   Matrix outputs(uint32_t first, uint32_t count) const;
 
   /// The first (0) or the second (1) of two matrices that take turns, with `run` outputs each.

@@ -9,9 +9,16 @@ namespace {
 
 using enum TensorForm;
 
-// Read as part of the config.
-constexpr auto spare = std::to_array<std::string_view>(
-    {"rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"});
+constexpr auto spare = std::to_array<std::string_view>({
+    // Read as part of the config.
+    "rope_freqs.weight",
+    "rope_factors_long.weight",
+    "rope_factors_short.weight",
+    // For runtimes that round activations or the cache to a fixed scale.
+    "input_scale",
+    "k_scale",
+    "v_scale",
+});
 
 constexpr auto usual_names = std::to_array<TensorName>({
     {"token_embd", "token_embedding"},
@@ -134,8 +141,9 @@ std::span<const GgufFamily> gguf_families() { return table; }
 
 NamingScheme gguf_naming(std::string_view family) {
   const auto* row = std::ranges::find(table, family, &GgufFamily::family);
-  if (row == table.end()) return {{}, usual_names, {}, spare};
-  return {row->names, usual_names, {}, spare};
+  NamingScheme scheme{.usual_names = usual_names, .spare = spare, .has_scales = true};
+  if (row != table.end()) scheme.own_names = row->names;
+  return scheme;
 }
 
 }  // namespace tenon

@@ -52,18 +52,25 @@ TensorForm form_of_bias(TensorForm weight) {
   return stacked ? TensorForm::vectors : TensorForm::plain;
 }
 
-std::optional<Role> find_role(std::string_view name, const NamingScheme& scheme) {
-  name = without_prefix(name, scheme);
-  const bool is_bias = strip_ending(name);
+std::optional<Role> find_stem(std::string_view stem, const NamingScheme& scheme) {
   for (const auto names : {scheme.own_names, scheme.usual_names}) {
     for (const TensorName& row : names) {
-      const std::optional<std::string> role = match(name, row);
-      if (!role) continue;
-      if (is_bias) return Role{*role + ".bias", form_of_bias(row.form)};
-      return Role{*role + ".weight", row.form};
+      if (const auto role = match(stem, row)) return Role{*role, row.form};
     }
   }
   return std::nullopt;
+}
+
+std::optional<Role> find_role(std::string_view name, const NamingScheme& scheme) {
+  name = without_prefix(name, scheme);
+  const bool is_bias = strip_ending(name);
+  if (const auto role = find_stem(name, scheme)) {
+    if (is_bias) return Role{role->name + ".bias", form_of_bias(role->form)};
+    return Role{role->name + ".weight", role->form};
+  }
+  if (!scheme.has_scales || !name.ends_with(".scale")) return std::nullopt;
+  const auto scaled = find_stem(name.substr(0, name.rfind('.')), scheme);
+  return scaled ? std::optional(Role{scaled->name + ".scale", TensorForm::plain}) : std::nullopt;
 }
 
 void refuse_unknown_names(std::span<const std::string_view> names, std::string_view source) {

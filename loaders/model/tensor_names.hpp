@@ -30,7 +30,8 @@ struct NamingScheme {
   /// names.
   std::span<const std::string_view> spare;
 
-  float gain_offset = 0;  ///< Added to each tensor in the form of a gain.
+  float gain_offset = 0;    ///< Added to each tensor in the form of a gain.
+  bool has_scales = false;  ///< A matrix may have a ".scale" beside its ".weight".
 };
 
 bool is_spare(std::string_view name, const NamingScheme& scheme);

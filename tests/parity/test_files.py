@@ -2,8 +2,11 @@
 
 import json
 
+import gguf
 import numpy as np
 import pytest
+from support.gguf_settings import ARCHITECTURES, add_settings
+from support.gguf_tensors import tensors_of
 from support.gguf_writer import as_stored, write_gguf
 from support.parity import assert_exact_gate, assert_same_bits, model_logits, transformers_logits
 from support.tiny_models import CONFIGS, edited_copy, make_tiny, random_ids, randomize
@@ -48,6 +51,35 @@ def test_gguf_experts_in_blocks(logits, tmp_path, tiny, encoding):
     decoded = edited_copy(tiny("gpt_oss"), tmp_path / "decoded", edit_tensors=quantize)
     actual = logits(file, IDS, backend="reference", kv_type="f32")
     assert_exact_gate(actual, transformers_logits(decoded, IDS))
+
+
+def write_scaled(folder, path, scaled):
+    """As in NVFP4 files, matrices whose names hold `scaled` leave a factor to a second tensor."""
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(folder)
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config.model_type]])
+    add_settings(writer, config)
+    for index, (name, values) in enumerate(tensors_of(folder, config)):
+        if values.ndim > 1 and scaled in name:
+            factor = np.full(values.shape[:-2] or 1, 1e-3 * (1 + index), np.float32)
+            writer.add_tensor(name.replace(".weight", ".scale"), factor)
+            writer.add_tensor(name.replace(".weight", ".input_scale"), 3 * factor)
+            values = values / factor[0]
+        writer.add_tensor(name, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def test_gguf_matrices_with_a_scale(logits, tenon, tiny, tmp_path):
+    file = write_scaled(tiny("qwen2"), tmp_path / "dense.gguf", "blk.")
+    assert_exact_gate(logits(file, IDS, kv_type="f32"), transformers_logits(tiny("qwen2"), IDS))
+    file = write_scaled(tiny("olmoe"), tmp_path / "experts.gguf", "_exps")
+    result = tenon("logits", file, "--ids", "1", "--out", tmp_path / "out.npy", expect=1)
+    assert "experts with scales of their own (blk.0.ffn_gate_exps.scale)" in result.stderr
 
 
 def test_split_gguf_opens_from_any_shard(logits, tiny, tmp_path):
