@@ -11,7 +11,7 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 python=/usr/bin/python3
 llama_cpp='llama-cpp-python==0.3.38'
 
-key=$({ $python -c 'import sys; print(sys.version_info[:2])'; cat tests/requirements.txt; } |
+key=$({ $python -c 'import sys; print(sys.version_info[:2])'; cat tests/requirements*.txt; } |
   sha256sum | cut -c1-16)
 environment=$(cache_folder)/python-$key
 
@@ -30,6 +30,9 @@ if [[ ! -e $environment/whole ]]; then
   announce "Making the Python environment in $environment (6 GB, once)"
   $python -m venv --clear "$environment"
   pip_install
+  "$environment/bin/pip" install --quiet --disable-pip-version-check --no-compile --no-cache-dir \
+    --no-deps --no-build-isolation --target "$environment/packers" \
+    --requirement tests/requirements-packers.txt >&2
   touch "$environment/whole"
 fi
 if [[ $* == --full && ! -e $environment/$llama_cpp ]]; then

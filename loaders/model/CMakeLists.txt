@@ -3,4 +3,4 @@ tenon_add_library(model_files
           hf_families.cpp hf_layers.cpp hf_rope.cpp load_checkpoint.cpp tensor_names.cpp
           tensor_readers.cpp transposer.cpp
   PUBLIC tenon_graph
-  PRIVATE tenon_gguf tenon_metadata tenon_safetensors)
+  PRIVATE tenon_gguf tenon_metadata tenon_quantized tenon_safetensors)

@@ -14,9 +14,6 @@ namespace {
 
 // Each is refused only in the families that do not declare it.
 constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
-    {"quantization_config", "null", "quantized safetensors (use the original, or a GGUF file)"},
-    {"compression_config", "null", "quantized safetensors (use the original, or a GGUF file)"},
-    {"quantization", "null", "MLX quantization (use the original, or a GGUF file)"},
     {"n_routed_experts", "0", "mixtures of experts"},
     {"is_causal", "true", "bidirectional attention"},
     {"is_encoder_decoder", "false", "encoder-decoder models"},

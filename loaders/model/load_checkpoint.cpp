@@ -7,6 +7,7 @@
 #include "loaders/model/gguf_config.hpp"
 #include "loaders/model/hf_config.hpp"
 #include "loaders/model/tensor_readers.hpp"
+#include "loaders/quantized/convert_quantized.hpp"
 #include "loaders/safetensors/safetensors.hpp"
 
 namespace tenon {
@@ -61,8 +62,12 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
   }
   const HfConfig config = read_hf_config(folder / "config.json", log);
   Checkpoint checkpoint{folder.string(), config.model};
+  const NamingScheme naming = hf_naming(config.model.family);
+  std::vector<StoredTensor> stored = read_safetensors_folder(folder);
+  // Before converting, since an image encoder may be quantized in a way that we cannot read.
+  std::erase_if(stored, [&](const StoredTensor& tensor) { return is_spare(tensor.name, naming); });
   checkpoint.tensors =
-      assign_roles(read_safetensors_folder(folder), hf_naming(config.model.family), checkpoint.source);
+      assign_roles(convert_quantized(std::move(stored), folder, log), naming, checkpoint.source);
 
   if (config.tied == true) tie_as_configured(checkpoint, log);
   if (config.tied == false && !checkpoint.tensors.contains(head_role)) {

@@ -68,7 +68,7 @@ def _delta_net(name, values, config):
     return np.concatenate([values[: -len(order)], values[-len(order) :][order]])
 
 
-def _converted(name, values, config):
+def in_gguf_layout(name, values, config):
     architecture = ARCHITECTURES[config.model_type]
     hybrid = architecture in (Arch.QWEN35, Arch.QWEN35MOE)
     if architecture == Arch.GPT2 and name.startswith("blk."):
@@ -108,4 +108,4 @@ def tensors_of(folder, config):
         for piece, values in pieces.items():
             name = names.get_name(piece, try_suffixes=(".weight", ".bias", ".scale"))
             assert name, f"GGUF has no name for {piece}"
-            yield name, np.ascontiguousarray(_converted(name, values, config))
+            yield name, np.ascontiguousarray(in_gguf_layout(name, values, config))

@@ -5,6 +5,7 @@ import numpy as np
 EXACT_LIMIT = 1e-3  # Of the logits' standard deviation.
 PROBABILITY_LIMIT = 0.02
 CLEAR_MARGIN = 0.05
+ROUNDED_LIMIT = 0.1  # Some 40 roundings of 1.5e-2 each, in quadrature.
 
 
 def model_logits(model, ids):
@@ -61,6 +62,17 @@ def assert_default_gate(actual, expected):
     assert clear.mean() > 0.5, "too few clear winners to judge by"
     wrong = np.flatnonzero(clear & (actual.argmax(axis=1) != expected.argmax(axis=1)))
     assert wrong.size == 0, f"another token wins at positions {wrong}"
+
+
+def assert_rounded_gate(actual, expected):
+    """The gate for quantized weights on a backend that rounds their inputs to 8 bits.
+
+    It judges the median row, since a rounding may send a few rows to another expert.
+    """
+    assert actual.shape == expected.shape
+    error = np.median((actual - expected).std(axis=1) / expected.std(axis=1))
+    print(f"median error of a row: {error:.1e}")
+    assert error <= ROUNDED_LIMIT, f"the median row is off by {error:.2f} of its spread"
 
 
 def assert_same_bits(actual, expected, what):

@@ -70,15 +70,14 @@ TEST_F(HfConfigTest, NumbersAreCheckedByName) {
 
 TEST_F(HfConfigTest, WhatWouldChangeTheArithmeticIsRefusedByName) {
   EXPECT_TRUE(refuses(R"("n": 1)", R"("mamba"; the supported values are llama)", "mamba"));
-  EXPECT_TRUE(refuses(R"("quantization_config": {"quant_method": "fp8"})", "quantization_config"));
   EXPECT_TRUE(refuses(R"("hidden_act": "relu")", R"(hidden_act is "relu")"));
   EXPECT_TRUE(refuses(R"("num_local_experts": 8)", "mixtures of experts"));
   EXPECT_TRUE(refuses(R"("scale_attn_by_inverse_layer_idx": true)", "layer_idx is true", "gpt2"));
   EXPECT_TRUE(refuses(R"("scale_attn_weights": false)", "scale_attn_weights", "gpt2"));
-  EXPECT_TRUE(refuses(R"("text_config": {"model_type": "llama"}, "quantization_config": {})",
-                      "quantization_config", "llava"));
+  EXPECT_TRUE(refuses(R"("text_config": {"model_type": "llama"}, "is_causal": false)",
+                      "is_causal", "llava"));
   EXPECT_TRUE(refuses(R"("text_config": {})", "text_config.model_type is missing", "llava"));
-  EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "quantization_config": null)").layers, 3);
+  EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "is_causal": null)").layers, 3);
 }
 
 TEST_F(HfConfigTest, ASettingCountsOnlyInTheFamiliesThatHaveIt) {

@@ -1,0 +1,118 @@
+#include "loaders/quantized/convert_quantized.hpp"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <map>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "core/support/error.hpp"
+#include "loaders/quantized/methods.hpp"
+
+namespace tenon {
+namespace {
+
+struct Method {
+  std::string_view name;
+  Converter (*configure)(const ConfigReader&);
+};
+
+constexpr auto methods = std::to_array<Method>({
+    {"awq", awq_converter},
+    {"compressed-tensors", compressed_tensors_converter},
+    {"fbgemm_fp8", fp8_converter},
+    {"fp8", fp8_converter},
+    {"gptq", gptq_converter},
+    {"mxfp4", mxfp4_converter},
+});
+
+/// How to round activations and the cache, for kernels that need it. No weight depends on these.
+constexpr auto activation_parts = std::to_array<std::string_view>(
+    {"activation_scale", "input_scale", "input_scale_ub", "input_zero_point", "k_scale",
+     "k_zero_point", "kv_scale", "output_scale", "output_zero_point", "prob_scale", "q_scale",
+     "q_zero_point", "v_scale", "v_zero_point"});
+
+/// A tensor of one of these names is of no use unless it is converted.
+constexpr auto weight_parts =
+    std::to_array<std::string_view>({"qweight", "weight_packed", "weight_scale", "weight_scale_inv",
+                                     "gate_up_proj_blocks", "down_proj_blocks"});
+
+std::optional<ConfigReader> find_settings(const ConfigReader& outer) {
+  for (const ConfigReader& level : {outer, outer.object("text_config").value_or(outer)}) {
+    if (level.has("quantization")) {
+      level.refuse("quantization", "there is no support for MLX quantization; use a GGUF file");
+    }
+    for (const std::string_view key : {"quantization_config", "compression_config"}) {
+      if (level.has(key)) return level.object(key);
+    }
+  }
+  return std::nullopt;
+}
+
+const Method& choose_method(const ConfigReader& settings) {
+  // bitsandbytes is older than `quant_method`.
+  constexpr auto unnamed = std::to_array<ConfigReader::Unsupported>(
+      {{"load_in_4bit", "false", "bitsandbytes"}, {"load_in_8bit", "false", "bitsandbytes"}});
+  if (!settings.has("quant_method")) settings.refuse_any(unnamed);
+
+  const auto* method =
+      std::ranges::find(methods, settings.required_text("quant_method"), &Method::name);
+  if (method != methods.end()) return *method;
+  std::array<std::string_view, methods.size()> names;
+  std::ranges::transform(methods, names.begin(), &Method::name);
+  settings.refuse("quant_method",
+                  fmt::format("the supported methods are {}", fmt::join(names, ", ")));
+}
+
+std::map<std::string, Module> sort_into_modules(std::vector<StoredTensor> tensors) {
+  std::map<std::string, Module> modules;
+  for (StoredTensor& tensor : tensors) {
+    const std::string prefix = tensor.name.substr(0, tensor.name.rfind('.') + 1);
+    modules.try_emplace(prefix, prefix).first->second.tensors.push_back(std::move(tensor));
+  }
+  return modules;
+}
+
+void refuse_leftovers(const Module& module, std::string_view reason) {
+  for (const std::string_view part : weight_parts) {
+    if (const StoredTensor* tensor = module.find(part)) {
+      fail_tensor(*tensor, fmt::format("is part of a quantized matrix, but {}", reason));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,
+                                            const std::filesystem::path& folder, const Log& log) {
+  const auto settings = find_settings(ConfigReader::from_json_file(folder / "config.json"));
+  const Method* method = settings ? &choose_method(*settings) : nullptr;
+  const Converter converter = method != nullptr ? method->configure(*settings) : Converter{};
+  const std::string no_place = method != nullptr
+                                   ? fmt::format("does not fit the method {}", method->name)
+                                   : "config.json has no quantization_config";
+
+  std::set<std::string_view> unapplied(converter.unapplied.begin(), converter.unapplied.end());
+  std::vector<StoredTensor> result;
+  for (auto& [prefix, module] : sort_into_modules(std::move(tensors))) {
+    if (converter.convert) {
+      converter.convert(module);
+      for (const std::string_view part : activation_parts) {
+        if (module.take_if_present(part)) unapplied.insert(part);
+      }
+    }
+    refuse_leftovers(module, no_place);
+    std::ranges::move(module.tensors, std::back_inserter(result));
+  }
+  if (!unapplied.empty()) {
+    log.info(
+        "{}: only its weights' quantization is applied, not that of activations or the cache "
+        "({})",
+        folder.string(), fmt::join(unapplied, ", "));
+  }
+  return result;
+}
+
+}  // namespace tenon

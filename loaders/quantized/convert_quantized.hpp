@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "core/support/log.hpp"
+#include "loaders/files/stored_tensor.hpp"
+
+namespace tenon {
+
+/// Replaces the codes, scales and zero points of each quantized module by one converted tensor,
+/// which has the name of the matrix that was quantized, and exactly the values that they define.
+/// Other tensors pass through. The folder's config.json says how to read them.
+///
+/// Shapes and types are checked now. Rows are put together when they are read.
+std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,
+                                            const std::filesystem::path& folder, const Log& log);
+
+}  // namespace tenon

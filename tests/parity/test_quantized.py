@@ -1,0 +1,128 @@
+"""Quantized safetensors give transformers' logits on the values that their weights stand for."""
+
+import json
+import re
+
+import pytest
+from support.parity import assert_exact_gate, assert_rounded_gate, transformers_logits
+from support.quantizers import Awq, Compressed, Fp8, Gptq, quantize_model, save_tensors
+from support.tiny_models import random_ids
+
+IDS = random_ids(70)
+INT4 = {"num_bits": 4, "strategy": "group", "group_size": 32, "symmetric": False}
+INT8 = {"num_bits": 8, "strategy": "channel"}
+FP8 = {"num_bits": 8, "type": "float", "strategy": "channel"}
+PROJECTIONS = r"(proj(_qkv|_z)?|w[123])\.weight$"
+
+# A model type, a quantizer, and the matrices that it is given.
+CASES = {
+    "awq": ("qwen2", Awq(), PROJECTIONS),
+    "awq-experts": ("qwen3_moe", Awq(), PROJECTIONS),
+    "awq-hybrid": ("qwen3_5_text", Awq(8), PROJECTIONS),
+    "gptq-act-order": ("llama", Gptq(act_order=True), PROJECTIONS),
+    "gptq-joined": ("phi3", Gptq(8, 64, act_order=True, zeros_by="GPTQModel v2"), PROJECTIONS),
+    "gptq-experts": ("mixtral", Gptq(act_order=True), PROJECTIONS),
+    "fp8-block": ("qwen3", Fp8((48, 64)), PROJECTIONS),
+    "fp8-experts": ("qwen3_moe", Fp8((32, 32), "bfloat16"), PROJECTIONS),
+    "fp8-tensor": ("gemma2", Fp8("tensor", scale_name="weight_scale"), r"mlp.*weight$"),
+    "int4-head": ("llama", Compressed("pack-quantized", INT4), r"(proj|lm_head)\.weight$"),
+    "int8-embedding": ("qwen3", Compressed("int-quantized", INT8), r"(proj|tokens)\.weight$"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_tiny_model(logits, tiny, tmp_path, case):
+    model_type, quantizer, matrices = CASES[case]
+    packed, dense = quantize_model(
+        tiny(model_type), tmp_path, quantizer, re.compile(matrices).search
+    )
+    expected = transformers_logits(dense, IDS)
+    assert_exact_gate(logits(packed, IDS, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(packed, IDS, backend="cpu"), expected)
+
+
+def test_gptq_stores_gpt2_with_a_row_for_each_output(logits, tiny, tmp_path):
+    class Transposing(Gptq):
+        def __call__(self, weight):
+            parts, values = super().__call__(weight.T)
+            return parts, values.T
+
+    chosen = re.compile(r"\.c_\w+\.weight$").search
+    packed, dense = quantize_model(tiny("gpt2"), tmp_path, Transposing(), chosen)
+    actual = logits(packed, IDS, backend="reference", kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(dense, IDS))
+
+
+def test_mixed_schemes_as_compressed_tensors_saves_them(logits, tiny, tmp_path):
+    """The library writes the whole folder, and transformers reads the same one."""
+    from compressed_tensors import ModelCompressor
+    from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+    from transformers import AutoModelForCausalLM
+
+    schemes = {"Linear": INT4, "re:.*down_proj$": INT8, "re:.*[qk]_proj$": FP8}
+    groups = {f"group_{i}": {"targets": [t], "weights": schemes[t]} for i, t in enumerate(schemes)}
+    ignore = ["lm_head", r"re:.*layers\.0\.mlp.*"]
+    model = AutoModelForCausalLM.from_pretrained(tiny("llama"))
+    apply_quantization_config(model, QuantizationConfig(config_groups=groups, ignore=ignore))
+    for module in model.modules():
+        if scheme := getattr(module, "quantization_scheme", None):
+            chooser = Compressed("", scheme.weights.model_dump())
+            for name, value in chooser.parameters(module.weight.data).items():
+                getattr(module, name).data = value
+    compressor = ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    folder = tmp_path / "named-AWQ"
+    model.save_pretrained(folder)
+    compressor.update_config(folder)
+
+    assert "mixed-precision" in (folder / "config.json").read_text()
+    actual = logits(folder, IDS, backend="reference", kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(folder, IDS))
+
+
+def test_gpt_oss_with_mxfp4_experts(logits, tiny, tmp_path):
+    import torch
+    from safetensors.torch import load_file
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    quantizer = Compressed(
+        "mxfp4-pack-quantized",
+        {"num_bits": 4, "type": "float", "group_size": 32, "scale_dtype": "torch.uint8"},
+    )
+    dense = load_file(tiny("gpt_oss") / "model.safetensors")
+    packed = dict(dense)
+    for name in [name for name in dense if name.endswith(("gate_up_proj", "down_proj"))]:
+        stack = packed.pop(name).transpose(1, 2)
+        parts, _ = quantizer(stack.flatten(0, 1))
+        blocks = packed[f"{name}_blocks"] = parts["weight_packed"].view(*stack.shape[:2], -1, 16)
+        scales = packed[f"{name}_scales"] = parts["weight_scale"].view(blocks.shape[:3])
+        dense[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    config = json.loads((tiny("gpt_oss") / "config.json").read_text())
+    expected = transformers_logits(save_tensors(tmp_path / "dense", dense, config), IDS)
+    config["quantization_config"] = {"quant_method": "mxfp4"}
+    folder = save_tensors(tmp_path / "packed", packed, config)
+    assert_exact_gate(logits(folder, IDS, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(folder, IDS, backend="cpu"), expected)
+
+
+def test_a_vision_tower_may_be_quantized_in_any_way(logits, tiny, tmp_path):
+    import torch
+    from safetensors.torch import load_file
+
+    packed, _ = quantize_model(tiny("qwen3"), tmp_path, Awq())
+    tensors = load_file(packed / "model.safetensors")
+    tensors["model.visual.merger.qweight"] = torch.ones(3, 5)
+    config = json.loads((packed / "config.json").read_text())
+    wrapped = save_tensors(tmp_path / "wrapped", tensors, config)
+    assert (logits(wrapped, IDS) == logits(packed, IDS)).all()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("quantizer", [Gptq(8, 128, act_order=True), Fp8()], ids=str)
+def test_real_model(logits, real_model, prose_ids, tmp_path, quantizer):
+    """Its rows of 576 are four and a half groups."""
+    ids = prose_ids(real_model, 64)
+    packed, dense = quantize_model(real_model, tmp_path, quantizer)
+    expected = transformers_logits(dense, ids)
+    assert_exact_gate(logits(packed, ids, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(packed, ids, backend="cpu"), expected)
