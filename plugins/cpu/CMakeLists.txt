@@ -39,6 +39,9 @@ function(tenon_add_cpu_plugin isa priority evidence)
   target_link_libraries(tenon-cpu-${isa} PRIVATE Tenon::plugin_api)
 endfunction()
 
+# The vectorizer turns these table look-ups into gathers, one element at a time, which are slower.
+set_source_files_properties(formats/lattices.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tenon_add_cpu_plugin(avx2 20 device avx2 fma f16c)
 else()

@@ -26,7 +26,7 @@ def test_half_precision_shards(logits, tmp_path, model_type, dtype, backend):
 
 
 @pytest.mark.parametrize(
-    "encoding", ["F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+    "encoding", "F16 BF16 Q8_0 Q4_0 Q5_0 Q5_1 Q3_K Q4_K Q5_K Q6_K IQ4_XS IQ2_XS".split()
 )
 def test_gguf_encodings(logits, tmp_path, encoding):
     """Against transformers on the weights that the `gguf` package decodes."""
@@ -82,6 +82,28 @@ def test_gguf_matrices_with_a_scale(logits, tenon, tiny, tmp_path):
     assert "experts with scales of their own (blk.0.ffn_gate_exps.scale)" in result.stderr
 
 
+def test_mapped_files_give_the_bits_of_packed_ones(logits, tiny, tmp_path):
+    kinds = ["Q3_K", "Q4_K", "IQ4_XS", "IQ2_XS", "MXFP4", "Q5_1", "F16"]
+    wide = make_tiny(tmp_path / "wide", "qwen3", **WIDE)
+    models = [
+        write_gguf(
+            wide, tmp_path / "mix.gguf", lambda name: kinds[sum(name.encode()) % len(kinds)]
+        ),
+        write_gguf(tiny("qwen3_moe"), tmp_path / "experts.gguf", "Q8_0"),
+        make_tiny(tmp_path / "joined", "phi3", dtype="bfloat16", shard_bytes=60_000),
+    ]
+    for model in models:
+        packed = logits(model, IDS)
+        for chunk in (1, 70):
+            assert_same_bits(logits(model, IDS, weights="mapped", chunk=chunk), packed, model.name)
+
+
+@pytest.mark.parametrize(("model_type", "warns"), [("llama", False), ("gpt2", True)])
+def test_a_model_that_cannot_be_mapped_says_so(tenon, tiny, tmp_path, model_type, warns):
+    flags = ["--ids", "1", "--out", tmp_path / "out.npy", "--weights", "mapped"]
+    assert ("will be packed" in tenon("logits", tiny(model_type), *flags).stderr) == warns
+
+
 def test_split_gguf_opens_from_any_shard(logits, tiny, tmp_path):
     whole = logits(write_gguf(tiny("llama"), tmp_path / "whole.gguf", "Q8_0"), IDS)
     write_gguf(tiny("llama"), tmp_path / "split.gguf", "Q8_0", tensors_per_shard=8)
@@ -91,11 +113,12 @@ def test_split_gguf_opens_from_any_shard(logits, tiny, tmp_path):
         assert_same_bits(logits(shard, IDS), whole, shard.name)
 
 
-def test_unsupported_types_are_named_together(tenon, tiny, tmp_path):
-    mix = {"blk.0.ffn_up.weight": "Q4_1", "blk.1.ffn_down.weight": "Q5_1"}
-    file = write_gguf(tiny("llama"), tmp_path / "m-Q4_0.gguf", lambda name: mix.get(name, "Q4_0"))
+def test_unsupported_types_are_named_together(tenon, tmp_path):
+    mix = {"blk.0.ffn_up.weight": "TQ1_0", "blk.1.ffn_down.weight": "TQ2_0"}
+    folder = make_tiny(tmp_path / "hf", "llama", **WIDE)
+    file = write_gguf(folder, tmp_path / "m-Q4_0.gguf", lambda name: mix.get(name, "Q4_0"))
     result = tenon("logits", file, "--ids", "1", "--out", tmp_path / "out.npy", expect=1)
-    assert "Q4_1 (blk.0.ffn_up.weight), Q5_1 (blk.1.ffn_down.weight)" in result.stderr
+    assert "TQ1_0 (blk.0.ffn_up.weight), TQ2_0 (blk.1.ffn_down.weight)" in result.stderr
 
 
 def test_rope_spellings_agree_at_long_positions(logits, tmp_path):

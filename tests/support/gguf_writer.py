@@ -13,7 +13,14 @@ from support.gguf_tensors import is_matrix, tensors_of
 Type = gguf.GGMLQuantizationType
 
 # Where a block's f16 scales begin, and ratios between them that centre its weights on zero.
-_K_SCALES = {Type.Q4_K: (0, [1, 7.5]), Type.Q5_K: (0, [1, 15.5]), Type.Q6_K: (208, [1])}
+_K_SCALES = {
+    Type.Q3_K: (108, [1]),
+    Type.Q4_K: (0, [1, 7.5]),
+    Type.Q5_K: (0, [1, 15.5]),
+    Type.Q6_K: (208, [1]),
+    Type.IQ2_XS: (0, [1]),
+    Type.IQ4_XS: (0, [1]),
+}
 
 
 def _random_k_blocks(matrix, kind):
@@ -29,7 +36,7 @@ def _random_k_blocks(matrix, kind):
 
 
 def encode(matrix, encoding):
-    """The package cannot make K-quants, so those are seeded noise with the matrix's spread."""
+    """The package cannot make K- or I-quants, so those are seeded noise with the matrix's spread."""
     kind = Type[encoding]
     return _random_k_blocks(matrix, kind) if kind in _K_SCALES else gguf.quantize(matrix, kind)
 

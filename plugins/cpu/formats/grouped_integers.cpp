@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "formats/code_panel.hpp"
 #include "formats/group_layout.hpp"
@@ -76,15 +77,13 @@ class GroupedIntegers {
 
   TENON_INLINE void read_codes(const std::byte* row, uint32_t block, uint8_t* codes) const {
     constexpr int bytes = block_columns * Bits / 8;
-    uint8_t stored[bytes];
+    if constexpr (Bits == 8)
+      return copy_padded<bytes>(row, layout_.source().code_bytes, block, codes);
+    uint32_t stored[bytes / 4];
     copy_padded<bytes>(row, layout_.source().code_bytes, block, stored);
-    for (int i = 0; i < bytes; ++i) {
-      if constexpr (Bits == 8) {
-        codes[i] = stored[i];
-      } else {
-        codes[2 * i] = stored[i] & 15;
-        codes[2 * i + 1] = stored[i] >> 4;
-      }
+    for (int i = 0; i < block_columns / 8; ++i) {
+      const uint64_t spread = plugin::spread_nibbles(stored[i]);
+      std::memcpy(codes + 8 * i, &spread, sizeof spread);
     }
   }
 

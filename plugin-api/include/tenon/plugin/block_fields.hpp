@@ -26,7 +26,7 @@ struct BlockFields {
   static constexpr bool has_minimums = false;
   static constexpr int group_scale_bits = 8;  ///< They are signed unless there are minimums.
 
-  std::array<uint8_t, Weights> codes;
+  alignas(32) std::array<uint8_t, Weights> codes;
   std::array<int8_t, groups> group_scales;  ///< A block of a single group has neither of these.
   std::array<uint8_t, groups> group_minimums;
   uint16_t scale;    ///< f16.
@@ -49,7 +49,8 @@ void decode_block(const Block& block, float* out) {
     const float scale = block.scale_of(g);
     const float minimum = Block::has_minimums ? block.minimum_of(g) : 0;
     for (int i = g * Block::group; i < (g + 1) * Block::group; ++i) {
-      out[i] = scale * static_cast<float>(Block::level_of(block.codes[i]) - Block::offset) - minimum;
+      out[i] =
+          scale * static_cast<float>(Block::level_of(block.codes[i]) - Block::offset) - minimum;
     }
   }
 }
@@ -76,4 +77,13 @@ inline constexpr auto byte_masks = [] {
 constexpr uint64_t in_eight_bytes(uint64_t byte) { return byte * 0x0101010101010101; }
 
 }  // namespace detail
+
+/// Eight 4-bit numbers, from the lowest up, with a byte for each.
+inline uint64_t spread_nibbles(uint32_t nibbles) {
+  uint64_t spread = nibbles;
+  spread = (spread | spread << 16) & 0x0000ffff0000ffff;
+  spread = (spread | spread << 8) & 0x00ff00ff00ff00ff;
+  return (spread | spread << 4) & detail::in_eight_bytes(15);
+}
+
 }  // namespace tenon::plugin

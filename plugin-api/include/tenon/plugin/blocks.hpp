@@ -1,6 +1,7 @@
 // The block encodings with a code for each weight. abi/encodings.md describes the layouts.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -17,9 +18,18 @@ namespace detail {
 
 /// `Count` codes from the low halves of the bytes, then as many from the high halves.
 template <int Count>
-void split_nibbles(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
-  for (int i = 0; i < Count; ++i) codes[i] = bytes[i] & 15;
-  for (int i = 0; i < Count; ++i) codes[Count + i] = bytes[i] >> 4;
+void split_nibbles(const uint8_t* bytes, uint8_t* codes) {
+  // Spelled out in vectors: g++ makes ten times slower code of a short loop over bytes.
+  using Words = uint64_t __attribute__((vector_size(16)));
+  constexpr int step = std::min<int>(Count, sizeof(Words));
+  for (int i = 0; i < Count; i += step) {
+    Words both{};
+    std::memcpy(&both, bytes + i, step);
+    const Words low = both & in_eight_bytes(15);
+    const Words high = both >> 4 & in_eight_bytes(15);
+    std::memcpy(codes + i, &low, step);
+    std::memcpy(codes + Count + i, &high, step);
+  }
 }
 
 /// The 32 codes of a Q5_0 or Q5_1 block: a word of top bits, and then the low halves.
@@ -58,7 +68,8 @@ inline void read_k_header(const uint8_t* block, BlockFields<256, 32>& fields) {
   fields.minimum = read_number<uint16_t>(block + 2);
   const auto later = read_number<uint32_t>(block + 12);
   const auto unpack = [](uint32_t first, uint32_t low_halves) {
-    return (first & 0x3f3f3f3f) | uint64_t{(low_halves & 0x0f0f0f0f) | (first >> 2 & 0x30303030)} << 32;
+    return (first & 0x3f3f3f3f) | uint64_t{(low_halves & 0x0f0f0f0f) | (first >> 2 & 0x30303030)}
+                                      << 32;
   };
   fields.group_scales =
       std::bit_cast<std::array<int8_t, 8>>(unpack(read_number<uint32_t>(block + 4), later));

@@ -57,9 +57,10 @@ struct LatticeFields : BlockFields<256, Group> {
     this->group_scales[g] = static_cast<int8_t>(2 * stored + 1);
   }
   void set_nibble_scales(const uint8_t* bytes) {
-    for (int i = 0; i < this->groups / 2; ++i) {
-      set_scale(2 * i, bytes[i] & 15);
-      set_scale(2 * i + 1, bytes[i] >> 4);
+    for (int g = 0; g < this->groups; g += 8) {
+      const uint64_t stored = spread_nibbles(read_number<uint32_t>(bytes + g / 2));
+      const uint64_t eight = 2 * stored + detail::in_eight_bytes(1);
+      std::memcpy(&this->group_scales[g], &eight, sizeof eight);
     }
   }
 
