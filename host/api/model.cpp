@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "loaders/adapter/load_adapter.hpp"
 #include "loaders/model/load_checkpoint.hpp"
 
 namespace tenon::library {
@@ -35,6 +36,10 @@ ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load
   ModelSource source{settings.model, runtime.plugins.choose(settings.backends)};
   source.path = fetch_model(name, options, runtime.log).string();
   source.checkpoint = load_checkpoint(source.path, runtime.log);
+  for (const auto& [adapter, path] : settings.adapters) {
+    source.checkpoint.adapters.push_back(
+        load_adapter(adapter, path, source.checkpoint, runtime.log));
+  }
   return source;
 }
 
@@ -51,6 +56,8 @@ LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name
   const auto [model_options, backends, path, checkpoint] = open_model(*runtime_, name, options);
   path_ = path;
   load_text();
+  for (const Adapter& adapter : checkpoint.adapters) adapter_names_.push_back(adapter.name);
+  for (const std::string& adapter : adapter_names_) adapters_.push_back(adapter.c_str());
 
   auto model = std::make_unique<Model>(checkpoint, model_options, backends.policy, runtime_->log,
                                        [&](uint64_t done, uint64_t total) {

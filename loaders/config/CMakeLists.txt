@@ -1,5 +1,6 @@
 tenon_add_library(config
-  SOURCES backend_settings.cpp config_value.cpp model_settings.cpp nearest.cpp
+  SOURCES adapter_settings.cpp
+          backend_settings.cpp config_value.cpp model_settings.cpp nearest.cpp
           server_settings.cpp settings.cpp toml_file.cpp user_folders.cpp
   PUBLIC tenon_engine
   PRIVATE tenon_files tomlplusplus::tomlplusplus)

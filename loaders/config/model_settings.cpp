@@ -37,6 +37,7 @@ constexpr std::array keys{
     SettingKey{"cache_tokens", "TENON_CACHE_TOKENS", assign_count<&O::cache_tokens, 0, INT32_MAX>},
     SettingKey{"cache_states", "TENON_CACHE_STATES",
                assign_count<&O::cache_states, 0, max_cache_states>},
+    SettingKey{"lora", "TENON_LORA", assign_adapters},
     SettingKey{"memory_limit_mib", "TENON_MEMORY_LIMIT_MIB", assign_memory_limit},
     SettingKey{"weights", "TENON_WEIGHTS", assign_weights},
 };

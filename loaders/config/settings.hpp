@@ -12,6 +12,7 @@
 #include "core/engine/model.hpp"
 #include "core/runtime/placement.hpp"
 #include "core/support/log.hpp"
+#include "loaders/config/adapter_settings.hpp"
 #include "loaders/config/server_settings.hpp"
 
 namespace tenon {
@@ -57,6 +58,7 @@ struct PluginSettings {
 struct Settings {
   uint32_t threads = 0;  ///< 0 for one on each core.
   ModelOptions model;
+  std::vector<AdapterSource> adapters;
   LogLevel log_level = LogLevel::warning;
   BackendSettings backends;
   PluginSettings plugins;

@@ -119,6 +119,7 @@ TEST_P(Reuse, ALongReplyTakesOnlyThePagesThatItsLayersSee) {
 
 TEST_P(Reuse, RandomArrivalsCancellationsAndPreemptionsChangeNoBit) {
   Bench tight = bench(288, 288, 12);
+  const size_t adapters = GetParam().checkpoint().adapters.size();
   std::mt19937 random(3);
   std::deque<Job> jobs;
   std::vector<std::shared_ptr<Sequence>> sequences;
@@ -126,6 +127,7 @@ TEST_P(Reuse, RandomArrivalsCancellationsAndPreemptionsChangeNoBit) {
     // Three seeds, so that prompts share their starts; nine pages, so that replies preempt.
     const size_t length = 1 + random() % (i % 2 == 0 ? 200 : 60);
     Job& job = jobs.emplace_back(random_tokens(length, i % 3), 1 + random() % 80, i);
+    job.request.adapter = random() % (adapters + 1);
     if (i % 5 == 0) job.record_prompt_logits();
     sequences.push_back(tight.add(job));
     for (size_t steps = random() % 30; steps > 0; --steps) tight.scheduler.step();
@@ -142,12 +144,49 @@ TEST_P(Reuse, RandomArrivalsCancellationsAndPreemptionsChangeNoBit) {
 
 Checkpoint windowed() { return testing::tiny_checkpoint("q8_0"); }
 
-INSTANTIATE_TEST_SUITE_P(
-    Kinds, Reuse,
-    ::testing::Values(
-        Kind{"windowed", windowed, {}}, Kind{"q8", windowed, {.kv_type = KvType::q8}},
-        Kind{"evicting_q4", windowed, {.kv_type = KvType::q4, .kv_window = 50, .kv_first = 4}}),
-    ::testing::PrintToStringParamName());
+Checkpoint moe() { return testing::tiny_moe_checkpoint("q8_0"); }
+Checkpoint hybrid() { return testing::tiny_hybrid_checkpoint("q8_0"); }
+
+Checkpoint with_adapters(Checkpoint base) {
+  base.adapters = {testing::random_adapter(base, "a", 1), testing::random_adapter(base, "b", 2)};
+  return base;
+}
+
+Checkpoint adapted() { return with_adapters(windowed()); }
+Checkpoint adapted_hybrid() { return with_adapters(hybrid()); }
+
+const std::vector<Kind> kinds{
+    {"windowed", windowed, {}},
+    {"q8", windowed, {.kv_type = KvType::q8}},
+    {"evicting_q4", windowed, {.kv_type = KvType::q4, .kv_window = 50, .kv_first = 4}},
+    {"moe", moe, {}},
+    {"hybrid", hybrid, {}},
+    {"evicting_hybrid", hybrid, {.kv_window = 50}},
+    {"adapted", adapted, {}},
+    {"adapted_hybrid", adapted_hybrid, {}},
+};
+
+INSTANTIATE_TEST_SUITE_P(Kinds, Reuse, ::testing::ValuesIn(kinds),
+                         ::testing::PrintToStringParamName());
+
+TEST(Adapters, EachHasItsOwnPrefixesAndNoneChangesTheBase) {
+  Bench bench(adapted(), {});
+  std::deque<Job> jobs;
+  for (const uint32_t adapter : {1, 2, 0, 1}) {
+    jobs.emplace_back(random_tokens(70, 1), 8).request.adapter = adapter;
+    bench.add(jobs.back());
+  }
+  bench.drain();
+  EXPECT_EQ(bench.scheduler.stats().cached_tokens, 64);
+  EXPECT_EQ(jobs[3].outcome.cached_tokens, 64);
+  EXPECT_EQ(jobs[3].logprobs, jobs[0].logprobs);
+  EXPECT_NE(jobs[0].logprobs, jobs[1].logprobs);
+  EXPECT_NE(jobs[0].logprobs, jobs[2].logprobs);
+
+  Job base(random_tokens(70, 1), 8);
+  Bench(windowed(), {}).run(base);
+  EXPECT_EQ(jobs[2].logprobs, base.logprobs);
+}
 
 }  // namespace
 }  // namespace tenon
