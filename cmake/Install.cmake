@@ -12,6 +12,8 @@ set(generated_dir ${PROJECT_BINARY_DIR}/sdk)
 install(TARGETS tenon_cli RUNTIME COMPONENT host)
 install(TARGETS tenon EXPORT TenonTargets LIBRARY COMPONENT host NAMELINK_COMPONENT sdk)
 install(TARGETS tenon-probe RUNTIME DESTINATION ${private_dir} COMPONENT host)
+# Not CMAKE_INSTALL_LIBDIR: systemd reads this folder on every architecture.
+install(FILES host/server/tenon.service DESTINATION lib/systemd/system COMPONENT host)
 install(DIRECTORY docs DESTINATION ${doc_dir} COMPONENT host)
 install(FILES LICENSE DESTINATION ${doc_dir} RENAME copyright COMPONENT host)
 

@@ -27,7 +27,7 @@ set(CPACK_DEBIAN_HOST_PACKAGE_NAME tenon)
 set(CPACK_DEBIAN_HOST_PACKAGE_DEPENDS ca-certificates)
 set(CPACK_DEBIAN_HOST_PACKAGE_PROVIDES ${abi_package})
 set(CPACK_DEBIAN_HOST_DESCRIPTION
-    "The command line and libtenon. Running a model also takes a backend plugin.")
+    "The command line, the server and libtenon. Running a model also takes a backend plugin.")
 # Lets other packages that link libtenon work out their dependency on it.
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")

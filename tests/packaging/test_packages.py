@@ -1,9 +1,16 @@
 """The tarball, the .deb packages and a fresh clone each run the main job outside the checkout."""
 
+import os
 import re
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
+from support.server import Server
+from support.tiny_model_folder import write_tiny_model
+
+UNIT = Path("usr/lib/systemd/system/tenon.service")
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +36,19 @@ def contents(run, debs, tmp_path_factory):
     return files
 
 
+@pytest.fixture(scope="module")
+def system(run, debs, tmp_path_factory):
+    """A root folder with the packages that it takes to run a model."""
+    root = tmp_path_factory.mktemp("system")
+    for name in debs.keys() - {"tenon-sdk", "tenon-plugin-reference"}:
+        run("dpkg-deb", "--extract", debs[name], root)
+    return root
+
+
 def test_the_host_the_sdk_and_each_plugin_are_apart(contents, build_dir):
     plugins = [manifest.stem for manifest in build_dir.glob("lib/tenon/plugins/*.toml")]
     assert set(contents) == {"tenon", "tenon-sdk", *(f"tenon-plugin-{name}" for name in plugins)}
-    assert {"usr/bin/tenon", "usr/lib/tenon/tenon-probe"} <= contents["tenon"]
+    assert {"usr/bin/tenon", "usr/lib/tenon/tenon-probe", str(UNIT)} <= contents["tenon"]
     assert {"usr/include/tenon/tenon.h", "usr/lib/libtenon.so"} <= contents["tenon-sdk"]
     for name in plugins:
         assert contents[f"tenon-plugin-{name}"] == {
@@ -49,7 +65,8 @@ def test_dependencies(run, debs):
         text = run("dpkg-deb", "-f", debs[package], name)
         return set(re.findall(r"(?:^|, )([^\s,]+)", text))
 
-    assert {"libc6", "libcurl4", "libhwloc15"} <= field("tenon", "Depends")
+    libraries = {"libc6", "libcurl4", "libhwloc15", "libprometheus-cpp-core1.0"}
+    assert libraries <= field("tenon", "Depends")
     assert field("tenon-sdk", "Depends") == {"tenon"}
     runtime = {"libc6", "libgcc-s1", "libstdc++6"}
     assert field("tenon-plugin-reference", "Depends") - runtime == field("tenon", "Provides")
@@ -60,10 +77,39 @@ def test_apt_can_install_them(run, debs):
     assert set(debs) <= set(re.findall(r"^Inst (\S+)", plan, re.MULTILINE))
 
 
-def test_the_debs_run_the_main_job_without_the_sdk(run, debs, tmp_path, assert_runs_main_job):
-    for name in debs.keys() - {"tenon-sdk", "tenon-plugin-reference"}:
-        run("dpkg-deb", "--extract", debs[name], tmp_path)
-    assert_runs_main_job(tmp_path / "usr/bin/tenon")
+def test_the_debs_run_the_main_job_without_the_sdk(system, assert_runs_main_job):
+    assert_runs_main_job(system / "usr/bin/tenon")
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_unit_and_finds_it_confined(run, system, tmp_path):
+    """A key that systemd does not know is only a warning, so any output is a failure."""
+    unit = tmp_path / UNIT.name
+    unit.write_text((system / UNIT).read_text().replace("=tenon ", f"={system}/usr/bin/tenon "))
+    assert run("sh", "-c", 'systemd-analyze verify "$0" 2>&1', unit) == ""
+    run("systemd-analyze", "security", "--offline=true", "--threshold=15", unit)
+
+
+def test_the_units_command_serves_the_manuals_config(system, build_dir, tmp_path, monkeypatch):
+    """With the unit's variables and no others, though outside its sandbox."""
+    text = (system / UNIT).read_text().replace("%E", f"{tmp_path}/etc")
+    unit = dict(re.findall(r"^(\w+)=(.*)", text.replace("%C", f"{tmp_path}/cache"), re.MULTILINE))
+    manual = (system / "usr/share/doc/tenon/docs/operating.md").read_text()
+    config = re.search("```toml\n(.*?)```", manual, re.DOTALL)[1]
+    model = write_tiny_model(build_dir, tmp_path / "model", script="Paris")
+    (tmp_path / "etc/tenon").mkdir(parents=True)
+    (tmp_path / "etc/tenon/tenon.toml").write_text(re.sub('chat=[^"]+', f"chat={model}", config))
+
+    program, command, *flags = unit["ExecStart"].split()
+    assert (program, command) == ("tenon", "serve")
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    variables = dict(each.split("=") for each in unit["Environment"].split())
+    with Server(system / "usr", *flags, api_key="secret", env=variables) as server:
+        body = {"model": "chat", "messages": [{"role": "user", "content": "?"}], "temperature": 0}
+        assert "Paris" in server.post("/v1/chat/completions", body).text
+        assert "<title>Tenon</title>" in server.get("/").text
+    assert os.listdir(tmp_path / "cache") == [unit["CacheDirectory"]]
 
 
 def test_the_tarball_runs_the_main_job(run, packages, tmp_path, assert_runs_main_job):
