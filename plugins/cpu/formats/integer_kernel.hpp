@@ -82,9 +82,9 @@ class IntegerKernel {
     TENON_UNROLL for (int r = 0; r < Rows; ++r) {
       TENON_UNROLL for (int p = 0; p < panels; ++p) {
         if constexpr (Shape::has_multiples) {
-          totals[r][p] += Dot::finish(running[r][p], factors[p].multiples[group]);
+          totals[r][p] = Dot::finish(totals[r][p], running[r][p], factors[p].multiples[group]);
         } else {
-          totals[r][p] += Dot::finish(running[r][p]);
+          totals[r][p] = Dot::finish(totals[r][p], running[r][p]);
         }
       }
     }
@@ -114,7 +114,7 @@ class IntegerKernel {
     if constexpr (Shape::has_multiples) {
       Ints count{};
       TENON_UNROLL for (size_t i = 0; i < input.sum_pairs.size(); ++i) {
-        count += isa::dot_pairs(factors.minimum_pairs[i], splat(input.sum_pairs[i]));
+        count = isa::dot_pairs(count, factors.minimum_pairs[i], splat(input.sum_pairs[i]));
       }
       return to_floats(count);
     } else {

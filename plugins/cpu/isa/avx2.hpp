@@ -125,9 +125,9 @@ inline Words look_up(const uint8_t* table, Words bytes) {
       _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), detail::raw(bytes)));
 }
 
-/// Each lane holds two int16: the sum of their two products.
-inline Ints dot_pairs(Words a, Words b) {
-  return detail::ints(_mm256_madd_epi16(detail::raw(a), detail::raw(b)));
+/// Each lane holds two int16: adds their two products to the total.
+inline Ints dot_pairs(Ints total, Words a, Words b) {
+  return total + detail::ints(_mm256_madd_epi16(detail::raw(a), detail::raw(b)));
 }
 
 /// Keeps a running integer sum in its register. The compiler would otherwise regroup the additions
@@ -179,8 +179,9 @@ struct ByteDot {
     return words(_mm256_srai_epi16(_mm256_shuffle_epi8(raw(bytes), raw(picks)), 8));
   }
 
-  static Ints finish(Words sum, Words factor) { return dot_pairs(sum, factor); }
-  static Ints finish(Words sum) { return dot_pairs(sum, splat(0x00010001U)); }
+  /// Adds a running sum to a total.
+  static Ints finish(Ints total, Words sum, Words factor) { return dot_pairs(total, sum, factor); }
+  static Ints finish(Ints total, Words sum) { return dot_pairs(total, sum, splat(0x00010001U)); }
 };
 
 /// Full bytes would saturate vpmaddubsw. So the codes are stored signed, and hand their signs to
@@ -204,8 +205,8 @@ struct ByteDot<255, 128> {
     return reinterpret_cast<Words>(reinterpret_cast<Ints>(bytes << 8 * (3 - index)) >> 24);
   }
 
-  static Ints finish(Words sum, Words factor) { return reinterpret_cast<Ints>(sum * factor); }
-  static Ints finish(Words sum) { return reinterpret_cast<Ints>(sum); }
+  static Ints finish(Ints total, Words sum, Words factor) { return finish(total, sum * factor); }
+  static Ints finish(Ints total, Words sum) { return total + reinterpret_cast<Ints>(sum); }
 };
 
 }  // namespace tenon::cpu::isa
