@@ -13,8 +13,8 @@ build=(
 )
 package=(dpkg-dev file)
 test=(
-  ccache chromium chromium-driver clang-format-22 clang-tidy-22 clang-tools-22 git libgmock-dev
-  libgtest-dev make python3 python3-venv shellcheck
+  ccache chromium chromium-driver clang-format-22 clang-tidy-22 clang-tools-22 git
+  libbenchmark-dev libgmock-dev libgtest-dev make python3 python3-venv shellcheck
 )
 
 case ${*:-build} in
