@@ -42,6 +42,9 @@ tenon_code ResizedHost::create(const tenon_host* host, const tenon_option* optio
   relay.context = &self;
   relay.log = relay_log;
   relay.run_team = relay_team;
+  relay.place_memory = [](const tenon_host* from, void* start, uint64_t bytes, uint32_t node) {
+    static_cast<const ResizedHost*>(from->context)->threads_->place_memory(start, bytes, node);
+  };
   return self.calls_.create(&self.host_.emplace(relay, self.sizes_).value, options + 1, count - 1,
                             plugin, message);
 }

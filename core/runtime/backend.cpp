@@ -91,6 +91,13 @@ void Backend::start(const BackendOptions& options) {
           [](const tenon_host* host, ThreadPool::Task task, void* argument) noexcept {
             static_cast<const Backend*>(host->context)->threads_->run(task, argument);
           },
+      .numa_node_count = threads_->numa_node_count(),
+      .numa_nodes = threads_->numa_nodes().data(),
+      .place_memory =
+          [](const tenon_host* host, void* address, uint64_t bytes, uint32_t node) noexcept {
+            static_cast<const Backend*>(host->context)
+                ->threads_->place_memory(address, bytes, node);
+          },
   };
   std::vector<tenon_option> list;
   list.reserve(options.size());

@@ -114,6 +114,17 @@ uint64_t Device::scratch_bytes() const {
   return calls().plan.scratch_bytes != nullptr ? calls().plan.scratch_bytes(device_.get()) : 0;
 }
 
+bool Device::time_nodes(tenon_plan* plan, uint64_t* nanoseconds) {
+  if (calls().plan.time_nodes == nullptr) return false;
+  try {
+    backend().call("time its nodes", calls().plan.time_nodes, plan, nanoseconds);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unsupported) throw;
+    return false;
+  }
+}
+
 void Device::upload(tenon_buffer* to, std::span<const std::byte> from) {
   if (!from.empty()) enqueue("upload", calls().queue.upload, to, from.data(), from.size());
 }

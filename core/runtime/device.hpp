@@ -64,6 +64,9 @@ class Device {
   Owned<tenon_plan> compile(const tenon_segment& segment, const tenon_limits& limits);
   uint64_t scratch_bytes() const;
 
+  /// False if the device cannot tell the time of each node.
+  bool time_nodes(tenon_plan* plan, uint64_t* nanoseconds);
+
   /// These three only queue their work.
   void upload(tenon_buffer* to, std::span<const std::byte> from);
   void run(tenon_plan* plan, const tenon_step& step);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/runtime/abi_node.hpp"
+#include "core/runtime/profiler.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon {
@@ -29,15 +30,27 @@ uint32_t check_tables(const Graph& graph, const tenon_limits& limits) {
   return token_count;
 }
 
+/// A profile counts the experts that were chosen. Where keeping those costs no copy, they are kept.
+Graph with_choices_kept(Graph graph, const Placement& placement) {
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    const DeviceRef& device = placement.devices[placement.nodes[index].device]->ref();
+    const bool has_experts = std::holds_alternative<tenon_moe_experts_attributes>(node.attributes);
+    if (has_experts && device.info().shares_host_memory()) graph.keep(node.inputs[1].value);
+  }
+  return graph;
+}
+
 }  // namespace
 
 Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
                    const LoadProgress& progress, WeightMode mode)
-    : graph_(std::move(graph)),
+    : graph_(with_choices_kept(std::move(graph), placement)),
       placement_(std::move(placement)),
       limits_(limits),
       boundaries_(plan_boundaries(graph_, placement_, limits)),
       residents_(placement_.devices.size()),
+      profiler_(std::make_unique<Profiler>(*this)),
       steps_(limits, graph_.page_groups().size()),
       token_count_(check_tables(graph_, limits)) {
   load_weights(progress, mode);
@@ -48,6 +61,8 @@ Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
     plans_.push_back(compile(segment));
   }
 }
+
+Executor::~Executor() = default;
 
 void Executor::load_weights(const LoadProgress& progress, WeightMode mode) {
   for (Resident& resident : residents_) resident.descs = describe_weights(graph_);
@@ -148,6 +163,7 @@ void Executor::reserve_pages(size_t group, uint32_t count) {
 void Executor::run(std::span<const Chunk> chunks) {
   check_indices(chunks);
   const tenon_step& step = steps_.build(chunks);
+  profiler_->begin_step(plans_);
   for (size_t segment = 0; segment < plans_.size(); ++segment) {
     Device& device = *placement_.devices[placement_.segments[segment].device];
     const Boundaries::Segment& boundary = boundaries_.segments[segment];
@@ -159,7 +175,9 @@ void Executor::run(std::span<const Chunk> chunks) {
       device.download(live_bytes(copy, step), slots_[copy.device_slot].buffer.get());
     }
     device.wait();
+    profiler_->end_segment(segment);
   }
+  profiler_->end_step(step);
 }
 
 /// Plugins trust these, so no bad one may reach them.

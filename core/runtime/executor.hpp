@@ -17,6 +17,8 @@
 
 namespace tenon {
 
+class Profiler;
+
 /// What a model holds on one device, in bytes.
 struct DeviceMemory {
   uint64_t weights = 0;
@@ -33,6 +35,7 @@ class Executor {
            const LoadProgress& progress = {}, WeightMode mode = WeightMode::packed);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
+  ~Executor();
 
   /// Makes the page ids below `count` usable in a group of layers.
   void reserve_pages(size_t group, uint32_t count);
@@ -51,6 +54,9 @@ class Executor {
 
   /// For each of the placement's devices.
   std::vector<DeviceMemory> memory() const;
+
+  /// Any thread may use this.
+  Profiler& profiler() const { return *profiler_; }
 
  private:
   /// What was made on one device.
@@ -80,6 +86,7 @@ class Executor {
   Boundaries boundaries_;
   std::vector<Resident> residents_;
   std::vector<Slot> slots_;
+  std::unique_ptr<Profiler> profiler_;
   std::vector<Owned<tenon_plan>> plans_;
 
   StepBuilder steps_;

@@ -1,7 +1,6 @@
 #include "core/runtime/thread_pool.hpp"
 
-#include <algorithm>
-#include <chrono>
+#include <utility>
 
 #include "core/runtime/cpu_quota.hpp"
 #include "core/support/error.hpp"
@@ -10,41 +9,28 @@
 namespace tenon {
 namespace {
 
-/// Longer than threads usually differ at a barrier, and short beside the step that follows a pause.
-constexpr std::chrono::microseconds spin_time{300};
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
+ThreadPlan plan_for(uint32_t threads, const Topology& topology) {
+  if (topology.is_this_machine()) return plan_threads(threads, topology.cores(), cpu_quota());
+  ThreadPlan plan = plan_threads(threads, topology.cores(), std::nullopt);
+  plan.spin = false;  // The real cores may be far fewer.
+  return plan;
 }
 
 }  // namespace
 
-ThreadPlan plan_threads(uint32_t requested, uint32_t cores, std::optional<uint32_t> quota) {
-  if (requested > max_threads) {
-    fail(ErrorKind::invalid_argument, "threads is {}, but at most {} are allowed", requested,
-         max_threads);
-  }
-  const uint32_t usable = std::min({cores, quota.value_or(cores), max_threads});
-  const uint32_t threads = requested == 0 ? usable : requested;
-  // A pool that leaves cores free is not bound: every such process would pick the same ones.
-  return {threads, threads == cores, threads <= usable};
-}
-
-ThreadPool::ThreadPool(uint32_t threads)
-    : plan_(plan_threads(threads, topology_.core_count(), cpu_quota())) {
-  workers_.reserve(plan_.threads);
+ThreadPool::ThreadPool(uint32_t threads, Topology topology)
+    : topology_(std::move(topology)),
+      plan_(plan_for(threads, topology_)),
+      placed_(numa_node_count()),
+      barrier_(plan_.numa_nodes, plan_.spin) {
+  workers_.reserve(size());
   try {
-    for (uint32_t index = 1; index < plan_.threads; ++index) {
+    for (uint32_t index = 1; index < size(); ++index) {
       workers_.push_back(start_background_thread([this, index] { work(index); }));
     }
   } catch (...) {
     stop();
-    fail(ErrorKind::out_of_memory, "cannot start {} threads: {}", plan_.threads,
-         current_error().what());
+    fail(ErrorKind::out_of_memory, "cannot start {} threads: {}", size(), current_error().what());
   }
 }
 
@@ -59,6 +45,8 @@ void ThreadPool::stop() {
 
 void ThreadPool::run(Task task, void* argument) {
   const std::lock_guard lock(turn_);
+  // The caller's affinity is not ours to change, but it should be near the memory of member 0.
+  if (numa_node_count() > 1) topology_.move_this_thread(plan_.cpus.front());
   task_ = task;
   argument_ = argument;
   ++tasks_started_;
@@ -66,11 +54,21 @@ void ThreadPool::run(Task task, void* argument) {
   run_member(0);
 }
 
+void ThreadPool::place_memory(void* address, uint64_t bytes, uint32_t numa_node) noexcept {
+  if (numa_node >= numa_node_count()) return;
+  placed_[numa_node] += bytes;
+  if (numa_node_count() == 1) return;
+  try {
+    topology_.place_memory(address, bytes, plan_.system_nodes[numa_node]);
+  } catch (const std::bad_alloc&) {
+    placed_[numa_node] -= bytes;
+  }
+}
+
 void ThreadPool::work(uint32_t index) {
-  // Core 0 is left for the caller, whose affinity is not ours to change.
-  if (plan_.bind) topology_.bind_this_thread(index);
+  if (!plan_.cpus[index].empty()) topology_.bind_this_thread(plan_.cpus[index]);
   for (uint32_t seen = 0;; ++seen) {
-    wait_for_change(tasks_started_, seen);
+    wait_for_change(tasks_started_, seen, plan_.spin);
     if (task_ == nullptr) return;
     run_member(index);
   }
@@ -80,36 +78,15 @@ void ThreadPool::run_member(uint32_t index) {
   const tenon_team team{
       .size = sizeof(tenon_team),
       .index = index,
-      .count = plan_.threads,
-      .context = this,
-      .barrier = [](const tenon_team* self) { static_cast<ThreadPool*>(self->context)->barrier(); },
+      .count = size(),
+      .context = &barrier_,
+      .barrier =
+          [](const tenon_team* self) {
+            static_cast<Barrier*>(self->context)->arrive_and_wait(self->index);
+          },
   };
   task_(argument_, &team);
-  barrier();
-}
-
-void ThreadPool::barrier() {
-  const uint32_t passed = barriers_passed_.load(std::memory_order_relaxed);
-  if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < plan_.threads) {
-    wait_for_change(barriers_passed_, passed);
-    return;
-  }
-  arrived_.store(0, std::memory_order_relaxed);
-  ++barriers_passed_;
-  barriers_passed_.notify_all();
-}
-
-void ThreadPool::wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old) const {
-  if (plan_.spin) {
-    const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    do {
-      for (int i = 0; i < 64; ++i) {
-        if (counter.load(std::memory_order_acquire) != old) return;
-        relax();
-      }
-    } while (std::chrono::steady_clock::now() < deadline);
-  }
-  counter.wait(old);
+  barrier_.arrive_and_wait(index);
 }
 
 }  // namespace tenon

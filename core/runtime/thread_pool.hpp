@@ -3,27 +3,17 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
 #include <tenon/abi/host.h>
 
+#include "core/runtime/barrier.hpp"
+#include "core/runtime/thread_plan.hpp"
 #include "core/runtime/topology.hpp"
 
 namespace tenon {
-
-/// How a pool uses the machine.
-struct ThreadPlan {
-  uint32_t threads = 1;
-  bool bind = false;  ///< One worker on each core.
-  bool spin = false;  ///< Wait busily for a moment before sleeping.
-};
-
-inline constexpr uint32_t max_threads = 1024;
-
-/// `requested` is 0 for one thread per core, within the quota.
-ThreadPlan plan_threads(uint32_t requested, uint32_t cores, std::optional<uint32_t> quota);
 
 /// The host's only compute threads, which it lends to plugins as a team.
 class ThreadPool {
@@ -31,12 +21,12 @@ class ThreadPool {
   using Task = void (*)(void* argument, const tenon_team* team);
 
   /// `threads` counts the caller of run(), and is 0 for the default.
-  explicit ThreadPool(uint32_t threads = 0);
+  explicit ThreadPool(uint32_t threads = 0, Topology topology = {});
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  uint32_t size() const { return plan_.threads; }
+  uint32_t size() const { return plan_.size(); }
 
   /// Runs `task`, which must not throw, once on every thread. Callers take turns.
   void run(Task task, void* argument);
@@ -47,24 +37,32 @@ class ThreadPool {
         &body);
   }
 
+  /// These three are as in tenon_host.
+  uint32_t numa_node_count() const { return static_cast<uint32_t>(plan_.system_nodes.size()); }
+  std::span<const uint32_t> numa_nodes() const { return plan_.numa_nodes; }
+  void place_memory(void* address, uint64_t bytes, uint32_t numa_node) noexcept;
+
+  /// How much place_memory() has been asked to put on each NUMA node.
+  std::vector<uint64_t> placed_bytes() const { return {placed_.begin(), placed_.end()}; }
+
+  /// With the one that ends each task.
+  uint32_t barriers_passed() const { return barrier_.times_passed(); }
+
  private:
   void work(uint32_t index);
   void run_member(uint32_t index);
-  void barrier();
-  void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old) const;
   void stop();
 
   Topology topology_;
   ThreadPlan plan_;
+  std::vector<std::atomic<uint64_t>> placed_;
   std::vector<std::thread> workers_;
+  Barrier barrier_;
 
   std::mutex turn_;
   Task task_ = nullptr;  ///< Null tells the workers to leave.
   void* argument_ = nullptr;
-
   alignas(64) std::atomic<uint32_t> tasks_started_{0};
-  alignas(64) std::atomic<uint32_t> arrived_{0};
-  alignas(64) std::atomic<uint32_t> barriers_passed_{0};
 };
 
 }  // namespace tenon

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,19 +11,36 @@ struct hwloc_topology;
 
 namespace tenon {
 
-/// The physical cores that this process may run on.
+/// A physical core. The numbers are the system's.
+struct Core {
+  std::vector<unsigned> cpus;  ///< Its usable hardware threads.
+  unsigned numa_node = 0;
+  int speed = 0;  ///< The rank of its kind, on a hybrid processor: higher is faster.
+};
+
+/// The cores that this process may run on, and their memory.
 class Topology {
  public:
   /// This machine, as the calling thread's affinity and cpuset limit it.
   Topology();
 
-  /// A made-up machine, in hwloc's synthetic syntax: "package:2 core:4 pu:2".
-  explicit Topology(const std::string& description);
+  /// A made-up machine, in hwloc's synthetic syntax: "package:2 numa:1 core:4 pu:2". It is hybrid
+  /// if `fast_cpus` lists some of its hardware threads: "4-7".
+  explicit Topology(const std::string& description, const std::string& fast_cpus = {});
 
-  uint32_t core_count() const { return static_cast<uint32_t>(cores_.size()); }
+  std::span<const Core> cores() const { return cores_; }
 
-  /// Keeps the calling thread on one core, if the system lets it.
-  void bind_this_thread(uint32_t core) const;
+  /// If not, the calls below do nothing. Nor do they if the system refuses.
+  bool is_this_machine() const;
+
+  /// Keeps the calling thread on these hardware threads.
+  void bind_this_thread(std::span<const unsigned> cpus) const;
+
+  /// Takes the calling thread to one of them, if its affinity allows, and leaves that as it was.
+  void move_this_thread(std::span<const unsigned> cpus) const;
+
+  /// Prefers a NUMA node for the whole pages of a range that have not been touched yet.
+  void place_memory(void* address, size_t bytes, unsigned numa_node) const;
 
  private:
   struct Release {
@@ -29,10 +48,12 @@ class Topology {
   };
 
   void create();
-  void load(bool restrict_to_affinity);
+  void load();
+  void mark_as_fast(const std::string& cpus);
+  void list_cores();
 
   std::unique_ptr<hwloc_topology, Release> topology_;
-  std::vector<std::vector<unsigned>> cores_;  ///< The usable hardware threads of each core.
+  std::vector<Core> cores_;
 };
 
 }  // namespace tenon

@@ -18,8 +18,17 @@ const tenon_backend& plugin_table(std::string_view name) {
 
 std::shared_ptr<Backend> load_backend(std::string_view name, uint32_t threads,
                                       const BackendOptions& options) {
-  return std::make_shared<Backend>(plugin_table(name), std::make_shared<ThreadPool>(threads), Log{},
-                                   options);
+  return load_backend(name, std::make_shared<ThreadPool>(threads), options);
+}
+
+std::shared_ptr<Backend> load_backend(std::string_view name, std::shared_ptr<ThreadPool> threads,
+                                      const BackendOptions& options) {
+  return std::make_shared<Backend>(plugin_table(name), std::move(threads), Log{}, options);
+}
+
+std::shared_ptr<ThreadPool> two_socket_pool(uint32_t threads) {
+  return std::make_shared<ThreadPool>(
+      threads, Topology(fmt::format("package:2 numa:1 core:{} pu:2", threads / 2)));
 }
 
 PlacementPolicy only_on(std::shared_ptr<Backend> backend) {

@@ -18,6 +18,11 @@ const tenon_backend& plugin_table(std::string_view name);
 
 std::shared_ptr<Backend> load_backend(std::string_view name, uint32_t threads = 1,
                                       const BackendOptions& options = {});
+std::shared_ptr<Backend> load_backend(std::string_view name, std::shared_ptr<ThreadPool> threads,
+                                      const BackendOptions& options = {});
+
+/// A pool that fills a made-up machine with two NUMA nodes. `threads` is at least 2.
+std::shared_ptr<ThreadPool> two_socket_pool(uint32_t threads);
 
 /// Places every node on the backend's first device.
 PlacementPolicy only_on(std::shared_ptr<Backend> backend);

@@ -39,9 +39,11 @@ void activate(const tenon_activation_attributes& op, const float* x, const float
 KernelPointer make_activation(const tenon_node& node, const tenon_limits& /*limits*/,
                               KernelContext& /*context*/) {
   const auto op = plugin::attributes_of<tenon_activation_attributes>(node);
-  return for_each_row([op](const plugin::Call& call, uint32_t row) {
-    const float* factor = call.inputs.size() == 2 ? call.inputs[1][row] : nullptr;
-    activate(op, call.inputs[0][row], factor, call.outputs[0][row], call.outputs[0].columns);
+  const auto division = by_column(node.outputs[0].columns, most_repeated_heavy);
+  return for_each_part(division, [op](const plugin::Call& call, plugin::RowPart part) {
+    const float* x = start_of(part, call.inputs[0]);
+    const float* factor = call.inputs.size() == 2 ? start_of(part, call.inputs[1]) : nullptr;
+    activate(op, x, factor, start_of(part, call.outputs[0]), part.columns());
   });
 }
 

@@ -1,38 +1,40 @@
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
 #include "math.hpp"
-#include "ops/kernels.hpp"
+#include "ops/row_kernel.hpp"
 
 namespace tenon::cpu {
 
-/// Each row's cosines and sines. Every layer needs the same ones, so the first to ask computes
-/// them.
+/// The cosines and sines of each thread's rows. Every layer needs the same ones, so a thread
+/// computes them when it first asks in a step.
 class RotationTable {
  public:
-  RotationTable(std::span<const float> frequencies, float scale, uint32_t rows)
+  RotationTable(std::span<const float> frequencies, float scale, uint32_t rows, uint32_t threads)
       : frequencies_(frequencies),
         scale_(scale),
-        positions_(rows, UINT32_MAX),
-        values_(2 * frequencies.size() * rows) {}
+        own_rows_(divide_up(rows, threads) + 1),  // A share may begin and end inside a row.
+        positions_(threads * own_rows_, UINT32_MAX),
+        values_(2 * pairs() * positions_.size()) {}
 
-  bool serves(std::span<const float> frequencies, float scale, uint32_t rows) const {
-    return frequencies.data() == frequencies_.data() && scale == scale_ &&
-           rows <= positions_.size();
+  bool serves(std::span<const float> frequencies, float scale) const {
+    return frequencies.data() == frequencies_.data() && scale == scale_;
   }
 
   size_t pairs() const { return frequencies_.size(); }
 
-  /// The cosines, followed by the sines. One thread at a time may ask for a row.
-  const float* rotation(uint32_t row, uint32_t position) {
-    float* values = &values_[2 * pairs() * row];
-    if (std::exchange(positions_[row], position) == position) return values;
+  /// The cosines, followed by the sines. They last until that member asks again.
+  const float* rotation(uint32_t member, uint32_t row, uint32_t position) {
+    const size_t entry = member * own_rows_ + row % own_rows_;
+    float* values = &values_[2 * pairs() * entry];
+    if (positions_[entry] == position) return values;
+    positions_[entry] = position;
     for (size_t pair = 0; pair < pairs(); ++pair) {
       const auto [sin, cos] = sin_cos(static_cast<float>(position) * frequencies_[pair]);
       values[pair] = static_cast<float>(cos * scale_);
@@ -44,6 +46,7 @@ class RotationTable {
  private:
   std::span<const float> frequencies_;
   float scale_;
+  size_t own_rows_;
   std::vector<uint32_t> positions_;
   std::vector<float> values_;
 };
@@ -63,34 +66,17 @@ void rotate(const float* __restrict x, const float* __restrict rotation, size_t 
   }
 }
 
-class Rope final : public plugin::Kernel {
- public:
-  Rope(const tenon_rope_attributes& op, uint32_t rows, std::shared_ptr<RotationTable> table)
-      : rows_(rows),
-        head_dim_(op.head_dim),
-        rotate_(op.pairing == TENON_ROPE_ADJACENT ? rotate<true> : rotate<false>),
-        table_(std::move(table)) {}
-
-  void run(const plugin::Call& call) const noexcept override {
-    const size_t pairs = table_->pairs();
-    for (const uint32_t row : call.share(call.inputs[0].count)) {
-      const uint32_t in_step = plugin::step_row(call.step, rows_, row);
-      const float* rotation = table_->rotation(in_step, call.step.positions[in_step]);
-      for (uint32_t head = 0; head < call.inputs[0].columns; head += head_dim_) {
-        const float* x = call.inputs[0][row] + head;
-        float* y = call.outputs[0][row] + head;
-        rotate_(x, rotation, pairs, y);
-        std::copy(x + 2 * pairs, x + head_dim_, y + 2 * pairs);
-      }
-    }
+/// A table dies with its last plan, so it cannot outlive the weight that identifies it.
+std::shared_ptr<RotationTable> table_for(std::span<const float> frequencies, float scale,
+                                         uint32_t rows, KernelContext& context) {
+  for (const std::weak_ptr<RotationTable>& known : context.rotation_tables) {
+    std::shared_ptr<RotationTable> table = known.lock();
+    if (table && table->serves(frequencies, scale)) return table;
   }
-
- private:
-  uint32_t rows_;  ///< A TENON_ROWS_ constant.
-  uint32_t head_dim_;
-  decltype(&rotate<true>) rotate_;
-  std::shared_ptr<RotationTable> table_;
-};
+  auto table = std::make_shared<RotationTable>(frequencies, scale, rows, context.threads);
+  context.rotation_tables.push_back(table);
+  return table;
+}
 
 }  // namespace
 
@@ -98,16 +84,21 @@ KernelPointer make_rope(const tenon_node& node, const tenon_limits& limits,
                         KernelContext& context) {
   const auto op = plugin::attributes_of<tenon_rope_attributes>(node);
   const std::span frequencies(plugin::vector_of(node, 0), node.weight_descs[0]->columns);
-  // A table dies with its last plan, so it cannot outlive the weight that identifies it.
-  for (const std::weak_ptr<RotationTable>& known : context.rotation_tables) {
-    std::shared_ptr<RotationTable> table = known.lock();
-    if (table && table->serves(frequencies, op.scale, limits.rows)) {
-      return std::make_unique<Rope>(op, node.inputs[0].rows, std::move(table));
+  const auto table = table_for(frequencies, op.scale, limits.rows, context);
+  const auto rotate_head = op.pairing == TENON_ROPE_ADJACENT ? rotate<true> : rotate<false>;
+  const uint32_t rows = node.inputs[0].rows;
+  const auto division = by_head(node.inputs[0].columns, op.head_dim);
+  return for_each_part(division, [=](const plugin::Call& call, plugin::RowPart part) {
+    const uint32_t position = call.step.positions[plugin::step_row(call.step, rows, part.row)];
+    const float* rotation = table->rotation(call.team.index, part.row, position);
+    const size_t pairs = table->pairs();
+    for (uint32_t head = 0; head < part.columns(); head += op.head_dim) {
+      const float* x = start_of(part, call.inputs[0]) + head;
+      float* y = start_of(part, call.outputs[0]) + head;
+      rotate_head(x, rotation, pairs, y);
+      std::copy(x + 2 * pairs, x + op.head_dim, y + 2 * pairs);
     }
-  }
-  auto table = std::make_shared<RotationTable>(frequencies, op.scale, limits.rows);
-  context.rotation_tables.push_back(table);
-  return std::make_unique<Rope>(op, node.inputs[0].rows, std::move(table));
+  });
 }
 
 }  // namespace tenon::cpu

@@ -15,35 +15,36 @@ namespace {
 
 bool ranks_above(float a, float b) { return !(a <= b) && !std::isnan(b); }
 
-class Route final : public RegionKernel {
+class Route final : public plugin::RowKernel {
  public:
   Route(const tenon_node& node, uint32_t threads)
-      : RegionKernel(threads),
+      : RowKernel(by_whole_row),
         op_(plugin::attributes_of<tenon_moe_route_attributes>(node)),
         scales_(plugin::vector_of(node, 0)),
         experts_(node.inputs[0].columns),
-        scores_(per_thread<float>(experts_)) {}
+        threads_(threads),
+        scores_{.thread_bytes = round_up(experts_ * sizeof(float), cache_line)} {}
 
-  void run(const plugin::Call& call) const noexcept override {
-    for (const uint32_t row : call.share(call.inputs[0].count)) {
-      const float* logits = call.inputs[0][row];
-      float* chosen = call.outputs[0][row];
-      float* shares = call.outputs[1][row];
-      choose(logits, chosen, shares);
+  size_t workspace_bytes() const override { return threads_ * scores_.thread_bytes; }
 
-      const float largest = shares[0];
-      score(shares, op_.ranks, largest, shares);
-      float total = 1;
-      if (op_.normalizes != 0) {
-        total = sum_of(shares, op_.ranks);
-      } else if (op_.score == TENON_ROUTE_SOFTMAX) {
-        score(logits, experts_, largest, scores_.in(call));
-        total = sum_of(scores_.in(call), experts_);
-      }
-      for (uint32_t rank = 0; rank < op_.ranks; ++rank) {
-        shares[rank] /= total;
-        if (scales_ != nullptr) shares[rank] *= scales_[static_cast<size_t>(chosen[rank])];
-      }
+  void run_part(const plugin::Call& call, plugin::RowPart part) const noexcept override {
+    const float* logits = call.inputs[0][part.row];
+    float* chosen = call.outputs[0][part.row];
+    float* shares = call.outputs[1][part.row];
+    choose(logits, chosen, shares);
+
+    const float largest = shares[0];
+    score(shares, op_.ranks, largest, shares);
+    float total = 1;
+    if (op_.normalizes != 0) {
+      total = sum_of(shares, op_.ranks);
+    } else if (op_.score == TENON_ROUTE_SOFTMAX) {
+      score(logits, experts_, largest, scores_.in(call));
+      total = sum_of(scores_.in(call), experts_);
+    }
+    for (uint32_t rank = 0; rank < op_.ranks; ++rank) {
+      shares[rank] /= total;
+      if (scales_ != nullptr) shares[rank] *= scales_[static_cast<size_t>(chosen[rank])];
     }
   }
 
@@ -78,6 +79,7 @@ class Route final : public RegionKernel {
   tenon_moe_route_attributes op_;
   const float* scales_;
   uint32_t experts_;
+  uint32_t threads_;
   Region<float> scores_;
 };
 
@@ -88,15 +90,16 @@ KernelPointer make_moe_route(const tenon_node& node, const tenon_limits& /*limit
   return std::make_unique<Route>(node, context.threads);
 }
 
-KernelPointer make_moe_combine(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+KernelPointer make_moe_combine(const tenon_node& node, const tenon_limits& /*limits*/,
                                KernelContext& /*context*/) {
-  return for_each_row([](const plugin::Call& call, uint32_t row) {
-    const size_t columns = call.outputs[0].columns;
-    const size_t ranks = call.inputs[1].columns;
-    const float* results = call.inputs[0][row];
-    const float* shares = call.inputs[1][row];
-    float* y = call.outputs[0][row];
-    for_each_vector(columns, [&](size_t at, auto size) {
+  const uint32_t columns = node.outputs[0].columns;
+  const uint32_t ranks = node.inputs[1].columns;
+  const auto division = by_column(columns, most_repeated_light / ranks);
+  return for_each_part(division, [=](const plugin::Call& call, plugin::RowPart part) {
+    const float* results = call.inputs[0][part.row] + part.begin;
+    const float* shares = call.inputs[1][part.row];
+    float* y = start_of(part, call.outputs[0]);
+    for_each_vector(part.columns(), [&](size_t at, auto size) {
       Floats sum{};
       for (size_t rank = 0; rank < ranks; ++rank) {
         sum = fma(splat(shares[rank]), load(results + rank * columns + at, size), sum);

@@ -8,20 +8,42 @@
 
 namespace tenon::cpu {
 
-/// A kernel that calls `body(call, row)` for each output row.
+// The widest lone row that every thread computes for itself: about a microsecond of work, which is
+// what a barrier costs a large team.
+inline constexpr uint32_t most_repeated_light = 8192;  ///< With one operation for each column.
+inline constexpr uint32_t most_repeated_heavy = 1024;
+
+/// For columns that do not depend on each other. A piece is a cache line.
+inline plugin::RowDivision by_column(uint32_t columns, uint32_t most_repeated) {
+  constexpr uint32_t piece = 16;
+  return {columns % piece == 0 ? columns / piece : 1, columns <= most_repeated};
+}
+
+inline plugin::RowDivision by_head(uint32_t columns, uint32_t head_dim) {
+  return {columns / head_dim, columns == head_dim || columns <= most_repeated_heavy};
+}
+
+inline constexpr plugin::RowDivision by_whole_row{};
+
+/// A kernel that calls `body(call, part)` for each part of an output row.
 template <class Body>
-KernelPointer for_each_row(Body body) {
-  class RowKernel final : public plugin::Kernel {
+KernelPointer for_each_part(plugin::RowDivision division, Body body) {
+  class PartKernel final : public plugin::RowKernel {
    public:
-    explicit RowKernel(Body work) : body_(std::move(work)) {}
-    void run(const plugin::Call& call) const noexcept override {
-      for (const uint32_t row : call.share(call.outputs[0].count)) body_(call, row);
+    PartKernel(plugin::RowDivision parts, Body work) : RowKernel(parts), body_(std::move(work)) {}
+    void run_part(const plugin::Call& call, plugin::RowPart part) const noexcept override {
+      body_(call, part);
     }
 
    private:
     Body body_;
   };
-  return std::make_unique<RowKernel>(std::move(body));
+  return std::make_unique<PartKernel>(division, std::move(body));
+}
+
+/// Where a part begins in an operand that is as wide as the output.
+inline float* start_of(plugin::RowPart part, const plugin::Rows& operand) {
+  return operand[part.row] + part.begin;
 }
 
 }  // namespace tenon::cpu

@@ -15,6 +15,7 @@ namespace {
 
 using plugin::attributes_of;
 using plugin::Call;
+using plugin::RowPart;
 
 void normalize(const tenon_norm_attributes& op, const float* gain, const float* bias,
                const float* x, float* y) {
@@ -38,17 +39,17 @@ KernelPointer make_embed(const tenon_node& node, const tenon_limits& /*limits*/,
                          KernelContext& /*context*/) {
   const bool by_token = attributes_of<tenon_embed_attributes>(node).index == TENON_EMBED_BY_TOKEN;
   const auto* table = plugin::weight_of<Matrix>(node, 0);
-  return for_each_row([=](const Call& call, uint32_t row) {
+  return for_each_part(by_whole_row, [=](const Call& call, RowPart part) {
     const uint32_t* indices = by_token ? call.step.tokens : call.step.positions;
-    table->decode_row(indices[row], call.outputs[0][row]);
+    table->decode_row(indices[part.row], call.outputs[0][part.row]);
   });
 }
 
 KernelPointer make_select_rows(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
                                KernelContext& /*context*/) {
-  return for_each_row([](const Call& call, uint32_t row) {
+  return for_each_part(by_whole_row, [](const Call& call, RowPart part) {
     const plugin::Rows& x = call.inputs[0];
-    std::copy_n(x[call.step.output_rows[row]], x.columns, call.outputs[0][row]);
+    std::copy_n(x[call.step.output_rows[part.row]], x.columns, call.outputs[0][part.row]);
   });
 }
 
@@ -57,20 +58,24 @@ KernelPointer make_norm(const tenon_node& node, const tenon_limits& /*limits*/,
   const auto op = attributes_of<tenon_norm_attributes>(node);
   const float* gain = plugin::vector_of(node, 0);
   const float* bias = plugin::vector_of(node, 1);
-  return for_each_row([=](const Call& call, uint32_t row) {
-    for (uint32_t first = 0; first < call.inputs[0].columns; first += op.width) {
-      normalize(op, gain, bias, call.inputs[0][row] + first, call.outputs[0][row] + first);
+  const auto division = by_head(node.inputs[0].columns, op.width);
+  return for_each_part(division, [=](const Call& call, RowPart part) {
+    const float* x = start_of(part, call.inputs[0]);
+    float* y = start_of(part, call.outputs[0]);
+    for (uint32_t head = 0; head < part.columns(); head += op.width) {
+      normalize(op, gain, bias, x + head, y + head);
     }
   });
 }
 
-KernelPointer make_add(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
+KernelPointer make_add(const tenon_node& node, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
-  return for_each_row([](const Call& call, uint32_t row) {
-    const float* a = call.inputs[0][row];
-    const float* b = call.inputs[1][row];
-    float* y = call.outputs[0][row];
-    for_each_vector(call.outputs[0].columns, [&](size_t at, auto size) {
+  const auto division = by_column(node.outputs[0].columns, most_repeated_light);
+  return for_each_part(division, [](const Call& call, RowPart part) {
+    const float* a = start_of(part, call.inputs[0]);
+    const float* b = start_of(part, call.inputs[1]);
+    float* y = start_of(part, call.outputs[0]);
+    for_each_vector(part.columns(), [&](size_t at, auto size) {
       store(y + at, load(a + at, size) + load(b + at, size), size);
     });
   });
@@ -80,12 +85,13 @@ KernelPointer make_mul(const tenon_node& node, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
   const float* vector = node.weight_count == 1 ? plugin::vector_of(node, 0) : nullptr;
   const uint32_t width = vector != nullptr ? node.weight_descs[0]->columns : node.inputs[1].columns;
-  return for_each_row([=](const Call& call, uint32_t row) {
-    const float* x = call.inputs[0][row];
-    const float* factor = vector != nullptr ? vector : call.inputs[1][row];
-    float* y = call.outputs[0][row];
-    for_each_vector(call.outputs[0].columns, [&](size_t at, auto size) {
-      const Floats factors = width == 1 ? splat(*factor) : load(factor + at, size);
+  const auto division = by_column(node.outputs[0].columns, most_repeated_light);
+  return for_each_part(division, [=](const Call& call, RowPart part) {
+    const float* x = start_of(part, call.inputs[0]);
+    const float* factor = vector != nullptr ? vector : call.inputs[1][part.row];
+    float* y = start_of(part, call.outputs[0]);
+    for_each_vector(part.columns(), [&](size_t at, auto size) {
+      const Floats factors = width == 1 ? splat(*factor) : load(factor + part.begin + at, size);
       store(y + at, load(x + at, size) * factors, size);
     });
   });

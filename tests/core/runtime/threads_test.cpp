@@ -33,22 +33,6 @@ TEST(CpuQuota, FindsAV1ContainersGroupAtTheMountPoint) {
   EXPECT_EQ(cpu_quota(root.path()), 4);
 }
 
-TEST(ThreadPlan, FollowsCoresAndQuotaUnlessTold) {
-  const auto plan = [](uint32_t requested, std::optional<uint32_t> quota) {
-    const ThreadPlan made = plan_threads(requested, 8, quota);
-    return std::tuple(made.threads, made.bind, made.spin);
-  };
-  EXPECT_EQ(plan(0, {}), std::tuple(8, true, true));
-  EXPECT_EQ(plan(0, 2), std::tuple(2, false, true));
-  EXPECT_EQ(plan(4, 2), std::tuple(4, false, false));
-  EXPECT_EQ(plan(12, {}), std::tuple(12, false, false));
-  EXPECT_TRUE(testing::fails_with([&] { plan(5000, {}); }, {"5000", "1024"}));
-}
-
-TEST(Topology, CountsCoresAndNotTheirThreads) {
-  EXPECT_EQ(Topology("package:2 core:6 pu:2").core_count(), 12);
-}
-
 TEST(Topology, FollowsTheCallersAffinity) {
   std::thread([] {
     cpu_set_t one;
@@ -60,8 +44,9 @@ TEST(Topology, FollowsTheCallersAffinity) {
 }
 
 TEST(ThreadPool, BarriersOrderAllMembersForEveryCaller) {
-  for (const uint32_t size : {1, 2, 5}) {
-    ThreadPool pool(size);
+  for (const uint32_t size : {1, 2, 5, 21}) {
+    // The largest has two NUMA nodes, with two of the barrier's groups on each.
+    ThreadPool pool(size, size < 21 ? Topology() : Topology("numa:2 core:16 pu:1"));
     std::vector<int> marks(size);
     std::atomic<int> mistakes = 0;
     const auto caller = [&] {

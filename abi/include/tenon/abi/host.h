@@ -1,4 +1,5 @@
-/* What the host lends to a plugin: logging and threads. A plugin imports no host symbol. */
+/* What the host lends to a plugin: a log, threads and their layout. A plugin imports no host
+ * symbol. */
 #ifndef TENON_ABI_HOST_H
 #define TENON_ABI_HOST_H
 
@@ -35,6 +36,16 @@ typedef struct tenon_host {
    * time, and returns when all have returned. Callers take turns. */
   void (*run_team)(const struct tenon_host* host,
                    void (*task)(void* argument, const tenon_team* team), void* argument);
+
+  /* The NUMA node that each member of a team runs on. The nodes that have a member are numbered
+   * from 0, and a later member is never on an earlier node. */
+  uint32_t numa_node_count;
+  const uint32_t* numa_nodes; /* [thread_count] */
+
+  /* [any] Asks that the whole pages of a range, once touched, lie on a NUMA node. It is a hint, and
+   * cannot fail. The system limits how many ranges a process has, so place few large ones. */
+  void (*place_memory)(const struct tenon_host* host, void* address, uint64_t bytes,
+                       uint32_t numa_node);
 } tenon_host;
 
 #endif

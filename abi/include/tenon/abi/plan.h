@@ -38,6 +38,12 @@ typedef struct tenon_plan_calls {
 
   /* [device] */
   void (*destroy)(tenon_plan* plan);
+
+  /* [device, with the queue idle] From now on, each run adds the time that it spent on node i of
+   * the segment to `nanoseconds[i]`, by the time it has been waited for. NULL ends that. The plan
+   * runs as it otherwise would: nodes that are fused, or that overlap, divide their time among
+   * them. May be NULL, or return UNSUPPORTED. */
+  tenon_code (*time_nodes)(tenon_plan* plan, uint64_t* nanoseconds, tenon_message* message);
 } tenon_plan_calls;
 
 #endif

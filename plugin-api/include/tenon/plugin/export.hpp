@@ -93,6 +93,10 @@ inline constexpr tenon_plan_calls plan_calls{
           return from_handle<Device>(const_cast<tenon_device*>(device)).scratch_bytes();
         },
     .destroy = destroy<tenon_plan>,
+    .time_nodes =
+        [](tenon_plan* plan, uint64_t* nanoseconds, tenon_message* message) {
+          return guard(message, [&] { from_handle<Plan>(plan).time_nodes(nanoseconds); });
+        },
 };
 
 inline constexpr tenon_queue_calls queue_calls{

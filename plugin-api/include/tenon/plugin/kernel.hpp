@@ -1,11 +1,13 @@
 // One node's computation on the host's memory and threads. node_plan.hpp runs a list of these.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <ranges>
 #include <span>
+#include <vector>
 
 #include <tenon/abi/backend.h>
 
@@ -26,14 +28,45 @@ struct alignas(64) Cursor {
   std::atomic<uint32_t> taken{0};
 };
 
+/// The members [begin, end) of a team.
+struct Members {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+
+  uint32_t count() const { return end - begin; }
+};
+
+inline Members members_on(const tenon_host& host, uint32_t numa_node) {
+  const uint32_t* nodes = host.numa_nodes;
+  const auto [begin, end] = std::equal_range(nodes, nodes + host.thread_count, numa_node);
+  return {static_cast<uint32_t>(begin - nodes), static_cast<uint32_t>(end - nodes)};
+}
+
+/// The members that one helps when its own work is done: first on its NUMA node, then on others.
+/// They are at doubling distances, since a look at each of 64 would cost more than it saves.
+inline std::vector<uint32_t> neighbours_of(const tenon_host& host, uint32_t member) {
+  const Members near = members_on(host, host.numa_nodes[member]);
+  std::vector<uint32_t> neighbours;
+  for (uint32_t distance = 1; distance < near.count(); distance *= 2) {
+    neighbours.push_back(near.begin + (member - near.begin + distance) % near.count());
+  }
+  const uint32_t far_count = host.thread_count - near.count();
+  for (uint32_t distance = 0; distance < far_count; distance = 2 * distance + near.count()) {
+    const uint32_t far = (member - near.begin + distance) % far_count;
+    neighbours.push_back((near.end + far) % host.thread_count);
+  }
+  return neighbours;
+}
+
 /// What one thread needs to do its part of one node.
 struct Call {
   const tenon_step& step;
   const tenon_team& team;
-  std::span<const Rows> inputs;
+  std::span<const Rows> inputs;  ///< Each thread may have a copy of its own.
   std::span<const Rows> outputs;
   std::byte* workspace;  ///< Shared by the team, aligned to 64 bytes, undefined at the start.
   Cursor* cursors;       ///< One for each thread, at zero.
+  std::span<const uint32_t> neighbours = {};
 
   /// This thread's part of `count` items, split evenly.
   auto share(uint32_t count) const {
@@ -41,15 +74,15 @@ struct Call {
   }
 
   /// Calls `body(item)` once for each item, across the team. A thread goes through its own share in
-  /// order, and then helps the slower ones with theirs. To call it again, rewind() first.
+  /// order, and then helps its neighbours with theirs. To call it again, rewind() first.
   template <class Body>
   void distribute(uint32_t count, const Body& body) const {
-    for (uint32_t turn = 0; turn < team.count; ++turn) {
-      const uint32_t owner = (team.index + turn) % team.count;
+    for (size_t turn = 0; turn <= neighbours.size(); ++turn) {
+      const uint32_t owner = turn == 0 ? team.index : neighbours[turn - 1];
       const uint32_t begin = share_begin(count, owner);
       const uint32_t size = share_begin(count, owner + 1) - begin;
       std::atomic<uint32_t>& taken = cursors[owner].taken;
-      while (taken.load(std::memory_order_relaxed) < size) {
+      while (size > 0 && taken.load(std::memory_order_relaxed) < size) {
         const uint32_t item = taken.fetch_add(1, std::memory_order_relaxed);
         if (item < size) body(begin + item);
       }
@@ -75,8 +108,59 @@ class Kernel {
 
   virtual size_t workspace_bytes() const { return 0; }
 
-  /// Runs on every thread of the team at once. A barrier follows it.
+  /// Runs on every thread of the team at once. Threads may meanwhile be in other kernels, if those
+  /// share no value and no pool with this one.
   virtual void run(const Call& call) const noexcept = 0;
+};
+
+/// The columns [begin, end) of one output row.
+struct RowPart {
+  uint32_t row = 0;
+  uint32_t begin = 0;
+  uint32_t end = 0;
+
+  uint32_t columns() const { return end - begin; }
+};
+
+/// How the work on one row may be divided.
+struct RowDivision {
+  /// The equal pieces that a row falls into. A piece needs only its own columns of each input that
+  /// is as wide as the output.
+  uint32_t pieces = 1;
+
+  /// Whether each thread had better compute a lone row for itself than wait for the others.
+  bool repeats = true;
+};
+
+/// A kernel without state, in which an output row needs only that row of the inputs. It leaves the
+/// division of its work to the plan, which can then do without most barriers.
+class RowKernel : public Kernel {
+ public:
+  explicit RowKernel(RowDivision division) : division_(division) {}
+
+  const RowDivision& division() const { return division_; }
+
+  /// `part` holds whole pieces. It may use neither the barrier nor the cursors.
+  virtual void run_part(const Call& call, RowPart part) const noexcept = 0;
+
+  /// Computes this thread's share, with each row cut into `pieces`.
+  void run_share(const Call& call, uint32_t pieces) const noexcept {
+    const Rows& y = call.outputs[0];
+    const uint32_t width = y.columns / pieces;
+    const uint64_t all = uint64_t{y.count} * pieces;
+    const uint64_t end = (call.team.index + 1) * all / call.team.count;
+    for (uint64_t at = call.team.index * all / call.team.count; at < end;) {
+      const auto first = static_cast<uint32_t>(at % pieces);
+      const auto count = static_cast<uint32_t>(std::min<uint64_t>(pieces - first, end - at));
+      run_part(call, {static_cast<uint32_t>(at / pieces), first * width, (first + count) * width});
+      at += count;
+    }
+  }
+
+  void run(const Call& call) const noexcept final { run_share(call, division_.pieces); }
+
+ private:
+  RowDivision division_;
 };
 
 }  // namespace tenon::plugin

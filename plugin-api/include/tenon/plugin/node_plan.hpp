@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
-#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -14,8 +14,9 @@
 #include <tenon/plugin/host_memory.hpp>
 #include <tenon/plugin/kernel.hpp>
 #include <tenon/plugin/node.hpp>
+#include <tenon/plugin/node_timer.hpp>
 #include <tenon/plugin/objects.hpp>
-#include <tenon/plugin/scratch_planner.hpp>
+#include <tenon/plugin/schedule.hpp>
 
 namespace tenon::plugin {
 
@@ -41,106 +42,122 @@ class NodePlan final : public Plan {
            std::vector<std::unique_ptr<Kernel>> kernels, HostMemory& scratch)
       : host_(host),
         scratch_(scratch),
-        stages_(kernels.size()),
-        cursors_(2 * size_t{host.thread_count}) {
-    for (size_t i = 0; i < kernels.size(); ++i) stages_[i].kernel = std::move(kernels[i]);
-    const size_t bytes = lay_out(segment, limits);
+        kernels_(std::move(kernels)),
+        for_many_rows_(segment, limits, kernels_),
+        for_one_row_(segment, with_one_row(limits), kernels_),
+        members_(host.thread_count) {
+    size_t bytes = 0;
+    size_t cursor_sets = 0;
+    for (const Schedule* schedule : {&for_many_rows_, &for_one_row_}) {
+      bytes = std::max(bytes, schedule->scratch_bytes(host.thread_count));
+      cursor_sets = std::max(cursor_sets, schedule->cursor_sets());
+    }
     if (bytes > scratch.size()) scratch = HostMemory(bytes, HostMemory::Pages::huge);
+    cursors_ = std::vector<Cursor>(2 * cursor_sets * host.thread_count);
+
+    constexpr size_t padding = sizeof(Cursor) / sizeof(Rows) + 1;  // A cache line.
+    for (uint32_t index = 0; index < host.thread_count; ++index) {
+      members_[index] = {neighbours_of(host, index),
+                         std::vector<Rows>(for_many_rows_.most_operands() + padding)};
+    }
   }
 
   void run(const tenon_step& step) override {
     step_ = &step;
-    for (Stage& stage : stages_) prepare(stage);
     for (Cursor& cursor : cursors_) cursor.taken.store(0, std::memory_order_relaxed);
     const auto task = [](void* plan, const tenon_team* team) {
-      static_cast<NodePlan*>(plan)->run_stages(*team);
+      static_cast<NodePlan*>(plan)->run_phases(*team);
     };
+    if (timer_) timer_->start_run();
     host_.run_team(&host_, task, this);
+    if (timer_) timer_->end_run(schedule().phases());
+  }
+
+  void time_nodes(uint64_t* nanoseconds) override {
+    timer_.reset();
+    if (nanoseconds != nullptr) timer_.emplace(std::span(nanoseconds, kernels_.size()), host_);
   }
 
  private:
-  /// A value's home: an address that the host bound, or else an offset into the scratch.
-  struct Home {
-    void* bound = nullptr;
-    size_t offset = 0;
-  };
-  struct Slot {
-    tenon_operand operand;
-    Home home;
-  };
-  struct Stage {
-    std::unique_ptr<Kernel> kernel;
-    std::vector<Slot> slots;  ///< The inputs, then the outputs.
-    std::vector<Rows> rows;   ///< The same, for the current step.
-    size_t input_count = 0;
-    size_t workspace = 0;
+  struct Member {
+    std::vector<uint32_t> neighbours;
+    std::vector<Rows> operands;  ///< Of the stage that it is in.
   };
 
-  size_t lay_out(const tenon_segment& segment, const tenon_limits& limits) {
-    std::map<uint32_t, Home> homes;
-    for (const tenon_binding& binding : std::span(segment.bindings, segment.binding_count)) {
-      homes[binding.value].bound = binding.address;
-    }
-    std::map<uint32_t, size_t> last_reader;
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      for (const tenon_operand& input : inputs_of(*segment.nodes[i])) last_reader[input.value] = i;
-    }
-
-    ScratchPlanner planner;
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      const tenon_node& node = *segment.nodes[i];
-      Stage& stage = stages_[i];
-      for (const tenon_operand& input : inputs_of(node)) {
-        stage.slots.push_back({input, homes.at(input.value)});
-      }
-      for (const tenon_operand& output : outputs_of(node)) {
-        Home& home = homes[output.value];
-        const size_t bytes = sizeof(float) * output.stride * max_rows(output, limits);
-        if (home.bound == nullptr) home.offset = planner.allocate(bytes);
-        stage.slots.push_back({output, home});
-      }
-      stage.input_count = node.input_count;
-      stage.rows.resize(stage.slots.size());
-      stage.workspace = planner.allocate(stage.kernel->workspace_bytes());
-
-      planner.release(stage.workspace);
-      for (const auto& [operand, home] : stage.slots) {
-        if (home.bound == nullptr && last_reader[operand.value] <= i) planner.release(home.offset);
-      }
-    }
-    return planner.peak();
+  static tenon_limits with_one_row(const tenon_limits& limits) {
+    return {sizeof(tenon_limits), 1, 1, 1, limits.context};
   }
 
-  void prepare(Stage& stage) const {
-    for (size_t i = 0; i < stage.slots.size(); ++i) {
-      const auto& [operand, home] = stage.slots[i];
-      void* value = home.bound != nullptr ? home.bound : scratch_.data() + home.offset;
-      stage.rows[i] = {static_cast<float*>(value) + operand.first_column, operand.stride,
-                       operand.columns, row_count(operand, *step_)};
-    }
-  }
+  const Schedule& schedule() const { return step_->row_count == 1 ? for_one_row_ : for_many_rows_; }
 
-  void run_stages(const tenon_team& team) noexcept {
+  void run_phases(const tenon_team& team) noexcept {
     const StandardFloatMode mode;
-    // Two sets of cursors take turns, so that one is cleared while no thread can be using it.
-    Cursor* current = cursors_.data();
-    Cursor* next = current + team.count;
-    for (const Stage& stage : stages_) {
-      const std::span<const Rows> rows = stage.rows;
-      if (rows.back().count == 0) continue;
-      next[team.index].taken.store(0, std::memory_order_relaxed);
-      stage.kernel->run({*step_, team, rows.first(stage.input_count),
-                         rows.subspan(stage.input_count), scratch_.data() + stage.workspace,
-                         current});
-      team.barrier(&team);
-      std::swap(current, next);
+    // Two banks of cursors take turns, so that one is cleared while no thread can be using it.
+    const size_t bank_size = cursors_.size() / 2;
+    Cursor* bank = cursors_.data();
+    Cursor* next_bank = bank + bank_size;
+    const std::span<const Phase> phases = schedule().phases();
+    for (size_t index = 0; index < phases.size(); ++index) {
+      for (size_t own = team.index; own < bank_size; own += team.count) {
+        next_bank[own].taken.store(0, std::memory_order_relaxed);
+      }
+      // The last phase ends with the task, for which the host waits.
+      if (run_phase(team, phases[index], bank) && index + 1 < phases.size()) {
+        team.barrier(&team);
+        std::swap(bank, next_bank);
+      }
+      if (timer_ && team.index == 0) timer_->end_phase(index);
+    }
+  }
+
+  /// False if none of its stages has a row in this step.
+  bool run_phase(const tenon_team& team, Phase phase, Cursor* bank) noexcept {
+    bool ran = false;
+    for (size_t node = phase.begin; node < phase.end; ++node) {
+      const Stage& stage = schedule().stage(node);
+      if (row_count(schedule().slots(stage).back().operand, *step_) == 0) continue;
+      if (timer_) timer_->start_node(team.index, node);
+      run_stage(team, stage, bank);
+      if (timer_) timer_->end_node(team.index, node);
+      ran = true;
+    }
+    return ran;
+  }
+
+  void run_stage(const tenon_team& team, const Stage& stage, Cursor* bank) noexcept {
+    Member& member = members_[team.index];
+    const std::span<const Slot> slots = schedule().slots(stage);
+    for (size_t i = 0; i < slots.size(); ++i) {
+      const tenon_operand& operand = slots[i].operand;
+      float* value = schedule().address(slots[i].home, scratch_.data(), team.index);
+      member.operands[i] = {value + operand.first_column, operand.stride, operand.columns,
+                            row_count(operand, *step_)};
+    }
+    const std::span<const Rows> operands(member.operands.data(), slots.size());
+    const Call call{*step_,
+                    team,
+                    operands.first(stage.input_count),
+                    operands.subspan(stage.input_count),
+                    scratch_.data() + stage.workspace,
+                    bank + size_t{stage.cursor_set} * team.count,
+                    member.neighbours};
+    if (stage.row_kernel == nullptr) {
+      stage.kernel->run(call);
+    } else if (stage.is_repeated) {
+      stage.row_kernel->run_part(call, {0, 0, call.outputs[0].columns});
+    } else {
+      stage.row_kernel->run_share(call, stage.pieces);
     }
   }
 
   const tenon_host& host_;
   const HostMemory& scratch_;
-  std::vector<Stage> stages_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  Schedule for_many_rows_;
+  Schedule for_one_row_;
+  std::vector<Member> members_;
   std::vector<Cursor> cursors_;
+  std::optional<NodeTimer> timer_;
   const tenon_step* step_ = nullptr;
 };
 

@@ -44,6 +44,7 @@ class Pool : public Object {
 class Plan : public Object {
  public:
   virtual void run(const tenon_step& step) = 0;
+  virtual void time_nodes(uint64_t* /*nanoseconds*/) { refuse("this device times no nodes"); }
 };
 
 /// Does each piece of work at once. A device that works on its own time overrides all four calls.

@@ -1,0 +1,157 @@
+// The CPU plugin on large teams: how often they wait, and that their size changes no bit.
+
+#include <algorithm>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include <tenon/plugin/kernel.hpp>
+
+#include "tests/support/test_backends.hpp"
+#include "tests/support/tiny_checkpoint.hpp"
+
+namespace tenon {
+namespace {
+
+using testing::load_backend;
+using testing::only_on;
+using testing::same_bits;
+using testing::two_socket_pool;
+
+/// Layers of Qwen3 whose queries and activations are too wide for each thread to repeat.
+class WideLayers {
+ public:
+  WideLayers(uint32_t layers, std::shared_ptr<ThreadPool> threads) {
+    Operand x = graph_.embed("embed", weight(100, hidden), {TENON_EMBED_BY_TOKEN});
+    for (uint32_t layer = 0; layer < layers; ++layer) x = add_feed_forward(add_attention(x));
+    result_ = norm(x, hidden).value;
+    graph_.keep(result_);
+    const tenon_limits limits{sizeof(tenon_limits), page_tokens, 1, page_tokens, page_tokens};
+    Placement placement = place(graph_, only_on(load_backend("cpu-avx2", threads)), limits);
+    executor_.emplace(std::move(graph_), std::move(placement), limits);
+    executor_->reserve_pages(0, 1);
+  }
+
+  std::vector<float> run(std::span<const TokenId> tokens, uint32_t first_position = 0) {
+    const uint32_t page = 0;
+    const Chunk chunk{tokens, first_position, in_all_groups({&page, 1})};
+    executor_->run({&chunk, 1});
+    const float* result = executor_->host_value(result_).data();
+    return {result, result + tokens.size() * hidden};
+  }
+
+ private:
+  static constexpr uint32_t hidden = 64, head_dim = 128, heads = 12, kv_heads = 2, width = 1056;
+
+  WeightId weight(uint32_t rows, uint32_t columns) {
+    std::vector<float> values(size_t{rows} * columns);
+    for (float& value : values) value = static_cast<float>(random_() % 201) / 500 - 0.2F;
+    const auto bytes = std::as_bytes(std::span(values));
+    return graph_.add_weight(
+        tensor_from_bytes("weight", f32_encoding(), columns, {bytes.begin(), bytes.end()}));
+  }
+
+  Operand norm(Operand x, uint32_t columns) {
+    return graph_.norm("norm", x, {weight(1, columns)}, {TENON_NORM_RMS, columns, 1e-6F});
+  }
+
+  Operand rope(Operand x) {
+    return graph_.rope("rope", x, frequencies_, {TENON_ROPE_HALVES, head_dim, 1});
+  }
+
+  std::vector<Operand> project(Operand x, std::initializer_list<uint32_t> outputs) {
+    std::vector<Affine> products;
+    for (const uint32_t rows : outputs) products.push_back({weight(rows, x.columns)});
+    return graph_.linear("linear", x, products);
+  }
+
+  Operand add_attention(Operand x) {
+    const auto qkv =
+        project(norm(x, hidden), {heads * head_dim, kv_heads * head_dim, kv_heads * head_dim});
+    const Operand normed_queries = norm(qkv[0], head_dim);
+    const Operand normed_keys = norm(qkv[1], head_dim);
+    const Operand queries = rope(normed_queries);
+    const PoolId pool = graph_.add_pool({TENON_STATE_KV_F16, kv_heads, head_dim});
+    graph_.kv_write("kv_write", rope(normed_keys), qkv[2], pool);
+    const Operand seen = graph_.attention("attention", queries, pool, {heads, 0, 1});
+    return graph_.add("add", x, project(seen, {hidden})[0]);
+  }
+
+  Operand add_feed_forward(Operand x) {
+    const auto both = project(norm(x, hidden), {width, width});
+    const Operand gated = graph_.activation("gate", both[0], both[1], {TENON_ACTIVATION_SILU});
+    return graph_.add("add", x, project(gated, {hidden})[0]);
+  }
+
+  std::minstd_rand random_;
+  Graph graph_;
+  WeightId frequencies_ = weight(1, head_dim / 2);
+  ValueId result_ = 0;
+  std::optional<Executor> executor_;
+};
+
+TEST(Scaling, ALayerOfFifteenNodesHasFewBarriers) {
+  const auto threads = std::make_shared<ThreadPool>(3);
+  WideLayers one(1, threads);
+  WideLayers two(2, threads);
+  const auto barriers = [&](WideLayers& layers, size_t rows) {
+    const uint32_t before = threads->barriers_passed();
+    layers.run(testing::random_tokens(rows, 1));
+    return threads->barriers_passed() - before;
+  };
+  EXPECT_LE(barriers(two, 1) - barriers(one, 1), 7);
+  // Each of the four products has one more inside it, after the rows are prepared.
+  EXPECT_LE(barriers(two, 9) - barriers(one, 9), 10 + 4);
+}
+
+TEST(Scaling, RowsThatAreSplitOrRepeatedKeepTheirBits) {
+  const std::vector<TokenId> tokens = testing::random_tokens(15, 1);
+  const std::vector<float> expected = WideLayers(2, std::make_shared<ThreadPool>(1)).run(tokens);
+  for (const uint32_t threads : {2, 7, 64}) {
+    WideLayers layers(2, two_socket_pool(threads));
+    std::vector<float> results;
+    uint32_t done = 0;
+    for (const uint32_t rows : {1, 2, 1, 7, 3, 1}) {
+      std::ranges::copy(layers.run(std::span(tokens).subspan(done, rows), done),
+                        std::back_inserter(results));
+      done += rows;
+    }
+    EXPECT_TRUE(same_bits(results, expected)) << threads << " threads";
+  }
+}
+
+TEST(Scaling, SixtyFourThreadsOnTwoSocketsGiveTheBitsOfOne) {
+  const auto many = load_backend("cpu-avx2", two_socket_pool(64));
+  const std::vector<TokenId> tokens = testing::random_tokens(70, 1);
+  for (const auto make :
+       {testing::tiny_checkpoint, testing::tiny_moe_checkpoint, testing::tiny_hybrid_checkpoint}) {
+    const Checkpoint checkpoint = make("q4_k");
+    Model alone(checkpoint, {}, only_on(load_backend("cpu-avx2")));
+    Model team(checkpoint, {}, only_on(many));
+    const std::vector<float> expected = testing::all_logits(alone, tokens, tokens.size());
+    // Each leaves a shorter last step: of one row, and of two.
+    for (const size_t chunk : {69, 17}) {
+      EXPECT_TRUE(same_bits(testing::all_logits(team, tokens, chunk), expected))
+          << checkpoint.config.family << " in chunks of " << chunk;
+    }
+  }
+}
+
+TEST(Scaling, AThreadHelpsAFewOthersAndThoseOnItsOwnNodeFirst) {
+  using Members = std::vector<uint32_t>;
+  const auto neighbours = [](const Members& nodes, uint32_t member) {
+    return plugin::neighbours_of(
+        {.thread_count = static_cast<uint32_t>(nodes.size()), .numa_nodes = nodes.data()}, member);
+  };
+  EXPECT_EQ(neighbours({0}, 0), Members{});
+  EXPECT_EQ(neighbours({0, 0}, 1), Members{0});
+  EXPECT_EQ(neighbours({0, 1, 2, 3}, 1), (Members{2, 3}));
+  EXPECT_EQ(neighbours({0, 0, 0, 1}, 2), (Members{0, 1, 3}));
+  EXPECT_EQ(neighbours(Members(64), 60), (Members{61, 62, 0, 4, 12, 28}));
+  const auto threads = two_socket_pool(64);
+  const Members nodes(threads->numa_nodes().begin(), threads->numa_nodes().end());
+  EXPECT_EQ(neighbours(nodes, 60), (Members{61, 62, 32, 36, 44, 28}));
+}
+
+}  // namespace
+}  // namespace tenon
