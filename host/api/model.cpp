@@ -11,8 +11,9 @@
 namespace tenon::library {
 namespace {
 
-/// For a model whose files recommend nothing. Small models ramble if the tail is left in.
-const SamplingOptions fallback_sampling{.temperature = 0.7F, .top_k = 40, .top_p = 0.95F};
+/// For a model whose files recommend nothing: small ones ramble at 1. No filter goes with it, since
+/// that would stay on, unseen, for a caller who sets only the temperature.
+constexpr float fallback_temperature = 0.7F;
 
 Settings settings_for(const Runtime& runtime, const tenon_load_options& options) {
   const std::span overrides = array(options.settings, options.setting_count, "options.settings");
@@ -102,9 +103,9 @@ uint32_t LoadedModel::find_adapter(std::string_view name) const {
 
 SamplingOptions LoadedModel::default_sampling() const {
   const TextAssets::Sampling stated = text_ ? text_->assets().sampling : TextAssets::Sampling{};
-  // Our own filters would distort a recipe that the model's authors have tuned.
   const bool has_recipe = stated.temperature || stated.top_k || stated.top_p || stated.min_p;
-  SamplingOptions options = has_recipe ? SamplingOptions{} : fallback_sampling;
+  SamplingOptions options;
+  if (!has_recipe) options.temperature = fallback_temperature;
   options.temperature = stated.temperature.value_or(options.temperature);
   options.top_k = stated.top_k.value_or(options.top_k);
   options.top_p = stated.top_p.value_or(options.top_p);

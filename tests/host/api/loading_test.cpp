@@ -106,8 +106,8 @@ TEST(Loading, TakesSamplingFromTheGenerationConfigOrElseItsOwn) {
 
   const tenon_sampling fallback = load().sampling();
   EXPECT_EQ(fallback.temperature, 0.7F);
-  EXPECT_EQ(fallback.top_k, 40);
-  EXPECT_EQ(fallback.top_p, 0.95F);
+  EXPECT_EQ(fallback.top_k, 0);
+  EXPECT_EQ(fallback.top_p, 1);
   EXPECT_EQ(fallback.repetition_penalty, 1);
 }
 
