@@ -173,6 +173,19 @@ def test_markup_stays_text(open_page):
     assert page.browser.title == "Tenon"
 
 
+def test_fenced_code_is_set_apart_as_it_arrives(open_page):
+    """A script cannot repeat a character, so no tiny model can write a fence."""
+    page = open_page()
+    page.choose("scripted")
+    page.ask("Hi")
+    closed, unclosed = "```c\n<b>\n\n``\n```", "```\nmore"
+    text = f" ``` inline\n{closed}\nand\n{unclosed}"
+    feed = "for (const each of arguments[1]) extendReply(arguments[0], each)"
+    page.browser.execute_script(feed, page.find(".assistant .text"), text)
+    assert page.reply()["text"] == REPLY + text
+    assert page.texts(".text *") == page.texts(".text code") == [closed, unclosed]
+
+
 def test_a_reply_streams_and_can_be_stopped(open_page, gate):
     page = open_page("--max-num-seqs", 1, *gate.flags)
     page.choose("endless")
