@@ -239,6 +239,26 @@ TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
   expect_every_key(settings);
 }
 
+TEST_F(SettingsTest, NamesAdaptersAfterTheirFiles) {
+  Settings settings = read("lora = ['tuned/v1.5/', '/a/terse.gguf', 'fr=~/french']");
+  ASSERT_EQ(settings.adapters.size(), 3);
+  EXPECT_EQ(settings.adapters[0].name, "v1.5");
+  EXPECT_EQ(settings.adapters[0].path, home.path() / "tuned/v1.5/");
+  EXPECT_EQ(settings.adapters[1].name, "terse");
+  EXPECT_EQ(settings.adapters[2].name, "fr");
+  EXPECT_EQ(settings.adapters[2].path, home.path() / "french");
+
+  setenv("TENON_LORA", "one,x=two", 1);
+  apply_environment(settings);
+  ASSERT_EQ(settings.adapters.size(), 2);
+  EXPECT_EQ(settings.adapters[1].path, fs::current_path() / "two");
+  apply_setting(settings, "lora", "", "--lora");
+  EXPECT_TRUE(settings.adapters.empty());
+
+  EXPECT_TRUE(refuses("lora = ['a/x', 'b/x.gguf']", {"a.toml:1", "two adapters are named 'x'"}));
+  EXPECT_TRUE(refuses("lora = 'one'", {"a list"}));
+}
+
 TEST_F(SettingsTest, ReadsTheServersKeys) {
   home.write("near/config.json", "");
   setenv("TENON_PORT", "tcp://127.0.0.1:80", 1);
