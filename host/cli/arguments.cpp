@@ -138,7 +138,7 @@ class Arguments {
   CLI::App* app_;
 };
 
-void declare_sampling(const Arguments& add, SamplingFlags& flags) {
+void declare_sampling(const Arguments& add, SamplingOverrides& flags) {
   const auto take_bias = [&flags](Text text) {
     flags.logit_bias.push_back(parse_logit_bias("--logit-bias", text));
   };
@@ -200,8 +200,8 @@ void declare(const Arguments& add, ServeOptions& options) {
   key("--models-dir", "FOLDER", "Serve the models in this folder too");
   key("--memory-budget", "SIZE", "For all loaded models, such as 24G (default: 80% of memory)");
   key("--unload-after", "S", "Idle seconds; 0 for never (default: 900; never for one model)");
-  key("--max-queued-requests", "N", "Past this many, the answer is 429 (default: 200)");
-  key("--max-connections", "N", "The same (default: 512)");
+  key("--max-queued-requests", "N", "Past this many waiting, the answer is 429 (default: 200)");
+  key("--max-connections", "N", "Past this many open, the answer is 429 (default: 512)");
   key("--max-body-size", "SIZE", "The largest request (default: 8M)");
   key("--request-timeout", "S", "For a whole request; 0 for none (default: 300)");
   key("--header-timeout", "S", "For a request's header to arrive (default: 10)");

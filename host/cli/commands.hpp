@@ -8,6 +8,7 @@
 #include <tenon/tenon.hpp>
 
 #include "host/cli/console.hpp"
+#include "host/common/sampling_overrides.hpp"
 
 // Each command is a function of plain options, in a file of its own. It throws if it fails.
 
@@ -23,26 +24,13 @@ struct ModelFlags : SettingFlags {
   std::string name;
 };
 
-/// What is not set comes from the model's generation config.
-struct SamplingFlags {
-  std::optional<float> temperature;
-  std::optional<int32_t> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> frequency_penalty;
-  std::optional<float> presence_penalty;
-  std::vector<tenon_logit_bias> logit_bias;
-  std::optional<uint64_t> seed;
-};
-
 struct RunOptions {
   ModelFlags model;
   std::optional<std::string> prompt;
   std::optional<std::string> system;
   bool raw = false;
   std::optional<uint32_t> max_tokens;
-  SamplingFlags sampling;
+  SamplingOverrides sampling;
   std::vector<std::string> stop_strings;
 };
 void run(const RunOptions& options, Console& console);

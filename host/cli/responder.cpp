@@ -1,7 +1,6 @@
 #include "host/cli/responder.hpp"
 
 #include <optional>
-#include <random>
 #include <utility>
 
 #include "core/support/error.hpp"
@@ -9,28 +8,6 @@
 #include "host/cli/streams.hpp"
 
 namespace tenon::cli {
-namespace {
-
-uint64_t random_seed() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
-}
-
-tenon_sampling with_flags(tenon_sampling sampling, const SamplingFlags& flags) {
-  sampling.temperature = flags.temperature.value_or(sampling.temperature);
-  sampling.top_k = flags.top_k.value_or(sampling.top_k);
-  sampling.top_p = flags.top_p.value_or(sampling.top_p);
-  sampling.min_p = flags.min_p.value_or(sampling.min_p);
-  sampling.repetition_penalty = flags.repetition_penalty.value_or(sampling.repetition_penalty);
-  sampling.frequency_penalty = flags.frequency_penalty.value_or(sampling.frequency_penalty);
-  sampling.presence_penalty = flags.presence_penalty.value_or(sampling.presence_penalty);
-  sampling.logit_bias = flags.logit_bias.data();
-  sampling.logit_bias_count = flags.logit_bias.size();
-  sampling.seed = flags.seed ? *flags.seed : random_seed();
-  return sampling;
-}
-
-}  // namespace
 
 Responder::Responder(const RunOptions& options, Console& console)
     : options_(options),
@@ -82,7 +59,7 @@ void Responder::remember(std::string message, std::string reply) {
 }
 
 api::GenerateOptions Responder::generate_options() const {
-  const tenon_sampling sampling = with_flags(loaded_.model.sampling(), options_.sampling);
+  const tenon_sampling sampling = options_.sampling.applied_to(loaded_.model.sampling());
   console_.log().debug("sampling with --seed {} --temperature {} --top-k {} --top-p {} --min-p {}",
                        sampling.seed, sampling.temperature, sampling.top_k, sampling.top_p,
                        sampling.min_p);

@@ -10,10 +10,12 @@
 namespace tenon::cli {
 
 void serve(const ServeOptions& options, Console& console) {
+  const Settings settings = read_settings(options.flags, console);
   server::ServerOptions given{
-      .settings = read_settings(options.flags, console).server,
+      .settings = settings.server,
       .runtime = runtime_options(options.flags, console),
       .on_ready = [](const std::string& url) { print(fmt::format("listening on {}\n", url)); }};
+  for (const AdapterSource& adapter : settings.adapters) given.adapters.push_back(adapter.name);
   if (!options.models.empty()) given.settings.models.clear();
   for (const std::string& model : options.models) {
     given.settings.models.push_back(NamedModel::parse(model, "MODEL"));

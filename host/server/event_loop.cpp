@@ -9,9 +9,22 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "core/support/thread.hpp"
 
 namespace tenon::server {
+namespace {
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+}  // namespace
 
 namespace asio = boost::asio;
 using boost::system::error_code;
@@ -81,10 +94,15 @@ struct Workers::State {
   std::vector<std::thread> threads;
 };
 
-Workers::Workers(EventLoop& loop, size_t threads) : state_(std::make_unique<State>(loop)) {
+Workers::Workers(EventLoop& loop, size_t threads, Heap heap)
+    : state_(std::make_unique<State>(loop)) {
   state_->threads.reserve(threads);
   while (state_->threads.size() < threads) {
-    state_->threads.push_back(start_background_thread([&queue = state_->queue] { queue.run(); }));
+    state_->threads.push_back(start_background_thread([heap, &queue = state_->queue] {
+      while (queue.run_one() > 0) {
+        if (heap == Heap::trim) trim_heap();
+      }
+    }));
   }
 }
 

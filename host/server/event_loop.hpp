@@ -85,7 +85,10 @@ class Workers {
   /// Gets what the work threw, or null.
   using Then = std::function<void(const std::exception_ptr& failure)>;
 
-  Workers(EventLoop& loop, size_t threads);
+  /// `trim` returns the heap's free memory to the system after each task, which is not quick.
+  enum class Heap { keep, trim };
+
+  Workers(EventLoop& loop, size_t threads, Heap heap = Heap::keep);
   ~Workers();
 
   /// Work starts in the order given. `then` runs on the loop, and both are destroyed there.

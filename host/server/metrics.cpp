@@ -28,7 +28,7 @@ class Snapshot {
  public:
   explicit Snapshot(const Services& services) {
     gauge("tenon_connections", "Open connections", {}, services.connections);
-    gauge("tenon_queue_depth", "Requests that have not started", {}, services.jobs.queue_depth());
+    gauge("tenon_queue_depth", "Places taken in the queue", {}, services.jobs.queue_depth());
     for (const ModelSlot& slot : services.models.slots()) {
       add_totals(slot);
       if (slot.model) add_state(slot.id, *slot.model);

@@ -42,7 +42,7 @@ class Server {
       : options_(options),
         log_(options.settings.log_format, options.log_level),
         runtime_(start_runtime(options.runtime, log_)),
-        services_(runtime_, options.settings, log_),
+        services_(runtime_, options, log_),
         listener_(services_),
         deadline_(services_.loop) {}
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include <tenon/tenon.hpp>
 
@@ -12,7 +13,8 @@ namespace tenon::server {
 
 struct ServerOptions {
   ServerSettings settings;
-  api::RuntimeOptions runtime;  ///< Its messages go to the server's log.
+  api::RuntimeOptions runtime;        ///< Its messages go to the server's log.
+  std::vector<std::string> adapters;  ///< The names of those in the runtime's settings.
   LogLevel log_level = LogLevel::info;
   std::function<void(const std::string& url)> on_ready;
 };

@@ -12,13 +12,14 @@ namespace tenon::server {
 
 /// What all requests share. It belongs to the loop's thread.
 struct Services {
-  Services(const api::Runtime& runtime, const ServerSettings& given, const Logger& logger)
-      : settings(given), log(logger), models(runtime, settings, loop, log) {}
+  Services(const api::Runtime& runtime, const ServerOptions& options, const Logger& logger)
+      : settings(options.settings), log(logger), models(runtime, options, loop, log) {}
 
   const ServerSettings& settings;
   const Logger& log;
   EventLoop loop;
-  Workers workers{loop, 4};  ///< Several, so that tokenizing one long prompt blocks nobody.
+  Workers workers{loop, 4};
+  Workers bulk_worker{loop, 1, Workers::Heap::trim};  ///< For large bodies.
   ModelPool models;
   Metrics metrics{models};
   Jobs jobs;

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -20,7 +21,7 @@ PATIENCE = 300
 T = TypeVar("T")
 
 
-def wait_until(condition: Callable[[], T]) -> T:
+def wait_until(condition: Callable[[], T | None]) -> T:
     """The first true value that `condition` gives."""
     deadline = time.monotonic() + PATIENCE
     pause = 0.005
@@ -87,6 +88,10 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def wait_until_started(self) -> None:
+        """Until it listens, which is before its first model is ready."""
+        self.url = wait_until(lambda: re.search(r'(http://[\d.:]+)[" ]', self.log()))[1]
 
     def wait_until_ready(self) -> None:
         output = self.process.stdout

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cctype>
 
+#include "host/common/random.hpp"
 #include "host/server/http/access.hpp"
 #include "host/server/http/routes.hpp"
 #include "host/server/jobs/responder.hpp"
 #include "host/server/openai/replies.hpp"
-#include "host/server/random.hpp"
 #include "host/server/services.hpp"
 
 namespace tenon::server {

@@ -10,22 +10,10 @@
 
 #include <tenon/tenon.hpp>
 
+#include "host/common/sampling_overrides.hpp"
 #include "host/server/models/chat_format.hpp"
 
 namespace tenon::server {
-
-/// What is not set comes from the model.
-struct Sampling {
-  std::optional<float> temperature;
-  std::optional<int64_t> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> frequency_penalty;
-  std::optional<float> presence_penalty;
-  std::vector<tenon_logit_bias> logit_bias;
-  std::optional<uint64_t> seed;
-};
 
 using Input = std::variant<Chat, std::string, std::vector<api::Token>>;
 
@@ -35,7 +23,7 @@ struct Generation {
   std::string input_field;             ///< What errors call the inputs.
   uint32_t replies = 1;                ///< To each input. Choices are numbered input by input.
   std::optional<uint64_t> max_tokens;  ///< 0 only scores the prompts.
-  Sampling sampling;
+  SamplingOverrides sampling;
   std::vector<std::string> stop_strings;
   bool ignore_end = false;
   std::optional<uint32_t> top_logprobs;  ///< Set if logprobs are wanted at all.

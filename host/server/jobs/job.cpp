@@ -7,6 +7,10 @@
 namespace tenon::server {
 namespace {
 
+/// Each choice that waits has its own copy of the prompt, the stop strings and the biases, so the
+/// queue would not bound the memory if it counted only requests.
+constexpr size_t choices_per_place = 8;
+
 Finish finish_of(tenon_finish_reason reason) {
   if (reason == TENON_FINISH_END_TOKEN) return Finish::end_token;
   return reason == TENON_FINISH_STOP_STRING ? Finish::stop_string : Finish::length;
@@ -14,21 +18,23 @@ Finish finish_of(tenon_finish_reason reason) {
 
 }  // namespace
 
-size_t Jobs::queue_depth() const { return std::ranges::count_if(jobs_, &Job::is_queued); }
+size_t Jobs::queue_depth(const Job* except) const {
+  size_t depth = 0;
+  for (const Job* job : jobs_) depth += job != except ? job->places() : 0;
+  return depth;
+}
 
 void Jobs::fail_all(const ApiError& error) {
   while (!jobs_.empty()) (*jobs_.begin())->fail(error);
 }
 
-Job::Job(Services& services, Task on_change)
-    : services_(services), on_change_(std::move(on_change)), deadline_(services.loop) {
-  const ServerSettings& settings = services.settings;
-  if (services.jobs.queue_depth() >= settings.max_queued_requests) {
-    throw ApiError(429, "queue_full",
-                   fmt::format("the queue is full, with {} waiting; try again shortly",
-                               settings.max_queued_requests));
-  }
-  if (const Seconds limit = settings.request_timeout; limit > Seconds{}) {
+Job::Job(Services& services, Workers& workers, Task on_change)
+    : services_(services),
+      workers_(workers),
+      on_change_(std::move(on_change)),
+      deadline_(services.loop) {
+  check_room();
+  if (const Seconds limit = services.settings.request_timeout; limit > Seconds{}) {
     deadline_.set(limit, [this, limit] {
       fail({408, "timeout", fmt::format("the request took over {} seconds", limit.count())});
     });
@@ -38,15 +44,27 @@ Job::Job(Services& services, Task on_change)
 
 Job::~Job() { end(); }
 
+size_t Job::places() const { return (unstarted_ + choices_per_place - 1) / choices_per_place; }
+
+/// One free place is enough for any job, or a large one might never get in.
+void Job::check_room() const {
+  const size_t limit = services_.settings.max_queued_requests;
+  if (services_.jobs.queue_depth(this) < limit) return;
+  throw ApiError(429, "queue_full",
+                 fmt::format("all {} places in the queue are taken; try again shortly", limit));
+}
+
 void Job::start(Generation generation) {
   if (is_over_) return;
   generation_ = std::move(generation);
+  unstarted_ = generation_.inputs.size() * generation_.replies;
   const auto on_answer = [this](const std::exception_ptr& failure) {
     if (!failure) return submit();
     fail({503, "model_load_failed",
           fmt::format("{} could not be loaded: {}", model_, to_api_error(failure).message)});
   };
   try {
+    if (places() > 1) check_room();
     lease_ = std::make_unique<Lease>(services_.models, generation_.model, on_answer);
     model_ = lease_->id();
   } catch (const ApiError& error) {
@@ -61,10 +79,10 @@ void Job::submit() {
   };
   submission_ =
       std::make_shared<Submission>(std::move(generation_), std::move(lease_), collect_soon);
-  services_.workers.run(lifetime_.guard([submission = submission_] { submission->submit(); }),
-                        lifetime_.guard([this](const std::exception_ptr& failure) {
-                          failure ? fail(to_api_error(failure)) : accept();
-                        }));
+  workers_.run(lifetime_.guard([submission = submission_] { submission->submit(); }),
+               lifetime_.guard([this](const std::exception_ptr& failure) {
+                 failure ? fail(to_api_error(failure)) : accept();
+               }));
 }
 
 void Job::accept() {
@@ -102,7 +120,7 @@ void Job::echo(Event event, size_t position) {
 }
 
 void Job::on_started(uint32_t choice) {
-  ++started_;
+  --unstarted_;
   const Generation& generation = submission_->generation();
   if (!generation.echo) return;
   if (generation.top_logprobs) return echo({choice}, 0);  // The others follow with their scores.

@@ -15,8 +15,8 @@ struct Services;
 /// The jobs that are not over.
 class Jobs {
  public:
-  /// Those with a choice that has not started.
-  size_t queue_depth() const;
+  /// The places that they take in the queue.
+  size_t queue_depth(const Job* except = nullptr) const;
 
   void fail_all(const ApiError& error);
 
@@ -30,17 +30,21 @@ class Jobs {
 class Job {
  public:
   /// Takes a place in the queue, or throws a 429. `on_change` must not destroy the job.
-  Job(Services& services, Task on_change);
+  Job(Services& services, Workers& workers, Task on_change);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
 
+  /// Many choices take further places, and fail it with a 429 if the queue has filled meanwhile.
   void start(Generation generation);
 
   /// Ends it at once, unless it is over.
   void fail(const ApiError& error);
 
-  bool is_queued() const { return !acceptance_ || started_ < choices_.size(); }
+  /// None once all its choices have started.
+  size_t places() const;
+
+  Workers& workers() const { return workers_; }  ///< Those that read and tokenize its input.
   bool is_over() const { return is_over_; }
   const std::optional<Acceptance>& acceptance() const { return acceptance_; }
   const std::optional<ApiError>& error() const { return error_; }
@@ -59,6 +63,7 @@ class Job {
     Clock::time_point last_token;
   };
 
+  void check_room() const;
   void submit();
   void accept();
   void collect();
@@ -69,6 +74,7 @@ class Job {
   void end();
 
   Services& services_;
+  Workers& workers_;
   Task on_change_;
   Clock::time_point arrival_ = Clock::now();
   Timer deadline_;
@@ -82,7 +88,7 @@ class Job {
   std::optional<Acceptance> acceptance_;
   std::vector<Choice> choices_;
   uint32_t replies_ = 1;
-  size_t started_ = 0;
+  size_t unstarted_ = 1;  ///< Until the generation is known, one choice is assumed.
   size_t finished_ = 0;
   bool has_token_ = false;
   std::deque<Event> events_;

@@ -10,6 +10,13 @@ namespace {
 /// A backlog stays as events, which are compact, and is written a little at a time.
 constexpr size_t slice_bytes = 32 << 10;
 
+/// Megabytes of text take seconds to tokenize, and many times their size in memory. So such bodies
+/// wait for each other, and nobody else waits for them.
+Workers& workers_for(Services& services, std::string_view body) {
+  constexpr size_t bulk_bytes = 128 << 10;
+  return body.size() > bulk_bytes ? services.bulk_worker : services.workers;
+}
+
 Head stream_head() {
   return {.content_type = "text/event-stream",
           .headers = {{"X-Accel-Buffering", "no"}}};  // Or nginx would hold the events back.
@@ -20,16 +27,16 @@ Head stream_head() {
 Responder::Responder(Services& services, ReadCall read, std::string body, Task wake)
     : services_(services),
       wake_(std::move(wake)),
-      job_(services, wake_),
+      job_(services, workers_for(services, body), wake_),
       heartbeat_(services.loop) {
   const auto call = std::make_shared<Call>();
-  services.workers.run(lifetime_.guard([=, body = std::move(body)] { *call = read(body); }),
-                       lifetime_.guard([=, this](const std::exception_ptr& failure) {
-                         if (failure) return job_.fail(to_api_error(failure));
-                         call_ = call;
-                         if (call->stream) expect_output();
-                         job_.start(std::move(call->generation));
-                       }));
+  job_.workers().run(lifetime_.guard([=, body = std::move(body)] { *call = read(body); }),
+                     lifetime_.guard([=, this](const std::exception_ptr& failure) {
+                       if (failure) return job_.fail(to_api_error(failure));
+                       call_ = call;
+                       if (call->stream) expect_output();
+                       job_.start(std::move(call->generation));
+                     }));
 }
 
 Output Responder::poll() {
@@ -39,7 +46,7 @@ Output Responder::poll() {
 
 Output Responder::poll_whole() {
   if (job_.error()) throw ApiError(*job_.error());
-  if (failure_) std::rethrow_exception(failure_);
+  if (failure_) throw to_api_error(failure_);
   if (whole_) return whole({.content_type = json_type}, std::move(*whole_));
   if (!job_.is_over() || std::exchange(is_writing_, true)) return {};
 

@@ -2,29 +2,16 @@
 
 #include <utility>
 
-#include "host/server/random.hpp"
-
 namespace tenon::server {
 namespace {
 
-tenon_sampling sampling_for(const Sampling& given, const ServedModel& model) {
+tenon_sampling sampling_for(const SamplingOverrides& given, const ServedModel& model) {
   for (const tenon_logit_bias& bias : given.logit_bias) {
     if (std::cmp_less(bias.token, model.info.vocabulary)) continue;
     reject("logit_bias", "logit_bias has token {}, outside the vocabulary of {}", bias.token,
            model.info.vocabulary);
   }
-  tenon_sampling sampling = model.model.sampling();
-  sampling.temperature = given.temperature.value_or(sampling.temperature);
-  sampling.top_k = given.top_k.value_or(sampling.top_k);
-  sampling.top_p = given.top_p.value_or(sampling.top_p);
-  sampling.min_p = given.min_p.value_or(sampling.min_p);
-  sampling.repetition_penalty = given.repetition_penalty.value_or(sampling.repetition_penalty);
-  sampling.frequency_penalty = given.frequency_penalty.value_or(sampling.frequency_penalty);
-  sampling.presence_penalty = given.presence_penalty.value_or(sampling.presence_penalty);
-  sampling.logit_bias = given.logit_bias.data();
-  sampling.logit_bias_count = given.logit_bias.size();
-  sampling.seed = given.seed ? *given.seed : random_bits();
-  return sampling;
+  return given.applied_to(model.model.sampling());
 }
 
 }  // namespace

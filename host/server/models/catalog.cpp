@@ -51,8 +51,6 @@ void search(const fs::path& root, const fs::path& below, int levels,
   }
 }
 
-}  // namespace
-
 std::vector<NamedModel> find_models(const ServerSettings& settings) {
   std::vector<NamedModel> found;
   for (const NamedModel& named : settings.models) {
@@ -67,22 +65,40 @@ std::vector<NamedModel> find_models(const ServerSettings& settings) {
     fail(ErrorKind::not_found, "{} holds no GGUF file, and no folder with a config.json",
          settings.models_dir.string());
   }
+  return found;
+}
 
-  std::vector<NamedModel> models;
+}  // namespace
+
+std::vector<CatalogEntry> make_catalog(const ServerSettings& settings,
+                                       const std::vector<std::string>& adapters) {
+  std::vector<CatalogEntry> models;
   std::map<std::string, std::string> by_id;
-  for (const NamedModel& named : found) {
+  for (const NamedModel& named : find_models(settings)) {
     if (!is_utf8(named.name)) {
       fail(ErrorKind::invalid_argument, "the id of {} is not valid UTF-8", named.model);
     }
     const auto [other, is_new] = by_id.emplace(named.name, named.model);
     std::error_code ignored;
     if (is_new) {
-      models.push_back(named);
+      models.push_back({named.name, named.model});
     } else if (!fs::equivalent(other->second, named.model, ignored)) {
       fail(ErrorKind::invalid_argument, "{} and {} would both be called {}; name one: NAME=MODEL",
            other->second, named.model, named.name);
     }
   }
+
+  for (const std::string& adapter : adapters) {
+    if (settings.models.empty()) {
+      fail(ErrorKind::invalid_argument,
+           "the adapter {} needs a MODEL to belong to; --models-dir is not enough", adapter);
+    }
+    if (by_id.contains(adapter) || !is_utf8(adapter)) {
+      fail(ErrorKind::invalid_argument, "the adapter {} {}; name it: --lora NAME=PATH", adapter,
+           is_utf8(adapter) ? "has the id of a model" : "has a name that is not valid UTF-8");
+    }
+  }
+  models.front().adapters = adapters;
   return models;
 }
 

@@ -6,7 +6,6 @@
 #include "core/support/size_text.hpp"
 #include "core/support/system_memory.hpp"
 #include "host/server/api_error.hpp"
-#include "host/server/models/catalog.hpp"
 
 namespace tenon::server {
 namespace {
@@ -30,15 +29,18 @@ Lease::Lease(ModelPool& pool, const std::string& id, OnAnswer on_answer)
 
 Lease::~Lease() { pool_.release(*this); }
 
-ModelPool::ModelPool(const api::Runtime& runtime, const ServerSettings& settings, EventLoop& loop,
+ModelPool::ModelPool(const api::Runtime& runtime, const ServerOptions& options, EventLoop& loop,
                      const Logger& log)
     : runtime_(runtime),
       loop_(loop),
       log_(log),
-      budget_(settings.memory_budget.value_or(system_memory().total / 5 * 4)),
-      budget_is_strict_(settings.memory_budget.has_value()),
+      budget_(options.settings.memory_budget.value_or(system_memory().total / 5 * 4)),
+      budget_is_strict_(options.settings.memory_budget.has_value()),
       loader_(loop, 1) {
-  for (NamedModel& named : find_models(settings)) slots_.emplace_back(std::move(named), loop);
+  const ServerSettings& settings = options.settings;
+  for (CatalogEntry& entry : make_catalog(settings, options.adapters)) {
+    slots_.emplace_back(std::move(entry), loop);
+  }
   unload_after_ = settings.unload_after.value_or(slots_.size() > 1 ? default_idle_time : Seconds{});
 }
 
@@ -50,10 +52,11 @@ size_t ModelPool::index_of(const std::string& id) const {
   const auto found =
       std::ranges::find_if(slots_, [&](const ModelSlot& slot) { return answers_to(slot, id); });
   if (found != slots_.end()) return found - slots_.begin();
+  const bool has_one_id = slots_.size() == 1 && slots_[0].adapters.empty();
   throw ApiError(404, "model_not_found",
                  fmt::format("there is no model \"{}\"; {}", id.substr(0, 200),
-                             slots_.size() > 1 ? "/v1/models lists them"
-                                               : fmt::format("this is \"{}\"", slots_[0].id)),
+                             has_one_id ? fmt::format("this is \"{}\"", slots_[0].id)
+                                        : "/v1/models lists them"),
                  "model");
 }
 
@@ -122,7 +125,10 @@ void ModelPool::answer(const std::function<bool(const ModelSlot&)>& applies,
 }
 
 api::LoadOptions ModelPool::load_options() const {
-  return {.on_progress = [this](const tenon_progress&) { return !load_->abandoned; }};
+  api::LoadOptions options{[this](const tenon_progress&) { return !load_->abandoned; }};
+  // Or it would get the runtime's, which are another model's.
+  if (load_->slot.adapters.empty()) options.settings.push_back({"lora", ""});
+  return options;
 }
 
 void ModelPool::measure(ModelSlot& slot) {
@@ -171,15 +177,8 @@ void ModelPool::read() {
   load_->needs_room = false;
   load_->slot.reserved_bytes = load_->bytes;
   const auto load = [this] {
-    auto model =
+    load_->model =
         std::make_shared<ServedModel>(runtime_.load_model(load_->slot.source, load_options()));
-    for (const char* adapter : std::span(model->info.adapters, model->info.adapter_count)) {
-      if (std::ranges::count(slots_, adapter, &ModelSlot::id) == 0) continue;
-      fail(ErrorKind::invalid_argument,
-           "an adapter and a model are both called {}; name the adapter: --lora NAME=PATH",
-           adapter);
-    }
-    load_->model = std::move(model);
   };
   loader_.run(load, [this](const std::exception_ptr& failure) { end_load(failure); });
 }
@@ -193,8 +192,6 @@ void ModelPool::end_load(const std::exception_ptr& failure) {
 
   if (!slot.model) slot.reserved_bytes = 0;
   if (slot.model) {
-    const tenon_model_info& info = slot.model->info;
-    slot.adapters.assign(info.adapters, info.adapters + info.adapter_count);
     slot.error.clear();
     become_idle(slot);
     log_.write(LogLevel::info, "loaded", {{"model", slot.id}, {"seconds", time.count()}});

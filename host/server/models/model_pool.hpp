@@ -11,20 +11,18 @@
 
 #include "host/server/event_loop.hpp"
 #include "host/server/logger.hpp"
+#include "host/server/models/catalog.hpp"
 #include "host/server/models/served_model.hpp"
+#include "host/server/server.hpp"
 
 namespace tenon::server {
 
 /// A configured model, loaded or not.
-struct ModelSlot {
-  ModelSlot(NamedModel named, EventLoop& loop)
-      : id(std::move(named.name)), source(std::move(named.model)), idle(loop) {}
+struct ModelSlot : CatalogEntry {
+  ModelSlot(CatalogEntry entry, EventLoop& loop) : CatalogEntry(std::move(entry)), idle(loop) {}
 
   TokenTotals totals() const { return model ? model->totals(earlier_totals) : earlier_totals; }
 
-  std::string id;
-  std::string source;
-  std::vector<std::string> adapters;         ///< Further ids, known from its first load on.
   std::shared_ptr<const ServedModel> model;  ///< Null unless it is ready.
   std::string error;                         ///< Why the last load failed, if it did.
   uint64_t reserved_bytes = 0;
@@ -69,7 +67,7 @@ class Lease {
 /// they are idle or in the way.
 class ModelPool {
  public:
-  ModelPool(const api::Runtime& runtime, const ServerSettings& settings, EventLoop& loop,
+  ModelPool(const api::Runtime& runtime, const ServerOptions& options, EventLoop& loop,
             const Logger& log);
 
   const std::deque<ModelSlot>& slots() const { return slots_; }

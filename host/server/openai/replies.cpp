@@ -4,9 +4,9 @@
 #include <cmath>
 #include <ctime>
 
+#include "host/common/random.hpp"
 #include "host/server/json.hpp"
 #include "host/server/json_output.hpp"
-#include "host/server/random.hpp"
 
 namespace tenon::server::openai {
 namespace {
@@ -68,11 +68,13 @@ class Writer : public ReplyWriter {
     acceptance_ = acceptance;
     std::vector<Run> runs(acceptance.choices);
     for (const Event& event : events) runs[event.choice].push_back(&event);
-    Json choices = Json::array();
-    for (const Run& run : runs) choices.push_back(choice(run, false));
-    Json reply = envelope(names_.whole, describe(usage));
-    reply["choices"] = std::move(choices);
-    return to_text(reply);
+    // One tree at a time: with logprobs, it takes many times the room of its text.
+    std::string choices;
+    for (const Run& run : runs) {
+      if (!choices.empty()) choices += ',';
+      choices += to_text(choice(run, false));
+    }
+    return envelope(names_.whole, choices, describe(usage));
   }
 
   std::string open(const Acceptance& acceptance) override {
@@ -83,11 +85,11 @@ class Writer : public ReplyWriter {
   std::string write(const Event& event) override {
     const bool shows_token = options_.logprobs || options_.token_ids;
     if (event.text.empty() && !event.finish && !shows_token) return {};
-    return chunk(Json::array({choice({&event}, true)}));
+    return chunk(to_text(choice({&event}, true)));
   }
 
   std::string close(const Usage& usage) override {
-    return (options_.include_usage ? chunk(Json::array(), describe(usage)) : "") + done;
+    return (options_.include_usage ? chunk("", describe(usage)) : "") + done;
   }
 
   std::string fail(const ApiError& error) override {
@@ -98,10 +100,9 @@ class Writer : public ReplyWriter {
   virtual void add_text(Json& choice, const Run& run, bool is_chunk) const = 0;
   virtual Json logprobs(const Run& run) = 0;
 
-  std::string chunk(Json choices, Json usage = nullptr) const {
-    Json body = envelope(names_.chunk, std::move(usage));
-    body["choices"] = std::move(choices);
-    return fmt::format("data: {}\n\n", to_text(body));
+  /// `choice` is JSON, or empty.
+  std::string chunk(std::string_view choice, Json usage = nullptr) const {
+    return fmt::format("data: {}\n\n", envelope(names_.chunk, choice, std::move(usage)));
   }
 
   const api::Tokenizer* tokenizer() const { return acceptance_.tokenizer.get(); }
@@ -111,11 +112,13 @@ class Writer : public ReplyWriter {
   }
 
  private:
-  /// The choices are added last, since an ordered object copies its values as it grows.
-  Json envelope(const char* object, Json usage) const {
+  std::string envelope(const char* object, std::string_view choices, Json usage) const {
     Json body{{"id", id_}, {"object", object}, {"created", created_}, {"model", acceptance_.model}};
     if (options_.include_usage || !usage.is_null()) body["usage"] = std::move(usage);
-    return body;
+    std::string text = to_text(body);
+    text.back() = ',';  // Opens the object again.
+    text.append(R"("choices":[)").append(choices).append("]}");
+    return text;
   }
 
   Json choice(const Run& run, bool is_chunk) {
@@ -151,10 +154,10 @@ class ChatWriter final : public Writer {
   std::string open(const Acceptance& acceptance) override {
     std::string text = Writer::open(acceptance);
     for (uint32_t index = 0; index < acceptance.choices; ++index) {
-      text += chunk(Json::array({{{"index", index},
-                                  {"delta", {{"role", "assistant"}, {"content", ""}}},
-                                  {"finish_reason", nullptr},
-                                  {"logprobs", nullptr}}}));
+      text += chunk(to_text({{"index", index},
+                             {"delta", {{"role", "assistant"}, {"content", ""}}},
+                             {"finish_reason", nullptr},
+                             {"logprobs", nullptr}}));
     }
     return text;
   }

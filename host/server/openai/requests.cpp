@@ -21,8 +21,9 @@ std::vector<tenon_logit_bias> read_logit_bias(const Field& field) {
   std::vector<tenon_logit_bias> biases;
   for (const std::string_view key : field.keys()) {
     api::Token token = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc{} || end != key.data() + key.size() || token < 0) {
+    std::from_chars(key.data(), key.data() + key.size(), token);
+    // With one spelling for each, no token can get two biases.
+    if (token < 0 || key != std::to_string(token)) {
       field.reject("an object whose keys are token ids");
     }
     biases.push_back({token, field.member(key).number(-100, 100)});
@@ -30,8 +31,8 @@ std::vector<tenon_logit_bias> read_logit_bias(const Field& field) {
   return biases;
 }
 
-Sampling read_sampling(Members& body) {
-  Sampling sampling{
+SamplingOverrides read_sampling(Members& body) {
+  SamplingOverrides sampling{
       .temperature = optional_number(body.take("temperature"), 0, 2),
       .top_p = optional_number(body.take("top_p"), 0, 1),
       .min_p = optional_number(body.take("min_p"), 0, 1),
@@ -187,6 +188,9 @@ Call read_chat(std::string_view body) {
   Chat chat = read_messages(members.take("messages"));
   if (const Field variables = members.take("chat_template_kwargs");
       variables && !variables.keys().empty()) {
+    for (const std::string_view key : {"messages", "tools", "add_generation_prompt"}) {
+      if (const Field reserved = variables.member(key)) reserved.reject_as_unsupported();
+    }
     chat.variables_json = json.source("chat_template_kwargs");
   }
   Call call{.generation = {.input_field = "messages", .top_logprobs = read_chat_logprobs(members)}};

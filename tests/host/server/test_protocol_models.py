@@ -87,7 +87,7 @@ def test_what_keeps_the_server_from_starting(tenon, three, tmp_path):
 
 def start_unready(serve, *args):
     server = serve(*args, *JSON_LOG, wait=False)
-    server.url = wait_until(lambda: json_log(server, "started"))[0]["url"]
+    server.wait_until_started()
     return server
 
 

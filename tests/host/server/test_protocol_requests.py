@@ -125,6 +125,12 @@ def test_choices_go_prompt_by_prompt_and_get_what_they_would_alone(server):
     assert (usage["prompt_tokens"], usage["completion_tokens"]) == (2 + 3, 4 * 16)
 
 
+def test_no_filter_is_on_unless_it_is_asked_for(server):
+    flat = {"temperature": 2, "n": 128, "max_tokens": 1, "seed": 1, "return_token_ids": True}
+    unfiltered = complete(server, "?", top_k=0, top_p=1, min_p=0, **flat)
+    assert choices_of(complete(server, "?", **flat)) == choices_of(unfiltered)
+
+
 def test_without_a_seed_replies_differ(server):
     fields = {"temperature": 2, "ignore_eos": True, "return_token_ids": True}
     replies = [c for _ in range(2) for c in choices_of(complete(server, ["x", "x"], **fields))]
@@ -152,6 +158,14 @@ def test_a_prompt_one_token_too_long(server, stream):
     assert "has 256 tokens" in message and "holds 256" in message
     response = ask(server, content="x" * 300, stream=stream)
     assert "304" in error_of(response, 400, "context_length_exceeded", "messages")
+
+
+def test_a_large_body_is_answered_like_any_other(server):
+    """It takes another way through the server."""
+    text = "x" * 200_000
+    assert content_of(ask(server, user=text)) == "abc"
+    response = ask(server, content=text)
+    assert "200004" in error_of(response, 400, "context_length_exceeded", "messages")
 
 
 def test_max_tokens_beyond_the_context_ends_with_length(server):
@@ -221,7 +235,7 @@ INVALID = {
     "max_tokens": [0, -1],
     "max_completion_tokens": [0],
     "stop": ["", 1, ["x"] * 17, "x" * 1025, "a\0b"],
-    "logit_bias": [[], {"x": 1}, {"-1": 1}, {"288": 1}],
+    "logit_bias": [[], {"x": 1}, {"-1": 1}, {"01": 1}, {"288": 1}],
     "logprobs": [1],
     "top_logprobs": [21, 1],
     "stream": ["yes"],
@@ -246,6 +260,11 @@ def test_each_bad_field_is_named(server, stream):
     cases += [({k: v}, "unsupported_parameter", k) for k, v in UNSUPPORTED.items()]
     cases += [
         ({"logit_bias": {"1": 101}}, "invalid_value", "logit_bias.1"),
+        (
+            {"chat_template_kwargs": {"messages": []}},
+            "unsupported_parameter",
+            "chat_template_kwargs.messages",
+        ),
         ({"stop": ["a", None]}, "invalid_value", "stop[1]"),
         ({"messages": [1]}, "invalid_value", "messages[0]"),
         (message(role="assistant|><|user"), "invalid_value", "messages[0].role"),

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-namespace tenon::server {
+namespace tenon {
 
 inline uint64_t random_bits() {
   thread_local std::random_device device;
@@ -17,4 +17,4 @@ inline std::string random_id(std::string_view prefix) {
   return fmt::format("{}{:016x}{:016x}", prefix, random_bits(), random_bits());
 }
 
-}  // namespace tenon::server
+}  // namespace tenon
