@@ -29,7 +29,7 @@ Operand own_attention(Decoder& d, Operand x, bool keys_are_values) {
 }
 
 Operand borrowed_attention(Decoder& d, Operand x) {
-  // Published files hold these all the same.
+  // Published models and adapters hold these all the same.
   for (const char* role : {"key", "value", "key_norm"}) d.tensors.ignore(role);
   const uint32_t head_dim = d.layer_heads().head_dim;
   const Operand queries = d.project("query", x, d.config.heads * head_dim);

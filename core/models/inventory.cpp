@@ -70,6 +70,10 @@ std::vector<Matrix> Inventory::matrices(std::string_view joined, std::span<const
 
 void Inventory::ignore(std::string_view role) {
   used_.insert({path(role) + ".weight", path(role) + ".bias", path(role) + ".scale"});
+  for (const Adapter& adapter : checkpoint_.adapters) {
+    const auto found = adapter.targets.find(path(role));
+    if (found != adapter.targets.end()) used_factors_.insert(&found->second);
+  }
 }
 
 void Inventory::expect_all_used() const {

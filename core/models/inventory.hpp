@@ -44,7 +44,7 @@ class Inventory {
   std::vector<Matrix> matrices(std::string_view joined, std::span<const Part> parts,
                                uint32_t inputs, Bias need = Bias::optional);
 
-  /// Lets the file hold tensors of this role, for which the model has no use.
+  /// Lets the file and its adapters hold tensors of this role, for which the model has no use.
   void ignore(std::string_view role);
 
   /// Fails for a tensor, or an adapter's target, that nobody has asked for.

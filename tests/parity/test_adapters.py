@@ -84,7 +84,8 @@ def test_either_format_over_either_format(logits, tiny, tmp_path, model_type):
 def test_llama_cpps_converter(logits, tmp_path, model_type):
     from transformers import AutoModelForCausalLM
 
-    folder = make_tiny(tmp_path / "base", model_type)
+    # The converter insists that Qwen3.5 has draft layers, as the published models do.
+    folder = make_tiny(tmp_path / "base", model_type, mtp_num_hidden_layers=1)
     AutoModelForCausalLM.from_pretrained(folder).save_pretrained(tmp_path / "spelled-out")
     adapter = make_adapter(folder, tmp_path / "peft")
     converted = tmp_path / "adapter.gguf"
@@ -144,6 +145,14 @@ def test_a_wrapped_model_with_adapted_vision_layers(logits, tmp_path):
     assert b"vision_tower" in (adapter / "adapter_model.safetensors").read_bytes()
     actual = logits(tmp_path / "base", IDS, lora=adapter, kv_type="f32")
     assert_exact_gate(actual, model_logits(model, IDS))
+
+
+def test_targets_in_layers_that_borrow_their_keys(logits, tmp_path):
+    """Gemma 4's adapters have them if they date from when transformers built those matrices."""
+    adapter = make_adapter(make_tiny(tmp_path / "owning", "gemma4_text"), tmp_path / "peft")
+    base = make_tiny(tmp_path / "borrowing", "gemma4_text", num_kv_shared_layers=2)
+    actual = logits(base, IDS, lora=adapter, kv_type="f32")
+    assert_exact_gate(actual, peft_logits(base, adapter, IDS))
 
 
 def test_chunks_and_threads_change_no_bit(logits, tiny, tmp_path):
