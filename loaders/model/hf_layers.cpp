@@ -13,7 +13,8 @@ bool is_hybrid(const ConfigReader& settings) { return settings.knows("full_atten
 
 uint32_t read_window(const ConfigReader& settings) {
   constexpr std::string_view in_use = "use_sliding_window";
-  if (!settings.knows("sliding_window") || (settings.knows(in_use) && settings.flag(in_use) != true))
+  if (!settings.knows("sliding_window") ||
+      (settings.knows(in_use) && settings.flag(in_use) != true))
     return 0;
   return settings.integer("sliding_window", 1, max_positions).value_or(0);
 }
@@ -53,6 +54,9 @@ void read_types(const ConfigReader& settings, ModelConfig& model) {
 }
 
 void read_delta(const ConfigReader& settings, DeltaConfig& delta) {
+  if (const auto gate = settings.text("output_gate_type");
+      gate && gate != "swish" && gate != "silu")
+    settings.refuse("output_gate_type", "the only supported gate is swish");
   delta.key_heads = settings.required_integer("linear_num_key_heads", 1, max_heads);
   delta.value_heads = settings.required_integer("linear_num_value_heads", 1, max_heads);
   delta.key_dim = settings.required_integer("linear_key_head_dim", 1, max_head_dim);

@@ -74,8 +74,8 @@ TEST_F(HfConfigTest, WhatWouldChangeTheArithmeticIsRefusedByName) {
   EXPECT_TRUE(refuses(R"("num_local_experts": 8)", "mixtures of experts"));
   EXPECT_TRUE(refuses(R"("scale_attn_by_inverse_layer_idx": true)", "layer_idx is true", "gpt2"));
   EXPECT_TRUE(refuses(R"("scale_attn_weights": false)", "scale_attn_weights", "gpt2"));
-  EXPECT_TRUE(refuses(R"("text_config": {"model_type": "llama"}, "is_causal": false)",
-                      "is_causal", "llava"));
+  EXPECT_TRUE(refuses(R"("text_config": {"model_type": "llama"}, "is_causal": false)", "is_causal",
+                      "llava"));
   EXPECT_TRUE(refuses(R"("text_config": {})", "text_config.model_type is missing", "llava"));
   EXPECT_EQ(read("gpt2", R"("scale_attn_weights": true, "is_causal": null)").layers, 3);
 }
@@ -98,6 +98,8 @@ TEST_F(HfConfigTest, ExpertsAndDeltaNetsAreCheckedByName) {
   EXPECT_TRUE(refuses(R"("swiglu_limit": 0)", "swiglu_limit is 0", "gpt_oss"));
   EXPECT_TRUE(refuses(R"("linear_conv_kernel_dim": 1)", "kernel_dim is 1", "qwen3_5_text"));
   EXPECT_TRUE(refuses(R"("full_attention_interval": 0)", "interval is 0", "qwen3_5_text"));
+  EXPECT_TRUE(refuses(R"("output_gate_type": "sigmoid")", "gate is swish", "qwen3_5_text"));
+  EXPECT_EQ(read("qwen3_5_text", R"("output_gate_type": "swish")").layers, 3);
 }
 
 TEST_F(HfConfigTest, Gemma4LayersMayDifferOnlyInTheHeadsOfEachType) {
