@@ -1,7 +1,7 @@
 """Sets the peak resident memory of `tenon bench` beside the size of the weights on disk.
 
-The models have a published model's shapes and random weights, as GGUF, AWQ, GPTQ and FP8. Exits
-with 1 if one takes more than 1.1 times its size on disk, plus the cache and 150 MB.
+The models have random weights, as GGUF, AWQ, GPTQ and FP8. Exits with 1 if one takes more than 1.1
+times its size on disk, plus the cache and 150 MB.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,12 @@ from benchmarks.shapes import MIXES, SHAPES, Shape
 MB = 10**6
 GROUP = 128
 PROMPT = 512
+
+MODELS = {name: SHAPES[name] for name in ("qwen3-0.6b", "qwen3-4b")}
+# 9,216 small matrices, among which a cost for each one shows.
+MODELS["small-experts"] = replace(
+    SHAPES["qwen3-30b-a3b"], layers=24, hidden=512, ffn=256, heads=8, tied=True
+)
 
 
 @dataclass(frozen=True)
@@ -76,15 +82,19 @@ def _entries(shape: Shape, method: str) -> Iterator[Entry]:
         "self_attn.k_proj": (keys, shape.hidden),
         "self_attn.v_proj": (keys, shape.hidden),
         "self_attn.o_proj": (shape.hidden, queries),
-        "mlp.gate_proj": (shape.ffn, shape.hidden),
-        "mlp.up_proj": (shape.ffn, shape.hidden),
-        "mlp.down_proj": (shape.hidden, shape.ffn),
     }
+    for network in [f"mlp.experts.{expert}" for expert in range(shape.experts)] or ["mlp"]:
+        matrices[f"{network}.gate_proj"] = (shape.ffn, shape.hidden)
+        matrices[f"{network}.up_proj"] = (shape.ffn, shape.hidden)
+        matrices[f"{network}.down_proj"] = (shape.hidden, shape.ffn)
     yield _floats("model.embed_tokens.weight", "F16", (shape.vocabulary, shape.hidden), -0.1, 0.1)
     yield _floats("model.norm.weight", "F16", (shape.hidden,), 0.9, 1.1)
     for layer in range(shape.layers):
         for name, size in norms.items():
             yield _floats(f"model.layers.{layer}.{name}.weight", "F16", (size,), 0.9, 1.1)
+        if shape.experts:
+            router = (shape.experts, shape.hidden)
+            yield _floats(f"model.layers.{layer}.mlp.gate.weight", "F16", router, -0.1, 0.1)
         for name, sizes in matrices.items():
             yield from _module(f"model.layers.{layer}.{name}", method, *sizes)
 
@@ -112,16 +122,19 @@ FORMATS = ["Q4_K_M", *QUANTIZATIONS]
 
 
 def write_model(shape: Shape, kind: str, folder: Path) -> Path:
-    """A dense Qwen3 with tied embeddings. Returns what to give `tenon`."""
+    """A Qwen3 with tied embeddings. Returns what to give `tenon`."""
     if kind in MIXES:
         write_shaped_gguf(shape, MIXES[kind], folder / "model.gguf")
         return folder / "model.gguf"
     quantization = QUANTIZATIONS[kind]
     config = {
-        "model_type": "qwen3",
+        "model_type": "qwen3_moe" if shape.experts else "qwen3",
         "num_hidden_layers": shape.layers,
         "hidden_size": shape.hidden,
         "intermediate_size": shape.ffn,
+        "moe_intermediate_size": shape.ffn,
+        "num_experts": shape.experts,
+        "num_experts_per_tok": shape.experts_used,
         "num_attention_heads": shape.heads,
         "num_key_value_heads": shape.kv_heads,
         "head_dim": shape.head_dim,
@@ -156,11 +169,11 @@ def measure(shape: Shape, kind: str, options: list[str]) -> tuple[int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=["qwen3-0.6b", "qwen3-4b"], default="qwen3-0.6b")
+    parser.add_argument("--shape", choices=MODELS, default="qwen3-0.6b")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
-    shape = SHAPES[arguments.shape]
+    shape = MODELS[arguments.shape]
     options = ["--threads", str(arguments.threads)] if arguments.threads else []
     cache = PROMPT * shape.layers * 2 * shape.kv_heads * shape.head_dim * 2
 
