@@ -20,6 +20,7 @@ struct Range {
   uint32_t end = 0;
 
   bool empty() const { return begin >= end; }
+  uint32_t size() const { return empty() ? 0 : end - begin; }
   Range within(Range other) const {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
