@@ -10,7 +10,16 @@
 
 namespace tenon::cpu {
 
+class Matrix;
 class WeightArena;
+
+/// y = x times the matrix's transpose, plus a bias that may be null.
+struct Product {
+  const Matrix* matrix;
+  const std::byte* prepared;
+  const float* bias;
+  plugin::Rows y;
+};
 
 /// A weight matrix, whatever its format. A product has two phases: each row of activations
 /// is prepared once, and then independent pieces of the result are computed.
@@ -28,12 +37,10 @@ class Matrix : public plugin::Weight {
   virtual void copy_prepared(const std::byte* from, uint32_t from_rows, uint32_t from_row,
                              std::byte* to, uint32_t to_rows, uint32_t to_row) const = 0;
 
-  /// Consecutive pieces read consecutive memory.
-  virtual uint32_t piece_count(uint32_t input_rows) const = 0;
+  /// The pieces whose weights lie on a NUMA node. Consecutive ones read consecutive memory.
+  virtual uint32_t piece_count(uint32_t numa_node, uint32_t input_rows) const = 0;
 
-  /// `bias` may be null.
-  virtual void multiply(uint32_t piece, const std::byte* prepared, const float* bias,
-                        const plugin::Rows& y) const = 0;
+  virtual void multiply(const Product& product, uint32_t numa_node, uint32_t piece) const = 0;
 };
 
 struct MatrixFormat {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <utility>
 
 #include "formats/format.hpp"
 #include "tiled_matrix.hpp"
@@ -20,48 +19,48 @@ class PlainMatrix final : public TiledMatrix<typename F::Kernel> {
   using K = typename F::Kernel;
 
  public:
-  PlainMatrix(const tenon_weight_desc& desc, const std::byte* rows,
-              std::shared_ptr<std::byte> memory = {})
-      : TiledMatrix<K>(desc),
+  template <class Memory>
+  PlainMatrix(const tenon_weight_desc& desc, Memory& memory)
+      : TiledMatrix<K>(desc, K::strip_rows * desc.row_bytes, memory),
         format_(desc),
-        row_bytes_(desc.row_bytes),
-        source_(rows),
-        memory_(std::move(memory)) {}
+        row_bytes_(desc.row_bytes) {}
 
   static plugin::WeightSize measure(const tenon_weight_desc& desc) {
-    return {desc.rows * desc.row_bytes};
+    return {round_up(desc.rows, K::strip_rows) * desc.row_bytes};
   }
   static std::unique_ptr<Matrix> create(const tenon_weight_desc& desc, WeightArena& arena) {
-    const std::shared_ptr<std::byte> memory = arena.allocate(measure(desc).bytes);
-    return std::make_unique<PlainMatrix>(desc, memory.get(), memory);
+    return std::make_unique<PlainMatrix>(desc, arena);
   }
   static std::unique_ptr<Matrix> borrow(const tenon_weight_desc& desc, const std::byte* rows) {
     return std::make_unique<PlainMatrix>(desc, rows);
   }
 
   void write(uint32_t first_row, uint32_t row_count, const std::byte* rows) override {
-    std::memcpy(memory_.get() + first_row * row_bytes_, rows, row_count * row_bytes_);
+    for (uint32_t i = 0; i < row_count; ++i) {
+      std::memcpy(row_at(first_row + i), rows + i * row_bytes_, row_bytes_);
+    }
   }
 
  private:
-  void decode(uint32_t row, uint32_t block, float* out) const override {
-    format_.decode_source(source_ + row * row_bytes_, block, out);
+  std::byte* row_at(uint32_t row) const {
+    return this->strips()[row / K::strip_rows] + row % K::strip_rows * row_bytes_;
   }
 
-  void unpack(uint32_t strip, uint32_t block, typename K::Unpacked& unpacked) const override {
-    const uint32_t first = strip * K::strip_rows;
-    const SourceRows rows{source_ + first * row_bytes_, row_bytes_, this->rows() - first};
-    format_.unpack_source(rows, block, unpacked);
+  void decode(uint32_t row, uint32_t block, float* out) const override {
+    format_.decode_source(row_at(row), block, out);
+  }
+
+  void unpack(const std::byte* strip, uint32_t rows_left, uint32_t block,
+              typename K::Unpacked& unpacked) const override {
+    format_.unpack_source({strip, row_bytes_, rows_left}, block, unpacked);
 
     // The next strip is asked for in the order of its addresses, as fast as this one is used up.
     constexpr size_t block_bytes = K::strip_rows * F::source_bytes;
-    prefetch<block_bytes>(rows.first, K::strip_rows * row_bytes_ + block * block_bytes);
+    prefetch<block_bytes>(strip, K::strip_rows * row_bytes_ + block * block_bytes);
   }
 
   F format_;
   size_t row_bytes_;
-  const std::byte* source_;
-  std::shared_ptr<std::byte> memory_;  ///< Null if the rows are borrowed.
 };
 
 }  // namespace tenon::cpu

@@ -49,7 +49,8 @@ std::unique_ptr<PagePool> make_pool(const tenon_pool_desc& desc) {
 
 class CpuDevice final : public plugin::KernelDevice {
  public:
-  explicit CpuDevice(const tenon_host& host) : KernelDevice(host), context_{host.thread_count} {}
+  explicit CpuDevice(const tenon_host& host)
+      : KernelDevice(host), context_{host.thread_count, host.numa_node_count}, arena_(host) {}
 
   const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
     maker_for(node.op);

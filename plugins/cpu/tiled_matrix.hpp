@@ -8,11 +8,12 @@
 
 #include "formats/format.hpp"
 #include "matrix.hpp"
+#include "strips.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
-/// A derived class holds the weights, and hands them over one block at a time.
+/// A derived class knows how a strip holds its weights, and hands them over one block at a time.
 template <BlockKernel K>
 class TiledMatrix : public Matrix {
   /// A block is unpacked once for a batch of this many rows, whose sums stay in the first-level
@@ -20,11 +21,13 @@ class TiledMatrix : public Matrix {
   static constexpr uint32_t batch_rows = 128;
 
  public:
-  explicit TiledMatrix(const tenon_weight_desc& desc)
+  /// `memory` is an arena, or an address to borrow.
+  template <class Memory>
+  TiledMatrix(const tenon_weight_desc& desc, size_t strip_bytes, Memory& memory)
       : rows_(desc.rows),
         columns_(desc.columns),
-        strips_(divide_up(rows_, K::strip_rows)),
-        blocks_(divide_up(columns_, K::block_columns)) {
+        blocks_(divide_up(columns_, K::block_columns)),
+        strips_(divide_up(rows_, K::strip_rows), strip_bytes, memory) {
     if (TENON_HAS_FIELD(tenon_weight_desc, &desc, column_order) && desc.column_order != nullptr) {
       order_.assign(desc.column_order, desc.column_order + columns_);
     }
@@ -67,8 +70,9 @@ class TiledMatrix : public Matrix {
         std::fill(gathered + count, gathered + K::block_columns, 0.0F);
         values = gathered;
       }
-      inputs[block * stride].prepare(values);
+      inputs[block * stride].take(values);
     }
+    for (uint32_t block = 0; block < blocks_; ++block) inputs[block * stride].complete();
   }
 
   void copy_prepared(const std::byte* from, uint32_t from_rows, uint32_t from_row, std::byte* to,
@@ -81,49 +85,53 @@ class TiledMatrix : public Matrix {
     }
   }
 
-  uint32_t piece_count(uint32_t input_rows) const override {
-    return divide_up(input_rows, batch_rows) * strips_;
+  uint32_t piece_count(uint32_t numa_node, uint32_t input_rows) const override {
+    return divide_up(input_rows, batch_rows) * strips_.count_on(numa_node);
   }
 
-  void multiply(uint32_t piece, const std::byte* prepared, const float* bias,
-                const plugin::Rows& y) const override {
-    const uint32_t strip = piece % strips_;
-    const uint32_t first = piece / strips_ * batch_rows;
-    const uint32_t count = std::min(batch_rows, y.count - first);
+  void multiply(const Product& product, uint32_t numa_node, uint32_t piece) const override {
+    const Strips::Run& run = strips_.on(numa_node);
+    const uint32_t strip = run.first + piece % run.count;
+    const uint32_t first = piece / run.count * batch_rows;
+    const uint32_t count = std::min(batch_rows, product.y.count - first);
     const uint32_t whole = count / K::tile_rows * K::tile_rows;
-    const Input* inputs = reinterpret_cast<const Input*>(prepared) + size_t{first} * blocks_;
+    const Input* inputs =
+        reinterpret_cast<const Input*>(product.prepared) + size_t{first} * blocks_;
+    const std::byte* weights = strips_[strip];
+    const uint32_t rows_left = rows_ - strip * K::strip_rows;
 
     alignas(cache_line) float sums[batch_rows * K::strip_rows];
     std::fill_n(sums, count * K::strip_rows, 0.0F);
     Unpacked unpacked;
     for (uint32_t block = 0; block < blocks_; ++block, inputs += count) {
-      unpack(strip, block, unpacked);
+      unpack(weights, rows_left, block, unpacked);
       if (whole != 0) sweep<K::tile_rows>(unpacked, inputs, whole, sums);
       with_constant<K::tile_rows - 1>(count - whole, [&](auto rows) {
         sweep<rows>(unpacked, inputs + whole, rows, sums + whole * K::strip_rows);
       });
     }
-    finish(sums, strip, first, count, bias, y);
+    finish(sums, strip, first, count, product);
   }
 
  protected:
   using Input = typename K::Input;
   using Unpacked = typename K::Unpacked;
 
-  /// Both pad a short block.
+  /// Both pad a short block. The matrix has `rows_left` rows from the strip's first on.
   virtual void decode(uint32_t row, uint32_t block, float* out) const = 0;
-  virtual void unpack(uint32_t strip, uint32_t block, Unpacked& unpacked) const = 0;
+  virtual void unpack(const std::byte* strip, uint32_t rows_left, uint32_t block,
+                      Unpacked& unpacked) const = 0;
 
-  uint32_t rows() const { return rows_; }
-  uint32_t strips() const { return strips_; }
+  const Strips& strips() const { return strips_; }
   uint32_t blocks() const { return blocks_; }
 
   /// Adds the bias to a strip's sums[count, strip_rows], and stores those that are not padding.
   [[gnu::noinline]] void finish(const float* sums, uint32_t strip, uint32_t first_row,
-                                uint32_t count, const float* bias, const plugin::Rows& y) const {
+                                uint32_t count, const Product& product) const {
+    const float* bias = product.bias;
     const uint32_t column = strip * K::strip_rows;
     for (uint32_t row = 0; row < count; ++row, sums += K::strip_rows) {
-      float* out = y[first_row + row] + column;
+      float* out = product.y[first_row + row] + column;
       for_each_vector(std::min(K::strip_rows, rows_ - column), [&](size_t at, auto size) {
         const Floats sum = load(sums + at);
         store(out + at, bias != nullptr ? sum + load(bias + column + at, size) : sum, size);
@@ -158,8 +166,8 @@ class TiledMatrix : public Matrix {
 
   uint32_t rows_;
   uint32_t columns_;
-  uint32_t strips_;
   uint32_t blocks_;
+  Strips strips_;
   std::vector<uint32_t> order_;  ///< If not empty, the place in the matrix of each stored column.
 };
 

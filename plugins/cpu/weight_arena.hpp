@@ -2,31 +2,40 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <vector>
 
 #include <tenon/plugin/host_memory.hpp>
+#include <tenon/plugin/kernel.hpp>
 
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
-/// Lays a device's matrices side by side, so that thousands of small experts share huge pages and
-/// a few mappings. A chunk goes back to the system with the last matrix in it.
+/// Lays a device's matrices side by side on each NUMA node, so that thousands of small experts
+/// share huge pages and a few mappings. A chunk goes back to the system with the last matrix in it.
 class WeightArena {
  public:
-  std::shared_ptr<std::byte> allocate(size_t bytes) {
+  explicit WeightArena(const tenon_host& host) : host_(host), nodes_(host.numa_node_count) {}
+
+  const tenon_host& host() const { return host_; }
+
+  std::shared_ptr<std::byte> allocate(size_t bytes, uint32_t numa_node) {
+    auto& [current, used, total] = nodes_[numa_node];
     bytes = round_up(bytes, cache_line);
-    std::shared_ptr<plugin::HostMemory> chunk = current_.lock();
-    if (!chunk || bytes > chunk->size() - used_) {
+    std::shared_ptr<plugin::HostMemory> chunk = current.lock();
+    if (!chunk || bytes > chunk->size() - used) {
       // Chunks grow with the model, so that a small one takes no huge page at all.
-      const size_t size = std::max(bytes, std::min(total_, largest_chunk));
+      const size_t size = std::max(bytes, std::min(total, largest_chunk));
       chunk = std::make_shared<plugin::HostMemory>(size, plugin::HostMemory::Pages::huge);
-      current_ = chunk;
-      used_ = 0;
+      host_.place_memory(&host_, chunk->data(), size, numa_node);
+      current = chunk;
+      used = 0;
     }
-    std::byte* start = chunk->data() + used_;
-    used_ += bytes;
-    total_ += bytes;
+    std::byte* start = chunk->data() + used;
+    used += bytes;
+    total += bytes;
     return {chunk, start};
   }
 
@@ -34,9 +43,14 @@ class WeightArena {
   /// A chunk's end is never touched, and so wastes less than one huge page.
   static constexpr size_t largest_chunk = size_t{256} << 20;
 
-  std::weak_ptr<plugin::HostMemory> current_;
-  size_t used_ = 0;
-  size_t total_ = 0;
+  struct Node {
+    std::weak_ptr<plugin::HostMemory> current;
+    size_t used = 0;
+    size_t total = 0;
+  };
+
+  const tenon_host& host_;
+  std::vector<Node> nodes_;
 };
 
 }  // namespace tenon::cpu

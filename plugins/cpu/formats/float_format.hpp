@@ -25,7 +25,8 @@ struct FloatKernel {
   struct Input {
     float values[block_columns];
 
-    void prepare(const float* x) { std::copy_n(x, block_columns, values); }
+    void take(const float* x) { std::copy_n(x, block_columns, values); }
+    void complete() {}
   };
 
   struct alignas(cache_line) Unpacked {

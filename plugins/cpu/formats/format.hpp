@@ -51,8 +51,10 @@ concept BlockKernel =
       { K::precision } -> std::convertible_to<const char*>;
       { K::strip_rows + K::block_columns + K::tile_rows } -> std::convertible_to<uint32_t>;
 
-      // Input: one block of one row of activations, as the kernel wants it.
-      input.prepare(floats);
+      // Input: one block of one row of activations, as the kernel wants it. A row's blocks all take
+      // their values before any is completed, which would have to wait to read them back.
+      input.take(floats);
+      input.complete();
 
       // Unpacked: one block of one strip, widened for use with many rows of activations. This adds
       // its results for up to `tile_rows` inputs to sums[inputs, strip_rows].

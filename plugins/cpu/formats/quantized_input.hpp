@@ -43,8 +43,15 @@ struct QuantizedInput {
     return Words{};
   }
 
-  void prepare(const float* x) {
-    quantize(x);
+  void take(const float* x) {
+    const float largest = largest_magnitude(x, Shape::columns);  // A NaN spreads from the scale.
+    scale = largest / 127;
+    const float inverse = largest > 1e-36F ? 127 / largest : 0;  // Below that it would overflow.
+    for (int i = 0; i < Shape::columns; i += lanes)
+      isa::store_int8(values + i, load(x + i) * inverse);
+  }
+
+  void complete() {
     if constexpr (Dot::has_seed) {
       for (size_t i = 0; i < seeds.size(); ++i) seeds[i] = Dot::seed(values + 4 * span * i, span);
     }
@@ -60,14 +67,6 @@ struct QuantizedInput {
   }
 
  private:
-  void quantize(const float* x) {
-    const float largest = largest_magnitude(x, Shape::columns);  // A NaN spreads from the scale.
-    scale = largest / 127;
-    const float inverse = largest > 1e-36F ? 127 / largest : 0;  // Below that it would overflow.
-    for (int i = 0; i < Shape::columns; i += lanes)
-      isa::store_int8(values + i, load(x + i) * inverse);
-  }
-
   int group_sum(size_t group) const {
     const int8_t* first = values + group * Shape::group;
     return std::accumulate(first, first + Shape::group, 0);

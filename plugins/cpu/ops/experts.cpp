@@ -18,6 +18,7 @@
 #include "matrix.hpp"
 #include "ops/activation.hpp"
 #include "ops/kernels.hpp"
+#include "ops/products.hpp"
 #include "ops/workspace.hpp"
 
 namespace tenon::cpu {
@@ -38,19 +39,18 @@ enum class Source {
   gate   ///< It is an up matrix that can read those of its expert's gate.
 };
 
-struct Product {
+struct Weights {
   const Matrix* matrix;
   const float* bias;
   Source source = Source::own;
 };
-using Expert = std::array<Product, projections>;
+using Expert = std::array<Weights, projections>;
 
 /// Consecutive choices of a wave that have the same expert.
 struct Batch {
   const Expert* expert;
   uint32_t first;
   uint32_t count;
-  uint32_t pieces_end;  ///< Of the current stage, counted through the wave.
 };
 
 struct Wave {
@@ -60,8 +60,9 @@ struct Wave {
 
 class Experts final : public RegionKernel {
  public:
-  Experts(const tenon_node& node, const tenon_limits& limits, uint32_t threads)
-      : RegionKernel(threads),
+  Experts(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
+      : RegionKernel(context.threads),
+        numa_nodes_(context.numa_nodes),
         op_(plugin::attributes_of<tenon_moe_experts_attributes>(node)),
         ranks_(node.inputs[1].columns),
         experts_(node.weight_count / TENON_WEIGHTS_PER_EXPERT) {
@@ -81,13 +82,15 @@ class Experts final : public RegionKernel {
     }
     for (const Projection which : {gate, up}) {
       for (Expert& expert : experts_) expert[which].source = source_for(expert, which);
-      const Product& first = experts_.front()[which];
+      const Weights& first = experts_.front()[which];
       if (first.source == Source::step)
         prepared_rows_[which] = shared<std::byte>(first.matrix->prepared_bytes(rows));
     }
     ends_ = per_thread<uint32_t>(experts_.size() + 1);
     sorted_ = per_thread<uint32_t>(rows * ranks_);
     batches_ = per_thread<Batch>(slots);
+    products_ = per_thread<Product>(2 * slots);
+    piece_ends_ = per_thread<uint32_t>(2 * slots * numa_nodes_);
   }
 
   void run(const Call& call) const noexcept override {
@@ -123,7 +126,7 @@ class Experts final : public RegionKernel {
   Source source_for(const Expert& expert, Projection which) const {
     const Matrix& matrix = *expert[which].matrix;
     if (which == up && matrix.shares_inputs(*expert[gate].matrix)) return Source::gate;
-    const Product& first = experts_.front()[which];
+    const Weights& first = experts_.front()[which];
     const bool is_prepared = first.source != Source::gate && matrix.shares_inputs(*first.matrix);
     return is_prepared ? Source::step : Source::own;
   }
@@ -163,7 +166,7 @@ class Experts final : public RegionKernel {
       const size_t expert = expert_of(call, left[taken]);
       const uint32_t count = std::min(batch_choices, ends_.in(call)[expert] - done - taken);
       if (taken + count > wave_choices) break;
-      batches[batch_count++] = {&experts_[expert], taken, count, 0};
+      batches[batch_count++] = {&experts_[expert], taken, count};
       taken += count;
     }
     return {left.first(taken), {batches, batch_count}};
@@ -192,7 +195,7 @@ class Experts final : public RegionKernel {
 
   void prepare_rows(const Call& call) const {
     for (const Projection which : {gate, up}) {
-      const Product& first = experts_.front()[which];
+      const Weights& first = experts_.front()[which];
       if (first.source != Source::step) continue;
       for (const uint32_t row : call.share(call.inputs[0].count)) {
         first.matrix->prepare(call.inputs[0], row, prepared_rows_[which].in(call));
@@ -204,13 +207,13 @@ class Experts final : public RegionKernel {
     const Rows& x = call.inputs[0];
     const uint32_t row = choice / ranks_;
     for (const Projection which : {gate, up}) {
-      const Product& product = (*batch.expert)[which];
+      const Weights& weights = (*batch.expert)[which];
       std::byte* inputs = inputs_of(call, batch, which);
-      if (product.source == Source::step) {
-        product.matrix->copy_prepared(prepared_rows_[which].in(call), x.count, row, inputs,
+      if (weights.source == Source::step) {
+        weights.matrix->copy_prepared(prepared_rows_[which].in(call), x.count, row, inputs,
                                       batch.count, index);
-      } else if (product.source == Source::own) {
-        product.matrix->prepare({x[row], 0, x.columns, batch.count}, index, inputs);
+      } else if (weights.source == Source::own) {
+        weights.matrix->prepare({x[row], 0, x.columns, batch.count}, index, inputs);
       }
     }
   }
@@ -229,28 +232,22 @@ class Experts final : public RegionKernel {
 
   /// Waits for the team's inputs, and afterwards for its outputs.
   void multiply(const Call& call, const Wave& wave, std::initializer_list<Projection> list) const {
-    const auto pieces_of = [](const Batch& batch, Projection which) {
-      return (*batch.expert)[which].matrix->piece_count(batch.count);
-    };
-    uint32_t pieces = 0;
-    for (Batch& batch : wave.batches) {
-      for (const Projection which : list) pieces += pieces_of(batch, which);
-      batch.pieces_end = pieces;
+    Product* products = products_.in(call);
+    size_t count = 0;
+    for (const Batch& batch : wave.batches) {
+      for (const Projection which : list) {
+        const Weights& weights = (*batch.expert)[which];
+        products[count++] = {weights.matrix, inputs_of(call, batch, which), weights.bias,
+                             outputs_of(call, batch, which)};
+      }
     }
     call.rewind();
     call.barrier();
-    call.distribute(pieces, [&](uint32_t piece) {
-      const auto batch = std::ranges::upper_bound(wave.batches, piece, {}, &Batch::pieces_end);
-      if (batch != wave.batches.begin()) piece -= batch[-1].pieces_end;
-      const Projection* which = list.begin();
-      while (piece >= pieces_of(*batch, *which)) piece -= pieces_of(*batch, *which++);
-      const Product& product = (*batch->expert)[*which];
-      product.matrix->multiply(piece, inputs_of(call, *batch, *which), product.bias,
-                               outputs_of(call, *batch, *which));
-    });
+    multiply_all(call, {products, count}, numa_nodes_, piece_ends_.in(call));
     call.barrier();
   }
 
+  uint32_t numa_nodes_;
   tenon_moe_experts_attributes op_;
   uint32_t ranks_;
   std::vector<Expert> experts_;
@@ -259,13 +256,15 @@ class Experts final : public RegionKernel {
   Region<uint32_t> ends_;  ///< Where each expert's choices end in `sorted_`.
   Region<uint32_t> sorted_;
   Region<Batch> batches_;
+  Region<Product> products_;
+  Region<uint32_t> piece_ends_;
 };
 
 }  // namespace
 
 KernelPointer make_moe_experts(const tenon_node& node, const tenon_limits& limits,
                                KernelContext& context) {
-  return std::make_unique<Experts>(node, limits, context.threads);
+  return std::make_unique<Experts>(node, limits, context);
 }
 
 }  // namespace tenon::cpu

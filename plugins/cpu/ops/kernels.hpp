@@ -15,6 +15,7 @@ class RotationTable;
 /// What a device's kernels have in common.
 struct KernelContext {
   uint32_t threads = 1;
+  uint32_t numa_nodes = 1;
   std::vector<std::weak_ptr<RotationTable>> rotation_tables;
 };
 

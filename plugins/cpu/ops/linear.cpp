@@ -6,6 +6,8 @@
 
 #include "matrix.hpp"
 #include "ops/kernels.hpp"
+#include "ops/products.hpp"
+#include "ops/workspace.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -14,9 +16,13 @@ namespace {
 /// sharing the work and waiting for the others.
 constexpr uint32_t private_rows = 2;
 
-class Linear final : public plugin::Kernel {
+class Linear final : public RegionKernel {
  public:
-  Linear(const tenon_node& node, const tenon_limits& limits, uint32_t threads) {
+  Linear(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
+      : RegionKernel(context.threads),
+        numa_nodes_(context.numa_nodes),
+        products_(per_thread<Product>(node.output_count)),
+        ends_(per_thread<uint32_t>(numa_nodes_ * node.output_count)) {
     const uint32_t max_rows = plugin::max_rows(node.inputs[0], limits);
     for (uint32_t i = 0; i < node.output_count; ++i) {
       const auto* matrix = plugin::weight_of<Matrix>(node, 2 * i);
@@ -25,73 +31,65 @@ class Linear final : public plugin::Kernel {
       });
       const auto index = static_cast<size_t>(same - preparations_.begin());
       if (same == preparations_.end()) {
-        const size_t private_bytes = matrix->prepared_bytes(private_rows);
-        preparations_.push_back({matrix, workspace_bytes_, private_bytes});
-        workspace_bytes_ += std::max(matrix->prepared_bytes(max_rows), threads * private_bytes);
+        preparations_.push_back({matrix, shared<std::byte>(matrix->prepared_bytes(max_rows)),
+                                 per_thread<std::byte>(matrix->prepared_bytes(private_rows))});
       }
-      products_.push_back({matrix, plugin::vector_of(node, 2 * i + 1), index});
+      outputs_.push_back({matrix, plugin::vector_of(node, 2 * i + 1), index});
     }
   }
 
-  size_t workspace_bytes() const override { return workspace_bytes_; }
-
   void run(const plugin::Call& call) const noexcept override {
     prepare(call);
-    const uint32_t rows = call.inputs[0].count;
-    uint32_t pieces = 0;
-    for (const Product& product : products_) pieces += product.matrix->piece_count(rows);
-
-    call.distribute(pieces, [&](uint32_t piece) {
-      size_t i = 0;
-      for (; piece >= products_[i].matrix->piece_count(rows); ++i) {
-        piece -= products_[i].matrix->piece_count(rows);
-      }
-      const auto& [matrix, bias, preparation] = products_[i];
-      matrix->multiply(piece, prepared(call, preparations_[preparation]), bias, call.outputs[i]);
-    });
+    const std::span products(products_.in(call), outputs_.size());
+    for (size_t i = 0; i < products.size(); ++i) {
+      const auto& [matrix, bias, preparation] = outputs_[i];
+      products[i] = {matrix, preparations_[preparation].in(call), bias, call.outputs[i]};
+    }
+    multiply_all(call, products, numa_nodes_, ends_.in(call));
   }
 
  private:
+  static bool is_private(const plugin::Call& call) { return call.inputs[0].count <= private_rows; }
+
   /// The activations in one format.
   struct Preparation {
     const Matrix* matrix;
-    size_t offset;
-    size_t private_bytes;
+    Region<std::byte> common;
+    Region<std::byte> own;
+
+    std::byte* in(const plugin::Call& call) const {
+      return (is_private(call) ? own : common).in(call);
+    }
   };
-  struct Product {
+  struct Output {
     const Matrix* matrix;
     const float* bias;
     size_t preparation;
   };
-
-  static bool is_private(const plugin::Call& call) { return call.inputs[0].count <= private_rows; }
-
-  static std::byte* prepared(const plugin::Call& call, const Preparation& preparation) {
-    const size_t copy = is_private(call) ? call.team.index : 0;
-    return call.workspace + preparation.offset + copy * preparation.private_bytes;
-  }
 
   void prepare(const plugin::Call& call) const {
     const plugin::Rows& x = call.inputs[0];
     for (const uint32_t row :
          is_private(call) ? std::views::iota(0U, x.count) : call.share(x.count)) {
       for (const Preparation& preparation : preparations_) {
-        preparation.matrix->prepare(x, row, prepared(call, preparation));
+        preparation.matrix->prepare(x, row, preparation.in(call));
       }
     }
     if (!is_private(call)) call.barrier();
   }
 
+  uint32_t numa_nodes_;
+  Region<Product> products_;
+  Region<uint32_t> ends_;
   std::vector<Preparation> preparations_;
-  std::vector<Product> products_;
-  size_t workspace_bytes_ = 0;
+  std::vector<Output> outputs_;
 };
 
 }  // namespace
 
 KernelPointer make_linear(const tenon_node& node, const tenon_limits& limits,
                           KernelContext& context) {
-  return std::make_unique<Linear>(node, limits, context.threads);
+  return std::make_unique<Linear>(node, limits, context);
 }
 
 }  // namespace tenon::cpu
