@@ -36,7 +36,8 @@ std::string_view last_part(std::string_view key) { return key.substr(key.rfind('
 
 std::string_view nearest(std::string_view word, std::span<const std::string_view> choices) {
   const auto best = std::ranges::min_element(choices, {}, [&](std::string_view choice) {
-    return std::pair(difference(last_part(word), last_part(choice)), difference(word, choice));
+    // The last part counts double, since a right name is often put in the wrong table.
+    return 2 * difference(last_part(word), last_part(choice)) + difference(word, choice);
   });
   return best == choices.end() ? "" : *best;
 }

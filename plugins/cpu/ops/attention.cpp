@@ -241,8 +241,8 @@ class Attention final : public RegionKernel {
   void load_query(const Call& call, uint32_t row, size_t head, float* vector) const {
     const size_t dim = pool_.head_dim;
     const float* query = call.inputs[0][row] + head * dim;
+    std::fill_n(vector, layout_.width, 0.0F);
     std::transform(query, query + dim, vector, [scale = op_.scale](float x) { return x * scale; });
-    std::fill(vector + dim, vector + layout_.width, 0.0F);
     layout_.change_basis(vector);
   }
 
