@@ -3,8 +3,8 @@
 add_executable(tenon_cli
   arguments.cpp bench.cpp chat.cpp console.cpp explain.cpp interrupt.cpp library.cpp logits.cpp
   main.cpp output_file.cpp perplexity.cpp plugin_check.cpp plugin_list.cpp plugin_store.cpp
-  registry.cpp responder.cpp run.cpp scoring.cpp serve.cpp speed.cpp streams.cpp supervisor.cpp
-  tokenize.cpp values.cpp)
+  profile.cpp registry.cpp responder.cpp run.cpp scoring.cpp serve.cpp speed.cpp streams.cpp
+  supervisor.cpp tokenize.cpp values.cpp)
 target_link_libraries(tenon_cli PRIVATE
   Tenon::tenon tenon_conformance tenon_hub tenon_model_files tenon_plugin_loader tenon_sampling
   tenon_server CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})

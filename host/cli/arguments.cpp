@@ -239,6 +239,7 @@ void declare(const Arguments& add, BenchOptions& options) {
   add.count("--depth", "Tokens that are in the cache beforehand", options.depth, 0);
   add.count("--parallel", "Sequences at once; rates are their total", options.parallel, 1, 4096);
   add.count("--repeat", "Runs to take the median of", options.repeat, 1);
+  add.flag("--profile", "Also time each op, against this machine's ceilings", options.profile);
   add.flag("--json", "Print JSON", options.json);
 }
 

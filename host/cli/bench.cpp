@@ -6,6 +6,7 @@
 #include "host/cli/commands.hpp"
 #include "host/cli/json_output.hpp"
 #include "host/cli/library.hpp"
+#include "host/cli/profile.hpp"
 #include "host/cli/speed.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/values.hpp"
@@ -16,8 +17,10 @@ namespace {
 using Samples = std::vector<double>;
 
 struct Rates {
+  Samples depth;  ///< At most one.
   Samples prefill;
   Samples decode;
+  Json profile;  ///< Null unless it was asked for.
 };
 
 /// A prefill ends by sampling one token, and a decode starts from one.
@@ -59,15 +62,17 @@ void check_fit(const BenchOptions& options, const tenon_model_info& info) {
   }
 }
 
-Rates measure(const BenchOptions& options, const api::Model& model, Console& console) {
-  SpeedMeter meter(model, options.parallel, options.depth);
+Rates measure(const BenchOptions& options, const LoadedModel& loaded, Console& console) {
+  SpeedMeter meter(loaded.model, options.parallel, options.depth);
   meter.warm_up();
   Rates rates;
+  if (options.depth > 0) rates.depth.push_back(meter.fill_depth());
   for (uint32_t run = 0; run < options.repeat; ++run) {
     console.progress("measuring", run, options.repeat, Console::Unit::runs);
     if (options.prompt > 0) rates.prefill.push_back(meter.prefill(options.prompt));
     if (options.generate > 0) rates.decode.push_back(meter.decode(options.generate));
   }
+  if (options.profile) rates.profile = measure_profile(options, loaded, meter);
   console.end_progress();
   return rates;
 }
@@ -91,10 +96,12 @@ void print_as_json(const BenchOptions& options, const tenon_model_info& info, co
               {"generate", options.generate},
               {"depth", options.depth},
               {"parallel", options.parallel},
+              {"depth_tokens_per_s", rate(rates.depth)},
               {"prefill_tokens_per_s", rate(rates.prefill)},
               {"decode_tokens_per_s", rate(rates.decode)},
               {"prefill_samples", rates.prefill},
-              {"decode_samples", rates.decode}});
+              {"decode_samples", rates.decode},
+              {"profile", rates.profile}});
 }
 
 void print_as_text(const BenchOptions& options, const tenon_model_info& info, const Rates& rates) {
@@ -109,6 +116,7 @@ void print_as_text(const BenchOptions& options, const tenon_model_info& info, co
   };
   print_part("prefill", options.prompt, rates.prefill);
   print_part("decode", options.generate, rates.decode);
+  if (options.profile) print_profile(rates.profile);
 }
 
 }  // namespace
@@ -117,7 +125,7 @@ void bench(const BenchOptions& options, Console& console) {
   check_workload(options);
   const LoadedModel loaded(options.model, console, settings_that_fit(options));
   check_fit(options, loaded.info);
-  const Rates rates = measure(options, loaded.model, console);
+  const Rates rates = measure(options, loaded, console);
   (options.json ? print_as_json : print_as_text)(options, loaded.info, rates);
 }
 

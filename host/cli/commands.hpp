@@ -63,6 +63,7 @@ struct BenchOptions {
   uint32_t depth = 0;
   uint32_t parallel = 1;
   uint32_t repeat = 3;
+  bool profile = false;
   bool json = false;
 };
 void bench(const BenchOptions& options, Console& console);

@@ -46,14 +46,19 @@ SpeedMeter::SpeedMeter(const api::Model& model, uint32_t sequences, uint32_t dep
   for (Prompt& prefix : prefixes_) prefix = extended({}, depth);
 }
 
-double SpeedMeter::prefill(uint32_t tokens) {
-  const Batch batch = run_after_prefixes(tokens, 1);
-  const double time = seconds(last_to_start(batch.times).front() - batch.start);
-  return static_cast<double>(batch.prompt_tokens_computed) / time;
+double SpeedMeter::Batch::prompt_rate() const {
+  return static_cast<double>(prompt_tokens_computed) /
+         seconds(last_to_start(times).front() - start);
 }
 
-double SpeedMeter::decode(uint32_t tokens) {
-  return joint_decode_rate(run_after_prefixes(1, tokens).times);
+double SpeedMeter::fill_depth() { return run_together(prefixes_, 1, true).prompt_rate(); }
+
+double SpeedMeter::prefill(uint32_t tokens, const Hook& on_start) {
+  return run_after_prefixes(tokens, 1, {.on_submitted = on_start}).prompt_rate();
+}
+
+double SpeedMeter::decode(uint32_t tokens, const Hook& on_start) {
+  return joint_decode_rate(run_after_prefixes(1, tokens, {.on_all_replying = on_start}).times);
 }
 
 void SpeedMeter::warm_up() {
@@ -66,25 +71,30 @@ SpeedMeter::Prompt SpeedMeter::extended(Prompt prompt, uint32_t tokens) {
   return prompt;
 }
 
-SpeedMeter::Batch SpeedMeter::run_after_prefixes(uint32_t prompt_tokens, uint32_t reply_tokens) {
-  // Only the first time is this much work. Later it keeps the prefixes from being evicted.
+SpeedMeter::Batch SpeedMeter::run_after_prefixes(uint32_t prompt_tokens, uint32_t reply_tokens,
+                                                 const Hooks& hooks) {
+  // Once they are cached, this is little work, and keeps the prefixes from being evicted.
   const bool has_prefixes = !prefixes_.front().empty();
   if (has_prefixes) run_together(prefixes_, 1, true);
 
   std::vector<Prompt> prompts = prefixes_;
   for (Prompt& prompt : prompts) prompt = extended(prompt, prompt_tokens);
-  return run_together(prompts, reply_tokens, has_prefixes);
+  return run_together(prompts, reply_tokens, has_prefixes, hooks);
 }
 
 SpeedMeter::Batch SpeedMeter::run_together(std::span<const Prompt> prompts, uint32_t reply_tokens,
-                                           bool use_cache) const {
+                                           bool use_cache, const Hooks& hooks) const {
   Batch batch{.times = std::vector<TokenTimes>(prompts.size())};
   const api::GenerateOptions options = greedy(model_, reply_tokens, use_cache);
+  size_t replying = 0;
   std::vector<api::Request> requests;
   const auto submit = [&](const Prompt& prompt, TokenTimes& times) {
     times.reserve(reply_tokens);
-    const auto on_token = [&times](api::Token token, std::string_view /*text*/) {
-      if (token != TENON_NO_TOKEN) times.push_back(Clock::now());
+    const auto on_token = [&](api::Token token, std::string_view /*text*/) {
+      if (token == TENON_NO_TOKEN) return true;
+      times.push_back(Clock::now());
+      const bool is_last_to_start = times.size() == 1 && ++replying == prompts.size();
+      if (is_last_to_start && hooks.on_all_replying) hooks.on_all_replying();
       return true;
     };
     requests.push_back(model_.generate(prompt, options, {on_token}));
@@ -95,6 +105,7 @@ SpeedMeter::Batch SpeedMeter::run_together(std::span<const Prompt> prompts, uint
     for (size_t index = 0; index < prompts.size(); ++index) {
       submit(prompts[index], batch.times[index]);
     }
+    if (hooks.on_submitted) hooks.on_submitted();
     batch.start = Clock::now();
   };
   wait(model_.logits(Prompt{0}, {.on_finish = submit_all}));

@@ -32,8 +32,38 @@ def test_the_context_and_the_cache_are_made_to_fit(bench, depth, parallel, monke
     monkeypatch.setenv("TENON_CONTEXT", "8")
     report = bench("--depth", depth, "--parallel", parallel, "--prompt", 9, "--generate", 2)
     assert (report["depth"], report["parallel"]) == (depth, parallel)
+    assert report["depth_tokens_per_s"] > 0 if depth else report["depth_tokens_per_s"] is None
     assert report["prefill_tokens_per_s"] > 0
     assert report["decode_tokens_per_s"] > 0
+
+
+def test_a_profile_holds_just_the_steps_of_its_part(bench):
+    report = bench(
+        "--profile", "--repeat=1", "--depth=64", "--parallel=3", "--prompt=9", "--generate=5"
+    )
+    ceilings, prefill, decode = report["profile"].values()
+    assert min(ceilings.values()) > 0
+    assert (prefill["steps"], prefill["rows"]) == (1, 27)
+    assert (decode["steps"], decode["rows"]) == (4, 12)
+    for part in (prefill, decode):
+        in_ops = sum(op["seconds"] for op in part["ops"])
+        assert in_ops + part["host_seconds"] == pytest.approx(part["seconds"])
+        assert part["bytes"] == sum(op["bytes"] for op in part["ops"])
+        (head,) = (op for op in part["ops"] if op["role"] == "head")
+        rate = head["f32_multiply_adds"] / head["seconds"]
+        share = rate / ceilings["f32_multiply_adds_per_s"]
+        assert head["multiply_add_share"] == pytest.approx(share)
+        rate = head["bytes"] / head["seconds"]
+        assert head["read_share"] == pytest.approx(rate / ceilings["bytes_per_s"])
+
+
+def test_a_profile_is_a_table_of_the_parts_that_ran(tenon, bare_model):
+    output = tenon("bench", bare_model, "--profile", "--prompt=0", "--generate=3").stdout
+    ceilings, table = output.split("\n\n")[1:]
+    assert ceilings.startswith("ceilings: ")
+    assert table.startswith("decode, mean of 2 steps")
+    assert "\nlinear gate_up " in table
+    assert [line.split()[0] for line in table.splitlines()[-2:]] == ["host", "all"]
 
 
 def test_end_tokens_do_not_end_it(tenon, base_model, tmp_path):

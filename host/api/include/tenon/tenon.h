@@ -221,6 +221,24 @@ enum { TENON_FORMAT_TEXT = 0, TENON_FORMAT_JSON = 1 };
 TENON_API tenon_error* tenon_model_explain(const tenon_model* model, tenon_format format,
                                            tenon_string* report);
 
+/* [any] Counts the time and work of each op, from the next step on. Another call starts over. */
+TENON_API tenon_error* tenon_model_start_profile(tenon_model* model);
+
+/* [any] Ends that, and reports the steps that have finished. */
+TENON_API tenon_error* tenon_model_stop_profile(tenon_model* model, tenon_string* json);
+
+/* The most that a runtime's threads can do on this machine. */
+typedef struct tenon_ceilings {
+  size_t size;
+  double bytes_per_s; /* Read from memory. */
+  double int8_multiply_adds_per_s;
+  double f32_multiply_adds_per_s;
+} tenon_ceilings;
+
+/* [blocks] Holds up the runtime's models for a second or two. Set `ceilings->size` first. */
+TENON_API tenon_error* tenon_runtime_measure_ceilings(tenon_runtime* runtime,
+                                                      tenon_ceilings* ceilings);
+
 /* ---- Text ------------------------------------------------------------------------------------ */
 
 /* [any] A new handle, which you release. Fails, naming what is missing, if the model has no

@@ -360,6 +360,9 @@ class Model {
     return detail::get_string(tenon_model_explain, get(), format);
   }
 
+  void start_profile() const { detail::check(tenon_model_start_profile(get())); }
+  std::string stop_profile() const { return detail::get_string(tenon_model_stop_profile, get()); }
+
   Tokenizer tokenizer() const {
     tenon_tokenizer* tokenizer = nullptr;
     detail::check(tenon_model_get_tokenizer(get(), &tokenizer));
@@ -424,6 +427,12 @@ class Runtime {
   }
 
   std::string list_plugins() const { return detail::get_string(tenon_runtime_list_plugins, get()); }
+
+  tenon_ceilings measure_ceilings() const {
+    auto ceilings = detail::sized<tenon_ceilings>();
+    detail::check(tenon_runtime_measure_ceilings(get(), &ceilings));
+    return ceilings;
+  }
 
   Model load_model(const std::string& name, const LoadOptions& options = {}) const {
     return Model(detail::load<tenon_model*>(tenon_model_load, get(), name, options));
