@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds Tenon, and sets its speed beside llama.cpp's and the machine's ceilings. --help lists the
+# Builds Tenon, and sets its speed beside its peers' and the machine's ceilings. --help lists the
 # options. The first run compiles llama.cpp for this machine, which takes minutes; set PEER_PYTHON
 # to a Python that already has numpy and llama-cpp-python to use that one.
 set -euo pipefail

@@ -1,130 +1,147 @@
-"""Sets Tenon's speed beside llama.cpp's and the machine's ceilings, in a Markdown table.
+"""Sets Tenon's speed beside its peers' and the machine's ceilings, in a Markdown table.
 
-A machine's speed drifts, so the engines take turns and only ratios within a round are compared.
+Each case's rows are saved as it ends, in place of earlier ones, so the table can be made in parts.
 """
 
 import argparse
 import json
 import sys
-from dataclasses import asdict, replace
+import time
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
-from benchmarks.contestants import Contestant, LlamaBench, LlamaCpp, Tenon, Workload
+from benchmarks.chart import svg
+from benchmarks.contestants import BenchPrograms, Contestant, LlamaCpp, Tenon
 from benchmarks.machine import BUILD, CACHE, cpu_field, output_of, physical_cores
-from benchmarks.report import Ceilings, Result, markdown, summarize
-from benchmarks.shaped_gguf import write_shaped_gguf
-from benchmarks.shapes import MIXES, SHAPES, Cost, Mix, Shape, cost
+from benchmarks.report import Ceilings, Results, Row, markdown
+from benchmarks.rounds import Entrant, run_rounds
+from benchmarks.table import CASES, DECODE, PREFILL, START, Case
 
 MIN_ROUNDS = 5
 
-ROWS = {
-    "prefill": Workload("prefill 512", prompt=512),
-    "decode": Workload("decode", generate=64),
-    "deep": Workload("decode at depth 4096", generate=32, depth=4096),
-    "parallel": Workload("decode, 8 sequences", generate=32, parallel=8),
-}
 
-
-def _cost(shape: Shape, mix: Mix, work: Workload) -> Cost:
-    rows = work.parallel * (work.prompt or 1)
-    position = work.depth + work.generate / 2
-    return cost(shape, mix, rows=rows, sequences=work.parallel, position=position)
-
-
-def _run_rounds(
-    contestants: list[Contestant], file: Path, work: Workload, rounds: int
-) -> dict[str, list[float]]:
-    """Each round starts with the next contestant, so that none always follows the same one."""
-    rates: dict[str, list[float]] = {contestant.name: [] for contestant in contestants}
-    for index in range(rounds):
-        first = index % len(contestants)
-        for contestant in contestants[first:] + contestants[:first]:
-            if (rate := contestant.measure(file, work)) is not None:
-                rates[contestant.name].append(rate)
-        latest = ", ".join(f"{name} {each[-1]:.1f}" for name, each in rates.items() if each)
-        print(f"{file.stem}, {work.title}, round {index + 1}: {latest}", file=sys.stderr)
-    return {name: samples for name, samples in rates.items() if samples}
-
-
-def _compare_on(
-    name: str, mix: str, contestants: list[Contestant], ceilings: Ceilings, args: argparse.Namespace
-) -> list[Result]:
-    shape = replace(SHAPES[name], layers=args.layers or SHAPES[name].layers)
-    file = args.cache / f"{name}-{shape.layers}-layers-{mix}.gguf"
-    if not file.exists():
-        print(f"writing {file}", file=sys.stderr)
-        write_shaped_gguf(shape, MIXES[mix], file)
-    title = f"{name} {mix}" + (f", {args.layers} layers" if args.layers else "")
-    results = []
-    for work in (ROWS[row] for row in args.rows):
-        rates = _run_rounds(contestants, file, work, args.rounds)
-        results += summarize(title, work.title, rates, _cost(shape, MIXES[mix], work), ceilings)
-    return results
+def _named_command(text: str) -> tuple[str, str]:
+    name, _, command = text.partition("=")
+    if not name or not command.strip() or name in (Tenon.name, LlamaCpp.name):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=COMMAND, with a name of its own")
+    return name, command
 
 
 def _parse_arguments() -> argparse.Namespace:
+    groups = {group: [c.name for c in cases] for group, cases in groupby(CASES, lambda c: c.group)}
+    listing = "; ".join(f"{group} ({', '.join(names)})" for group, names in groups.items())
     parser = argparse.ArgumentParser(prog="scripts/benchmark.sh", description=__doc__)
     add = parser.add_argument
-    add("--shapes", nargs="+", choices=SHAPES, default=["qwen3-0.6b", "qwen3-4b"])
-    add("--mixes", nargs="+", choices=MIXES, default=["Q4_K_M"])
-    add("--rows", nargs="+", choices=ROWS, default=["prefill", "decode"])
-    add("--layers", type=int, help="in place of the published models'")
+    add("names", nargs="*", metavar="NAME", help=f"groups or cases, by default all: {listing}")
+    add("--only", choices=[PREFILL, DECODE], help="time just this part")
+    for program, flags in {"llama-bench": "-rtr 1", "llama-batched-bench": "-rtr"}.items():
+        add(
+            f"--{program}",
+            action="append",
+            default=[],
+            type=_named_command,
+            metavar="NAME=COMMAND",
+            help=f"a further peer's program, with any flags, as in 'ik=bin/{program} {flags}'",
+        )
+    add("--layers", type=int, help="in place of each case's own")
     add("--rounds", type=int, default=MIN_ROUNDS, help=f"at least {MIN_ROUNDS}")
+    add("--every-round", action="store_true", help="let no peer sit out, however far behind")
     add("--threads", type=int, default=physical_cores(), help="default: one for each core")
-    add(
-        "--llama-bench",
-        action="append",
-        default=[],
-        metavar="PATH",
-        help="a further peer; quote it with any flags of its own, as in 'llama-bench -rtr 1'",
-    )
     add("--json", type=Path, metavar="FILE", help="default: results.json in the cache folder")
+    add("--chart", type=Path, metavar="FILE", help="also draw the table as an SVG")
+    add("--report", action="store_true", help="time nothing, and print all that is saved")
     add("--cache", type=Path, default=CACHE, metavar="DIR", help="keeps the generated models")
     add("--build", type=Path, default=BUILD, metavar="DIR", help="Tenon's build folder")
     args = parser.parse_args()
+    if unknown := set(args.names) - {*groups, *(case.name for case in CASES)}:
+        parser.error(f"no such group or case: {', '.join(sorted(unknown))}. There are: {listing}")
     if args.rounds < MIN_ROUNDS:
         parser.error(f"a median of fewer than {MIN_ROUNDS} rounds is mostly noise")
     if args.threads < 1 or (args.layers is not None and args.layers < 1):
         parser.error("--threads and --layers must be at least 1")
+    args.json = args.json or args.cache / "results.json"
     return args
+
+
+def _chosen_cases(args: argparse.Namespace) -> list[Case]:
+    chosen = []
+    for case in CASES:
+        targets = {part: each for part, each in case.targets.items() if args.only in (None, part)}
+        if targets and (not args.names or {case.name, case.group} & set(args.names)):
+            case = replace(case, targets=targets)
+            chosen.append(case.with_layers(args.layers) if args.layers else case)
+    if not chosen:
+        raise SystemExit(f"none of those cases times {args.only}")
+    return chosen
+
+
+def _contestants(args: argparse.Namespace) -> list[Contestant]:
+    single, batched = dict(args.llama_bench), dict(args.llama_batched_bench)
+    further = [
+        BenchPrograms(name, single.get(name), batched.get(name), args.threads)
+        for name in single | batched
+    ]
+    return [Tenon(args.build / "bin/tenon", args.threads), LlamaCpp(args.threads), *further]
+
+
+def _entrants(case: Case, contestants: list[Contestant], cache: Path) -> dict[str, Entrant]:
+    file, tenon = case.model.written(cache), contestants[0]
+    if not case.baseline:
+        return {each.name: partial(each.measure, file, case.work) for each in contestants}
+    files = {tenon.name: file, f"{tenon.name} on Q4_0": case.baseline.written(cache)}
+    return {name: partial(tenon.measure, path, case.work) for name, path in files.items()}
+
+
+def _measure(
+    case: Case, contestants: list[Contestant], ceilings: Ceilings, args: argparse.Namespace
+) -> list[Row]:
+    entrants = _entrants(case, contestants, args.cache)
+    if START in case.targets:  # Caches the file, and Tenon's probe of its plugin.
+        entrants[Tenon.name]([START])
+    samples = run_rounds(entrants, case.targets, args.rounds, every_round=args.every_round)
+    for contestant in contestants:
+        contestant.release()
+    model, title = case.model.title, case.work.title
+    return [
+        Row(case.name, part, model, title(part), target, samples[part], case.cost(part), ceilings)
+        for part, target in case.targets.items()
+    ]
+
+
+def _run(args: argparse.Namespace) -> Results:
+    """Returns the rows that it measured."""
+    cases, contestants = _chosen_cases(args), _contestants(args)
+    engines = {each.name: each.description for each in contestants}
+    fresh = Results(cpu_field("model name"), args.threads, engines)
+    saved = Results.load(args.json) if args.json.exists() else replace(fresh)
+    if (saved.cpu, saved.threads) != (fresh.cpu, fresh.threads):
+        raise SystemExit(f"{args.json} is of {saved.threads} threads on {saved.cpu}: use --json")
+    saved.engines = saved.engines | engines
+    for folder in (args.cache, args.json.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+
+    for _, group in groupby(cases, lambda case: case.group):
+        roofline = output_of(args.build / "tests/bin/roofline", args.threads)
+        ceilings = Ceilings(**json.loads(roofline))
+        for case in group:
+            print(f"{case.name}: {case.model.title}", file=sys.stderr)
+            start = time.monotonic()
+            for row in _measure(case, contestants, ceilings, args):
+                fresh.put(row)
+                saved.put(row)
+            saved.save(args.json)
+            print(f"  saved in {args.json} after {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return fresh
 
 
 def main() -> None:
     args = _parse_arguments()
-    args.cache.mkdir(parents=True, exist_ok=True)
-    contestants: list[Contestant] = [
-        Tenon(args.build / "bin" / "tenon", args.threads),
-        LlamaCpp(args.threads),
-    ]
-    for number, command in enumerate(args.llama_bench, start=1):
-        contestants.append(LlamaBench(f"llama-bench {number}", command, args.threads))
-    ceilings = Ceilings(**json.loads(output_of(args.build / "tests/bin/roofline", args.threads)))
-
-    results = []
-    for name in args.shapes:
-        for mix in args.mixes:
-            results += _compare_on(name, mix, contestants, ceilings, args)
-
-    cpu = cpu_field("model name")
-    print(f"{cpu}, {args.threads} threads, medians of {args.rounds} rounds.")
-    print(
-        f"The last two columns are shares of the ceilings: {ceilings.bytes_per_s / 1e9:.1f} GB/s "
-        f"read, and {ceilings.multiply_adds_per_s / 1e9:.0f} G int8 multiply-adds a second.\n"
-    )
-    print(markdown(results), end="\n\n")
-    for contestant in contestants:
-        print(f"- {contestant.name}: {contestant.description}")
-
-    record = {
-        "cpu": cpu,
-        "threads": args.threads,
-        "ceilings": asdict(ceilings),
-        "engines": {contestant.name: contestant.description for contestant in contestants},
-        "results": [asdict(result) for result in results],
-    }
-    path = args.json or args.cache / "results.json"
-    path.write_text(json.dumps(record, indent=2) + "\n")
-    print(f"wrote {path}", file=sys.stderr)
+    results = Results.load(args.json) if args.report else _run(args)
+    print(markdown(results))
+    if args.chart:
+        args.chart.write_text(svg(results))
 
 
 if __name__ == "__main__":

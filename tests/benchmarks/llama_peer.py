@@ -73,6 +73,11 @@ class Context:
     def clear(self) -> None:
         ll.llama_memory_clear(ll.llama_get_memory(self.handle), False)
 
+    def rewind(self, position: int) -> None:
+        """Forgets the tokens from `position` on."""
+        if not ll.llama_memory_seq_rm(ll.llama_get_memory(self.handle), 0, position, -1):
+            raise SystemExit("llama.cpp could not cut its cache short")
+
 
 class Model:
     """A file on the CPU, with llama.cpp's defaults, which repack the weights where that pays."""

@@ -7,19 +7,25 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-CACHE = ROOT / ".cache" / "benchmarks"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon-dev/benchmarks"
 
 
-def output_of(*command: object) -> str:
+def run_program(*command: object, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
     """Ends the script, with the program's own message, unless it succeeds."""
     words = [str(word) for word in command]
     try:
-        result = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        result = subprocess.run(
+            words, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=cwd
+        )
     except OSError as error:
         raise SystemExit(f"cannot run {words[0]}: {error.strerror}") from error
     if result.returncode != 0:
         raise SystemExit(f"{shlex.join(words)[:300]} failed:\n{result.stderr}")
-    return result.stdout
+    return result
+
+
+def output_of(*command: object) -> str:
+    return run_program(*command).stdout
 
 
 def cpu_field(name: str) -> str:

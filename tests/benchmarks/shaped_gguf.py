@@ -5,33 +5,77 @@ engine without a download. Their output is noise: never judge accuracy on them.
 """
 
 import argparse
+import functools
 import struct
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.shapes import F32, MIXES, Q8_0, SHAPES, Mix, Shape, Tensor, tensors
+from benchmarks import shapes
+from benchmarks.shapes import MIXES, SHAPES, Encoding, Mix, Shape, Tensor, tensors
 
 ALIGNMENT = 32
+SPREAD = 0.02
+
+# A matrix repeats this many random blocks. It is prime, so as many rows in succession all differ.
+POOL_BLOCKS = 160_001
+
+# Random attention gives every token much the same output. Unless each token's own embedding
+# outweighs that in every layer, they all choose the same few experts.
+EMBEDDING_GAIN = 200
 
 Value = int | float | str | list[str] | list[int]
 
 
-def _random_weights(rng: np.random.Generator, tensor: Tensor) -> bytes:
-    encoding = tensor.encoding
-    if encoding == F32:
-        mean = 1.0 if len(tensor.dimensions) == 1 else 0.0
-        return rng.normal(mean, 0.05, tensor.weights).astype("<f4").tobytes()
-    noise = bytearray(rng.bytes(tensor.size))
-    blocks = np.frombuffer(noise, np.uint8).reshape(-1, encoding.block_bytes)
-    if encoding == Q8_0:
+@functools.lru_cache(maxsize=4)
+def _pool(encoding: Encoding, gain: float) -> bytes:
+    rng = np.random.default_rng(0)
+    if encoding.block_weights == 1:
+        values = rng.normal(0, gain * SPREAD, POOL_BLOCKS).astype("<f4")
+        halves = values.astype("<f2") if encoding == shapes.F16 else values.view("<u2")[1::2]
+        return halves.tobytes()
+    noise = bytearray(rng.bytes(POOL_BLOCKS * encoding.block_bytes))
+    blocks = np.frombuffer(noise, np.uint8).reshape(POOL_BLOCKS, -1)
+    if encoding == shapes.Q8_0:
         blocks[blocks == 0x80] = 0  # No quantizer emits -128.
-    # A random sign per block keeps the weights' mean at zero, so expert routing stays spread out.
-    gain = rng.uniform(0.5, 1.5, (len(blocks), 1)) * rng.choice([-1.0, 1.0], (len(blocks), 1))
+    if encoding == shapes.MXFP4:
+        blocks[:, 0] = 127 + round(np.log2(gain * SPREAD / 3))  # Its codes spread by about 3.
+    # A random sign for each block keeps the weights' mean at zero.
+    gains = gain * rng.uniform(0.5, 1.5, (POOL_BLOCKS, 1)) * rng.choice([-1, 1], (POOL_BLOCKS, 1))
     for offset, scale in encoding.scales:
-        blocks[:, offset : offset + 2] = (gain * scale).astype("<f2").view(np.uint8)
+        blocks[:, offset : offset + 2] = (gains * scale).astype("<f2").view(np.uint8)
     return bytes(noise)
+
+
+def _floats(rng: np.random.Generator, tensor: Tensor) -> bytes:
+    size = tensor.dimensions[::-1]
+    if tensor.name.endswith("ssm_a"):
+        values = rng.uniform(-0.4, -0.01, size)
+    elif tensor.name.endswith("ssm_conv1d.weight"):
+        values = rng.normal(0, 0.5, size)
+    elif tensor.name.endswith("ffn_gate_inp.weight"):
+        # Some experts are several times as popular as others.
+        values = rng.normal(0, SPREAD, size) * rng.lognormal(0, 0.2, (size[0], 1))
+    else:
+        values = rng.normal(1, 0.05, size)
+    return values.astype("<f4").tobytes()
+
+
+def _contents(
+    rng: np.random.Generator, shape: Shape, tensor: Tensor
+) -> Iterator[bytes | memoryview]:
+    if tensor.encoding == shapes.F32:
+        yield _floats(rng, tensor)
+        return
+    is_input_only = tensor.name == "token_embd.weight" and not shape.tied
+    pool = memoryview(_pool(tensor.encoding, EMBEDDING_GAIN if is_input_only else 1))
+    start, left = int(rng.integers(POOL_BLOCKS)) * tensor.encoding.block_bytes, tensor.size
+    while left:
+        piece = pool[start : start + left]
+        yield piece
+        start, left = 0, left - len(piece)
 
 
 def _vocabulary(size: int) -> list[str]:
@@ -60,6 +104,14 @@ def _metadata(shape: Shape, mix: Mix) -> dict[str, Value]:
         model["expert_count"] = shape.experts
         model["expert_used_count"] = shape.experts_used
         model["expert_feed_forward_length"] = shape.ffn
+    if delta := shape.delta:
+        model["full_attention_interval"] = delta.interval
+        model["rope.dimension_count"] = 64
+        model["rope.dimension_sections"] = [11, 11, 10, 0]
+        model["ssm.conv_kernel"] = delta.taps
+        model["ssm.state_size"] = delta.head_dim
+        model["ssm.group_count"] = model["ssm.time_step_rank"] = delta.heads
+        model["ssm.inner_size"] = delta.heads * delta.head_dim
     return {
         "general.architecture": shape.architecture,
         "general.name": "random weights",
@@ -117,7 +169,7 @@ def write_shaped_gguf(shape: Shape, mix: Mix, path: Path) -> None:
         out.write(_header(_metadata(shape, mix), table))
         for tensor in table:
             out.write(bytes(-out.tell() % ALIGNMENT))
-            out.write(_random_weights(rng, tensor))
+            out.writelines(_contents(rng, shape, tensor))
     partial.replace(path)
 
 

@@ -2,7 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class DeltaNet:
+    """What takes the place of attention in all but every `interval`th layer of a hybrid."""
+
+    heads: int
+    head_dim: int
+    taps: int = 4
+    interval: int = 4
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,10 @@ class Shape:
     tied: bool
     experts: int = 0
     experts_used: int = 0
+    delta: DeltaNet | None = None
+
+    def delta_of(self, layer: int) -> DeltaNet | None:
+        return self.delta if self.delta and (layer + 1) % self.delta.interval else None
 
 
 SHAPES = {
@@ -25,6 +39,9 @@ SHAPES = {
     "qwen3-4b": Shape("qwen3", 36, 2560, 9728, 32, 8, 128, 151936, True),
     "llama-3.2-1b": Shape("llama", 16, 2048, 8192, 32, 8, 64, 128256, True),
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, False, 128, 8),
+    "qwen3.5-0.8b": Shape(
+        "qwen35", 24, 1024, 3584, 8, 2, 256, 248320, True, 0, 0, DeltaNet(16, 128)
+    ),
 }
 
 
@@ -33,15 +50,26 @@ class Encoding:
     type_id: int
     block_weights: int
     block_bytes: int
-    # The byte offset of each f16 scale in a block, and a value for it that keeps activations tame.
+    # The byte offset of each f16 scale in a block, and a value that spreads the weights by 0.02.
     scales: tuple[tuple[int, float], ...] = ()
 
 
 F32 = Encoding(0, 1, 4)
+F16 = Encoding(1, 1, 2)
+BF16 = Encoding(30, 1, 2)
 Q4_0 = Encoding(2, 32, 18, ((0, 4e-3),))
+Q4_1 = Encoding(3, 32, 20, ((0, 4e-3), (2, -3e-2)))
+Q5_0 = Encoding(6, 32, 22, ((0, 2e-3),))
+Q5_1 = Encoding(7, 32, 24, ((0, 2e-3), (2, -3.1e-2)))
 Q8_0 = Encoding(8, 32, 34, ((0, 2.5e-4),))
+Q2_K = Encoding(10, 256, 84, ((80, 1.4e-3), (82, 2.1e-3)))
+Q3_K = Encoding(11, 256, 110, ((108, 4.5e-4),))
 Q4_K = Encoding(12, 256, 144, ((0, 8e-5), (2, 6e-4)))
+Q5_K = Encoding(13, 256, 176, ((0, 3.8e-5), (2, 5.9e-4)))
 Q6_K = Encoding(14, 256, 210, ((208, 1.5e-5),))
+IQ4_NL = Encoding(20, 32, 18, ((0, 3e-4),))
+IQ4_XS = Encoding(23, 256, 136, ((0, 1.6e-5),))
+MXFP4 = Encoding(39, 32, 17)
 
 
 @dataclass(frozen=True)
@@ -54,10 +82,27 @@ class Mix:
     head: Encoding
 
 
+def _only(file_type: int, encoding: Encoding) -> Mix:
+    return Mix(file_type, encoding, encoding, encoding)
+
+
 MIXES = {
     "Q4_K_M": Mix(15, Q4_K, Q6_K, Q6_K),
-    "Q4_0": Mix(2, Q4_0, Q4_0, Q6_K),
-    "Q8_0": Mix(7, Q8_0, Q8_0, Q8_0),
+    "Q8_0": _only(7, Q8_0),
+    "Q4_0": _only(2, Q4_0),
+    "Q4_1": _only(3, Q4_1),
+    "Q5_0": _only(8, Q5_0),
+    "Q5_1": _only(9, Q5_1),
+    "Q2_K": _only(10, Q2_K),
+    "Q3_K": _only(11, Q3_K),
+    "Q5_K": _only(16, Q5_K),
+    "Q6_K": _only(18, Q6_K),
+    "IQ4_NL": _only(25, IQ4_NL),
+    "IQ4_XS": _only(30, IQ4_XS),
+    "MXFP4": _only(38, MXFP4),
+    "BF16": _only(32, BF16),
+    # As AWQ and GPTQ checkpoints do, this leaves the head unquantized.
+    "Q4_0-F16-head": Mix(2, Q4_0, Q4_0, F16),
 }
 
 
@@ -81,30 +126,53 @@ def _head(shape: Shape, mix: Mix) -> Tensor:
     return Tensor(name, (shape.hidden, shape.vocabulary), mix.head)
 
 
-def _layer(shape: Shape, mix: Mix, index: int) -> Iterator[Tensor]:
-    def tensor(name: str, encoding: Encoding, *dimensions: int) -> Tensor:
-        return Tensor(f"blk.{index}.{name}.weight", dimensions, encoding)
+def _attention(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
+    queries, keys = shape.heads * shape.head_dim, shape.kv_heads * shape.head_dim
+    gates = queries if shape.delta else 0
+    yield Tensor("attn_q.weight", (shape.hidden, queries + gates), mix.base)
+    yield Tensor("attn_k.weight", (shape.hidden, keys), mix.base)
+    yield Tensor("attn_v.weight", (shape.hidden, keys), wide)
+    yield Tensor("attn_output.weight", (queries, shape.hidden), mix.base)
+    if shape.architecture != "llama":
+        yield Tensor("attn_q_norm.weight", (shape.head_dim,), F32)
+        yield Tensor("attn_k_norm.weight", (shape.head_dim,), F32)
 
+
+def _delta_net(hidden: int, delta: DeltaNet, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
+    width = delta.heads * delta.head_dim
+    yield Tensor("attn_qkv.weight", (hidden, 3 * width), wide)
+    yield Tensor("attn_gate.weight", (hidden, width), mix.base)
+    yield Tensor("ssm_alpha.weight", (hidden, delta.heads), mix.base)
+    yield Tensor("ssm_beta.weight", (hidden, delta.heads), mix.base)
+    yield Tensor("ssm_conv1d.weight", (delta.taps, 3 * width), F32)
+    yield Tensor("ssm_a", (delta.heads,), F32)
+    yield Tensor("ssm_dt.bias", (delta.heads,), F32)
+    yield Tensor("ssm_norm.weight", (delta.head_dim,), F32)
+    yield Tensor("ssm_out.weight", (width, hidden), mix.base)
+
+
+def _feed_forward(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
+    suffix, stack = ("_exps", [shape.experts]) if shape.experts else ("", [])
+    if shape.experts:
+        yield Tensor("ffn_gate_inp.weight", (shape.hidden, shape.experts), F32)
+    yield Tensor(f"ffn_gate{suffix}.weight", (shape.hidden, shape.ffn, *stack), mix.base)
+    yield Tensor(f"ffn_up{suffix}.weight", (shape.hidden, shape.ffn, *stack), mix.base)
+    yield Tensor(f"ffn_down{suffix}.weight", (shape.ffn, shape.hidden, *stack), wide)
+
+
+def _layer(shape: Shape, mix: Mix, index: int) -> list[Tensor]:
     edge = shape.layers // 8
     promoted = index < edge or index >= 7 * shape.layers // 8 or (index - edge) % 3 == 2
     wide = mix.promoted if promoted else mix.base
-    queries, keys = shape.heads * shape.head_dim, shape.kv_heads * shape.head_dim
-
-    yield tensor("attn_norm", F32, shape.hidden)
-    yield tensor("attn_q", mix.base, shape.hidden, queries)
-    yield tensor("attn_k", mix.base, shape.hidden, keys)
-    yield tensor("attn_v", wide, shape.hidden, keys)
-    yield tensor("attn_output", mix.base, queries, shape.hidden)
-    yield tensor("ffn_norm", F32, shape.hidden)
-    if shape.architecture != "llama":
-        yield tensor("attn_q_norm", F32, shape.head_dim)
-        yield tensor("attn_k_norm", F32, shape.head_dim)
-    suffix, stack = ("_exps", [shape.experts]) if shape.experts else ("", [])
-    if shape.experts:
-        yield tensor("ffn_gate_inp", F32, shape.hidden, shape.experts)
-    yield tensor(f"ffn_gate{suffix}", mix.base, shape.hidden, shape.ffn, *stack)
-    yield tensor(f"ffn_up{suffix}", mix.base, shape.hidden, shape.ffn, *stack)
-    yield tensor(f"ffn_down{suffix}", wide, shape.ffn, shape.hidden, *stack)
+    delta = shape.delta_of(index)
+    second_norm = "post_attention_norm" if shape.delta else "ffn_norm"
+    parts = [
+        Tensor("attn_norm.weight", (shape.hidden,), F32),
+        *(_delta_net(shape.hidden, delta, mix, wide) if delta else _attention(shape, mix, wide)),
+        Tensor(f"{second_norm}.weight", (shape.hidden,), F32),
+        *_feed_forward(shape, mix, wide),
+    ]
+    return [replace(part, name=f"blk.{index}.{part.name}") for part in parts]
 
 
 def _layers(shape: Shape, mix: Mix) -> list[Tensor]:
@@ -121,19 +189,28 @@ def tensors(shape: Shape, mix: Mix) -> list[Tensor]:
 class Cost:
     """The least work that one token takes."""
 
-    bytes_read: float  # Of weights, and of an F16 cache.
+    bytes_read: float  # Of weights, of an F16 cache, and of recurrent state.
     multiply_adds: float  # With weights. Attention's are not integer products.
+
+
+def _state_bytes(shape: Shape, layer: int, position: float) -> float:
+    if delta := shape.delta_of(layer):
+        return 4 * delta.heads * delta.head_dim**2
+    return 2 * 2 * shape.kv_heads * shape.head_dim * position
 
 
 def cost(shape: Shape, mix: Mix, *, rows: int, sequences: int, position: float) -> Cost:
     """For a step of `rows` tokens in all, from sequences that are at `position`."""
     head = _head(shape, mix)
-    cache_per_token = shape.layers * 2 * shape.kv_heads * shape.head_dim * 2
-    bytes_read = head.size + sequences * position * cache_per_token
+    state = sum(_state_bytes(shape, layer, position) for layer in range(shape.layers))
+    bytes_read = head.size + sequences * state
     multiply_adds = float(sequences * head.weights)
+    # After the last layer's cache is written, only the rows that give logits need go on.
+    tail = tuple(f"blk.{shape.layers - 1}.{name}" for name in ("attn_output", "ssm_out", "ffn_"))
     for tensor in _layers(shape, mix):
+        count = sequences if tensor.name.startswith(tail) else rows
         used = shape.experts_used / shape.experts if len(tensor.dimensions) == 3 else 1.0
-        bytes_read += tensor.size * (1 - (1 - used) ** rows)
+        bytes_read += tensor.size * (1 - (1 - used) ** count)
         if len(tensor.dimensions) > 1:
-            multiply_adds += rows * tensor.weights * used
+            multiply_adds += count * tensor.weights * used
     return Cost(bytes_read / rows, multiply_adds / rows)
