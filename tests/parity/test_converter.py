@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from parity.cases import CASES
 from support.parity import assert_exact_gate, transformers_logits
 from support.tiny_models import VOCABULARY, edited_copy, make_tiny, random_ids
-
-from parity.cases import CASES
 
 SOURCE = os.environ.get("TENON_TEST_LLAMA_CPP_SOURCE")
 

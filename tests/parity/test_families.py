@@ -4,6 +4,7 @@ import shutil
 from typing import NamedTuple
 
 import pytest
+from parity.cases import CASES, LONG, LONGROPE, SHORT, YARN
 from support.gguf_writer import write_gguf
 from support.parity import (
     assert_default_gate,
@@ -12,8 +13,6 @@ from support.parity import (
     transformers_logits,
 )
 from support.tiny_models import make_tiny, random_ids
-
-from parity.cases import CASES, LONG, LONGROPE, SHORT, YARN
 
 BACKENDS = ["reference", "cpu"]
 

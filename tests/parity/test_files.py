@@ -26,7 +26,11 @@ def test_half_precision_shards(logits, tmp_path, model_type, dtype, backend):
 
 
 @pytest.mark.parametrize(
-    "encoding", "F16 BF16 Q8_0 Q4_0 Q5_0 Q5_1 Q3_K Q4_K Q5_K Q6_K IQ4_XS IQ2_XS".split()
+    "encoding",
+    [
+        *("F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q5_1"),
+        *("Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "IQ2_XS"),
+    ],
 )
 def test_gguf_encodings(logits, tmp_path, encoding):
     """Against transformers on the weights that the `gguf` package decodes."""

@@ -3,11 +3,10 @@
 import itertools
 
 import pytest
+from parity.cases import GEMMA4_MOE
 from support.gguf_writer import write_gguf
 from support.parity import assert_same_bits
 from support.tiny_models import make_tiny, random_ids
-
-from parity.cases import GEMMA4_MOE
 
 THREADS = [1, 2, 5]
 WIDE = {"hidden_size": 256, "intermediate_size": 512}  # Rows that K-quants can hold.

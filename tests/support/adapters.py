@@ -4,7 +4,6 @@ import json
 import warnings
 
 import gguf
-
 from support.gguf_settings import ARCHITECTURES
 from support.gguf_tensors import in_gguf_layout
 from support.parity import model_logits

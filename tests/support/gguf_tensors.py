@@ -4,7 +4,6 @@ import re
 
 import gguf
 import numpy as np
-
 from support.gguf_settings import ARCHITECTURES, Arch
 
 # From spellings that the `gguf` package does not know to those that it does.

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-
 from support.gguf_settings import ARCHITECTURES, add_settings
 from support.gguf_tensors import is_matrix, tensors_of
 
@@ -36,7 +35,7 @@ def _random_k_blocks(matrix, kind):
 
 
 def encode(matrix, encoding):
-    """The package cannot make K- or I-quants, so those are seeded noise with the matrix's spread."""
+    """The package cannot make K- or I-quants, so those are seeded noise of the same spread."""
     kind = Type[encoding]
     return _random_k_blocks(matrix, kind) if kind in _K_SCALES else gguf.quantize(matrix, kind)
 

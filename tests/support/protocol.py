@@ -5,7 +5,6 @@ import json
 import socket
 
 from prometheus_client.parser import text_string_to_metric_families
-
 from support.server import PATIENCE, Response
 
 CHAT = "/v1/chat/completions"

@@ -1,6 +1,6 @@
 """Quantized safetensors, packed by the libraries that define each format.
 
-A quantizer has the `config` to put under `quantization_config`. Called on a float matrix, it returns
+A quantizer has the `config` to put under `quantization_config`. Given a float matrix, it returns
 the tensors that stand for it, by the last part of their names, and the f32 matrix that they define.
 """
 

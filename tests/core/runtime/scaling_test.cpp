@@ -137,6 +137,32 @@ TEST(Scaling, SixtyFourThreadsOnTwoSocketsGiveTheBitsOfOne) {
   }
 }
 
+TEST(Scaling, ALongContextThatIsSplitByBlockKeepsItsBits) {
+  const Checkpoint checkpoint = testing::tiny_checkpoint("q8_0");
+  const std::vector<TokenId> tokens = testing::random_tokens(530, 1);
+  // With eviction, a query's leading positions and its window each span two blocks.
+  for (const ModelOptions& options :
+       {ModelOptions{.context = 530}, {.context = 530, .kv_window = 100, .kv_first = 260}}) {
+    Model alone(checkpoint, options, only_on(load_backend("cpu-avx2")));
+    Model team(checkpoint, options, only_on(load_backend("cpu-avx2", two_socket_pool(16))));
+    const std::vector<float> expected = testing::all_logits(alone, tokens, 265);
+    EXPECT_TRUE(same_bits(testing::all_logits(team, tokens, 23), expected));
+  }
+}
+
+TEST(Scaling, EachNumaNodeHoldsItsThreadsShareOfTheWeights) {
+  const auto threads = two_socket_pool(4);
+  const WideLayers layers(2, threads);
+  const std::vector<uint64_t> placed = threads->placed_bytes();
+  ASSERT_EQ(placed.size(), 2);
+  // The arena's chunks double, so it asks for up to twice what it holds.
+  constexpr uint64_t half = sizeof(float) * 64 * (1536 * 2 + 256 * 2 + 1056 * 3);
+  for (const uint64_t bytes : placed) {
+    EXPECT_GE(bytes, half * 9 / 10);
+    EXPECT_LE(bytes, half * 5 / 2);
+  }
+}
+
 TEST(Scaling, AThreadHelpsAFewOthersAndThoseOnItsOwnNodeFirst) {
   using Members = std::vector<uint32_t>;
   const auto neighbours = [](const Members& nodes, uint32_t member) {
