@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages that a job needs. apt runs only if one of them is missing.
 #
-#   scripts/packages.sh [build|package|test]       each includes the one before; default: build
+#   scripts/packages.sh [build|package|test|full]     each includes the one before; default: build
 # shellcheck source=common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
@@ -14,14 +14,20 @@ build=(
 package=(dpkg-dev file)
 test=(
   ccache chromium chromium-driver clang-format-22 clang-tidy-22 clang-tools-22 git
-  libbenchmark-dev libgmock-dev libgtest-dev make python3 python3-venv shellcheck
+  libbenchmark-dev libgmock-dev libgtest-dev libstdc++-12-dev-arm64-cross make python3
+  python3-venv shellcheck
+)
+full=(
+  bochs bochs-term bochsbios busybox-static g++-aarch64-linux-gnu isolinux llvm-22 qemu-user
+  syslinux-common vgabios xorriso
 )
 
 case ${*:-build} in
   build) wanted=("${build[@]}") ;;
   package) wanted=("${build[@]}" "${package[@]}") ;;
   test) wanted=("${build[@]}" "${package[@]}" "${test[@]}") ;;
-  *) usage_error "scripts/packages.sh [build|package|test]" ;;
+  full) wanted=("${build[@]}" "${package[@]}" "${test[@]}" "${full[@]}") ;;
+  *) usage_error "scripts/packages.sh [build|package|test|full]" ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

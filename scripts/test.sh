@@ -3,7 +3,8 @@
 #
 #   scripts/test.sh [--full]
 #
-# --full adds the slow tests, the comparisons with llama.cpp, and the sanitizer builds.
+# --full adds the slow tests, the emulated CPUs, the comparisons with llama.cpp, and the sanitizer
+# builds.
 # shellcheck source=common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
@@ -35,7 +36,7 @@ run_pytest() {
     --dist loadfile --durations 10 "$@"
 }
 
-scripts/packages.sh test
+if [[ $* == --full ]]; then scripts/packages.sh full; else scripts/packages.sh test; fi
 jobs=$(job_count)
 build_and_make_environment
 environment=$(scripts/python-env.sh "$@")

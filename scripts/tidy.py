@@ -20,6 +20,15 @@ TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 SCAN = ["clang-scan-deps-22", "--format=experimental-full"]
 HEADER_SUFFIXES = {".h", ".hpp"}
 
+# The compilation database has the CPU kernels once, with AVX2. These headers are checked alone.
+AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512vl"]
+ISA_FLAGS = {
+    "plugins/cpu/isa/avx512.hpp": AVX512,
+    "plugins/cpu/isa/avx512_common.hpp": AVX512,
+    "plugins/cpu/isa/avx512_vnni.hpp": [*AVX512, "-mavx512vnni"],
+    "plugins/cpu/isa/neon.hpp": ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod"],
+}
+
 
 @dataclass
 class Unit:
@@ -91,7 +100,9 @@ def check(file: Path, unit: Unit | None, build: Path, cache: Path) -> str:
     stamp = cache / cache_key(file, unit) if unit and unit.inputs else None
     if stamp and stamp.exists():
         return "cached"
-    result = subprocess.run([*TIDY, "-p", build, file], capture_output=True, text=True)
+    flags = ISA_FLAGS.get(str(name))
+    how = ["--", "-std=c++20", f"-I{file.parents[1]}", *flags] if flags else ["-p", str(build)]
+    result = subprocess.run([*TIDY, file, *how], capture_output=True, text=True)
     if result.returncode != 0:
         print(f"{name}:\n{result.stdout}{result.stderr}", flush=True)
         return "failed"

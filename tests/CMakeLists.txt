@@ -15,6 +15,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(plugins)
+add_subdirectory(emulators)
 add_subdirectory(core/graph)
 add_subdirectory(core/models)
 add_subdirectory(core/runtime)

@@ -5,3 +5,7 @@ tenon_add_test(cpu_math SOURCES cpu_math_test.cpp LIBRARIES tenon_plugin_api)
 target_compile_options(cpu_math_test PRIVATE -O1 -mavx2 -mfma -mf16c)
 target_compile_definitions(cpu_math_test PRIVATE TENON_CPU_ISA="isa/avx2.hpp")
 target_include_directories(cpu_math_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)
+
+tenon_add_test(cpu_baseline SOURCES cpu_baseline_test.cpp LIBRARIES tenon_plugin_api)
+target_compile_options(cpu_baseline_test PRIVATE -O1)
+target_include_directories(cpu_baseline_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)

@@ -8,7 +8,7 @@
 
 namespace tenon::testing {
 
-/// The table of "reference", "cpu-avx2" or "discrete".
+/// The table of "reference", a CPU plugin such as "cpu-avx2", or "discrete".
 ///
 /// "discrete" computes as the reference does, but behaves like a GPU: it has two devices, each with
 /// memory of its own, and does nothing until the host waits. Its options are `refuse`, an op such

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Prints the folder of what the emulated machines need, and fetches it first unless it is whole:
+# `vmlinuz` for Bochs, and in `arm64` the libraries of the core for AArch64. They are Debian's, but
+# only unpacked, since installing them would change this system's kernel and architectures.
+#
+#   scripts/emulator-files.sh
+# shellcheck source=common.sh
+source "$(dirname "$(readlink -f "$0")")/common.sh"
+
+(($# == 0)) || usage_error scripts/emulator-files.sh
+
+arm_packages=(libfmt-dev libfmt9 libhwloc-dev libhwloc15 libudev1)
+folder=$(cache_folder)/emulators-$(sha256sum <scripts/emulator-files.sh | cut -c1-16)
+
+mkdir -p "$folder"
+exec {lock}>"$folder.lock"
+flock "$lock"
+
+if [[ ! -e $folder/whole ]]; then
+  announce "Fetching the emulators' files into $folder"
+  cd "$folder"
+  rm -rf apt
+  mkdir -p apt/lists/partial
+  own_lists=(-o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt"
+    -o APT::Architectures::=amd64 -o APT::Architectures::=arm64)
+  apt-get "${own_lists[@]}" -qq update >&2 || echo "Trying the package lists that came." >&2
+  kernel=$(apt-cache "${own_lists[@]}" depends linux-image-cloud-amd64 |
+    awk '$1 == "Depends:" { print $2 }')
+  (cd apt && apt-get "${own_lists[@]}" -qq download "$kernel" "${arm_packages[@]/%/:arm64}" >&2)
+  dpkg-deb --fsys-tarfile apt/linux-image-*.deb | tar -xO --wildcards '*/vmlinuz-*' >vmlinuz
+  for package in apt/*_arm64.deb; do dpkg-deb --extract "$package" arm64; done
+  rm -r apt
+  touch whole
+fi
+echo "$folder"

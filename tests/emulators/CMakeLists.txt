@@ -1,0 +1,2 @@
+add_executable(cpu_driver cpu_driver.cpp)
+target_link_libraries(cpu_driver PRIVATE tenon_conformance tenon_tiny_checkpoint)

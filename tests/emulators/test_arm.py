@@ -1,0 +1,36 @@
+"""The AArch64 plugins, cross-compiled, under qemu-user."""
+
+import os
+
+import pytest
+
+pytestmark = pytest.mark.full
+
+# The first has the dot product instructions and nothing newer; the second lacks them.
+CPUS = {"cpu-neon": "neoverse-n1", "cpu-baseline": "cortex-a72"}
+
+
+@pytest.fixture(scope="module")
+def arm_driver(run, emulator_files, build_dir, pytestconfig):
+    root, build = emulator_files / "arm64", build_dir / "arm"
+    source = pytestconfig.rootpath / "tests/emulators/arm"
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DARM_ROOT={root}")
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "2")
+    run("cmake", "--build", build, "--parallel", jobs)
+
+    def drive(plugin, *arguments):
+        libraries = f"LD_LIBRARY_PATH={root}/usr/lib/aarch64-linux-gnu"
+        qemu = ["qemu-aarch64", "-cpu", CPUS[plugin], "-L", "/usr/aarch64-linux-gnu"]
+        return run(*qemu, "-E", libraries, build / "bin/cpu_driver", plugin, *arguments)
+
+    return drive
+
+
+@pytest.mark.parametrize("plugin", CPUS)
+def test_it_gives_the_bits_of_avx2(arm_driver, plugin, avx2_logits, avx2_scenarios):
+    assert arm_driver(plugin, "logits") == avx2_logits
+    assert arm_driver(plugin, "scenarios").splitlines() == avx2_scenarios
+
+
+def test_neon_passes_the_kit(arm_driver, assert_all_passed):
+    assert_all_passed(arm_driver("cpu-neon", "kit"), at_least=1000)

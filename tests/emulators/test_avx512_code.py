@@ -1,0 +1,62 @@
+"""What can be said of the AVX-512 kernels' speed from their machine code."""
+
+import re
+
+import pytest
+from support.machine_code import inner_loops, share_of_peak
+
+MULTIPLIES = r"^(vpdpbusd|vpmaddubsw|vfn?madd\d+ps)"
+ON_THE_STACK = r"\(%r[sb]p[,)]"
+
+# By the names of their functions.
+MANY_ROWS = r"::sweep<"
+FEW_ROWS = r"::multiply_few<"
+ATTENTION = r"::(score|sum)<"
+DELTA_RULE = r"::advance<4,"
+Q4_K = "IntegerShape<256, 32, 15, 0, true, true>"
+
+
+@pytest.fixture(scope="module")
+def kernels(build_dir):
+    """The loops that multiply, by plugin."""
+    folder = build_dir / "lib/tenon/plugins"
+    return {
+        name: [x for x in inner_loops(folder / f"libtenon-{name}.so") if x.count(MULTIPLIES)]
+        for name in ("cpu-avx512", "cpu-avx512-vnni")
+    }
+
+
+def named(loops, pattern):
+    chosen = [loop for loop in loops if re.search(pattern, loop.function)]
+    assert chosen, f"no function is called {pattern}"
+    return chosen
+
+
+@pytest.mark.parametrize("kind", [MANY_ROWS, FEW_ROWS, ATTENTION, DELTA_RULE])
+def test_the_inner_loops_multiply_at_full_width(kernels, kind):
+    for loops in kernels.values():
+        for loop in named(loops, kind):
+            assert loop.count(MULTIPLIES + ".*zmm") == loop.count(MULTIPLIES), loop.function
+
+
+@pytest.mark.parametrize("kind", [MANY_ROWS, ATTENTION, DELTA_RULE])
+def test_the_inner_loops_keep_no_vector_on_the_stack(kernels, kind):
+    for loops in kernels.values():
+        spilling = [x.function for x in named(loops, kind) if x.count(f"^v.*{ON_THE_STACK}")]
+        assert spilling == []
+
+
+def test_the_loops_for_few_rows_spill_nothing(kernels):
+    """They read an array of scales from the stack, which grouped integers fill in the same loop."""
+    for loops in kernels.values():
+        stores = [x for x in named(loops, FEW_ROWS) if x.count(rf"mm\d+,.*{ON_THE_STACK}")]
+        assert [x.function for x in stores if "GroupedIntegers" not in x.function] == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("cpu", ["icelake-server", "sapphirerapids"])
+def test_the_vnni_loop_for_many_rows_is_near_its_peak(kernels, cpu):
+    loops = named(named(kernels["cpu-avx512-vnni"], MANY_ROWS), Q4_K)
+    share = share_of_peak(max(loops, key=lambda loop: loop.count("^vpdpbusd")), "vpdpbusd", cpu)
+    print(f"{cpu}: {share:.0%}")
+    assert share >= 0.7
