@@ -33,17 +33,18 @@ void read_lines(const std::byte* data, size_t bytes, size_t streams, const ReadL
 #if defined(__x86_64__)
 
 #define TENON_SUMS "0,1,2,3,4,5,6,7,8,9,10,11"
+#define TENON_CLEAR TENON_FOR_EACH(TENON_SUMS ",13,14,15", "pxor %%xmm\\n, %%xmm\\n")
+#define TENON_REPEAT(instructions) \
+  "1:\n" TENON_FOR_EACH(TENON_SUMS, instructions) "dec %0\njnz 1b\n"
 
 /// The registers start at zero, since stray denormals would slow the arithmetic.
 #define TENON_LOOP(instructions, ending)                                                           \
   [](uint32_t rounds) {                                                                            \
-    asm volatile(                                                                                  \
-        TENON_FOR_EACH(TENON_SUMS ",13,14,15", "pxor %%xmm\\n, %%xmm\\n") "1:\n" TENON_FOR_EACH(   \
-            TENON_SUMS, instructions) "dec %0\njnz 1b\n" ending                                    \
-        : "+r"(rounds)                                                                             \
-        :                                                                                          \
-        : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", \
-          "xmm11", "xmm13", "xmm14", "xmm15", "cc");                                               \
+    asm volatile(TENON_CLEAR TENON_REPEAT(instructions) ending                                     \
+                 : "+r"(rounds)                                                                    \
+                 :                                                                                 \
+                 : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \
+                   "xmm10", "xmm11", "xmm13", "xmm14", "xmm15", "cc");                             \
   }
 #define TENON_AVX_LOOP(instructions) TENON_LOOP(instructions, "vzeroupper")
 
@@ -111,16 +112,17 @@ void read_at_peak(const std::byte* data, size_t bytes, size_t streams) {
 #elif defined(__aarch64__)
 
 #define TENON_SUMS "2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25"
+#define TENON_CLEAR TENON_FOR_EACH("0,1," TENON_SUMS, "movi v\\n\\().16b, #0")
+#define TENON_REPEAT(instructions) \
+  "1:\n" TENON_FOR_EACH(TENON_SUMS, instructions) "subs %w0, %w0, #1\nb.ne 1b"
 
-/// The registers start at zero, since stray denormals would slow the arithmetic.
-#define TENON_LOOP(instructions)                                                                   \
-  [](uint32_t rounds) {                                                                            \
-    asm volatile(TENON_FOR_EACH("0,1," TENON_SUMS, "movi v\\n\\().16b, #0") "1:\n" TENON_FOR_EACH( \
-                     TENON_SUMS, instructions) "subs %w0, %w0, #1\nb.ne 1b"                        \
-                 : "+r"(rounds)                                                                    \
-                 :                                                                                 \
-                 : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v16", "v17", "v18", "v19",     \
-                   "v20", "v21", "v22", "v23", "v24", "v25", "cc");                                \
+#define TENON_LOOP(instructions)                                                               \
+  [](uint32_t rounds) {                                                                        \
+    asm volatile(TENON_CLEAR TENON_REPEAT(instructions)                                        \
+                 : "+r"(rounds)                                                                \
+                 :                                                                             \
+                 : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v16", "v17", "v18", "v19", \
+                   "v20", "v21", "v22", "v23", "v24", "v25", "cc");                            \
   }
 
 constexpr double sums = 16;
