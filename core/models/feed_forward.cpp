@@ -80,8 +80,9 @@ Operand routed_experts(Decoder& d, Operand x, Operand cue, Bias bias,
       d.graph.moe_route("route", logits, {TENON_ROUTE_SOFTMAX, c.chosen, c.normalizes}, scales);
   const tenon_activation_attributes clamped{TENON_ACTIVATION_CLAMPED_SWIGLU, c.swiglu_limit,
                                             c.swiglu_slope};
-  const Operand results = d.graph.moe_experts("experts", x, routing.experts, gather_experts(d, bias),
-                                              {c.swiglu_limit > 0 ? clamped : d.activation()});
+  const Operand results =
+      d.graph.moe_experts("experts", x, routing.experts, gather_experts(d, bias),
+                          {c.swiglu_limit > 0 ? clamped : d.activation()});
   return d.graph.moe_combine("mixture", results, routing.shares);
 }
 

@@ -57,8 +57,9 @@ Operand delta_net(Decoder& d, Operand x) {
   const WeightId rate = d.vector("delta_decay", c.value_heads);
   const WeightId bias =
       d.graph.add_weight(*d.tensors.bias("delta_decay", c.value_heads, Bias::required));
-  const Operand y = d.graph.gated_delta(
-      "delta", inputs, rate, bias, {c.tiled ? TENON_HEADS_TILED : TENON_HEADS_GROUPED, c.key_heads});
+  const Operand y =
+      d.graph.gated_delta("delta", inputs, rate, bias,
+                          {c.tiled ? TENON_HEADS_TILED : TENON_HEADS_GROUPED, c.key_heads});
   return d.graph.activation("gated_delta", wide[1], d.rms_norm("delta_norm", y, c.value_dim),
                             {TENON_ACTIVATION_SILU});
 }

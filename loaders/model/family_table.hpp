@@ -8,8 +8,8 @@
 #include "loaders/model/tensor_names.hpp"
 
 // A family's `defaults` are JSON objects, of which the earlier win. They give the value of each
-// setting that a file leaves out, and they also say which settings the family has: null declares one
-// that has no value, or whose value follows from the others.
+// setting that a file leaves out, and they also say which settings the family has: null declares
+// one that has no value, or whose value follows from the others.
 
 namespace tenon {
 

@@ -61,8 +61,8 @@ uint32_t read_vocabulary(const GgufFile& file) {
 std::vector<uint32_t> per_layer(const ConfigReader& settings, std::string_view key, uint32_t blocks,
                                 uint32_t max, uint32_t fallback) {
   if (settings.is_list(key)) return *settings.integers(key, blocks, 1, max);
-  const uint32_t size = fallback > 0 && !settings.has(key) ? fallback
-                                                           : settings.required_integer(key, 1, max);
+  const uint32_t size =
+      fallback > 0 && !settings.has(key) ? fallback : settings.required_integer(key, 1, max);
   return std::vector<uint32_t>(blocks, size);
 }
 
@@ -176,7 +176,8 @@ DeltaConfig read_delta(const ConfigReader& settings, uint32_t blocks) {
 }
 
 void read_gemma4(const GgufFile& file, const ConfigReader& settings, ModelConfig& model) {
-  model.layer_input = settings.required_integer("embedding_length_per_layer_input", 0, max_head_dim);
+  model.layer_input =
+      settings.required_integer("embedding_length_per_layer_input", 0, max_head_dim);
   model.borrowing_layers =
       settings.required_integer("attention.shared_kv_layers", 0, model.layers - 1);
   uint32_t full = 0;
@@ -213,14 +214,16 @@ GgufConfig read_gguf_config(const GgufFile& file) {
 
   constexpr std::string_view layer_norm = "attention.layer_norm_epsilon";
   model.norm_epsilon = static_cast<float>(settings.required_number(
-      settings.knows(layer_norm) ? layer_norm : "attention.layer_norm_rms_epsilon", min_epsilon, 1));
+      settings.knows(layer_norm) ? layer_norm : "attention.layer_norm_rms_epsilon", min_epsilon,
+      1));
   model.attention_scale = read_attention_scale(settings, model);
   model.attention_cap = optional_factor(settings, "attn_logit_softcapping");
   model.logit_cap = optional_factor(settings, "final_logit_softcapping");
   model.qkv_limit = optional_factor(settings, "attention.clamp_kqv");
 
   const bool rotary = family.rope != GgufFamily::Rope::none;
-  if (rotary) read_gguf_rope(file, settings, family.rope == GgufFamily::Rope::adjacent_pairs, model);
+  if (rotary)
+    read_gguf_rope(file, settings, family.rope == GgufFamily::Rope::adjacent_pairs, model);
   finish_config(model, rotary, settings.source());
   return {std::move(model), blocks};
 }

@@ -65,8 +65,8 @@ std::vector<float> read_divisors(const GgufFile& file, std::string_view name, ui
     divisors = read_floats(open_tensor(*stored, *encoding));
   }
   if (divisors.empty() || !std::ranges::all_of(divisors, [](float x) { return x >= min_factor; })) {
-    fail(ErrorKind::invalid_file, "{}: {} must hold {} positive numbers", stored->file->name(), name,
-         pairs);
+    fail(ErrorKind::invalid_file, "{}: {} must hold {} positive numbers", stored->file->name(),
+         name, pairs);
   }
   return divisors;
 }

@@ -153,7 +153,8 @@ std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& paramete
   if (!parameters->mentions(full_attention) && !parameters->mentions(sliding_attention)) {
     return takes_common ? parameters : std::nullopt;
   }
-  if (!parameters->has(type)) parameters->refuse(type, "there is no support for layers without RoPE");
+  if (!parameters->has(type))
+    parameters->refuse(type, "there is no support for layers without RoPE");
   return parameters->object(type);
 }
 
@@ -167,7 +168,8 @@ RopeConfig read_rope(const ConfigReader& config, std::string_view type, uint32_t
   if (local) rope.theta = config.required_number(local_key, min_theta, max_theta);
 
   constexpr std::string_view key = "rope_parameters";
-  auto parameters = for_type((config.has(key) ? config : config.defaults()).object(key), type, !local);
+  auto parameters =
+      for_type((config.has(key) ? config : config.defaults()).object(key), type, !local);
   // If someone added the old spelling to a config in the new one, that still holds the theta.
   if (parameters) read_base(*parameters, head_dim, rope);
   if (const auto old = for_type(config.object("rope_scaling"), type, !local)) {

@@ -83,7 +83,8 @@ std::vector<StoredTensor> without_draft_layers(const GgufFile& file, const GgufC
   std::vector<StoredTensor> kept(file.tensors().begin(), file.tensors().end());
   for (uint32_t block = config.model.layers; block < config.blocks; ++block) {
     const std::string prefix = fmt::format("blk.{}.", block);
-    std::erase_if(kept, [&](const StoredTensor& tensor) { return tensor.name.starts_with(prefix); });
+    std::erase_if(kept,
+                  [&](const StoredTensor& tensor) { return tensor.name.starts_with(prefix); });
   }
   return kept;
 }

@@ -66,7 +66,8 @@ inline RunDecoder find_run_decoder(std::string_view encoding) {
 template <class Level>
 Decoder grouped_decoder(const tenon_weight_desc& desc, Level level) {
   std::vector<uint32_t> order;
-  if (desc.column_order != nullptr) order.assign(desc.column_order, desc.column_order + desc.columns);
+  if (desc.column_order != nullptr)
+    order.assign(desc.column_order, desc.column_order + desc.columns);
   return [layout = GroupedRow(desc), order, level](const std::byte* row, float* out) {
     for (size_t g = 0; g < layout.groups; ++g) {
       const float scale = read_scale(layout.scale_type, row + layout.scale_offset(g));

@@ -30,9 +30,7 @@ class PlainWeight final : public Weight {
 
   uint32_t columns() const { return columns_; }
 
-  void decode_row(uint32_t row, float* out) const {
-    decoder_(rows_ + row * row_bytes_, out);
-  }
+  void decode_row(uint32_t row, float* out) const { decoder_(rows_ + row * row_bytes_, out); }
 
   /// The values of a weight whose use is TENON_USE_VECTOR, which a host never lends.
   const float* vector() const { return reinterpret_cast<const float*>(bytes_.data()); }
