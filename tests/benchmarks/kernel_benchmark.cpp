@@ -171,7 +171,7 @@ int main(int argc, char** argv) try {
     fmt::print(stderr, "usage: kernel_benchmark PLUGIN.so [THREADS] [--benchmark_filter=REGEX]\n");
     return 2;
   }
-  const uint32_t threads = argc == 3 ? parse_threads(argv[2]) : tenon::Topology().core_count();
+  const uint32_t threads = argc == 3 ? parse_threads(argv[2]) : tenon::Topology().cores().size();
   Suite suite(load_backend(argv[1], threads));
   add_products(suite);
   add_attention(suite);

@@ -128,9 +128,18 @@ class BlockAttention {
   /// A value that a query may not see is never summed for it: it could be a NaN.
   template <int Rows>
   void sum_page(const Range* visible, Range page, const std::byte* ahead) {
-    const Range first = visible[0].within(page);
-    if (first == visible[Rows - 1].within(page)) return sum_values<Rows>(0, first, ahead);
-    for (int row = 0; row < Rows; ++row) sum_values<1>(row, visible[row].within(page), ahead);
+    const Range common = visible[0].within(visible[Rows - 1]).within(page);
+    if (common == page) return sum_values<Rows>(0, page, ahead);
+
+    // Each query still takes its tokens in ascending order.
+    const uint32_t resume = std::max(common.begin, common.end);
+    for (int row = 0; row < Rows; ++row) {
+      sum_values<1>(row, visible[row].within(page).within({0, common.begin}), ahead);
+    }
+    sum_values<Rows>(0, common, ahead);
+    for (int row = 0; row < Rows; ++row) {
+      sum_values<1>(row, visible[row].within({resume, page.end}), ahead);
+    }
   }
 
   template <int Rows>
