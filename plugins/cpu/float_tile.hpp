@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "vector.hpp"
 
@@ -13,14 +14,15 @@ struct FloatTile {
   Floats sums[Rows][Vectors] = {};
 
   /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. For each row of `b` that it reads, it
-  /// prefetches as many bytes from `ahead` on.
-  template <class Element>
+  /// prefetches as many bytes from `ahead` on, unless that is nullptr. The depth is not zero.
+  template <class Element, class Ahead>
   TENON_INLINE void accumulate(const float* a, size_t a_stride, const Element* b, size_t b_stride,
-                               size_t depth, const void* ahead) {
+                               size_t depth, Ahead ahead) {
     constexpr size_t row_bytes = sizeof(Element) * Vectors * lanes;
+    if (depth == 0) __builtin_unreachable();  // A path round the loop makes g++ spill the sums.
 #pragma GCC unroll 2
     for (size_t k = 0; k < depth; ++k) {
-      if (ahead != nullptr) prefetch<row_bytes>(ahead, k * row_bytes);
+      if constexpr (!std::is_null_pointer_v<Ahead>) prefetch<row_bytes>(ahead, k * row_bytes);
       Floats factors[Rows];
       TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k]);
       TENON_UNROLL for (int v = 0; v < Vectors; ++v) {

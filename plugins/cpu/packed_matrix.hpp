@@ -80,6 +80,8 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     for (uint32_t block = 0; block < this->blocks(); ++block, inputs += Rows) {
 #pragma GCC unroll 1
       for (uint32_t stream = 0; stream < streams; ++stream) {
+        // Or g++ would load all the inputs before this loop, and spill them.
+        asm volatile("" : "+r"(inputs));
         format_.template accumulate<Rows>(first + stream * stride, block, inputs, sums[stream]);
       }
     }

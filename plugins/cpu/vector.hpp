@@ -41,8 +41,12 @@ struct Bf16 {
   uint16_t bits;
 };
 
+/// memcpy would move a whole vector as integers, and g++ then keeps it in two registers.
+using UnalignedFloats [[gnu::aligned(alignof(float)), gnu::may_alias]] = Floats;
+
 /// The first `count` lanes; the rest are zero.
 TENON_INLINE Floats load(const float* from, size_t count = lanes) {
+  if (count == lanes) return *reinterpret_cast<const UnalignedFloats*>(from);
   Floats x{};
   std::memcpy(&x, from, count * sizeof(float));
   return x;
@@ -57,7 +61,11 @@ TENON_INLINE Words load(const uint32_t* from) {
 }
 
 TENON_INLINE void store(float* to, Floats x, size_t count = lanes) {
-  std::memcpy(to, &x, count * sizeof(float));
+  if (count == lanes) {
+    *reinterpret_cast<UnalignedFloats*>(to) = x;
+  } else {
+    std::memcpy(to, &x, count * sizeof(float));
+  }
 }
 TENON_INLINE void store(uint32_t* to, Words x) { std::memcpy(to, &x, sizeof x); }
 TENON_INLINE void store(F16* to, Floats x) { isa::store_f16(to, x); }

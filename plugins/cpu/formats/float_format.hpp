@@ -38,9 +38,9 @@ struct FloatKernel {
     multiply<Rows>(block.weights, inputs, sums, nullptr);
   }
 
-  template <int Rows, class Element>
+  template <int Rows, class Element, class Ahead>
   TENON_INLINE static void multiply(const Element* weights, const Input* inputs, float* sums,
-                                    const void* ahead) {
+                                    Ahead ahead) {
     FloatTile<Rows, vectors> tile;
     tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns, weights, strip_rows,
                     block_columns, ahead);

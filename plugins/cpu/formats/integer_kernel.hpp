@@ -86,6 +86,7 @@ class IntegerKernel {
         } else {
           totals[r][p] = Dot::finish(totals[r][p], running[r][p]);
         }
+        if constexpr (Codes::step_quads > Input::span) isa::pin(totals[r][p]);
       }
     }
   }

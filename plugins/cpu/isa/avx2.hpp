@@ -132,7 +132,10 @@ inline Ints dot_pairs(Ints total, Words a, Words b) {
 
 /// Keeps a running integer sum in its register. The compiler would otherwise regroup the additions
 /// into a tree, whose branches do not fit.
-inline void pin(Words& sum) { asm("" : "+x"(sum)); }
+template <class Vector>
+void pin(Vector& sum) {
+  asm("" : "+x"(sum));
+}
 
 /// Exact sums of (code - Offset) * activation, in each lane four bytes (a quad) at a time, for
 /// codes up to `Highest`.

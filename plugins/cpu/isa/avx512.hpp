@@ -12,6 +12,9 @@ namespace tenon::cpu::isa {
 
 inline constexpr const char* name = "AVX-512";
 
+/// Each step is two instructions, so four rows already keep the ports busy.
+inline constexpr int integer_tile_vectors = 2, integer_tile_rows = 4;
+
 inline Ints dot_pairs(Ints total, Words a, Words b) {
   return total + detail::ints(_mm512_madd_epi16(detail::raw(a), detail::raw(b)));
 }

@@ -22,9 +22,8 @@ using Floats = float __attribute__((vector_size(64)));
 using Ints = int32_t __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
 
-/// Each takes 24 of the 32 registers, since an integer output has a running sum and a total.
+/// The sums take 24 of the 32 registers.
 inline constexpr int float_tile_vectors = 4, float_tile_rows = 6;
-inline constexpr int integer_tile_vectors = 2, integer_tile_rows = 6;
 
 namespace detail {
 inline __m512i raw(Words x) { return reinterpret_cast<__m512i>(x); }
@@ -108,6 +107,9 @@ inline void look_up_nibbles(const int8_t* table, const uint8_t* pairs, int8_t* l
   _mm512_storeu_si512(high, detail::raw(look_up(entries, both >> 4 & 0x0f0f0f0f)));
 }
 
-inline void pin(Words& sum) { asm("" : "+v"(sum)); }
+template <class Vector>
+void pin(Vector& sum) {
+  asm("" : "+v"(sum));
+}
 
 }  // namespace tenon::cpu::isa

@@ -12,6 +12,9 @@ namespace tenon::cpu::isa {
 
 inline constexpr const char* name = "AVX-512 VNNI";
 
+/// It takes 24 registers, since an output has a running sum and a total.
+inline constexpr int integer_tile_vectors = 2, integer_tile_rows = 6;
+
 inline Ints dot_pairs(Ints total, Words a, Words b) {
   using namespace detail;
   return ints(_mm512_dpwssd_epi32(raw(total), raw(a), raw(b)));

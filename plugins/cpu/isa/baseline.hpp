@@ -158,7 +158,8 @@ inline Ints dot_pairs(Ints total, Words a, Words b) {
 #endif
 }
 
-inline void pin([[maybe_unused]] Words& sum) {
+template <class Vector>
+void pin([[maybe_unused]] Vector& sum) {
 #ifdef __SSE2__
   asm("" : "+x"(sum));
 #endif

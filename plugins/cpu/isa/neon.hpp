@@ -104,7 +104,10 @@ inline Ints dot_pairs(Ints total, Words a, Words b) {
   return total + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
-inline void pin(Words& sum) { asm("" : "+w"(sum)); }
+template <class Vector>
+void pin(Vector& sum) {
+  asm("" : "+w"(sum));
+}
 
 /// sdot takes signed codes. Narrow ones are that as they stand, and full bytes once they have lost
 /// their offset.
