@@ -1,6 +1,7 @@
 #include "core/engine/row_shares.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tenon {
 
@@ -22,7 +23,7 @@ std::vector<uint32_t> share_rows(std::span<const uint32_t> pending, const RowLim
     left -= more;
   };
   give(prompts.front(), (left + 1) / 2);
-  std::ranges::stable_sort(prompts, {}, [&](size_t index) { return pending[index]; });
+  std::ranges::sort(prompts, {}, [&](size_t index) { return std::pair(pending[index], index); });
   for (const size_t index : prompts) give(index, left);
   return rows;
 }

@@ -40,7 +40,7 @@ void read_lines(const std::byte* data, size_t bytes, size_t streams, const ReadL
 /// The registers start at zero, since stray denormals would slow the arithmetic.
 #define TENON_LOOP(instructions, ending)                                                           \
   [](uint32_t rounds) {                                                                            \
-    asm volatile(TENON_CLEAR TENON_REPEAT(instructions) ending                                     \
+    asm volatile(TENON_CLEAR TENON_REPEAT(instructions) ending "\n"                                \
                  : "+r"(rounds)                                                                    \
                  :                                                                                 \
                  : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \

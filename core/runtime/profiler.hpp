@@ -59,7 +59,7 @@ class Profiler {
 
   void switch_timing(std::span<const Owned<tenon_plan>> plans, bool on);
   std::span<const float> choices_of(const Node& node) const;
-  Profile::Line blank_line(size_t node, bool is_timed) const;
+  Profile::Line blank_line(size_t index, bool is_timed) const;
 
   const Executor& executor_;
   std::atomic<bool> is_wanted_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "core/support/error.hpp"
@@ -53,7 +54,9 @@ ThreadPlan plan_threads(uint32_t requested, std::span<const Core> cores,
   if (threads >= std::min<size_t>(fewest_to_spread, cores.size())) {
     for (size_t member = 0; member < threads; ++member) seats[member] = best[member % best.size()];
   }
-  std::ranges::stable_sort(seats, {}, &Core::numa_node);
+  std::multimap<unsigned, const Core*> by_node;
+  for (const Core* seat : seats) by_node.emplace(seat->numa_node, seat);
+  std::ranges::copy(std::views::values(by_node), seats.begin());
 
   // A pool that leaves cores free is not bound to cores: every such process would pick the same.
   const bool has_own_cores = threads >= cores.size() && threads <= best.size();

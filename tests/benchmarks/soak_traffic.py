@@ -27,7 +27,7 @@ Client = Callable[[Server, Random], list[int]]
 def _generation(random: Random, **fields: Any) -> tuple[str, dict[str, Any]]:
     """Prompts often start alike, and always end apart, so the cache is both hit and churned."""
     text = random.choice("abc") * random.randrange(100) + random.randbytes(20).hex()
-    body = {"max_tokens": random.randint(1, 100), "n": random.choice([1, 1, 1, 3])}
+    body: dict[str, Any] = {"max_tokens": random.randint(1, 100), "n": random.choice([1, 1, 1, 3])}
     body |= {"stream": random.random() < 0.5, "stop": ["zz", "é"], "seed": random.getrandbits(32)}
     if random.random() < 0.5:
         scoring = random.choice([{}, {"logprobs": 2, "echo": True}])
@@ -143,5 +143,5 @@ def too_many_connections(server: Server, random: Random) -> list[int]:
         return _expect(receive(server.send("GET", "/health")).status, 200)
 
 
-MIX: list[Client] = [ordinary] * 8 + [leaving] * 4 + [malformed] * 6 + [watching, stalling]
+MIX: list[Client] = [*[ordinary] * 8, *[leaving] * 4, *[malformed] * 6, watching, stalling]
 OVERLOADS: list[Client] = [too_many_requests, too_many_connections]

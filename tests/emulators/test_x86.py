@@ -18,13 +18,28 @@ CPUS = {
 AVX512 = ["cpu-avx512", "cpu-avx512-vnni"]
 
 # The whole kit is too slow here. These get all of its checks, and the rest are held to AVX2's bits.
-CASES = """
-    embed/q4_k/tied select_rows/ragged norm/layer/ragged activation/gated_silu/extreme add/extreme
-    mul/vector/extreme rope/halves/head80_partial lora/output_rows moe_route/softmax/ragged
-    linear/q4_k/exact_ragged linear/q6_k/saturating linear/q8_0/exact_ragged linear/mixed/grouped
-    kv_write/f16 attention/f16/head96_window5 attention/q8/head16 moe_experts/mixed/ragged
-    moe_combine/ragged causal_conv1d/ragged gated_delta/grouped/extreme
-""".split()
+CASES = [
+    "embed/q4_k/tied",
+    "select_rows/ragged",
+    "norm/layer/ragged",
+    "activation/gated_silu/extreme",
+    "add/extreme",
+    "mul/vector/extreme",
+    "rope/halves/head80_partial",
+    "lora/output_rows",
+    "moe_route/softmax/ragged",
+    "linear/q4_k/exact_ragged",
+    "linear/q6_k/saturating",
+    "linear/q8_0/exact_ragged",
+    "linear/mixed/grouped",
+    "kv_write/f16",
+    "attention/f16/head96_window5",
+    "attention/q8/head16",
+    "moe_experts/mixed/ragged",
+    "moe_combine/ragged",
+    "causal_conv1d/ragged",
+    "gated_delta/grouped/extreme",
+]
 
 # The two builds share the object code of all but the integer products.
 SCENARIOS = {"cpu-avx512": "linear", "cpu-avx512-vnni": ""}

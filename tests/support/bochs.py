@@ -66,8 +66,8 @@ def _make_boot_image(folder, kernel, files, commands):
     for file in [kernel, *BOOT_FILES]:
         shutil.copy(file, disc)
     (disc / "isolinux.cfg").write_text(BOOT_MENU)
-    options = "-quiet -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table".split()
-    subprocess.run(["xorrisofs", *options, "-o", folder / "boot.iso", disc], check=True)
+    boot = ["-b", "isolinux.bin", "-no-emul-boot", "-boot-load-size", "4", "-boot-info-table"]
+    subprocess.run(["xorrisofs", "-quiet", *boot, "-o", folder / "boot.iso", disc], check=True)
 
 
 def run_in_guest(folder: Path, cpu, kernel, files, commands):

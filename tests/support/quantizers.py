@@ -138,6 +138,7 @@ class Gptq:
         if self.zeros_by == "GPTQModel v1":
             name = "convert_gptq_v2_to_v1_format_module"
             to_v1 = getattr(_definitions("gptqmodel/utils/model.py", name), name)
+            packed.qzero_format = lambda format: None  # GPTQModel's own modules keep a note of it.
             to_v1(packed, SimpleNamespace(bits=self.bits, pack_dtype=torch.int32))
         return packed.state_dict(), values
 

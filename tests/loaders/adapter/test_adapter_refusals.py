@@ -10,6 +10,8 @@ from support.adapters import make_adapter, write_gguf_adapter
 from support.gguf_writer import write_gguf
 from support.tiny_models import make_tiny
 
+BAD_USAGE = 2  # The exit status for a sound file that is the wrong one.
+
 QUERY = "base_model.model.model.layers.0.self_attn.q_proj"
 DOWN, UP = f"{QUERY}.lora_A.weight", f"{QUERY}.lora_B.weight"
 HEAD = "base_model.model.lm_head.base_layer.weight"
@@ -132,7 +134,8 @@ TENSOR_FAULTS = {
 @pytest.mark.parametrize("fault", TENSOR_FAULTS)
 def test_tensors(load, edited, fault):
     edit, message = TENSOR_FAULTS[fault]
-    assert message in load(edited(edit))
+    is_for_another_base = fault in ("inputs", "outputs", "unknown-module", "norm")
+    assert message in load(edited(edit), expect=BAD_USAGE if is_for_another_base else 1)
 
 
 def test_an_experts_matrix(load, edited, tmp_path):
@@ -149,10 +152,10 @@ def test_an_experts_matrix(load, edited, tmp_path):
 def test_files(load, base, edited, tmp_path):
     folder = edited()
     weights = folder / "adapter_model.safetensors"
-    assert "give the folder" in load(weights)
+    assert "give the folder" in load(weights, expect=BAD_USAGE)
     assert "does not exist" in load(tmp_path / "absent")
     assert "has no adapter_config.json" in load(base)
-    assert "is not an adapter" in load(write_gguf(base, tmp_path / "model.gguf"))
+    assert "is not an adapter" in load(write_gguf(base, tmp_path / "model.gguf"), expect=BAD_USAGE)
     weights.write_bytes(weights.read_bytes()[:-1])
     assert "is cut off" in load(folder)
     weights.rename(folder / "adapter_model.bin")
@@ -176,7 +179,7 @@ GGUF_FAULTS = {
 def test_gguf(load, base, adapter, tmp_path, fault):
     edit, message = GGUF_FAULTS[fault]
     file = write_gguf_adapter(base, adapter, tmp_path / "adapter.gguf", edit_writer=edit)
-    assert message in load(file)
+    assert message in load(file, expect=BAD_USAGE if fault == "family" else 1)
 
 
 def test_what_cannot_be_checked_gives_a_warning(load, base, edited, tmp_path):
