@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
-#include <strings.h>
 
 #include "host/server/api_error.hpp"
 
@@ -28,9 +28,10 @@ std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view scheme = "bearer ";
   const size_t start = authorization.find_first_not_of(' ', scheme.size());
   if (start == std::string_view::npos) return {};
-  return strncasecmp(authorization.data(), scheme.data(), scheme.size()) == 0
-             ? authorization.substr(start)
-             : std::string_view();
+  const auto lower = [](unsigned char c) { return static_cast<char>(std::tolower(c)); };
+  const bool is_bearer =
+      std::ranges::equal(authorization.substr(0, scheme.size()), scheme, {}, lower);
+  return is_bearer ? authorization.substr(start) : std::string_view();
 }
 
 bool is_allowed(std::string_view origin, const ServerSettings& settings) {

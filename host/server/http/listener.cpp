@@ -24,6 +24,8 @@
 #include "host/server/http/wire.hpp"
 #include "host/server/services.hpp"
 
+// Asio also returns the error that it stores in its last argument.
+// NOLINTBEGIN(bugprone-unused-return-value)
 namespace tenon::server {
 namespace {
 
@@ -344,3 +346,4 @@ void Listener::drain(Task on_empty) { state_->drain(std::move(on_empty)); }
 void Listener::drop_connections() { state_->drop_connections(); }
 
 }  // namespace tenon::server
+// NOLINTEND(bugprone-unused-return-value)

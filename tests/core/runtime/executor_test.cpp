@@ -68,7 +68,8 @@ TEST_F(ExecutorTest, ALateErrorIsReportedAndTheNextStepWorks) {
 
 TEST_F(ExecutorTest, NoBadIndexReachesAPlugin) {
   Model model(checkpoint, {.context = 64, .step_rows = 8}, only_on(reference.backend));
-  const auto run = [&](std::vector<TokenId> ids, uint32_t position, std::vector<uint32_t> pages) {
+  const auto run = [&](const std::vector<TokenId>& ids, uint32_t position,
+                       const std::vector<uint32_t>& pages) {
     return
         [=, &model] { model.forward(std::vector<Chunk>{{ids, position, in_all_groups(pages)}}); };
   };

@@ -27,7 +27,8 @@ class WideLayers {
     result_ = norm(x, hidden).value;
     graph_.keep(result_);
     const tenon_limits limits{sizeof(tenon_limits), page_tokens, 1, page_tokens, page_tokens};
-    Placement placement = place(graph_, only_on(load_backend("cpu-avx2", threads)), limits);
+    Placement placement =
+        place(graph_, only_on(load_backend("cpu-avx2", std::move(threads))), limits);
     executor_.emplace(std::move(graph_), std::move(placement), limits);
     executor_->reserve_pages(0, 1);
   }

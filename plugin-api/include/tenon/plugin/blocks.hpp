@@ -260,6 +260,7 @@ struct BlockMXFP4 : CodebookFields<32, 32, tenon_fp4_levels, 12, 24> {
     exponent = block[0];
     detail::split_nibbles<16>(block + 1, codes.data());
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as BlockFields asks.
   float scale_of(int /*g*/) const {
     return std::bit_cast<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1U) << 23);
   }
@@ -277,6 +278,7 @@ struct BlockNVFP4 : CodebookFields<64, 16, tenon_fp4_levels, 12, 24> {
       detail::split_nibbles<8>(block + 4 + 8 * g, &codes[16 * g]);
     }
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as BlockFields asks.
   float scale_of(int g) const { return float_scales[g]; }
 };
 

@@ -25,7 +25,7 @@ constexpr std::array<Point, Count> expand(const uint16_t (&points)[Count], const
   for (size_t index = 0; index < Count; ++index) {
     Point point = 0;
     for (size_t i = 0; i < sizeof(Point); ++i) {
-      const int level = levels[points[index] >> bits * i & ((1 << bits) - 1)];
+      const int8_t level = levels[points[index] >> bits * i & ((1 << bits) - 1)];
       point |= static_cast<Point>(level * factor + offset) << 8 * i;
     }
     expanded[index] = point;

@@ -55,7 +55,7 @@ class NodePlan final : public Plan {
     if (bytes > scratch.size()) scratch = HostMemory(bytes, HostMemory::Pages::huge);
     cursors_ = std::vector<Cursor>(2 * cursor_sets * host.thread_count);
 
-    constexpr size_t padding = sizeof(Cursor) / sizeof(Rows) + 1;  // A cache line.
+    constexpr size_t padding = (alignof(Cursor) + sizeof(Rows)) / sizeof(Rows);  // A cache line.
     for (uint32_t index = 0; index < host.thread_count; ++index) {
       members_[index] = {neighbours_of(host, index),
                          std::vector<Rows>(for_many_rows_.most_operands() + padding)};
