@@ -30,8 +30,8 @@ std::string compressed(std::string_view weights, std::string_view format = "pack
 }
 
 /// A tensor of the module "m", each byte of which is `fill`.
-SafetensorsEntry part(std::string_view name, const std::string& type, std::vector<size_t> shape,
-                      char fill = 1) {
+SafetensorsEntry part(std::string_view name, const std::string& type,
+                      const std::vector<size_t>& shape, char fill = 1) {
   size_t bytes = type.ends_with("32") ? 4 : type.ends_with("16") ? 2 : 1;
   std::string sizes;
   for (const size_t size : shape) {
