@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <type_traits>
 
+#include "lookahead.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
@@ -13,16 +13,15 @@ template <int Rows, int Vectors>
 struct FloatTile {
   Floats sums[Rows][Vectors] = {};
 
-  /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. For each row of `b` that it reads, it
-  /// prefetches as many bytes from `ahead` on, unless that is nullptr. The depth is not zero.
-  template <class Element, class Ahead>
+  /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. The depth is not zero.
+  template <class Element, class Ahead = NoLookahead>
   TENON_INLINE void accumulate(const float* a, size_t a_stride, const Element* b, size_t b_stride,
-                               size_t depth, Ahead ahead) {
+                               size_t depth, const Ahead& ahead = {}) {
     constexpr size_t row_bytes = sizeof(Element) * Vectors * lanes;
     if (depth == 0) __builtin_unreachable();  // A path round the loop makes g++ spill the sums.
 #pragma GCC unroll 2
     for (size_t k = 0; k < depth; ++k) {
-      if constexpr (!std::is_null_pointer_v<Ahead>) prefetch<row_bytes>(ahead, k * row_bytes);
+      ahead.template fetch<row_bytes>(b, k);
       Floats factors[Rows];
       TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k]);
       TENON_UNROLL for (int v = 0; v < Vectors; ++v) {

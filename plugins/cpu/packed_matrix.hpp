@@ -1,11 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
 #include "formats/format.hpp"
+#include "lookahead.hpp"
 #include "tiled_matrix.hpp"
 #include "vector.hpp"
 #include "weight_arena.hpp"
@@ -18,7 +21,7 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
   using K = typename F::Kernel;
   using Tiled = TiledMatrix<K>;
 
-  static constexpr uint32_t max_streams = 4;
+  static constexpr uint32_t max_streams = Lookahead::runs;
 
  public:
   PackedMatrix(const tenon_weight_desc& desc, WeightArena& arena)
@@ -56,7 +59,21 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
   /// misses in flight than one does. It has fewer if the threads would otherwise be short of
   /// pieces.
   static uint32_t spacing_of(const Strips::Run& run) {
-    return divide_up(run.count, std::clamp(run.count / (4 * run.threads), 1U, max_streams));
+    const uint32_t streams = std::clamp(run.count / (4 * run.threads), 1U, max_streams);
+    return divide_up(run.count, std::bit_floor(streams));
+  }
+
+  /// While the streams each use a block, they share out the prefetching of all their next ones.
+  static std::array<Lookahead, max_streams> lookaheads(uint32_t streams, size_t stride) {
+    constexpr size_t lead = std::max<size_t>(F::stored_bytes(), 768) - 256;
+    streams = std::bit_ceil(streams);
+    std::array<Lookahead, max_streams> all{};
+    for (size_t part = 0; part < streams * Lookahead::runs; ++part) {
+      const size_t own = part / Lookahead::runs, other = part % streams, quarter = part / streams;
+      all[own].offsets[part % Lookahead::runs] =
+          (other - own) * stride + lead + quarter * F::stored_bytes() / Lookahead::runs;
+    }
+    return all;
   }
 
   void decode(uint32_t row, uint32_t block, float* out) const override {
@@ -76,13 +93,15 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     const uint32_t streams = divide_up(run.count - piece, spacing);
     const std::byte* first = this->strips()[run.first + piece];
     const size_t stride = spacing * this->strips().strip_bytes();
+    const auto ahead = lookaheads(streams, stride);
     alignas(cache_line) float sums[max_streams][Rows * K::strip_rows] = {};
     for (uint32_t block = 0; block < this->blocks(); ++block, inputs += Rows) {
 #pragma GCC unroll 1
       for (uint32_t stream = 0; stream < streams; ++stream) {
         // Or g++ would load all the inputs before this loop, and spill them.
         asm volatile("" : "+r"(inputs));
-        format_.template accumulate<Rows>(first + stream * stride, block, inputs, sums[stream]);
+        format_.template accumulate<Rows>(first + stream * stride, block, inputs, sums[stream],
+                                          ahead[stream]);
       }
     }
     for (uint32_t stream = 0; stream < streams; ++stream) {

@@ -47,7 +47,7 @@ class ThinMatrix final : public plugin::Weight {
       constexpr size_t stride = decltype(vectors)::value * lanes;
       const float* strip = &values_[size_t{first_row} * columns + first_column * stride];
       FloatTile<Rows, vectors> tile;
-      tile.accumulate(x, x_stride, strip, stride, depth, nullptr);
+      tile.accumulate(x, x_stride, strip, stride, depth);
       tile.for_each(stride, [&](Floats sums, size_t at) {
         take(at / stride, first_row + at % stride, sums);
       });

@@ -62,6 +62,7 @@ class PackedBlocks : public PlainBlocks<Block> {
   explicit PackedBlocks(const tenon_weight_desc& desc)
       : PlainBlocks<Block>(desc), blocks_(desc.columns / Block::weights) {}
 
+  static constexpr size_t stored_bytes() { return block_bytes; }
   size_t strip_bytes() const { return blocks_ * block_bytes; }
 
   void pack(SourceRows rows, uint32_t block, std::byte* strip) const {
@@ -93,11 +94,12 @@ class PackedBlocks : public PlainBlocks<Block> {
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block,
-                               const typename Kernel::Input* inputs, float* sums) const {
+                               const typename Kernel::Input* inputs, float* sums,
+                               const Lookahead& ahead) const {
     const Panel* packed = panels_of(strip, block);
     Factors<ShapeOf<Block>> factors[panels];
     TENON_UNROLL for (int p = 0; p < panels; ++p) packed[p].scales.read(factors[p]);
-    Kernel::template multiply<Rows, block_bytes>(packed, factors, inputs, sums, packed);
+    Kernel::template multiply<Rows, block_bytes>(packed, factors, inputs, sums, ahead);
   }
 
  private:

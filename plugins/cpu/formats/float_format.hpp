@@ -35,12 +35,12 @@ struct FloatKernel {
 
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
-    multiply<Rows>(block.weights, inputs, sums, nullptr);
+    multiply<Rows>(block.weights, inputs, sums, NoLookahead{});
   }
 
   template <int Rows, class Element, class Ahead>
   TENON_INLINE static void multiply(const Element* weights, const Input* inputs, float* sums,
-                                    Ahead ahead) {
+                                    const Ahead& ahead) {
     FloatTile<Rows, vectors> tile;
     tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns, weights, strip_rows,
                     block_columns, ahead);
@@ -69,6 +69,7 @@ class FloatFormat {
 
   explicit FloatFormat(const tenon_weight_desc& desc) : columns_(desc.columns) {}
 
+  static constexpr size_t stored_bytes() { return block_size * sizeof(Element); }
   size_t strip_bytes() const {
     return divide_up(columns_, block_columns) * strip_rows * source_bytes;
   }
@@ -89,15 +90,14 @@ class FloatFormat {
   }
 
   void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
-    constexpr size_t bytes = block_size * sizeof(Element);
     widen(at(strip, block), block_size, unpacked.weights);
-    prefetch<bytes>(at(strip, block), std::max(bytes, prefetch_distance));
+    prefetch<stored_bytes()>(at(strip, block), std::max(stored_bytes(), prefetch_distance));
   }
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block, const Kernel::Input* inputs,
-                               float* sums) const {
-    Kernel::multiply<Rows>(at(strip, block), inputs, sums, at(strip + prefetch_distance, block));
+                               float* sums, const Lookahead& ahead) const {
+    Kernel::multiply<Rows>(at(strip, block), inputs, sums, ahead);
   }
 
   TENON_INLINE void decode_source(const std::byte* row, uint32_t block, float* out) const {

@@ -12,6 +12,7 @@
 
 #include <tenon/abi/weight.h>
 
+#include "lookahead.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
@@ -41,7 +42,7 @@ TENON_INLINE void copy_padded(const std::byte* from, size_t size, size_t index, 
   }
 }
 
-/// With few rows of activations, memory sets the pace, and is asked for this far ahead.
+/// Unpacking a block asks for the memory at least this far ahead.
 inline constexpr size_t prefetch_distance = 2304;
 
 /// The arithmetic, which encodings may share.
@@ -68,13 +69,14 @@ concept PackedFormat =
     BlockKernel<K> && std::constructible_from<F, const tenon_weight_desc&> &&
     requires(const F format, SourceRows rows, std::byte* strip, uint32_t block, uint32_t row,
              typename K::Unpacked unpacked, typename K::Input input, float* floats) {
+      { F::stored_bytes() } -> std::convertible_to<size_t>;  // Of a block, or about that.
       { format.strip_bytes() } -> std::convertible_to<size_t>;
       format.pack(rows, block, strip);
       format.decode(strip, block, row, floats);
       format.unpack(strip, block, unpacked);
 
-      // Unpacks in registers, gives the bits that the kernel does, and prefetches a later block.
-      format.template accumulate<1>(strip, block, &input, floats);
+      // Unpacks in registers, and gives the bits that the kernel does.
+      format.template accumulate<1>(strip, block, &input, floats, Lookahead{});
     };
 
 /// An encoding that can be used as the host gave it. A row has `source_bytes` for each block.

@@ -20,6 +20,7 @@ class Fp8Format {
 
   explicit Fp8Format(const tenon_weight_desc& desc) : layout_(desc) {}
 
+  static constexpr size_t stored_bytes() { return block_columns * strip_rows; }
   size_t strip_bytes() const { return layout_.strip_bytes(); }
 
   void pack(SourceRows rows, uint32_t block, std::byte* strip) const {
@@ -43,16 +44,17 @@ class Fp8Format {
   }
 
   void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
-    for_each_vector_of(strip, block, [&](uint32_t k, int v, Floats weights) {
+    prefetch<stored_bytes()>(codes_of(strip, block), std::max(stored_bytes(), prefetch_distance));
+    for_each_vector_of(strip, block, NoLookahead{}, [&](uint32_t k, int v, Floats weights) {
       store(unpacked.weights + k * strip_rows + v * lanes, weights);
     });
   }
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block, const Kernel::Input* inputs,
-                               float* sums) const {
+                               float* sums, const Lookahead& ahead) const {
     FloatTile<Rows, vectors> tile;
-    for_each_vector_of(strip, block, [&](uint32_t k, int v, Floats weights) {
+    for_each_vector_of(strip, block, ahead, [&](uint32_t k, int v, Floats weights) {
       TENON_UNROLL for (int r = 0; r < Rows; ++r) {
         tile.sums[r][v] = fma(splat(inputs[r].values[k]), weights, tile.sums[r][v]);
       }
@@ -72,9 +74,9 @@ class Fp8Format {
     return reinterpret_cast<const uint8_t*>(strip) + layout_.codes_offset(block);
   }
 
-  /// Calls `body(column, vector, weights)` in ascending order of columns, and prefetches.
-  template <class Body>
-  TENON_INLINE void for_each_vector_of(const std::byte* strip, uint32_t block,
+  /// Calls `body(column, vector, weights)` in ascending order of columns.
+  template <class Ahead, class Body>
+  TENON_INLINE void for_each_vector_of(const std::byte* strip, uint32_t block, const Ahead& ahead,
                                        const Body& body) const {
     const uint8_t* codes = codes_of(strip, block);
 #pragma GCC unroll 1
@@ -86,7 +88,7 @@ class Fp8Format {
 #pragma GCC unroll 2
       for (uint32_t i = 0; i < part_columns; ++i) {
         const uint32_t k = part * part_columns + i;
-        prefetch<strip_rows>(codes, prefetch_distance + k * strip_rows);
+        ahead.template fetch<strip_rows>(codes, k);
         TENON_UNROLL for (int v = 0; v < vectors; v += 2) {
           const auto [first, second] = isa::load_e4m3(codes + k * strip_rows + v * lanes);
           body(k, v, first * scales[v]);

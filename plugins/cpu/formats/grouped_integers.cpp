@@ -28,6 +28,7 @@ class GroupedIntegers {
 
   explicit GroupedIntegers(const tenon_weight_desc& desc) : layout_(desc) {}
 
+  static constexpr size_t stored_bytes() { return Layout::block_bytes; }
   size_t strip_bytes() const { return layout_.strip_bytes(); }
 
   void pack(SourceRows rows, uint32_t block, std::byte* strip) const {
@@ -60,11 +61,12 @@ class GroupedIntegers {
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block,
-                               const typename Kernel::Input* inputs, float* sums) const {
+                               const typename Kernel::Input* inputs, float* sums,
+                               const Lookahead& ahead) const {
     const Codes* packed = codes_of(strip, block);
     Factors<Shape> factors[panels];
     read_factors(strip, block, factors);
-    Kernel::template multiply<Rows, Layout::block_bytes>(packed, factors, inputs, sums, packed);
+    Kernel::template multiply<Rows, Layout::block_bytes>(packed, factors, inputs, sums, ahead);
   }
 
  private:

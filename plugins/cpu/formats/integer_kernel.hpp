@@ -8,6 +8,7 @@
 #include "formats/format.hpp"
 #include "formats/integer_shape.hpp"
 #include "formats/quantized_input.hpp"
+#include "lookahead.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
@@ -32,20 +33,17 @@ class IntegerKernel {
 
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
-    multiply<Rows, 0>(block.codes, block.factors, inputs, sums, nullptr);
+    multiply<Rows, 0>(block.codes, block.factors, inputs, sums, NoLookahead{});
   }
 
-  /// Takes the codes in either form. On the way it prefetches `Bytes`, a little past `position`.
-  template <int Rows, size_t Bytes, class Codes>
+  /// Takes the codes in either form. Their block has `Bytes`.
+  template <int Rows, size_t Bytes, class Codes, class Ahead>
   TENON_INLINE static void multiply(const Codes* weights, const Factors<Shape>* factors,
-                                    const Input* inputs, float* sums, const void* position) {
-    constexpr size_t step_bytes = Bytes / Codes::steps;
+                                    const Input* inputs, float* sums, const Ahead& ahead) {
     Ints totals[Rows][panels] = {};
 #pragma GCC unroll 1
     for (int step = 0; step < Codes::steps; ++step) {
-      if constexpr (Bytes != 0) {
-        prefetch<step_bytes>(position, prefetch_distance + step * step_bytes);
-      }
+      ahead.template fetch<Bytes / Codes::steps>(weights, step);
       TENON_UNROLL for (int first = 0; first < Codes::step_quads; first += Input::span) {
         add_span<Rows>(weights, factors, inputs, step, first, totals);
       }

@@ -31,27 +31,28 @@ class FloatLayout {
 
   void change_basis(float* /*vector*/) const {}
 
-  template <int Rows>
+  template <int Rows, class Ahead>
   [[gnu::noinline]] void score(const float* queries, const std::byte* keys, float* scores,
-                               const std::byte* ahead) const {
+                               const Ahead& ahead) const {
     for (size_t slot = 0; slot < page_tokens; slot += kv_tile_columns) {
       FloatTile<Rows, kv_tile_vectors> tile;
       tile.accumulate(queries, width, elements(keys) + slot, page_tokens, dim_,
-                      elements(ahead) + slot * dim_);
+                      ahead.rest(slot * dim_ * sizeof(Element), slot * sizeof(Element)));
       tile.store_to(scores + slot, block_tokens);
     }
   }
 
-  template <int Rows>
+  template <int Rows, class Ahead>
   [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
-                             float* sums, const std::byte* ahead) const {
+                             float* sums, const Ahead& ahead) const {
     const size_t stride = width;
-    const Element* first = elements(values) + slots.begin * stride;
     for (size_t column = 0; column < stride; column += kv_tile_columns) {
+      const size_t first = slots.begin * stride + column;
       FloatTile<Rows, kv_tile_vectors> tile;
       tile.load_from(sums + column, stride);
-      tile.accumulate(weights + slots.begin, block_tokens, first + column, stride,
-                      slots.end - slots.begin, elements(ahead) + column * page_tokens);
+      tile.accumulate(weights + slots.begin, block_tokens, elements(values) + first, stride,
+                      slots.end - slots.begin,
+                      ahead.rest(column * page_tokens * sizeof(Element), first * sizeof(Element)));
       tile.store_to(sums + column, stride);
     }
   }

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "float_tile.hpp"
+#include "lookahead.hpp"
 #include "page_pool.hpp"
 
 namespace tenon::cpu {
@@ -51,11 +52,10 @@ concept KvLayout = requires(const L layout, std::byte* stored, float* floats, Ra
   layout.change_basis(floats);
 
   // queries[Rows, width] and a page's keys -> scores[Rows, block_tokens], for all of its slots.
-  // Both products prefetch the keys or values that are given last.
-  layout.template score<1>(floats, stored, floats, stored);
+  layout.template score<1>(floats, stored, floats, Lookahead{});
 
   // Adds weights[Rows, block_tokens] times the values in some slots to sums[Rows, width].
-  layout.template sum<1>(floats, stored, slots, floats, stored);
+  layout.template sum<1>(floats, stored, slots, floats, Lookahead{});
 };
 
 }  // namespace tenon::cpu

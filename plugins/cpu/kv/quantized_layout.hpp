@@ -36,9 +36,9 @@ class QuantizedLayout {
     }
   }
 
-  template <int Rows>
+  template <int Rows, class Ahead>
   [[gnu::noinline]] void score(const float* queries, const std::byte* keys, float* scores,
-                               const std::byte* ahead) const {
+                               const Ahead& ahead) const {
     const size_t stride = width;
     alignas(cache_line) int8_t buffer[tile_codes];
     for (size_t first = 0; first < stride; first += kv_block_size) {
@@ -46,7 +46,7 @@ class QuantizedLayout {
       const int8_t* codes = stored.read(buffer);
       for (size_t slot = 0; slot < page_tokens; slot += kv_tile_columns) {
         FloatTile<Rows, kv_tile_vectors> tile;
-        tile.accumulate(queries + first, stride, codes + slot, page_tokens, kv_block_size, nullptr);
+        tile.accumulate(queries + first, stride, codes + slot, page_tokens, kv_block_size);
         tile.for_each(block_tokens, [&](Floats sum, size_t at) {
           const Floats earlier = first == 0 ? Floats{} : load(scores + slot + at);
           store(scores + slot + at,
@@ -56,9 +56,9 @@ class QuantizedLayout {
     }
   }
 
-  template <int Rows>
+  template <int Rows, class Ahead>
   [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
-                             float* sums, const std::byte* ahead) const {
+                             float* sums, const Ahead& ahead) const {
     const size_t stride = width;
     alignas(cache_line) int8_t buffer[tile_codes];
     for (size_t first = 0; first < stride; first += kv_block_size) {
@@ -76,7 +76,7 @@ class QuantizedLayout {
         tile.load_from(sums + first + column, stride);
         tile.accumulate(scaled + slots.begin, page_tokens,
                         codes + slots.begin * kv_block_size + column, kv_block_size,
-                        slots.end - slots.begin, nullptr);
+                        slots.end - slots.begin);
         tile.store_to(sums + first + column, stride);
       }
     }
@@ -87,10 +87,11 @@ class QuantizedLayout {
  private:
   size_t blocks() const { return width / kv_block_size; }
 
-  /// The tile that begins at a dimension. Prefetches the same one of `ahead`.
+  /// The tile that begins at a dimension.
+  template <class Ahead>
   TENON_INLINE static const Tile& tile_at(const std::byte* stored, size_t first,
-                                          const std::byte* ahead) {
-    prefetch<sizeof(Tile)>(ahead, first / kv_block_size * sizeof(Tile));
+                                          const Ahead& ahead) {
+    ahead.template fetch<sizeof(Tile)>(stored, first / kv_block_size);
     return reinterpret_cast<const Tile*>(stored)[first / kv_block_size];
   }
 

@@ -7,12 +7,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <span>
 
 #include "kv/kv_pool.hpp"
+#include "lookahead.hpp"
 #include "math.hpp"
 
 namespace tenon::cpu {
@@ -62,9 +64,14 @@ class BlockAttention {
     end_ = visible.back().end;
     for (size_t first = 0; first < visible.size(); first += tile_rows) {
       const size_t count = std::min<size_t>(tile_rows, visible.size() - first);
-      with_constant<tile_rows>(count, [&](auto rows) {
-        attend<rows>(&visible[first], vectors + first * layout_.width);
-      });
+      const float* queries = vectors + first * layout_.width;
+      if (first != 0 &&
+          count == tile_rows) {  // The first tile has brought the block into the cache.
+        attend<tile_rows, NoLookahead>(&visible[first], queries);
+      } else {
+        with_constant<tile_rows>(
+            count, [&](auto rows) { attend<rows, Lookahead>(&visible[first], queries); });
+      }
       for (size_t row = 0; row < count; ++row) {
         if (visible[first + row].within(block_).empty()) continue;
         take(first + row, softmaxes_[row], sums_of(row));
@@ -84,24 +91,47 @@ class BlockAttention {
   }
   float* sums_of(size_t row) const { return sums_ + row * layout_.width; }
 
-  template <int Rows>
+  /// A tile reads the keys of the pages that it sees, then their values, and then the next block's
+  /// keys. This is the piece with that number, or the last that there is.
+  const std::byte* piece_at(Range seen, uint32_t index) const {
+    const uint32_t pages = divide_up(seen.size(), page_tokens);
+    if (index >= pages && index < 2 * pages)
+      return values_at(seen.begin + (index - pages) * page_tokens);
+    return keys_at(
+        std::min(seen.begin + (index < pages ? index : index - pages) * page_tokens, end_ - 1));
+  }
+
+  /// The last quarter of the next piece, the third of the one after it, and so on.
+  template <class Ahead>
+  Ahead ahead_of(Range seen, uint32_t index) const {
+    Ahead ahead;
+    if constexpr (std::same_as<Ahead, Lookahead>) {
+      const size_t quarter = layout_.bytes().keys / Lookahead::runs;
+      for (uint32_t run = 0; run < Lookahead::runs; ++run) {
+        const std::byte* later = piece_at(seen, index + Lookahead::runs - run) + run * quarter;
+        ahead.offsets[run] =
+            reinterpret_cast<intptr_t>(later) - reinterpret_cast<intptr_t>(piece_at(seen, index));
+      }
+    }
+    return ahead;
+  }
+
+  template <int Rows, class Ahead>
   [[gnu::noinline]] void attend(const Range* visible, const float* vectors) {
     Range seen = Range{visible[0].begin, visible[Rows - 1].end}.within(block_);
     if (seen.empty()) return;
     seen.begin = seen.begin / page_tokens * page_tokens;
 
     // Slots that a query may not see can score anything; weigh() replaces them.
+    uint32_t piece = 0;
     for (uint32_t page = seen.begin; page < seen.end; page += page_tokens) {
-      const uint32_t next = page + page_tokens;
       layout_.template score<Rows>(vectors, keys_at(page), scores_at(0, page),
-                                   next < seen.end ? keys_at(next) : values_at(seen.begin));
+                                   ahead_of<Ahead>(seen, piece++));
     }
     for (int row = 0; row < Rows; ++row) softmaxes_[row] = weigh(row, visible[row].within(block_));
     std::fill(sums_of(0), sums_of(Rows), 0.0F);
     for (uint32_t page = seen.begin; page < seen.end; page += page_tokens) {
-      const uint32_t next = page + page_tokens;
-      sum_page<Rows>(visible, {page, next},
-                     next < seen.end ? values_at(next) : keys_at(next < end_ ? next : page));
+      sum_page<Rows>(visible, {page, page + page_tokens}, ahead_of<Ahead>(seen, piece++));
     }
   }
 
@@ -126,8 +156,8 @@ class BlockAttention {
   }
 
   /// A value that a query may not see is never summed for it: it could be a NaN.
-  template <int Rows>
-  void sum_page(const Range* visible, Range page, const std::byte* ahead) {
+  template <int Rows, class Ahead>
+  void sum_page(const Range* visible, Range page, const Ahead& ahead) {
     const Range common = visible[0].within(visible[Rows - 1]).within(page);
     if (common == page) return sum_values<Rows>(0, page, ahead);
 
@@ -142,8 +172,8 @@ class BlockAttention {
     }
   }
 
-  template <int Rows>
-  void sum_values(int first_row, Range tokens, const std::byte* ahead) {
+  template <int Rows, class Ahead>
+  void sum_values(int first_row, Range tokens, const Ahead& ahead) {
     if (tokens.empty()) return;
     const uint32_t page = tokens.begin / page_tokens * page_tokens;
     layout_.template sum<Rows>(scores_at(first_row, page), values_at(page),
