@@ -10,7 +10,7 @@
 namespace tenon {
 namespace {
 
-/// Fewer threads cannot use up one node's bandwidth, so spreading them would only slow barriers.
+/// Fewer threads cannot use up one node's bandwidth, so they are left to the system.
 constexpr uint32_t fewest_to_spread = 8;
 
 /// A core for each hardware thread, in the order that they are worth using: a core's second thread

@@ -45,8 +45,9 @@ void ThreadPool::stop() {
 
 void ThreadPool::run(Task task, void* argument) {
   const std::lock_guard lock(turn_);
-  // The caller's affinity is not ours to change, but it should be near the memory of member 0.
-  if (numa_node_count() > 1) topology_.move_this_thread(plan_.cpus.front());
+  // The caller's affinity is not ours to change, but it should be where member 0 belongs: near its
+  // memory, and off the cores that the workers are bound to.
+  if (!plan_.cpus.front().empty()) topology_.move_this_thread(plan_.cpus.front());
   task_ = task;
   argument_ = argument;
   ++tasks_started_;

@@ -63,8 +63,10 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     return divide_up(run.count, std::bit_floor(streams));
   }
 
-  /// While the streams each use a block, they share out the prefetching of all their next ones.
+  /// While the streams each use a block, they share out the prefetching of their next ones.
+  /// The last few pieces of a matrix may have three streams, and leave a quarter to the hardware.
   static std::array<Lookahead, max_streams> lookaheads(uint32_t streams, size_t stride) {
+    // By measurement: a little under a block, but enough for a short block to arrive.
     constexpr size_t lead = std::max<size_t>(F::stored_bytes(), 768) - 256;
     streams = std::bit_ceil(streams);
     std::array<Lookahead, max_streams> all{};

@@ -79,10 +79,9 @@ def _chosen_cases(args: argparse.Namespace) -> list[Case]:
 
 def _contestants(args: argparse.Namespace) -> list[Contestant]:
     single, batched = dict(args.llama_bench), dict(args.llama_batched_bench)
-    further = [
-        BenchPrograms(name, single.get(name), batched.get(name), args.threads)
-        for name in single | batched
-    ]
+    if lone := single.keys() ^ batched.keys():  # It would be missing from some rows' ratios.
+        raise SystemExit(f"{min(lone)} needs both --llama-bench and --llama-batched-bench")
+    further = [BenchPrograms(name, single[name], batched[name], args.threads) for name in single]
     return [Tenon(args.build / "bin/tenon", args.threads), LlamaCpp(args.threads), *further]
 
 
@@ -118,7 +117,8 @@ def _run(args: argparse.Namespace) -> Results:
     saved = Results.load(args.json) if args.json.exists() else replace(fresh)
     if (saved.cpu, saved.threads) != (fresh.cpu, fresh.threads):
         raise SystemExit(f"{args.json} is of {saved.threads} threads on {saved.cpu}: use --json")
-    saved.engines = saved.engines | engines
+    if saved.engines != engines:
+        raise SystemExit(f"{args.json} is of other builds or peers: delete it, or use --json")
     for folder in (args.cache, args.json.parent):
         folder.mkdir(parents=True, exist_ok=True)
 

@@ -1,5 +1,6 @@
 """The engines under test. Each gives rates, in tokens per second, for parts of a workload."""
 
+import hashlib
 import json
 import random
 import re
@@ -39,7 +40,10 @@ class Tenon:
     def __init__(self, program: Path, threads: int) -> None:
         self._program = program
         self._flags = [f"--threads={threads}", "--kv-type=f16"]
-        self.description = output_of(program, "--version").strip()
+        code = hashlib.sha256()
+        for library in sorted(program.parent.parent.glob("lib/**/*.so")):
+            code.update(library.read_bytes())
+        self.description = f"{output_of(program, '--version').strip()}, {code.hexdigest()[:8]}"
 
     def measure(self, file: Path, work: Workload, parts: Collection[str]) -> Rates:
         if START in parts:
@@ -147,22 +151,22 @@ class LlamaCpp:
 
 
 class BenchPrograms:
-    """A peer that has a program with llama-bench's flags, one with llama-batched-bench's, or both.
+    """A peer that has a program with llama-bench's flags, and one with llama-batched-bench's.
 
     The second times a prompt and the reply that follows it in one pass, and runs several sequences.
     It repeats one token, which would flatter a model with experts, so the first does the rest.
     """
 
-    def __init__(self, name: str, single: str | None, batched: str | None, threads: int) -> None:
+    def __init__(self, name: str, single: str, batched: str, threads: int) -> None:
         self.name = name
         self._single, self._batched = self._words(single), self._words(batched)
-        commands = filter(None, (self._single, self._batched))
+        commands = self._single, self._batched
         self.description = ", ".join(shlex.join([Path(c[0]).name, *c[1:]]) for c in commands)
         self._flags = ["-t", threads, "-ctk", "f16", "-ctv", "f16", "-ngl", 0]
 
     def measure(self, file: Path, work: Workload, parts: Collection[str]) -> Rates:
         needs_batched = work.follows or work.parallel > 1
-        if START in parts or not (self._batched if needs_batched else self._single):
+        if START in parts:
             return {}
         prompt = work.prompt if PREFILL in parts or work.follows else 0
         steps = work.generate - 1 if DECODE in parts else 0
@@ -176,9 +180,7 @@ class BenchPrograms:
         pass
 
     @staticmethod
-    def _words(command: str | None) -> list[str]:
-        if not command:
-            return []
+    def _words(command: str) -> list[str]:
         program, *flags = shlex.split(command)
         if not (found := shutil.which(program)):
             raise SystemExit(f"{program} is not a program")

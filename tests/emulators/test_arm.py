@@ -1,6 +1,7 @@
 """The AArch64 plugins, cross-compiled, under qemu-user."""
 
 import os
+import tomllib
 
 import pytest
 
@@ -11,19 +12,35 @@ CPUS = {"cpu-neon": "neoverse-n1", "cpu-baseline": "cortex-a72"}
 
 
 @pytest.fixture(scope="module")
-def arm_driver(run, emulator_files, build_dir, pytestconfig):
+def arm_build(run, emulator_files, build_dir, pytestconfig):
     root, build = emulator_files / "arm64", build_dir / "arm"
     source = pytestconfig.rootpath / "tests/emulators/arm"
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DARM_ROOT={root}")
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "2")
     run("cmake", "--build", build, "--parallel", jobs)
+    return build
 
-    def drive(plugin, *arguments):
-        libraries = f"LD_LIBRARY_PATH={root}/usr/lib/aarch64-linux-gnu"
-        qemu = ["qemu-aarch64", "-cpu", CPUS[plugin], "-L", "/usr/aarch64-linux-gnu"]
-        return run(*qemu, "-E", libraries, build / "bin/cpu_driver", plugin, *arguments)
 
-    return drive
+@pytest.fixture(scope="module")
+def emulate(run, emulator_files, arm_build):
+    def output_of(cpu, program, *arguments):
+        libraries = f"LD_LIBRARY_PATH={emulator_files}/arm64/usr/lib/aarch64-linux-gnu"
+        qemu = ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", "-E", libraries]
+        return run(*qemu, arm_build / "bin" / program, *arguments)
+
+    return output_of
+
+
+@pytest.fixture(scope="module")
+def arm_driver(emulate):
+    return lambda plugin, *arguments: emulate(CPUS[plugin], "cpu_driver", plugin, *arguments)
+
+
+def test_the_host_finds_what_neon_needs_only_where_it_is(emulate, arm_build):
+    manifest = tomllib.loads(next(arm_build.rglob("plugins/cpu-neon.toml")).read_text())
+    for plugin, cpu in CPUS.items():
+        lacking = set(manifest["cpu_features"]) - set(emulate(cpu, "print_features").split())
+        assert lacking == (set() if plugin == "cpu-neon" else {"asimddp"})
 
 
 @pytest.mark.parametrize("plugin", CPUS)

@@ -13,7 +13,13 @@ MANY_ROWS = r"::sweep<"
 FEW_ROWS = r"::multiply_few<"
 ATTENTION = r"::(score|sum)<"
 DELTA_RULE = r"::advance<4,"
-Q4_K = "IntegerShape<256, 32, 15, 0, true, true>"
+
+SHAPES = {
+    "Q4_K": "256, 32, 15, 0, true, true",
+    "Q6_K": "256, 16, 63, 32, false, true",
+    "Q4_0": "32, 32, 15, 8, false, false",
+    "Q8_0": "32, 32, 255, 128, false, false",
+}
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +55,20 @@ def test_the_inner_loops_keep_no_vector_on_the_stack(kernels, kind):
 def test_the_loops_for_few_rows_spill_nothing(kernels):
     """They read an array of scales from the stack, which grouped integers fill in the same loop."""
     for loops in kernels.values():
-        stores = [x for x in named(loops, FEW_ROWS) if x.count(rf"mm\d+,.*{ON_THE_STACK}")]
-        assert [x.function for x in stores if "GroupedIntegers" not in x.function] == []
+        few_rows = named(loops, FEW_ROWS)
+        stores = [x.function for x in few_rows if x.count(rf"mm\d+,.*{ON_THE_STACK}")]
+        assert [name for name in stores if "GroupedIntegers" not in name] == []
+        # Activations that were copied there before the loop.
+        assert [x.function for x in few_rows if x.count(f"^vpbroadcastd.*{ON_THE_STACK}")] == []
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("cpu", ["icelake-server", "sapphirerapids"])
 def test_the_vnni_loop_for_many_rows_is_near_its_peak(kernels, cpu):
-    loops = named(named(kernels["cpu-avx512-vnni"], MANY_ROWS), Q4_K)
-    share = share_of_peak(max(loops, key=lambda loop: loop.count("^vpdpbusd")), "vpdpbusd", cpu)
-    print(f"{cpu}: {share:.0%}")
-    assert share >= 0.7
+    shares = {}
+    for name, shape in SHAPES.items():
+        loops = named(named(kernels["cpu-avx512-vnni"], MANY_ROWS), f"IntegerShape<{shape}>")
+        tallest = max(loops, key=lambda loop: loop.count("^vpdpbusd"))
+        shares[name] = share_of_peak(tallest, "vpdpbusd", cpu)
+    print(cpu, *(f"{name} {share:.0%}" for name, share in shares.items()))
+    assert shares["Q4_K"] >= 0.7

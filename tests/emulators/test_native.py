@@ -1,6 +1,7 @@
 """The CPU plugins that this machine can run for itself."""
 
 import json
+from pathlib import Path
 
 import pytest
 from support.tiny_model_folder import write_tiny_model
@@ -14,6 +15,13 @@ def usable(tenon):
     for plugin in builds:
         assert plugin["usable"] or "this CPU or its operating system lacks" in plugin["refusal"]
     return [p["name"] for p in sorted(builds, key=lambda p: -p["priority"]) if p["usable"]]
+
+
+def test_the_host_finds_the_features_that_the_kernel_lists(run, build_dir):
+    needed = {"avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512vl", "avx512_vnni"}
+    found = run(build_dir / "tests/bin/print_features").split()
+    listed = Path("/proc/cpuinfo").read_text().split()
+    assert needed.intersection(found) == needed.intersection(listed)
 
 
 def test_each_gives_the_bits_of_avx2(run, driver, usable, avx2_logits, avx2_scenarios):

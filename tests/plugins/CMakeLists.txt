@@ -9,3 +9,7 @@ target_include_directories(cpu_math_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/c
 tenon_add_test(cpu_baseline SOURCES cpu_baseline_test.cpp LIBRARIES tenon_plugin_api)
 target_compile_options(cpu_baseline_test PRIVATE -O1)
 target_include_directories(cpu_baseline_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)
+
+tenon_add_test(cpu_products SOURCES cpu_products_test.cpp
+  LIBRARIES tenon_conformance tenon_plugin_api tenon_test_backends)
+target_include_directories(cpu_products_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)

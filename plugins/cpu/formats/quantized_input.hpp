@@ -44,8 +44,9 @@ struct QuantizedInput {
   }
 
   void take(const float* x) {
-    const float largest = largest_magnitude(x, Shape::columns);  // A NaN spreads from the scale.
-    scale = largest / 127;
+    const float largest = largest_magnitude(x, Shape::columns);
+    // A NaN spreads from the scale. An infinity becomes one, since CPUs differ on its codes.
+    scale = largest / 127 + largest * 0;
     const float inverse = largest > 1e-36F ? 127 / largest : 0;  // Below that it would overflow.
     for (int i = 0; i < Shape::columns; i += lanes)
       isa::store_int8(values + i, load(x + i) * inverse);

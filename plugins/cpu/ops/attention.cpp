@@ -70,6 +70,9 @@ class Attention final : public RegionKernel {
   static constexpr uint32_t max_piece_queries = 48;
   static constexpr uint32_t pieces_per_thread = 4;
 
+  /// Enough for eight rows of 32 heads at 128,000 tokens. More rows make pieces enough as they are.
+  static constexpr size_t max_partial_bytes = size_t{64} << 20;
+
  public:
   Attention(const Layout& layout, const KvPool& pool, const tenon_node& node,
             const tenon_limits& limits, uint32_t threads)
@@ -87,10 +90,11 @@ class Attention final : public RegionKernel {
         results_(per_thread<float>(max_piece_queries * layout.width)),
         scratch_(per_thread<float>(BlockAttention<Layout>::scratch_floats(layout))) {
     // Another position's window may straddle one block more than the last one's does.
-    const size_t partials =
+    const size_t wanted =
         size_t{few_rows_} * op_.heads * (sight_at(limits.context - 1).turns() + 1);
-    block_softmaxes_ = shared<Softmax>(partials);
-    block_sums_ = shared<float>(partials * layout.width);
+    partials_ = std::min(wanted, max_partial_bytes / sizeof(float) / layout.width);
+    block_softmaxes_ = shared<Softmax>(partials_);
+    block_sums_ = shared<float>(partials_ * layout.width);
   }
 
   void run(const Call& call) const noexcept override {
@@ -99,7 +103,8 @@ class Attention final : public RegionKernel {
     if (rows <= few_rows_) {
       for (uint32_t row = 0; row < rows; ++row) turns = std::max(turns, sight(call, row).turns());
     }
-    if (turns > 1) return run_by_block(call, turns);
+    if (turns > 1 && size_t{rows} * op_.heads * turns <= partials_)
+      return run_by_block(call, turns);
 
     constexpr uint32_t tile = isa::float_tile_rows;
     const uint32_t even = round_up(divide_up(rows * op_.heads, wanted_pieces_), tile);
@@ -267,6 +272,7 @@ class Attention final : public RegionKernel {
   uint32_t group_;
   uint32_t wanted_pieces_;
   uint32_t few_rows_;  ///< Up to this many rows give fewer pieces than that.
+  size_t partials_;    ///< The blocks of queries whose results can wait to be merged.
   Region<float> vectors_;
   Region<float> results_;
   Region<float> scratch_;

@@ -65,8 +65,9 @@ class BlockAttention {
     for (size_t first = 0; first < visible.size(); first += tile_rows) {
       const size_t count = std::min<size_t>(tile_rows, visible.size() - first);
       const float* queries = vectors + first * layout_.width;
-      if (first != 0 &&
-          count == tile_rows) {  // The first tile has brought the block into the cache.
+      // The first tile brings the block into the cache. A short last one is not worth a copy of the
+      // kernels without prefetching.
+      if (first != 0 && count == tile_rows) {
         attend<tile_rows, NoLookahead>(&visible[first], queries);
       } else {
         with_constant<tile_rows>(

@@ -151,6 +151,24 @@ TEST(Scaling, ALongContextThatIsSplitByBlockKeepsItsBits) {
   }
 }
 
+TEST(Scaling, ADecodeStepSplitsItsContextOnceThatHasSeveralBlocks) {
+  const auto threads = two_socket_pool(16);
+  const Checkpoint checkpoint = testing::tiny_checkpoint("q8_0");
+  Model model(checkpoint, {.context = 288}, only_on(load_backend("cpu-avx2", threads)));
+  const std::vector<uint32_t> pages{0, 1, 2, 3, 4, 5, 6, 7, 8};
+  const auto barriers = [&](uint32_t position, size_t rows) {
+    const std::vector<TokenId> tokens = testing::random_tokens(rows, 1);
+    const Chunk chunk{tokens, position, in_all_groups(pages), 1};
+    const uint32_t before = threads->barriers_passed();
+    model.forward({&chunk, 1});
+    return threads->barriers_passed() - before;
+  };
+  barriers(0, 255);
+  const uint32_t in_one_block = barriers(255, 1);
+  // Merging the blocks takes a barrier.
+  EXPECT_EQ(barriers(256, 1), in_one_block + checkpoint.config.layers);
+}
+
 TEST(Scaling, EachNumaNodeHoldsItsThreadsShareOfTheWeights) {
   const auto threads = two_socket_pool(4);
   const WideLayers layers(2, threads);

@@ -45,3 +45,7 @@ add_executable(cpu_driver
 target_link_libraries(cpu_driver PRIVATE tenon_conformance tenon_engine tenon_plugin_api)
 target_compile_definitions(cpu_driver PRIVATE
   TENON_BUILT_PLUGINS="${TENON_PLUGIN_OUTPUT_DIRECTORY}" TENON_TEST_PLUGINS="")
+
+add_executable(print_features
+  ../print_features.cpp ${PROJECT_SOURCE_DIR}/loaders/plugins/machine.cpp)
+target_link_libraries(print_features PRIVATE tenon_support)
