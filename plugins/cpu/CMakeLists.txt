@@ -76,9 +76,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 
   tenon_add_cpu_plugin(baseline 10 device)
   tenon_add_cpu_plugin(avx2 20 device FEATURES ${avx2} FLAGS ${avx2_flags})
-  tenon_add_cpu_plugin(avx512 30 emulated VECTORS tenon_avx512_vectors
+  tenon_add_cpu_plugin(avx512 30 device VECTORS tenon_avx512_vectors
     FEATURES ${avx512} FLAGS ${avx512_flags})
-  tenon_add_cpu_plugin(avx512_vnni 40 emulated VECTORS tenon_avx512_vectors
+  tenon_add_cpu_plugin(avx512_vnni 40 device VECTORS tenon_avx512_vectors
     FEATURES ${avx512} avx512_vnni FLAGS ${avx512_flags} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   tenon_add_cpu_plugin(baseline 10 emulated)

@@ -65,13 +65,15 @@ class IntegerKernel {
     Words running[Rows][panels] = {};
     TENON_UNROLL for (int quad = first; quad < first + Input::span; ++quad) {
       Words codes[panels];
-      TENON_UNROLL for (int p = 0; p < panels; ++p) codes[p] = weights[p].quad(step, quad);
+      TENON_UNROLL for (int p = 0; p < panels; ++p) {
+        // Unpacked here, before the activations need a register.
+        codes[p] = isa::pinned(weights[p].quad(step, quad));
+      }
       TENON_UNROLL for (int r = 0; r < Rows; ++r) {
         const Words activations = inputs[r].quad(step * Codes::step_quads + quad);
         TENON_UNROLL for (int p = 0; p < panels; ++p) {
           if (quad == first) running[r][p] = inputs[r].seed(span);
-          running[r][p] = Dot::step(running[r][p], codes[p], activations);
-          isa::pin(running[r][p]);
+          running[r][p] = isa::pinned(Dot::step(running[r][p], codes[p], activations));
         }
       }
     }
@@ -84,7 +86,7 @@ class IntegerKernel {
         } else {
           totals[r][p] = Dot::finish(totals[r][p], running[r][p]);
         }
-        if constexpr (Codes::step_quads > Input::span) isa::pin(totals[r][p]);
+        if constexpr (Codes::step_quads > Input::span) totals[r][p] = isa::pinned(totals[r][p]);
       }
     }
   }

@@ -131,10 +131,11 @@ inline Ints dot_pairs(Ints total, Words a, Words b) {
 }
 
 /// Keeps a running integer sum in its register. The compiler would otherwise regroup the additions
-/// into a tree, whose branches do not fit.
+/// into a tree, whose branches do not fit. A reference would keep the sum's array in memory too.
 template <class Vector>
-void pin(Vector& sum) {
+Vector pinned(Vector sum) {
   asm("" : "+x"(sum));
+  return sum;
 }
 
 /// Exact sums of (code - Offset) * activation, in each lane four bytes (a quad) at a time, for

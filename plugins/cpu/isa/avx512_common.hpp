@@ -108,8 +108,9 @@ inline void look_up_nibbles(const int8_t* table, const uint8_t* pairs, int8_t* l
 }
 
 template <class Vector>
-void pin(Vector& sum) {
+Vector pinned(Vector sum) {
   asm("" : "+v"(sum));
+  return sum;
 }
 
 }  // namespace tenon::cpu::isa

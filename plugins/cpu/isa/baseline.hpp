@@ -159,10 +159,11 @@ inline Ints dot_pairs(Ints total, Words a, Words b) {
 }
 
 template <class Vector>
-void pin([[maybe_unused]] Vector& sum) {
+Vector pinned(Vector sum) {
 #ifdef __SSE2__
   asm("" : "+x"(sum));
 #endif
+  return sum;
 }
 
 /// The even bytes and the odd ones each make a pair of int16.

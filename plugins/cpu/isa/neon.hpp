@@ -105,8 +105,9 @@ inline Ints dot_pairs(Ints total, Words a, Words b) {
 }
 
 template <class Vector>
-void pin(Vector& sum) {
+Vector pinned(Vector sum) {
   asm("" : "+w"(sum));
+  return sum;
 }
 
 /// sdot takes signed codes. Narrow ones are that as they stand, and full bytes once they have lost

@@ -23,7 +23,8 @@ def model(build_dir, tmp_path_factory):
 @pytest.fixture
 def server(serve, model):
     sizes = ["--context", CACHE_TOKENS, "--cache-tokens", CACHE_TOKENS, "--max-num-seqs", 1]
-    return serve(f"{NAME}={model}", f"spare={model}", *sizes)
+    # Wider vectors would pad this model's small matrices, and so add to its weights.
+    return serve(f"{NAME}={model}", f"spare={model}", *sizes, "--backend", "cpu-baseline")
 
 
 def request(**fields):
