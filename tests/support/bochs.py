@@ -43,6 +43,14 @@ poweroff -f
 """
 
 
+def bochs_version():
+    """Such as "2.7", or None if it is not installed."""
+    if not shutil.which("bochs-bin"):
+        return None
+    banner = subprocess.run(["bochs-bin", "--help"], capture_output=True, text=True)
+    return re.search(r"Emulator (\d+\.\d+)", banner.stdout + banner.stderr)[1]
+
+
 def _copy_into(root, files):
     """Each keeps its path, and brings the libraries that it needs."""
     linked = subprocess.run(["ldd", *files], capture_output=True, text=True).stdout
