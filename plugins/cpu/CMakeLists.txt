@@ -14,6 +14,7 @@ set(own_sources
   plugin.cpp)
 set(vector_sources
   formats/floats.cpp
+  lookahead.cpp
   matrix.cpp
   ops/activation.cpp
   ops/attention.cpp

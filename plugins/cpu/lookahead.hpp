@@ -7,10 +7,13 @@
 
 namespace tenon::cpu {
 
+/// Whether this CPU is one for which Lookahead's far runs cost more than they gain.
+bool reads_fastest_in_order();
+
 /// What to prefetch while one piece of memory is used.
 ///
-/// A core reads memory fastest from about four places at once, a line or two from each in turn, and
-/// its second-level cache can wait for more lines than its first. So four far runs, each a quarter
+/// Most cores read memory fastest from about four places at once, a line or two from each in turn,
+/// and a second-level cache can wait for more lines than a first. So four far runs, each a quarter
 /// of the piece's length, go to the second level. A near one moves what has arrived to the first.
 struct Lookahead {
   static constexpr size_t runs = 4;
@@ -18,6 +21,9 @@ struct Lookahead {
   /// From the piece's start to each run's.
   std::array<ptrdiff_t, runs> far;
   ptrdiff_t near;
+
+  /// The near run alone fetches from memory. The far ones stay on the piece, and so do nothing.
+  static Lookahead in_order() { return {.far = {}, .near = 12288}; }
 
   /// For block `index` of consecutive ones. The far runs begin `lead` bytes after its group, which
   /// has enough blocks for them to lie well apart.

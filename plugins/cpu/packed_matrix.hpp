@@ -59,6 +59,8 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     format_.unpack(strip, block, unpacked);
   }
 
+  size_t prefetch_distance() const override { return std::max<size_t>(F::stored_bytes(), 2304); }
+
   /// In tiles of `Rows`. The last may overlap the one before it.
   template <int Rows>
   [[gnu::noinline]] void multiply_few(const Product& product, const Strips::Run& run,
@@ -74,7 +76,9 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     alignas(cache_line) float sums[max_tiles][Rows * K::strip_rows];
     for (uint32_t tile = 0; tile < tiles; ++tile) std::ranges::fill(sums[tile], 0.0F);
     for (uint32_t block = 0; block < this->blocks(); ++block, inputs += count) {
-      const auto ahead = Lookahead::of_block<F::stored_bytes()>(earlier_blocks + block, lead);
+      const auto ahead = in_order_
+                             ? Lookahead::in_order()
+                             : Lookahead::of_block<F::stored_bytes()>(earlier_blocks + block, lead);
 #pragma GCC unroll 1
       for (uint32_t tile = 0; tile < tiles; ++tile) {
         // Or g++ would unpack the block before this loop, and spill it.
@@ -90,6 +94,7 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
 
   F format_;
   size_t row_bytes_;
+  bool in_order_ = reads_fastest_in_order();
 };
 
 }  // namespace tenon::cpu

@@ -53,11 +53,10 @@ class PlainMatrix final : public TiledMatrix<typename F::Kernel> {
   void unpack(const std::byte* strip, uint32_t rows_left, uint32_t block,
               typename K::Unpacked& unpacked) const override {
     format_.unpack_source({strip, row_bytes_, rows_left}, block, unpacked);
-
-    // The next strip is asked for in the order of its addresses, as fast as this one is used up.
-    constexpr size_t block_bytes = K::strip_rows * F::source_bytes;
-    prefetch<block_bytes>(strip, K::strip_rows * row_bytes_ + block * block_bytes);
   }
+
+  /// A block has a little of every row, so the whole next strip must be there when it begins.
+  size_t prefetch_distance() const override { return this->strips().strip_bytes(); }
 
   F format_;
   size_t row_bytes_;

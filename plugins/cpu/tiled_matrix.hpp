@@ -103,11 +103,16 @@ class TiledMatrix : public Matrix {
     alignas(cache_line) float sums[batch_rows * K::strip_rows];
     std::fill_n(sums, count * K::strip_rows, 0.0F);
     Unpacked unpacked;
+    const size_t block_bytes = strips_.strip_bytes() / blocks_;
+    Upcoming upcoming{.strip = weights,
+                      .tile_bytes = divide_up(block_bytes, divide_up(count, K::tile_rows))};
+    const size_t distance = prefetch_distance();
     for (uint32_t block = 0; block < blocks_; ++block, inputs += count) {
       unpack(weights, rows_left, block, unpacked);
-      if (whole != 0) sweep<K::tile_rows>(unpacked, inputs, whole, sums);
+      upcoming.offset = distance + block * block_bytes;
+      if (whole != 0) sweep<K::tile_rows>(unpacked, inputs, whole, sums, upcoming);
       with_constant<K::tile_rows - 1>(count - whole, [&](auto rows) {
-        sweep<rows>(unpacked, inputs + whole, rows, sums + whole * K::strip_rows);
+        sweep<rows>(unpacked, inputs + whole, rows, sums + whole * K::strip_rows, upcoming);
       });
     }
     finish(sums, strip, first, count, product);
@@ -121,6 +126,9 @@ class TiledMatrix : public Matrix {
   virtual void decode(uint32_t row, uint32_t block, float* out) const = 0;
   virtual void unpack(const std::byte* strip, uint32_t rows_left, uint32_t block,
                       Unpacked& unpacked) const = 0;
+
+  /// In bytes, from the part of a strip that is being used to the part that is being fetched.
+  virtual size_t prefetch_distance() const = 0;
 
   const Strips& strips() const { return strips_; }
   uint32_t blocks() const { return blocks_; }
@@ -146,6 +154,21 @@ class TiledMatrix : public Matrix {
     size_t stride;
   };
 
+  /// The weights to fetch while a block is swept. Each tile asks for its share, since a core that
+  /// asks for a whole block at once stalls until most of it has come.
+  struct Upcoming {
+    const std::byte* strip;
+    size_t tile_bytes;
+    size_t offset = 0;
+
+    TENON_INLINE void fetch_share() {
+      for (size_t at = 0; at < tile_bytes; at += cache_line) {
+        prefetch<cache_line, CacheLevel::second>(strip, offset + at);
+      }
+      offset += tile_bytes;
+    }
+  };
+
   /// Inputs are ordered by batch, then block, then row: the order in which they are read.
   Place place_of(uint32_t row, uint32_t input_rows) const {
     const uint32_t first = row / batch_rows * batch_rows;
@@ -158,8 +181,10 @@ class TiledMatrix : public Matrix {
 
   template <int Rows>
   [[gnu::noinline]] static void sweep(const Unpacked& weights, const Input* inputs, uint32_t count,
-                                      float* sums) {
+                                      float* sums, Upcoming& upcoming) {
     for (size_t row = 0; row < count; row += Rows) {
+      upcoming.fetch_share();
+      prefetch<Rows * sizeof(Input)>(inputs + row, Rows * sizeof(Input));
       K::template accumulate<Rows>(weights, inputs + row, sums + row * K::strip_rows);
     }
   }

@@ -89,7 +89,6 @@ class PackedBlocks : public PlainBlocks<Block> {
       unpacked.codes[p].unpack(packed[p]);
       packed[p].scales.read(unpacked.factors[p]);
     }
-    prefetch<block_bytes, CacheLevel::second>(packed, std::max(block_bytes, prefetch_distance));
   }
 
   template <int Rows>

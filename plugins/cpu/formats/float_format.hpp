@@ -91,8 +91,6 @@ class FloatFormat {
 
   void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
     widen(at(strip, block), block_size, unpacked.weights);
-    prefetch<stored_bytes(), CacheLevel::second>(at(strip, block),
-                                                 std::max(stored_bytes(), prefetch_distance));
   }
 
   template <int Rows>

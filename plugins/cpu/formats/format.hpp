@@ -42,9 +42,6 @@ TENON_INLINE void copy_padded(const std::byte* from, size_t size, size_t index, 
   }
 }
 
-/// Unpacking a block asks for the memory at least this far ahead.
-inline constexpr size_t prefetch_distance = 2304;
-
 /// The arithmetic, which encodings may share.
 template <class K>
 concept BlockKernel =

@@ -44,8 +44,6 @@ class Fp8Format {
   }
 
   void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
-    prefetch<stored_bytes(), CacheLevel::second>(codes_of(strip, block),
-                                                 std::max(stored_bytes(), prefetch_distance));
     for_each_vector_of(strip, block, NoLookahead{}, [&](uint32_t k, int v, Floats weights) {
       store(unpacked.weights + k * strip_rows + v * lanes, weights);
     });

@@ -56,7 +56,6 @@ class GroupedIntegers {
     const Codes* packed = codes_of(strip, block);
     for (int p = 0; p < panels; ++p) unpacked.codes[p].unpack(packed[p]);
     read_factors(strip, block, unpacked.factors);
-    prefetch<Layout::block_bytes, CacheLevel::second>(packed, prefetch_distance);
   }
 
   template <int Rows>
