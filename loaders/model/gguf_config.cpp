@@ -202,7 +202,8 @@ void read_encoder(const GgufFile& file, const ConfigReader& settings, ModelConfi
     settings.refuse("attention.causal", "there is no support for BERT as a decoder");
   }
   model.is_encoder = true;
-  model.token_types = file.metadata().get<uint32_t>("tokenizer.ggml.token_type_count");
+  model.token_types = ConfigReader::from_gguf(file.metadata(), "tokenizer.ggml.")
+                          .required_integer("token_type_count", 1, max_width);
   if (!model.embedding) model.embedding = EmbeddingConfig{.normalizes = false};
 }
 

@@ -90,8 +90,8 @@ void wrap_word_pieces(const GgufMetadata& metadata, SpecialTokens& special, Toke
          metadata.source(), role, name);
   };
   spec.unknown = require("unknown", "[UNK]");
-  spec.prefix = {require("bos", "[CLS]")};
-  spec.suffix = {require("seperator", "[SEP]")};  // The format's spelling.
+  spec.prefix = {require(special.find("cls") ? "cls" : "bos", "[CLS]")};  // Older files say "cls".
+  spec.suffix = {require("seperator", "[SEP]")};                          // The format's spelling.
 }
 
 void warn_of_lost_scores(const GgufMetadata& metadata, const TokenizerSpec& spec, const Log& log) {

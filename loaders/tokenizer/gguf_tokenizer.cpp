@@ -161,7 +161,7 @@ void respell_word_pieces(GgufTokenizer& tokenizer) {
   Spec& spec = tokenizer.spec;
   std::vector<bool> is_control(spec.vocabulary.size());
   for (const Spec::AddedToken& token : spec.added_tokens) is_control[token.id] = token.control;
-  tokenizer.respelled.resize(spec.vocabulary.size());
+  tokenizer.respelled = std::make_unique<std::string[]>(spec.vocabulary.size());
   for (size_t id = 0; id < spec.vocabulary.size(); ++id) {
     std::string_view& text = spec.vocabulary[id];
     if (text.empty() || is_control[id]) continue;

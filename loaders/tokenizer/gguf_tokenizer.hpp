@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "core/text/tokenizer/tokenizer_spec.hpp"
 #include "loaders/gguf/metadata.hpp"
@@ -34,7 +35,8 @@ inline constexpr std::array added_flags{
 struct GgufTokenizer {
   TokenizerSpec spec;     ///< Points into the metadata and `respelled`. It has no special ids yet.
   bool adds_bos = false;  ///< What this kind of tokenizer does where the file does not say.
-  std::vector<std::string> respelled;  ///< Tokens that `spec` writes otherwise than the file.
+  /// By id, the tokens that `spec` writes otherwise than the file.
+  std::unique_ptr<std::string[]> respelled;
 };
 
 GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata);

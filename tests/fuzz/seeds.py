@@ -97,6 +97,28 @@ def _gguf_with(path, architecture, fields, tensors=()):
     return path.read_bytes()
 
 
+def encoder_seeds(work):
+    """BERT, with its word pieces."""
+    settings = {"block_count": 1, "context_length": 16, "embedding_length": 32, "pooling_type": 1}
+    settings |= {"feed_forward_length": 32, "attention.head_count": 2, "attention.causal": False}
+    settings |= {"attention.layer_norm_epsilon": 1e-6}
+    pieces = ["[UNK]", "[CLS]", "[SEP]", "▁a", "▁", "b", "▁e", "12"]
+    text = {"model": "bert", "tokens": pieces, "token_type": [3, 3, 3, 1, 1, 1, 4, 1]}
+    text |= {"token_type_count": 2, "bos_token_id": 1, "normalizer.lowercase": True}
+    fields = {f"bert.{key}": value for key, value in settings.items()}
+    fields |= {f"tokenizer.ggml.{key}": value for key, value in text.items()}
+
+    shapes = {"token_embd": (8, 32), "position_embd": (16, 32), "token_types": (2, 32)}
+    shapes = {f"{name}.weight": shape for name, shape in shapes.items()}
+    matrices = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down"]
+    norms = ["token_embd_norm", "blk.0.attn_output_norm", "blk.0.layer_output_norm"]
+    for name in [*(f"blk.0.{name}" for name in matrices), *norms]:
+        shapes |= {f"{name}.weight": 32 if name in norms else (32, 32), f"{name}.bias": 32}
+    tensors = [(name, np.zeros(shape, np.float32)) for name, shape in shapes.items()]
+    _gguf_with(work / "bert.gguf", "bert", fields, tensors)
+    yield "gguf", gguf_header(work / "bert.gguf")
+
+
 def imatrix_seeds(work):
     sums = np.arange(16, dtype=np.float32).reshape(2, 8)
     yield "imatrix", write_records(work / "old", {"a": sums, "b": sums[0]}, "text").read_bytes()
@@ -261,7 +283,7 @@ def words_in(sources):
 
 
 def write_seeds(folder):
-    makers = [model_seeds, imatrix_seeds, tokenizer_seeds, jinja_seeds]
+    makers = [model_seeds, encoder_seeds, imatrix_seeds, tokenizer_seeds, jinja_seeds]
     with tempfile.TemporaryDirectory() as work:
         for make in [*makers, reply_seeds, request_seeds, manifest_seeds]:
             for index, (target, content) in enumerate(make(Path(work))):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import gguf
 import pytest
 from support.parity import cosines
 from support.tiny_models import randomize
@@ -66,6 +67,38 @@ def test_word_pieces_survive(tenon, quantize, tiny, lowercase, strip_accents):
 def test_too_long_a_context_names_the_positions(tenon, quantize, tiny):
     result = tenon("explain", quantize(tiny, "F16"), "--context", 600, expect=2)
     assert "position_embd" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("bert.attention.causal", True), ("tokenizer.ggml.token_type_count", 0)]
+)
+def test_a_setting_that_cannot_work_is_named(tenon, quantize, tiny, key, value):
+    file = quantize(tiny, "F16")
+    gguf.GGUFReader(file, "r+").fields[key].parts[-1][0] = value
+    assert key in tenon("explain", file, expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("role", "token"), [("bos", "[CLS]"), ("unknown", "[UNK]"), ("seperator", "[SEP]")]
+)
+def test_a_special_token_goes_by_its_id_or_its_name(tenon, quantize, tiny, role, token):
+    file = quantize(tiny, "F16")
+    expected = tenon("tokenize", file, "--file", "-", stdin="a 🌍").stdout
+
+    def hide(word):
+        file.write_bytes(file.read_bytes().replace(word.encode(), word.swapcase().encode(), 1))
+
+    hide(f"{role}_token_id")
+    assert tenon("tokenize", file, "--file", "-", stdin="a 🌍").stdout == expected
+    hide(token)
+    assert token in tenon("tokenize", file, "--file", "-", stdin="a", expect=1).stderr
+
+
+def test_an_older_file_gives_the_id_of_cls(tenon, quantize, tiny):
+    file = quantize(tiny, "F16")
+    gguf.GGUFReader(file, "r+").fields["tokenizer.ggml.bos_token_id"].parts[-1][0] = 103
+    file.write_bytes(file.read_bytes().replace(b"bos_token_id", b"cls_token_id", 1))
+    assert json.loads(tenon("tokenize", file, "--file", "-", stdin="a").stdout)[0] == 103
 
 
 def test_other_rules_are_refused(tenon, tiny, tmp_path):
