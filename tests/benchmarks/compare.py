@@ -93,13 +93,24 @@ def _entrants(case: Case, contestants: list[Contestant], cache: Path) -> dict[st
     return {name: partial(tenon.measure, path, case.work) for name, path in files.items()}
 
 
-def _measure(
-    case: Case, contestants: list[Contestant], ceilings: Ceilings, args: argparse.Namespace
-) -> list[Row]:
+def _measure(case: Case, contestants: list[Contestant], args: argparse.Namespace) -> list[Row]:
     entrants = _entrants(case, contestants, args.cache)
     if START in case.targets:  # Caches the file, and Tenon's probe of its plugin.
         entrants[Tenon.name]([START])
-    samples = run_rounds(entrants, case.targets, args.rounds, every_round=args.every_round)
+    readings: list[Ceilings] = []
+
+    def read_ceilings() -> None:
+        roofline = output_of(args.build / "tests/bin/roofline", args.threads)
+        readings.append(Ceilings(**json.loads(roofline)))
+
+    samples = run_rounds(
+        entrants,
+        case.targets,
+        args.rounds,
+        every_round=args.every_round,
+        before_round=read_ceilings,
+    )
+    ceilings = Ceilings.median_of(readings)
     for contestant in contestants:
         contestant.release()
     model, title = case.model.title, case.work.title
@@ -122,17 +133,14 @@ def _run(args: argparse.Namespace) -> Results:
     for folder in (args.cache, args.json.parent):
         folder.mkdir(parents=True, exist_ok=True)
 
-    for _, group in groupby(cases, lambda case: case.group):
-        roofline = output_of(args.build / "tests/bin/roofline", args.threads)
-        ceilings = Ceilings(**json.loads(roofline))
-        for case in group:
-            print(f"{case.name}: {case.model.title}", file=sys.stderr)
-            start = time.monotonic()
-            for row in _measure(case, contestants, ceilings, args):
-                fresh.put(row)
-                saved.put(row)
-            saved.save(args.json)
-            print(f"  saved in {args.json} after {time.monotonic() - start:.0f} s", file=sys.stderr)
+    for case in cases:
+        print(f"{case.name}: {case.model.title}", file=sys.stderr)
+        start = time.monotonic()
+        for row in _measure(case, contestants, args):
+            fresh.put(row)
+            saved.put(row)
+        saved.save(args.json)
+        print(f"  saved in {args.json} after {time.monotonic() - start:.0f} s", file=sys.stderr)
     return fresh
 
 

@@ -15,6 +15,13 @@ class Ceilings:
     bytes_per_s: float
     multiply_adds_per_s: float
 
+    @staticmethod
+    def median_of(readings: list["Ceilings"]) -> "Ceilings":
+        return Ceilings(
+            median(each.bytes_per_s for each in readings),
+            median(each.multiply_adds_per_s for each in readings),
+        )
+
 
 @dataclass(frozen=True)
 class Ratio:

@@ -26,12 +26,18 @@ def _is_far_behind(name: str, samples: Samples) -> bool:
 
 
 def run_rounds(
-    entrants: Mapping[str, Entrant], parts: Collection[str], rounds: int, *, every_round: bool
+    entrants: Mapping[str, Entrant],
+    parts: Collection[str],
+    rounds: int,
+    *,
+    every_round: bool,
+    before_round: Callable[[], None] = lambda: None,
 ) -> dict[str, Samples]:
     """Each round starts with the next entrant, so that none always follows the same one."""
     results: dict[str, Samples] = {part: {name: [] for name in entrants} for part in parts}
     names = list(entrants)
     for index in range(rounds):
+        before_round()
         first = index % len(names)
         is_open = every_round or index < TRIAL_ROUNDS
         for name in names[first:] + names[:first]:
