@@ -1,6 +1,7 @@
 """What can be said of the AVX-512 kernels' speed from their machine code."""
 
 import re
+import subprocess
 
 import pytest
 from support.machine_code import inner_loops, share_of_peak
@@ -36,6 +37,15 @@ def named(loops, pattern):
     chosen = [loop for loop in loops if re.search(pattern, loop.function)]
     assert chosen, f"no function is called {pattern}"
     return chosen
+
+
+def test_a_loop_is_found_in_every_product(build_dir, kernels):
+    """Otherwise the other tests would pass it unseen. A sweep of one row may need no loop."""
+    for name, loops in kernels.items():
+        command = ["nm", "--demangle", build_dir / f"lib/tenon/plugins/libtenon-{name}.so"]
+        symbols = subprocess.check_output(command, text=True)
+        products = re.findall(rf" t (.*(?:{MANY_ROWS}(?!1>)|{FEW_ROWS}).*)", symbols)
+        assert products and set(products) <= {loop.function for loop in loops}
 
 
 @pytest.mark.parametrize("kind", [MANY_ROWS, FEW_ROWS, ATTENTION, DELTA_RULE])

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 @dataclass
 class Loop:
     function: str
-    instructions: list[str]  # Without the jump back.
+    instructions: list[str]  # Without the jumps.
 
     def count(self, pattern):
         return sum(bool(re.search(pattern, each)) for each in self.instructions)
 
 
 def inner_loops(library):
-    """The loops that have no other loop inside them."""
+    """The loops that have no other loop inside them, except one that only prefetches."""
     command = ["objdump", "--disassemble", "--demangle", "--no-show-raw-insn", library]
     listing = subprocess.check_output(command, text=True)
     for function, body in re.findall(r"^\w+ <(.*)>:\n((?:.+\n)+)", listing, re.MULTILINE):
@@ -26,8 +26,11 @@ def inner_loops(library):
             if not jump or not min(code) <= (start := int(jump[1], 16)) < end:
                 continue
             inside = [code[at] for at in code if start <= at < end]
-            if start > previous_end and not any(each.startswith("ret") for each in inside):
-                yield Loop(function, inside)
+            loop = Loop(function, [each for each in inside if not each.startswith("j")])
+            if loop.count("^prefetch") and not loop.count(r"mm\d"):
+                continue
+            if start > previous_end and not loop.count("^ret"):
+                yield loop
             previous_end = end
 
 
