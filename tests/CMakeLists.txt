@@ -2,15 +2,19 @@ find_package(GTest REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-# tenon_add_test(<name> SOURCES <file>... [LIBRARIES <library>...])
+# tenon_add_test(<name> SOURCES <file>... [LIBRARIES <library>...] [MAY_SKIP])
 #
-# The GoogleTest program <name>_test. Test code is not optimized, which halves its build time.
+# The GoogleTest program <name>_test. Test code is not optimized, which halves its build time. A skip
+# would hide a broken set-up, so it fails.
 function(tenon_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "MAY_SKIP" "" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${arg_SOURCES})
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} tenon_testing GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_test)
+  if(NOT arg_MAY_SKIP)
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+  endif()
 endfunction()
 
 add_subdirectory(support)

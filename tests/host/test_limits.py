@@ -2,12 +2,10 @@
 or memory than these caps would be killed."""
 
 import json
-import os
 import resource
 import shutil
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 from support.protocol import CHAT, chat
@@ -18,6 +16,7 @@ pytestmark = pytest.mark.unsanitized
 
 CPU_SECONDS = 5
 MEMORY_BYTES = 1 << 30
+CAPS = ["prlimit", f"--cpu={CPU_SECONDS}", f"--data={MEMORY_BYTES}"]
 MEGABYTE = "a" * 1_000_000
 
 
@@ -115,10 +114,8 @@ def server(build_dir, model):
 
 @pytest.mark.parametrize(("path", "make", "cause"), REQUESTS.values(), ids=REQUESTS)
 def test_a_request(server, path, make, cause):
-    times = Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]
-    spent = sum(map(int, times)) // os.sysconf("SC_CLK_TCK") + 1
-    resource.prlimit(server.pid, resource.RLIMIT_CPU, (spent + CPU_SECONDS, resource.RLIM_INFINITY))
-    response = server.post(path, make())
+    with server.processor_time(CPU_SECONDS):
+        response = server.post(path, make())
     assert response.status in (400, 422) and cause in response.text, response.text[:300]
 
 
@@ -178,7 +175,6 @@ def test_a_file(build_dir, model, tmp_path, make, cause):
     folder = shutil.copytree(model, tmp_path / "model")
     for name, content in make(folder).items():
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    caps = ["prlimit", f"--cpu={CPU_SECONDS}", f"--data={MEMORY_BYTES}"]
     command = [
         build_dir / "bin/tenon",
         "run",
@@ -186,5 +182,12 @@ def test_a_file(build_dir, model, tmp_path, make, cause):
         "hi",
         "--threads=1",
     ]
-    result = subprocess.run([*caps, *command], cwd=folder, capture_output=True, text=True)
+    result = subprocess.run([*CAPS, *command], cwd=folder, capture_output=True, text=True)
     assert result.returncode in (1, 2) and cause in result.stderr, result.stderr[:300]
+
+
+@pytest.mark.parametrize("unit", [" ", "a", "1", "\n", "é"])
+def test_a_long_run_is_tokenized_within_the_caps(build_dir, real_model, tmp_path, unit):
+    (tmp_path / "text").write_text(unit * 1_000_000)
+    command = [build_dir / "bin/tenon", "tokenize", real_model, "--file", tmp_path / "text"]
+    assert len(json.loads(subprocess.check_output([*CAPS, *command]))) > 1000

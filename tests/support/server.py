@@ -4,12 +4,14 @@ import http.client
 import json
 import os
 import re
+import resource
 import select
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -145,6 +147,16 @@ class Server:
 
     def post(self, path: str, body: Any) -> Response:
         return self.request("POST", path, body)
+
+    @contextmanager
+    def processor_time(self, seconds: int) -> Iterator[None]:
+        """The system kills the server if it uses more than this meanwhile."""
+        times = Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]
+        spent = sum(map(int, times)) // os.sysconf("SC_CLK_TCK") + 1
+        limit = (spent + seconds, resource.RLIM_INFINITY)
+        before = resource.prlimit(self.pid, resource.RLIMIT_CPU, limit)
+        yield
+        resource.prlimit(self.pid, resource.RLIMIT_CPU, before)
 
     def status(self) -> Any:
         return self.get("/status").json()

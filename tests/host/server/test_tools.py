@@ -203,6 +203,7 @@ def test_a_sloppy_tool_is_relaxed_and_named(actors):
     assert "enum" in named and "additionalProperties" in named
 
 
+@pytest.mark.unsanitized
 def test_sixty_tools_of_every_size(actors):
     actor = actors("qwen3")
     long = {"type": "object", "properties": {"text": {"type": "string", "maxLength": 65536}}}
@@ -210,7 +211,8 @@ def test_sixty_tools_of_every_size(actors):
     tools += [tool("write", long, strict=True), {"type": "function", "function": {"name": "now"}}]
     expected = [("write", {"text": "x"}), ("now", {}), ("tool_57", {"n": 2})]
     actor.will_reply(calls=expected)
-    assert parsed(ask(actor, tools=tools)[1]) == expected
+    with actor.server.processor_time(5):
+        assert parsed(ask(actor, tools=tools)[1]) == expected
 
 
 def test_a_constraint_is_never_silently_dropped(actors):
