@@ -6,10 +6,11 @@ import re
 import struct
 from pathlib import Path
 
+import gguf
 import pytest
 from support.server import Server
 from support.tiny_model_folder import write_tiny_model
-from support.tiny_models import make_tiny
+from support.tiny_models import add_byte_tokenizer, make_tiny
 
 FROZEN = Path(__file__).parent / "1.0"
 NAMES = json.loads((FROZEN / "names.json").read_text())
@@ -95,3 +96,11 @@ def test_a_routing_profile(tenon, build_dir, tmp_path):
     model = make_tiny(tmp_path / "model", "mixtral")
     assert "joined_experts" in explain(FROZEN / "routing.json", 0).stdout
     assert "update Tenon" in explain(later("routing.json", tmp_path), 1).stderr
+
+
+def test_the_tokenizer_keys_of_a_gguf_file(tenon, tmp_path):
+    file = tmp_path / "model.gguf"
+    tenon("quantize", add_byte_tokenizer(make_tiny(tmp_path / "model", "llama")), "--out", file)
+    tenon("tokenize", file, "--file", "-")
+    gguf.GGUFReader(file, "r+").fields["tenon.tokenizer.version"].parts[-1][0] = 2
+    assert "update Tenon" in tenon("tokenize", file, "--file", "-", expect=1).stderr
