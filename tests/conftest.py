@@ -66,6 +66,19 @@ def real_model():
 
 
 @pytest.fixture(scope="session")
+def real_weights(real_model):
+    """The same, for a server that computes with it. Its tests get the marker of this name."""
+    return real_model
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_weights" in item.fixturenames:
+            item.add_marker("real_weights")
+
+
+@pytest.fixture(scope="session")
 def gpt2_model():
     """The folder of GPT-2, whose rows divide by 256."""
     return _download("openai-community/gpt2")

@@ -97,10 +97,10 @@ def adapter(real_model, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(serve_for_module, real_model, adapter):
+def server(serve_for_module, real_weights, adapter):
     env = {f"TENON_DECISION_{key.upper()}": str(value) for key, value in SETTINGS.items()}
     return serve_for_module(
-        f"base={real_model}", "--lora", f"judge={adapter}", "--context", 9000, env=env
+        f"base={real_weights}", "--lora", f"judge={adapter}", "--context", 9000, env=env
     )
 
 

@@ -53,11 +53,11 @@ def oracle(real_model):
 
 
 @pytest.fixture(scope="module")
-def server(serve_for_module, real_model, build_dir, tmp_path_factory):
+def server(serve_for_module, real_weights, build_dir, tmp_path_factory):
     tiny = write_tiny_model(build_dir, tmp_path_factory.mktemp("tiny") / "model")
     (tiny / "chat_template.jinja").write_text(TEMPLATE)
     flags = ["--kv-type", "f32", "--context", CONTEXT, "--cache-tokens", 4096]
-    return serve_for_module(f"{MODEL}={real_model}", f"tiny={tiny}", *flags, api_key=KEY)
+    return serve_for_module(f"{MODEL}={real_weights}", f"tiny={tiny}", *flags, api_key=KEY)
 
 
 def connect(server, **options):

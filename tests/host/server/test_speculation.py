@@ -22,13 +22,13 @@ def expect_same(plain, speculating, route, requests):
     assert 0 < accepted < drafted and drafts(plain) == [0, 0]
 
 
-def test_the_real_model(serve, real_model):
+def test_the_real_model(serve, real_weights):
     schema = {"type": "json_schema", "json_schema": {"schema": {"enum": [[TEXT, TEXT]]}}}
     requests = [
         chat(f"Repeat this twice: {TEXT}", **EXACT, **fields)
         for fields in ({}, {"temperature": 0.9}, {"response_format": schema})
     ]
-    expect_same(serve(real_model, "--draft-tokens", 0), serve(real_model), CHAT, requests)
+    expect_same(serve(real_weights, "--draft-tokens", 0), serve(real_weights), CHAT, requests)
 
 
 @pytest.mark.parametrize("family", ["qwen3", "qwen3_5_text"])

@@ -76,8 +76,8 @@ def test_and_each_tool_in_each_notation(random_model, family):
 
 
 @pytest.fixture(scope="module")
-def real(serve_for_module, real_model):
-    return serve_for_module(real_model)
+def real(serve_for_module, real_weights):
+    return serve_for_module(real_weights)
 
 
 @pytest.mark.parametrize("count", [12, pytest.param(240, marks=pytest.mark.full)])

@@ -144,8 +144,8 @@ def test_in_each_format(actors, family, dialect):
 
 
 @pytest.fixture(scope="module")
-def real(serve_for_module, real_model):
-    return serve_for_module(f"actor={real_model}")
+def real(serve_for_module, real_weights):
+    return serve_for_module(f"actor={real_weights}")
 
 
 @pytest.mark.parametrize("dialect", [Chat, Responses, Messages])
