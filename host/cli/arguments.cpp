@@ -59,8 +59,8 @@ class Parser {
 
   void add_model_commands() {
     add(app_, "run", "Answer a prompt, or chat", R"(run model.gguf "Why is the sky blue?")", run);
-    add(app_, "serve", "Serve models over HTTP, with OpenAI's API", "serve model.gguf --port 8080",
-        serve);
+    add(app_, "serve", "Serve models over HTTP, with OpenAI's and Anthropic's APIs",
+        "serve model.gguf --port 8080", serve);
     add(app_, "tokenize", "Print a text's token ids as a JSON array",
         "tokenize model.gguf --file text.txt", tokenize);
     add(app_, "logits", "Write the logits that follow each of some tokens",
