@@ -54,7 +54,7 @@ run_ctest test
 if [[ $* == --full ]]; then
   run_pytest -m "not libfuzzer"
   run_sanitized asan "libfuzzer or not full" tests/core tests/fuzz tests/host tests/loaders
-  run_sanitized tsan "not full and not real_weights" tests/host/server
+  run_sanitized tsan "not full and not heavy" tests/host/server
 else
   run_pytest -m "not full and not libfuzzer"
 fi

@@ -67,7 +67,7 @@ def real_model():
 
 @pytest.fixture(scope="session")
 def real_weights(real_model):
-    """The same, for a server that computes with it. Its tests get the marker of this name."""
+    """The same, for a server that computes with it. Its tests are marked `heavy`."""
     return real_model
 
 
@@ -75,7 +75,7 @@ def real_weights(real_model):
 def pytest_collection_modifyitems(items):
     for item in items:
         if "real_weights" in item.fixturenames:
-            item.add_marker("real_weights")
+            item.add_marker("heavy")
 
 
 @pytest.fixture(scope="session")

@@ -53,11 +53,13 @@ def random_model(serve, real_model, tmp_path):
     return start
 
 
+@pytest.mark.heavy
 def test_a_random_model_satisfies_each_schema(random_model):
     check_answers(random_model("qwen3"), range(300))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.heavy
 def test_and_each_tool_in_each_notation(random_model, family):
     def fields_for(schema):
         function = {"name": "f", "parameters": schema, "strict": True}
