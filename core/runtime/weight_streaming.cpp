@@ -13,7 +13,7 @@ namespace {
 /// Small enough to be packed out of the cache that it was read into.
 constexpr size_t slab_bytes = size_t{256} << 10;
 
-/// A thread takes this many slabs in a row, so that threads seldom fault in the same huge page.
+/// A thread takes this many slabs in a row, which is more than a huge page holds.
 constexpr size_t slabs_per_claim = 16;
 
 /// The pool is given back between rounds, so that other models keep running during a load.
@@ -59,6 +59,16 @@ std::span<const Slab> part(std::span<const Slab> slabs, size_t first, size_t cou
   return slabs.subspan(first, std::min(count, slabs.size() - first));
 }
 
+/// The even claims go first, and then the odd ones. Neighbours share a huge page, and if two
+/// threads first touched it at once, the system would clear one for each.
+std::span<const Slab> claim_at(std::span<const Slab> round, size_t turn) {
+  const size_t claims = (round.size() + slabs_per_claim - 1) / slabs_per_claim;
+  if (turn >= claims) return {};
+  const size_t even = (claims + 1) / 2;
+  const size_t index = turn < even ? 2 * turn : 2 * (turn - even) + 1;
+  return part(round, index * slabs_per_claim, slabs_per_claim);
+}
+
 }  // namespace
 
 Owned<tenon_weight> borrow_weight(Device& device, const tenon_weight_desc& desc,
@@ -82,10 +92,8 @@ void stream_weights(std::span<const WeightTransfer> transfers, ThreadPool& threa
     std::atomic<size_t> next = 0;
     threads.run([&](const tenon_team& team) {
       try {
-        for (size_t first = 0; (first = next.fetch_add(slabs_per_claim)) < round.size();) {
-          for (const Slab& slab : part(round, first, slabs_per_claim)) {
-            pack(slab, buffers[team.index]);
-          }
+        for (std::span<const Slab> claim; !(claim = claim_at(round, next++)).empty();) {
+          for (const Slab& slab : claim) pack(slab, buffers[team.index]);
         }
       } catch (...) {
         failures[team.index] = std::current_exception();
