@@ -58,19 +58,10 @@ class TiledMatrix : public Matrix {
   void prepare(const plugin::Rows& x, uint32_t row, std::byte* prepared) const final {
     const auto [start, stride] = place_of(row, x.count);
     Input* inputs = reinterpret_cast<Input*>(prepared) + start;
-    for (uint32_t block = 0; block < blocks_; ++block) {
-      const size_t first = size_t{block} * K::block_columns;
-      const uint32_t count = columns_in(block);
-      const float* values = x[row] + first;
-      float gathered[K::block_columns];
-      if (!order_.empty() || count < K::block_columns) {
-        for (uint32_t i = 0; i < count; ++i) {
-          gathered[i] = order_.empty() ? values[i] : x[row][order_[first + i]];
-        }
-        std::fill(gathered + count, gathered + K::block_columns, 0.0F);
-        values = gathered;
-      }
-      inputs[block * stride].take(values);
+    if (order_.empty()) {
+      take_blocks(x[row], columns_, inputs, stride);
+    } else {
+      take_in_order(x[row], inputs, stride);
     }
     for (uint32_t block = 0; block < blocks_; ++block) inputs[block * stride].complete();
   }
@@ -173,6 +164,36 @@ class TiledMatrix : public Matrix {
   Place place_of(uint32_t row, uint32_t input_rows) const {
     const uint32_t first = row / batch_rows * batch_rows;
     return {size_t{first} * blocks_ + (row - first), std::min(batch_rows, input_rows - first)};
+  }
+
+  /// Pads a short last block with zeros.
+  static void take_blocks(const float* values, uint32_t count, Input* inputs, size_t stride) {
+    for (; count >= K::block_columns; count -= K::block_columns) {
+      inputs->take(values);
+      inputs += stride;
+      values += K::block_columns;
+    }
+    if (count == 0) return;
+    float padded[K::block_columns] = {};
+    std::copy_n(values, count, padded);
+    inputs->take(padded);
+  }
+
+  /// Gathers many blocks at a time, since a vector cannot be loaded at once from recent scalar
+  /// stores.
+  void take_in_order(const float* row, Input* inputs, size_t stride) const {
+    constexpr uint32_t span = 1024;
+    static_assert(span % K::block_columns == 0);
+    // The order would defeat the hardware's prefetching.
+    for (size_t at = 0; at < columns_ * sizeof(float); at += cache_line)
+      prefetch<cache_line>(row, at);
+    for (uint32_t first = 0; first < columns_; first += span) {
+      alignas(cache_line) float gathered[span];
+      const uint32_t count = std::min(span, columns_ - first);
+      const uint32_t* order = &order_[first];
+      TENON_UNROLL for (uint32_t i = 0; i < count; ++i) gathered[i] = row[order[i]];
+      take_blocks(gathered, count, inputs + first / K::block_columns * stride, stride);
+    }
   }
 
   uint32_t columns_in(uint32_t block) const {
