@@ -91,7 +91,7 @@ def embedding_model():
 
 
 # A test may be skipped only for want of one of these, which scripts/test.sh cannot provide.
-OPTIONAL = ("TENON_TEST_", "systemd", "/dev/full", "this CPU")
+OPTIONAL = ("TENON_TEST_", "systemd", "/dev/full", "this CPU", "user namespaces")
 
 
 @pytest.hookimpl(wrapper=True)

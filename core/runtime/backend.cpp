@@ -105,9 +105,13 @@ void Backend::start(const BackendOptions& options) {
 }
 
 void Backend::list_devices() {
-  for (uint32_t index = 0; index < max_devices; ++index) {
+  for (uint32_t index = 0;; ++index) {
     const tenon_device_info* given = calls_.plugin.device_info(plugin_.get(), index);
     if (given == nullptr) break;
+    if (index == max_devices) {
+      fail(ErrorKind::backend, "{} lists over {} devices; device_info must end with NULL", name_,
+           max_devices);
+    }
     const tenon_device_info info = known_part(given);
     if (!info.description || !info.driver || !info.memory_domain) {
       fail(ErrorKind::backend, "{}: device {} is not fully described", name_, index);

@@ -63,6 +63,7 @@ class Fault:
     stall_after: int | None = None  # Falls silent after this many bytes.
     ignore_range: bool = False
     content: bytes | None = None  # Sent in place of the file.
+    redirect: bool = False  # To the same address.
 
 
 @dataclass
@@ -178,6 +179,8 @@ class _Handler(BaseHTTPRequestHandler):
         fault = self.hub.faults[file].popleft() if self.hub.faults[file] else Fault()
         if fault.status:
             return self.refuse(fault.status, "Planted")
+        if fault.redirect:
+            return self.send(302, b"", {"Location": self.path})
         content = content if fault.content is None else fault.content
         status, start = 200, 0
         if self.headers["Range"] and not fault.ignore_range:

@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
-from support.fake_hub import Fault, blob_name
+from support.fake_hub import PAGE_SIZE, Fault, blob_name
 
 FILE = "m.gguf"
 WEIGHTS = random.Random(0).randbytes(300_000)
@@ -59,8 +59,9 @@ def test_passing_errors_are_retried(resolve, hub):
         (Fault(status=404), "m.gguf of o/r was not found", 1),
         (Fault(content=WEIGHTS[::-1]), "hash", 2),
         (Fault(content=WEIGHTS + b"x"), "more than the 300000 bytes", 1),
+        (Fault(redirect=True), "redirects", 10),
     ],
-    ids=["busy", "never-further", "forbidden", "missing", "damaged", "long"],
+    ids=["busy", "never-further", "forbidden", "missing", "damaged", "long", "circular"],
 )
 def test_lasting_errors_end_and_leave_no_model(refusal, resolve, hub, fault, message, tries):
     hub.faults[FILE] += [fault] * 20
@@ -69,6 +70,12 @@ def test_lasting_errors_end_and_leave_no_model(refusal, resolve, hub, fault, mes
     assert "HF_HUB_OFFLINE" in refusal("o/r", HF_HUB_OFFLINE=1)
     hub.faults.clear()
     assert resolve("o/r").read_bytes() == WEIGHTS
+
+
+def test_a_listing_of_too_many_pages(refusal, hub):
+    hub.add("o/r", {f"{index}.txt": b"" for index in range(1001 * PAGE_SIZE)})
+    assert "the list of files in o/r has no end" in refusal("o/r")
+    assert sum("/tree/" in request.path for request in hub.requests) == 1000
 
 
 def test_small_files_are_checked_too(refusal, hub):

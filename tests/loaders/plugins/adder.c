@@ -3,7 +3,8 @@
  * ADDER_TRACE   a file that gets a line whenever a process loads the library
  * ADDER_DRIVER  the driver that it reports
  * ADDER_NOISY   makes it write to every descriptor that it might share with the probe
- * The option `devices` is 0, 1 or 2. The second device adds wrongly if `second` is "broken". */
+ * The option `devices` is 0, 1, 2 or "endless". The second device adds wrongly if `second` is
+ * "broken". */
 
 #include <fenv.h>
 #include <signal.h>
@@ -89,7 +90,8 @@ static tenon_code create(const tenon_host* host, const tenon_option* options, ui
       .devices = {{VARIANT == WRONG_NUMBERS ? 1.001F : 1}, {1}}};
   for (const tenon_option* option = options; count > 0; ++option, --count) {
     if (strcmp(option->key, "devices") == 0) {
-      made.device_count = (uint32_t)(option->value[0] - '0');
+      const int endless = strcmp(option->value, "endless") == 0;
+      made.device_count = endless ? UINT32_MAX : (uint32_t)(option->value[0] - '0');
     } else if (strcmp(option->key, "second") == 0) {
       made.devices[1].factor = strcmp(option->value, "broken") == 0 ? -1 : 1;
     } else {
