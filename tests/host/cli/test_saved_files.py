@@ -36,7 +36,7 @@ class TestTheSameResult:
             flags = ["--temperature=0", "--max-tokens=30", *letters_only]
             return tenon("run", chat_model, *flags, stdin=prompt).stdout
 
-        assert reply(form(TEXT).decode()) == reply(TEXT) != reply(TEXT.replace("\n", "\r"))
+        assert reply(form(TEXT).decode()) == reply(TEXT) != reply(TEXT.replace("\n", "\r", 1))
 
     def test_a_text_to_score(self, tenon, base_model, save, form):
         def score(data):
@@ -67,6 +67,13 @@ class TestTheSameResult:
         texts = {path.name: path.read_text() for path in copy.glob("*.json")}
         texts["chat_template.jinja"] = "{% for m in messages %}\n{{ m.content }}\n{% endfor %}\nA:"
         assert reply(form) == reply(str.encode)
+
+
+def test_cr_ends_a_line_only_in_a_text_without_lf(tenon, base_model, save):
+    def score(text):
+        return tenon("perplexity", base_model, "--file", save(text.encode()), "--json").stdout
+
+    assert score(TEXT.replace("\n", "\r")) == score(TEXT) != score(TEXT.replace("\n", "\r", 1))
 
 
 @pytest.mark.parametrize("flag", ["--config", "--file"])
