@@ -1,13 +1,14 @@
 """Runs the manual's examples as they are written, on the real model.
 
-Those that build or install something are in tests/packaging, zsh is in test_completion.py, and the
-benchmarks are run by hand.
+Those that build or install something are in tests/packaging, and zsh is in test_completion.py. The
+benchmarks run only until they have accepted their arguments.
 """
 
 import os
 import re
 import shlex
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -29,6 +30,15 @@ PRELUDE = """set -eo pipefail
 tenon() { if [[ $1 == run ]]; then "$PROGRAM" "$@" --temperature 0; else "$PROGRAM" "$@"; fi; }
 curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@"; }
 git() { echo '-old line'; }
+"""
+
+BENCHMARK = re.compile(r"-m benchmarks\.(\w+)(.*)|^scripts/benchmark\.sh (.*)", re.M)
+# llama.cpp is installed only for the full tests.
+PARSE_ONLY = """import argparse, runpy, sys, unittest.mock
+sys.modules["llama_cpp"] = unittest.mock.MagicMock()
+parse = argparse.ArgumentParser.parse_args
+argparse.ArgumentParser.parse_args = lambda self: (parse(self), print("accepted"), sys.exit())
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 
 
@@ -116,6 +126,16 @@ def test_commands(build_dir, folder, mixture, page):
                 assert shell(command.replace(ADDRESS, server.url))
             else:
                 shell(variables + re.sub(r"(?<=tenon routing )\S+", str(mixture), command))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BENCHMARK.search("".join(blocks(p, "sh")))])
+def test_benchmarks_accept_their_arguments(page):
+    for module, arguments, to_script in BENCHMARK.findall("".join(blocks(page, "sh"))):
+        line = re.sub(r'"\$\{peer\[@]}"|[][]', "", arguments or to_script)
+        words = [f"benchmarks.{module or 'compare'}", *shlex.split(line, comments=True)]
+        command = [sys.executable, "-c", PARSE_ONLY, *words]
+        result = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
+        assert result.stdout == "accepted\n", f"{words}: {result.stderr}"
 
 
 @pytest.mark.parametrize("page", pages_with("toml"))
