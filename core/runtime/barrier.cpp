@@ -1,14 +1,19 @@
 #include "core/runtime/barrier.hpp"
 
 #include <chrono>
+#include <thread>
 
 namespace tenon {
 namespace {
 
 constexpr uint32_t group_size = 8;
 
-/// Longer than threads usually differ at a barrier, and short beside the step that follows a pause.
+/// Longer than threads usually differ at a barrier. After it, other threads are offered the core.
 constexpr std::chrono::microseconds spin_time{300};
+
+/// Longer than a scheduler usually holds a thread back. A sleeper's virtual core goes to another
+/// machine, and is so slow to return that the rest of the team would sleep at the next barrier.
+constexpr std::chrono::milliseconds awake_time{20};
 
 void relax() {
 #if defined(__x86_64__)
@@ -22,13 +27,15 @@ void relax() {
 
 void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old, bool spin) {
   if (spin) {
-    const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    do {
+    using Clock = std::chrono::steady_clock;
+    const auto start = Clock::now();
+    for (Clock::duration waited{}; waited < awake_time; waited = Clock::now() - start) {
+      if (waited > spin_time) std::this_thread::yield();
       for (int i = 0; i < 64; ++i) {
         if (counter.load(std::memory_order_acquire) != old) return;
         relax();
       }
-    } while (std::chrono::steady_clock::now() < deadline);
+    }
   }
   counter.wait(old);
 }

@@ -7,7 +7,7 @@
 
 namespace tenon {
 
-/// Returns once `counter` is no longer `old`. If `spin`, it waits busily before it sleeps.
+/// Returns once `counter` is no longer `old`. If `spin`, it spins and then yields before it sleeps.
 void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old, bool spin);
 
 /// Arrivals at one counter take turns, at the price of a cache miss each. So members arrive in
