@@ -23,8 +23,8 @@ class GroupLayout {
   static constexpr uint32_t rows = Kernel::strip_rows;
 
  public:
-  /// The most that a strip holds for one block.
-  static constexpr size_t block_bytes = CodeBytes + Parts * rows * (sizeof(float) + HasZeros);
+  /// What is prefetched for a block. Counting a header, which most lack, doubles the instructions.
+  static constexpr size_t block_bytes = CodeBytes;
 
   explicit GroupLayout(const tenon_weight_desc& desc)
       : source_(desc),
