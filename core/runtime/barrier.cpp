@@ -13,7 +13,7 @@ constexpr std::chrono::microseconds spin_time{300};
 
 /// Longer than a scheduler usually holds a thread back. A sleeper's virtual core goes to another
 /// machine, and is so slow to return that the rest of the team would sleep at the next barrier.
-constexpr std::chrono::milliseconds awake_time{20};
+constexpr std::chrono::milliseconds awake_at_barrier{20};
 
 void relax() {
 #if defined(__x86_64__)
@@ -25,23 +25,22 @@ void relax() {
 
 }  // namespace
 
-void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old, bool spin) {
-  if (spin) {
-    using Clock = std::chrono::steady_clock;
-    const auto start = Clock::now();
-    for (Clock::duration waited{}; waited < awake_time; waited = Clock::now() - start) {
-      if (waited > spin_time) std::this_thread::yield();
-      for (int i = 0; i < 64; ++i) {
-        if (counter.load(std::memory_order_acquire) != old) return;
-        relax();
-      }
+void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old,
+                     std::chrono::milliseconds awake) {
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  for (Clock::duration waited{}; waited < awake; waited = Clock::now() - start) {
+    if (waited > spin_time) std::this_thread::yield();
+    for (int i = 0; i < 64; ++i) {
+      if (counter.load(std::memory_order_acquire) != old) return;
+      relax();
     }
   }
   counter.wait(old);
 }
 
 Barrier::Barrier(std::span<const uint32_t> numa_nodes, bool spin)
-    : groups_(numa_nodes.size()), spin_(spin) {
+    : groups_(numa_nodes.size()), awake_(spin ? awake_at_barrier : std::chrono::milliseconds{}) {
   for (size_t member = 0; member < numa_nodes.size(); ++member) {
     const bool opens_group = member == 0 || numa_nodes[member] != numa_nodes[member - 1] ||
                              groups_[team_.size - 1].size == group_size;
@@ -64,7 +63,7 @@ void Barrier::arrive_and_wait(uint32_t member) {
     ++passed_;
     passed_.notify_all();
   } else {
-    wait_for_change(passed_, passed, spin_);
+    wait_for_change(passed_, passed, awake_);
   }
 }
 

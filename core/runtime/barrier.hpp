@@ -1,14 +1,16 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 namespace tenon {
 
-/// Returns once `counter` is no longer `old`. If `spin`, it spins and then yields before it sleeps.
-void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old, bool spin);
+/// Returns once `counter` is no longer `old`. It spins and then yields, and sleeps after `awake`.
+void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old,
+                     std::chrono::milliseconds awake);
 
 /// Arrivals at one counter take turns, at the price of a cache miss each. So members arrive in
 /// small groups within a NUMA node, and only the last of each group goes on to the team's counter.
@@ -36,7 +38,7 @@ class Barrier {
   alignas(apart) std::atomic<uint32_t> passed_{0};
   std::vector<uint32_t> group_of_;
   std::vector<Group> groups_;
-  bool spin_;
+  std::chrono::milliseconds awake_;
 };
 
 }  // namespace tenon

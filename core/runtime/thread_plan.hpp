@@ -18,7 +18,7 @@ struct ThreadPlan {
 
   std::vector<uint32_t> numa_nodes;    ///< By member, numbered from 0.
   std::vector<unsigned> system_nodes;  ///< What the system calls each of those.
-  bool spin = false;                   ///< Wait busily for a moment before sleeping.
+  bool spin = false;                   ///< Whether a waiting thread stays awake for a while.
 
   uint32_t size() const { return static_cast<uint32_t>(cpus.size()); }
 };

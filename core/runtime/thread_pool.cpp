@@ -1,5 +1,6 @@
 #include "core/runtime/thread_pool.hpp"
 
+#include <chrono>
 #include <utility>
 
 #include "core/runtime/cpu_quota.hpp"
@@ -8,6 +9,10 @@
 
 namespace tenon {
 namespace {
+
+/// Covers the sampling between two steps. It is short since it also follows the last step, and then
+/// takes the cores and the quota for nothing.
+constexpr std::chrono::milliseconds awake_between_tasks{2};
 
 ThreadPlan plan_for(uint32_t threads, const Topology& topology) {
   if (topology.is_this_machine()) return plan_threads(threads, topology.cores(), cpu_quota());
@@ -68,8 +73,9 @@ void ThreadPool::place_memory(void* address, uint64_t bytes, uint32_t numa_node)
 
 void ThreadPool::work(uint32_t index) {
   if (!plan_.cpus[index].empty()) topology_.bind_this_thread(plan_.cpus[index]);
+  const auto awake = plan_.spin ? awake_between_tasks : std::chrono::milliseconds{};
   for (uint32_t seen = 0;; ++seen) {
-    wait_for_change(tasks_started_, seen, plan_.spin);
+    wait_for_change(tasks_started_, seen, awake);
     if (task_ == nullptr) return;
     run_member(index);
   }
