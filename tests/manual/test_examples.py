@@ -32,13 +32,19 @@ curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@";
 git() { echo '-old line'; }
 """
 
-BENCHMARK = re.compile(r"-m benchmarks\.(\w+)(.*)|^scripts/benchmark\.sh (.*)", re.M)
+BENCHMARK = re.compile(r"^(?:(.*) -m benchmarks\.(\w+)|scripts/benchmark\.sh)(.*)", re.M)
+TESTS_PYTHON = "$(scripts/python-env.sh)/bin/python"
 # llama.cpp is installed only for the full tests.
 PARSE_ONLY = """import argparse, runpy, sys, unittest.mock
 sys.modules["llama_cpp"] = unittest.mock.MagicMock()
 parse = argparse.ArgumentParser.parse_args
-argparse.ArgumentParser.parse_args = lambda self: (parse(self), print("accepted"), sys.exit())
-runpy.run_module(sys.argv.pop(1), run_name="__main__")
+name = sys.argv.pop(1)
+if name == "benchmarks.compare":  # It checks the names of cases after argparse has returned.
+    runpy.run_module(name)["_parse_arguments"]()
+    print("accepted")
+else:
+    argparse.ArgumentParser.parse_args = lambda self: (parse(self), print("accepted"), sys.exit())
+    runpy.run_module(name, run_name="__main__")
 """
 
 
@@ -130,8 +136,10 @@ def test_commands(build_dir, folder, mixture, page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BENCHMARK.search("".join(blocks(p, "sh")))])
 def test_benchmarks_accept_their_arguments(page):
-    for module, arguments, to_script in BENCHMARK.findall("".join(blocks(page, "sh"))):
-        line = re.sub(r'"\$\{peer\[@]}"|[][]', "", arguments or to_script)
+    text = "".join(blocks(page, "sh")).replace("$python", TESTS_PYTHON)
+    for python, module, arguments in BENCHMARK.findall(text):
+        assert not module or python.replace(" --full", "") == f'PYTHONPATH=tests "{TESTS_PYTHON}"'
+        line = re.sub(r'"\$\{peer\[@]}"|[][]', "", arguments)
         words = [f"benchmarks.{module or 'compare'}", *shlex.split(line, comments=True)]
         command = [sys.executable, "-c", PARSE_ONLY, *words]
         result = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
