@@ -23,7 +23,7 @@ class GroupLayout {
   static constexpr uint32_t rows = Kernel::strip_rows;
 
  public:
-  /// What is prefetched for a block. Counting a header, which most lack, doubles the instructions.
+  /// What is prefetched for a block. Adding room for a header would double the instructions.
   static constexpr size_t block_bytes = CodeBytes;
 
   explicit GroupLayout(const tenon_weight_desc& desc)
