@@ -117,7 +117,7 @@ class IntegerKernel {
         Floats result = to_floats(totals[r][p]) * factors[p].scales[scale];
         if constexpr (Shape::has_minimums) {
           result =
-              fma(-minimum_count(factors[p], inputs[r], scale), factors[p].minimums[scale], result);
+              fma(minimum_count(factors[p], inputs[r], scale), factors[p].minimums[scale], result);
         }
         store(sum, fma(result, splat(inputs[r].scale), load(sum)));
         totals[r][p] = Ints{};
@@ -125,7 +125,7 @@ class IntegerKernel {
     }
   }
 
-  /// How many times a float minimum counts, in units of the input's scale.
+  /// How many times a float minimum is to be added, in units of the input's scale.
   TENON_INLINE static Floats minimum_count(const Factors<Shape>& factors, const Input& input,
                                            int scale) {
     if constexpr (Shape::has_multiples) {
@@ -133,9 +133,9 @@ class IntegerKernel {
       TENON_UNROLL for (size_t i = 0; i < input.sum_pairs.size(); ++i) {
         count = isa::dot_pairs(count, factors.minimum_pairs[i], splat(input.sum_pairs[i]));
       }
-      return to_floats(count);
+      return -to_floats(count);
     } else {
-      return splat(input.sums[scale]);
+      return splat(input.negated_sums[scale]);
     }
   }
 };

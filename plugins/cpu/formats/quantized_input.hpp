@@ -26,10 +26,10 @@ struct QuantizedInput {
   std::array<uint32_t, Dot::has_seed ? Shape::columns / 4 / span : 0> seeds;
 
   /// For the minimums, the sum of each group's values: paired as Factors::minimum_pairs are, or
-  /// else as floats.
+  /// else as floats. Those are negated, since g++ would do that to each before it broadcast it.
   static constexpr int sum_count = Shape::has_minimums ? Shape::groups : 0;
   std::array<uint32_t, Shape::has_multiples ? sum_count / 2 : 0> sum_pairs;
-  std::array<float, Shape::has_multiples ? 0 : sum_count> sums;
+  std::array<float, Shape::has_multiples ? 0 : sum_count> negated_sums;
 
   TENON_INLINE Words quad(int index) const {
     uint32_t four = 0;
@@ -63,7 +63,7 @@ struct QuantizedInput {
                                                          << 16;
       }
     } else if constexpr (Shape::has_minimums) {
-      for (size_t i = 0; i < sums.size(); ++i) sums[i] = static_cast<float>(group_sum(i));
+      for (int i = 0; i < sum_count; ++i) negated_sums[i] = -static_cast<float>(group_sum(i));
     }
   }
 
