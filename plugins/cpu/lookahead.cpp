@@ -7,22 +7,26 @@
 namespace tenon::cpu {
 namespace {
 
-bool is_zen_5_or_later() {
+ReadPattern pattern_for_this_cpu() {
 #ifdef __x86_64__
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  if (__get_cpuid(0, &eax, &ebx, &ecx, &edx) == 0 || ebx != signature_AMD_ebx) return false;
-  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-  const unsigned family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
-  return family >= 0x1a;
-#else
-  return false;
+  if (__get_cpuid(0, &eax, &ebx, &ecx, &edx) != 0 && ebx == signature_AMD_ebx) {
+    __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+    const unsigned family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
+    const unsigned extended_model = eax >> 16 & 0xf;
+    const bool is_zen_5_or_later = family >= 0x1a;
+    const bool is_zen_4 = family == 0x19 && (extended_model == 1 || extended_model >= 6);
+    if (is_zen_5_or_later) return ReadPattern::in_order;
+    if (is_zen_4) return ReadPattern::short_runs;
+  }
 #endif
+  return ReadPattern::long_runs;
 }
 
 }  // namespace
 
-bool reads_fastest_in_order() {
-  static const bool answer = is_zen_5_or_later();  // A virtual machine makes the question slow.
+ReadPattern fastest_read_pattern() {
+  static const ReadPattern answer = pattern_for_this_cpu();  // Asking is slow in a virtual machine.
   return answer;
 }
 

@@ -2,13 +2,21 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
-/// Whether this CPU is one for which Lookahead's far runs cost more than they gain.
-bool reads_fastest_in_order();
+/// Where the far runs of a stream of blocks lie. Each is the fastest on some CPU.
+enum class ReadPattern : uint8_t {
+  in_order,    ///< There are none.
+  short_runs,  ///< Within 2 KiB, or one block.
+  long_runs    ///< Each in pages of its own.
+};
+
+/// For this CPU.
+ReadPattern fastest_read_pattern();
 
 /// What to prefetch while one piece of memory is used.
 ///
@@ -25,13 +33,12 @@ struct Lookahead {
   /// The near run alone fetches from memory. The far ones stay on the piece, and so do nothing.
   static Lookahead in_order() { return {.far = {}, .near = 12288}; }
 
-  /// For block `index` of consecutive ones. The far runs begin `lead` bytes after its group, which
-  /// has enough blocks for them to lie well apart.
-  template <size_t BlockBytes>
+  /// For block `index` of consecutive ones, in groups of at least `GroupBytes`. The far runs share
+  /// a group's worth of memory, which begins `lead` bytes after the block's own group.
+  template <size_t BlockBytes, size_t GroupBytes>
   static Lookahead of_block(size_t index, size_t lead) {
-    constexpr size_t distance = 2048;
-    constexpr size_t group = divide_up(distance, BlockBytes);
-    Lookahead first{.near = distance};
+    constexpr size_t group = divide_up(GroupBytes, BlockBytes);
+    Lookahead first{.near = 2048};
     for (size_t run = 0; run < runs; ++run) {
       first.far[run] = lead + (runs + run) * group * BlockBytes / runs;
     }
@@ -59,6 +66,33 @@ struct Lookahead {
     later.near += done - moved;
     return later;
   }
+};
+
+/// How a thread reads its share of a matrix. The figures are by measurement.
+class StripReader {
+ public:
+  /// With a small share, runs that reach far would mostly fetch the next thread's.
+  StripReader(ReadPattern pattern, size_t share_strips, size_t strip_bytes)
+      : pattern_(pattern), lead_(share_strips >= 4 ? 6144 : 0) {
+    if (pattern == ReadPattern::long_runs && share_strips * strip_bytes < 4 * long_group) {
+      pattern_ = ReadPattern::in_order;
+    }
+  }
+
+  template <size_t BlockBytes>
+  TENON_INLINE Lookahead at_block(size_t index) const {
+    if (pattern_ == ReadPattern::in_order) return Lookahead::in_order();
+    return pattern_ == ReadPattern::long_runs
+               ? Lookahead::of_block<BlockBytes, long_group>(index, 0)
+               : Lookahead::of_block<BlockBytes, short_group>(index, lead_);
+  }
+
+ private:
+  static constexpr size_t short_group = 2048;
+  static constexpr size_t long_group = 32768;
+
+  ReadPattern pattern_;
+  size_t lead_;
 };
 
 /// For what is in the cache already.
