@@ -10,8 +10,8 @@
 namespace tenon {
 namespace {
 
-/// Covers the sampling between two steps. It is short since it also follows the last step, and then
-/// takes the cores and the quota for nothing.
+/// Usually covers the sampling between two steps. It is short since it also follows the last step,
+/// and then takes the cores and the quota for nothing.
 constexpr std::chrono::milliseconds awake_between_tasks{2};
 
 ThreadPlan plan_for(uint32_t threads, const Topology& topology) {

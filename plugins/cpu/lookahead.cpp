@@ -15,6 +15,7 @@ ReadPattern pattern_for_this_cpu() {
     const unsigned family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
     const unsigned extended_model = eax >> 16 & 0xf;
     const bool is_zen_5_or_later = family >= 0x1a;
+    // The other models of its family are Zen 3.
     const bool is_zen_4 = family == 0x19 && (extended_model == 1 || extended_model >= 6);
     if (is_zen_5_or_later) return ReadPattern::in_order;
     if (is_zen_4) return ReadPattern::short_runs;
@@ -25,7 +26,7 @@ ReadPattern pattern_for_this_cpu() {
 
 }  // namespace
 
-ReadPattern fastest_read_pattern() {
+ReadPattern read_pattern() {
   static const ReadPattern answer = pattern_for_this_cpu();  // Asking is slow in a virtual machine.
   return answer;
 }

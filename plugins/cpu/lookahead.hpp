@@ -11,12 +11,12 @@ namespace tenon::cpu {
 /// Where the far runs of a stream of blocks lie. Each is the fastest on some CPU.
 enum class ReadPattern : uint8_t {
   in_order,    ///< There are none.
-  short_runs,  ///< Within 2 KiB, or one block.
-  long_runs    ///< Each in pages of its own.
+  short_runs,  ///< They share a few KiB.
+  long_runs    ///< They lie about 8 KiB apart.
 };
 
-/// For this CPU.
-ReadPattern fastest_read_pattern();
+/// Measured on Zen 3, 4 and 5. Every other CPU gets Zen 3's, the long runs.
+ReadPattern read_pattern();
 
 /// What to prefetch while one piece of memory is used.
 ///
@@ -68,11 +68,11 @@ struct Lookahead {
   }
 };
 
-/// How a thread reads its share of a matrix. The figures are by measurement.
-class StripReader {
+/// What a thread prefetches along its share of a matrix. The figures are by measurement.
+class StripLookahead {
  public:
   /// With a small share, runs that reach far would mostly fetch the next thread's.
-  StripReader(ReadPattern pattern, size_t share_strips, size_t strip_bytes)
+  StripLookahead(ReadPattern pattern, size_t share_strips, size_t strip_bytes)
       : pattern_(pattern), lead_(share_strips >= 4 ? 6144 : 0) {
     if (pattern == ReadPattern::long_runs && share_strips * strip_bytes < 4 * long_group) {
       pattern_ = ReadPattern::in_order;

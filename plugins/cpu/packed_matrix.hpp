@@ -67,7 +67,7 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
                                       uint32_t piece) const {
     const auto* inputs = reinterpret_cast<const typename K::Input*>(product.prepared);
     const std::byte* strip = this->strips()[run.first + piece];
-    const StripReader reader(pattern_, run.count / run.threads, this->strips().strip_bytes());
+    const StripLookahead lookahead(pattern_, run.count / run.threads, this->strips().strip_bytes());
     const size_t earlier_blocks = size_t{piece} * this->blocks();
     const uint32_t count = product.y.count;
     const uint32_t tiles = divide_up(count, Rows);
@@ -75,7 +75,7 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     alignas(cache_line) float sums[max_tiles][Rows * K::strip_rows];
     for (uint32_t tile = 0; tile < tiles; ++tile) std::ranges::fill(sums[tile], 0.0F);
     for (uint32_t block = 0; block < this->blocks(); ++block, inputs += count) {
-      const Lookahead ahead = reader.at_block<F::stored_bytes()>(earlier_blocks + block);
+      const Lookahead ahead = lookahead.at_block<F::stored_bytes()>(earlier_blocks + block);
 #pragma GCC unroll 1
       for (uint32_t tile = 0; tile < tiles; ++tile) {
         // Or g++ would unpack the block before this loop, and spill it.
@@ -91,7 +91,7 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
 
   F format_;
   size_t row_bytes_;
-  ReadPattern pattern_ = fastest_read_pattern();
+  ReadPattern pattern_ = read_pattern();
 };
 
 }  // namespace tenon::cpu

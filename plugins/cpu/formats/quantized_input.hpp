@@ -26,7 +26,7 @@ struct QuantizedInput {
   std::array<uint32_t, Dot::has_seed ? Shape::columns / 4 / span : 0> seeds;
 
   /// For the minimums, the sum of each group's values: paired as Factors::minimum_pairs are, or
-  /// else as floats. Those are negated, since g++ would do that to each before it broadcast it.
+  /// else as floats. Those are stored negated, or g++ would negate one before every broadcast.
   static constexpr int sum_count = Shape::has_minimums ? Shape::groups : 0;
   std::array<uint32_t, Shape::has_multiples ? sum_count / 2 : 0> sum_pairs;
   std::array<float, Shape::has_multiples ? 0 : sum_count> negated_sums;
