@@ -126,6 +126,7 @@ def _run_rounds(args: argparse.Namespace) -> tuple[list[float], list[Round]]:
     context = args.prompt + args.generate
     sizes = ["--context", context, "--cache-tokens", args.clients * (context + 256)]
     flags = ["--threads", args.threads, "--max-num-seqs", args.clients, "--request-timeout", 0]
+    flags += ["--draft-tokens", 0]  # As in `tenon bench`. Drafts would guess these looping replies.
     direct, served = [], []
     with Server(args.build, args.model, *sizes, *flags) as server:
         for index in range(args.rounds):
