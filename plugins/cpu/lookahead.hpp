@@ -68,7 +68,7 @@ struct Lookahead {
   }
 };
 
-/// What a thread prefetches along its share of a matrix. The figures are by measurement.
+/// What a thread prefetches along its share of a matrix. The distances are by measurement.
 class StripLookahead {
  public:
   /// With a small share, runs that reach far would mostly fetch the next thread's.
