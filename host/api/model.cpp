@@ -33,11 +33,12 @@ Settings settings_for(const Runtime& runtime, const tenon_load_options& options)
 void check_pins(Runtime& runtime, std::string_view name, const Settings& settings,
                 const tenon_load_options& options) {
   const auto check = [&](const char* kind, const std::filesystem::path& path) {
-    runtime.pinner.verify({.kind = kind, .path = path}, settings.pins,
-                          [&](std::string_view file, uint64_t done, uint64_t total) {
-                            return report_progress(options, TENON_LOAD_VERIFYING, file, done,
-                                                   total);
-                          });
+    runtime.pinner.verify(
+        {.kind = kind, .path = path}, settings.pins,
+        [&](std::string_view file, uint64_t done, uint64_t total) {
+          return report_progress(options, TENON_LOAD_VERIFYING, file, done, total);
+        },
+        runtime.log);
   };
   check("model", fetch_model(runtime, name, options));
   for (const AdapterSource& adapter : settings.adapters) check("adapter", adapter.path);

@@ -42,7 +42,7 @@ fs::path locate_model(const std::string& name, const Settings& settings, Console
 fs::path locate_weights(const std::string& name, const Settings& settings, Console& console) {
   fs::path path = locate_model(name, settings, console);
   if (!settings.pins.empty())
-    Pinner().verify({"model", name, path}, settings.pins, hashing_progress(console));
+    Pinner().verify({"model", name, path}, settings.pins, hashing_progress(console), console.log());
   if (!settings.adapters.empty())
     console.log().warn("the setting lora does not apply to this command");
   return path;

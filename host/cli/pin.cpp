@@ -26,7 +26,8 @@ void pin(const PinOptions& options, Console& console) {
   Pinner pinner;
   if (!options.check.empty()) {
     const std::filesystem::path manifest = options.check;
-    for (const PinSubject& subject : subjects) pinner.verify(subject, {&manifest, 1}, progress);
+    for (const PinSubject& subject : subjects)
+      pinner.verify(subject, {&manifest, 1}, progress, console.log());
     console.end_progress();
     if (const auto names = Pinner::names_in(manifest); names.size() > subjects.size()) {
       fail(ErrorKind::invalid_argument,

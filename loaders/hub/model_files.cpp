@@ -1,13 +1,13 @@
 #include "loaders/hub/model_files.hpp"
 
 #include <array>
-#include <iterator>
 #include <map>
 
 #include <fmt/format.h>
 
 #include "core/support/error.hpp"
 #include "core/support/text.hpp"
+#include "loaders/files/companion_files.hpp"
 #include "loaders/hub/text.hpp"
 
 namespace tenon::hub {
@@ -18,15 +18,6 @@ using Models = std::vector<GgufModel>;
 
 constexpr std::string_view default_quantization = "Q4_K_M";
 constexpr std::string_view extension = ".gguf";
-constexpr std::array companions{"config.json",
-                                "generation_config.json",
-                                "tokenizer.json",
-                                "tokenizer_config.json",
-                                "special_tokens_map.json",
-                                "chat_template.jinja",
-                                "chat_template.json",
-                                "modules.json",
-                                "1_Pooling/config.json"};
 
 /// In `pattern`, # stands for a digit.
 bool begins_like(std::string_view text, std::string_view pattern) {
@@ -93,8 +84,9 @@ ModelFiles gguf_files(const RepoName& name, const GgufModel& model, const Paths&
 ModelFiles folder_files(const Paths& paths) {
   // A single file wins over an index, as in transformers.
   ModelFiles files{.has_index = !paths.contains("model.safetensors")};
-  std::ranges::copy_if(companions, std::back_inserter(files.paths),
-                       [&](const char* path) { return paths.contains(path); });
+  for (const CompanionFile& file : companion_files) {
+    if (paths.contains(std::string(file.path))) files.paths.emplace_back(file.path);
+  }
   files.paths.emplace_back(files.has_index ? shard_index_name : "model.safetensors");
   return files;
 }

@@ -1,10 +1,10 @@
 #include "loaders/model/stored_model.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <fmt/core.h>
 
+#include "loaders/files/companion_files.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/metadata/config_reader.hpp"
@@ -16,11 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* adapter_weights = "adapter_model.safetensors";
-
-/// With any file whose name ends in "config.json".
-constexpr auto companions = std::to_array<std::string_view>(
-    {"chat_template.jinja", "chat_template.json", "model.safetensors.index.json", "modules.json",
-     "special_tokens_map.json", "tokenizer.json"});
 
 }  // namespace
 
@@ -36,10 +31,13 @@ std::map<std::string, fs::path> stored_files(const fs::path& gguf_file_or_folder
   const auto add = [&](const fs::path& path) {
     files.emplace(path.lexically_relative(folder).string(), path);
   };
+  for (const CompanionFile& file : companion_files) {
+    if (is_present(folder / file.path)) add(folder / file.path);
+  }
   const bool has_modules = is_present(folder / "modules.json");
   for (const fs::path& path : fs::directory_iterator(folder)) {
     const std::string name = path.filename().string();
-    if (name.ends_with("config.json") || std::ranges::count(companions, name) > 0) add(path);
+    if (name.ends_with("config.json") || name == "model.safetensors.index.json") add(path);
     if (has_modules && is_folder(path) && is_present(path / "config.json"))
       add(path / "config.json");
   }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "core/support/error.hpp"
+#include "loaders/files/companion_files.hpp"
 #include "loaders/files/digest.hpp"
 #include "loaders/files/json_file.hpp"
 #include "loaders/model/stored_model.hpp"
@@ -50,20 +51,33 @@ void compare(const Table& pinned, const Table& found, std::string_view what,
   }
 }
 
+/// Takes out of `found`, and names, the unpinned files that a pin of `revision` could not know.
+std::vector<std::string> take_later_files(Table& found, const Table& pinned, uint32_t revision) {
+  std::vector<std::string> names;
+  for (const auto& [name, hash] : found) {
+    if (!pinned.contains(name) && first_read_in(name) > revision) names.push_back(name);
+  }
+  for (const std::string& name : names) found.erase(name);
+  return names;
+}
+
 }  // namespace
 
 struct Pinner::Part {
   std::string kind;
   std::string name;
-  Table sha256;   ///< By file.
-  Table tensors;  ///< The type and the shape of each.
+  Table sha256;             ///< By file.
+  Table tensors;            ///< The type and the shape of each.
+  uint32_t companions = 1;  ///< The revision of the list of files that it was made with.
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(Part, kind, name, sha256, tensors)
 
   static std::vector<Part> read_all(const fs::path& path) {
     const Json manifest = read_own_json_file(path, format, "a pin file", "tenon pin");
     try {
-      return manifest.at("parts").get<std::vector<Part>>();
+      auto parts = manifest.at("parts").get<std::vector<Part>>();
+      for (Part& part : parts) part.companions = manifest.value("companions", part.companions);
+      return parts;
     } catch (const Json::exception& error) {
       fail(ErrorKind::invalid_file, "the pin file {} is damaged: {}", path.string(), error.what());
     }
@@ -101,7 +115,7 @@ Pinner::Part Pinner::describe(const PinSubject& subject, const Progress& progres
 }
 
 std::string Pinner::make_manifest(std::span<const PinSubject> subjects, const Progress& progress) {
-  Json manifest{{"format", format}};
+  Json manifest{{"format", format}, {"companions", companions_revision}};
   for (const PinSubject& subject : subjects)
     manifest["parts"].push_back(describe(subject, progress));
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -114,7 +128,7 @@ std::vector<std::string> Pinner::names_in(const fs::path& manifest) {
 }
 
 void Pinner::verify(const PinSubject& subject, std::span<const fs::path> manifests,
-                    const Progress& progress) {
+                    const Progress& progress, const Log& log) {
   std::vector<std::pair<std::string, Part>> candidates;
   for (const fs::path& manifest : manifests) {
     for (Part& part : Part::read_all(manifest)) {
@@ -129,8 +143,16 @@ void Pinner::verify(const PinSubject& subject, std::span<const fs::path> manifes
   std::string nearest;
   for (const auto& [manifest, pinned] : candidates) {
     std::vector<std::string> faults;
-    compare(pinned.sha256, found.sha256, "file", faults);
+    Table files = found.sha256;
+    const auto unpinned = take_later_files(files, pinned.sha256, pinned.companions);
+    compare(pinned.sha256, files, "file", faults);
     compare(pinned.tensors, found.tensors, "tensor", faults);
+    if (faults.empty() && !unpinned.empty() && subject.kind == "model") {
+      log.warn(
+          "{0} was made by a release that did not read {1}, which it therefore does not pin. To "
+          "pin again, run `tenon pin {2} --out {0}`, with any --lora or --draft-model as before",
+          manifest, fmt::join(unpinned, ", "), subject.path.string());
+    }
     if (faults.empty()) return;
     if (faults.size() >= fewest) continue;
     fewest = faults.size();

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/support/log.hpp"
+
 namespace tenon {
 
 /// A model or an adapter, where it is now.
@@ -30,9 +32,10 @@ class Pinner {
   /// As JSON.
   std::string make_manifest(std::span<const PinSubject> subjects, const Progress& progress);
 
-  /// Fails, naming the first difference, unless one of the manifests pins just these bytes.
+  /// Fails, naming the first difference, unless one of the manifests pins just these bytes. A
+  /// settings file that the pin's release did not read is no difference: a warning names it.
   void verify(const PinSubject& subject, std::span<const std::filesystem::path> manifests,
-              const Progress& progress);
+              const Progress& progress, const Log& log);
 
   /// The name of each part that a manifest pins.
   static std::vector<std::string> names_in(const std::filesystem::path& manifest);

@@ -150,25 +150,33 @@ void adopt_model_tokens(const Files& files, TokenizerSpec& spec, TextAssets& ass
 }
 
 /// `source` is one template, or a list of named ones.
-std::string default_template(JsonField source, const Log& log) {
-  if (!source.is_array()) return std::string(source.find<std::string_view>().value_or(""));
-  for (size_t i = 0; i < source.size(); ++i) {
-    if (source[i]["name"].get<std::string_view>() == "default") {
-      return std::string(source[i]["template"].get<std::string_view>());
-    }
+void read_listed_templates(JsonField source, TextAssets& assets, const Log& log) {
+  if (!source.is_array()) {
+    assets.chat_template = source.find<std::string_view>().value_or("");
+    return;
   }
-  log.warn("none of the model's chat templates is named 'default', so none is used");
-  return "";
+  source.for_each_element([&](JsonField entry) {
+    const auto name = entry["name"].get<std::string_view>();
+    if (name == "default") assets.chat_template = entry["template"].get<std::string_view>();
+    if (name == "tool_use") assets.tool_use_template = entry["template"].get<std::string_view>();
+  });
+  if (assets.chat_template.empty())
+    log.warn("none of the model's chat templates is named 'default'");
 }
 
-std::string read_chat_template(const path& folder, const Files& files, const Log& log) {
+/// As in transformers, chat_template.jinja hides every template of the JSON files.
+void read_chat_templates(const path& folder, const Files& files, TextAssets& assets,
+                         const Log& log) {
   if (const path file = folder / "chat_template.jinja"; is_present(file)) {
-    return read_text_file(file, max_template_bytes);
+    assets.chat_template = read_text_file(file, max_template_bytes);
+  } else if (const JsonField source = files.tokenizer_config["chat_template"]) {
+    read_listed_templates(source, assets, log);
+  } else {
+    read_listed_templates(JsonDocument(folder / "chat_template.json")["chat_template"], assets,
+                          log);
   }
-  if (const JsonField source = files.tokenizer_config["chat_template"]) {
-    return default_template(source, log);
-  }
-  return default_template(JsonDocument(folder / "chat_template.json")["chat_template"], log);
+  if (const path file = folder / "additional_chat_templates/tool_use.jinja"; is_present(file))
+    assets.tool_use_template = read_text_file(file, max_template_bytes);
 }
 
 TextAssets::Sampling read_sampling(const JsonDocument& settings) {
@@ -205,7 +213,7 @@ TextAssets load_folder_assets(const path& folder, const Log& log, const SpecVisi
   assets.special_tokens = read_special_tokens(files, spec, log);
   if (assets.special_tokens.empty()) adopt_model_tokens(files, spec, assets);
   assets.tokenizer = build_tokenizer(spec, files.tokenizer.name());
-  assets.chat_template = read_chat_template(folder, files, log);
+  read_chat_templates(folder, files, assets, log);
   assets.end_tokens = files.model_ids("eos_token_id");
   if (spec.eos) assets.end_tokens.push_back(*spec.eos);
   assets.sampling = read_sampling(files.generation_config);

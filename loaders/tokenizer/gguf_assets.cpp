@@ -146,6 +146,8 @@ TextAssets load_gguf_assets(const std::filesystem::path& path, const Log& log) {
   }
   assets.tokenizer = build_tokenizer(spec, metadata.source());
   assets.chat_template = metadata.find<std::string_view>("tokenizer.chat_template").value_or("");
+  assets.tool_use_template =
+      metadata.find<std::string_view>("tokenizer.chat_template.tool_use").value_or("");
   assets.sampling = read_sampling(metadata);
   return assets;
 }

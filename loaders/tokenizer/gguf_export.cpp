@@ -174,6 +174,13 @@ class Exporter {
   GgufFields& fields_;
 };
 
+void add_chat_templates(const TextAssets& assets, GgufFields& fields) {
+  if (!assets.chat_template.empty()) fields.set("tokenizer.chat_template", assets.chat_template);
+  if (assets.tool_use_template.empty()) return;
+  fields.set("tokenizer.chat_template.tool_use", assets.tool_use_template);
+  fields.set("tokenizer.chat_templates", std::vector<std::string>{"tool_use"});
+}
+
 void add_sampling(const TextAssets::Sampling& sampling, GgufFields& fields) {
   for (const auto& [key, value] : {std::pair{"temp", sampling.temperature},
                                    {"top_p", sampling.top_p},
@@ -193,7 +200,7 @@ void export_text_assets(const std::filesystem::path& folder, std::string_view ar
     exporter.add_tokens();
     exporter.add_rules(architecture);
     exporter.add_special_ids(assets);
-    if (!assets.chat_template.empty()) fields.set("tokenizer.chat_template", assets.chat_template);
+    add_chat_templates(assets, fields);
     add_sampling(assets.sampling, fields);
   });
 }

@@ -39,6 +39,8 @@ TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, co
   TextAssets assets = std::filesystem::is_directory(gguf_file_or_folder, reported_on_opening)
                           ? load_folder_assets(gguf_file_or_folder, log)
                           : load_gguf_assets(gguf_file_or_folder, log);
+  // A model whose only template is for tools uses it for every chat, as in llama.cpp.
+  if (assets.chat_template.empty()) assets.chat_template = assets.tool_use_template;
   std::vector<TokenId>& ends = assets.end_tokens;
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());

@@ -24,7 +24,8 @@ struct TextAssets {
   };
 
   std::shared_ptr<const Tokenizer> tokenizer;
-  std::string chat_template;  ///< Jinja source. Empty if the model has none.
+  std::string chat_template;      ///< Jinja source. Empty if the model has none.
+  std::string tool_use_template;  ///< The one named `tool_use`, for chats with tools. Often empty.
   /// The template's variables `bos_token`, `eos_token` and so on.
   std::map<std::string, std::string> special_tokens;
   std::vector<TokenId> end_tokens;  ///< Any of these ends a reply. Ascending.

@@ -33,6 +33,7 @@ json describe(const TextAssets& assets) {
           {"bos", or_null(assets.tokenizer->bos())},
           {"eos", or_null(assets.tokenizer->eos())},
           {"chat_template", assets.chat_template},
+          {"tool_use_template", assets.tool_use_template},
           {"special_tokens", assets.special_tokens},
           {"end_tokens", assets.end_tokens},
           {"sampling",
