@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/support/error.hpp"
+#include "loaders/files/wrong_content.hpp"
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/gguf/gguf_writer.hpp"
 
@@ -87,7 +88,9 @@ Importance read_records(const File& file) {
 
 Importance read_importance(const std::filesystem::path& path) {
   const File file(path);
-  Importance importance = file.starts_with("GGUF") ? read_gguf(file) : read_records(file);
+  const bool is_gguf = file.starts_with("GGUF");
+  if (!is_gguf && file.size() > 0) refuse_wrong_content(file, "an importance matrix");
+  Importance importance = is_gguf ? read_gguf(file) : read_records(file);
   if (importance.entries.empty()) reject(file, "it has no entries");
   for (const auto& [name, entry] : importance.entries) {
     if (entry.counts.empty() || entry.sums.empty() ||

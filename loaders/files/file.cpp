@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/support/error.hpp"
+#include "loaders/files/wrong_content.hpp"
 
 namespace tenon {
 namespace {
@@ -125,6 +126,7 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
   std::string text(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(text)));
   drop_byte_order_mark(text, file.name());
+  refuse_failed_download(text, file.name());
   return text;
 }
 

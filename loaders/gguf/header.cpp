@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/support/error.hpp"
+#include "loaders/files/wrong_content.hpp"
 #include "loaders/gguf/tensor_types.hpp"
 
 namespace tenon {
@@ -86,6 +87,7 @@ class Cursor {
 
 void check_signature(const File& file, Cursor& cursor) {
   if (std::string_view(cursor.take(4), 4) != "GGUF") {
+    refuse_wrong_content(file, "a GGUF file");
     fail(ErrorKind::invalid_file, "{} is not a GGUF file: it does not begin with \"GGUF\"",
          file.name());
   }

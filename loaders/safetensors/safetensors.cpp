@@ -10,6 +10,7 @@
 
 #include "core/support/error.hpp"
 #include "loaders/files/json_file.hpp"
+#include "loaders/files/wrong_content.hpp"
 
 namespace tenon {
 namespace {
@@ -55,6 +56,7 @@ std::string read_header(const File& file) {
   file.read(0, std::as_writable_bytes(std::span(&length, 1)));
   file.read(sizeof length, std::as_writable_bytes(std::span(&first, 1)));
   if (first != '{' || length == 0 || length > max_header_bytes) {
+    refuse_wrong_content(file, "a safetensors file");
     fail(ErrorKind::invalid_file, "{} is not a safetensors file; download it again", file.name());
   }
   file.require(sizeof length, length, "its header");

@@ -119,7 +119,7 @@ TEST_F(GgufFileTest, AnyDamagedByteGivesAnErrorOrTensorsInsideTheFile) {
 }
 
 TEST_F(GgufFileTest, RefusesOtherFormatsAndVersions) {
-  EXPECT_TRUE(fails_with(opening("<!DOCTYPE html>"), {"not a GGUF file"}));
+  EXPECT_TRUE(fails_with(opening("<!DOCTYPE html>"), {"not a GGUF file", "a web page"}));
   EXPECT_TRUE(fails_with(opening("GGUF" + raw(1)), {"version 1"}));
   EXPECT_TRUE(fails_with(opening("GGUF" + raw(3 << 24)), {"big-endian"}));
   EXPECT_TRUE(fails_with(opening("GGUF" + raw(3, UINT64_MAX)), {"tensors, and the limit"}));

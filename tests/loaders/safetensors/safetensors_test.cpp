@@ -44,7 +44,7 @@ TEST_F(SafetensorsTest, EveryCutIsReportedAsOne) {
 }
 
 TEST_F(SafetensorsTest, RefusesOtherFiles) {
-  EXPECT_TRUE(fails_with(reading("<!DOCTYPE html><html>"), {"not a safetensors file"}));
+  EXPECT_TRUE(fails_with(reading("<!DOCTYPE html><html>"), {"not a safetensors", "a web page"}));
   EXPECT_TRUE(fails_with(reading(std::string(8, '\xFF') + "{}"), {"not a safetensors file"}));
   EXPECT_TRUE(fails_with(reading(safetensors_bytes("{?}", "")), {"header of", "not valid JSON"}));
 }
