@@ -56,8 +56,7 @@ ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load
   source.path = fetch_model(runtime, name, options).string();
   source.checkpoint = load_checkpoint(source.path, runtime.log);
   for (const auto& [adapter, path] : settings.adapters) {
-    source.checkpoint.adapters.push_back(
-        load_adapter(adapter, path, source.checkpoint, runtime.log));
+    source.checkpoint.adapters.push_back(load_adapter(adapter, path, source.checkpoint));
   }
   if (settings.draft_model.empty()) return source;
   source.draft = load_checkpoint(fetch_model(runtime, settings.draft_model, options), runtime.log);

@@ -50,8 +50,7 @@ void adapter_merge(const MergeOptions& options, Console& console) {
     console.progress("merging", done, total, Console::Unit::matrices);
     throw_if_interrupted();
   };
-  const MergeReport report =
-      merge_adapters(folders, rule_of(options), options.out, progress, console.log());
+  const MergeReport report = merge_adapters(folders, rule_of(options), options.out, progress);
   console.end_progress();
   if (options.json) {
     return print_json({{"matrices", report.matrices},

@@ -38,7 +38,7 @@ void pin(const PinOptions& options, Console& console) {
   }
   OutputFile file(options.out);
   const Checkpoint base = load_checkpoint(subjects.front().path, console.log());
-  for (const auto& [name, path] : settings.adapters) load_adapter(name, path, base, console.log());
+  for (const auto& [name, path] : settings.adapters) load_adapter(name, path, base);
   for (const PinSubject& subject : subjects)
     file.spare(inputs_of(subject.path, {}, {options.model.config_file}));
   file.write(pinner.make_manifest(subjects, progress));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "core/quantize/float_rows.hpp"
@@ -31,6 +32,34 @@ bool all_slabs(const Tensor& matrix, Predicate holds) {
     if (!holds(first, std::min(rows, matrix.rows - first))) return false;
   }
   return true;
+}
+
+bool is_float(const Tensor& matrix) {
+  const std::string_view name = matrix.encoding->name;
+  return name == "f32" || name == "f16" || name == "bf16";
+}
+
+/// Row by row, since training new tokens changes only a few. Codes of b bits leave an error of
+/// about 2^(1 - b) of a row's length, so the bound is four times that, and never under a tenth,
+/// which FP8 needs. A row far shorter than the usual one may round to zeros.
+bool equal_but_for_quantizing(const Tensor& copy, const Tensor& quantized) {
+  std::vector<double> squared_lengths(copy.rows);
+  std::vector<double> squared_errors(copy.rows);
+  for (size_t row = 0; row < copy.rows; ++row) {
+    const std::vector<float> exact = float_rows(copy, row, 1);
+    const std::vector<float> rounded = float_rows(quantized, row, 1);
+    for (size_t i = 0; i < exact.size(); ++i) {
+      const double error = double{exact[i]} - rounded[i];
+      squared_lengths[row] += double{rounded[i]} * rounded[i];
+      squared_errors[row] += error * error;
+    }
+  }
+  const double bits = 8.0 * quantized.encoding->block_bytes / quantized.encoding->block_weights;
+  const double bound = std::max(0.1, std::exp2(3 - bits));
+  const double usual = std::reduce(squared_lengths.begin(), squared_lengths.end()) / copy.rows;
+  return std::ranges::equal(squared_errors, squared_lengths, [&](double error, double length) {
+    return error <= bound * bound * std::max(length, usual);
+  });
 }
 
 }  // namespace
@@ -94,19 +123,15 @@ bool is_finite(const Tensor& factor) {
   });
 }
 
-bool is_float(const Tensor& matrix) {
-  const std::string_view name = matrix.encoding->name;
-  return name == "f32" || name == "f16" || name == "bf16";
-}
-
-bool equal_but_for_rounding(const Tensor& a, const Tensor& b) {
+bool equal_but_for_rounding(const Tensor& copy, const Tensor& original) {
+  if (!is_float(original)) return equal_but_for_quantizing(copy, original);
   // A step of bf16, and the least step of f16.
   const auto close = [](float x, float y) {
     return std::abs(x - y) <= std::abs(x) * 0x1p-7F + 0x1p-24F;
   };
-  return all_slabs(a, [&](size_t first_row, size_t rows) {
-    return std::ranges::equal(float_rows(a, first_row, rows), float_rows(b, first_row, rows),
-                              close);
+  return all_slabs(copy, [&](size_t first_row, size_t rows) {
+    return std::ranges::equal(float_rows(copy, first_row, rows),
+                              float_rows(original, first_row, rows), close);
   });
 }
 

@@ -17,10 +17,8 @@ Tensor with_columns_shuffled(Tensor factor, const Shuffle& shuffle);
 
 bool is_finite(const Tensor& factor);
 
-/// Whether a matrix holds plain floats, of any width.
-bool is_float(const Tensor& matrix);
-
-/// Whether two float matrices of one shape differ by no more than rounding to 16 bits explains.
-bool equal_but_for_rounding(const Tensor& a, const Tensor& b);
+/// Whether two matrices of one shape differ by no more than rounding to 16 bits explains, or
+/// quantizing if `original` is quantized.
+bool equal_but_for_rounding(const Tensor& copy, const Tensor& original);
 
 }  // namespace tenon

@@ -33,7 +33,14 @@ double read_alpha(const GgufMetadata& metadata) {
   if (settings.has("alora.invocation_tokens")) {
     settings.refuse("alora.invocation_tokens", "there is no support for aLoRA");
   }
-  return settings.number("lora.alpha", -max_alpha, max_alpha).value_or(0);
+  const double alpha = settings.number("lora.alpha", -max_alpha, max_alpha).value_or(0);
+  for (const std::string& key : settings.unread_keys()) {
+    // These two describe the adapter to its user, and llama.cpp does not apply them either.
+    if (key == "lora.task_name" || key == "lora.prompt_prefix") continue;
+    settings.refuse(key,
+                    "this release knows no such setting, and ignoring it could give wrong results");
+  }
+  return alpha;
 }
 
 }  // namespace

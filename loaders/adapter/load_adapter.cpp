@@ -11,11 +11,10 @@ namespace {
 constexpr std::string_view embedding_role = "token_embedding";
 constexpr std::string_view head_role = "head";
 
-StoredAdapter read_stored(const std::filesystem::path& path, const ModelConfig& base,
-                          const Log& log) {
+StoredAdapter read_stored(const std::filesystem::path& path, const ModelConfig& base) {
   std::error_code ignored;  // Opening it as a file says what is wrong.
   if (std::filesystem::is_directory(path, ignored))
-    return read_peft_adapter(path, hf_naming(base.family), log);
+    return read_peft_adapter(path, hf_naming(base.family));
   if (path.extension() == ".safetensors" || path.extension() == ".json") {
     fail(ErrorKind::invalid_argument,
          "{} is only part of an adapter; give the folder that holds it", path.string());
@@ -40,7 +39,7 @@ const Tensor* find_matrix(const Checkpoint& base, std::string_view role) {
 /// PEFT saves the head and the embedding whole if either is a target or was resized, and puts them
 /// in place of the base's. That is the same as leaving them out only if they are the base's.
 void check_copy(const StoredTensor& stored, const std::optional<std::string>& role,
-                const Checkpoint& base, const Log& log) {
+                const Checkpoint& base) {
   const Tensor* original =
       role == head_role || role == embedding_role ? find_matrix(base, *role) : nullptr;
   const auto refuse = [&](std::string_view fault) {
@@ -53,12 +52,7 @@ void check_copy(const StoredTensor& stored, const std::optional<std::string>& ro
     refuse(fmt::format("is {} x {} where the base has {} x {}", copy.rows, copy.columns,
                        original->rows, original->columns));
   }
-  if (!is_float(*original)) {
-    log.warn("{}: its {} cannot be compared with the base's, which is quantized; using the base's",
-             stored.file->name(), stored.name);
-  } else if (!equal_but_for_rounding(copy, *original)) {
-    refuse("differs from the base's");
-  }
+  if (!equal_but_for_rounding(copy, *original)) refuse("differs from the base's");
 }
 
 Adapter::Factors open_target(const StoredAdapter::Target& target, const std::string& role,
@@ -95,11 +89,11 @@ Adapter::Factors open_target(const StoredAdapter::Target& target, const std::str
 }  // namespace
 
 Adapter load_adapter(std::string name, const std::filesystem::path& gguf_file_or_folder,
-                     const Checkpoint& base, const Log& log) {
-  const StoredAdapter stored = read_stored(gguf_file_or_folder, base.config, log);
+                     const Checkpoint& base) {
+  const StoredAdapter stored = read_stored(gguf_file_or_folder, base.config);
   Adapter adapter{std::move(name), gguf_file_or_folder.string()};
   for (const auto& [matrix, copy] : stored.base_copies) {
-    check_copy(copy, role_of_matrix(matrix, stored.naming), base, log);
+    check_copy(copy, role_of_matrix(matrix, stored.naming), base);
   }
   for (const auto& [matrix, target] : stored.targets) {
     const std::optional<std::string> role = role_of_matrix(matrix, stored.naming);

@@ -5,7 +5,6 @@
 
 #include "core/models/adapter.hpp"
 #include "core/models/checkpoint.hpp"
-#include "core/support/log.hpp"
 
 namespace tenon {
 
@@ -14,6 +13,6 @@ namespace tenon {
 ///
 /// Whether the family's graph has a product for each target is left to its builder.
 Adapter load_adapter(std::string name, const std::filesystem::path& gguf_file_or_folder,
-                     const Checkpoint& base, const Log& log);
+                     const Checkpoint& base);
 
 }  // namespace tenon

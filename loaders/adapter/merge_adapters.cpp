@@ -56,14 +56,14 @@ struct Module {
 
 using Modules = std::map<std::string, Module>;
 
-Modules read_modules(std::span<const fs::path> folders, const Log& log) {
+Modules read_modules(std::span<const fs::path> folders) {
   Modules modules;
   for (const fs::path& folder : folders) {
     if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
       fail(ErrorKind::invalid_argument, "{} is a file, but only PEFT folders can be merged",
            folder.string());
     }
-    const StoredAdapter adapter = read_peft_adapter(folder, {}, log);
+    const StoredAdapter adapter = read_peft_adapter(folder, {});
     if (!adapter.base_copies.empty()) {
       fail(ErrorKind::unsupported, "{} holds the whole of {}, but only LoRA factors can be merged",
            folder.string(), adapter.base_copies.begin()->first);
@@ -157,13 +157,13 @@ MergeReport write_weights(const Modules& modules, const MergeRule& rule, const f
 }  // namespace
 
 MergeReport merge_adapters(std::span<const fs::path> folders, MergeRule rule, const fs::path& out,
-                           const std::function<void(size_t, size_t)>& progress, const Log& log) {
+                           const std::function<void(size_t, size_t)>& progress) {
   const fs::path target = out.has_filename() ? out : out.parent_path();
   if (is_present(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
     fail(ErrorKind::invalid_argument, "{} exists already; name a new or empty folder",
          out.string());
   }
-  const Modules modules = read_modules(folders, log);
+  const Modules modules = read_modules(folders);
   if (rule.rank == 0) {
     for (const auto& entry : modules) rule.rank = std::max(rule.rank, entry.second.total_rank());
   }

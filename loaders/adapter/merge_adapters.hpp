@@ -6,7 +6,6 @@
 #include <string>
 
 #include "core/merge/delta_merge.hpp"
-#include "core/support/log.hpp"
 
 namespace tenon {
 
@@ -23,7 +22,6 @@ struct MergeReport {
 /// for the sum of theirs. `progress` counts matrices, and cancels by throwing.
 MergeReport merge_adapters(std::span<const std::filesystem::path> folders, MergeRule rule,
                            const std::filesystem::path& out,
-                           const std::function<void(size_t done, size_t total)>& progress,
-                           const Log& log);
+                           const std::function<void(size_t done, size_t total)>& progress);
 
 }  // namespace tenon

@@ -67,12 +67,14 @@ constexpr auto known_settings = std::to_array<std::string_view>({"alpha_pattern"
                                                                  "lora_ga_config",
                                                                  "megatron_config",
                                                                  "megatron_core",
+                                                                 "merge_weights",
                                                                  "peft_type",
                                                                  "peft_version",
                                                                  "qalora_group_size",
                                                                  "r",
                                                                  "rank_pattern",
                                                                  "revision",
+                                                                 "runtime_config",
                                                                  "target_modules",
                                                                  "task_type",
                                                                  "use_rslora"});
@@ -87,7 +89,7 @@ bool is_on(const ConfigReader& settings, std::string_view key) {
          !settings.equals(key, "{}");
 }
 
-void check_settings(const ConfigReader& settings, const Log& log) {
+void check_settings(const ConfigReader& settings) {
   if (settings.required_text("peft_type") != "LORA") {
     settings.refuse("peft_type", "the only supported type is LORA");
   }
@@ -103,7 +105,9 @@ void check_settings(const ConfigReader& settings, const Log& log) {
   }
   for (const std::string& key : settings.keys()) {
     if (is_on(settings, key) && std::ranges::find(known_settings, key) == known_settings.end()) {
-      log.warn("{}: the setting {} is unknown, and has no effect", settings.source(), key);
+      settings.refuse(key,
+                      "this release knows no such setting, and ignoring it could give wrong "
+                      "results; update Tenon, or remove the setting to run without it");
     }
   }
 }
@@ -189,8 +193,7 @@ void set_scales(const ConfigReader& settings, StoredAdapter& adapter) {
 
 }  // namespace
 
-StoredAdapter read_peft_adapter(const std::filesystem::path& folder, const NamingScheme& naming,
-                                const Log& log) {
+StoredAdapter read_peft_adapter(const std::filesystem::path& folder, const NamingScheme& naming) {
   const std::filesystem::path config = folder / "adapter_config.json";
   if (!is_present(config)) {
     fail(ErrorKind::not_found,
@@ -199,7 +202,7 @@ StoredAdapter read_peft_adapter(const std::filesystem::path& folder, const Namin
          folder.string());
   }
   const ConfigReader settings = ConfigReader::from_json_file(config);
-  check_settings(settings, log);
+  check_settings(settings);
 
   StoredAdapter adapter{naming};
   for (const StoredTensor& tensor : read_tensors(folder)) sort_tensor(tensor, adapter);

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "core/models/model_config.hpp"
-#include "core/support/log.hpp"
 #include "loaders/adapter/head_order.hpp"
 #include "loaders/files/stored_tensor.hpp"
 #include "loaders/model/tensor_names.hpp"
@@ -30,8 +29,7 @@ struct StoredAdapter {
   std::map<std::string, StoredTensor> base_copies;  ///< Of matrices that training left alone.
 };
 
-StoredAdapter read_peft_adapter(const std::filesystem::path& folder, const NamingScheme& naming,
-                                const Log& log);
+StoredAdapter read_peft_adapter(const std::filesystem::path& folder, const NamingScheme& naming);
 
 StoredAdapter read_gguf_adapter(const std::filesystem::path& path, const ModelConfig& base);
 

@@ -62,7 +62,7 @@ void adapter(Bytes input) {
   static const Checkpoint base = load_checkpoint(folder.path(), {});
   const auto apply = [](const fs::path& path) {
     Checkpoint adapted = base;
-    adapted.adapters.push_back(load_adapter("adapter", path, base, {}));
+    adapted.adapters.push_back(load_adapter("adapter", path, base));
     build_and_read(adapted);
   };
   if (input.starts_with("GGUF")) {

@@ -41,7 +41,7 @@ class AdapterTest : public ::testing::Test {
     folder.write("adapter_model.safetensors",
                  safetensors_bytes({counting(name + "A.weight", 1, inputs),
                                     counting(name + "B.weight", outputs, 1)}));
-    return load_adapter("test", folder.path(), base, {}).targets.begin()->second;
+    return load_adapter("test", folder.path(), base).targets.begin()->second;
   }
 
   Checkpoint base{"base", {.family = "llama", .head_dim = 6}};

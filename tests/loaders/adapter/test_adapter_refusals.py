@@ -166,6 +166,7 @@ GGUF_FAULTS = {
     "type": (lambda w: w.add_string("adapter.type", "control_vector"), "control_vector"),
     "alpha": (lambda w: w.add_float32("adapter.lora.alpha", np.nan), "lora.alpha is nan"),
     "alora": (lambda w: w.add_array("adapter.alora.invocation_tokens", [1]), "aLoRA"),
+    "unknown": (lambda w: w.add_bool("adapter.lora.novelty", True), "lora.novelty is true"),
     "family": (lambda w: w.add_string("general.architecture", "qwen3"), "an adapter for qwen3"),
     "norm": (lambda w: w.add_tensor("output_norm.weight", np.ones(64, "f4")), "not a LoRA factor"),
     "embedding": (
@@ -182,8 +183,18 @@ def test_gguf(load, base, adapter, tmp_path, fault):
     assert message in load(file, expect=BAD_USAGE if fault == "family" else 1)
 
 
-def test_what_cannot_be_checked_gives_a_warning(load, base, edited, tmp_path):
-    quantized = write_gguf(base, tmp_path / "model.gguf", "Q8_0")
-    warnings = load(edited(use_novelty=True), quantized, expect=0)
-    assert "the setting use_novelty is unknown" in warnings
-    assert f"{HEAD} cannot be compared" in warnings
+def test_an_unknown_setting(load, edited):
+    assert "use_novelty is true" in load(edited(use_novelty=True))
+
+
+@pytest.mark.parametrize("encoding", ["Q8_0", "Q4_0", "MXFP4"])
+def test_a_head_is_compared_with_a_quantized_base(
+    tenon, load, base, adapter, edited, tmp_path, encoding
+):
+    def train_one_token(tensors):
+        tensors[HEAD] = np.concatenate([tensors[HEAD][:-1], tensors[HEAD][:1]])
+
+    quantized = write_gguf(base, tmp_path / "model.gguf", encoding)
+    flags = ["--lora", adapter, "--ids", 1, "--out", tmp_path / "logits.npy"]
+    assert "warning" not in tenon("logits", quantized, *flags).stderr
+    assert "differs from the base's" in load(edited(train_one_token), quantized)
