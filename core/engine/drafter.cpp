@@ -88,6 +88,10 @@ bool Drafter::takes(const Order& order) {
       !std::ranges::all_of(tokens.subspan(track.computed_), is_known)) {
     return false;
   }
+  if (!track.table_.long_rope && tokens.size() + order.wanted > model_.long_rope_start()) {
+    release(track);
+    track.table_.long_rope = true;
+  }
   if (track.computed_ == 0) {
     release(track);
     track.table_.shares = order.request->reuse_cache;
@@ -124,7 +128,8 @@ std::vector<Drafter::Order> Drafter::catch_up(std::span<const Order> orders) {
     chunks.push_back({.tokens = orders[i].tokens.subspan(track.computed_, rows[i]),
                       .first_position = track.computed_,
                       .pages = track.table_.view(),
-                      .outputs = end == orders[i].tokens.size() ? 1U : 0U});
+                      .outputs = end == orders[i].tokens.size() ? 1U : 0U,
+                      .long_rope = track.table_.long_rope});
   }
   std::vector<Order> drafting;
   std::span<float> logits = chunks.empty() ? std::span<float>() : model_.forward(chunks);
@@ -151,7 +156,8 @@ std::vector<Drafter::Order> Drafter::go_on(std::span<const Order> orders) {
          .first_position = position,
          .pages = table.view(),
          .outputs = 1,
-         .resume_page = order.draft->size() == 1 ? table.state_before_trial : std::nullopt});
+         .resume_page = order.draft->size() == 1 ? table.state_before_trial : std::nullopt,
+         .long_rope = table.long_rope});
   }
   if (chunks.empty()) return {};
   std::span<float> logits = model_.forward(chunks);

@@ -34,10 +34,14 @@ class Model {
   /// The most rows of one sequence that the budgets leave room for in a step.
   uint32_t largest_chunk() const { return largest_chunk_; }
 
+  /// A chunk that reaches this position must have `long_rope` set. UINT32_MAX without LongRoPE.
+  uint32_t long_rope_start() const { return long_rope_start_; }
+
   const Executor& executor() const { return *executor_; }
 
  private:
   void reserve_pages(std::span<const Chunk> chunks, size_t group);
+  void fill_long_rope_masks(std::span<const Chunk> chunks);
 
   ModelConfig config_;
   ModelOptions options_;
@@ -45,6 +49,9 @@ class Model {
   uint32_t largest_chunk_ = 0;
   std::unique_ptr<Executor> executor_;
   std::span<float> logits_;
+  uint32_t long_rope_start_;
+  std::span<float> short_rope_mask_;  ///< Both are empty unless the graph has both sets of factors.
+  std::span<float> long_rope_mask_;
 };
 
 }  // namespace tenon

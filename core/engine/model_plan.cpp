@@ -16,6 +16,9 @@ constexpr uint32_t context_granule = 1024;
 /// A context is not shortened below this to keep more of a model on a device.
 constexpr uint32_t least_device_context = 8192;
 
+/// An encoder computes a text in one step, so its working memory grows with the context.
+constexpr uint32_t default_encoder_context = 8192;
+
 void keep_choices(Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (node.is(TENON_OP_MOE_ROUTE)) graph.keep(node.outputs[0].value);
@@ -97,7 +100,14 @@ bool may_leave_host(const PlacementPolicy& policy) {
 
 ModelPlan plan_with_fitting_context(const Checkpoint& checkpoint, const ModelOptions& options,
                                     const PlacementPolicy& policy, const Log& log) {
-  const uint32_t longest = resolve_options(options, checkpoint.config.context).context;
+  uint32_t longest = resolve_options(options, checkpoint.config.context).context;
+  if (checkpoint.config.is_encoder && longest > default_encoder_context) {
+    log.warn(
+        "the context is {} and not the model's {}, since a text is computed in one step; set "
+        "context to change that",
+        default_encoder_context, longest);
+    longest = default_encoder_context;
+  }
   ModelOptions chosen = options;
   chosen.context = may_leave_host(policy) ? std::min(longest, least_device_context) : longest;
   ModelPlan plan = plan_as_given(checkpoint, chosen, policy, log);

@@ -61,7 +61,7 @@ uint32_t PageCache::reuse_prefix(PageTable& table, std::span<const TokenId> toke
   if (!table.shares) return 0;
   std::vector<PrefixTree::Node*> path;
   while (path.size() < tokens.size() / page_tokens) {
-    auto* node = tree_.find(last_of(path), table.adapter, page_of(tokens, path.size()));
+    auto* node = tree_.find(last_of(path), table.cache_key(), page_of(tokens, path.size()));
     if (node == nullptr) break;
     path.push_back(node);
   }
@@ -130,7 +130,7 @@ void PageCache::advance(PageTable& table, std::span<const TokenId> computed) {
   if (full == before) return;
   while (table.shares && table.path.size() < full) {
     table.path.push_back(
-        tree_.insert(last_of(table.path), table.adapter, page_of(computed, table.path.size())));
+        tree_.insert(last_of(table.path), table.cache_key(), page_of(computed, table.path.size())));
   }
   table.full = full;
 

@@ -15,7 +15,8 @@ namespace tenon {
 /// The pages that one sequence holds.
 struct PageTable {
   uint32_t adapter = 0;
-  bool shares = true;  ///< False neither takes pages from the prefix tree nor leaves any.
+  bool long_rope = false;  ///< Its pages are computed with LongRoPE's long factors.
+  bool shares = true;      ///< False neither takes pages from the prefix tree nor leaves any.
 
   // Checkpoints, as numbers of full pages; 0 for none. A sequence that can go on only from a window
   // or a state leaves those cached here, where another is likely to branch off, and at its end.
@@ -31,6 +32,7 @@ struct PageTable {
   size_t trial_index = 0;  ///< Where that page was.
 
   PageTables view() const;
+  CacheKey cache_key() const { return {adapter, long_rope}; }
   std::array<size_t, checkpoints_per_sequence> checkpoints() const { return {prompt_end, branch}; }
 };
 

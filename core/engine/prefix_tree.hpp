@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -11,12 +12,20 @@
 
 namespace tenon {
 
+/// What a page's keys and values depend on, besides its tokens and those before them.
+struct CacheKey {
+  uint32_t adapter = 0;
+  bool long_rope = false;  ///< They were computed with LongRoPE's long factors.
+
+  auto operator<=>(const CacheKey&) const = default;
+};
+
 /// The prefixes that have been computed, a page of tokens to each node. Whole tokens are compared,
 /// so no hash can collide. A node lasts for as long as something refers to it.
 class PrefixTree {
  public:
-  /// The parent's address, the adapter and the tokens.
-  using Key = std::tuple<uintptr_t, uint32_t, std::array<TokenId, page_tokens>>;
+  /// The parent's address, the cache key and the tokens.
+  using Key = std::tuple<uintptr_t, CacheKey, std::array<TokenId, page_tokens>>;
 
   struct Node {
     std::array<uint32_t, max_page_groups> pages{};  ///< By group; no_page where none is cached.
@@ -26,10 +35,10 @@ class PrefixTree {
   };
 
   /// The node that continues `parent`, or starts a sequence if that is null; null if there is none.
-  Node* find(Node* parent, uint32_t adapter, std::span<const TokenId, page_tokens> tokens);
+  Node* find(Node* parent, CacheKey cache_key, std::span<const TokenId, page_tokens> tokens);
 
   /// The same, but it is made if need be, and the caller gets a reference to it.
-  Node* insert(Node* parent, uint32_t adapter, std::span<const TokenId, page_tokens> tokens);
+  Node* insert(Node* parent, CacheKey cache_key, std::span<const TokenId, page_tokens> tokens);
 
   static void retain(Node* node) { ++node->references; }
   void release(Node* node);
@@ -37,7 +46,7 @@ class PrefixTree {
   size_t size() const { return nodes_.size(); }
 
  private:
-  static Key key_of(Node* parent, uint32_t adapter, std::span<const TokenId, page_tokens> tokens);
+  static Key key_of(Node* parent, CacheKey cache_key, std::span<const TokenId, page_tokens> tokens);
 
   std::map<Key, Node> nodes_;  ///< Flat, so that a long chain is not destroyed by recursion.
 };

@@ -24,6 +24,7 @@ void Scheduler::step() {
   retire();
   if (idle()) return;
   try {
+    requeue_for_long_rope();
     admit();
     schedule();
     speculate();
@@ -82,6 +83,20 @@ void Scheduler::release(Sequence& sequence) {
   if (drafter_) drafter_->release(sequence.track_);
 }
 
+/// Past LongRoPE's original context, every key must be rotated by the long factors, and so every
+/// layer's input changes. Such a sequence goes to the head of the queue, to be recomputed as a
+/// preempted one is, from whatever the prefix cache has under those factors.
+void Scheduler::requeue_for_long_rope() {
+  for (size_t index = running_.size(); index-- > 0;) {
+    Sequence& sequence = *running_[index];
+    if (!sequence.outgrew_short_rope()) continue;
+    waiting_.push_front(running_[index]);
+    running_.erase(running_.begin() + static_cast<std::ptrdiff_t>(index));
+    release(sequence);
+    sequence.table_.long_rope = true;
+  }
+}
+
 /// Starts waiting sequences until one does not fit. None overtakes that one, so it cannot starve.
 void Scheduler::admit() {
   auto next = waiting_.begin();
@@ -109,7 +124,7 @@ bool Scheduler::joins_later(const Sequence& sequence) {
   for (const auto& leader : running_) {
     PageTable& table = leader->table_;
     const size_t next_boundary = (table.full + 1) * page_tokens;
-    if (!table.shares || table.adapter != sequence.table_.adapter ||
+    if (!table.shares || table.cache_key() != sequence.table_.cache_key() ||
         std::min(wanted.size(), leader->tokens_.size()) < next_boundary) {
       continue;
     }

@@ -47,6 +47,7 @@ class Scheduler {
 
  private:
   void retire();
+  void requeue_for_long_rope();
   void admit();
   bool joins_later(const Sequence& sequence);
   bool windows_have_room(const Sequence& sequence) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/models/rope_frequencies.hpp"
+
 namespace tenon {
 namespace {
 
@@ -15,7 +17,8 @@ Sequence::Sequence(Request request, const ModelConfig& model, uint32_t context)
     : request_(std::move(request)),
       vocabulary_(model.vocabulary),
       columns_(model.output_columns()),
-      context_(context) {
+      context_(context),
+      long_rope_start_(long_rope_start(model)) {
   tokens_ = std::move(request_.prompt);
   const bool generates = request_.max_tokens > 0;
   if (model.embedding && (generates || request_.prompt_logprobs)) {
@@ -34,6 +37,8 @@ Sequence::Sequence(Request request, const ModelConfig& model, uint32_t context)
       (request_.on_prompt_logits && !request_.last_logits_only) || request_.prompt_logprobs;
   next_logits_ = reads_prompt ? 0 : outcome_.prompt_tokens - 1;
   table_.adapter = request_.adapter;
+  // An embedding is of a whole text, so all of its rows take the factors of the last.
+  table_.long_rope = (model.embedding ? tokens_.size() - 1 : next_logits_) >= long_rope_start_;
   table_.shares = request_.reuse_cache;
   table_.prompt_end = (tokens_.size() - std::min(tokens_.size(), reply_opening)) / page_tokens;
 }
@@ -48,13 +53,15 @@ Chunk Sequence::next_chunk(uint32_t rows) const {
           .first_position = computed_,
           .pages = table_.view(),
           .outputs = end > next_logits_ ? end - next_logits_ : 0,
-          .adapter = request_.adapter};
+          .adapter = request_.adapter,
+          .long_rope = table_.long_rope};
 }
 
 uint32_t Sequence::room_for_draft() const {
   if (pending() != 1 || outcome_.generated_tokens == 0) return 0;
   const auto left = static_cast<uint32_t>(context_ - tokens_.size());
-  return std::min(left, request_.max_tokens - outcome_.generated_tokens) - 1;
+  const uint32_t wanted = request_.max_tokens - outcome_.generated_tokens;
+  return std::min({left, wanted, rope_end() - computed_}) - 1;
 }
 
 Chunk Sequence::trial_chunk() {

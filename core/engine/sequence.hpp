@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -25,8 +26,16 @@ class Sequence {
  private:
   friend class Scheduler;
 
-  /// The tokens that are known but not computed.
-  uint32_t pending() const { return static_cast<uint32_t>(tokens_.size()) - computed_; }
+  /// The tokens that are known but not computed, up to `rope_end()`.
+  uint32_t pending() const {
+    return std::min(static_cast<uint32_t>(tokens_.size()), rope_end()) - computed_;
+  }
+
+  /// The end of the positions that the table's RoPE factors serve. No chunk or draft crosses it.
+  uint32_t rope_end() const { return table_.long_rope ? UINT32_MAX : long_rope_start_; }
+
+  /// Whether the next logits need LongRoPE's long factors, while its pages have the short ones.
+  bool outgrew_short_rope() const { return next_logits_ >= rope_end(); }
 
   /// The tokens whose pages may come from the cache: those before the first that needs logits.
   std::span<const TokenId> reusable_tokens() const;
@@ -55,6 +64,7 @@ class Sequence {
   uint32_t vocabulary_;
   uint32_t columns_;  ///< Of a row of logits.
   uint32_t context_;
+  uint32_t long_rope_start_;
   std::optional<Sampler> sampler_;  ///< It is large, so a request gets none while it waits.
   std::atomic<bool> cancelled_ = false;
 

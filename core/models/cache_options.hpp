@@ -15,8 +15,8 @@ struct CacheOptions {
   uint32_t window = 0;
   uint32_t leading = 0;
 
-  /// The longest sequence that will be run, which LongRoPE's frequencies depend on. 0 for the
-  /// longest that the model is made for.
+  /// The longest sequence that will be run. A graph has LongRoPE's long factors, beside the short
+  /// ones, only if this exceeds the original context.
   uint32_t context = 0;
 };
 

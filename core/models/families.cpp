@@ -75,7 +75,7 @@ ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) 
   }
   builder.tensors.expect_all_used();
   builder.graph.keep(logits.value);
-  return {std::move(builder.graph), logits.value};
+  return {std::move(builder.graph), logits.value, builder.long_rope_masks()};
 }
 
 }  // namespace tenon

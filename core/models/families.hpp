@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -12,9 +13,16 @@ namespace tenon {
 /// The values that ModelConfig::family may take.
 std::span<const std::string_view> model_families();
 
+/// Two inputs of one column, which pick each row's LongRoPE factors: one holds 1, and the other 0.
+struct LongRopeMasks {
+  Operand is_short;
+  Operand is_long;
+};
+
 struct ModelGraph {
   Graph graph;
   ValueId logits = 0;  ///< Kept: the config's output columns, for each output row.
+  std::optional<LongRopeMasks> long_rope_masks;  ///< If the graph has both sets of factors.
 };
 
 /// Fails if a tensor or an adapter's target is missing, has the wrong shape, or is left unused.

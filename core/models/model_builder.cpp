@@ -10,7 +10,9 @@ namespace tenon {
 ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cache)
     : config(checkpoint.config), tensors(checkpoint), source_(checkpoint.source), cache_(cache) {
   if (config.layers == 0) fail(ErrorKind::invalid_file, "{}: it has no layers", source_);
-  if (cache_.context == 0) cache_.context = config.context;
+  if (cache_.context > long_rope_start(config)) {
+    long_rope_masks_ = {graph.add_input(1), graph.add_input(1)};
+  }
 }
 
 void ModelBuilder::enter_layer(std::optional<uint32_t> layer) {
@@ -118,9 +120,23 @@ Operand ModelBuilder::activate(Operand x, std::optional<Operand> factor) {
   return graph.activation("activation", x, factor, activation());
 }
 
+/// The op takes one set of frequencies, but a step may hold sequences on both sides of LongRoPE's
+/// original context. So each row is rotated both ways, and masks keep one result, exactly.
 Operand ModelBuilder::rope(std::string_view name, Operand x) {
+  if (!long_rope_masks_ || heads_.rope.long_divisors.empty()) return rotate(name, x, false);
+  const auto masked = [&](bool long_rope, Operand mask) {
+    const std::string stem = fmt::format("{}_{}", name, long_rope ? "long" : "short");
+    const Operand rotated = rotate(stem, x, long_rope);
+    if (graph.values()[x.value].rows != RowSet::all) mask = graph.select_rows(stem + "_rows", mask);
+    return graph.mul(stem + "_masked", rotated, mask);
+  };
+  const Operand by_short_factors = masked(false, long_rope_masks_->is_short);
+  return graph.add(name, by_short_factors, masked(true, long_rope_masks_->is_long));
+}
+
+Operand ModelBuilder::rotate(std::string_view name, Operand x, bool long_rope) {
   const RopeConfig& settings = heads_.rope;
-  const auto [known, is_new] = frequencies_.try_emplace(rope_frequencies(settings, cache_.context));
+  const auto [known, is_new] = frequencies_.try_emplace(rope_frequencies(settings, long_rope));
   auto& [frequencies, weight] = *known;
   if (is_new) weight = graph.add_weight(tensor_from_floats("rope_frequencies", frequencies));
   return graph.rope(name, x, weight,

@@ -10,6 +10,7 @@
 
 #include "core/graph/graph.hpp"
 #include "core/models/cache_options.hpp"
+#include "core/models/families.hpp"
 #include "core/models/inventory.hpp"
 
 namespace tenon {
@@ -53,6 +54,7 @@ class ModelBuilder {
   Operand activate(Operand x, std::optional<Operand> factor = {});
 
   Operand rope(std::string_view name, Operand x);
+  const std::optional<LongRopeMasks>& long_rope_masks() const { return long_rope_masks_; }
 
   /// Rotates the queries and the keys.
   Heads rope(Heads heads);
@@ -80,6 +82,7 @@ class ModelBuilder {
 
  private:
   Operand adapt(const Matrix& matrix, Operand x, Operand product);
+  Operand rotate(std::string_view name, Operand x, bool long_rope);
   uint32_t window() const { return config.window_of(*layer_); }
   Retention retention() const;
 
@@ -89,6 +92,7 @@ class ModelBuilder {
   HeadConfig heads_;
   WeightId embedding_ = 0;
   std::map<std::vector<float>, WeightId> frequencies_;
+  std::optional<LongRopeMasks> long_rope_masks_;
   std::map<uint32_t, PoolId> latest_pools_;  ///< By window.
 };
 

@@ -26,7 +26,7 @@ struct RopeConfig {
   double attention_factor = 1;  ///< Multiplies sine and cosine. The loader resolves its default.
   std::vector<float> divisors;  ///< If not empty, one per pair, dividing its frequency.
 
-  /// LongRoPE's divisors for a model that is loaded with more than its original context.
+  /// LongRoPE's long factors, which replace `divisors` past the original context.
   std::vector<float> long_divisors;
 };
 

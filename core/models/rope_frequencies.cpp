@@ -55,8 +55,8 @@ double slowed_share(const RopeConfig& rope, uint32_t pair, double frequency) {
 
 }  // namespace
 
-std::vector<float> rope_frequencies(const RopeConfig& rope, uint32_t context) {
-  const bool is_long = !rope.long_divisors.empty() && context > rope.original_context;
+std::vector<float> rope_frequencies(const RopeConfig& rope, bool long_rope) {
+  const bool is_long = long_rope && !rope.long_divisors.empty();
   const std::vector<float>& divisors = is_long ? rope.long_divisors : rope.divisors;
   const uint32_t pairs = rope.dimensions / 2;
   if (pairs == 0 || rope.dimensions % 2 != 0) {
@@ -78,6 +78,14 @@ std::vector<float> rope_frequencies(const RopeConfig& rope, uint32_t context) {
     frequencies[pair] = frequency < standstill ? 0 : static_cast<float>(frequency);
   }
   return frequencies;
+}
+
+uint32_t long_rope_start(const ModelConfig& model) {
+  if (!model.rope.long_divisors.empty()) return model.rope.original_context;
+  if (model.sliding && !model.sliding->rope.long_divisors.empty()) {
+    return model.sliding->rope.original_context;
+  }
+  return UINT32_MAX;
 }
 
 }  // namespace tenon

@@ -90,6 +90,7 @@ void collect_importance(Model& model, std::span<const TokenId> tokens, Importanc
   for (uint32_t first = 0; first < tokens.size();) {
     const uint32_t rows = std::min<size_t>(model.largest_chunk(), tokens.size() - first);
     Chunk chunk{.tokens = tokens.subspan(first, rows), .first_position = first, .outputs = rows};
+    chunk.long_rope = tokens.size() > model.long_rope_start();
     for (size_t group = 0; group < tables.size(); ++group)
       chunk.pages[group] = std::span(tables[group]).first(pages_for(first + rows));
     model.forward({&chunk, 1});

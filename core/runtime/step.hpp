@@ -31,6 +31,7 @@ struct Chunk {
   uint32_t outputs = 0;                 ///< How many of the last rows need logits.
   uint32_t adapter = 0;                 ///< From 1; 0 for none.
   std::optional<uint32_t> resume_page;  ///< Holds its recurrent state, if its table does not.
+  bool long_rope = false;  ///< Its rows, like the keys in its pages, take LongRoPE's long factors.
 };
 
 /// Builds the ABI's step descriptor, without allocating.

@@ -108,7 +108,7 @@ class SettingsWriter {
 
   void add_encoder() {
     set("attention.causal", false);
-    content_.fields.set("tokenizer.ggml.token_type_count", c_.token_types);
+    if (is("bert")) content_.fields.set("tokenizer.ggml.token_type_count", c_.token_types);
   }
 
   void add_experts() {
@@ -158,8 +158,8 @@ class SettingsWriter {
     if (beyond_usual != 1) set_real("rope.scaling.attn_factor", beyond_usual);
 
     if (rope.scaling == Scaling::llama3) {
-      std::vector<float> divisors = rope_frequencies({rope.theta, rope.dimensions}, 0);
-      std::ranges::transform(divisors, rope_frequencies(rope, 0), divisors.begin(), std::divides());
+      std::vector<float> divisors = rope_frequencies({rope.theta, rope.dimensions});
+      std::ranges::transform(divisors, rope_frequencies(rope), divisors.begin(), std::divides());
       add_divisors("rope_freqs.weight", divisors);
     } else if (!rope.long_divisors.empty()) {
       add_divisors("rope_factors_long.weight", rope.long_divisors);
@@ -174,7 +174,8 @@ class SettingsWriter {
     RopeConfig implied = is("gemma3") || is("gemma4") ? RopeConfig{} : c_.rope;
     implied.theta = rope.theta;
     implied.dimensions = rope.dimensions;
-    if (rope_frequencies(implied, 0) != rope_frequencies(rope, 0) ||
+    if (rope_frequencies(implied) != rope_frequencies(rope) ||
+        implied.long_divisors != rope.long_divisors ||
         implied.attention_factor != rope.attention_factor) {
       refuse("the scaling of its sliding layers' RoPE");
     }

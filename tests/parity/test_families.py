@@ -12,7 +12,7 @@ from support.parity import (
     assert_same_bits,
     transformers_logits,
 )
-from support.tiny_models import make_tiny, random_ids
+from support.tiny_models import add_byte_tokenizer, make_tiny, random_ids
 
 BACKENDS = ["reference", "cpu"]
 
@@ -57,14 +57,35 @@ def test_config_as_transformers_spells_it(logits, case, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["safetensors", "gguf"])
-def test_longrope_follows_the_context_and_not_the_prompt(logits, tmp_path, form):
+def test_longrope_follows_the_position_and_not_the_context(logits, tmp_path, form):
     folder = make_tiny(tmp_path / "hf", "phi3", **LONGROPE)
     model = folder if form == "safetensors" else write_gguf(folder, tmp_path / "model.gguf")
     ids = random_ids(300)  # The original context is 256, and transformers switches beyond it.
-    short = logits(model, ids[:SHORT], context=256, kv_type="f32")
-    assert_exact_gate(short, transformers_logits(folder, ids[:SHORT]))
-    long = logits(model, ids[:SHORT], context=257, kv_type="f32")
-    assert_exact_gate(long, transformers_logits(folder, ids)[:SHORT])
+    short = logits(model, ids[:80])
+    assert_default_gate(short, transformers_logits(folder, ids[:80]))
+    assert_same_bits(logits(model, ids[:80], context=256), short, "in the original context")
+    whole = logits(model, ids)
+    assert_same_bits(whole[:80], short, "in a longer prompt")
+    for chunk in (1, 100):
+        assert_same_bits(logits(model, ids, chunk=chunk), whole, f"in chunks of {chunk}")
+
+
+def test_a_longrope_reply_crosses_the_original_context(serve, tmp_path):
+    """transformers' own `generate` recomputes the prefix there."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    folder = add_byte_tokenizer(make_tiny(tmp_path, "phi3", eos_token_id=257, **LONGROPE))
+    prompt = random_ids(245)
+    inputs = {"input_ids": torch.tensor([prompt]), "attention_mask": torch.ones(1, len(prompt))}
+    theirs = AutoModelForCausalLM.from_pretrained(folder).generate(
+        **inputs, max_new_tokens=24, return_dict_in_generate=True, output_logits=True
+    )
+    request = {"prompt": prompt, "max_tokens": 24, "temperature": 0, "logprobs": 0}
+    reply = serve(folder, "--kv-type", "f32").post("/v1/completions", request).json()
+    expected = [row.log_softmax(-1).max().item() for row in theirs.logits]
+    assert len(expected) == 24
+    assert reply["choices"][0]["logprobs"]["token_logprobs"] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -5,14 +5,27 @@ import numpy as np
 EXACT_LIMIT = 1e-3  # Of the logits' standard deviation.
 PROBABILITY_LIMIT = 0.02
 CLEAR_MARGIN = 0.05
+LEAST_COSINE = 0.9999  # Between embeddings.
 ROUNDED_LIMIT = 0.1  # Some 40 roundings of 1.5e-2 each, in quadrature.
 
 
 def model_logits(model, ids):
+    """At each position, the logits of a text that ends there.
+
+    One pass gives them all, except with LongRoPE, whose factors go by the length of the pass.
+    """
     import torch
 
-    with torch.no_grad():
-        return model.eval()(input_ids=torch.tensor([ids]), use_cache=False).logits[0].numpy()
+    def forward(ids):
+        with torch.no_grad():
+            return model.eval()(input_ids=torch.tensor([ids]), use_cache=False).logits[0].numpy()
+
+    logits = forward(ids)
+    rope = getattr(model.config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        start = ids[: rope["original_max_position_embeddings"]]
+        logits[: len(start)] = forward(start)
+    return logits
 
 
 def transformers_logits(folder, ids, edit_matrix=None):
@@ -79,6 +92,12 @@ def assert_same_bits(actual, expected, what):
     assert np.isfinite(expected).all()
     rows = np.flatnonzero((actual.view(np.uint32) != expected.view(np.uint32)).any(axis=1))
     assert rows.size == 0, f"{what}: {rows.size} rows differ, from position {rows[0]} on"
+
+
+def assert_same_directions(actual, expected):
+    """The gate for embeddings."""
+    least = cosines(actual, expected).min()
+    assert least >= LEAST_COSINE, f"a cosine of {least:.5f}"
 
 
 def cosines(ours, theirs):

@@ -87,8 +87,9 @@ def test_llama_cpp_runs_each_family(quantize, logits, tmp_path, name):
 
     llama_peer.start()
     folder = add_byte_tokenizer(make_case(tmp_path, name, **AS_PUBLISHED.get(name, {})))
-    # llama.cpp takes LongRoPE's factors by the context, and reads no window for Phi-3.
-    ids = random_ids(300 if name == "phi3-longrope" else 100)
+    # llama.cpp takes LongRoPE's factors by the context, so it agrees only past the original one.
+    first = 256 if name == "phi3-longrope" else 0
+    ids = random_ids(first + 100)
     for mix in ("F32", "Q8_0", "Q4_K_M"):
         file = quantize(folder, mix)
         expected = (
@@ -103,7 +104,7 @@ def test_llama_cpp_runs_each_family(quantize, logits, tmp_path, name):
             llama_peer.quantize(file, tmp_path / "decoded.gguf", "F32")
             with closing(llama_peer.Model(tmp_path / "decoded.gguf", 1)) as peer:
                 actual = peer.logits(ids)
-        assert_rounded_gate(actual, expected)
+        assert_rounded_gate(actual[first:], expected[first:])
 
 
 @pytest.mark.full
