@@ -9,6 +9,7 @@ import pytest
 from support.server import Server
 
 ROOT = Path(__file__).resolve().parent.parent
+USER_ENVIRONMENT = dict(os.environ)  # Before `isolated_user` changes it.
 
 
 @pytest.fixture(scope="session")
@@ -88,6 +89,14 @@ def gpt2_model():
 def embedding_model():
     """The folder of all-MiniLM-L6-v2, a BERT."""
     return _download("sentence-transformers/all-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source():
+    """The folder of llama.cpp's sources, with its converters. It is fetched once, and kept."""
+    script = ROOT / "scripts" / "llama-cpp-source.sh"
+    found = subprocess.run([script], stdout=subprocess.PIPE, env=USER_ENVIRONMENT, check=True)
+    return Path(os.fsdecode(found.stdout).strip())
 
 
 # A test may be skipped only for want of one of these, which scripts/test.sh cannot provide.

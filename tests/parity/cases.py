@@ -1,5 +1,7 @@
 """The tiny checkpoints that are compared with transformers: a type, a prompt's length, settings."""
 
+import math
+
 SHORT = 200
 LONG = 1500  # Several times the original context of the scaled forms.
 
@@ -59,6 +61,12 @@ CASES = {
         "llama",
         LONG,
         {"rope_parameters": YARN | {"truncate": False, "attention_factor": 0.9}},
+    ),
+    # As DeepSeek's distilled Qwen3 has it. transformers and llama.cpp ignore it.
+    "rope-yarn-attn-factor": (
+        "qwen3",
+        SHORT,
+        {"rope_scaling": YARN | {"attn_factor": 1 / (1 + 0.1 * math.log(YARN["factor"]))}},
     ),
     "rope-yarn-mscale": (
         "mistral",

@@ -1,7 +1,6 @@
 """With a LoRA adapter, in either format and over any base, the logits are peft's."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -21,7 +20,6 @@ from support.tiny_models import CONFIGS, edited_copy, make_tiny, random_ids, ran
 
 IDS = random_ids(70)
 ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
-LLAMA_CPP = os.environ.get("TENON_TEST_LLAMA_CPP_SOURCE")
 
 SETTINGS = {
     "rslora": ("qwen2", {"r": 9, "use_rslora": True, "lora_alpha": 2.5}),
@@ -79,9 +77,8 @@ def test_either_format_over_either_format(logits, tiny, tmp_path, model_type):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(not LLAMA_CPP, reason="TENON_TEST_LLAMA_CPP_SOURCE names no source folder")
 @pytest.mark.parametrize("model_type", ["llama", "qwen3_5_text"])
-def test_llama_cpps_converter(logits, tmp_path, model_type):
+def test_llama_cpps_converter(logits, llama_cpp_source, tmp_path, model_type):
     from transformers import AutoModelForCausalLM
 
     # The converter insists that Qwen3.5 has draft layers, as the published models do.
@@ -89,7 +86,7 @@ def test_llama_cpps_converter(logits, tmp_path, model_type):
     AutoModelForCausalLM.from_pretrained(folder).save_pretrained(tmp_path / "spelled-out")
     adapter = make_adapter(folder, tmp_path / "peft")
     converted = tmp_path / "adapter.gguf"
-    command = [sys.executable, f"{LLAMA_CPP}/convert_lora_to_gguf.py", adapter]
+    command = [sys.executable, llama_cpp_source / "convert_lora_to_gguf.py", adapter]
     command += ["--base", tmp_path / "spelled-out", "--outfile", converted]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr[-3000:]

@@ -1,7 +1,6 @@
 """The files that llama.cpp's own converter writes give the models that it was given."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,17 +10,13 @@ from parity.cases import CASES
 from support.parity import assert_exact_gate, transformers_logits
 from support.tiny_models import VOCABULARY, edited_copy, make_tiny, random_ids
 
-SOURCE = os.environ.get("TENON_TEST_LLAMA_CPP_SOURCE")
-
-pytestmark = [
-    pytest.mark.full,
-    pytest.mark.skipif(not SOURCE, reason="TENON_TEST_LLAMA_CPP_SOURCE names no source folder"),
-]
+pytestmark = pytest.mark.full
 
 # The other cases have settings that the converter drops, such as Mistral's window.
 PLAIN = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral", "olmoe"]
 PLAIN += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3", "phi3-longrope"]
 PLAIN += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss"]
+PLAIN += ["rope-linear", "rope-yarn-tuned", "rope-yarn-untruncated", "rope-yarn-attn-factor"]
 QKV, EXPERTS = "--fuse-qkv", "--fuse-gate-up-exps"
 FUSED = {"llama": [QKV], "qwen3-moe": [QKV], "qwen3.5-moe": [QKV, EXPERTS], "gemma4-moe": [QKV]}
 RUNS = {name: (name, []) for name in PLAIN} | {f"{k}-fused": (k, v) for k, v in FUSED.items()}
@@ -55,7 +50,7 @@ def make_source(root, name):
 
 
 @pytest.fixture(scope="module")
-def converted(tmp_path_factory):
+def converted(llama_cpp_source, tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
     sources = {name: make_source(root, name) for name in PLAIN}
     runs = [
@@ -63,7 +58,7 @@ def converted(tmp_path_factory):
         for run, (name, flags) in RUNS.items()
     ]
     script = Path(__file__).with_name("convert_with_llama_cpp.py")
-    command = [sys.executable, script, SOURCE, json.dumps(runs)]
+    command = [sys.executable, script, llama_cpp_source, json.dumps(runs)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert result.returncode == 0, result.stderr[-3000:]
     return root

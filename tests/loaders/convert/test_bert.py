@@ -1,7 +1,6 @@
 """BERT as GGUF: an encoder, with word pieces and no logits."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from support.parity import cosines
 from support.tiny_models import randomize
 from tokenizers import Tokenizer, normalizers
 
-SOURCE = os.environ.get("TENON_TEST_LLAMA_CPP_SOURCE")
 TEXTS = ["The quick brown fox.", "Crème brûlée: 東京タワー! ## unaffable 🌍", "a"]
 
 
@@ -119,9 +117,8 @@ def test_llama_cpp_runs_it(quantize, vectors, request, name, mix, least):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(not SOURCE, reason="TENON_TEST_LLAMA_CPP_SOURCE names no source folder")
-def test_the_file_of_llama_cpps_converter(vectors, embedding_model, tmp_path):
+def test_the_file_of_llama_cpps_converter(vectors, llama_cpp_source, embedding_model, tmp_path):
     file = tmp_path / "theirs.gguf"
-    converter = [sys.executable, f"{SOURCE}/convert_hf_to_gguf.py"]
+    converter = [sys.executable, llama_cpp_source / "convert_hf_to_gguf.py"]
     subprocess.run([*converter, embedding_model, "--outtype", "f32", "--outfile", file], check=True)
     assert vectors(file) == vectors(embedding_model)
