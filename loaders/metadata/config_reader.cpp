@@ -93,6 +93,12 @@ std::vector<std::string> ConfigReader::keys() const {
   return keys;
 }
 
+std::vector<std::string> ConfigReader::unread_keys() const {
+  std::vector<std::string> unread = keys();
+  std::erase_if(unread, [&](const std::string& key) { return read_keys_->contains(key); });
+  return unread;
+}
+
 bool ConfigReader::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
 
 bool ConfigReader::equals(std::string_view key, std::string_view json) const {
@@ -103,6 +109,7 @@ bool ConfigReader::equals(std::string_view key, std::string_view json) const {
 bool ConfigReader::mentions(std::string_view key) const { return values_->contains(key); }
 
 const Json* ConfigReader::find(std::string_view key) const {
+  read_keys_->emplace(key);
   const Json& values = defaults_ && !mentions(key) ? *defaults_ : *values_;
   const auto value = values.find(key);
   return value == values.end() || value->is_null() ? nullptr : &*value;

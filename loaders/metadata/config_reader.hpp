@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,10 @@ class ConfigReader {
 
   const std::string& source() const { return source_; }
   std::vector<std::string> keys() const;
+
+  /// The keys that nothing has looked up, here or in a copy. So one thread at a time may use those.
+  std::vector<std::string> unread_keys() const;
+
   bool has(std::string_view key) const { return find(key) != nullptr; }
   bool is_list(std::string_view key) const;
 
@@ -79,6 +84,7 @@ class ConfigReader {
 
  private:
   using Json = nlohmann::json;
+  using KeySet = std::set<std::string, std::less<>>;
 
   ConfigReader(std::shared_ptr<const Json> values, std::string source, std::string prefix)
       : values_(std::move(values)), source_(std::move(source)), prefix_(std::move(prefix)) {}
@@ -93,6 +99,7 @@ class ConfigReader {
   std::shared_ptr<const Json> defaults_;  ///< May be null.
   std::string source_;
   std::string prefix_;  ///< What comes before each key in messages.
+  std::shared_ptr<KeySet> read_keys_ = std::make_shared<KeySet>();
 };
 
 }  // namespace tenon

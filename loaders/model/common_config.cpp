@@ -51,9 +51,33 @@ double yarn_magnitude(double factor, double strength) {
   return factor <= 1 ? 1 : 1 + 0.1 * strength * std::log(factor);
 }
 
+void make_bidirectional(const ConfigReader& settings, std::string_view key, ModelConfig& model) {
+  if (!model.embedding) {
+    settings.refuse(key,
+                    "there is no support for bidirectional attention, except in an embedding "
+                    "model that names its pooling");
+  }
+  const auto slides = [](uint32_t window) { return window > 0; };
+  if (std::ranges::any_of(model.windows, slides) || model.delta.key_heads > 0) {
+    settings.refuse(key,
+                    "there is no support for bidirectional attention with sliding windows or "
+                    "recurrent layers");
+  }
+  model.is_encoder = true;
+}
+
 void finish_config(ModelConfig& config, bool rotary, std::string_view source) {
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     check_heads(config.heads, config.heads_of(layer), rotary, source);
+  }
+
+  if (config.sliding && !config.rope.long_divisors.empty() &&
+      !config.sliding->rope.long_divisors.empty() &&
+      config.sliding->rope.original_context != config.rope.original_context) {
+    fail(ErrorKind::unsupported,
+         "{}: there is no support for LongRoPE whose original_max_position_embeddings differs by "
+         "layer",
+         source);
   }
 
   // Qwen's model cards have users add YaRN and leave max_position_embeddings as it was.

@@ -52,6 +52,10 @@ uint32_t default_head_dim(const ModelConfig& config, std::string_view source);
 /// How much YaRN lengthens queries and keys when positions are stretched by `factor`.
 double yarn_magnitude(double factor, double strength = 1);
 
+/// Lets each token see its whole text, as the setting at `key` asks. Fails unless `model` is an
+/// embedding model whose layers all have full attention.
+void make_bidirectional(const ConfigReader& settings, std::string_view key, ModelConfig& model);
+
 /// Checks the settings against each other, and lengthens the context to what YaRN is set up for.
 void finish_config(ModelConfig& config, bool rotary, std::string_view source);
 

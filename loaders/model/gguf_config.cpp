@@ -6,27 +6,11 @@
 #include "core/support/error.hpp"
 #include "loaders/model/common_config.hpp"
 #include "loaders/model/family_table.hpp"
+#include "loaders/model/gguf_keys.hpp"
 #include "loaders/model/gguf_rope.hpp"
 
 namespace tenon {
 namespace {
-
-// Each is refused only in the families that do not declare it.
-constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
-    {"expert_count", "0", "mixtures of experts"},
-    {"expert_gating_func", "1", "experts that are not scored by a softmax"},
-    {"expert_weights_scale", "1", "rescaled experts"},
-    {"attention.causal", "true", "bidirectional attention"},
-    {"attention.scale", "0", "rescaled attention scores"},
-    {"attention.max_alibi_bias", "0", "ALiBi"},
-    {"attention.clamp_kqv", "0", "clamped queries, keys and values"},
-    {"attention.rope_pattern", "null", "layers without RoPE"},
-    {"attn_logit_softcapping", "0", "capped attention scores"},
-    {"final_logit_softcapping", "0", "capped logits"},
-    {"rope.dimension_sections", "null", "RoPE over several position axes"},
-    {"rope.scaling.alpha", "0", "dynamic RoPE scaling"},
-    {"rope.scaling.yarn_ext_factor", "1", "partial YaRN extrapolation"},
-});
 
 const StoredTensor* find_tensor(const GgufFile& file, std::string_view name) {
   const auto tensor = std::ranges::find(file.tensors(), name, &StoredTensor::name);
@@ -90,9 +74,9 @@ std::vector<uint32_t> read_windows(const ConfigReader& settings, uint32_t blocks
 
 /// `suffix` is "_swa" for the sliding layers.
 uint32_t read_head_dim(const ConfigReader& settings, std::string_view suffix, uint32_t fallback) {
+  const std::string key = fmt::format("attention.key_length{}", suffix);
   const uint32_t size =
-      settings.integer(fmt::format("attention.key_length{}", suffix), 1, max_head_dim)
-          .value_or(fallback);
+      settings.integer(spelling(settings, key), 1, max_head_dim).value_or(fallback);
   const std::string value_key = fmt::format("attention.value_length{}", suffix);
   if (settings.integer(value_key, 1, max_head_dim).value_or(size) != size) {
     settings.refuse(value_key, "there is no support for keys and values of different sizes");
@@ -102,7 +86,7 @@ uint32_t read_head_dim(const ConfigReader& settings, std::string_view suffix, ui
 
 void read_heads(const ConfigReader& settings, uint32_t blocks, ModelConfig& model) {
   model.heads = settings.required_integer("attention.head_count", 1, max_heads);
-  const bool stated = settings.has("attention.key_length");
+  const bool stated = settings.has(spelling(settings, "attention.key_length"));
   model.head_dim =
       read_head_dim(settings, "", stated ? 0 : default_head_dim(model, settings.source()));
   if (!model.windows.empty()) {
@@ -151,7 +135,7 @@ ExpertConfig read_experts(const GgufFile& file, const ConfigReader& settings,
     experts.shared_width =
         read_width(file, settings, key, "blk.0.ffn_down_shexp.weight", feed_forward);
   }
-  experts.normalizes = settings.flag("expert_weights_norm").value_or(true);
+  experts.normalizes = settings.flag(spelling(settings, "expert_weights_norm")).value_or(true);
   experts.swiglu_limit = optional_factor(settings, "swiglu_clamp");
   if (experts.swiglu_limit > 0) experts.swiglu_slope = 1.702F;  // gpt-oss's, which has no key.
   return experts;
@@ -159,7 +143,7 @@ ExpertConfig read_experts(const GgufFile& file, const ConfigReader& settings,
 
 DeltaConfig read_delta(const ConfigReader& settings, uint32_t blocks) {
   constexpr std::string_view listed = "attention.recurrent_layers";
-  DeltaConfig delta{.tiled = true};
+  DeltaConfig delta{.tiled = settings.flag("ssm.v_head_reordered").value_or(true)};
   delta.layers = settings.has(listed) ? *settings.flags(listed, blocks)
                                       : read_pattern(settings, "full_attention_interval", blocks);
   delta.key_heads = settings.required_integer("ssm.group_count", 1, max_heads);
@@ -193,7 +177,8 @@ std::optional<EmbeddingConfig> read_pooling(const ConfigReader& settings) {
   const uint32_t type = settings.integer("pooling_type", 0, UINT32_MAX).value_or(0);
   if (type > kinds.size()) settings.refuse("pooling_type", "there is no support for rerankers");
   if (type == 0) return std::nullopt;
-  return EmbeddingConfig{kinds[type - 1], settings.flag("pooling_normalize").value_or(true)};
+  return EmbeddingConfig{kinds[type - 1],
+                         settings.flag(spelling(settings, "pooling_normalize")).value_or(true)};
 }
 
 /// With no pooling named, it is pooled as a folder with none is.
@@ -207,6 +192,19 @@ void read_encoder(const GgufFile& file, const ConfigReader& settings, ModelConfi
   if (!model.embedding) model.embedding = EmbeddingConfig{.normalizes = false};
 }
 
+/// Ollama's Gemma 3 files, which alone lack `rope.freq_base`, misstate two settings. Its own
+/// runtime tells the models by their layers: the 1B has no cap on its logits, and the larger ones
+/// stretch the RoPE of their global layers by 8.
+void correct_ollama_gemma3(const ConfigReader& settings, ModelConfig& model) {
+  if (settings.mentions("rope.freq_base") || model.windows.empty()) return;
+  if (model.layers == 26) model.logit_cap = 0;
+  const bool is_larger = model.layers == 34 || model.layers == 48 || model.layers == 62;
+  if (is_larger && !settings.has("rope.scaling.type") && !settings.has("rope.scaling.factor")) {
+    model.rope.scaling = RopeConfig::Scaling::linear;
+    model.rope.factor = 8;
+  }
+}
+
 }  // namespace
 
 GgufConfig read_gguf_config(const GgufFile& file) {
@@ -214,7 +212,7 @@ GgufConfig read_gguf_config(const GgufFile& file) {
   const ConfigReader settings = with_defaults(
       ConfigReader::from_gguf(file.metadata(), fmt::format("{}.", family.architecture)),
       family.defaults);
-  settings.refuse_any(unsupported);
+  refuse_unsupported_keys(settings);
 
   ModelConfig model{.family = std::string(family.family), .activation = family.activation};
   const uint32_t blocks = settings.required_integer("block_count", 1, max_layers);
@@ -247,7 +245,12 @@ GgufConfig read_gguf_config(const GgufFile& file) {
   const bool rotary = family.rope != GgufFamily::Rope::none;
   if (rotary)
     read_gguf_rope(file, settings, family.rope == GgufFamily::Rope::adjacent_pairs, model);
+  if (model.family == "gemma3") correct_ollama_gemma3(settings, model);
+  if (!model.is_encoder && settings.flag("attention.causal") == false) {
+    make_bidirectional(settings, "attention.causal", model);
+  }
   finish_config(model, rotary, settings.source());
+  refuse_unread_keys(settings);
   return {std::move(model), blocks};
 }
 

@@ -9,16 +9,8 @@ namespace {
 
 using enum TensorForm;
 
-constexpr auto spare = std::to_array<std::string_view>({
-    // Read as part of the config.
-    "rope_freqs.weight",
-    "rope_factors_long.weight",
-    "rope_factors_short.weight",
-    // For runtimes that round activations or the cache to a fixed scale.
-    "input_scale",
-    "k_scale",
-    "v_scale",
-});
+// For runtimes that round activations or the cache to a fixed scale.
+constexpr auto spare = std::to_array<std::string_view>({"input_scale", "k_scale", "v_scale"});
 
 constexpr auto usual_names = std::to_array<TensorName>({
     {"token_embd", "token_embedding"},
@@ -123,6 +115,10 @@ constexpr std::string_view gemma3 = R"({
   "attention.sliding_window_pattern": 6, "attention.scale": null, "rope.freq_base_swa": 10000,
   "final_logit_softcapping": 0})";
 
+// Ollama's files leave these out. llama.cpp's converter always writes them.
+constexpr std::string_view ollama_gemma3 = R"({
+  "attention.layer_norm_rms_epsilon": 1e-6, "rope.freq_base": 1e6})";
+
 constexpr std::string_view gemma4 = R"({
   "attention.scale": 1, "attention.shared_kv_layers": 0, "expert_count": 0})";
 
@@ -142,7 +138,7 @@ constexpr auto table = std::to_array<GgufFamily>({
     {"qwen35", "qwen3_5", {qwen3_5}, qwen3_5_names},
     {"qwen35moe", "qwen3_5", {qwen3_5, shared_expert}, qwen3_5_names},
     {"gemma2", "gemma2", {gemma2}, gemma_names, gelu},
-    {"gemma3", "gemma3", {gemma3}, gemma_names, gelu},
+    {"gemma3", "gemma3", {gemma3, ollama_gemma3}, gemma_names, gelu},
     {"gemma4", "gemma4", {gemma4, gemma3}, gemma_names, gelu},
     {"gpt-oss", "gpt_oss", {gpt_oss, experts}, gpt_oss_names},
     {"gpt2", "gpt2", {layer_norms}, {}, gelu, GgufFamily::Rope::none},

@@ -1,9 +1,11 @@
 #include "loaders/model/gguf_rope.hpp"
 
 #include <array>
+#include <cmath>
 
 #include "core/support/error.hpp"
 #include "loaders/model/common_config.hpp"
+#include "loaders/model/gguf_keys.hpp"
 #include "loaders/model/tensor_readers.hpp"
 
 namespace tenon {
@@ -26,7 +28,7 @@ constexpr auto scalings = std::to_array<ScalingName>({
 
 void read_yarn(const ConfigReader& settings, uint32_t context, RopeConfig& rope) {
   const auto factor = [&](std::string_view key, double fallback) {
-    return settings.number(key, min_factor, max_factor).value_or(fallback);
+    return settings.number(spelling(settings, key), min_factor, max_factor).value_or(fallback);
   };
   rope.original_context =
       settings.integer("rope.scaling.original_context_length", 1, max_positions).value_or(context);
@@ -35,9 +37,12 @@ void read_yarn(const ConfigReader& settings, uint32_t context, RopeConfig& rope)
   rope.truncate = settings.flag("rope.scaling.yarn_truncate").value_or(true);
   const double overall =
       settings.number("rope.scaling.yarn_log_multiplier", 0, max_factor).value_or(0);
-  rope.attention_factor =
-      factor("rope.scaling.yarn_attn_factor",
-             yarn_magnitude(rope.factor) / yarn_magnitude(rope.factor, overall));
+  const double implied = yarn_magnitude(rope.factor) / yarn_magnitude(rope.factor, overall);
+  const double stated = factor("rope.scaling.yarn_attn_factor", implied);
+  // The converter writes this key for a config's `attention_factor`, but also for `attn_factor`,
+  // which transformers and llama.cpp ignore. That one is published as the inverse of the magnitude.
+  const bool is_inverse = std::abs(stated * yarn_magnitude(rope.factor) - 1) < 1e-6;
+  rope.attention_factor = is_inverse ? implied : stated;
 }
 
 /// A factor without a type is linear, and a factor of 0 is none. A type needs its factor.
@@ -96,7 +101,8 @@ RopeConfig read_sliding(const ConfigReader& settings, const ModelConfig& model) 
   if (settings.knows(theta_key)) {
     rope = {.dimensions = model.sliding->head_dim, .adjacent_pairs = rope.adjacent_pairs};
   }
-  rope.theta = settings.number(theta_key, min_theta, max_theta).value_or(rope.theta);
+  rope.theta =
+      settings.number(spelling(settings, theta_key), min_theta, max_theta).value_or(rope.theta);
   rope.dimensions =
       settings.integer("rope.dimension_count_swa", 1, max_head_dim).value_or(rope.dimensions);
   return rope;
@@ -108,7 +114,8 @@ void read_gguf_rope(const GgufFile& file, const ConfigReader& settings, bool adj
                     ModelConfig& model) {
   RopeConfig& rope = model.rope;
   rope.adjacent_pairs = adjacent_pairs;
-  rope.theta = settings.number("rope.freq_base", min_theta, max_theta).value_or(rope.theta);
+  rope.theta = settings.number(spelling(settings, "rope.freq_base"), min_theta, max_theta)
+                   .value_or(rope.theta);
   rope.dimensions =
       settings.integer("rope.dimension_count", 1, max_head_dim).value_or(model.head_dim);
   read_scaling(settings, model.context, rope);

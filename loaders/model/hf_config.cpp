@@ -15,7 +15,6 @@ namespace {
 // Each is refused only in the families that do not declare it.
 constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"n_routed_experts", "0", "mixtures of experts"},
-    {"is_causal", "true", "bidirectional attention"},
     {"is_encoder_decoder", "false", "encoder-decoder models"},
     {"add_cross_attention", "false", "cross-attention"},
     {"scale_attn_weights", "true", "unscaled attention scores"},
@@ -24,6 +23,22 @@ constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"final_logit_softcapping", "null", "capped logits"},
     {"clip_qkv", "null", "clamped queries, keys and values"},
     {"per_layer_config", "{}", "layers that differ in their settings"},
+    {"attention_chunk_size", "null", "chunked attention"},
+    {"transformers_weights", R"("model.safetensors")", "weights under another file name"},
+    // Other families have these. transformers ignores them in ours, but a model's own code or
+    // llama.cpp's converter may not.
+    {"alibi", "false", "ALiBi"},
+    {"no_rope_layers", "[]", "layers without RoPE"},
+    {"attention_multiplier", "null", "rescaled attention scores"},
+    {"embedding_multiplier", "1", "rescaled embeddings"},
+    {"scale_emb", "1", "rescaled embeddings"},
+    {"residual_multiplier", "1", "rescaled residuals"},
+    {"scale_depth", "null", "rescaled residuals"},
+    {"logit_scale", "1", "rescaled logits"},
+    {"logits_scaling", "1", "rescaled logits"},
+    {"scoring_func", R"("softmax")", "experts that are not scored by a softmax"},
+    {"routed_scaling_factor", "1", "rescaled experts"},
+    {"n_group", "1", "routing by groups of experts"},
 });
 
 // A family that declares either name takes both.
@@ -41,6 +56,9 @@ constexpr auto activations = std::to_array<ActivationName>({
     {"silu", ModelConfig::Activation::silu},
     {"swish", ModelConfig::Activation::silu},
     {"gelu", ModelConfig::Activation::gelu_erf},
+    {"gelu_python", ModelConfig::Activation::gelu_erf},
+    {"gelu_accurate", ModelConfig::Activation::gelu_tanh},
+    {"gelu_python_tanh", ModelConfig::Activation::gelu_tanh},
     {"gelu_new", ModelConfig::Activation::gelu_tanh},
     {"gelu_fast", ModelConfig::Activation::gelu_tanh},
     {"gelu_pytorch_tanh", ModelConfig::Activation::gelu_tanh},
@@ -121,7 +139,10 @@ ExpertConfig read_experts(const ConfigReader& settings, uint32_t feed_forward) {
 }
 
 /// Gemma 4's "vision" lets only an image's tokens see each other, and so leaves text causal.
-void refuse_bidirectional(const ConfigReader& settings) {
+void refuse_bidirectional(const ConfigReader& outer, const ConfigReader& settings) {
+  if (outer.equals("model_type", R"("paligemma")")) {
+    outer.refuse("model_type", "there is no support for its bidirectional attention over a prompt");
+  }
   constexpr std::string_view key = "use_bidirectional_attention";
   if (settings.has(key) && !settings.equals(key, "false") && !settings.equals(key, R"("vision")")) {
     settings.refuse(key, "there is no support for bidirectional attention");
@@ -159,7 +180,8 @@ std::vector<BiasRule> read_biases(const ConfigReader& settings) {
 
 }  // namespace
 
-HfConfig read_hf_config(const std::filesystem::path& path, const Log& log) {
+HfConfig read_hf_config(const std::filesystem::path& path,
+                        const std::optional<EmbeddingConfig>& embedding) {
   const ConfigReader outer = ConfigReader::from_json_file(path);
   const ConfigReader inner = outer.object("text_config").value_or(outer);
   const HfFamily family = choose(inner, "model_type", inner.required_text("model_type"),
@@ -167,7 +189,7 @@ HfConfig read_hf_config(const std::filesystem::path& path, const Log& log) {
   const ConfigReader text = with_defaults(inner, family.defaults);
   with_defaults(outer, family.defaults).refuse_any(unsupported);
   text.refuse_any(unsupported);
-  refuse_bidirectional(text);
+  refuse_bidirectional(outer, text);
 
   ModelConfig model{.family = std::string(family.family)};
   read_shape(text, model);
@@ -175,8 +197,12 @@ HfConfig read_hf_config(const std::filesystem::path& path, const Log& log) {
   model.experts = read_experts(text, model.feed_forward);
   read_hf_layers(text, model);
   if (text.knows("type_vocab_size")) read_encoder(text, model);
+  if (embedding) model.embedding = embedding;
+  for (const ConfigReader& level : {outer, text}) {
+    if (level.flag("is_causal") == false) make_bidirectional(level, "is_causal", model);
+  }
   const bool rotary = text.knows("rope_theta");
-  if (rotary) read_hf_rope(text, model, log);
+  if (rotary) read_hf_rope(text, model);
   finish_config(model, rotary, text.source());
   return {std::move(model), read_tied(outer, text), read_biases(text)};
 }

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "core/models/model_config.hpp"
-#include "core/support/log.hpp"
 
 namespace tenon {
 
@@ -24,6 +23,8 @@ struct HfConfig {
   std::vector<BiasRule> biases;
 };
 
-HfConfig read_hf_config(const std::filesystem::path& path, const Log& log);
+/// `embedding` is what the folder's sentence-transformers files say, if it has any.
+HfConfig read_hf_config(const std::filesystem::path& path,
+                        const std::optional<EmbeddingConfig>& embedding = {});
 
 }  // namespace tenon

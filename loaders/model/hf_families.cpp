@@ -25,8 +25,10 @@ constexpr auto spare = std::to_array<std::string_view>({
     "attn.bias",  // GPT-2's causal mask.
     "attn.masked_bias",
     "embeddings.position_ids",
-    "pooler",  // BERT's, which sentence-transformers does not use.
-    "mtp",     // Layers that draft further tokens.
+    "pooler",  // This and the next two are BERT's pretraining heads, which no embedding uses.
+    "cls.predictions",
+    "cls.seq_relationship",
+    "mtp",  // Layers that draft further tokens.
     "audio_tower",
     "connector",
     "embed_audio",

@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <set>
 
 #include "loaders/model/common_config.hpp"
 #include "loaders/model/hf_layers.hpp"
@@ -32,13 +31,17 @@ constexpr auto kinds = std::to_array<KindName>({
 
 constexpr auto known_keys = std::to_array<std::string_view>({
     "attention_factor",
+    "attn_factor",  // transformers and llama.cpp both ignore it.
     "beta_fast",
     "beta_slow",
+    "extrapolation_factor",
     "factor",
+    "finetuned",  // A description.
     "high_freq_factor",
     "long_factor",
     "low_freq_factor",
-    "mrope_interleaved",  // Text has the same position on every axis.
+    "max_position_embeddings",  // A copy of the config's own.
+    "mrope_interleaved",        // Text has the same position on every axis.
     "mrope_section",
     "mscale",
     "mscale_all_dim",
@@ -50,6 +53,19 @@ constexpr auto known_keys = std::to_array<std::string_view>({
     "truncate",
     "type",
 });
+
+constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>(
+    {{"extrapolation_factor", "1", "partial YaRN extrapolation"}});
+
+void refuse_unknown_keys(const ConfigReader& parameters) {
+  parameters.refuse_any(unsupported);
+  for (const std::string& key : parameters.keys()) {
+    if (!parameters.has(key) || std::ranges::count(known_keys, key) > 0) continue;
+    parameters.refuse(key,
+                      "this release knows no such RoPE setting, and ignoring it could give wrong "
+                      "results; update Tenon, or remove the setting to run without it");
+  }
+}
 
 /// Reads the two settings that may stand in the config itself or in its RoPE object.
 void read_base(const ConfigReader& settings, uint32_t head_dim, RopeConfig& rope) {
@@ -159,7 +175,7 @@ std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& paramete
 }
 
 RopeConfig read_rope(const ConfigReader& config, std::string_view type, uint32_t head_dim,
-                     uint32_t context, std::set<std::string>& unknown_keys) {
+                     uint32_t context) {
   RopeConfig rope{.dimensions = head_dim};
   read_base(config, head_dim, rope);
   // Gemma 3's sliding layers have a theta of their own, and are not scaled with the others.
@@ -179,27 +195,21 @@ RopeConfig read_rope(const ConfigReader& config, std::string_view type, uint32_t
   if (!parameters) return rope;
 
   read_scaling(config, *parameters, head_dim, context, rope);
-  for (const std::string& name : parameters->keys()) {
-    if (std::ranges::find(known_keys, name) == known_keys.end()) unknown_keys.insert(name);
-  }
+  refuse_unknown_keys(*parameters);
   return rope;
 }
 
 }  // namespace
 
-void read_hf_rope(const ConfigReader& config, ModelConfig& model, const Log& log) {
-  std::set<std::string> unknown_keys;
+void read_hf_rope(const ConfigReader& config, ModelConfig& model) {
   const auto read = [&](std::string_view type, uint32_t head_dim) {
-    return read_rope(config, type, head_dim, model.context, unknown_keys);
+    return read_rope(config, type, head_dim, model.context);
   };
   const auto sliding = std::ranges::count_if(model.windows, [](uint32_t size) { return size > 0; });
   model.rope = read(sliding < model.layers ? full_attention : sliding_attention, model.head_dim);
   if (sliding > 0) {
     if (!model.sliding) model.sliding = HeadConfig{model.kv_heads, model.head_dim};
     model.sliding->rope = read(sliding_attention, model.sliding->head_dim);
-  }
-  for (const std::string& key : unknown_keys) {
-    log.warn("{}: ignoring the RoPE setting {}, as transformers does", config.source(), key);
   }
 }
 

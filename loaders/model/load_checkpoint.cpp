@@ -61,9 +61,8 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
          "give that file's path",
          folder.string());
   }
-  const HfConfig config = read_hf_config(folder / "config.json", log);
+  const HfConfig config = read_hf_config(folder / "config.json", read_pooling_config(folder));
   Checkpoint checkpoint{folder.string(), config.model};
-  if (const auto pooling = read_pooling_config(folder)) checkpoint.config.embedding = pooling;
   const NamingScheme naming = hf_naming(config.model.family);
   std::vector<StoredTensor> stored = read_safetensors_folder(folder);
   // Before converting, since an image encoder may be quantized in a way that we cannot read.
@@ -79,11 +78,28 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
          checkpoint.source);
   }
   for (const BiasRule& rule : config.biases) check_biases(checkpoint, rule);
+  if (is_present(folder / "adapter_model.safetensors")) {
+    // Whether the weights have it merged in already cannot be told.
+    log.warn("{} also holds an adapter, which applies only if it is given as one (--lora)",
+             checkpoint.source);
+  }
   return checkpoint;
 }
 
-std::vector<StoredTensor> without_draft_layers(const GgufFile& file, const GgufConfig& config) {
+/// Only the ones that the config took are dropped, so that any other is an error.
+bool holds_rope_factors(std::string_view name, const RopeConfig& rope) {
+  if (rope.long_divisors.empty()) return !rope.divisors.empty() && name == "rope_freqs.weight";
+  return name == "rope_factors_short.weight" || name == "rope_factors_long.weight";
+}
+
+/// Without RoPE's factors, the layers that draft tokens, and the image encoder of Ollama's Gemma 3.
+std::vector<StoredTensor> language_model_weights(const GgufFile& file, const GgufConfig& config) {
   std::vector<StoredTensor> kept(file.tensors().begin(), file.tensors().end());
+  std::erase_if(kept, [&](const StoredTensor& tensor) {
+    const bool is_visual = tensor.name.starts_with("v.") || tensor.name.starts_with("mm.");
+    return holds_rope_factors(tensor.name, config.model.rope) ||
+           (is_visual && config.model.family == "gemma3");
+  });
   for (uint32_t block = config.model.layers; block < config.blocks; ++block) {
     const std::string prefix = fmt::format("blk.{}.", block);
     std::erase_if(kept,
@@ -108,7 +124,7 @@ Checkpoint load_gguf(const std::filesystem::path& path) {
   const GgufFile file(path);
   const GgufConfig config = read_gguf_config(file);
   Checkpoint checkpoint{path.string(), config.model};
-  checkpoint.tensors = assign_roles(without_draft_layers(file, config),
+  checkpoint.tensors = assign_roles(language_model_weights(file, config),
                                     gguf_naming(config.model.family), checkpoint.source);
   tell_joined_matrices_apart(checkpoint);
   tie_if_equal(checkpoint);

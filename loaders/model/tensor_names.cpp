@@ -21,10 +21,13 @@ std::string_view without_prefix(std::string_view name, const NamingScheme& schem
   return name;
 }
 
-/// Takes the ending off, and says whether it was that of a bias.
+/// Takes the ending off, and says whether it was that of a bias. Checkpoints that came from
+/// TensorFlow call a layer norm's weight and bias gamma and beta.
 bool strip_ending(std::string_view& name) {
-  const bool is_bias = name.ends_with(".bias") || name.ends_with("_bias");
-  if (is_bias || name.ends_with(".weight")) name = name.substr(0, name.find_last_of("._"));
+  const bool is_bias =
+      name.ends_with(".bias") || name.ends_with("_bias") || name.ends_with("LayerNorm.beta");
+  const bool is_weight = name.ends_with(".weight") || name.ends_with("LayerNorm.gamma");
+  if (is_bias || is_weight) name = name.substr(0, name.find_last_of("._"));
   return is_bias;
 }
 

@@ -52,9 +52,11 @@ std::optional<ConfigReader> find_settings(const ConfigReader& outer) {
 }
 
 const Method& choose_method(const ConfigReader& settings) {
-  // bitsandbytes is older than `quant_method`.
-  constexpr auto unnamed = std::to_array<ConfigReader::Unsupported>(
-      {{"load_in_4bit", "false", "bitsandbytes"}, {"load_in_8bit", "false", "bitsandbytes"}});
+  // bitsandbytes and ModelOpt are older than `quant_method`.
+  constexpr auto unnamed =
+      std::to_array<ConfigReader::Unsupported>({{"load_in_4bit", "false", "bitsandbytes"},
+                                                {"load_in_8bit", "false", "bitsandbytes"},
+                                                {"quant_algo", "null", "ModelOpt"}});
   if (!settings.has("quant_method")) settings.refuse_any(unnamed);
 
   const auto* method =
@@ -90,9 +92,12 @@ std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,
   const auto settings = find_settings(ConfigReader::from_json_file(folder / "config.json"));
   const Method* method = settings ? &choose_method(*settings) : nullptr;
   const Converter converter = method != nullptr ? method->configure(*settings) : Converter{};
-  const std::string no_place = method != nullptr
-                                   ? fmt::format("does not fit the method {}", method->name)
-                                   : "config.json has no quantization_config";
+  std::string no_place = "config.json has no quantization_config";
+  if (method != nullptr) {
+    no_place = fmt::format("does not fit the method {}", method->name);
+  } else if (is_present(folder / "hf_quant_config.json")) {
+    no_place = "there is no support for ModelOpt, which hf_quant_config.json describes";
+  }
 
   std::set<std::string_view> unapplied(converter.unapplied.begin(), converter.unapplied.end());
   std::vector<StoredTensor> result;

@@ -5,7 +5,15 @@ import re
 
 import pytest
 from support.parity import assert_exact_gate, assert_rounded_gate, transformers_logits
-from support.quantizers import Awq, Compressed, Fp8, Gptq, quantize_model, save_tensors
+from support.quantizers import (
+    Awq,
+    Compressed,
+    Fp8,
+    Gptq,
+    quantize_gpt_oss,
+    quantize_model,
+    save_tensors,
+)
 from support.tiny_models import random_ids
 
 IDS = random_ids(70)
@@ -81,26 +89,8 @@ def test_mixed_schemes_as_compressed_tensors_saves_them(logits, tiny, tmp_path):
 
 
 def test_gpt_oss_with_mxfp4_experts(logits, tiny, tmp_path):
-    import torch
-    from safetensors.torch import load_file
-    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
-
-    quantizer = Compressed(
-        "mxfp4-pack-quantized",
-        {"num_bits": 4, "type": "float", "group_size": 32, "scale_dtype": "torch.uint8"},
-    )
-    dense = load_file(tiny("gpt_oss") / "model.safetensors")
-    packed = dict(dense)
-    for name in [name for name in dense if name.endswith(("gate_up_proj", "down_proj"))]:
-        stack = packed.pop(name).transpose(1, 2)
-        parts, _ = quantizer(stack.flatten(0, 1))
-        blocks = packed[f"{name}_blocks"] = parts["weight_packed"].view(*stack.shape[:2], -1, 16)
-        scales = packed[f"{name}_scales"] = parts["weight_scale"].view(blocks.shape[:3])
-        dense[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
-    config = json.loads((tiny("gpt_oss") / "config.json").read_text())
-    expected = transformers_logits(save_tensors(tmp_path / "dense", dense, config), IDS)
-    config["quantization_config"] = {"quant_method": "mxfp4"}
-    folder = save_tensors(tmp_path / "packed", packed, config)
+    folder, dense = quantize_gpt_oss(tiny("gpt_oss"), tmp_path)
+    expected = transformers_logits(dense, IDS)
     assert_exact_gate(logits(folder, IDS, backend="reference", kv_type="f32"), expected)
     assert_rounded_gate(logits(folder, IDS, backend="cpu"), expected)
 

@@ -269,3 +269,29 @@ def quantize_model(source, folder, quantizer, chosen=is_projection):
         save_tensors(folder / "packed", packed, config | {"quantization_config": quantizer.config}),
         save_tensors(folder / "dense", dense, config),
     )
+
+
+def quantize_gpt_oss(source, folder):
+    """The same for gpt-oss, whose experts alone are quantized, to MXFP4."""
+    import torch
+    from safetensors.torch import load_file
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    quantizer = Compressed(
+        "mxfp4-pack-quantized",
+        {"num_bits": 4, "type": "float", "group_size": 32, "scale_dtype": "torch.uint8"},
+    )
+    dense = load_file(source / "model.safetensors")
+    packed = dict(dense)
+    for name in [name for name in dense if name.endswith(("gate_up_proj", "down_proj"))]:
+        stack = packed.pop(name).transpose(1, 2)
+        parts, _ = quantizer(stack.flatten(0, 1))
+        blocks = packed[f"{name}_blocks"] = parts["weight_packed"].view(*stack.shape[:2], -1, 16)
+        scales = packed[f"{name}_scales"] = parts["weight_scale"].view(blocks.shape[:3])
+        dense[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    config = json.loads((source / "config.json").read_text())
+    settings = {"quantization_config": {"quant_method": "mxfp4"}}
+    return (
+        save_tensors(folder / "packed", packed, config | settings),
+        save_tensors(folder / "dense", dense, config),
+    )

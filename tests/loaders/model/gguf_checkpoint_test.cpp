@@ -109,6 +109,63 @@ TEST_F(GgufCheckpointTest, GemmaTakesWhatItsFilesLeaveOutFromItsSize) {
   EXPECT_EQ(config.heads_of(5).rope.factor, 8);
 }
 
+TEST_F(GgufCheckpointTest, OllamasGemma3IsCorrectedByItsSize) {
+  become("gemma3");
+  bytes.keys.erase("gemma3.attention.layer_norm_rms_epsilon");
+  bytes.keys["gemma3.attention.sliding_window"] = gguf_u32(9);
+  bytes.keys["gemma3.final_logit_softcapping"] = gguf_f32(30);
+  bytes.keys["gemma3.block_count"] = gguf_u32(26);
+  EXPECT_EQ(load().config.logit_cap, 0);
+  EXPECT_EQ(load().config.norm_epsilon, 1e-6F);
+  EXPECT_EQ(load().config.rope.theta, 1e6);
+  EXPECT_EQ(load().config.rope.factor, 1);
+  bytes.keys["gemma3.block_count"] = gguf_u32(34);
+  EXPECT_EQ(load().config.heads_of(4).rope.factor, 1);
+  EXPECT_EQ(load().config.heads_of(5).rope.factor, 8);
+
+  bytes.keys["gemma3.rope.freq_base"] = gguf_f32(1e6);  // Any other file means what it says.
+  EXPECT_EQ(load().config.rope.factor, 1);
+  bytes.keys["gemma3.block_count"] = gguf_u32(26);
+  EXPECT_EQ(load().config.logit_cap, 30);
+}
+
+TEST_F(GgufCheckpointTest, ReadsOllamasNamesForSettings) {
+  bytes.keys["llama.attention.head_dim"] = gguf_u32(6);
+  bytes.keys["llama.expert_count"] = gguf_u32(8);
+  bytes.keys["llama.expert_used_count"] = gguf_u32(2);
+  bytes.keys["llama.norm_top_k_prob"] = raw(GgufType::boolean, false);
+  bytes.keys["llama.pooling_type"] = gguf_u32(1);
+  bytes.keys["llama.normalize_embeddings"] = raw(GgufType::boolean, false);
+  bytes.keys["llama.rope.scaling.type"] = gguf_text("yarn");
+  bytes.keys["llama.rope.scaling.factor"] = gguf_f32(4);
+  bytes.keys["llama.rope.scaling.beta_fast"] = gguf_f32(64);
+  const ModelConfig config = load().config;
+  EXPECT_EQ(config.head_dim, 6);
+  EXPECT_FALSE(config.experts.normalizes);
+  EXPECT_FALSE(config.embedding->normalizes);
+  EXPECT_EQ(config.rope.beta_fast, 64);
+}
+
+TEST_F(GgufCheckpointTest, AKeyIsReadOrHarmlessOrAnError) {
+  for (const char* key : {"rope.novelty", "attention.temperature_scale", "swiglu_clamp",
+                          "attention.shared_kv_layers", "logit_scale", "num_loops"}) {
+    const std::string whole = fmt::format("llama.{}", key);
+    EXPECT_TRUE(refuses(whole, gguf_u32(2), whole + " is 2"));
+  }
+  EXPECT_TRUE(refuses("llama.expert_group_count", gguf_u32(4), "groups of experts"));
+  for (const char* key :
+       {"llama.vocab_size", "llama.vision.block_count", "llama.expert_used_count",
+        "llama.rope.scaling.finetuned", "llama.logit_scale", "general.novelty", "quantize.x"}) {
+    bytes.keys[key] = gguf_u32(1);
+  }
+  EXPECT_EQ(load().config.family, "llama");
+}
+
+TEST_F(GgufCheckpointTest, RopeFactorsThatWouldGoUnusedAreAnError) {
+  bytes.add("blk.1.rope_freqs.weight", {2}, raw(1.F, 8.F));
+  EXPECT_TRUE(fails_with([&] { load(); }, {"no place for: blk.1.rope_freqs.weight"}));
+}
+
 TEST_F(GgufCheckpointTest, TheFirstMixtralFilesHoldExpertsOneByOne) {
   bytes.keys["llama.expert_count"] = gguf_u32(8);
   bytes.keys["llama.expert_used_count"] = gguf_u32(2);

@@ -16,8 +16,7 @@ class HfConfigTest : public ::testing::Test {
   ModelConfig read(std::string_view type, std::string_view members) {
     const std::string text =
         fmt::format(R"({{"model_type": "{}", "num_hidden_layers": 3, {}}})", type, members);
-    const Log log([this](LogLevel, std::string_view message) { warnings += message; });
-    return read_hf_config(folder.write("config.json", text), log).model;
+    return read_hf_config(folder.write("config.json", text), pooling).model;
   }
 
   ::testing::AssertionResult refuses(std::string_view members, std::string_view fragment,
@@ -26,7 +25,7 @@ class HfConfigTest : public ::testing::Test {
   }
 
   testing::TemporaryFolder folder;
-  std::string warnings;
+  std::optional<EmbeddingConfig> pooling;
 };
 
 TEST_F(HfConfigTest, AbsentIsTheDefaultAndNullIsDerived) {
@@ -148,7 +147,34 @@ TEST_F(HfConfigTest, YarnAddedByAUserKeepsThetaAndLengthensTheContext) {
   EXPECT_EQ(config.rope.original_context, 32768);
   EXPECT_EQ(config.context, 131072);
   EXPECT_DOUBLE_EQ(config.rope.attention_factor, 1 + 0.1 * std::log(4));
-  EXPECT_NE(warnings.find("finetuned"), std::string::npos);
+}
+
+TEST_F(HfConfigTest, AnUnknownRopeSettingIsAnError) {
+  const auto yarn = [](std::string_view setting) {
+    return fmt::format(R"("rope_scaling": {{"type": "yarn", "factor": 4, {}}})", setting);
+  };
+  EXPECT_TRUE(refuses(yarn(R"("llama_4_scaling_beta": 0.1)"), "scaling.llama_4_scaling_beta is"));
+  EXPECT_TRUE(refuses(yarn(R"("extrapolation_factor": 0.5)"), "partial YaRN extrapolation"));
+  EXPECT_EQ(read("llama", yarn(R"("extrapolation_factor": 1.0, "alpha": null)")).rope.factor, 4);
+}
+
+TEST_F(HfConfigTest, TheArithmeticOfOtherFamiliesIsRefusedByName) {
+  EXPECT_TRUE(refuses(R"("embedding_multiplier": 12)", "embedding_multiplier is 12"));
+  EXPECT_TRUE(refuses(R"("no_rope_layers": [1, 1, 0])", "layers without RoPE"));
+  EXPECT_TRUE(refuses(R"("attention_chunk_size": 8192)", "chunked attention"));
+  EXPECT_TRUE(refuses(R"("scoring_func": "sigmoid")", "scoring_func", "qwen3_moe"));
+  EXPECT_TRUE(refuses(R"("transformers_weights": "b.safetensors")", "transformers_weights"));
+  EXPECT_TRUE(refuses(R"("text_config": {"model_type": "gemma2"})", "bidirectional", "paligemma"));
+  EXPECT_EQ(read("llama", R"("logits_scaling": 1.0, "unsloth_version": "1")").layers, 3);
+}
+
+TEST_F(HfConfigTest, OnlyAnEmbeddingModelMayBeBidirectional) {
+  constexpr std::string_view bidirectional = R"("is_causal": false)";
+  EXPECT_TRUE(refuses(bidirectional, "names its pooling", "qwen2"));
+  pooling = EmbeddingConfig{};
+  EXPECT_TRUE(read("qwen2", bidirectional).is_encoder);
+  EXPECT_FALSE(read("qwen2", R"("is_causal": true)").is_encoder);
+  EXPECT_TRUE(refuses(bidirectional, "sliding windows", "mistral"));
 }
 
 }  // namespace

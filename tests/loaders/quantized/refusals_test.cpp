@@ -129,6 +129,7 @@ TEST_F(QuantizedTest, WhatIsLackingIsRefusedByName) {
   EXPECT_TRUE(refuses(R"("quant_method": "bitsandbytes")", R"("bitsandbytes"; the supported)"));
   EXPECT_TRUE(refuses(R"("load_in_4bit": true)", "bitsandbytes"));
   EXPECT_TRUE(refuses(R"("bits": 4)", "quant_method is missing"));
+  EXPECT_TRUE(refuses(R"("quant_algo": "FP8")", "no support for ModelOpt"));
   EXPECT_TRUE(
       fails_with([&] { load_with_config(R"({"quantization": {"bits": 4}})", {}); }, {"MLX"}));
 

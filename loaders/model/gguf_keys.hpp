@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "loaders/metadata/config_reader.hpp"
+
+// The keys under a GGUF file's architecture are its hyperparameters. Each is read, is known to be
+// harmless, or is an error.
+
+namespace tenon {
+
+/// `key`, or Ollama's name for that setting if the file has only that.
+std::string_view spelling(const ConfigReader& settings, std::string_view key);
+
+/// Fails for a known setting that asks for arithmetic which the family's graph lacks.
+void refuse_unsupported_keys(const ConfigReader& settings);
+
+/// Fails for a key that nothing has read, unless it is known to be harmless. Call it last.
+void refuse_unread_keys(const ConfigReader& settings);
+
+}  // namespace tenon

@@ -1,0 +1,175 @@
+"""Published config.json files, shrunk and given random weights, against transformers.
+
+Only sizes change, so every other setting is tried as its publisher spelled it.
+"""
+
+import json
+import os
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from support.parity import (
+    assert_default_gate,
+    assert_exact_gate,
+    assert_rounded_gate,
+    assert_same_directions,
+    model_logits,
+    transformers_logits,
+)
+from support.pooling import add_mean_pooling, served_vectors, transformers_means
+from support.quantizers import Fp8, quantize_gpt_oss, quantize_model
+from support.tiny_models import CONFIGS, VOCABULARY, random_ids, randomize
+
+FOLDER = os.environ.get("TENON_TEST_MODEL_CONFIGS")
+FILES = sorted(Path(FOLDER).rglob("*config.json")) if FOLDER else []
+PUBLISHED = {file.stem: json.loads(file.read_text()) for file in FILES}
+PUBLISHED = {name: config for name, config in PUBLISHED.items() if "model_type" in config}
+
+pytestmark = pytest.mark.skipif(not FOLDER, reason="TENON_TEST_MODEL_CONFIGS names no folder")
+
+FAMILIES = {*CONFIGS, "bert", "ministral"}
+WINDOW = 37
+
+# The most that each size may be. Heads keep their size, on which RoPE's settings depend.
+TEXT_SIZES = {
+    "vocab_size": VOCABULARY,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "hidden_size": 128,
+    "hidden_size_per_layer_input": 32,
+    "intermediate_size": 256,
+    "moe_intermediate_size": 64,
+    "shared_expert_intermediate_size": 64,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "num_global_key_value_heads": 1,
+    "linear_num_key_heads": 1,
+    "linear_num_value_heads": 2,
+    "num_experts": 12,
+    "num_local_experts": 12,
+}
+ENCODER_SIZES = {"depth": 1, "num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32}
+ENCODER_SIZES |= dict.fromkeys(["num_heads", "num_attention_heads", "num_key_value_heads"], 1)
+
+
+def capped(config, sizes):
+    small = {k: min(config[k], most) for k, most in sizes.items() if config.get(k)}
+    if (config.get("pad_token_id") or 0) >= VOCABULARY:  # It indexes the embedding.
+        small["pad_token_id"] = 0
+    return config | small
+
+
+def shrink_text(config):
+    small = capped(config, TEXT_SIZES)
+    if "hidden_size" in config and "head_dim" not in config and "num_attention_heads" in config:
+        head_dim = config["hidden_size"] // config["num_attention_heads"]
+        small["hidden_size"] = head_dim * small["num_attention_heads"]
+    if config["model_type"] == "llama" and "num_attention_heads" not in config:
+        small |= {"hidden_size": 512, "num_attention_heads": 4, "intermediate_size": 256}
+
+    # One whole period of layer types, and one more if later layers share the keys of earlier ones.
+    types = config.get("layer_types") or []
+    period = types.index("full_attention") + 1 if "full_attention" in types else 2
+    period = 6 if config["model_type"] == "gemma3_text" else max(period, 2)
+    layers = period
+    if config.get("num_kv_shared_layers"):
+        small["num_kv_shared_layers"] = period
+        layers += period
+    small["num_hidden_layers"] = layers
+    if types:
+        small["layer_types"] = types[:layers]
+    if 0 < (config.get("sliding_window") or 0) < config.get("max_position_embeddings", 1 << 30):
+        small["sliding_window"] = WINDOW
+    return small | {"vocab_size": VOCABULARY}
+
+
+def shrink(config):
+    if "text_config" not in config:
+        return shrink_text(config)
+    encoders = [key for key in ("vision_config", "audio_config") if config.get(key)]
+    small = {key: capped(config[key], ENCODER_SIZES) for key in encoders}
+    return capped(config, TEXT_SIZES) | small | {"text_config": shrink_text(config["text_config"])}
+
+
+def write_config(folder, config):
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def make_model(folder, config):
+    """Writes random f32 weights as the config's own class names them, and returns the model."""
+    import torch
+    import transformers
+
+    model_class = getattr(transformers, config["architectures"][0])
+    parsed = transformers.AutoConfig.from_pretrained(write_config(folder, config))
+    model = model_class._from_config(parsed, dtype=torch.float32, attn_implementation="eager")
+    randomize(model)
+    model.save_pretrained(folder)
+    write_config(folder, config)  # transformers has written its own spelling.
+    return model
+
+
+def prompt_without_ties(model):
+    """Random tokens, redrawn where a router's last choice leads by less than f16 can tell.
+
+    The default cache may break such a tie the other way, and either expert is then right.
+    """
+    import torch
+
+    top_k, tied = torch.topk, set()
+
+    def noting_ties(scores, k, *args, **kwargs):
+        last, passed_over = top_k(scores, k + 1).values.reshape(-1, k + 1)[:, -2:].T
+        tied.update((last - passed_over < 2**-10 * last.abs()).nonzero().flatten().tolist())
+        return top_k(scores, k, *args, **kwargs)
+
+    ids = random_ids(80)
+    for spare in random_ids(200, seed=1):
+        tied.clear()
+        with patch("torch.topk", noting_ties):
+            model_logits(model, ids)
+        if not tied:
+            return ids
+        ids[min(tied)] = spare
+    pytest.fail("every prompt has a tie between experts")
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_config(tenon, serve, logits, tmp_path, name):
+    published = PUBLISHED[name]
+    model_type = published.get("text_config", published)["model_type"]
+    folder = tmp_path / "model"
+    if model_type not in FAMILIES:
+        assert model_type in tenon("explain", write_config(folder, published), expect=1).stderr
+        return
+
+    config = shrink(published)
+    quantization = config.pop("quantization_config", None)
+    model = make_model(folder, config)
+    if not model.can_generate() or config.get("is_causal") is False:
+        add_mean_pooling(folder)
+        assert_same_directions(served_vectors(serve(folder)), transformers_means(folder))
+        return
+    ids = prompt_without_ties(model)
+    expected = model_logits(model, ids)
+    assert_exact_gate(logits(folder, ids, kv_type="f32"), expected)
+    assert_default_gate(logits(folder, ids), expected)
+    if quantization is None:
+        return
+
+    config["quantization_config"] = quantization
+    if "quant_algo" in quantization:  # transformers does not read ModelOpt's formats either.
+        error = tenon("explain", write_config(folder, config), expect=1).stderr
+        assert "modelopt" in error.lower()
+    elif quantization["quant_method"] == "mxfp4":
+        packed, dense = quantize_gpt_oss(folder, tmp_path)
+        actual = logits(write_config(packed, config), ids)
+        assert_rounded_gate(actual, transformers_logits(dense, ids))
+    else:
+        packed, dense = quantize_model(
+            folder, tmp_path, Fp8(tuple(quantization["weight_block_size"]))
+        )
+        actual = logits(write_config(packed, config), ids)
+        assert_default_gate(actual, transformers_logits(dense, ids))
