@@ -19,6 +19,10 @@ inline std::string upper_case(std::string_view text) {
   return result;
 }
 
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 /// Without the white space at either end.
 inline std::string_view trim(std::string_view text) {
   constexpr std::string_view spaces = " \t\r\n";

@@ -44,8 +44,8 @@ void check_flags(uint64_t flags, uint64_t known, std::string_view name) {
   }
 }
 
-void check_size(size_t size, size_t known, std::string_view name) {
-  if (size < known || size > max_struct_size) {
+void check_size(size_t size, size_t least, std::string_view name) {
+  if (size < least || size > max_struct_size) {
     fail(ErrorKind::invalid_argument, "{}.size is {}; set it to the struct's sizeof", name, size);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cfenv>
 #include <cstddef>
 #include <cstring>
@@ -76,20 +77,30 @@ Object& cleared(Object* result, std::string_view name) {
 
 void check_flags(uint64_t flags, uint64_t known, std::string_view name);
 
-/// Every struct is still at its first size. One that grows must accept that size too.
-void check_size(size_t size, size_t known, std::string_view name);
+/// A struct's size in the first release that had it. Each that has grown since is listed here.
+template <class Struct>
+inline constexpr size_t first_size = sizeof(Struct);
+template <>
+inline constexpr size_t first_size<tenon_reply_options> =
+    offsetof(tenon_reply_options, allowed_tools);
+
+void check_size(size_t size, size_t least, std::string_view name);
 
 /// Fails if a caller built with a later header sets a field that this library would ignore.
 void check_later_fields(std::span<const std::byte> tail, std::string_view name);
 
-/// A copy of a struct that begins with its size. Null gives zeros.
+/// A copy of a struct that begins with its size. Null gives zeros, as do the fields that an
+/// earlier header lacked.
 template <class Struct>
 Struct read_struct(const Struct* given, std::string_view name) {
   if (given == nullptr) return {};
-  check_size(given->size, sizeof(Struct), name);
+  check_size(given->size, first_size<Struct>, name);
+  const size_t known = std::min(given->size, sizeof(Struct));
   const std::span bytes(reinterpret_cast<const std::byte*>(given), given->size);
-  check_later_fields(bytes.subspan(sizeof(Struct)), name);
-  return *given;
+  check_later_fields(bytes.subspan(known), name);
+  Struct copy{};
+  std::memcpy(&copy, given, known);
+  return copy;
 }
 
 /// Zeroes all but the size of a struct that is to be filled, later headers' fields included.

@@ -40,9 +40,11 @@ std::optional<Reply> make_reply(const LoadedModel& model, std::span<const TokenI
                                 const tenon_generate_options& options) {
   if (!model.has_text() && options.stop_string_count == 0) return std::nullopt;
   const std::shared_ptr<const Text>& text = model.text();
+  const bool continues =
+      has_flag(options, TENON_GENERATE_CONTINUE_TEXT) ||
+      (options.format != nullptr && options.format->state->format.options().continues);
   return Reply(text, options.format != nullptr ? options.format->state : nullptr, prompt,
-               TextStream(text->tokenizer(), read_stop_strings(options),
-                          !has_flag(options, TENON_GENERATE_CONTINUE_TEXT)));
+               TextStream(text->tokenizer(), read_stop_strings(options), !continues));
 }
 
 /// The request's Reply keeps the format alive for as long as its constraint is used.

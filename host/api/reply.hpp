@@ -27,13 +27,14 @@ class Reply {
   std::vector<ReplyPart> push(TokenId token) {
     return reader_ ? reader_->push(token) : as_parts(stream_->push(token));
   }
-  std::vector<ReplyPart> finish() {
-    return reader_ ? reader_->finish() : as_parts(stream_->finish());
+  std::vector<ReplyPart> finish(bool has_ended) {
+    return reader_ ? reader_->finish(has_ended) : as_parts(stream_->finish());
   }
 
   const TextStream& stream() const { return reader_ ? reader_->text() : *stream_; }
   const ReplyReader* reader() const { return reader_ ? &*reader_ : nullptr; }
-  bool is_json() const { return format_ && format_->format.has_schema(); }
+  bool is_json() const { return format_ && format_->format.options().schema; }
+  bool is_cut_short() const { return reader_ && reader_->is_cut_short(); }
 
  private:
   static std::vector<ReplyPart> as_parts(std::string_view text) {

@@ -12,7 +12,7 @@ namespace {
 ReplyOptions read_options(const tenon_reply_options& given) {
   check_flags(given.flags,
               TENON_REPLY_LENIENT | TENON_REPLY_SINGLE_CALL | TENON_REPLY_NO_REASONING |
-                  TENON_REPLY_NOT_CHAT,
+                  TENON_REPLY_NOT_CHAT | TENON_REPLY_CONTINUES,
               "options.flags");
   if (given.tool_choice < TENON_TOOLS_AUTO || given.tool_choice > TENON_TOOLS_REQUIRED) {
     fail(ErrorKind::invalid_argument, "there is no tool_choice {}", given.tool_choice);
@@ -21,10 +21,19 @@ ReplyOptions read_options(const tenon_reply_options& given) {
                        .tool_choice = static_cast<ToolChoice>(given.tool_choice),
                        .is_single_call = (given.flags & TENON_REPLY_SINGLE_CALL) != 0,
                        .may_reason = (given.flags & TENON_REPLY_NO_REASONING) == 0,
-                       .is_chat = (given.flags & TENON_REPLY_NOT_CHAT) == 0};
+                       .is_chat = (given.flags & TENON_REPLY_NOT_CHAT) == 0,
+                       .continues = (given.flags & TENON_REPLY_CONTINUES) != 0};
   if (given.json_schema != nullptr) options.schema = given.json_schema;
   if (given.tools_json != nullptr) options.tools_json = given.tools_json;
-  if (given.tool_name != nullptr) options.tool_name = given.tool_name;
+  for (const char* name : array(given.allowed_tools, given.allowed_tool_count, "allowed_tools")) {
+    options.allowed_tools.emplace_back(required_text(name, "an allowed tool"));
+  }
+  if (given.tool_name != nullptr && *given.tool_name != '\0') {
+    if (!options.allowed_tools.empty()) {
+      fail(ErrorKind::invalid_argument, "the options have both tool_name and allowed_tools");
+    }
+    options.allowed_tools = {given.tool_name};
+  }
   return options;
 }
 

@@ -103,7 +103,7 @@ void tenon_request::on_finish(const Outcome& outcome) noexcept {
   std::exception_ptr failure;
   tenon_error* error = nullptr;
   try {
-    flush_text();
+    flush_text(outcome.reason == FinishReason::end_token);
     if (outcome.error) throw Error(*outcome.error);
   } catch (...) {
     failure = std::current_exception();
@@ -131,9 +131,9 @@ void tenon_request::emit(TokenId token, std::span<const ReplyPart> parts) {
   gate_.pass(callbacks_.on_token, this, token, text.data(), text.size());
 }
 
-void tenon_request::flush_text() {
+void tenon_request::flush_text(bool has_ended) {
   if (!reply_) return;
-  if (const std::vector<ReplyPart> rest = reply_->finish(); !rest.empty())
+  if (const std::vector<ReplyPart> rest = reply_->finish(has_ended); !rest.empty())
     emit(TENON_NO_TOKEN, rest);
 }
 
@@ -154,7 +154,8 @@ tenon_result tenon_request::export_result(const Outcome& outcome) const {
 tenon_finish_reason tenon_request::export_reason(FinishReason reason) const {
   if (met_stop_string()) return reply_->is_json() ? TENON_FINISH_LENGTH : TENON_FINISH_STOP_STRING;
   switch (reason) {
-    case FinishReason::end_token: return TENON_FINISH_END_TOKEN;
+    case FinishReason::end_token:
+      return reply_ && reply_->is_cut_short() ? TENON_FINISH_LENGTH : TENON_FINISH_END_TOKEN;
     case FinishReason::length: return TENON_FINISH_LENGTH;
     case FinishReason::stopped:
     case FinishReason::cancelled: return TENON_FINISH_CANCELLED;

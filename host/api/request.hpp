@@ -38,7 +38,7 @@ struct tenon_request {
   void on_logprobs(const tenon::Logprobs& logprobs);
   void on_finish(const tenon::Outcome& outcome) noexcept;
   void emit(tenon::TokenId token, std::span<const tenon::ReplyPart> parts);
-  void flush_text();
+  void flush_text(bool has_ended);
   tenon_result export_result(const tenon::Outcome& outcome) const;
   bool met_stop_string() const { return reply_ && reply_->stream().stopped(); }
   tenon_finish_reason export_reason(tenon::FinishReason reason) const;

@@ -20,12 +20,26 @@ std::string read_messages(const tenon_chat& chat) {
 }
 
 ChatInput read_chat(const tenon_chat& chat) {
-  check_flags(chat.flags, TENON_CHAT_NO_REPLY_PROMPT | TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN,
+  check_flags(chat.flags,
+              TENON_CHAT_NO_REPLY_PROMPT | TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN |
+                  TENON_CHAT_CONTINUE,
               "chat.flags");
+  if ((chat.flags & TENON_CHAT_CONTINUE) != 0 &&
+      (chat.flags & (TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN)) != 0) {
+    fail(ErrorKind::invalid_argument,
+         "TENON_CHAT_CONTINUE cannot be combined with OPEN_ANSWER or AS_GIVEN");
+  }
   return {.messages_json = read_messages(chat),
           .tools_json = chat.tools_json != nullptr ? chat.tools_json : "",
           .variables_json = chat.variables_json != nullptr ? chat.variables_json : "",
           .add_generation_prompt = (chat.flags & TENON_CHAT_NO_REPLY_PROMPT) == 0};
+}
+
+Conventions with_reasoning_of(Conventions conventions, const Conventions& other) {
+  conventions.reasoning_open = other.reasoning_open;
+  conventions.reasoning_label = other.reasoning_label;
+  conventions.reasoning_close = other.reasoning_close;
+  return conventions;
 }
 
 const Text& text_of(const tenon_tokenizer* handle) { return *required(handle, "tokenizer").state; }
@@ -34,24 +48,34 @@ const Text& text_of(const tenon_tokenizer* handle) { return *required(handle, "t
 
 Text::Text(const std::filesystem::path& model, const Log& log)
     : assets_(load_text_assets(model, log)),
-      no_template_(ErrorKind::not_found,
-                   model.string() + " has no chat template, so it takes only plain prompts") {
-  try {
-    if (!assets_.chat_template.empty())
-      template_.emplace(assets_.chat_template, assets_.special_tokens);
-  } catch (const Error& error) {
-    no_template_ = Error(error.kind(), fmt::format("{}: {}", model.string(), error.what()));
-  }
-  style_.emplace(
-      tokenizer(),
-      template_ ? find_conventions(*template_, assets_.chat_template, tokenizer()) : Conventions{},
-      assets_.end_tokens);
+      plain_template_(
+          Error(ErrorKind::not_found,
+                model.string() + " has no chat template, so it takes only plain prompts")),
+      tool_template_(plain_template_) {
+  Conventions conventions;
+  const auto load = [&](const std::string& text, bool offers_tools, auto& result) {
+    if (text.empty()) return;
+    try {
+      ChatTemplate source(text, assets_.special_tokens);
+      // Only a chat with tools has calls, so its template says how replies are read.
+      const Conventions own = find_conventions(source, tokenizer());
+      conventions = conventions.reasoning_open.empty() ? own : with_reasoning_of(own, conventions);
+      result = FittedTemplate(std::move(source), own.knows_tools, offers_tools);
+    } catch (const Error& error) {
+      result = Error(error.kind(), fmt::format("{}: {}", model.string(), error.what()));
+    }
+  };
+  load(assets_.chat_template, false, plain_template_);
+  load(assets_.tool_use_template.empty() ? assets_.chat_template : assets_.tool_use_template, true,
+       tool_template_);
+  style_.emplace(tokenizer(), std::move(conventions), assets_.end_tokens);
 }
 
-std::vector<TokenId> Text::chat_prompt(const ChatInput& input, bool as_given) const {
-  if (!template_) throw Error(no_template_);
-  return tokenizer().encode(
-      template_->render(as_given ? input : adapt_history(input, style_->conventions())));
+const FittedTemplate& Text::template_for(const ChatInput& input) const {
+  const bool has_tools = input.tools_json.find('{') != std::string::npos;
+  const auto& chosen = has_tools ? tool_template_ : plain_template_;
+  if (const auto* error = std::get_if<Error>(&chosen)) throw Error(*error);
+  return std::get<FittedTemplate>(chosen);
 }
 
 }  // namespace tenon::library
@@ -114,8 +138,11 @@ tenon_error* tenon_tokenize_chat(const tenon_tokenizer* tokenizer, const tenon_c
     cleared(prompt, "prompt");
     const tenon_chat given = read_struct(&required(chat, "chat"), "chat");
     const tenon::ChatInput input = read_chat(given);
-    std::vector<tenon::TokenId> tokens =
-        text_of(tokenizer).chat_prompt(input, (given.flags & TENON_CHAT_AS_GIVEN) != 0);
+    const tenon::FittedTemplate& fitted = text_of(tokenizer).template_for(input);
+    std::vector<tenon::TokenId> tokens = text_of(tokenizer).tokenizer().encode(
+        (given.flags & TENON_CHAT_AS_GIVEN) != 0
+            ? fitted.as_given().render(input)
+            : fitted.render(input, (given.flags & TENON_CHAT_CONTINUE) != 0));
     if ((given.flags & TENON_CHAT_OPEN_ANSWER) != 0) text_of(tokenizer).style().open_answer(tokens);
     *prompt = export_tokens(tokens);
   });

@@ -4,8 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "core/support/error.hpp"
+#include "core/text/chat/fitted_template.hpp"
 #include "core/text/reply/chat_style.hpp"
 #include "loaders/tokenizer/text_assets.hpp"
 
@@ -21,12 +23,14 @@ class Text {
   const Tokenizer& tokenizer() const { return *assets_.tokenizer; }
   const ChatStyle& style() const { return *style_; }
 
-  std::vector<TokenId> chat_prompt(const ChatInput& input, bool as_given) const;
+  /// As in transformers, a chat that has tools gets the template named `tool_use` if there is one.
+  /// Fails if the model has no template for it.
+  const FittedTemplate& template_for(const ChatInput& input) const;
 
  private:
   TextAssets assets_;
-  std::optional<ChatTemplate> template_;
-  Error no_template_;
+  std::variant<Error, FittedTemplate> plain_template_;
+  std::variant<Error, FittedTemplate> tool_template_;
   std::optional<ChatStyle> style_;
 };
 

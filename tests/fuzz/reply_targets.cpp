@@ -48,9 +48,10 @@ const Tokenizer& marked_tokenizer() {
 const ChatStyle& style_of(uint8_t choice) {
   static const std::deque<ChatStyle> styles = [] {
     std::deque<ChatStyle> all;
-    for (uint8_t syntax = 0; syntax <= static_cast<uint8_t>(CallSyntax::harmony); ++syntax) {
-      Conventions conventions{.calls = static_cast<CallSyntax>(syntax), .knows_tools = true};
-      if (conventions.calls != CallSyntax::harmony) {
+    for (const CallSyntax* syntax : call_syntaxes()) {
+      Conventions conventions{
+          .calls = syntax, .knows_tools = true, .writes_python_containers = true};
+      if (syntax->answer_header.empty()) {
         conventions.reasoning_open = "<think>";
         conventions.reasoning_close = "</think>";
       }
@@ -86,7 +87,7 @@ void write_reply(const ReplyFormat& format, Bytes wishes) {
     for (const auto& [kind, text] : parts) {
       promise(!text.empty() && utf8::is_valid(text), "each part is UTF-8, and not empty");
       if (kind == ReplyPart::Kind::call) {
-        promise(format.tools().contains(text), "only a given tool is called");
+        promise(format.may_call() && !text.empty(), "a call is of a tool that may be called");
         arguments.emplace_back();
       } else if (kind == ReplyPart::Kind::arguments) {
         promise(!arguments.empty(), "arguments follow their call");
@@ -101,7 +102,8 @@ void write_reply(const ReplyFormat& format, Bytes wishes) {
     if (has_ended) break;
     take(reader.push(token));
   }
-  take(reader.finish());
+  take(reader.finish(has_ended));
+  promise(!has_ended || !constraint || !reader.is_cut_short(), "a steered reply ends whole");
   promise(reader.calls() == arguments.size(), "each call is counted");
   for (const std::string& text : arguments) {
     promise(!has_ended || (text.starts_with('{') && is_json(text)), "arguments are a JSON object");
@@ -114,7 +116,7 @@ void schema(Bytes input) {
   const std::vector<Bytes> parts = parts_of(input, 2);
   accepts([&] {
     const grammar::Compiled compiled(parts[0], input.size() % 2 == 0);
-    if (!compiled.grammar[compiled.root].is_live) return;
+    if (!compiled.grammar.is_live(compiled.root, grammar::audience::steering)) return;
     grammar::Matcher matcher(compiled.grammar, compiled.root);
     std::string text;
     for (const char wish : parts[1].substr(0, longest_reply)) {

@@ -181,8 +181,8 @@ def reply_seeds(_):
         yield "schema", joined(schemas.random_schema(seed), '{"name": [1.5e3, "é\\n", null]}"]}')
     tools = [{"type": "function", "function": FUNCTION}, {"name": "now"}]
     calls = [("add", {"n": 12, "s": 'é"\n'}), ("now", {})]
-    # In the order of CallSyntax.
-    names = ["qwen3", "qwen3_5", "llama3", "mistral_listed", "mistral_named", "gemma4", "gpt_oss"]
+    # In the order of call_syntaxes().
+    names = ["gpt_oss", "gemma4", "qwen3_5", "qwen3", "mistral_listed", "mistral_named", "llama3"]
     for syntax, name in enumerate(names):
         family = families.FAMILIES[name]
         thought = family.reasoning.format("Hm.") if name == "gpt_oss" else "<think>Hm.</think>"

@@ -44,7 +44,7 @@ def _in_tags(calls):
 
 def _xml(calls):
     def parameter(key, value):
-        text = value if isinstance(value, str) else _json(value)
+        text = _json(value) if isinstance(value, dict | list) else str(value)
         return f"<parameter={key}>\n{text}\n</parameter>\n"
 
     return "\n".join(
@@ -106,6 +106,7 @@ MISTRAL = "</s> <s> [INST] [/INST] [TOOL_CALLS] [ARGS] [THINK] [/THINK] [TOOL_RE
 FAMILIES = {
     "qwen3": Family("qwen3", CHATML, _in_tags, "<think>\n{}\n</think>\n\n", markers=QWEN),
     "qwen3_5": Family("qwen3_5_think", CHATML, _xml, "{}\n</think>\n\n", markers=QWEN),
+    "qwen3_coder": Family("qwen3_coder", CHATML, _xml, markers="<tool_call> </tool_call>"),
     "llama3": Family("llama3_1", "<|eot_id|> <|start_header_id|> <|python_tag|> <s>", _llama),
     "mistral_listed": Family(None, MISTRAL, _listed),
     "mistral_named": Family("mistral_medium_3_5_v2", MISTRAL, _named, "[THINK]{}[/THINK]"),

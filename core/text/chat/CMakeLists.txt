@@ -1,4 +1,5 @@
 tenon_add_library(chat
-  SOURCES chat_template.cpp json_values.cpp
-  PUBLIC tenon_support
-  PRIVATE tenon_jinja nlohmann_json::nlohmann_json)
+  SOURCES chat.cpp chat_template.cpp fitted_template.cpp history.cpp json_values.cpp
+          message_writer.cpp shown_schema.cpp template_traits.cpp tool_results.cpp
+  PUBLIC tenon_jinja tenon_support
+  PRIVATE tenon_grammar)

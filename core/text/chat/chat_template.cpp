@@ -32,30 +32,22 @@ Value parse_objects(Sandbox& sandbox, std::string_view json, std::string_view wh
   return list;
 }
 
-/// A short chat gets fewer steps, so that a template which never ends is soon found out.
-jinja::Limits limits_for(const ChatInput& input) {
-  const size_t bytes =
-      input.messages_json.size() + input.tools_json.size() + input.variables_json.size();
-  jinja::Limits limits;
-  limits.steps = std::min<uint64_t>(limits.steps, 1'000'000 + 2'000 * bytes);
-  return limits;
-}
-
 /// Turns the caller's JSON into the variables that transformers gives a template.
 class VariableBuilder {
  public:
   explicit VariableBuilder(Sandbox& sandbox)
       : sandbox_(sandbox), variables_(jinja::make_dict(sandbox)) {}
 
-  Value build(const ChatInput& input, const std::map<std::string, std::string>& special_tokens) {
+  Value build(const TemplateValues& given,
+              const std::map<std::string, std::string>& special_tokens) {
     for (const auto& [name, token] : special_tokens) set(variables_, name, text(token));
     set(variables_, "documents", Value::none());
-    if (!input.variables_json.empty()) add_variables(input.variables_json);
-    set(variables_, "messages", read_messages(input.messages_json));
-    set(variables_, "tools",
-        input.tools_json.empty() ? Value::none()
-                                 : parse_objects(sandbox_, input.tools_json, "tools"));
-    set(variables_, "add_generation_prompt", Value::boolean(input.add_generation_prompt));
+    for (const auto& [key, value] : given.variables.entries()) {
+      jinja::set_entry(sandbox_, variables_, key, value);
+    }
+    set(variables_, "messages", prepare_messages(given.messages));
+    set(variables_, "tools", given.tools);
+    set(variables_, "add_generation_prompt", Value::boolean(given.add_generation_prompt));
     return variables_;
   }
 
@@ -63,30 +55,12 @@ class VariableBuilder {
   Value text(std::string_view bytes) { return jinja::make_text(sandbox_, bytes); }
 
   void set(const Value& dict, std::string_view key, Value value) {
-    jinja::set_entry(sandbox_, dict, text(key), std::move(value));
+    set_field(sandbox_, dict, key, std::move(value));
   }
 
-  Value get(const Value& dict, std::string_view key) {
-    const Value* found = dict.find(sandbox_, text(key));
-    return found != nullptr ? *found : Value();
-  }
+  Value get(const Value& dict, std::string_view key) { return field(sandbox_, dict, key); }
 
-  void add_variables(std::string_view json) {
-    const Value given = parse_json_value(sandbox_, json, "variables");
-    if (!given.is(Kind::dict)) {
-      fail(ErrorKind::invalid_argument, "the chat's variables must be a JSON object");
-    }
-    for (const auto& [key, value] : given.entries()) {
-      const std::string_view name = key.text();
-      if (name == "messages" || name == "tools" || name == "add_generation_prompt") {
-        fail(ErrorKind::invalid_argument, "the chat's variables may not set '{}'", name);
-      }
-      jinja::set_entry(sandbox_, variables_, key, value);
-    }
-  }
-
-  Value read_messages(std::string_view json) {
-    const Value given = parse_objects(sandbox_, json, "messages");
+  Value prepare_messages(const Value& given) {
     jinja::ListBuilder messages(sandbox_);
     for (size_t i = 0; i < given.items().size(); ++i) {
       messages.push(prepare_message(given.items()[i], i));
@@ -121,7 +95,33 @@ class VariableBuilder {
 
 }  // namespace
 
+jinja::Limits limits_for(const ChatInput& input) {
+  const size_t bytes =
+      input.messages_json.size() + input.tools_json.size() + input.variables_json.size();
+  jinja::Limits limits;
+  limits.steps = std::min<uint64_t>(limits.steps, 1'000'000 + 2'000 * bytes);
+  return limits;
+}
+
+TemplateValues read_template_values(Sandbox& sandbox, const ChatInput& input) {
+  const Value variables = input.variables_json.empty()
+                              ? jinja::make_dict(sandbox)
+                              : parse_json_value(sandbox, input.variables_json, "variables");
+  if (!variables.is(Kind::dict)) {
+    fail(ErrorKind::invalid_argument, "the chat's variables must be a JSON object");
+  }
+  for (const std::string_view name : {"messages", "tools", "add_generation_prompt"}) {
+    if (field(sandbox, variables, name).is(Kind::undefined)) continue;
+    fail(ErrorKind::invalid_argument, "the chat's variables may not set '{}'", name);
+  }
+  return {
+      parse_objects(sandbox, input.messages_json, "messages"),
+      input.tools_json.empty() ? Value::none() : parse_objects(sandbox, input.tools_json, "tools"),
+      variables, input.add_generation_prompt};
+}
+
 struct ChatTemplate::Compiled {
+  std::string text;
   jinja::Template program;
   std::map<std::string, std::string> special_tokens;
 };
@@ -132,8 +132,8 @@ ChatTemplate::ChatTemplate(std::string_view source,
     if (!utf8::is_valid(token)) fail(ErrorKind::invalid_file, "{} is not valid UTF-8", name);
   }
   try {
-    compiled_ =
-        std::make_shared<Compiled>(Compiled{jinja::Template(source), std::move(special_tokens)});
+    compiled_ = std::make_shared<Compiled>(
+        Compiled{std::string(source), jinja::Template(source), std::move(special_tokens)});
   } catch (const Error& error) {
     fail(error.kind(), "chat {}", error.what());
   }
@@ -141,7 +141,13 @@ ChatTemplate::ChatTemplate(std::string_view source,
 
 PromptText ChatTemplate::render(const ChatInput& input) const {
   Sandbox sandbox(limits_for(input));
-  const Value variables = VariableBuilder(sandbox).build(input, compiled_->special_tokens);
+  return render(sandbox, read_template_values(sandbox, input));
+}
+
+const std::string& ChatTemplate::text() const { return compiled_->text; }
+
+PromptText ChatTemplate::render(Sandbox& sandbox, const TemplateValues& values) const {
+  const Value variables = VariableBuilder(sandbox).build(values, compiled_->special_tokens);
   try {
     return compiled_->program.render(sandbox, variables);
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/text/jinja/value.hpp"
 #include "core/text/prompt_text.hpp"
 
 namespace tenon {
@@ -23,6 +24,20 @@ struct ChatInput {
   bool add_generation_prompt = true;
 };
 
+/// The same, parsed.
+struct TemplateValues {
+  jinja::Value messages;
+  jinja::Value tools;  ///< None if there are none.
+  jinja::Value variables;
+  bool add_generation_prompt = true;
+};
+
+/// A short chat gets fewer steps, so that a template which never ends is soon found out.
+jinja::Limits limits_for(const ChatInput& input);
+
+/// Fails with invalid_argument on bad JSON or a wrong shape.
+TemplateValues read_template_values(jinja::Sandbox& sandbox, const ChatInput& input);
+
 /// A model's Jinja chat template, rendered as transformers renders it.
 class ChatTemplate {
  public:
@@ -33,6 +48,9 @@ class ChatTemplate {
   /// Marks the bytes that came from `input` as plain. Fails with invalid_argument on bad JSON, a
   /// wrong shape, or a template that raises. Any number of threads may call it at once.
   PromptText render(const ChatInput& input) const;
+  PromptText render(jinja::Sandbox& sandbox, const TemplateValues& values) const;
+
+  const std::string& text() const;
 
  private:
   struct Compiled;

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text/chat/chat_template.hpp"
+#include "core/text/jinja/printing.hpp"
 
 namespace tenon {
 namespace {
@@ -112,6 +113,37 @@ Value parse_json_value(jinja::Sandbox& sandbox, std::string_view json, std::stri
     fail(error.kind(), "the chat's {}: {}", what, error.what());
   }
   return reader.result();
+}
+
+Value to_value(jinja::Sandbox& sandbox, const OrderedJson& json) {
+  const auto text = [&](std::string_view bytes) {
+    return jinja::make_text(sandbox, bytes, jinja::Origin::caller);
+  };
+  if (json.is_string()) return text(json.get_ref<const std::string&>());
+  if (json.is_object()) {
+    Value dict = jinja::make_dict(sandbox);
+    for (auto item = json.begin(); item != json.end(); ++item) {
+      jinja::set_entry(sandbox, dict, text(item.key()), to_value(sandbox, *item));
+    }
+    return dict;
+  }
+  if (!json.is_array()) return parse_json_value(sandbox, json.dump(), "tools");
+  jinja::ListBuilder list(sandbox);
+  for (const OrderedJson& item : json) list.push(to_value(sandbox, item));
+  return list.finish();
+}
+
+std::string to_json_text(jinja::Sandbox& sandbox, const Value& value) {
+  return std::string(jinja::to_json(sandbox, value, {}).text());
+}
+
+Value field(jinja::Sandbox& sandbox, const Value& dict, std::string_view key) {
+  const Value* found = dict.find(sandbox, jinja::make_text(sandbox, key));
+  return found != nullptr ? *found : Value();
+}
+
+void set_field(jinja::Sandbox& sandbox, const Value& dict, std::string_view key, Value value) {
+  jinja::set_entry(sandbox, dict, jinja::make_text(sandbox, key), std::move(value));
 }
 
 std::string messages_to_json(std::span<const ChatMessage> messages) {

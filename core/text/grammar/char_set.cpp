@@ -10,17 +10,6 @@ namespace {
 
 constexpr char32_t last_character = 0x10FFFF;
 
-std::string utf8(char32_t character) {
-  if (character < 0x80) return {static_cast<char>(character)};
-  const size_t size = character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
-  std::string bytes(size, 0);
-  for (size_t i = size - 1; i > 0; --i, character >>= 6) {
-    bytes[i] = static_cast<char>(0x80 | (character & 0x3F));
-  }
-  bytes[0] = static_cast<char>(0xFF00 >> size | character);
-  return bytes;
-}
-
 /// The encodings from `low` to `high`, which have one length.
 Rule between(Grammar& g, std::string_view low, std::string_view high) {
   if (low == high) return g.literal(low);
@@ -106,11 +95,22 @@ Rule CharSet::encode(Grammar& grammar) const {
     for (const Range& band : longer) {
       const char32_t first = std::max(range.first, band.first);
       const char32_t last = std::min(range.last, band.last);
-      if (first <= last) options.push_back(between(grammar, utf8(first), utf8(last)));
+      if (first <= last) options.push_back(between(grammar, encode_utf8(first), encode_utf8(last)));
     }
   }
   options.push_back(grammar.bytes(ascii));
   return grammar.choice(std::move(options));
+}
+
+std::string encode_utf8(char32_t character) {
+  if (character < 0x80) return {static_cast<char>(character)};
+  const size_t size = character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
+  std::string bytes(size, 0);
+  for (size_t i = size - 1; i > 0; --i, character >>= 6) {
+    bytes[i] = static_cast<char>(0x80 | (character & 0x3F));
+  }
+  bytes[0] = static_cast<char>(0xFF00 >> size | character);
+  return bytes;
 }
 
 std::u32string decode_utf8(std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +25,7 @@ class CharSet {
   void add(Range range);
   void add(const CharSet& other);
   CharSet complement() const;
+  CharSet within(const CharSet& other) const { return without(other.complement()); }
   CharSet without(const CharSet& other) const;
 
   bool contains(char32_t character) const;
@@ -35,6 +37,8 @@ class CharSet {
  private:
   std::vector<Range> ranges_;  ///< Ascending, with gaps between them.
 };
+
+std::string encode_utf8(char32_t character);
 
 /// Invalid bytes become U+FFFD.
 std::u32string decode_utf8(std::string_view text);

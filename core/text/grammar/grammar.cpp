@@ -17,7 +17,17 @@ bool depends_on(const Grammar::Node& node, size_t child) {
 
 }  // namespace
 
-Grammar::Grammar() : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}} {}
+const Mark& Reading::mark(size_t index) const {
+  return index < settled.size() ? settled[index] : own[index - settled.size()];
+}
+
+std::string_view Reading::text_after(size_t index) const {
+  const size_t end = index + 1 < mark_count() ? mark(index + 1).position : text.size();
+  return text.substr(0, end).substr(mark(index).position);
+}
+
+Grammar::Grammar()
+    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}, {Kind::commit}} {}
 
 Rule Grammar::add(Node node) {
   if (nodes_.size() == max_rules) {
@@ -63,7 +73,16 @@ Rule Grammar::repeat(Rule rule, Counts counts, bool takes_plain) {
       {.kind = Kind::repeat, .children = {rule}, .counts = counts, .takes_plain = takes_plain});
 }
 
-Rule Grammar::members(const std::vector<Member>& list, Rule separator, Rule extra, bool in_order) {
+Rule Grammar::members(std::vector<Member> list, Rule separator, Rule extra, bool in_order) {
+  const size_t required = std::ranges::count_if(list, &Member::is_required);
+  if (!in_order && list.size() > max_unordered_members && required <= max_unordered_members) {
+    const auto rest = std::ranges::stable_partition(list, &Member::is_required);
+    std::vector<Rule> untracked;
+    for (const Member& member : rest) untracked.push_back(member.rule);
+    untracked.push_back(extra);
+    extra = choice(std::move(untracked));
+    list.erase(rest.begin(), rest.end());
+  }
   Node node{.kind = Kind::members,
             .children = {separator, extra},
             .in_order = in_order || list.size() > max_unordered_members};
@@ -74,27 +93,76 @@ Rule Grammar::members(const std::vector<Member>& list, Rule separator, Rule extr
   return add(std::move(node));
 }
 
+Rule Grammar::subset(const std::vector<Rule>& list, Rule separator, Counts counts) {
+  if (counts.min > std::min<size_t>(list.size(), counts.max)) return never;
+  Node node{.kind = Kind::members,
+            .children = {separator, never},
+            .counts = counts,
+            .required = std::vector<bool>(list.size()),
+            .in_order = false};
+  node.children.insert(node.children.end(), list.begin(), list.end());
+  return add(std::move(node));
+}
+
+Rule Grammar::gate(Audience open_to) {
+  if ((open_to & (audience::steering | audience::accepting)) == audience::accepting) {
+    has_unusual_texts_ = true;
+  }
+  Rule& known = gates_.at(open_to);
+  if (known == nothing) known = add({.kind = Kind::gate, .value = open_to});
+  return known;
+}
+
+Rule Grammar::mark(uint8_t label, std::string_view text) {
+  const auto [found, is_new] = marks_.try_emplace({label, std::string(text)});
+  if (is_new) found->second = add({.kind = Kind::mark, .text = std::string(text), .value = label});
+  return found->second;
+}
+
+Rule Grammar::score(Scorer scorer) {
+  scorers_.push_back(std::move(scorer));
+  return add({.kind = Kind::score, .value = static_cast<uint32_t>(scorers_.size() - 1)});
+}
+
+Rule Grammar::score(const Cost& cost) {
+  return score([cost](const Reading& /*reading*/) { return cost; });
+}
+
+Rule Grammar::unusual(Rule rule) {
+  return rule == never ? never : sequence({gate(audience::accepting | audience::parser), rule});
+}
+
+Rule Grammar::soft_cut() {
+  return choice({sequence({gate(audience::steering), cut}), unusual(nothing)});
+}
+
 void Grammar::finish() {
   std::vector<std::vector<Rule>> waiters(nodes_.size());
-  std::vector<size_t> awaited(nodes_.size());
-  std::vector<Rule> live;
+  std::vector<size_t> needs(nodes_.size());
   for (Rule rule = 0; rule < nodes_.size(); ++rule) {
     const Node& node = nodes_[rule];
     for (size_t i = 0; i < node.children.size(); ++i) {
       if (!depends_on(node, i)) continue;
       waiters[node.children[i]].push_back(rule);
-      ++awaited[rule];
+      ++needs[rule];
     }
-    if (node.kind == Kind::choice) awaited[rule] = 1;  // Any one option will do.
-    if (awaited[rule] == 0) live.push_back(rule);
+    if (node.kind == Kind::choice) needs[rule] = 1;  // Any one option will do.
   }
-  while (!live.empty()) {
-    const Rule rule = live.back();
-    live.pop_back();
-    nodes_[rule].is_live = true;
-    for (const Rule waiter : waiters[rule]) {
-      if (awaited[waiter] == 0) continue;
-      if (--awaited[waiter] == 0) live.push_back(waiter);
+  for (const Audience one : {audience::steering, audience::accepting, audience::parser}) {
+    std::vector<size_t> awaited = needs;
+    std::vector<Rule> live;
+    for (Rule rule = 0; rule < nodes_.size(); ++rule) {
+      const bool is_shut = nodes_[rule].kind == Kind::gate && (nodes_[rule].value & one) == 0;
+      if (awaited[rule] == 0 && !is_shut) live.push_back(rule);
+    }
+    while (!live.empty()) {
+      const Rule rule = live.back();
+      live.pop_back();
+      nodes_[rule].live_for |= one;
+      for (const Rule waiter : waiters[rule]) {
+        if (awaited[waiter] == 0) continue;
+        if (--awaited[waiter] == 0) live.push_back(waiter);
+      }
     }
   }
 }

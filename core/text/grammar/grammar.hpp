@@ -1,9 +1,14 @@
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace tenon::grammar {
@@ -19,22 +24,70 @@ struct Counts {
   uint32_t max = unbounded;
 };
 
+/// Who follows a grammar, as a bit each. Gates give them different languages.
+using Audience = uint8_t;
+namespace audience {
+/// The matcher that steers a model towards the usual ways to write a value.
+inline constexpr Audience steering = 1;
+/// The matcher that accepts every valid text, for tokens that the model is sure of.
+inline constexpr Audience accepting = 2;
+inline constexpr Audience parser = 4;
+}  // namespace audience
+
+/// Where a mark stands in a parsed text. Its label holds up to the next mark.
+struct Mark {
+  Rule rule;
+  uint32_t position;
+  uint8_t label;
+
+  bool operator==(const Mark&) const = default;
+};
+
+/// One way to parse the text so far.
+struct Reading {
+  std::string_view text;
+  std::span<const Mark> settled;  ///< The marks that all readings share,
+  std::span<const Mark> own;      ///< and then those of this one.
+
+  size_t mark_count() const { return settled.size() + own.size(); }
+  const Mark& mark(size_t index) const;
+  std::string_view text_after(size_t index) const;  ///< From that mark to the next.
+};
+
+/// The parser keeps the reading with the lowest sum. Costs compare lexicographically.
+using Cost = std::array<int64_t, 4>;
+using Scorer = std::function<Cost(const Reading&)>;
+
 /// A context-free language of bytes. Repeats are counted, and never unrolled. No rule may reach
 /// itself before it has read a byte, except through choices alone.
 class Grammar {
  public:
-  enum class Kind : uint8_t { bytes, literal, sequence, choice, repeat, members, cut, ban };
+  enum class Kind : uint8_t {
+    bytes,
+    literal,
+    sequence,
+    choice,
+    repeat,
+    members,
+    cut,
+    ban,
+    commit,
+    gate,
+    mark,
+    score
+  };
 
   struct Node {
     Kind kind;
     std::vector<Rule> children;
-    std::string text;  ///< Of a literal.
+    std::string text;  ///< Of a literal or a mark.
     ByteSet bytes;
-    Counts counts;
+    Counts counts;               ///< Of a repeat's turns, or of members that come in any order.
+    uint32_t value = 0;          ///< A gate's audience, a mark's label, or a scorer's index.
     std::vector<bool> required;  ///< For each of its members.
     bool in_order = true;
     bool takes_plain = false;  ///< Each turn of the repeat can be any character of a plain token.
-    bool is_live = false;      ///< Some text matches it.
+    Audience live_for = 0;     ///< Those for whom some text matches it.
   };
 
   struct Member {
@@ -55,6 +108,10 @@ class Grammar {
   /// No text may get here, however else it could be read.
   static constexpr Rule ban = 3;
 
+  /// Stands before a string that can hold any text. If the cheapest reading gets here and lacks no
+  /// required member, it can no longer fail, so the parser drops its costlier rivals.
+  static constexpr Rule commit = 4;
+
   Grammar();
 
   // Each fails if the grammar outgrows `max_rules`.
@@ -66,8 +123,25 @@ class Grammar {
   Rule repeat(Rule rule, Counts counts = {}, bool takes_plain = false);
   Rule optional(Rule rule) { return choice({rule, nothing}); }
 
-  /// Each member at most once, and any number of `extra`, with `separator` between them.
-  Rule members(const std::vector<Member>& list, Rule separator, Rule extra, bool in_order);
+  /// Each member at most once, and any number of `extra`, with `separator` between them. In any
+  /// order, only `max_unordered_members` can be tracked: of a longer list, optional ones may
+  /// repeat.
+  Rule members(std::vector<Member> list, Rule separator, Rule extra, bool in_order);
+
+  /// Between `counts.min` and `counts.max` different ones of at most `max_unordered_members`.
+  Rule subset(const std::vector<Rule>& list, Rule separator, Counts counts);
+
+  // These match the empty text.
+  Rule gate(Audience open_to);
+  Rule mark(uint8_t label, std::string_view text = "");  ///< Equal marks are one rule.
+  Rule score(Scorer scorer);
+  Rule score(const Cost& cost);
+
+  /// `rule`, but the model is never steered into it.
+  Rule unusual(Rule rule);
+
+  /// A cut for steering alone. A model that is sure of another reading may still write it.
+  Rule soft_cut();
 
   /// For recursion: a rule that is used first, and defined later.
   Rule declare() { return add({Kind::choice}); }
@@ -80,12 +154,25 @@ class Grammar {
   void spend(size_t work);
 
   const Node& operator[](Rule rule) const { return nodes_[rule]; }
+  bool is_live(Rule rule, Audience audience = audience::accepting) const {
+    return (nodes_[rule].live_for & audience) != 0;
+  }
   size_t size() const { return nodes_.size(); }
+  Cost cost(const Node& score, const Reading& reading) const {
+    return scorers_[score.value](reading);
+  }
+
+  /// Whether the accepting matcher may take a text that the steering one does not.
+  bool has_unusual_texts() const { return has_unusual_texts_; }
 
  private:
   Rule add(Node node);
 
   std::vector<Node> nodes_;
+  std::map<std::pair<uint8_t, std::string>, Rule> marks_;
+  std::vector<Scorer> scorers_;
+  std::array<Rule, 8> gates_{};  ///< By audience. Each is `nothing` until it is made.
+  bool has_unusual_texts_ = false;
   size_t work_ = 0;
 };
 

@@ -1,66 +1,14 @@
 #include "core/text/grammar/lexicon.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <limits>
-#include <optional>
 #include <utility>
 
-#include "core/support/error.hpp"
 #include "core/support/utf8.hpp"
 
 namespace tenon::grammar {
 namespace {
 
 void set(Lexicon::Mask& mask, size_t id) { mask[id / 64] |= uint64_t{1} << id % 64; }
-
-void apply(const Lexicon::Mask& mask, std::span<float> logits) {
-  constexpr float banned = -std::numeric_limits<float>::infinity();
-  for (size_t word = 0; word * 64 < logits.size(); ++word) {
-    const std::span part =
-        logits.subspan(word * 64, std::min<size_t>(64, logits.size() - word * 64));
-    if (word >= mask.size() || mask[word] == 0) {
-      std::ranges::fill(part, banned);
-      continue;
-    }
-    for (uint64_t rest = ~mask[word]; rest != 0; rest &= rest - 1) {
-      if (const size_t bit = std::countr_zero(rest); bit < part.size()) part[bit] = banned;
-    }
-  }
-}
-
-class GrammarConstraint final : public Constraint {
- public:
-  GrammarConstraint(const Lexicon& lexicon, const Grammar& grammar, Rule root)
-      : lexicon_(lexicon), grammar_(grammar), root_(root) {}
-
-  void restrict(std::span<float> logits) override {
-    if (!matcher_) matcher_.emplace(grammar_, root_);
-    const Matcher::State state = matcher_->start();
-    if (!masks_.contains(state)) {
-      if (masks_.size() == most_kept_masks) masks_.clear();
-      masks_.emplace(state, lexicon_.allowed(*matcher_, state));
-    }
-    const Lexicon::Mask& mask = masks_.at(state);
-    if (std::ranges::count(mask, 0) == std::ssize(mask)) {
-      fail(ErrorKind::invalid_argument, "the model has no token for what the schema needs next");
-    }
-    apply(mask, logits);
-  }
-
-  void accept(TokenId token) override {
-    if (matcher_->move_to(matcher_->next(matcher_->start(), lexicon_.bytes(token)))) masks_.clear();
-  }
-
- private:
-  static constexpr size_t most_kept_masks = 64;
-
-  const Lexicon& lexicon_;
-  const Grammar& grammar_;
-  Rule root_;
-  std::optional<Matcher> matcher_;  ///< A request gets none while it waits.
-  std::unordered_map<Matcher::State, Lexicon::Mask> masks_;
-};
 
 }  // namespace
 
@@ -127,11 +75,6 @@ Lexicon::Mask Lexicon::allowed(Matcher& matcher, Matcher::State state) const {
     for (uint32_t at = node.first; at < nodes_[index].first; ++at) set(mask, sorted_[at]);
   }
   return mask;
-}
-
-std::unique_ptr<Constraint> make_constraint(const Lexicon& lexicon, const Grammar& grammar,
-                                            Rule root) {
-  return std::make_unique<GrammarConstraint>(lexicon, grammar, root);
 }
 
 }  // namespace tenon::grammar

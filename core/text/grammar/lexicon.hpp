@@ -2,11 +2,10 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "core/sampling/constraint.hpp"
+#include "core/support/token.hpp"
 #include "core/text/grammar/matcher.hpp"
 
 namespace tenon::grammar {
@@ -20,11 +19,12 @@ class Lexicon {
   using Mask = std::vector<uint64_t>;  ///< A bit for each token.
 
   /// The characters that no plain token has, besides those below a space.
-  static constexpr std::string_view marks = "\"\\<>]";
+  static constexpr std::string_view marks = "\"\\<>]{";
 
   /// By id. A token with no bytes is never allowed.
   explicit Lexicon(std::vector<std::string> tokens);
 
+  size_t size() const { return tokens_.size(); }
   std::string_view bytes(TokenId id) const { return tokens_.at(id); }
   Mask allowed(Matcher& matcher, Matcher::State state) const;
 
@@ -50,9 +50,5 @@ class Lexicon {
   size_t longest_ = 0;
   std::array<Mask, longest_plain + 1> plain_;  ///< The plain tokens up to each length.
 };
-
-/// Holds a reply to a rule. The lexicon and the grammar must outlive it.
-std::unique_ptr<Constraint> make_constraint(const Lexicon& lexicon, const Grammar& grammar,
-                                            Rule root);
 
 }  // namespace tenon::grammar

@@ -3,10 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
-#include "core/text/grammar/grammar.hpp"
+#include "core/text/grammar/stacks.hpp"
 
 namespace tenon::grammar {
 
@@ -18,7 +17,7 @@ class Matcher {
   static constexpr State dead = 0;
 
   /// The grammar must be finished, and outlive this.
-  Matcher(const Grammar& grammar, Rule root);
+  Matcher(const Grammar& grammar, Rule root, Audience audience = audience::steering);
 
   State start() const { return start_; }
 
@@ -39,43 +38,25 @@ class Matcher {
   bool move_to(State state);
 
  private:
-  using Stack = uint32_t;
-  static constexpr Stack empty_stack = 0;
   static constexpr State unknown = UINT32_MAX;
-
-  struct Frame {
-    Rule rule;
-    Stack below;
-    uint64_t progress;  ///< A literal's offset, a sequence's index, a repeat's count.
-
-    bool operator==(const Frame&) const = default;
-  };
-  struct FrameHash {
-    size_t operator()(const Frame& frame) const;
-  };
 
   struct Readings {
     std::vector<Stack> stacks;  ///< Each has bytes or a literal on top.
     bool is_complete = false;
     uint32_t plain_room = 0;
   };
-  class Expansion;
 
-  void clear();
-  void spend(size_t work);
-  Stack push(Rule rule, Stack below, uint64_t progress = 0);
+  void forget_states();
+  Readings expand(std::vector<Stack> work);
   State explore(State state, uint8_t byte);
   State state_of(std::vector<Stack> stacks);
   State add_state(Readings readings);
 
-  const Grammar* grammar_;
-  std::vector<Frame> frames_;  ///< By stack: its top.
-  std::unordered_map<Frame, Stack, FrameHash> stacks_;
+  Stacks stacks_;
   std::vector<Readings> states_;
   std::map<std::vector<Stack>, State> known_;  ///< By their stacks before expansion.
   std::vector<State> table_;                   ///< [state, byte]
   State start_ = dead;
-  size_t work_ = 0;
 };
 
 }  // namespace tenon::grammar

@@ -13,6 +13,11 @@ struct Bound {
   /// `text` has no exponent.
   Bound(std::string_view text, bool excluded);
 
+  /// This times 10^exponent.
+  Bound shifted(int exponent) const;
+
+  bool is_zero() const { return whole == "0" && fraction.empty(); }
+
   /// By value alone.
   std::strong_ordering compare(const Bound& other) const;
 
@@ -24,21 +29,28 @@ struct Bound {
 
 struct NumberRange {
   static constexpr uint32_t max_divisor = 1000;
+  static constexpr size_t max_scale = 18;
 
   /// Each keeps the tighter of this bound and the one that it has.
   void raise(const Bound& bound);
   void lower(const Bound& bound);
+
+  /// False, with nothing changed, if that would pass `max_divisor` or `max_scale`.
+  bool require_multiple_of(const Bound& factor);
 
   bool contains(const Bound& value) const;
 
   std::optional<Bound> low;
   std::optional<Bound> high;
   bool has_fractions = true;
-  uint32_t divisor = 1;  ///< Only without fractions.
+
+  /// With a scale, each number is a multiple of divisor / 10^scale.
+  uint32_t divisor = 1;
+  std::optional<size_t> scale;
 };
 
-/// JSON's numbers in the range, with no more digits than a double or a 64-bit integer can tell
-/// apart. Only a number without bounds may have an exponent.
+/// JSON's numbers in the range, with enough digits for any double. An integer that is longer than
+/// 64 bits and than its bounds is an unusual text.
 Rule number_rule(Grammar& grammar, const NumberRange& range);
 
 }  // namespace tenon::grammar

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include <fmt/core.h>
+
 namespace tenon::grammar {
 namespace {
 
@@ -64,29 +66,55 @@ Pattern texts_matching(std::string_view expression) {
 
 std::optional<std::string> format_expression(std::string_view format) {
   static const auto expressions = [] {
-    const std::string leap_year = R"((\d\d(0[48]|[2468][048]|[13579][26])|(1[26]|2[048])00))";
-    const std::string date = R"(([1-9]\d{3}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01]))"
+    const std::string leap_year =
+        R"((\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00))";
+    const std::string year = R"(([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9]))";
+    const std::string date = "(" + year +
+                             R"(-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01]))"
                              R"(|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|)" +
                              leap_year + "-02-29)";
     const std::string minute = R"(([01]\d|2[0-3]):[0-5]\d)";
-    const std::string time = minute + R"(:[0-5]\d(\.\d{1,6})?(Z|[+-])" + minute + ")";
+    const std::string time = minute + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + minute + ")";
+    const auto units = [](const char* large, const char* middle, const char* small) {
+      return fmt::format(R"(({0}{1}({0}{2})?({0}{3})?|{0}{2}({0}{3})?|{0}{3}))", R"(\d{1,9})",
+                         large, middle, small);
+    };
+    const std::string clock = "T" + units("H", "M", "S");
     const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
-    const std::string label = "[A-Za-z0-9]([A-Za-z0-9-]{0,38}[A-Za-z0-9])?";
-    const std::string group = "[0-9a-f]{1,4}";
-    const std::string groups = "(" + group + "(:" + group + "){0,2})?";
-    const std::string segment = R"(([\w.~!$&'()*+,;=:@-]|%[0-9A-F]{2}))";
+    const std::string ipv4 = octet + R"((\.)" + octet + "){3}";
+    const std::string hex = "[0-9a-fA-F]";
+    const auto groups = [&](int fewest, int most) {
+      const std::string some = fmt::format("({0}{{1,4}}(:{0}{{1,4}}){{{1},{2}}})", hex,
+                                           std::max(fewest - 1, 0), most - 1);
+      return most == 0 ? "" : some + (fewest == 0 ? "?" : "");
+    };
+    std::string ipv6 = groups(8, 8) + "|::(ffff:)?" + ipv4;
+    for (int left = 0; left < 8; ++left)
+      ipv6 += "|" + groups(left, left) + "::" + groups(0, 7 - left);
+    // A name has at most 253 characters, so the more labels it has, the shorter each must be.
+    const auto labels = [](int fewest, int most) {
+      const std::string label = fmt::format("[A-Za-z0-9]([A-Za-z0-9-]{{0,{}}}[A-Za-z0-9])?",
+                                            std::min(254 / most - 1, 63) - 2);
+      return fmt::format(R"({0}(\.{0}){{{1},{2}}})", label, fewest - 1, most - 1);
+    };
+    const std::string domain = "(" + labels(2, 3) + "|" + labels(4, 6) + "|" + labels(7, 12) + ")";
+    const std::string atom = R"([\w!#$%&'*+/=?^`{|}~-]{1,64})";
+    const std::string escape = "%" + hex + "{2}";
+    const std::string segment = R"(([\w.~!$&'()*+,;=:@-]|)" + escape + ")";
     const std::string query = "(" + segment + "|[/?])*";
+    const std::string authority = R"((([\w.~!$&'()*+,;=:-]|)" + escape +
+                                  R"(){1,64}@)?([\w.-]{1,253}|\[()" + ipv6 + R"()\])(:\d{1,5})?)";
     return std::map<std::string_view, std::string>{
         {"date", date},
         {"time", time},
         {"date-time", date + "T" + time},
-        {"duration", R"(P(\d{1,4}[YMW]|(\d{1,4}D)?T(\d{1,4}H(\d{1,4}M)?|\d{1,4}[MS])|\d{1,4}D))"},
-        {"uuid", "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"},
-        {"ipv4", octet + R"((\.)" + octet + "){3}"},
-        {"ipv6", group + "(:" + group + "){7}|" + groups + "::" + groups},
-        {"hostname", label + R"((\.)" + label + "){0,5}"},
-        {"email", R"([\w+-]{1,20}(\.[\w+-]{1,20}){0,2}@)" + label + R"((\.)" + label + "){1,3}"},
-        {"uri", R"([a-z][a-z0-9+.-]{0,15}:(//([\w.-]{1,253}(:\d{1,4})?)?|)" + segment + "+)(/" +
+        {"duration", R"(P(\d{1,9}W|)" + clock + "|" + units("Y", "M", "D") + "(" + clock + ")?)"},
+        {"uuid", hex + "{8}(-" + hex + "{4}){3}-" + hex + "{12}"},
+        {"ipv4", ipv4},
+        {"ipv6", ipv6},
+        {"hostname", labels(1, 1) + "|" + domain},
+        {"email", atom + R"((\.)" + atom + "){0,7}@" + domain},
+        {"uri", R"([A-Za-z][A-Za-z0-9+.-]{0,31}:(//()" + authority + ")?|/?" + segment + "+)(/" +
                     segment + R"(*)*(\?)" + query + ")?(#" + query + ")?"}};
   }();
   const auto found = expressions.find(format);

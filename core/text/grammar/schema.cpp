@@ -28,31 +28,14 @@ constexpr uint32_t longest_origin = 225;
 
 }  // namespace
 
-Rule json_space(Grammar& grammar) {
-  const Rule indent = grammar.repeat(grammar.bytes(byte_set(" \t")), {0, 32});
-  return grammar.choice(
-      {Grammar::nothing, grammar.literal(" "), grammar.sequence({grammar.literal("\n"), indent})});
-}
-
-SchemaCompiler::SchemaCompiler(Grammar& grammar, const Json& schema, Strictness strictness,
-                               Notation notation)
-    : g_(grammar),
-      reader_(grammar, schema, std::move(strictness)),
-      notation_(std::move(notation)),
-      strings_(notation_.quote.empty() ? StringRules(g_)
-                                       : StringRules(g_, notation_.quote, notation_.quote)),
-      space_(json_space(g_)),
-      comma_(g_.sequence({g_.literal(","), space_})),
-      colon_(g_.sequence({g_.literal(":"), space_})) {}
-
-Rule SchemaCompiler::value(const Terms& terms, Types wanted, StringRules& strings) {
-  const auto [found, is_new] = known_.try_emplace({terms, wanted, &strings});
+Rule SchemaCompiler::value(const Terms& terms, Types wanted, Notation& notation) {
+  const auto [found, is_new] = known_.try_emplace({terms, wanted, &notation});
   if (!is_new) return found->second;
   if (++depth_ > max_depth) {
     fail(ErrorKind::invalid_argument, "a schema is nested over {} levels deep", max_depth);
   }
   found->second = g_.declare();
-  g_.define(found->second, new_value(terms, wanted, strings));
+  g_.define(found->second, new_value(terms, wanted, notation));
   --depth_;
   return found->second;
 }
@@ -64,38 +47,55 @@ void SchemaCompiler::skip_any(const Terms& terms,
   }
 }
 
-Rule SchemaCompiler::new_value(const Terms& terms, Types wanted, StringRules& strings) {
-  if (const auto choice = alternatives(terms, wanted, strings)) return *choice;
-  skip_any(terms, {"not", "if", "$dynamicRef", "$recursiveRef"});
+Rule SchemaCompiler::new_value(const Terms& terms, Types wanted, Notation& notation) {
   std::vector<Rule> options;
+  if ((wanted & types::null) != 0 && reader_.is_nullable(terms)) {
+    options.push_back(notation.keyword(nullptr));
+  }
+  if (const auto all = alternatives(terms)) {
+    for (const Terms& chosen : *all) options.push_back(value(chosen, wanted, notation));
+    return g_.choice(std::move(options));
+  }
+  skip_any(terms, {"not", "if", "$dynamicRef", "$recursiveRef"});
+  const Types allowed = reader_.allowed_types(terms) & wanted;
   if (const auto listed = reader_.values(terms); listed && !reader_.drops_misfits(terms, *listed)) {
-    const Types allowed = reader_.allowed_types(terms) & wanted;
     for (const Json* one : *listed) {
       if ((type_of(*one) & allowed) != 0 && admits(terms, *one)) {
-        options.push_back(constant(*one, strings));
+        options.push_back(constant(*one, notation));
       }
     }
     return g_.choice(std::move(options));
   }
   const Types written = reader_.written_types(terms) & wanted;
-  const auto has = [&](Types type) { return (written & type) != 0; };
-  if (has(types::null)) options.push_back(constant(nullptr, strings));
-  if (has(types::boolean))
-    options.push_back(g_.choice({constant(true, strings), constant(false, strings)}));
-  if (has(types::integer)) options.push_back(number_rule(g_, reader_.range(terms, written)));
-  if (has(types::string)) options.push_back(text(terms, strings));
-  if (has(types::array)) options.push_back(array(terms));
-  if (has(types::object)) options.push_back(object(terms));
+  options.push_back(of_types(terms, written, notation));
+  if (notation.coverage() == Coverage::complete && terms.assumed.typed_levels == 0) {
+    options.push_back(g_.unusual(of_types(terms, allowed & ~written, notation)));
+  }
   return g_.choice(std::move(options));
 }
 
-std::optional<Rule> SchemaCompiler::alternatives(const Terms& terms, Types wanted,
-                                                 StringRules& strings) {
+Rule SchemaCompiler::of_types(const Terms& terms, Types written, Notation& notation) {
+  const auto has = [&](Types type) { return (written & type) != 0; };
+  std::vector<Rule> options;
+  if (has(types::null)) options.push_back(notation.keyword(nullptr));
+  if (has(types::boolean))
+    options.insert(options.end(), {notation.keyword(true), notation.keyword(false)});
+  if (has(types::integer)) options.push_back(number_rule(g_, reader_.range(terms, written)));
+  if (has(types::string)) options.push_back(text(terms, notation));
+  if (has(types::array)) options.push_back(array(terms, notation));
+  if (has(types::object)) options.push_back(object(terms, notation));
+  return g_.choice(std::move(options));
+}
+
+/// The terms with each option of one `anyOf` or `oneOf`, if any is still open.
+std::optional<std::vector<Terms>> SchemaCompiler::alternatives(const Terms& terms) {
   for (const char* keyword : {"anyOf", "oneOf"}) {
     const bool is_exclusive = keyword == std::string_view("oneOf");
     for (const Json* list : reader_.each(terms, keyword, &Json::is_array)) {
       Terms common = terms;
       if (!common.settled.insert(list).second) continue;
+      if (is_exclusive)
+        common.assumed.typed_levels = std::max<size_t>(common.assumed.typed_levels, 1);
       std::vector<Terms> all;
       for (const Json& one : *list) {
         // One that leads straight back to this list adds no value.
@@ -104,24 +104,21 @@ std::optional<Rule> SchemaCompiler::alternatives(const Terms& terms, Types wante
       }
       if (is_exclusive && (all.size() < list->size() || !reader_.are_tagged(all)))
         check_exclusive(all, list->size());
-      std::vector<Rule> options;
-      options.reserve(all.size());
-      for (const Terms& chosen : all) options.push_back(value(chosen, wanted, strings));
-      return g_.choice(std::move(options));
+      return all;
     }
   }
   return std::nullopt;
 }
 
 /// `listed` also counts the alternatives that lead back to their own list.
-void SchemaCompiler::check_exclusive(const std::vector<Terms>& all, size_t listed) {
+void SchemaCompiler::check_exclusive(std::vector<Terms>& all, size_t listed) {
   if (listed > most_compared) {
     return reader_.skip(
         "oneOf", fmt::format("has over {} alternatives without a tag; use anyOf", most_compared));
   }
-  for (const Terms& chosen : all) {
+  for (Terms& chosen : all) {
     const auto overlaps = [&](const Terms& other) {
-      return &other != &chosen && !reader_.excludes(chosen, other);
+      return &other != &chosen && !reader_.excludes(chosen, other, chosen.assumed);
     };
     if (all.size() < listed || std::ranges::any_of(all, overlaps)) {
       return reader_.skip("oneOf", "has alternatives that may overlap; use anyOf");
@@ -148,23 +145,29 @@ bool SchemaCompiler::admits(const Terms& terms, const Json& value) const {
   return true;
 }
 
-Rule SchemaCompiler::constant(const Json& value, StringRules& strings) {
-  if (value.is_string()) return strings.exactly(value.get_ref<const std::string&>());
-  if (&strings != &strings_ && (value.is_null() || value.is_boolean())) {
-    const char* in_python = value.is_null() ? "None" : value == true ? "True" : "False";
-    return g_.choice({g_.literal(value.dump()), g_.literal(in_python)});
-  }
-  if (!value.is_structured()) return g_.literal(value.dump());
-  std::vector<Rule> parts;
+Rule SchemaCompiler::constant(const Json& value, Notation& notation) {
+  const auto just = [](const std::string& text) {
+    return StringSet{.kind = StringSet::Kind::one, .text = text};
+  };
+  if (value.is_string()) return notation.string(just(value.get_ref<const std::string&>()));
+  if (value.is_number()) return g_.literal(value.dump());
+  if (!value.is_structured()) return notation.keyword(value);
+  std::vector<Grammar::Member> members;
   for (auto item = value.begin(); item != value.end(); ++item) {
-    if (!parts.empty()) parts.push_back(comma_);
-    const Rule inner = constant(*item, strings_);
-    parts.push_back(value.is_object() ? entry(key(item.key()), inner) : inner);
+    const auto inner = [&](Types wanted, Notation& written) {
+      return (type_of(*item) & wanted) != 0 ? constant(*item, written) : Grammar::never;
+    };
+    members.push_back({value.is_array()
+                           ? constant(*item, notation)
+                           : notation.entry(notation.keys().string(just(item.key())), inner),
+                       true});
   }
-  return enclosed(value.is_object() ? "{}" : "[]", g_.sequence(std::move(parts)));
+  const Rule inside = g_.members(std::move(members), notation.separator(), Grammar::never,
+                                 value.is_array() || notation.coverage() == Coverage::in_order);
+  return value.is_array() ? notation.array(inside) : notation.object(inside);
 }
 
-Rule SchemaCompiler::text(const Terms& terms, StringRules& strings) {
+Rule SchemaCompiler::text(const Terms& terms, Notation& notation) {
   std::vector<std::pair<const char*, std::string>> expressions;
   for (const Json* pattern : reader_.each(terms, "pattern", &Json::is_string)) {
     expressions.emplace_back("pattern", *pattern);
@@ -192,41 +195,13 @@ Rule SchemaCompiler::text(const Terms& terms, StringRules& strings) {
       reader_.skip(keyword, problem.what());
     }
   }
-  if (!pattern) return strings.any(length);
+  if (!pattern) return notation.string({.length = length});
   for (const auto& [keyword, limit] : {std::pair("minLength", Counts{length.min}),
                                        std::pair("maxLength", Counts{0, length.max})}) {
     if (limit_length(*pattern, limit)) continue;
     reader_.skip(keyword, "stands beside a pattern with several parts that vary in length");
   }
-  return strings.matching(*pattern);
-}
-
-Rule SchemaCompiler::array(const Terms& terms) {
-  skip_any(terms, {"contains", "unevaluatedItems"});
-  const auto [min, max] = reader_.counts(terms, "minItems", "maxItems");
-  if (min > max) return Grammar::never;
-  for (const Json* is_unique : reader_.each(terms, "uniqueItems")) {
-    if (*is_unique != false && max > 1) reader_.skip("uniqueItems");
-  }
-  const auto item = [&](size_t index) {
-    return g_.sequence(
-        {index > 0 ? comma_ : Grammar::nothing, value(reader_.item(terms, index), types::all)});
-  };
-  // The first item differs from the rest even in a list, by its comma.
-  const auto listed = static_cast<uint32_t>(
-      std::min<size_t>(std::max<size_t>(reader_.listed_items(terms), 1), max));
-  Rule rest =
-      g_.repeat(item(listed), {min - std::min(min, listed), max == unbounded ? max : max - listed});
-  for (uint32_t index = listed; index-- > 0;) {
-    rest = g_.sequence({item(index), rest});
-    if (index >= min) rest = g_.optional(rest);
-  }
-  return enclosed("[]", rest);
-}
-
-Rule SchemaCompiler::enclosed(std::string_view brackets, Rule inside) {
-  return g_.sequence(
-      {g_.literal(brackets.substr(0, 1)), space_, inside, space_, g_.literal(brackets.substr(1))});
+  return notation.string({.kind = StringSet::Kind::matching, .pattern = &*pattern});
 }
 
 }  // namespace tenon::grammar

@@ -7,88 +7,66 @@
 #include "core/text/grammar/schema.hpp"
 
 namespace tenon::grammar {
-namespace {
 
-size_t required_count(const ObjectTerms& object) {
-  return std::ranges::count_if(object.properties, &ObjectTerms::Property::is_required);
+Rule SchemaCompiler::entry(Rule key, const Terms& terms, Notation& notation) {
+  return notation.entry(key,
+                        [&](Types wanted, Notation& inner) { return value(terms, wanted, inner); });
 }
 
-}  // namespace
-
-CharSet SchemaCompiler::bare_characters() {
-  return CharSet{{'!', '~'}, {0x80, 0x10FFFF}}.without(CharSet::of(UR"("\:,{}[]<>)"));
-}
-
-ObjectTerms SchemaCompiler::checked_object(const Terms& terms) {
-  skip_any(terms, {"patternProperties", "dependentRequired", "dependentSchemas", "dependencies",
-                   "unevaluatedProperties"});
-  ObjectTerms object = reader_.object(terms);
-  if (object.properties.empty() && object.others) return object;
-
-  skip_any(terms, {"propertyNames"});
+/// An object that declares no properties.
+Rule SchemaCompiler::map(const Terms& terms, const Terms& values, Notation& notation) {
+  Terms keys;
+  for (const OrderedJson* schema : reader_.each(terms, "propertyNames")) {
+    keys = reader_.with(std::move(keys), *schema);
+  }
   const auto [min, max] = reader_.counts(terms, "minProperties", "maxProperties");
-  if (min > required_count(object))
+  if (min > 1) reader_.skip("minProperties", "is above 1, and a key could be repeated");
+  const Rule one = entry(value(keys, types::string, notation.keys()), values, notation);
+  const Rule rest =
+      g_.repeat(g_.sequence({notation.separator(), one}), {0, max == unbounded ? max : max - 1});
+  const Rule some = max > 0 ? g_.sequence({one, rest}) : Grammar::never;
+  return notation.object(min > 0 ? some : g_.choice({Grammar::nothing, some}));
+}
+
+void SchemaCompiler::check_counts(const Terms& terms, const ObjectTerms& object) const {
+  const auto [min, max] = reader_.counts(terms, "minProperties", "maxProperties");
+  if (min > std::ranges::count_if(object.properties, &ObjectTerms::Property::is_required)) {
     reader_.skip("minProperties", "exceeds those that are required");
+  }
   if (max < (object.others ? unbounded : object.properties.size())) {
     reader_.skip("maxProperties", "is below the number that can be written");
   }
-  return object;
 }
 
-ObjectTerms SchemaCompiler::outer_object() {
-  const Terms terms = reader_.root();
-  skip_any(terms, {"anyOf", "oneOf", "not", "if", "enum", "const", "propertyNames", "minProperties",
-                   "maxProperties"});
-  ObjectTerms object = checked_object(terms);
-  if ((reader_.allowed_types(terms) & types::object) == 0)
-    object.properties.push_back({"", {.is_impossible = true}, true});
-  return object;
-}
+Rule SchemaCompiler::object(const Terms& terms, Notation& notation) {
+  skip_any(terms, {"patternProperties", "dependentRequired", "dependentSchemas", "dependencies",
+                   "unevaluatedProperties"});
+  const ObjectTerms object = reader_.object(terms);
+  if (object.properties.empty() && object.others) return map(terms, *object.others, notation);
+  skip_any(terms, {"propertyNames"});
+  check_counts(terms, object);
 
-Rule SchemaCompiler::key(std::string_view name) {
-  const bool is_bare =
-      !notation_.quote.empty() && !name.empty() && name.front() != ' ' &&
-      CharSet::of(decode_utf8(name)).without(bare_characters()).without({{' ', ' '}}).is_empty();
-  return is_bare ? g_.literal(name) : strings_.exactly(name);
-}
-
-/// A key that repeated a declared one would replace its value.
-Rule SchemaCompiler::other_key(const Terms& terms, const ObjectTerms& object) {
-  std::vector<std::string> names;
-  names.reserve(object.properties.size() + 1);
-  for (const ObjectTerms::Property& property : object.properties) names.push_back(property.name);
-  if (names.empty()) {
-    Terms keys;
-    for (const OrderedJson* schema : reader_.each(terms, "propertyNames")) {
-      keys = reader_.with(std::move(keys), *schema);
-    }
-    if (notation_.quote.empty() || !keys.schemas.empty()) return value(keys, types::string);
-  }
-  const Rule quoted = strings_.quoted(strings_.other_than(names, CharSet::all()));
-  if (notation_.quote.empty()) return quoted;
-  names.emplace_back();
-  return g_.choice({quoted, strings_.other_than(names, bare_characters())});
-}
-
-Rule SchemaCompiler::object(const Terms& terms) {
-  const ObjectTerms object = checked_object(terms);
-  const Rule other = object.others
-                         ? entry(other_key(terms, object), value(*object.others, types::all))
-                         : Grammar::never;
-  if (object.properties.empty() && object.others) {
-    const auto [min, max] = reader_.counts(terms, "minProperties", "maxProperties");
-    if (min > 1) reader_.skip("minProperties", "is above 1, and a key could be repeated");
-    const Rule rest =
-        g_.repeat(g_.sequence({comma_, other}), {0, max == unbounded ? max : max - 1});
-    const Rule some = max > 0 ? g_.sequence({other, rest}) : Grammar::never;
-    return enclosed("{}", min > 0 ? some : g_.optional(some));
-  }
   std::vector<Grammar::Member> members;
-  members.reserve(object.properties.size());
+  std::vector<std::string> names;
   for (const auto& [name, inner, is_required] : object.properties) {
-    members.push_back({entry(key(name), value(inner, types::all)), is_required});
+    const Rule key = notation.keys().string({.kind = StringSet::Kind::one, .text = name});
+    members.push_back({entry(key, inner, notation), is_required});
+    names.push_back(name);
   }
-  return enclosed("{}", g_.members(members, comma_, other, notation_.keeps_order));
+  // A key that repeated a declared one would replace its value.
+  const auto other = [&](const Terms& inner) {
+    const Rule key = notation.keys().string({.kind = StringSet::Kind::other, .names = names});
+    return entry(key, inner, notation);
+  };
+  Rule extra = Grammar::never;
+  if (object.others) {
+    extra = other(*object.others);
+  } else if (object.tolerates_others && notation.coverage() == Coverage::complete) {
+    names.insert(names.end(), terms.assumed.absent_keys.begin(), terms.assumed.absent_keys.end());
+    extra = g_.unusual(other({}));
+  }
+  return notation.object(g_.members(std::move(members), notation.separator(), extra,
+                                    notation.coverage() == Coverage::in_order));
 }
 
 }  // namespace tenon::grammar

@@ -43,11 +43,15 @@ bool SchemaReader::are_tagged(const std::vector<Terms>& alternatives) {
   });
 }
 
-bool SchemaReader::excludes(const Terms& written, const Terms& other, size_t depth) {
+bool SchemaReader::excludes(const Terms& written, const Terms& other, Assumptions& assumed,
+                            size_t depth) {
   constexpr size_t max_depth = 2;
   const bool has_choices = has_open_choices(written);
   const Types common =
       (has_choices ? allowed_types(written) : written_types(written)) & allowed_types(other);
+  if (common != (allowed_types(written) & allowed_types(other))) {
+    assumed.typed_levels = std::max(assumed.typed_levels, depth + 1);
+  }
   if (common == 0) return true;
   if (const auto own = values(written)) {
     const auto theirs = values(other);
@@ -62,9 +66,13 @@ bool SchemaReader::excludes(const Terms& written, const Terms& other, size_t dep
   return std::ranges::any_of(object(other).properties, [&](const ObjectTerms::Property& theirs) {
     spend(own.properties.size());
     const ObjectTerms::Property* ours = own.find(theirs.name);
-    if (ours == nullptr) return theirs.is_required && !own.others;
+    if (ours == nullptr) {
+      if (!theirs.is_required || own.others) return false;
+      assumed.absent_keys.insert(theirs.name);
+      return true;
+    }
     return (theirs.is_required || ours->is_required) &&
-           excludes(ours->value, theirs.value, depth + 1);
+           excludes(ours->value, theirs.value, assumed, depth + 1);
   });
 }
 

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include <nlohmann/json.hpp>
 
@@ -161,6 +160,11 @@ Types SchemaReader::allowed_types(const Terms& terms) const {
   return allowed;
 }
 
+bool SchemaReader::is_nullable(const Terms& terms) const {
+  const auto is_true = [](const Json* value) { return *value == true; };
+  return !terms.is_impossible && std::ranges::any_of(each(terms, "nullable"), is_true);
+}
+
 Types SchemaReader::written_types(const Terms& terms) const {
   const Types allowed = allowed_types(terms);
   if (allowed != types::all) return allowed;
@@ -222,30 +226,38 @@ Counts SchemaReader::counts(const Terms& terms, const char* min, const char* max
 NumberRange SchemaReader::range(const Terms& terms, Types allowed) const {
   NumberRange range{.has_fractions = (allowed & types::fraction) != 0};
   const auto numbers = [&](const char* keyword) { return each(terms, keyword, &Json::is_number); };
+  // A long fraction just inside a bound would be read as the bound itself, so the next double is
+  // the limit. Near zero, doubles are finer than any fraction that is written.
+  const auto exclusive = [&](const Json& bound, double inwards) {
+    const double next = std::nextafter(bound.get<double>(), inwards);
+    const bool is_exact = !range.has_fractions || bound == 0 || std::isinf(next);
+    return is_exact ? bound_of(bound, true) : bound_of(next);
+  };
   for (const Json* value : numbers("minimum")) range.raise(bound_of(*value));
-  for (const Json* value : numbers("exclusiveMinimum")) range.raise(bound_of(*value, true));
+  for (const Json* value : numbers("exclusiveMinimum")) range.raise(exclusive(*value, HUGE_VAL));
   for (const Json* value : numbers("maximum")) range.lower(bound_of(*value));
-  for (const Json* value : numbers("exclusiveMaximum")) range.lower(bound_of(*value, true));
+  for (const Json* value : numbers("exclusiveMaximum")) range.lower(exclusive(*value, -HUGE_VAL));
   for (const Json* value : numbers("multipleOf")) {
-    const bool is_usable =
-        type_of(*value) == types::integer && *value >= 1 && *value <= NumberRange::max_divisor;
-    const uint32_t divisor = is_usable ? std::lcm(range.divisor, value->get<uint32_t>()) : 0;
-    if (divisor == 0 || divisor > NumberRange::max_divisor) {
-      skip("multipleOf", fmt::format("must be an integer from 1 to {}", NumberRange::max_divisor));
-      continue;
+    if (!range.require_multiple_of(bound_of(*value))) {
+      skip("multipleOf",
+           fmt::format("must be an integer from 1 to {}, over a power of ten up to 1e{}",
+                       NumberRange::max_divisor, NumberRange::max_scale));
     }
-    range.divisor = divisor;
-    range.has_fractions = false;
   }
   return range;
 }
 
 ObjectTerms SchemaReader::object(const Terms& terms) {
   ObjectTerms object;
+  const Assumptions inner{std::max<size_t>(terms.assumed.typed_levels, 1) - 1,
+                          terms.assumed.absent_keys};
   std::map<std::string_view, size_t> indices;
   const auto declare = [&](const std::string& name) -> ObjectTerms::Property& {
     const auto [found, is_new] = indices.try_emplace(name, object.properties.size());
-    if (is_new) object.properties.push_back({name});
+    if (is_new) {
+      spend(10 * inner.absent_keys.size());
+      object.properties.push_back({name, {.assumed = inner}});
+    }
     return object.properties[found->second];
   };
   const std::vector<const Json*> declared = each(terms, "properties", &Json::is_object);
@@ -283,6 +295,7 @@ ObjectTerms SchemaReader::object(const Terms& terms) {
     invites = invites || rest != nullptr;
   }
   if (invites && !others.is_impossible) object.others = std::move(others);
+  object.tolerates_others = !invites && !has(terms, "maxProperties");
   return object;
 }
 

@@ -28,11 +28,21 @@ struct Strictness {
   std::set<std::string>* unenforced = nullptr;  ///< Otherwise the keyword goes here.
 };
 
+/// What the proof that a `oneOf` is exclusive has assumed of a value, and of those inside it.
+struct Assumptions {
+  size_t typed_levels =
+      0;  ///< In so many levels, each value has a type that its keywords speak of.
+  std::set<std::string> absent_keys;  ///< These are never written unless they are declared.
+
+  auto operator<=>(const Assumptions&) const = default;
+};
+
 /// The schemas that one value must all satisfy, with `$ref` and `allOf` followed.
 struct Terms {
   std::vector<const OrderedJson*> schemas;
   std::set<const OrderedJson*> settled;  ///< Lists of alternatives, of which one has been added.
   bool is_impossible = false;
+  Assumptions assumed;
 
   auto operator<=>(const Terms&) const = default;
 };
@@ -48,7 +58,8 @@ struct ObjectTerms {
   const Property* find(std::string_view name) const;
 
   std::vector<Property> properties;
-  std::optional<Terms> others;  ///< The value of any other key, if one is to be written.
+  std::optional<Terms> others;    ///< The value of any other key, if one is to be written.
+  bool tolerates_others = false;  ///< If not `others`: whether any other key is valid all the same.
 };
 
 /// Reads the keywords of one JSON Schema document.
@@ -75,6 +86,9 @@ class SchemaReader {
   Types written_types(const Terms& terms) const;
   Types allowed_types(const Terms& terms) const;
 
+  /// OpenAPI's `nullable`, which allows null whatever the other keywords say.
+  bool is_nullable(const Terms& terms) const;
+
   /// The values that `const` and `enum` leave, if the terms have either.
   std::optional<std::vector<const OrderedJson*>> values(const Terms& terms) const;
 
@@ -93,7 +107,7 @@ class SchemaReader {
   size_t listed_items(const Terms& terms) const;
 
   /// Whether no value that is written for `written` can satisfy `other`. False if in doubt.
-  bool excludes(const Terms& written, const Terms& other, size_t depth = 0);
+  bool excludes(const Terms& written, const Terms& other, Assumptions& assumed, size_t depth = 0);
 
   /// Whether the alternatives, or one property that each requires, list strings that no two share.
   /// That is the usual `oneOf`, and it takes linear time to see.

@@ -19,128 +19,122 @@ std::string in_json(std::string_view text) {
   return spelling;
 }
 
-bool has_plain_characters(const CharSet& set) {
-  CharSet marks = CharSet::of(decode_utf8(Lexicon::marks));
-  marks.add(CharSet::Range{0, 0x1F});
-  return set.complement().without(marks).is_empty();
-}
-
 }  // namespace
 
-StringRules::StringRules(Grammar& grammar) : g_(grammar), open_(g_.literal("\"")), close_(open_) {}
-
-StringRules::StringRules(Grammar& grammar, std::string_view open, std::string close,
-                         bool drops_line_end)
-    : g_(grammar),
-      close_text_(std::move(close)),
-      open_(g_.literal(open)),
-      close_(g_.literal(close_text_)) {
-  const auto first = static_cast<uint8_t>(close_text_.front());
-  if (first >= 0x80) return;  // A control token, which no text can spell.
-  early_end_ = {{first, first}};
-  close_ = g_.sequence({close_, Grammar::cut});
-  if (drops_line_end) short_close_ = std::exchange(close_, g_.sequence({g_.literal("\n"), close_}));
-}
-
-Rule StringRules::character(const CharSet& set) {
-  if (!is_json()) return set.encode(g_);
-  const CharSet escaped = escaped_in_json();
-  std::vector<Rule> escapes;
-  for (char c = 0; c <= '\\'; ++c) {
-    if (escaped.contains(c) && set.contains(c))
-      escapes.push_back(g_.literal(in_json({&c, 1}).substr(1)));
+Rule StringRules::contents(const StringSet& strings, Rule also) {
+  switch (strings.kind) {
+    case StringSet::Kind::one: return exactly(strings.text);
+    case StringSet::Kind::matching: return spell(*strings.pattern);
+    case StringSet::Kind::other: return other_than(strings.names, strings.first);
+    case StringSet::Kind::any: break;
   }
-  const Rule raw = set.without(escaped).encode(g_);
-  return escapes.empty() ? raw
-                         : g_.choice({raw, g_.sequence({g_.literal("\\"), g_.choice(escapes)})});
-}
-
-Rule StringRules::any_character() {
-  if (any_character_) return *any_character_;
-  if (!is_json()) return any_character_.emplace(CharSet::all().encode(g_));
-  const auto one_of = [&](std::string_view bytes) { return g_.bytes(byte_set(bytes)); };
-  const Rule hex = one_of("0123456789abcdefABCDEF");
-  const Rule d = one_of("dD");
-  const Rule code = g_.choice({
-      g_.sequence({one_of("0123456789abcefABCEF"), hex, hex, hex}),
-      g_.sequence({d, one_of("01234567"), hex, hex}),
-      g_.sequence(
-          {d, one_of("89abAB"), hex, hex, g_.literal("\\u"), d, one_of("cdefCDEF"), hex, hex}),
-  });
-  const Rule escape = g_.choice({one_of("\"\\/bfnrt"), g_.sequence({g_.literal("u"), code})});
-  return any_character_.emplace(g_.choice(
-      {escaped_in_json().complement().encode(g_), g_.sequence({g_.literal("\\"), escape})}));
-}
-
-Rule StringRules::any(Counts length) {
-  const Rule close = short_close_ == Grammar::never ? close_ : g_.choice({close_, short_close_});
-  if (early_end_.is_empty() || length.min == 0 || length.min > length.max) {
-    return g_.sequence({open_, g_.repeat(any_character(), length, true), close});
-  }
-  const CharSet safe = early_end_.complement();
-  const uint32_t more = length.max == unbounded ? unbounded : length.max - length.min;
-  return g_.sequence(
-      {open_,
-       g_.repeat(character(safe), {length.min - 1, length.min - 1}, has_plain_characters(safe)),
-       character(safe.without({{'\n', '\n'}})), g_.repeat(any_character(), {0, more}, true),
-       close});
+  const Rule one = g_.choice({any_character(), strings.is_open_ended() ? also : Grammar::never});
+  return g_.repeat(one, strings.length, takes_plain(CharSet::all()));
 }
 
 Rule StringRules::exactly(std::string_view text) {
-  if (is_json()) return g_.literal('"' + in_json(text) + '"');
-  return text.find(close_text_) == std::string_view::npos ? quoted(g_.literal(text))
-                                                          : Grammar::never;
+  const bool is_writable = CharSet::of(decode_utf8(text)).without(literal_).is_empty();
+  return is_writable ? g_.literal(text) : Grammar::never;
 }
 
-Rule StringRules::matching(const Pattern& pattern) { return quoted(spell(pattern)); }
+Rule StringRules::character(const CharSet& set) {
+  return g_.choice({set.within(literal_).encode(g_), escapes(set)});
+}
+
+Rule StringRules::any_character() {
+  if (!any_character_) any_character_ = g_.choice({literal_.encode(g_), any_escape()});
+  return *any_character_;
+}
+
+bool StringRules::takes_plain(const CharSet& set) const {
+  CharSet marks = CharSet::of(decode_utf8(Lexicon::marks));
+  marks.add(CharSet::Range{0, 0x1F});
+  return set.within(literal_).complement().without(marks).is_empty();
+}
 
 Rule StringRules::spell(const Pattern& pattern) {
   using Kind = Pattern::Kind;
-  if (pattern.kind == Kind::character) return character(pattern.characters.without(early_end_));
+  if (pattern.kind == Kind::character) return character(pattern.characters);
   std::vector<Rule> parts;
   parts.reserve(pattern.parts.size());
   for (const Pattern& part : pattern.parts) parts.push_back(spell(part));
   if (pattern.kind == Kind::choice) return g_.choice(std::move(parts));
   if (pattern.kind == Kind::sequence) return g_.sequence(std::move(parts));
-  return g_.repeat(parts.front(), pattern.counts,
-                   has_plain_characters(pattern.parts.front().characters.without(early_end_)));
+  return g_.repeat(parts.front(), pattern.counts, takes_plain(pattern.parts.front().characters));
 }
 
-Rule StringRules::other_than(std::span<const std::string> names, const CharSet& characters) {
+/// Along a name each character has one spelling, so that no escape can spell that name.
+Rule StringRules::other_than(std::span<const std::string> names, const CharSet& first) {
   std::vector<std::u32string> sorted;
   for (const std::string& name : names) {
     if (name.size() > longest_avoided_name) return Grammar::never;
     sorted.push_back(decode_utf8(name));
   }
   std::ranges::sort(sorted);
-  const Rule any_rest = g_.repeat(character(characters), {}, has_plain_characters(characters));
-  return names.empty() ? any_rest : after_prefix(sorted, 0, characters, any_rest);
+  if (!any_rest_) {
+    any_rest_ = g_.repeat(any_character(), {}, takes_plain(CharSet::all()));
+    beyond_ascii_ = character({{0, 0x1F}, {0x80, 0x10FFFF}});
+  }
+  return after_prefix(sorted, 0, first);
 }
 
 /// `names` share their first `length` characters, which have been written.
 Rule StringRules::after_prefix(std::span<const std::u32string> names, size_t length,
-                               const CharSet& characters, Rule any_rest) {
+                               const CharSet& next) {
   std::vector<Rule> options;
-  if (names.front().size() > length) options.push_back(Grammar::nothing);
+  if (names.empty() || names.front().size() > length) options.push_back(Grammar::nothing);
   while (!names.empty() && names.front().size() == length) names = names.subspan(1);
-  CharSet others = characters;
+  CharSet others = next;
   while (!names.empty()) {
-    const char32_t next = names.front()[length];
+    const char32_t first = names.front()[length];
     const size_t count =
-        std::ranges::find_if(names, [&](const auto& name) { return name[length] != next; }) -
+        std::ranges::find_if(names, [&](const auto& name) { return name[length] != first; }) -
         names.begin();
-    if (characters.contains(next)) {
+    if (next.contains(first)) {
       options.push_back(
-          g_.sequence({character({{next, next}}),
-                       after_prefix(names.first(count), length + 1, characters, any_rest)}));
+          g_.sequence({character({{first, first}}),
+                       after_prefix(names.first(count), length + 1, CharSet::all())}));
     }
-    others = others.without({{next, next}});
+    others = others.without({{first, first}});
     names = names.subspan(count);
   }
-  // Only ASCII leaves a name's path, since every other character would take many rules.
-  if (length > 0) others = others.without({{0, 0x1F}, {0x80, 0x10FFFF}});
-  options.push_back(g_.sequence({character(others), any_rest}));
+  // All but printable ASCII takes many rules, which nearly every prefix can share.
+  const CharSet ascii{{' ', 0x7F}};
+  const Rule leaving = others.complement().without(ascii).is_empty()
+                           ? g_.choice({character(others.within(ascii)), *beyond_ascii_})
+                           : character(others);
+  options.push_back(g_.sequence({leaving, *any_rest_}));
   return g_.choice(std::move(options));
 }
+
+JsonStringRules::JsonStringRules(Grammar& grammar)
+    : StringRules(grammar, escaped_in_json().complement()) {}
+
+Rule JsonStringRules::escapes(const CharSet& characters) {
+  const CharSet escaped = escaped_in_json().within(characters);
+  std::vector<Rule> options;
+  for (char c = 0; c <= '\\'; ++c) {
+    if (escaped.contains(c)) options.push_back(grammar().literal(in_json({&c, 1}).substr(1)));
+  }
+  if (options.empty()) return Grammar::never;
+  return grammar().sequence({grammar().literal("\\"), grammar().choice(std::move(options))});
+}
+
+Rule JsonStringRules::any_escape() {
+  Grammar& g = grammar();
+  const auto one_of = [&](std::string_view bytes) { return g.bytes(byte_set(bytes)); };
+  const Rule hex = one_of("0123456789abcdefABCDEF");
+  const Rule d = one_of("dD");
+  const Rule code = g.choice({
+      g.sequence({one_of("0123456789abcefABCEF"), hex, hex, hex}),
+      g.sequence({d, one_of("01234567"), hex, hex}),
+      g.sequence(
+          {d, one_of("89abAB"), hex, hex, g.literal("\\u"), d, one_of("cdefCDEF"), hex, hex}),
+  });
+  return g.sequence(
+      {g.literal("\\"), g.choice({one_of("\"\\/bfnrt"), g.sequence({g.literal("u"), code})})});
+}
+
+Rule JsonStringRules::exactly(std::string_view text) { return grammar().literal(in_json(text)); }
 
 }  // namespace tenon::grammar

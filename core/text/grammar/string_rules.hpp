@@ -9,40 +9,65 @@
 
 namespace tenon::grammar {
 
-/// The rules for strings in one notation: JSON's, or raw text between two marks.
+/// The strings that may stand in one place.
+struct StringSet {
+  enum class Kind : uint8_t { any, one, matching, other };
+
+  /// Whether a string can go on for ever, with any characters.
+  bool is_open_ended() const { return kind == Kind::any && length.max == unbounded; }
+
+  Kind kind = Kind::any;
+  Counts length;                       ///< Of `any`.
+  std::string_view text;               ///< Of `one`.
+  const Pattern* pattern = nullptr;    ///< Of `matching`.
+  std::span<const std::string> names;  ///< `other` is any string but these.
+  CharSet first = CharSet::all();      ///< What an `other` may begin with.
+};
+
+/// Spells what is between a string's quotes. This base class has no escapes.
 class StringRules {
  public:
-  explicit StringRules(Grammar& grammar);
+  /// Characters outside `literal` cannot be written, unless a subclass escapes them.
+  explicit StringRules(Grammar& grammar, CharSet literal = CharSet::all())
+      : g_(grammar), literal_(std::move(literal)) {}
+  StringRules(const StringRules&) = delete;
+  StringRules& operator=(const StringRules&) = delete;
+  virtual ~StringRules() = default;
 
-  /// The string ends at the first `close`, whose last byte must be in no plain token. If
-  /// `drops_line_end`, one just before `close` is no part of the string.
-  StringRules(Grammar& grammar, std::string_view open, std::string close,
-              bool drops_line_end = false);
+  /// In an open-ended string, `also` counts as a character too.
+  Rule contents(const StringSet& strings, Rule also = Grammar::never);
 
-  Rule any(Counts length = {});
-  Rule exactly(std::string_view text);
-  Rule matching(const Pattern& pattern);
+ protected:
+  /// The usual escapes of those of `characters` that have one.
+  virtual Rule escapes(const CharSet& /*characters*/) { return Grammar::never; }
+  virtual Rule any_escape() { return Grammar::never; }
+  virtual Rule exactly(std::string_view text);
 
-  /// Any text of `characters`, without the marks, that is none of `names`.
-  Rule other_than(std::span<const std::string> names, const CharSet& characters);
-
-  Rule quoted(Rule inside) { return g_.sequence({open_, inside, close_}); }
+  Rule character(const CharSet& set);
+  Grammar& grammar() const { return g_; }
 
  private:
-  bool is_json() const { return close_text_.empty(); }
-  Rule character(const CharSet& set);
   Rule any_character();
+  bool takes_plain(const CharSet& set) const;
   Rule spell(const Pattern& pattern);
-  Rule after_prefix(std::span<const std::u32string> names, size_t length, const CharSet& characters,
-                    Rule any_rest);
+  Rule other_than(std::span<const std::string> names, const CharSet& first);
+  Rule after_prefix(std::span<const std::u32string> names, size_t length, const CharSet& next);
 
   Grammar& g_;
-  std::string close_text_;
-  Rule open_;
-  Rule close_;
-  Rule short_close_ = Grammar::never;  ///< Without the line end. Only free text may have it.
-  CharSet early_end_;  ///< What could begin the closing mark where the string cannot end yet.
+  CharSet literal_;
   std::optional<Rule> any_character_;
+  std::optional<Rule> any_rest_;
+  std::optional<Rule> beyond_ascii_;
+};
+
+class JsonStringRules final : public StringRules {
+ public:
+  explicit JsonStringRules(Grammar& grammar);
+
+ private:
+  Rule escapes(const CharSet& characters) override;
+  Rule any_escape() override;
+  Rule exactly(std::string_view text) override;
 };
 
 }  // namespace tenon::grammar

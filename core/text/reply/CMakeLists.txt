@@ -1,4 +1,6 @@
 tenon_add_library(reply
-  SOURCES argument_readers.cpp call_rules.cpp chat_style.cpp conventions.cpp history.cpp
-          reply_format.cpp reply_reader.cpp reply_rules.cpp shown_schema.cpp
+  SOURCES chat_style.cpp conventions.cpp python_notation.cpp reply_builder.cpp reply_format.cpp
+          reply_outline.cpp reply_reader.cpp
+          syntaxes/gemma.cpp syntaxes/harmony.cpp syntaxes/hermes.cpp syntaxes/llama.cpp
+          syntaxes/mistral_list.cpp syntaxes/mistral_names.cpp syntaxes/xml.cpp
   PUBLIC tenon_chat tenon_grammar tenon_tokenizer)

@@ -1,6 +1,7 @@
 #include "core/text/reply/chat_style.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace tenon {
@@ -10,8 +11,17 @@ ChatStyle::ChatStyle(const Tokenizer& tokenizer, Conventions conventions,
     : tokenizer_(tokenizer),
       conventions_(std::move(conventions)),
       end_tokens_(std::move(end_tokens)) {
-  find_markers();
-  find_end_tokens();
+  std::vector<std::string_view> tags = conventions_.calls->markers;
+  tags.insert(tags.end(), {conventions_.reasoning_open, conventions_.reasoning_close});
+  for (const std::string_view tag : tags) {
+    if (const auto token = control_token(tag)) marker_tokens_.push_back(*token);
+  }
+  for (const std::string_view text : conventions_.calls->handovers) {
+    if (const auto token = control_token(text)) end_tokens_.push_back(*token);
+  }
+  // Harmony's <|end|> ends only a message, though some files list it.
+  std::erase_if(end_tokens_,
+                [&](TokenId token) { return std::ranges::count(marker_tokens_, token) > 0; });
 }
 
 std::optional<TokenId> ChatStyle::control_token(std::string_view text) const {
@@ -21,65 +31,29 @@ std::optional<TokenId> ChatStyle::control_token(std::string_view text) const {
   return std::nullopt;
 }
 
-/// Models differ in whether the same marker is a control token or text.
-std::string ChatStyle::marker(std::string_view text) {
-  const std::optional<TokenId> token = control_token(text);
-  if (!token) return std::string(text);
-  const auto next = static_cast<char>(first_marker_byte + marker_bytes_.size());
-  return {marker_bytes_.try_emplace(*token, next).first->second};
+bool ChatStyle::can_reason() const {
+  return !conventions_.reasoning_open.empty() || !conventions_.calls->answer_header.empty();
 }
 
-void ChatStyle::find_markers() {
-  Markers& m = markers_;
-  m.reasoning_open = marker(conventions_.reasoning_open);
-  m.reasoning_close = marker(conventions_.reasoning_close);
-  switch (conventions_.calls) {
-    case CallSyntax::json_in_tags:
-    case CallSyntax::xml:
-      m.call_open = marker("<tool_call>");
-      m.call_close = marker("</tool_call>");
-      break;
-    case CallSyntax::mistral_list:
-    case CallSyntax::mistral_names:
-      m.call_open = marker("[TOOL_CALLS]");
-      m.call_id = marker("[CALL_ID]");
-      m.arguments = marker("[ARGS]");
-      break;
-    case CallSyntax::gemma:
-      m.call_open = marker("<|tool_call>");
-      m.call_close = marker("<tool_call|>");
-      m.quote = marker("<|\"|>");
-      break;
-    case CallSyntax::harmony:
-      m.start = marker("<|start|>");
-      m.channel = marker("<|channel|>");
-      m.constrain = marker("<|constrain|>");
-      m.message = marker("<|message|>");
-      m.end = marker("<|end|>");
-      break;
-    case CallSyntax::llama: break;
+std::string ChatStyle::marker(std::string_view tag) const {
+  for (const TokenId token : marker_tokens_) {
+    if (tokenizer_.piece(token) == tag) return bytes(token);
   }
+  return std::string(tag);
 }
 
-void ChatStyle::find_end_tokens() {
-  static const std::multimap<CallSyntax, std::string_view> handovers{
-      {CallSyntax::llama, "<|eom_id|>"},
-      {CallSyntax::gemma, "<|tool_response>"},
-      {CallSyntax::harmony, "<|call|>"},
-      {CallSyntax::harmony, "<|return|>"}};
-  for (const auto& [syntax, text] : handovers) {
-    const auto token = syntax == conventions_.calls ? control_token(text) : std::nullopt;
-    if (token) end_tokens_.push_back(*token);
-  }
-  // Harmony's <|end|> ends only a message, though some files list it.
-  std::erase_if(end_tokens_, [&](TokenId token) { return marker_bytes_.contains(token); });
+std::string ChatStyle::marker_bytes() const {
+  std::string bytes(marker_tokens_.size(), 0);
+  std::iota(bytes.begin(), bytes.end(), static_cast<char>(first_marker_byte));
+  return bytes;
 }
 
 std::string ChatStyle::bytes(TokenId token) const {
   if (std::ranges::count(end_tokens_, token) > 0) return {end_byte};
   if (tokenizer_.is_control(token)) {
-    const auto found = marker_bytes_.find(token);
-    return {found != marker_bytes_.end() ? found->second : control_byte};
+    const auto found = std::ranges::find(marker_tokens_, token);
+    if (found == marker_tokens_.end()) return {control_byte};
+    return {static_cast<char>(first_marker_byte + (found - marker_tokens_.begin()))};
   }
   std::string piece(tokenizer_.piece(token));
   std::ranges::replace_if(piece, is_control, '\xC0');  // As invalid, and no marker.
@@ -97,17 +71,16 @@ const grammar::Lexicon& ChatStyle::lexicon() const {
 
 bool ChatStyle::ends_in_reasoning(std::span<const TokenId> prompt) const {
   constexpr size_t enough_tokens = 24;
-  if (markers_.reasoning_open.empty()) return false;
+  if (conventions_.reasoning_open.empty()) return false;
   std::string tail;
   for (const TokenId token : prompt.last(std::min(prompt.size(), enough_tokens)))
     tail += bytes(token);
   tail.erase(tail.find_last_not_of(" \n") + 1);
-  return tail.ends_with(markers_.reasoning_open + conventions_.reasoning_label);
+  return tail.ends_with(marker(conventions_.reasoning_open) + conventions_.reasoning_label);
 }
 
 void ChatStyle::open_answer(std::vector<TokenId>& prompt) const {
-  std::string opening;
-  if (conventions_.calls == CallSyntax::harmony) opening = "<|channel|>final<|message|>";
+  std::string opening(conventions_.calls->answer_header);
   if (ends_in_reasoning(prompt)) opening = conventions_.reasoning_close;
   if (opening == "</think>") opening += "\n\n";
   for (const TokenId token : tokenizer_.encode(opening, false)) prompt.push_back(token);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -11,24 +10,6 @@
 #include "core/text/reply/conventions.hpp"
 
 namespace tenon {
-
-/// The bytes that mark the parts of a reply.
-struct Markers {
-  std::string reasoning_open;
-  std::string reasoning_close;
-  std::string call_open;
-  std::string call_close;
-  std::string call_id;    ///< Mistral's,
-  std::string arguments;  ///< and likewise.
-  std::string quote;      ///< Gemma's.
-
-  // Harmony's.
-  std::string start;
-  std::string channel;
-  std::string constrain;
-  std::string message;
-  std::string end;
-};
 
 /// How one model writes its replies, as bytes that grammars and readers share. A control token is
 /// one byte that UTF-8 never has, so no text can pass for one. Any thread may use it.
@@ -43,7 +24,14 @@ class ChatStyle {
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Conventions& conventions() const { return conventions_; }
-  const Markers& markers() const { return markers_; }
+  bool can_reason() const;
+
+  /// A tag's bytes in a reply. Models differ in whether the same tag is a control token or text.
+  std::string marker(std::string_view tag) const;
+  bool is_control_tag(std::string_view tag) const { return marker(tag) != tag; }
+
+  /// The bytes of all tags that are control tokens.
+  std::string marker_bytes() const;
 
   /// The model's own, and those with which its family hands over to a tool.
   const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
@@ -63,15 +51,11 @@ class ChatStyle {
   static constexpr uint8_t first_marker_byte = 0xF5;
 
   std::optional<TokenId> control_token(std::string_view text) const;
-  std::string marker(std::string_view text);
-  void find_markers();
-  void find_end_tokens();
 
   const Tokenizer& tokenizer_;
   Conventions conventions_;
   std::vector<TokenId> end_tokens_;
-  std::map<TokenId, char> marker_bytes_;
-  Markers markers_;
+  std::vector<TokenId> marker_tokens_;  ///< By their bytes, from `first_marker_byte` on.
 
   mutable std::once_flag has_lexicon_;
   mutable std::optional<grammar::Lexicon> lexicon_;

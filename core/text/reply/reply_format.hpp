@@ -1,40 +1,14 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <span>
 #include <string>
 
-#include "core/text/grammar/grammar.hpp"
-#include "core/text/reply/chat_style.hpp"
+#include "core/sampling/constraint.hpp"
+#include "core/text/reply/reply_builder.hpp"
 
 namespace tenon {
-
-enum class ToolChoice : uint8_t { automatic, none, required };
-
-struct ReplyOptions {
-  std::optional<std::string> schema;  ///< A JSON Schema that the answer must satisfy.
-  bool is_lenient = false;            ///< Its keywords that cannot be enforced are no error.
-  std::string tools_json;             ///< As for a chat, or empty.
-  ToolChoice tool_choice = ToolChoice::automatic;
-  std::string tool_name;  ///< If set, the one tool that may be called.
-  bool is_single_call = false;
-  bool may_reason = true;
-  bool is_chat = true;  ///< If not, the reply has none of a chat's markers.
-};
-
-/// How an XML call's parameter is told from its text: it is JSON if that matches, else a string.
-struct ParameterForm {
-  grammar::Rule json = grammar::Grammar::never;
-  grammar::Rule string = grammar::Grammar::never;
-};
-
-struct ToolForm {
-  std::map<std::string, ParameterForm, std::less<>> parameters;
-  ParameterForm others;
-};
 
 /// What replies may hold, compiled for one model. Any number of them may share it.
 class ReplyFormat {
@@ -49,28 +23,20 @@ class ReplyFormat {
   const std::set<std::string>& unenforced() const { return unenforced_; }
 
   const ChatStyle& style() const { return style_; }
-  const grammar::Grammar& grammar() const { return grammar_; }
-  bool is_chat() const { return is_chat_; }
-  bool has_schema() const { return has_schema_; }
+  const ReplyOptions& options() const { return options_; }
+  bool may_call() const { return may_call_; }
 
-  /// Those that may be called, by name.
-  const std::map<std::string, ToolForm, std::less<>>& tools() const { return tools_; }
+  const grammar::Grammar& grammar() const { return grammar_; }
+  grammar::Rule reply_to(std::span<const TokenId> prompt) const;
 
  private:
   const ChatStyle& style_;
-  bool is_chat_;
-  bool has_schema_;
-  std::map<std::string, ToolForm, std::less<>> tools_;
+  ReplyOptions options_;
+  bool may_call_ = false;
+  bool is_constrained_ = false;
   std::set<std::string> unenforced_;
   grammar::Grammar grammar_;
-  std::optional<grammar::Rule> from_start_;
-  grammar::Rule from_reasoning_ = grammar::Grammar::never;
+  ReplyRules rules_{};
 };
-
-bool is_name_character(char byte);
-
-/// The ways in which Llama begins a call. It has no marker, so the tool's name must tell a call
-/// from an answer in JSON.
-std::vector<std::string> llama_call_heads(std::string_view name);
 
 }  // namespace tenon

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "core/text/reply/argument_readers.hpp"
+#include "core/text/grammar/parser.hpp"
+#include "core/text/reply/reply_format.hpp"
 #include "core/text/tokenizer/text_stream.hpp"
 
 namespace tenon {
@@ -23,8 +23,9 @@ struct ReplyPart {
   std::string text;
 };
 
-/// Tells apart a reply's reasoning, text and calls as its tokens arrive. The white space around
-/// markers is dropped.
+/// Tells apart a reply's reasoning, text and calls as its tokens arrive, by parsing it with its
+/// format's grammar. A piece is passed on once no further token can change what it is. The white
+/// space around markers is dropped.
 class ReplyReader {
  public:
   /// The format must outlive it, and the reply must be held to the format's constraint. Only the
@@ -34,72 +35,57 @@ class ReplyReader {
   /// What this token makes final.
   std::vector<ReplyPart> push(TokenId token);
 
-  /// Ends the reply, and returns what was held back.
-  std::vector<ReplyPart> finish();
+  /// Returns what was held back. `has_ended` says that the model ended the reply itself.
+  std::vector<ReplyPart> finish(bool has_ended);
+
+  /// After `finish`: whether the reply stops short of what its format needs, as inside a call.
+  bool is_cut_short() const { return is_cut_short_; }
 
   const TextStream& text() const { return text_; }
   uint32_t calls() const { return calls_; }
   uint32_t reasoning_tokens() const { return reasoning_tokens_; }
 
  private:
-  enum class State : uint8_t {
-    start,  ///< Only white space has come, at the very start or after the reasoning.
-    label,
-    reasoning,
-    text,
-    answer,  ///< Text in which nothing is a marker.
-    header,
-    call_head,
-    name,
-    arguments,
-    call_tail,
-  };
-
   /// Holds back white space until more follows it.
   struct Trimmer {
     std::string pass(std::string_view text);
+    void start_paragraph();
 
     std::string held;
     bool drops_leading = false;
     bool holds_trailing = true;
+    bool has_passed = false;
   };
 
-  void read();
-
-  // Each says whether it has reached another state.
-  bool step();
-  bool read_start();
-  bool read_label();
-  bool read_reasoning();
-  bool read_text();
-  bool read_header();
-  bool read_name();
-  bool read_arguments();
-  bool skip_to(std::string_view marker, State next);
-
-  bool enter(State state);
-  bool begin_call(const std::string& name);
-  std::string_view call_open() const;
-  void add_text(std::string_view bytes);
+  void read_settled();
+  void begin(const grammar::Mark& mark);
+  void take(std::string_view bytes);
+  size_t token_at(size_t position) const;
+  void count_reasoning(size_t bytes);
+  std::string spelled(std::string_view bytes) const;
+  void add_string(std::string_view text);
   void add(ReplyPart::Kind kind, std::string_view text);
 
   const ReplyFormat& format_;
-  const Markers& markers_;
-  CallSyntax syntax_;
-  Unread input_;
-  State state_;
-  bool may_open_reasoning_;
-  bool left_reasoning_open_ = false;  ///< For a call, so its close may still come.
+  grammar::Parser parser_;
+  size_t read_bytes_ = 0;
+  size_t read_marks_ = 0;
+  Label label_ = Label::syntax;
+  std::string code_point_;
 
   TextStream text_;
   TextStream reasoning_;
   TextStream arguments_;
   Trimmer text_edges_;
   Trimmer reasoning_edges_{.drops_leading = true};
-  std::unique_ptr<ArgumentReader> argument_reader_;
   std::vector<ReplyPart> parts_;
-  uint32_t calls_ = 0;
+
+  std::vector<TokenId> tokens_;
+  std::vector<size_t> token_ends_;  ///< In the parser's text.
+  size_t counted_tokens_ = 0;       ///< Each before this one is counted if it is reasoning.
   uint32_t reasoning_tokens_ = 0;
+  uint32_t calls_ = 0;
+  bool is_cut_short_ = false;
 };
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <tenon/tenon.hpp>
@@ -35,25 +36,20 @@ struct Chat {
   std::optional<bool> thinking;  ///< By default, the template decides.
   std::optional<Effort> effort;
   bool wants_answer_next = false;  ///< Its very next token is to be the answer's first.
-  api::ReplyOptions reply;         ///< With the tools.
+  bool continues_final_message = false;
+  api::ReplyOptions reply;  ///< With the tools.
 };
 
-/// A model's chat template, with a place for every system message.
+/// Hands chats to libtenon, which fits them to the model's template.
 class ChatFormat {
  public:
-  explicit ChatFormat(std::shared_ptr<const api::Tokenizer> tokenizer);
+  explicit ChatFormat(std::shared_ptr<const api::Tokenizer> tokenizer)
+      : tokenizer_(std::move(tokenizer)) {}
 
   std::vector<api::Token> prompt(const Chat& chat) const;
 
  private:
-  bool try_late_system_messages() const;
-  bool accepts(const std::vector<Message>& messages, const std::string& variables = "") const;
-  std::string variables(const Chat& chat) const;
-
   std::shared_ptr<const api::Tokenizer> tokenizer_;
-  bool keeps_late_system_messages_;
-  bool takes_system_message_;
-  std::vector<Effort> efforts_;  ///< Those that the template does not refuse.
 };
 
 }  // namespace tenon::server

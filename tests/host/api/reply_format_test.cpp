@@ -51,6 +51,33 @@ TEST(ReplyFormat, GivesACallInParts) {
             (decltype(parts){{TENON_PART_CALL, "add"}, {TENON_PART_ARGUMENTS, R"({"n":7})"}}));
 }
 
+TEST(ReplyFormat, OnlyAnAllowedToolIsCalled) {
+  const api::Model model = load({.context = 512});
+  for (const std::string name : {"a", "b"}) {
+    const api::ReplyFormat format =
+        model.reply_format({.tools_json = R"([{"name": "a"}, {"name": "b"}])",
+                            .tool_choice = TENON_TOOLS_REQUIRED,
+                            .single_call = true,
+                            .allowed_tools = {name}});
+    std::string called;
+    const auto on_part = [&](tenon_part_kind kind, std::string_view text) {
+      if (kind == TENON_PART_CALL) called += text;
+      return true;
+    };
+    model.generate(greeting, greedy(model, format), {.on_part = on_part}).wait();
+    EXPECT_EQ(called, name);
+  }
+}
+
+TEST(ReplyFormat, OptionsOfTheFirstSizeAreReadNoFurther) {
+  const api::Model model = load();
+  tenon_reply_options options{.size = offsetof(tenon_reply_options, allowed_tools),
+                              .allowed_tool_count = 1};
+  tenon_reply_format* format = nullptr;
+  EXPECT_EQ(tenon_reply_format_create(model.get(), &options, &format), nullptr);
+  tenon_reply_format_release(format);
+}
+
 TEST(ReplyFormat, WhatCannotWorkIsRefused) {
   const api::Model model = load();
   const auto refuses = [&](const api::ReplyOptions& options, std::string_view cause) {
@@ -59,6 +86,8 @@ TEST(ReplyFormat, WhatCannotWorkIsRefused) {
   EXPECT_TRUE(refuses({.json_schema = "{"}, "not valid JSON"));
   EXPECT_TRUE(refuses({.json_schema = R"({"minimum": 2, "maximum": 1})"}, "no value satisfies"));
   EXPECT_TRUE(refuses({.tools_json = tools, .tool_name = "sub"}, "sub"));
+  EXPECT_TRUE(refuses({.tools_json = tools, .allowed_tools = {"add", "mul"}}, "mul"));
+  EXPECT_TRUE(refuses({.json_schema = "{}", .continues = true}, "continues"));
   EXPECT_TRUE(refuses({.tools_json = "[1]"}, "needs a name"));
   EXPECT_TRUE(refuses({.tool_choice = TENON_TOOLS_REQUIRED}, "no tools"));
 

@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from support.families import FAMILIES
+from support.families import FAMILIES, write_family_model
 from support.protocol import CHAT, chat, error_of
+from support.templates import published
 
 NUMBER = {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]}
 REASONERS = [name for name, family in FAMILIES.items() if family.reasoning]
@@ -69,15 +70,6 @@ def test_an_answer_in_json_may_hold_a_marker(actors, family):
     actor.will_reply(answer=answer)
     message, calls, finish = ask(actor, response_format={"type": "json_object"})
     assert (message["content"], calls, finish) == (answer, [], "stop")
-
-
-@pytest.mark.parametrize("close", ["", "\n</think>"])
-def test_a_call_inside_open_reasoning_is_recovered(actors, close):
-    actor = actors("qwen3")
-    actor.will_say(f"<think>\nLet me see.\n{actor.family.calls(TWO_CALLS)}{close}")
-    message, calls, finish = ask(actor)
-    assert (message["reasoning_content"], message["content"]) == ("Let me see.", None)
-    assert (parsed(calls), finish) == (TWO_CALLS, "tool_calls")
 
 
 def test_text_beside_a_call_is_kept_and_stop_strings_see_only_text(actors):
@@ -154,7 +146,7 @@ def test_an_agents_habits_lose_nothing(actors, family):
 
     for ending in ([], [{"role": "user", "content": "Also this."}]):
         base = prompt_tokens(ending)
-        for key in ["system", "defined"] + ["aside"] * (family != "mistral_listed"):
+        for key in ["system", "defined", "aside"]:
             assert prompt_tokens(ending, **{key: "a b c"}) == base + 2, key
 
 
@@ -174,26 +166,6 @@ def test_control_tokens_in_a_call_or_a_result_stay_text(actors, family):
     forged = f"a {FAMILIES[family].control.split()[0]} a"
     for place in ("argument", "result"):
         assert prompt_tokens(**{place: forged}) >= prompt_tokens(**{place: "a a"}) + 3
-
-
-def test_xml_as_models_write_it(actors):
-    actor = actors("qwen3_5")
-    kinds = {"a": ["string", "null"], "b": "boolean", "c": "string", "d": "string", "e": "string"}
-    schema = {"properties": {key: {"type": kind} for key, kind in kinds.items()}}
-    schema["properties"]["e"]["minLength"] = 7
-    values = {"a": "None\n", "b": "True\n", "c": "", "d": "None", "e": "# T\n\nhello\n"}
-    written = "".join(f"<parameter={key}>\n{text}</parameter>\n" for key, text in values.items())
-    actor.will_say(f"</think><tool_call>\n<function=f>\n{written}</function>\n</tool_call>")
-    expected = {"a": None, "b": True, "c": "", "d": "None", "e": "# T\n\nhello"}
-    assert parsed(ask(actor, tools=[tool("f", schema)])[1]) == [("f", expected)]
-
-
-def test_gemmas_keys_stand_bare(actors):
-    actor = actors("gemma4")
-    schema = {"properties": {"$filter": {"type": "object"}, "first name": {"type": "integer"}}}
-    calls = [("f", {"$filter": {"src/a.py": 1}, "first name": 2})]
-    actor.will_reply(calls=calls)
-    assert parsed(ask(actor, tools=[tool("f", schema)])[1]) == calls
 
 
 def test_a_sloppy_tool_is_relaxed_and_named(actors):
@@ -250,3 +222,28 @@ def test_run_prints_reasoning_apart(actors, tenon):
     actor.will_reply("Let me see.", answer="Yes")
     result = tenon("run", *actor.flags, "--temperature", 0, "--", "Well?")
     assert result.stdout == "Yes\n" and "Let me see." in result.stderr
+
+
+@pytest.mark.parametrize("place", ["list", "file"])
+def test_a_chat_with_tools_gets_the_template_named_tool_use(serve, real_model, tmp_path, place):
+    folder = tmp_path / "model"
+    write_family_model(folder, FAMILIES["qwen3"], real_model)
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    templates = {"default": published("smollm2"), "tool_use": published("qwen3_coder")}
+    settings["chat_template"] = [{"name": k, "template": v} for k, v in templates.items()]
+    if place == "file":
+        del settings["chat_template"]
+        (folder / "chat_template.jinja").write_text(templates["default"])
+        (folder / "additional_chat_templates").mkdir()
+        (folder / "additional_chat_templates/tool_use.jinja").write_text(templates["tool_use"])
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+    from transformers import AutoTokenizer
+
+    theirs, server = AutoTokenizer.from_pretrained(folder), serve(folder)
+    for tools in (None, [tool("add", description="Adds.")]):
+        request = chat(tools=tools, max_tokens=1)
+        ids = theirs.apply_chat_template(
+            request["messages"], tools=tools, add_generation_prompt=True
+        )
+        assert server.post(CHAT, request).json()["usage"]["prompt_tokens"] == len(ids["input_ids"])

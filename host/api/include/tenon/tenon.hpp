@@ -99,7 +99,8 @@ class Tokenizer {
     auto chat = detail::sized<tenon_chat>();
     chat.flags = detail::flag_if(!options.reply_prompt, TENON_CHAT_NO_REPLY_PROMPT) |
                  detail::flag_if(options.open_answer, TENON_CHAT_OPEN_ANSWER) |
-                 detail::flag_if(options.as_given, TENON_CHAT_AS_GIVEN);
+                 detail::flag_if(options.as_given, TENON_CHAT_AS_GIVEN) |
+                 detail::flag_if(options.continues, TENON_CHAT_CONTINUE);
     chat.tools_json = detail::or_null(options.tools_json);
     chat.variables_json = detail::or_null(options.variables_json);
     return chat;
@@ -172,7 +173,11 @@ class Model {
     options.flags = detail::flag_if(given.lenient, TENON_REPLY_LENIENT) |
                     detail::flag_if(given.single_call, TENON_REPLY_SINGLE_CALL) |
                     detail::flag_if(!given.reasoning, TENON_REPLY_NO_REASONING) |
-                    detail::flag_if(!given.chat, TENON_REPLY_NOT_CHAT);
+                    detail::flag_if(!given.chat, TENON_REPLY_NOT_CHAT) |
+                    detail::flag_if(given.continues, TENON_REPLY_CONTINUES);
+    const std::vector<const char*> allowed = detail::c_strings(given.allowed_tools);
+    options.allowed_tools = allowed.data();
+    options.allowed_tool_count = allowed.size();
     options.json_schema = detail::or_null(given.json_schema);
     options.tools_json = detail::or_null(given.tools_json);
     options.tool_name = detail::or_null(given.tool_name);
@@ -184,9 +189,7 @@ class Model {
 
   Request generate(std::span<const Token> prompt, const GenerateOptions& given = {},
                    Callbacks callbacks = {}) const {
-    std::vector<const char*> stops;
-    stops.reserve(given.stop_strings.size());
-    for (const std::string& stop : given.stop_strings) stops.push_back(stop.c_str());
+    const std::vector<const char*> stops = detail::c_strings(given.stop_strings);
     auto options = detail::sized<tenon_generate_options>();
     options.flags = detail::flag_if(given.ignore_end, TENON_GENERATE_IGNORE_END) |
                     detail::flag_if(!given.prefix_cache, TENON_GENERATE_NO_PREFIX_CACHE) |

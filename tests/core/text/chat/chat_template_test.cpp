@@ -126,8 +126,9 @@ TEST(ChatTemplate, ThreadsShareOneTemplate) {
   std::vector<std::future<PromptText>> prompts;
   for (const char* content : {"a", "b", "c", "d"}) {
     const std::vector<ChatMessage> messages(20'000, {"user", content});
-    prompts.push_back(std::async(std::launch::async, &ChatTemplate::render, &chat,
-                                 ChatInput{messages_to_json(messages)}));
+    const ChatInput input{messages_to_json(messages)};
+    prompts.push_back(
+        std::async(std::launch::async, [&chat, input] { return chat.render(input); }));
   }
   for (size_t i = 0; i < prompts.size(); ++i) {
     EXPECT_EQ(prompts[i].get().text, ">" + std::string(20'000, "abcd"[i]));

@@ -4,8 +4,7 @@ import json
 import subprocess
 
 import pytest
-
-SPECIAL_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
+from support.templates import SPECIAL_TOKENS, render_with_transformers
 
 
 @pytest.fixture(scope="session")
@@ -33,20 +32,4 @@ def ours(build_dir):
 
 @pytest.fixture(scope="session")
 def theirs():
-    """Returns the text, or raises."""
-    from tokenizers import Tokenizer, models
-    from transformers import PreTrainedTokenizerFast
-
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), **SPECIAL_TOKENS)
-
-    def render(template, messages, tools=None, add_generation_prompt=True, **variables):
-        return tokenizer.apply_chat_template(
-            messages,
-            tools=tools,
-            chat_template=template,
-            add_generation_prompt=add_generation_prompt,
-            tokenize=False,
-            **variables,
-        )
-
-    return render
+    return render_with_transformers

@@ -13,15 +13,16 @@
 namespace tenon::grammar {
 
 struct Compiled {
-  explicit Compiled(std::string_view text, bool is_strict = true, const Notation& notation = {}) {
+  explicit Compiled(std::string_view text, bool is_strict = true,
+                    Coverage coverage = Coverage::in_order) {
     const OrderedJson schema = parse_ordered_json(text, "the schema");
-    root =
-        SchemaCompiler(grammar, schema, {"the schema", is_strict, &unenforced}, notation).whole();
+    Notation json(grammar, coverage);
+    root = SchemaCompiler(grammar, schema, {"the schema", is_strict, &unenforced}).whole(json);
     grammar.finish();
   }
 
-  bool matches(std::string_view text) const {
-    Matcher matcher(grammar, root);
+  bool matches(std::string_view text, Audience audience = audience::steering) const {
+    Matcher matcher(grammar, root, audience);
     for (const char byte : text)
       matcher.move_to(matcher.next(matcher.start(), static_cast<uint8_t>(byte)));
     return matcher.is_complete(matcher.start());

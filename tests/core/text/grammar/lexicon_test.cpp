@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "core/text/grammar/constraint.hpp"
 #include "tests/core/text/grammar/compiled.hpp"
 
 namespace tenon::grammar {
@@ -47,8 +48,8 @@ TEST(Lexicon, AllowsJustTheTokensThatTheMatcherSurvives) {
       const char* schema :
       {R"({"items": {}})", R"({"items": {"minLength": 3, "maxLength": 40}, "minItems": 9})",
        R"({"items": {"anyOf": [{"maxLength": 2}, {"const": "abbbbb"}, {"pattern": "b.{0,5}$"}]}})"}) {
-    for (const Notation& notation : {Notation{}, Notation{.quote = "<q>"}}) {
-      const Compiled compiled(schema, true, notation);
+    for (const Coverage coverage : {Coverage::in_order, Coverage::complete}) {
+      const Compiled compiled(schema, true, coverage);
       Matcher matcher(compiled.grammar, compiled.root);
       const auto constraint = make_constraint(lexicon, compiled.grammar, compiled.root);
       for (int step = 0; step < 150 && !matcher.is_complete(matcher.start()); ++step) {

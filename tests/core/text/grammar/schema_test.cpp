@@ -12,8 +12,8 @@ using testing::fails_with;
 using Texts = std::vector<std::string_view>;
 
 void expect_language(std::string_view schema, const Texts& inside, const Texts& outside,
-                     const Notation& notation = {}) {
-  const Compiled compiled(schema, true, notation);
+                     Coverage coverage = Coverage::in_order) {
+  const Compiled compiled(schema, true, coverage);
   for (const std::string_view text : inside) EXPECT_TRUE(compiled.matches(text)) << schema << text;
   for (const std::string_view text : outside)
     EXPECT_FALSE(compiled.matches(text)) << schema << text;
@@ -101,8 +101,74 @@ TEST(Schema, PropertiesComeInOrderOrInAny) {
   expect_language(schema, {R"({"b": 1, "a": 2})", R"({"a":2})"},
                   {R"({"a": 2, "b": 1})", R"({"b": 1})", R"({"a": 2, "c": 3})"});
   expect_language(schema, {R"({"a": 2, "b": 1})"}, {R"({"a": 2, "a": 2})", "{}"},
-                  {.keeps_order = false});
-  expect_language(schema, {"{a:2,b:1}"}, {R"({"a":2})"}, {.quote = "<q>", .keeps_order = false});
+                  Coverage::any_order);
+}
+
+TEST(Schema, UndeclaredKeysAreAcceptedButNeverSteeredInto) {
+  const Compiled open(R"({"properties": {"a": {"const": 1}}})", true, Coverage::complete);
+  EXPECT_FALSE(open.matches(R"({"a": 1, "aé": 2})"));
+  EXPECT_TRUE(open.matches(R"({"a": 1, "aé": 2})", audience::accepting));
+  EXPECT_FALSE(open.matches(R"({"a": 2})", audience::accepting));
+  Matcher steering(open.grammar, open.root);
+  EXPECT_EQ(steering.next(steering.start(), R"({"a": 1,)"), Matcher::dead);
+
+  const Compiled either(R"({"oneOf": [{"properties": {"a": {}}, "required": ["a"]},
+                                      {"properties": {"b": {}}, "required": ["b"]}]})",
+                        true, Coverage::complete);
+  EXPECT_TRUE(either.matches(R"({"a": 1, "c": 2})", audience::accepting));
+  EXPECT_FALSE(either.matches(R"({"a": 1, "b": 2})", audience::accepting));
+}
+
+TEST(Schema, ManyPropertiesComeInAnyOrderToo) {
+  OrderedJson schema{{"required", {"k99"}}};
+  for (int i = 0; i < 100; ++i) schema["properties"][fmt::format("k{}", i)] = {{"const", i}};
+  expect_language(schema.dump(), {R"({"k70": 70, "k99": 99, "k1": 1})"}, {R"({"k1": 1})"},
+                  Coverage::any_order);
+}
+
+TEST(Schema, ItemsFromAShortListAreUnique) {
+  expect_language(
+      R"({"items": {"enum": ["a", "b", "c"]}, "uniqueItems": true, "minItems": 1, "maxItems": 2})",
+      {R"(["c", "a"])", R"(["b"])"}, {"[]", R"(["a", "a"])", R"(["a", "b", "c"])"});
+  expect_language(R"({"items": {"anyOf": [{"type": "integer", "minimum": 1, "exclusiveMaximum": 4},
+                     {"enum": [3, null]}]}, "uniqueItems": true})",
+                  {"[]", "[3, null, 1, 2]"}, {"[3, 3]", "[4]", "[0]"});
+}
+
+TEST(Schema, NullableAllowsNull) {
+  expect_language(R"({"type": "string", "enum": ["a"], "nullable": true})", {"null", R"("a")"},
+                  {"1"});
+  expect_language(R"({"type": "string", "nullable": false})", {R"("a")"}, {"null"});
+}
+
+TEST(Schema, ADecimalFactorIsExact) {
+  for (const int factor : {1, 5, 25, 250, 300}) {
+    const Compiled compiled(
+        OrderedJson{{"multipleOf", factor / 100.0}, {"minimum", -3.1}, {"maximum", 7}}.dump());
+    Matcher matcher(compiled.grammar, compiled.root);
+    for (int thousandths = -4000; thousandths <= 8000; ++thousandths) {
+      const bool is_valid =
+          thousandths % (factor * 10) == 0 && thousandths >= -3100 && thousandths <= 7000;
+      const double value = thousandths / 1000.0;
+      for (const std::string& text : {fmt::format("{}", value), fmt::format("{:.4f}", value)}) {
+        ASSERT_EQ(matcher.is_complete(matcher.next(matcher.start(), text)), is_valid)
+            << text << " of " << factor;
+      }
+    }
+  }
+  expect_language(R"({"multipleOf": 5})", {"15.0", "6443305377080831235"},
+                  {"6443305377080831235.0"});
+  expect_language(R"({"multipleOf": 0.00001})", {"2e-05", "1.5e-4"}, {"1.5e-05", "1e-06"});
+  expect_language(R"({"allOf": [{"multipleOf": 0.25}, {"multipleOf": 0.1}]})", {"1.5"},
+                  {"0.25", "0.1"});
+}
+
+TEST(Schema, AnExponentKeepsToTheBounds) {
+  expect_language(R"({"exclusiveMinimum": 0, "maximum": 1})", {"1e-07", "9.99E-1", "5e-320"},
+                  {"1e1", "1e-400", "-1e-07"});
+  expect_language(R"({"minimum": 0.00025, "exclusiveMaximum": 3e20})",
+                  {"2.5e-4", "1e-3", "2.9e+20", "9e19"}, {"2.4e-4", "9e-5", "3e20", "1e21"});
+  expect_language(R"({"maximum": -1500})", {"-1.5e3", "-1e+300"}, {"-1.4e3", "-9e2", "2e3"});
 }
 
 TEST(Schema, AFurtherKeyNeverRepeatsADeclaredOne) {
@@ -116,7 +182,7 @@ TEST(Schema, ReferencesMayRecurse) {
                       {"type": "array", "items": {"$ref": "#"}}]}}, "$ref": "#/$defs/a%20b"})",
                   {"null", "[[null, []]]"}, {"[1]"});
   const Compiled endless(R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})");
-  EXPECT_FALSE(endless.grammar[endless.root].is_live);
+  EXPECT_FALSE(endless.grammar.is_live(endless.root));
 }
 
 TEST(Schema, WhatCannotBeEnforcedIsNamed) {
@@ -127,7 +193,7 @@ TEST(Schema, WhatCannotBeEnforcedIsNamed) {
            {"pattern", R"x({"pattern": "(?=a)"})x"},
            {"pattern", R"x({"pattern": "(a)\\1"})x"},
            {"maxLength", R"({"pattern": "a", "maxLength": 3})"},
-           {"multipleOf", R"({"multipleOf": 0.1})"},
+           {"multipleOf", R"({"multipleOf": 0.123456})"},
            {"oneOf", R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})"},
            {"$ref", R"({"$ref": "other.json"})"},
            {"format", R"({"type": "string", "format": "regex"})"},

@@ -8,7 +8,7 @@
 
 /* A program runs with any library of the same major and of this minor or a later one. */
 #define TENON_API_MAJOR 1
-#define TENON_API_MINOR 0
+#define TENON_API_MINOR 1
 
 #ifdef __cplusplus
 #define TENON_API extern "C" __attribute__((visibility("default")))

@@ -11,7 +11,8 @@ enum {
   TENON_REPLY_LENIENT = 1,     /* A keyword of `json_schema` that cannot be enforced is no error. */
   TENON_REPLY_SINGLE_CALL = 2, /* At most one tool is called. */
   TENON_REPLY_NO_REASONING = 4, /* Also tell the template: {"enable_thinking": false}. */
-  TENON_REPLY_NOT_CHAT = 8      /* It continues a text, and has none of a chat's markers. */
+  TENON_REPLY_NOT_CHAT = 8,     /* It continues a text, and has none of a chat's markers. */
+  TENON_REPLY_CONTINUES = 16    /* Its prompt was made with TENON_CHAT_CONTINUE. Since 1.1. */
 };
 
 typedef struct tenon_reply_options {
@@ -21,6 +22,8 @@ typedef struct tenon_reply_options {
   const char* tools_json;  /* May be NULL. Those of the chat. Each call satisfies its schema. */
   const char* tool_name;   /* May be NULL. The only one that may be called. */
   tenon_tool_choice tool_choice;
+  const char* const* allowed_tools; /* If there are any, only these may be called. Since 1.1. */
+  size_t allowed_tool_count;
 } tenon_reply_options;
 
 /* [any] Compiles what replies may hold, for any number of one model's requests. `options` may be

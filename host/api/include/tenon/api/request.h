@@ -10,7 +10,7 @@ enum {
   TENON_FINISH_END_TOKEN = 1,
   TENON_FINISH_STOP_STRING = 2,
   TENON_FINISH_LENGTH = 3, /* It reached max_tokens, the context's end or the last logits,
-                            * or a stop string cut its JSON short. */
+                            * or its JSON or a tool call is not whole. */
   TENON_FINISH_CANCELLED = 4,
   TENON_FINISH_FAILED = 5
 };

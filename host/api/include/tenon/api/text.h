@@ -40,7 +40,8 @@ typedef struct tenon_chat_message {
 enum {
   TENON_CHAT_NO_REPLY_PROMPT = 1, /* Do not open the assistant's turn at the end. */
   TENON_CHAT_OPEN_ANSWER = 2, /* Close any reasoning that the template opens: the answer is next. */
-  TENON_CHAT_AS_GIVEN = 4     /* Do not fit tools and calls to what the template seems to know. */
+  TENON_CHAT_AS_GIVEN = 4,    /* Do not fit the chat to what the template can write. */
+  TENON_CHAT_CONTINUE = 8     /* End inside the last message, the assistant's. Since 1.1. */
 };
 
 typedef struct tenon_chat {
@@ -55,7 +56,8 @@ typedef struct tenon_chat {
 
 /* [any] The prompt that the model's own template makes. Nothing is added to what the template
  * writes, so BOS is never doubled, and the text of a message never becomes a control token.
- * Tools, calls and results are in OpenAI's shape, and are fitted to the template. */
+ * Tools, calls and results are in OpenAI's shape. The chat is fitted to the template, so that
+ * results follow their calls and no text is refused or dropped. */
 TENON_API tenon_error* tenon_tokenize_chat(const tenon_tokenizer* tokenizer, const tenon_chat* chat,
                                            tenon_tokens* prompt);
 

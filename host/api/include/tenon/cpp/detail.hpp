@@ -33,6 +33,13 @@ inline const char* or_null(const std::string& text) {
   return text.empty() ? nullptr : text.c_str();
 }
 
+inline std::vector<const char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
+
 std::string get_string(auto call, auto... arguments) {
   tenon_string string{};
   const Owned<tenon_string, tenon_string_release> owned(&string);

@@ -59,6 +59,7 @@ struct ChatOptions {
   bool reply_prompt = true;
   bool open_answer = false;
   bool as_given = false;
+  bool continues = false;  ///< The prompt ends inside the last message.
 };
 
 struct ReplyOptions {
@@ -70,6 +71,8 @@ struct ReplyOptions {
   bool single_call = false;
   bool reasoning = true;
   bool chat = true;
+  bool continues = false;                  ///< As in ChatOptions.
+  std::vector<std::string> allowed_tools;  ///< If there are any, only these may be called.
 };
 
 struct GenerateOptions {

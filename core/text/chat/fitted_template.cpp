@@ -1,0 +1,143 @@
+#include "core/text/chat/fitted_template.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <utility>
+
+#include <nlohmann/json.hpp>
+
+#include "core/text/chat/history.hpp"
+#include "core/text/chat/json_values.hpp"
+#include "core/text/chat/message_writer.hpp"
+#include "core/text/chat/shown_schema.hpp"
+#include "core/text/chat/tool_limits.hpp"
+
+namespace tenon {
+namespace {
+
+using namespace chat;
+using jinja::Value;
+
+/// One rendering of a chat.
+class Fitting {
+ public:
+  Fitting(const ChatTemplate& source, const TemplateTraits& traits, const ChatInput& input)
+      : source_(source),
+        traits_(traits),
+        input_(input),
+        sandbox_(limits_for(input)),
+        values_(read_template_values(sandbox_, {input.messages_json, "", input.variables_json,
+                                                input.add_generation_prompt})) {}
+
+  PromptText render(bool continues) {
+    Messages messages = read_messages(sandbox_, values_.messages);
+    if (continues) check_continuable(messages);
+    check_other_roles(messages);
+    fit_effort();
+    const std::string tool_list = fit_tools();
+    messages = fit_history(sandbox_, std::move(messages), traits_, tool_list);
+    if (continues) check_continuable(messages);
+    if (!traits_.takes_empty_reply)
+      fill_empty_replies(std::span(messages).first(messages.size() - (continues ? 1 : 0)));
+    values_.messages = write_messages(sandbox_, messages, traits_, continues);
+    values_.add_generation_prompt = values_.add_generation_prompt && !continues;
+    PromptText prompt = erase_placeholders(source_.render(sandbox_, values_));
+    return continues ? cut_at_end_mark(std::move(prompt)) : prompt;
+  }
+
+ private:
+  static void check_continuable(const Messages& messages) {
+    if (messages.empty() || messages.back().role != Role::assistant ||
+        !messages.back().calls.empty()) {
+      fail(ErrorKind::invalid_argument,
+           "a reply can only continue a last message that is the assistant's, and has no tool "
+           "calls");
+    }
+  }
+
+  static void fill_empty_replies(std::span<Message> messages) {
+    for (Message& message : messages) {
+      if (message.role != Role::assistant || message.has_content() || !message.calls.empty())
+        continue;
+      message.parts = {{.text = "..."}};
+    }
+  }
+
+  std::string render_made_up(const Messages& messages, Value tools) {
+    const Value written = write_messages(sandbox_, messages, traits_);
+    return source_.render(sandbox_, {written, std::move(tools), values_.variables}).text;
+  }
+
+  /// A template that does not know a role may skip its messages without a word.
+  void check_other_roles(const Messages& messages) {
+    std::set<std::string> roles;
+    for (const Message& message : messages) {
+      if (message.role == Role::other) roles.insert(message.other_role);
+    }
+    for (const std::string& role : roles) {
+      Message probe = Message::of(Role::other, "probe_role");
+      probe.other_role = role;
+      const std::string prompt =
+          render_made_up({Message::of(Role::user, "?"), probe}, Value::none());
+      if (prompt.find("probe_role") != std::string::npos) continue;
+      fail(ErrorKind::invalid_argument, "the chat template drops messages of the role '{}'", role);
+    }
+  }
+
+  /// Templates know different efforts, so each gets the nearest of its own.
+  void fit_effort() {
+    const auto level_of = [](std::string_view effort) {
+      return std::ranges::find(effort_levels, effort) - std::begin(effort_levels);
+    };
+    const Value given = field(sandbox_, values_.variables, "reasoning_effort");
+    if (!given.is(jinja::Kind::text) || level_of(given.text()) == std::ssize(effort_levels)) return;
+    // Whoever asks for a little reasoning should not get none.
+    const auto distance = [&](const std::string& effort) {
+      return std::pair(effort == "none" && given.text() != "none",
+                       std::abs(level_of(effort) - level_of(given.text())));
+    };
+    set_field(sandbox_, values_.variables, "reasoning_effort",
+              traits_.efforts.empty()
+                  ? Value()
+                  : jinja::make_text(sandbox_, std::ranges::min(traits_.efforts, {}, distance)));
+  }
+
+  /// Gives the tools to the template, or if it knows none, returns them as lines of JSON.
+  std::string fit_tools() {
+    if (input_.tools_json.empty()) return "";
+    OrderedJson tools = parse_ordered_json(input_.tools_json, "tools");
+    if (!tools.is_array() || tools.size() > max_tools ||
+        !std::all_of(tools.begin(), tools.end(), std::mem_fn(&OrderedJson::is_object))) {
+      fail(ErrorKind::invalid_argument, "tools must be an array of at most {} objects", max_tools);
+    }
+    if (tools.empty()) return "";
+    chat::fit_tools(tools, traits_, [&](const OrderedJson& marked) {
+      return render_made_up({Message::of(Role::user, "?")}, to_value(sandbox_, marked));
+    });
+    std::string lines;
+    if (traits_.writes_calls) {
+      values_.tools = to_value(sandbox_, tools);
+    } else {
+      for (const OrderedJson& tool : tools) lines += tool.value("function", tool).dump() + '\n';
+    }
+    return lines;
+  }
+
+  const ChatTemplate& source_;
+  const TemplateTraits& traits_;
+  const ChatInput& input_;
+  jinja::Sandbox sandbox_;
+  TemplateValues values_;
+};
+
+}  // namespace
+
+FittedTemplate::FittedTemplate(ChatTemplate source, bool reads_calls, bool offers_tools)
+    : source_(std::move(source)), traits_(probe_template(source_, reads_calls, offers_tools)) {}
+
+PromptText FittedTemplate::render(const ChatInput& input, bool continues) const {
+  return Fitting(source_, traits_, input).render(continues);
+}
+
+}  // namespace tenon

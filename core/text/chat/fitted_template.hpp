@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/text/chat/template_traits.hpp"
+
+namespace tenon {
+
+/// A chat template that takes any valid chat, since it first fits the chat to what the template can
+/// write. docs/tools.md lists the changes. Any number of threads may render one at once.
+class FittedTemplate {
+ public:
+  /// As for chat::probe_template.
+  FittedTemplate(ChatTemplate source, bool reads_calls, bool offers_tools);
+
+  const ChatTemplate& as_given() const { return source_; }
+
+  /// With `continues`, the prompt ends inside the last message, which must be the assistant's.
+  PromptText render(const ChatInput& input, bool continues = false) const;
+
+ private:
+  ChatTemplate source_;
+  chat::TemplateTraits traits_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,161 @@
+#include "core/text/grammar/stacks.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/support/error.hpp"
+
+namespace tenon::grammar {
+namespace {
+
+using Kind = Grammar::Kind;
+
+constexpr size_t most_kept_frames = size_t{1} << 18;
+constexpr size_t most_work = 30'000'000;
+constexpr size_t work_of_frame = 16;
+
+/// The progress of a `members` node. Its lowest bit says whether anything has been written. Above
+/// it is the index of the next member, or if they may come in any order, a bit for each that has
+/// come.
+class MemberProgress {
+ public:
+  MemberProgress(const Grammar::Node& node, uint64_t progress)
+      : node_(node), done_(progress >> 1) {}
+
+  bool is_due(size_t member) const {
+    return node_.in_order ? member >= done_ : (done_ >> member & 1) == 0;
+  }
+  uint32_t count() const { return node_.in_order ? 0 : std::popcount(done_); }
+  uint64_t after(size_t member) const {
+    return (node_.in_order ? member + 1 : done_ | uint64_t{1} << member) << 1 | 1;
+  }
+  uint64_t after_extra() const { return (node_.in_order ? node_.required.size() : done_) << 1 | 1; }
+
+  bool lacks_required() const {
+    for (size_t i = node_.in_order ? done_ : 0; i < node_.required.size(); ++i) {
+      if (node_.required[i] && is_due(i)) return true;
+    }
+    return false;
+  }
+
+ private:
+  const Grammar::Node& node_;
+  uint64_t done_;
+};
+
+}  // namespace
+
+size_t Stacks::FrameHash::operator()(const Frame& frame) const {
+  constexpr uint64_t mixer = 0x9E3779B97F4A7C15;
+  return ((uint64_t{frame.rule} << 32 | frame.below) * mixer + frame.progress) * mixer >> 16;
+}
+
+void Stacks::spend(size_t work) {
+  work_ += work;
+  if (work_ <= most_work) return;
+  fail(ErrorKind::invalid_argument,
+       "the schema has too many ways to read this reply; simplify its patterns or its anyOf");
+}
+
+Stack Stacks::push(Rule rule, Stack below, uint64_t progress) {
+  spend(work_of_frame);
+  const Frame frame{rule, below, progress};
+  const auto [found, is_new] = numbers_.try_emplace(frame, static_cast<Stack>(frames_.size()));
+  if (is_new) frames_.push_back(frame);
+  return found->second;
+}
+
+std::optional<Stack> Stacks::start(Rule rule) {
+  return grammar_->is_live(rule, audience_) ? std::optional(push(rule, empty)) : std::nullopt;
+}
+
+bool Stacks::awaits_byte(Stack stack) const {
+  return top(stack).kind == Kind::bytes || top(stack).kind == Kind::literal;
+}
+
+std::optional<Stack> Stacks::read(Stack stack, uint8_t byte) {
+  const Frame frame = frames_[stack];
+  const Grammar::Node& node = top(stack);
+  if (node.kind == Kind::bytes) return node.bytes[byte] ? std::optional(frame.below) : std::nullopt;
+  if (static_cast<uint8_t>(node.text[frame.progress]) != byte) return std::nullopt;
+  const bool is_last = frame.progress + 1 == node.text.size();
+  return is_last ? frame.below : push(frame.rule, frame.below, frame.progress + 1);
+}
+
+void Stacks::enter(Rule rule, Stack below, std::vector<Stack>& next) {
+  if (grammar_->is_live(rule, audience_)) next.push_back(push(rule, below));
+}
+
+void Stacks::expand(Stack stack, std::vector<Stack>& next) {
+  const Frame frame = frames_[stack];
+  const Grammar::Node& node = top(stack);
+  if (node.kind == Kind::repeat) {
+    expand_repeat(frame, next);
+  } else if (node.kind == Kind::members) {
+    expand_members(frame, next);
+  } else if (node.kind == Kind::choice) {
+    for (const Rule option : node.children) enter(option, frame.below, next);
+  } else if (node.kind == Kind::sequence && !node.children.empty()) {
+    // The last part takes the sequence's place, so that a loop by recursion needs no depth.
+    const bool is_last = frame.progress + 1 == node.children.size();
+    enter(node.children[frame.progress],
+          is_last ? frame.below : push(frame.rule, frame.below, frame.progress + 1), next);
+  } else if (node.kind != Kind::ban) {
+    next.push_back(frame.below);
+  }
+}
+
+void Stacks::expand_repeat(const Frame& frame, std::vector<Stack>& next) {
+  const Grammar::Node& node = (*grammar_)[frame.rule];
+  const auto [min, max] = node.counts;
+  const auto count = static_cast<uint32_t>(frame.progress);
+  if (count >= min) next.push_back(frame.below);
+  if (count == max) return;
+  const uint32_t after = max == unbounded ? std::min(count + 1, min) : count + 1;
+  enter(node.children.front(), push(frame.rule, frame.below, after), next);
+}
+
+void Stacks::expand_members(const Frame& frame, std::vector<Stack>& next) {
+  const Grammar::Node& node = (*grammar_)[frame.rule];
+  const MemberProgress done(node, frame.progress);
+  const auto offer = [&](Rule rule, uint64_t after) {
+    if (!grammar_->is_live(rule, audience_) || done.count() == node.counts.max) return;
+    const Stack member = push(rule, push(frame.rule, frame.below, after));
+    enter(frame.progress != 0 ? node.children[Grammar::separator_child] : Grammar::nothing, member,
+          next);
+  };
+  if (!done.lacks_required() && done.count() >= node.counts.min) next.push_back(frame.below);
+  for (size_t i = 0; i < node.required.size(); ++i) {
+    if (!done.is_due(i)) continue;
+    offer(node.children[Grammar::first_member_child + i], done.after(i));
+    if (node.in_order && node.required[i]) return;
+  }
+  offer(node.children[Grammar::extra_child], done.after_extra());
+}
+
+bool Stacks::lacks_member(Stack stack) const {
+  while (stack != empty && top(stack).kind != Kind::members) stack = frames_[stack].below;
+  return stack != empty && MemberProgress(top(stack), progress(stack)).lacks_required();
+}
+
+bool Stacks::is_crowded() const { return frames_.size() > most_kept_frames; }
+
+void Stacks::keep_only(std::span<Stack> kept) {
+  // A frame always comes after the one below it.
+  const std::vector<Frame> old = std::exchange(frames_, std::vector<Frame>(1));
+  numbers_.clear();
+  std::vector<bool> is_used(old.size());
+  for (const Stack stack : kept) is_used[stack] = true;
+  for (size_t stack = old.size() - 1; stack > 0; --stack) {
+    if (is_used[stack]) is_used[old[stack].below] = true;
+  }
+  std::vector<Stack> moved(old.size(), empty);
+  for (size_t stack = 1; stack < old.size(); ++stack) {
+    const Frame& frame = old[stack];
+    if (is_used[stack]) moved[stack] = push(frame.rule, moved[frame.below], frame.progress);
+  }
+  for (Stack& stack : kept) stack = moved[stack];
+}
+
+}  // namespace tenon::grammar

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+class ReplyBuilder;
+struct ReplyRules;
+
+/// How a family of models writes a tool call. Each has one file in `syntaxes`. Its grammar both
+/// constrains a reply and, through its marks, reads it, so the two cannot disagree.
+struct CallSyntax {
+  /// Whether a template writes this syntax, from its prompt for a call of the tool "probe" whose
+  /// first argument is "key". The prompt has no white space.
+  bool (*is_written_in)(std::string_view prompt);
+
+  ReplyRules (*rules)(ReplyBuilder& reply);
+
+  std::vector<std::string_view> markers;    ///< Its tags, which may be control tokens.
+  std::vector<std::string_view> handovers;  ///< Tokens that end a reply so that a tool can run.
+
+  /// What precedes an answer, in a syntax whose messages all have headers, reasoning included.
+  std::string_view answer_header;
+};
+
+const CallSyntax& gemma_syntax();
+const CallSyntax& harmony_syntax();
+const CallSyntax& hermes_syntax();  ///< Also for templates that know no tools.
+const CallSyntax& llama_syntax();
+const CallSyntax& mistral_list_syntax();
+const CallSyntax& mistral_names_syntax();
+const CallSyntax& xml_syntax();
+
+/// In the order in which they are tried on a template.
+std::span<const CallSyntax* const> call_syntaxes();
+
+}  // namespace tenon

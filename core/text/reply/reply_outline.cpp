@@ -1,0 +1,177 @@
+#include "core/text/reply/reply_outline.hpp"
+
+#include <utility>
+
+namespace tenon {
+namespace {
+
+using namespace grammar;
+
+constexpr Rule never = Grammar::never;
+constexpr Rule cut = Grammar::cut;
+
+/// After one of these, a tag is being talked about.
+constexpr std::string_view before_mention = " `'\"(";
+
+/// How much a model may write after a call before it is made to end, if it never learnt to.
+constexpr uint32_t longest_afterthought = 16;
+
+// A call inside reasoning loses to that reasoning, until the reply ends with the reasoning open.
+constexpr int64_t cost_of_draft = 1 << 20;
+constexpr int64_t cost_of_open_reasoning = 2 * cost_of_draft;
+
+class Outline {
+ public:
+  explicit Outline(ReplyBuilder& reply)
+      : r_(reply),
+        g_(reply.grammar()),
+        conventions_(reply.style().conventions()),
+        can_reason_(!conventions_.reasoning_open.empty()),
+        syntax_(r_.mark(Label::syntax)),
+        open_(tag(conventions_.reasoning_open)),
+        close_(tag(conventions_.reasoning_close)),
+        thought_(g_.declare()) {}
+
+  ReplyRules with_calls(const TaggedCall& call) {
+    const bool has_tools = !r_.contents().tools.empty();
+    const Rule opener =
+        g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, call.after_opener}),
+                                         call.bare_head != never ? Grammar::nothing : never})});
+    const Rule after_call = g_.declare();
+    const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
+    const Rule whole = g_.sequence({opener, rest});
+    // A model that wants a barred tool is steered to another, or kept from opening a call at all.
+    const Rule steered =
+        r_.contents().barred_tools.empty()
+            ? never
+            : g_.sequence({syntax_, call.opener,
+                           has_tools ? g_.sequence({cut, call.after_opener, rest}) : Grammar::ban});
+    const Rule text = free_text(whole, steered);
+    g_.define(after_call, follows_call(call, whole, text));
+    const Rule body =
+        r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
+    return around(
+        body, has_tools ? drafted(g_.sequence({opener, call.rest(Grammar::nothing)}), call.is_last)
+                        : never);
+  }
+
+  ReplyRules around(Rule body, Rule drafted_call) {
+    if (!can_reason_) return {body, never, body};
+    if (!r_.options().may_reason) {
+      const Rule barred =
+          r_.is_free() ? g_.sequence({syntax_, r_.blank(), open_, Grammar::ban}) : never;
+      return {g_.choice({body, barred, stray_close(body)}),
+              g_.sequence({syntax_, r_.gap(), close_, body}), body};
+    }
+    const Rule opened = g_.sequence({syntax_, r_.blank(), open_});
+    const Rule first = g_.sequence({opened, cut, g_.optional(label()), thought_});
+    const Rule after = g_.declare();
+    const Rule closed = g_.sequence({close_, cut, after});
+    const Rule unclosed =
+        g_.sequence({g_.score(cost(Tier::thinking, cost_of_open_reasoning)), r_.end()});
+    g_.define(thought_, r_.text_until(Label::reasoning,
+                                      {closed, drafted_call, r_.is_free() ? unclosed : never}));
+    // An answer may begin by naming a tag that is only text. A second block has a line end, or
+    // closes.
+    const Rule second =
+        has_own_tags()
+            ? first
+            : g_.sequence({opened, g_.choice({g_.sequence({g_.literal("\n"), cut, thought_}),
+                                              r_.text_until(Label::reasoning, {closed})})});
+    g_.define(after, g_.choice({body, r_.is_free() ? second : g_.unusual(second)}));
+    return {g_.choice({body, first, stray_close(body)}), thought_, body};
+  }
+
+ private:
+  Rule tag(const std::string& text) {
+    return text.empty() ? never : g_.sequence({r_.mark(Label::reasoning_tag), r_.marker(text)});
+  }
+
+  Rule label() { return g_.literal(conventions_.reasoning_label); }
+
+  /// Whether the tags of reasoning are more than words that an answer might use.
+  bool has_own_tags() const {
+    return !conventions_.reasoning_label.empty() ||
+           r_.style().is_control_tag(conventions_.reasoning_open);
+  }
+
+  /// Some models close reasoning that nothing has opened.
+  Rule stray_close(Rule body) {
+    if (!r_.is_free() || !has_own_tags()) return never;
+    return g_.sequence({syntax_, r_.blank(), close_, cut, body});
+  }
+
+  /// Text in which a call may begin anywhere, and `unquoted` wherever it is no mention.
+  Rule free_text(Rule call, Rule unquoted) {
+    Rule labelled = never;
+    if (can_reason_ && has_own_tags()) {
+      const bool may_reason = r_.options().may_reason;
+      const Rule again =
+          g_.sequence({open_, may_reason ? g_.sequence({label(), cut, thought_}) : Grammar::ban});
+      if (may_reason && !conventions_.reasoning_label.empty()) {
+        labelled = again;
+      } else {
+        unquoted = g_.choice({unquoted, again});
+      }
+    }
+    const Rule other_byte = g_.bytes(~byte_set(std::string(before_mention) + ChatStyle::end_byte));
+    return g_.choice({r_.text_until(Label::text, {r_.end(), call, labelled,
+                                                  g_.sequence({other_byte, unquoted})}),
+                      unquoted});
+  }
+
+  Rule follows_call(const TaggedCall& call, Rule whole, Rule text) {
+    // What a raw string has let through, before it turned out to be closed, is dropped.
+    const Rule dropped = g_.sequence({g_.gate(audience::parser), r_.any_text(), r_.end()});
+    if (r_.options().is_single_call || call.is_last) {
+      const Rule second = g_.sequence({g_.choice({call.opener, call.bare_head}), cut});
+      return g_.sequence(
+          {syntax_, g_.choice({g_.sequence({r_.gap(), g_.optional(second), r_.end()}), dropped})});
+    }
+    if (r_.contents().answer != nullptr) {
+      return g_.sequence(
+          {syntax_, g_.choice({g_.sequence({r_.gap(), g_.choice({whole, r_.end()})}), dropped})});
+    }
+    if (conventions_.knows_tools) return text;
+    // Such a model goes on to invent the result. Banning that would push it into another call, so
+    // it is dropped instead.
+    const Rule afterthought =
+        g_.repeat(g_.bytes(~byte_set({&ChatStyle::end_byte, 1})), {0, longest_afterthought});
+    return g_.sequence(
+        {syntax_, r_.gap(), g_.choice({whole, g_.sequence({afterthought, r_.end()})})});
+  }
+
+  /// Calls inside reasoning that never closes, since models forget to close it. They force nothing.
+  Rule drafted(Rule call, bool is_last) {
+    const Rule calls = g_.declare();
+    const bool takes_more = !is_last && !r_.options().is_single_call;
+    g_.define(
+        calls,
+        g_.sequence({call, g_.score(cost(Tier::thinking, -1)),
+                     r_.text_until(Label::reasoning, {r_.end(), takes_more ? calls : never})}));
+    const Audience open_to =
+        r_.is_free() ? audience::parser : audience::parser | audience::accepting;
+    return g_.sequence({g_.gate(open_to), g_.score(cost(Tier::thinking, cost_of_draft)), calls});
+  }
+
+  ReplyBuilder& r_;
+  Grammar& g_;
+  const Conventions& conventions_;
+  bool can_reason_;
+  Rule syntax_;
+  Rule open_;
+  Rule close_;
+  Rule thought_;  ///< From inside the reasoning to the end of the reply.
+};
+
+}  // namespace
+
+ReplyRules with_tagged_calls(ReplyBuilder& reply, const TaggedCall& call) {
+  return Outline(reply).with_calls(call);
+}
+
+ReplyRules with_reasoning(ReplyBuilder& reply, Rule body) {
+  return Outline(reply).around(body, never);
+}
+
+}  // namespace tenon

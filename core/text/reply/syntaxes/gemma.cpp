@@ -1,0 +1,189 @@
+// Gemma 4:  <|tool_call>call:f{a:1,b:<|"|>text<|"|>}<tool_call|>
+//
+// It is JSON with bare keys, and raw strings between two marks. Nothing is escaped, so a text may
+// have several readings. The one with the most values wins, and of those the one whose keys end
+// first.
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/text.hpp"
+#include "core/text/reply/reply_outline.hpp"
+
+namespace tenon {
+namespace {
+
+using namespace grammar;
+
+constexpr std::string_view opener = "<|tool_call>";
+constexpr std::string_view closer = "<tool_call|>";
+constexpr std::string_view quote_tag = "<|\"|>";
+
+CharSet all_but(std::u32string_view characters) { return CharSet::of(characters).complement(); }
+
+class Keys final : public Notation {
+ public:
+  Keys(ReplyBuilder& reply, Notation& values)
+      : Notation(reply.grammar()),
+        r_(reply),
+        g_(reply.grammar()),
+        values_(values),
+        any_(g_),
+        segment_(g_, all_but(U":")) {
+    // After a colon brackets come in pairs, or a key could take in any part of the structure.
+    const Rule flat = StringRules(g_, all_but(U"{}[]")).contents({});
+    const Rule piece = g_.choice({all_but(U"{}[]").encode(g_),
+                                  g_.sequence({g_.literal("{"), flat, g_.literal("}")}),
+                                  g_.sequence({g_.literal("["), flat, g_.literal("]")})});
+    from_colon_ = g_.sequence({g_.literal(":"), g_.repeat(piece)});
+    from_brace_ = g_.sequence(
+        {g_.literal("}"),
+         g_.optional(g_.sequence({all_but(U",}]: \n").encode(g_), segment_.contents({})}))});
+  }
+
+  Rule string(const StringSet& strings) override {
+    const Rule bare =
+        g_.sequence({r_.mark(Label::key, "\""), contents(strings), r_.mark(Label::json, "\"")});
+    return g_.choice({g_.unusual(values_.string(strings)), bare});
+  }
+
+ private:
+  Rule contents(const StringSet& strings) {
+    if (strings.kind == StringSet::Kind::one) return any_.contents(strings);
+    if (strings.kind == StringSet::Kind::other ||
+        (strings.is_open_ended() && strings.length.min == 0)) {
+      return other_than(strings.names);
+    }
+    return g_.choice({segment_.contents(strings), g_.unusual(any_.contents(strings))});
+  }
+
+  /// A colon usually ends a key, and a brace an empty object.
+  Rule other_than(std::span<const std::string> declared) {
+    std::vector<std::string> names;
+    std::vector<std::string> before_colons;
+    for (const std::string& name : declared) {
+      names.insert(names.end(), {name, ' ' + name});
+      if (contains(name, ":")) before_colons.push_back(name.substr(0, name.find(':')));
+    }
+    const auto segment = [&](std::span<const std::string> avoided) {
+      return segment_.contents(
+          {.kind = StringSet::Kind::other, .names = avoided, .first = all_but(U"}\n")});
+    };
+    const auto has_brace = [](const std::string& name) { return name.starts_with('}'); };
+    const Rule braced = std::ranges::any_of(declared, has_brace) ? Grammar::never : from_brace_;
+    const Rule with_colon = g_.sequence({g_.choice({segment(before_colons), braced}), from_colon_});
+    return g_.choice({segment(names), g_.unusual(g_.choice({braced, with_colon}))});
+  }
+
+  ReplyBuilder& r_;
+  Grammar& g_;
+  Notation& values_;
+  StringRules any_;
+  StringRules segment_;
+  Rule from_colon_;
+  Rule from_brace_;
+};
+
+class Values final : public Notation {
+ public:
+  explicit Values(ReplyBuilder& reply)
+      : Notation(reply.grammar(), Coverage::complete),
+        r_(reply),
+        g_(reply.grammar()),
+        raw_(g_),
+        keys_(reply, *this),
+        colon_(r_.spaced(": ")),
+        counted_(r_.counting_key()) {
+    const Rule quote = r_.marker(quote_tag);
+    const bool is_control = r_.style().is_control_tag(quote_tag);
+    // A control token is no text, and so a string can hold one only where it could not end.
+    const Rule quotes = is_control ? g_.unusual(g_.repeat(quote, {1})) : Grammar::never;
+    const Rule marker = r_.control_token_in_string(quote_tag);
+    also_ =
+        g_.choice({marker, g_.sequence({quotes, g_.choice({all_but(U",}]").encode(g_), marker})})});
+    open_ = g_.sequence({r_.mark(Label::syntax, "\""), quote, r_.mark(Label::string)});
+    close_ = g_.sequence({r_.mark(Label::syntax, "\""), quote,
+                          is_control ? Grammar::nothing : g_.soft_cut(),
+                          g_.score(cost(Tier::arguments, cost_of_value)), r_.mark(Label::json)});
+    open_ended_close_ = g_.choice({close_, g_.sequence({quotes, close_}),
+                                   r_.giving_up(r_.marker(closer), raw_.contents({}, also_))});
+  }
+
+  Rule string(const StringSet& strings) override {
+    return g_.sequence({open_, raw_.contents(strings, also_),
+                        strings.is_open_ended() ? open_ended_close_ : close_});
+  }
+
+  /// The first templates wrote Python's None.
+  Rule keyword(const OrderedJson& value) override {
+    if (!value.is_null()) return Notation::keyword(value);
+    return g_.choice(
+        {Notation::keyword(value),
+         g_.sequence({r_.mark(Label::syntax, "null"), g_.literal("None"), r_.mark(Label::json)})});
+  }
+
+  Notation& keys() override { return keys_; }
+
+  Rule entry(Rule key, const ValueRules& value) override {
+    return g_.sequence({key, colon_, counted_, value(types::all, *this)});
+  }
+
+  Rule object(Rule entries) override {
+    return g_.sequence(
+        {r_.mark(Label::object), Notation::object(entries), r_.mark(Label::object_end)});
+  }
+
+ private:
+  ReplyBuilder& r_;
+  Grammar& g_;
+  StringRules raw_;
+  Keys keys_;
+  Rule colon_;
+  Rule counted_;
+  Rule also_;
+  Rule open_;
+  Rule close_;
+  Rule open_ended_close_;
+};
+
+/// The outermost object, whose first brace is part of the call's head.
+class Arguments final : public Notation {
+ public:
+  explicit Arguments(ReplyBuilder& reply)
+      : Notation(reply.grammar(), Coverage::complete), r_(reply), values_(reply) {}
+
+  Notation& keys() override { return values_.keys(); }
+  Rule entry(Rule key, const ValueRules& value) override { return values_.entry(key, value); }
+  Rule object(Rule entries) override {
+    return grammar().sequence(
+        {r_.mark(Label::json, "{"), space(), entries, space(), grammar().literal("}")});
+  }
+
+ private:
+  ReplyBuilder& r_;
+  Values values_;
+};
+
+ReplyRules rules(ReplyBuilder& r) {
+  Grammar& g = r.grammar();
+  Arguments arguments(r);
+  const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&arguments});
+  const auto rest = [&](Rule commit) {
+    return g.sequence({g.literal("call:"), r.any_tool(tools, g.sequence({g.literal("{"), commit})),
+                       r.marker(closer)});
+  };
+  return with_tagged_calls(r, {r.marker(opener), rest});
+}
+
+bool is_written_in(std::string_view prompt) { return contains(prompt, "<|tool_call>call:probe{"); }
+
+}  // namespace
+
+const CallSyntax& gemma_syntax() {
+  static const CallSyntax syntax{
+      is_written_in, rules, {opener, closer, quote_tag}, {"<|tool_response>"}};
+  return syntax;
+}
+
+}  // namespace tenon

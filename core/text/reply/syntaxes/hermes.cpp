@@ -1,0 +1,50 @@
+// Hermes, Qwen2.5 and Qwen3:  <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
+
+#include "core/support/text.hpp"
+#include "core/text/reply/reply_outline.hpp"
+
+namespace tenon {
+namespace {
+
+using namespace grammar;
+
+constexpr std::string_view opener = "<tool_call>";
+constexpr std::string_view closer = "</tool_call>";
+
+ReplyRules rules(ReplyBuilder& r) {
+  Grammar& g = r.grammar();
+  const std::vector<ReplyBuilder::Tool> tools = r.json_tools();
+  const Rule name_key = r.spaced(R"("name": ")");
+  const Rule arguments_key = r.spaced(R"("arguments": )");
+  const Rule quote = g.literal("\"");
+  const Rule comma = r.spaced(", ");
+  const auto rest = [&](Rule commit) {
+    std::vector<Rule> name_last;
+    name_last.reserve(tools.size());
+    for (const auto& [name, call] : tools) {
+      name_last.push_back(g.sequence({call, comma, name_key, g.literal(name), quote, commit}));
+    }
+    // Hermes 2 puts the name last, and SmolLM2 writes a list.
+    const Rule members = g.choice(
+        {g.sequence(
+             {name_key, r.any_tool(tools, g.sequence({quote, commit, comma, arguments_key}))}),
+         g.sequence({arguments_key, g.choice(std::move(name_last))})});
+    const Rule call = g.sequence({r.spaced("{ "), members, r.spaced(" }")});
+    const Rule list = g.sequence({r.spaced("[ "), r.several(call, comma), r.spaced(" ]")});
+    return g.sequence({r.spaced(" "), g.choice({call, list}), r.spaced(" "), r.marker(closer)});
+  };
+  return with_tagged_calls(r, {r.marker(opener), rest});
+}
+
+bool is_written_in(std::string_view prompt) {
+  return contains(prompt, R"(<tool_call>{"name":"probe","arguments":)");
+}
+
+}  // namespace
+
+const CallSyntax& hermes_syntax() {
+  static const CallSyntax syntax{is_written_in, rules, {opener, closer}};
+  return syntax;
+}
+
+}  // namespace tenon

@@ -1,0 +1,216 @@
+// Qwen3.5 and Qwen3-Coder:
+//
+//   <tool_call>\n<function=f>\n<parameter=a>\nVALUE\n</parameter>\n</function>\n</tool_call>
+//
+// A string is raw text and has no quotes, so a call may have several readings. docs/tools.md states
+// which one wins, and the costs here are that rule.
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
+#include "core/text/chat/json_values.hpp"
+#include "core/text/chat/tool_limits.hpp"
+#include "core/text/jinja/printing.hpp"
+#include "core/text/reply/python_notation.hpp"
+#include "core/text/reply/reply_outline.hpp"
+
+namespace tenon {
+namespace {
+
+using namespace grammar;
+
+constexpr std::string_view opener = "<tool_call>";
+constexpr std::string_view closer = "</tool_call>";
+
+constexpr int64_t cost_of_other_spelling =
+    2;  ///< So that a string which the template writes so wins.
+
+/// Right behind an empty string, it outweighs the cost of the loose notation.
+Cost cost_of_short_close(const Reading& reading) {
+  const size_t value = reading.mark_count() - 2;
+  const bool is_empty = static_cast<Label>(reading.mark(value).label) == Label::string &&
+                        reading.text_after(value).empty();
+  return cost(Tier::spelling, is_empty ? -2 : 0);
+}
+
+/// Of a number, an array or an object that has just ended.
+Cost cost_of_spelling(const Reading& reading, bool is_python) {
+  size_t key = reading.mark_count() - 1;
+  while (static_cast<Label>(reading.mark(key).label) != Label::key) --key;
+  const std::string_view text = reading.text.substr(reading.mark(key + 2).position);
+  jinja::Sandbox sandbox;
+  try {
+    const jinja::Value value = parse_json_value(sandbox, text, "arguments");
+    const jinja::Value written =
+        is_python ? jinja::to_repr(sandbox, value) : jinja::to_json(sandbox, value, {});
+    return cost(Tier::arguments, written.text() == text ? 0 : cost_of_other_spelling);
+  } catch (const Error&) {
+    return {};  // It is no JSON, but Python's own.
+  }
+}
+
+/// A parameter's value where it is a string, null or a boolean.
+class BareValues final : public Notation {
+ public:
+  explicit BareValues(ReplyBuilder& reply)
+      : Notation(reply.grammar(), Coverage::complete),
+        r_(reply),
+        g_(reply.grammar()),
+        raw_(g_),
+        also_(r_.control_token_in_string()),
+        close_(r_.mark(Label::syntax, "\"")),
+        open_ended_close_(
+            g_.choice({close_, r_.giving_up(g_.literal("</function>"), raw_.contents({}, also_))})),
+        other_spelling_(g_.score(cost(Tier::arguments, cost_of_other_spelling))) {}
+
+  Rule string(const StringSet& strings) override {
+    const bool takes_all = strings.is_open_ended() && strings.length.min == 0;
+    return g_.sequence(
+        {r_.mark(Label::string, "\""), takes_all ? Grammar::commit : Grammar::nothing,
+         raw_.contents(strings, also_), strings.is_open_ended() ? open_ended_close_ : close_});
+  }
+
+  Rule keyword(const OrderedJson& value) override {
+    Rule own = g_.literal(value.dump());
+    Rule other = g_.literal(python_keyword(value));
+    if (r_.style().conventions().writes_python_keywords) std::swap(own, other);
+    return g_.sequence({r_.mark(Label::syntax, value.dump()),
+                        g_.choice({own, g_.sequence({other, other_spelling_})})});
+  }
+
+ private:
+  ReplyBuilder& r_;
+  Grammar& g_;
+  StringRules raw_;
+  Rule also_;
+  Rule close_;
+  Rule open_ended_close_;
+  Rule other_spelling_;
+};
+
+class Keys final : public Notation {
+ public:
+  explicit Keys(ReplyBuilder& reply)
+      : Notation(reply.grammar()), r_(reply), line_(grammar(), CharSet::of(U"\n").complement()) {}
+
+  Rule string(const StringSet& strings) override {
+    const Rule name = strings.kind == StringSet::Kind::one ? grammar().literal(strings.text)
+                                                           : line_.contents(strings);
+    return grammar().sequence({r_.mark(Label::key, "\""), name, r_.mark(Label::syntax, "\": ")});
+  }
+
+ private:
+  ReplyBuilder& r_;
+  StringRules line_;
+};
+
+/// The notations of what stands inside a <parameter>.
+struct ParameterNotations {
+  explicit ParameterNotations(ReplyBuilder& reply)
+      : keys(reply),
+        bare(reply),
+        json(reply.grammar(), Coverage::complete, reply.control_token_in_string()) {
+    const bool is_python = reply.style().conventions().writes_python_containers;
+    if (is_python) python = make_python_notation(reply);
+    spelling_cost = reply.grammar().score(
+        [is_python](const Reading& reading) { return cost_of_spelling(reading, is_python); });
+  }
+
+  Keys keys;
+  BareValues bare;
+  Notation json;
+  std::unique_ptr<Notation> python;
+  Rule spelling_cost;
+};
+
+/// A function's parameters. Each element begins after its "<", so that the call's head can end
+/// there.
+class Parameters final : public Notation {
+ public:
+  /// Models sometimes leave out the line end before </parameter>. A template never does, so the
+  /// loose notation is used only where the exact one fails, or where an empty value shows that
+  /// habit.
+  Parameters(ReplyBuilder& reply, ParameterNotations& inside, bool is_loose)
+      : Notation(reply.grammar(), is_loose ? Coverage::any_order : Coverage::complete),
+        r_(reply),
+        g_(reply.grammar()),
+        inside_(inside),
+        open_(g_.literal("parameter=")),
+        after_key_(g_.sequence({g_.literal(">\n"), r_.counting_key()})),
+        begin_(g_.sequence(
+            {r_.mark(Label::syntax, "{"), g_.score(cost(Tier::spelling, is_loose ? 1 : 0))})),
+        end_(g_.sequence({r_.mark(Label::syntax, "}"), g_.literal("/function>"),
+                          g_.score([](const Reading& reading) {
+                            return cost(Tier::call_end, -std::ssize(reading.text));
+                          })})) {
+    const Rule short_close =
+        g_.sequence({g_.literal("</parameter>"), g_.score(cost_of_short_close)});
+    close_ = g_.sequence(
+        {g_.choice({g_.literal("\n</parameter>"), is_loose ? short_close : Grammar::never}),
+         g_.choice({g_.sequence({g_.literal("\n<"), g_.soft_cut()}), next_element(g_)})});
+  }
+
+  static Rule next_element(Grammar& g) {
+    return g.sequence({g.repeat(g.bytes(byte_set(" \t\n")), {0, 32}), g.literal("<")});
+  }
+
+  Notation& keys() override { return inside_.keys; }
+  Rule separator() override { return r_.mark(Label::syntax, ", "); }
+  Rule object(Rule entries) override { return g_.sequence({begin_, entries, end_}); }
+
+  Rule entry(Rule key, const ValueRules& value) override {
+    constexpr Types containers = types::array | types::object;
+    const Rule printed =
+        g_.choice({value(types::integer | types::fraction | containers, inside_.json),
+                   inside_.python ? value(containers, *inside_.python) : Grammar::never});
+    const Rule any = g_.choice({value(types::null | types::boolean, inside_.bare),
+                                g_.sequence({r_.mark(Label::json), printed, inside_.spelling_cost,
+                                             r_.mark(Label::syntax)}),
+                                value(types::string, inside_.bare)});
+    return g_.sequence({open_, key, after_key_, any, close_});
+  }
+
+ private:
+  ReplyBuilder& r_;
+  Grammar& g_;
+  ParameterNotations& inside_;
+  Rule open_;
+  Rule after_key_;
+  Rule begin_;
+  Rule end_;
+  Rule close_;
+};
+
+ReplyRules rules(ReplyBuilder& r) {
+  Grammar& g = r.grammar();
+  ParameterNotations inside(r);
+  Parameters exact(r, inside, false);
+  Parameters loose(r, inside, true);
+  const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&exact, &loose});
+  const Rule head = g.literal("<function=");
+  // Models often drop the tags around a function.
+  const auto rest = [&](Rule commit) {
+    return g.sequence(
+        {head, r.any_tool(tools, g.sequence({g.literal(">"), Parameters::next_element(g), commit})),
+         g.optional(g.sequence({r.spaced(" "), r.marker(closer)}))});
+  };
+  const Rule any_name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
+  return with_tagged_calls(r, {.opener = r.marker(opener),
+                               .rest = rest,
+                               .bare_head = g.sequence({head, any_name, g.literal(">")}),
+                               .after_opener = r.spaced(" ")});
+}
+
+bool is_written_in(std::string_view prompt) {
+  return contains(prompt, "<tool_call><function=probe><parameter=key>");
+}
+
+}  // namespace
+
+const CallSyntax& xml_syntax() {
+  static const CallSyntax syntax{is_written_in, rules, {opener, closer}};
+  return syntax;
+}
+
+}  // namespace tenon

@@ -1,0 +1,2 @@
+add_executable(chat_driver chat_driver.cpp)
+target_link_libraries(chat_driver PRIVATE tenon_reply tenon_text_assets nlohmann_json::nlohmann_json)

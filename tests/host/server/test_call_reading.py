@@ -1,0 +1,244 @@
+"""Replies as real models write them: what counts as a call, as reasoning and as text."""
+
+import json
+
+import pytest
+from support.arguments import random_arguments
+from support.families import FAMILIES
+from support.protocol import CHAT, chat
+from support.written_calls import SYNTAXES
+
+TEXT = {"type": "string"}
+REASONERS = [name for name, family in FAMILIES.items() if family.reasoning and name != "gpt_oss"]
+TAGGED = [name for name in FAMILIES if name not in ("gpt_oss", "llama3")]
+SAVE = [("save", {"text": "hi"})]
+
+
+def tool(name, properties, **more):
+    parameters = {"type": "object", "properties": properties, "required": list(properties)} | more
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+TOOLS = [tool("save", {"text": TEXT}), {"type": "function", "function": {"name": "wipe"}}]
+
+
+def hear(actor, text, tools=TOOLS, **fields):
+    """The reasoning, the text, the calls and the finish reason, which a stream must repeat."""
+    request = chat(tools=tools, max_tokens=2000, temperature=0, **fields)
+    actor.will_say(text)
+    response = actor.server.post(CHAT, request)
+    assert response.status == 200, response.text
+    choice = response.json()["choices"][0]
+    message = choice["message"]
+    calls = [list(call["function"].values()) for call in message.get("tool_calls", [])]
+    whole = [message.get("reasoning_content", ""), message["content"] or "", calls]
+
+    actor.will_say(text)
+    streamed = ["", "", []]
+    extra = {key: value for key, value in request.items() if key != "messages"}
+    for chunk in actor.openai.chat.completions.create(
+        model="actor", messages=request["messages"], stream=True, extra_body=extra
+    ):
+        delta = chunk.choices[0].delta
+        streamed[0] += getattr(delta, "reasoning_content", "")
+        streamed[1] += delta.content or ""
+        for call in delta.tool_calls or []:
+            if call.function.name:
+                streamed[2].append([call.function.name, ""])
+            streamed[2][call.index][1] += call.function.arguments or ""
+    assert streamed == whole
+    if choice["finish_reason"] == "tool_calls":
+        whole[2] = [(name, json.loads(arguments)) for name, arguments in calls]
+    return (*whole, choice["finish_reason"])
+
+
+def written(actor, calls):
+    """Without the token that hands over to the tool."""
+    return actor.family.calls(calls).removesuffix("<|tool_response>")
+
+
+def xml(**values):
+    inside = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in values.items())
+    return f"<tool_call>\n<function=save>\n{inside}</function>\n</tool_call>"
+
+
+@pytest.mark.parametrize(
+    "name", ["hermes", "xml_with_python_keywords", "llama", "gemma", "harmony"]
+)
+def test_what_a_template_writes_comes_back_whole_and_streamed(actors, name):
+    syntax = SYNTAXES[name]
+    for seed in range(1000, 1008):
+        schema, arguments = random_arguments(seed)
+        tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+        *rest, [(_, reading)], finish = hear(actors(syntax.family), syntax.write(arguments), tools)
+        assert (*rest, finish) == ("", "", "tool_calls"), seed
+        syntax.check_reading(schema, arguments, reading)
+
+
+@pytest.mark.parametrize("family", REASONERS)
+def test_a_call_that_is_drafted_in_thinking_is_made_once(actors, family):
+    actor = actors(family)
+    call = written(actor, SAVE)
+    thought = f"I will write\n{call}\nand see."
+    said = actor.family.reasoning.format(thought)
+    assert hear(actor, said + call) == (thought, "", SAVE, "tool_calls")
+    assert hear(actor, said + "No need.") == (thought, "No need.", [], "stop")
+
+
+@pytest.mark.parametrize("family", REASONERS)
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_a_call_counts_from_thinking_that_never_closes(actors, family, choice):
+    actor = actors(family)
+    calls = [*SAVE, ("wipe", {}), ("save", {"text": "ho"})]
+    said = actor.family.reasoning.split("{}")[0] + "Let me see.\n" + written(actor, calls)
+    assert hear(actor, said, tool_choice=choice) == ("Let me see.", "", calls, "tool_calls")
+
+
+def test_but_not_from_thinking_that_is_cut_off(actors):
+    actor = actors("qwen3")
+    thought = written(actor, SAVE) + "\nor rather"
+    actor.will_say(f"<think>{thought} not")
+    count = len(actor.tokenizer.encode(f"<think>{thought}").ids)
+    reply = actor.server.post(CHAT, chat(tools=TOOLS, max_tokens=count)).json()
+    assert reply["choices"][0]["message"].get("tool_calls") is None
+    assert reply["choices"][0]["message"]["reasoning_content"] == thought
+    assert reply["usage"]["completion_tokens_details"]["reasoning_tokens"] == count
+
+
+@pytest.mark.parametrize("family", TAGGED)
+@pytest.mark.parametrize("choice", ["auto", "none"])
+def test_naming_a_tag_never_forces_a_call(actors, family, choice):
+    actor = actors(family)
+    example = written(actor, [("NAME", {"a": 1})])
+    tag = example[: example.index(">" if example[0] == "<" else "]") + 1]
+    for text in (f"No {tag} is needed.", f"It is `{tag}`", f"Write {example} for that."):
+        thought = text if actor.family.reasoning else ""
+        said = (actor.family.reasoning or "").format(text) + text
+        assert hear(actor, said, tool_choice=choice) == (thought, text, [], "stop")
+
+
+def test_an_answer_may_begin_with_a_tag_or_look_like_a_call(actors):
+    for text in ("<tool_call> opens a call.", "<think> opens my thinking."):
+        assert hear(actors("qwen3"), f"<think>Hm.</think>{text}") == ("Hm.", text, [], "stop")
+    for family, text in [
+        ("llama3", '{"name": "save", "size": 3}'),
+        ("qwen3_coder", "<function=wipe> wipes."),
+    ]:
+        assert hear(actors(family), text) == ("", text, [], "stop")
+
+
+@pytest.mark.parametrize(
+    ("family", "said"),
+    [
+        ("qwen3_coder", "Saving.\n\n" + xml(text="hi").removeprefix("<tool_call>\n")),
+        ("qwen3_coder", "Saving.\n\n" + xml(text="hi").removesuffix("\n</tool_call>")),
+        ("qwen3_coder", "Saving.<function=save><parameter=text>\nhi</parameter></function>"),
+        ("qwen3", 'Saving.<tool_call>{"arguments": {"text": "hi"}, "name": "save"}</tool_call>'),
+        (
+            "no_tools",
+            'Saving.<tool_call>[{"name": "save", "arguments": {"text": "hi"}}]</tool_call>',
+        ),
+    ],
+)
+def test_calls_as_models_misspell_them(actors, family, said):
+    assert hear(actors(family), said) == ("", "Saving.", SAVE, "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        (TEXT | {"minLength": 1}, "<p>hi</p>"),
+        (TEXT | {"pattern": "^<p>.*$"}, "<p>hi</p>"),
+        (TEXT, "Close it with </parameter> here."),
+        (TEXT, "It ends with\n</parameter>"),
+        (TEXT, "A call:\n" + xml(text="inner") + "\nThat is all."),
+        (TEXT, "\n indented\n\n"),
+        ({"type": ["string", "number"]}, "1.10"),
+    ],
+)
+@pytest.mark.parametrize("fields", [{}, {"parallel_tool_calls": False}])
+def test_an_xml_value_is_unchanged(actors, schema, text, fields):
+    tools = [tool("save", {"text": schema})]
+    reply = hear(actors("qwen3_coder"), xml(text=text), tools, **fields)
+    assert reply == ("", "", [("save", {"text": text})], "tool_calls")
+
+
+def test_xml_takes_its_types_from_the_alternative_that_fits(actors):
+    by_id = tool("", {"id": TEXT})["function"]["parameters"] | {"additionalProperties": False}
+    by_page = tool("", {"id": {"type": "integer"}, "page": {"type": "integer"}})
+    function = {"name": "save", "parameters": {"oneOf": [by_id, by_page["function"]["parameters"]]}}
+    tools = [{"type": "function", "function": function | {"strict": True}}]
+    assert hear(actors("qwen3_coder"), xml(id=1042), tools)[2] == [("save", {"id": "1042"})]
+    assert hear(actors("qwen3_coder"), xml(id=7, page=2), tools)[2] == [
+        ("save", {"id": 7, "page": 2})
+    ]
+
+
+def test_xml_without_its_line_ends(actors):
+    kinds = {"a": ["string", "null"], "b": "boolean", "c": "string", "d": "string", "e": "string"}
+    properties = {key: {"type": kind} for key, kind in kinds.items()}
+    properties["e"]["minLength"] = 7
+    values = {"a": "None\n", "b": "True\n", "c": "", "d": "None", "e": "# T\n\nhello\n"}
+    inside = "".join(f"<parameter={key}>\n{text}</parameter>\n" for key, text in values.items())
+    said = f"</think><tool_call>\n<function=f>\n{inside}</function>\n</tool_call>"
+    expected = {"a": None, "b": True, "c": "", "d": "None", "e": "# T\n\nhello"}
+    assert hear(actors("qwen3_5"), said, [tool("f", properties, required=[])])[2] == [
+        ("f", expected)
+    ]
+
+
+def test_xml_calls_with_text_between_them_stay_apart(actors):
+    said = f"{xml(text='one')}\nAnd now:\n{xml(text='two')}"
+    calls = [("save", {"text": "one"}), ("save", {"text": "two"})]
+    assert hear(actors("qwen3_coder"), said)[2] == calls
+    for rest in (xml(text="two"), "Saved."):
+        reply = hear(actors("qwen3_coder"), f"{xml(text='one')}\n{rest}", parallel_tool_calls=False)
+        assert reply == ("", "", calls[:1], "tool_calls")
+
+
+def test_an_xml_call_that_breaks_its_schema_is_never_reported_as_whole(actors):
+    tools = [tool("save", {"text": TEXT, "count": {"type": "integer"}})]
+    assert hear(actors("qwen3_coder"), xml(text="hi"), tools)[3] == "length"
+
+
+def test_the_last_string_of_an_xml_call_streams(actors):
+    actor = actors("qwen3_coder")
+    actor.will_say(xml(path="a.txt", text="word " * 20))
+    request = {"model": "actor", "messages": chat()["messages"], "max_tokens": 200}
+    tools = [tool("save", {"path": TEXT, "text": TEXT})]
+    chunks = actor.openai.chat.completions.create(**request, tools=tools, stream=True)
+    assert sum(bool(chunk.choices[0].delta.tool_calls) for chunk in chunks) > 20
+
+
+def test_gemmas_keys_stand_bare(actors):
+    actor = actors("gemma4")
+    tools = [tool("f", {"m": {"type": "object"}, "first name": {"type": "integer"}})]
+    calls = [("f", {"first name": 2, "m": {"Mail Sender": "v", "dc:title": "t", "src/a.py": 1}})]
+    assert hear(actor, written(actor, calls), tools)[2] == calls
+
+
+@pytest.mark.parametrize("tools", [None, TOOLS])
+@pytest.mark.parametrize("family", ["gemma4", "qwen3", "mistral_named"])
+def test_a_second_block_of_thought_is_reasoning(actors, family, tools):
+    block = FAMILIES[family].reasoning.format
+    said = block("One.") + block("Two.") + "Yes."
+    assert hear(actors(family), said, tools) == ("One.\n\nTwo.", "Yes.", [], "stop")
+
+
+def test_gemma_may_think_again_in_the_middle_of_its_answer(actors):
+    block = FAMILIES["gemma4"].reasoning.format
+    said = block("One.") + "Well." + block("Two.") + "Yes."
+    assert hear(actors("gemma4"), said) == ("One.\n\nTwo.", "Well.\n\nYes.", [], "stop")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '\n<tool_response>\n{"temperature": 20, "sky": "clear"}\n</tool_response>',
+        " It is done, " * 9,
+    ],
+)
+def test_in_the_generic_format_a_call_is_followed_by_another_or_the_end(actors, rest):
+    actor = actors("no_tools")
+    calls = [*SAVE, ("wipe", {})]
+    assert hear(actor, written(actor, calls) + rest) == ("", "", calls, "tool_calls")

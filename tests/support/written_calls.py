@@ -1,0 +1,62 @@
+"""What a model's own template writes for a call, as transformers renders it."""
+
+import json
+from dataclasses import dataclass
+
+from support.arguments import as_json_schema
+from support.families import FAMILIES, LISTED_CALLS
+from support.schemas import validate
+from support.templates import published, render_with_transformers
+
+
+@dataclass(frozen=True)
+class Syntax:
+    family: str  # For its tokenizer.
+    template: str | None
+    begins: str
+    ends: str
+
+    @property
+    def source(self):
+        return published(self.template) if self.template else LISTED_CALLS
+
+    @property
+    def end_token(self):
+        return FAMILIES[self.family].control.split()[0]
+
+    def _render(self, arguments):
+        call = {"id": "a1b2c3d4e", "type": "function"}
+        call["function"] = {"name": "f", "arguments": arguments}
+        messages = [
+            {"role": "user", "content": "Go."},
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+        ]
+        return render_with_transformers(self.source, messages, add_generation_prompt=False)
+
+    def write(self, arguments):
+        """The call of `f`. An empty one shows where it stands, whatever its values hold."""
+        empty, whole = self._render({}), self._render(arguments)
+        after = len(empty) - empty.rindex(self.ends) - len(self.ends)
+        return whole[empty.rindex(self.begins) : len(whole) - after]
+
+    def check_reading(self, schema, arguments, reading):
+        """It must be equal, or else be valid and written as the same text."""
+        if json.dumps(reading, sort_keys=True) != json.dumps(arguments, sort_keys=True):
+            assert self.write(reading) == self.write(arguments), (reading, arguments)
+        validate(reading, as_json_schema(schema))
+
+
+TAGS = ("<tool_call>", "</tool_call>")
+GEMMA = ("<|tool_call>", "<tool_call|>")
+SYNTAXES = {
+    "hermes": Syntax("qwen3", "qwen3", *TAGS),
+    "xml": Syntax("qwen3_5", "qwen3_6", *TAGS),
+    "xml_with_python_keywords": Syntax("qwen3_coder", "qwen3_coder", *TAGS),
+    "xml_with_python_containers": Syntax("qwen3_coder", "qwen3_coder_v2", *TAGS),
+    "llama": Syntax("llama3", "llama3_1", '{"name"', "}"),
+    "mistral_list": Syntax("mistral_listed", None, "[TOOL_CALLS]", "]"),
+    "mistral_names": Syntax("mistral_named", "mistral_medium_3_5_v2", "[TOOL_CALLS]", "}"),
+    "gemma": Syntax("gemma4", "gemma4_v5", *GEMMA),
+    "first_gemma": Syntax("gemma4", "gemma4", *GEMMA),
+    "harmony": Syntax("gpt_oss", "gptoss", " to=functions", "}"),
+}
