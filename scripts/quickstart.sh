@@ -16,4 +16,4 @@ scripts/packages.sh build >&2
 build_preset release >&2
 
 announce "build/bin/tenon run $model \"$prompt\""
-exec build/bin/tenon run $model -- "$prompt"
+exec build/bin/tenon run $model -- "$prompt" </dev/null

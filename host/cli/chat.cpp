@@ -20,7 +20,7 @@ constexpr size_t terminal_line_bytes = 4095;
 void show(std::string_view text) { std::ignore = write_all(STDERR_FILENO, text); }
 
 /// Nothing at the end of the input, or after Ctrl-C.
-std::optional<std::string> read_line(std::string_view prompt, Console& console) {
+std::optional<std::string> read_line(std::string_view prompt) {
   show(prompt);
   std::string line;
   while (!line.ends_with('\n')) {
@@ -30,22 +30,26 @@ std::optional<std::string> read_line(std::string_view prompt, Console& console) 
     }
   }
   line.pop_back();
-  if (line.size() == terminal_line_bytes) {
-    console.log().warn("the terminal cut that line at {} bytes; pipe long text in", line.size());
-  }
   return line;
 }
 
-/// A line that ends with a backslash goes on in the next.
+/// A line that ends with a backslash goes on in the next. Empty if the terminal lost part of one.
 std::optional<std::string> read_message(Console& console) {
-  std::optional<std::string> message = read_line("> ", console);
-  while (message && message->ends_with('\\')) {
-    const std::optional<std::string> more = read_line(". ", console);
-    if (!more) return std::nullopt;
-    message->back() = '\n';
-    *message += *more;
+  std::string message;
+  for (std::string_view prompt = "> ";; prompt = ". ") {
+    const std::optional<std::string> line = read_line(prompt);
+    if (!line) return std::nullopt;
+    if (line->size() == terminal_line_bytes) {
+      console.log().write(LogLevel::error,
+                          "the terminal cut that line at {} bytes, so the message was not sent; "
+                          "pipe long text in, or break it with \\ at the end of each line",
+                          line->size());
+      return "";
+    }
+    message += *line;
+    if (!line->ends_with('\\')) return message;
+    message.back() = '\n';
   }
-  return message;
 }
 
 void answer(Responder& responder, std::string message, Console& console) {

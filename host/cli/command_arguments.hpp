@@ -31,7 +31,7 @@ inline void declare_sampling(const Arguments& add, SamplingOverrides& flags) {
 
 inline void declare(const Arguments& add, RunOptions& options) {
   add.model(options.model);
-  add.value("PROMPT", "", "'-' reads the standard input. With none: chat, or read a pipe",
+  add.value("PROMPT", "", "Follows any piped text. With neither, on a terminal: chat",
             [&options](Text text) { options.prompt = text; });
   CLI::Option* raw = add.flag("--raw", "Continue the text, with no chat template", options.raw);
   add.value("--system", "TEXT", "The system message",

@@ -1,8 +1,12 @@
+#include <chrono>
+
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "core/support/error.hpp"
 #include "host/cli/chat.hpp"
 #include "host/cli/commands.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/responder.hpp"
 #include "host/cli/user_text.hpp"
 
@@ -10,9 +14,32 @@ namespace tenon::cli {
 namespace {
 
 /// Without the line end that `echo` and editors add, so that it equals the same PROMPT.
-std::string piped_prompt(const Log& log) {
+std::string read_piped_text(const Log& log) {
+  if (isatty(STDIN_FILENO) != 1 && !wait_for_input(STDIN_FILENO, std::chrono::seconds(1))) {
+    throw_if_interrupted();
+    log.warn("waiting for the standard input; if none is to come, add </dev/null to the command");
+  }
   std::string text = read_user_text("-", log);
   if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+/// False for a terminal, for an input that is closed, or write-only as `nohup` leaves it, and for
+/// one that a flag names as its file.
+bool has_piped_text(const RunOptions& options) {
+  const int mode = fcntl(STDIN_FILENO, F_GETFL);
+  const std::string& schema = options.json_schema;
+  return mode >= 0 && (mode & O_ACCMODE) != O_WRONLY && isatty(STDIN_FILENO) != 1 &&
+         schema != "-" && schema != "/dev/stdin" && schema != "/dev/fd/0";
+}
+
+/// The piped text comes first, since models answer best when the question follows the document.
+std::string read_message(const RunOptions& options, const Log& log) {
+  if (options.prompt && options.prompt != "-") {
+    const std::string piped = has_piped_text(options) ? read_piped_text(log) : "";
+    return piped + (piped.empty() || options.prompt->empty() ? "" : "\n\n") + *options.prompt;
+  }
+  std::string text = read_piped_text(log);
   if (text.empty()) {
     fail(ErrorKind::invalid_argument,
          "there is no prompt: the standard input is empty. Give a PROMPT, or chat on a terminal");
@@ -27,8 +54,7 @@ void run(const RunOptions& options, Console& console) {
     Responder responder(options, console);
     return chat(responder, console);
   }
-  const std::string message =
-      options.prompt.value_or("-") == "-" ? piped_prompt(console.log()) : *options.prompt;
+  const std::string message = read_message(options, console.log());
   const Responder responder(options, console);
   responder.reply(responder.prompt_for(message));
 }

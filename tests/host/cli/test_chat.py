@@ -55,6 +55,12 @@ def test_each_reply_sees_the_history_until_it_is_cleared(start, reply_after):
     assert ask(terminal, "two") == reply_after("two")
 
 
+def test_a_line_that_the_terminal_cut_is_not_sent(start, reply_after):
+    terminal = start("--max-tokens", 12)
+    assert "was not sent" in ask(terminal, "x" * 5000)
+    assert ask(terminal, "one") == reply_after("one")
+
+
 def test_a_backslash_continues_a_message(start, reply_after):
     terminal = start("--max-tokens", 12)
     terminal.type("one\\\n")

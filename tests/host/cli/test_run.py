@@ -73,12 +73,31 @@ def test_a_prompt_may_look_like_anything(reply, prompt):
     assert reply(*EXACT, *dashes, prompt) == reply(*EXACT, stdin=prompt)
 
 
-def test_an_idle_input_does_not_hold_up_a_prompt(program, chat_model):
-    reader, writer = os.pipe()
-    command = [program, "run", chat_model, "hi", "--max-tokens=2"]
-    subprocess.run(command, stdin=reader, capture_output=True, check=True, timeout=120)
-    os.close(reader)
-    os.close(writer)
+def test_a_piped_text_and_a_prompt_both_reach_the_model(reply):
+    both = reply("What is the word?", *EXACT, stdin="The word is tulip.\n")
+    assert both == reply("The word is tulip.\n\nWhat is the word?", *EXACT)
+    assert both != reply("What is the word?", *EXACT)
+
+
+def test_an_idle_input_is_announced_and_awaited(program, chat_model, letters_only, reply):
+    command = [program, "run", chat_model, "hi", "--max-tokens=24", *letters_only, *map(str, EXACT)]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        notice = process.stderr.readline()
+        assert "waiting for the standard input" in notice and "</dev/null" in notice
+        assert process.communicate("late", timeout=120)[0] == reply("late\n\nhi", *EXACT)
+
+
+@pytest.mark.parametrize("redirection", ["</dev/null", "0>/dev/null", "<&-"])
+def test_a_prompt_needs_no_readable_input(program, chat_model, letters_only, reply, redirection):
+    command = [program, "run", chat_model, "hi", "--max-tokens=24", *letters_only, *map(str, EXACT)]
+    shell = ["sh", "-c", f'"$@" {redirection}', "sh", *command]
+    assert subprocess.check_output(shell, text=True, timeout=120) == reply("hi", *EXACT)
+
+
+def test_a_schema_on_the_input_is_no_part_of_the_prompt(tenon, chat_model):
+    result = tenon("run", chat_model, "hi", "--json-schema", "-", stdin='{"const": 7}')
+    assert result.stdout.strip() == "7"
 
 
 def test_an_empty_pipe_is_bad_usage(tenon, chat_model):
