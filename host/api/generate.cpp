@@ -59,13 +59,6 @@ void constrain(Request& request, const LoadedModel& model, const tenon_generate_
   }
 }
 
-void expect_kind(LoadedModel& model, bool embeds) {
-  if (model.engine().model().config().embedding.has_value() == embeds) return;
-  fail(ErrorKind::invalid_argument, "{}",
-       embeds ? "this is not an embedding model: its files name no pooling, as a modules.json does"
-              : "this is an embedding model, which generates nothing and has no logits");
-}
-
 uint32_t read_choice(const tenon_sampling& given) {
   if (given.choice > UINT32_MAX) {
     fail(ErrorKind::invalid_argument, "choice is {}, but must be below 2^32", given.choice);
@@ -103,6 +96,7 @@ Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
     request.sampling = read_sampling(sampling);
     request.choice = read_choice(sampling);
   }
+  if (request.max_tokens > 0) model.add_sampling_rules(request.sampling);
   if (options.adapter != nullptr) request.adapter = model.find_adapter(options.adapter);
   request.top_logprobs = saturate(options.top_logprobs);
   request.prompt_logprobs = has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
@@ -132,7 +126,7 @@ tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_
     const tenon_generate_options given = read_struct(options, "options");
     const tenon_callbacks listeners = read_struct(callbacks, "callbacks");
     check_options(given, listeners);
-    expect_kind(*state, false);
+    state->expect_kind(false);
     const std::span tokens = array(prompt, count, "prompt");
     tenon_request::submit(state, make_request(*state, tokens, given),
                           make_reply(*state, tokens, given), listeners, *request);
@@ -145,26 +139,10 @@ tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t cou
     cleared(request, "request");
     const std::shared_ptr<LoadedModel> state = required(model, "model").state;
     const std::span tokens = array(ids, count, "ids");
-    expect_kind(*state, false);
+    state->expect_kind(false);
     // Logits at every position leave nothing to reuse, so cached pages would only take memory.
     tenon::Request work{
         .prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0, .reuse_cache = false};
-    tenon_request::submit(state, std::move(work), std::nullopt, read_struct(callbacks, "callbacks"),
-                          *request);
-  });
-}
-
-tenon_error* tenon_embed(tenon_model* model, const tenon_token* ids, size_t count,
-                         const tenon_embed_options* options, const tenon_callbacks* callbacks,
-                         tenon_request** request) {
-  return guarded([&] {
-    cleared(request, "request");
-    const std::shared_ptr<LoadedModel> state = required(model, "model").state;
-    const std::span tokens = array(ids, count, "ids");
-    expect_kind(*state, true);
-    tenon::Request work{.prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0};
-    const char* adapter = read_struct(options, "options").adapter;
-    if (adapter != nullptr) work.adapter = state->find_adapter(adapter);
     tenon_request::submit(state, std::move(work), std::nullopt, read_struct(callbacks, "callbacks"),
                           *request);
   });

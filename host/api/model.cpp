@@ -1,6 +1,7 @@
 #include "host/api/model.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include <fmt/format.h>
@@ -95,6 +96,7 @@ LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name
   const auto& [model_options, backends, path, checkpoint, draft] = source;
   path_ = path;
   load_text();
+  if (checkpoint.config.embedding) sentences_ = load_sentence_settings(path_);
   if (draft) check_draft_tokens(draft->source);
   for (const Adapter& adapter : checkpoint.adapters) adapter_names_.push_back(adapter.name);
   for (const std::string& adapter : adapter_names_) adapters_.push_back(adapter.c_str());
@@ -129,7 +131,10 @@ void LoadedModel::load_text() {
     text_ = std::make_shared<const Text>(path_, runtime_->log);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found && error.kind() != ErrorKind::unsupported) throw;
-    runtime_->log.info("the model takes only token ids: {}", error.what());
+    bare_assets_.sampling = load_sampling_settings(path_);
+    const bool is_unreadable = error.kind() == ErrorKind::unsupported;
+    runtime_->log.write(is_unreadable ? LogLevel::warning : LogLevel::info,
+                        "the model takes only token ids: {}", error.what());
     no_text_ = error;
   }
 }
@@ -164,8 +169,25 @@ uint32_t LoadedModel::find_adapter(std::string_view name) const {
   return static_cast<uint32_t>(found - adapter_names_.begin()) + 1;
 }
 
+void LoadedModel::expect_kind(bool embeds) const {
+  if (model().config().embedding.has_value() == embeds) return;
+  fail(ErrorKind::invalid_argument, "{}",
+       embeds ? "this is not an embedding model: its files name no pooling, as a modules.json does"
+              : "this is an embedding model, which generates nothing and has no logits");
+}
+
+void LoadedModel::add_sampling_rules(SamplingOptions& options) const {
+  const TextAssets::Sampling& stated = assets().sampling;
+  if (stated.rules_out(options.temperature > 0))
+    fail(ErrorKind::unsupported, "{}", stated.unsupported);
+  for (const TokenId token : stated.suppress_tokens) {
+    if (token >= 0 && std::cmp_less(token, model().config().vocabulary))
+      options.logit_bias.emplace_back(token, -std::numeric_limits<float>::infinity());
+  }
+}
+
 SamplingOptions LoadedModel::default_sampling() const {
-  const TextAssets::Sampling stated = text_ ? text_->assets().sampling : TextAssets::Sampling{};
+  const TextAssets::Sampling& stated = assets().sampling;
   const bool has_recipe = stated.temperature || stated.top_k || stated.top_p || stated.min_p;
   SamplingOptions options;
   if (!has_recipe) options.temperature = fallback_temperature;
@@ -195,7 +217,9 @@ void LoadedModel::describe(tenon_model_info& info) const {
   info.has_chat_template = has_text() && !text_->assets().chat_template.empty();
   info.adapters = adapters_.data();
   info.adapter_count = adapters_.size();
-  info.embedding_size = model.config().embedding ? model.config().hidden : 0;
+  if (!model.config().embedding) return;
+  const uint32_t kept = sentences().truncate_dim;
+  info.embedding_size = std::min(model.config().hidden, kept > 0 ? kept : UINT32_MAX);
 }
 
 }  // namespace tenon::library

@@ -42,6 +42,7 @@ class LoadedModel {
                                            const tenon_load_options& options);
 
   Engine& engine() { return *engine_; }
+  const Model& model() const { return engine_->model(); }
   const Explanation& explanation() const { return explanation_; }
   std::span<const DeviceMemory> device_memory() const { return device_memory_; }
   const tenon_memory& draft_memory() const { return draft_memory_; }
@@ -54,7 +55,19 @@ class LoadedModel {
   /// Fails, saying what is missing, if the model has no tokenizer.
   const std::shared_ptr<const Text>& text() const;
 
+  /// Without a tokenizer, only `sampling` is set.
+  const TextAssets& assets() const { return text_ ? text_->assets() : bare_assets_; }
+  const SentenceSettings& sentences() const { return sentences_; }
+
+  /// Fails unless it is an embedding model, or with `embeds` false, unless it is none.
+  void expect_kind(bool embeds) const;
+
   SamplingOptions default_sampling() const;
+
+  /// Bans the tokens that the model's files suppress. Fails if they ask for a step that the sampler
+  /// lacks, and that would act under these options.
+  void add_sampling_rules(SamplingOptions& options) const;
+
   void describe(tenon_model_info& info) const;
 
  private:
@@ -67,6 +80,8 @@ class LoadedModel {
   std::string path_;
   std::shared_ptr<const Text> text_;
   std::optional<Error> no_text_;
+  TextAssets bare_assets_;
+  SentenceSettings sentences_;
   Explanation explanation_;
   std::vector<const char*> backends_;  ///< Into the explanation.
   std::vector<DeviceMemory> device_memory_;

@@ -10,12 +10,13 @@ using namespace tenon::library;
 
 void tenon_request::submit(const std::shared_ptr<LoadedModel>& model, Request request,
                            std::optional<Reply> reply, const tenon_callbacks& callbacks,
-                           tenon_request*& handle) {
+                           tenon_request*& handle, size_t unpooled_tokens) {
   const auto self = std::make_shared<tenon_request>(std::move(reply), callbacks);
   request.on_token = [self](TokenId token) { return self->on_token(token); };
   request.on_finish = [self](const Outcome& outcome) { self->on_finish(outcome); };
   if (const ModelConfig& config = model->engine().model().config(); config.embedding) {
-    pool_rows(request, *config.embedding, [self](std::span<const float> vector) {
+    const PoolingRange range{unpooled_tokens, model->sentences().truncate_dim};
+    pool_rows(request, *config.embedding, range, [self](std::span<const float> vector) {
       self->gate_.pass(self->callbacks_.on_embedding, self.get(), vector.data(), vector.size());
     });
   } else if (callbacks.on_logits != nullptr) {

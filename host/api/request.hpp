@@ -18,7 +18,8 @@ struct tenon_request {
   /// Sets `handle` before any callback can run, and leaves it null if the engine refuses.
   static void submit(const std::shared_ptr<tenon::library::LoadedModel>& model,
                      tenon::Request request, std::optional<Reply> reply,
-                     const tenon_callbacks& callbacks, tenon_request*& handle);
+                     const tenon_callbacks& callbacks, tenon_request*& handle,
+                     size_t unpooled_tokens = 0);
 
   tenon_request(std::optional<Reply> reply, const tenon_callbacks& callbacks);
 

@@ -42,9 +42,10 @@ void pull(const PullOptions& options, Console& console) {
   }
   HubSettings hub = HubSettings::from_environment();
   hub.updates = true;
-  print(locate_model(options.model.name, read_settings(options.model, console), console, hub)
-            .string() +
-        '\n');
+  const std::filesystem::path path =
+      locate_model(options.model.name, read_settings(options.model, console), console, hub);
+  warn_of_unsupported_text(path, console);
+  print(path.string() + '\n');
 }
 
 void list(const ListOptions& options, Console& console) {

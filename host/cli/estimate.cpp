@@ -17,12 +17,14 @@ namespace {
 
 /// What this program takes with the model's tokenizer loaded, as a server would. 0 if the system
 /// does not say.
-uint64_t program_bytes(const api::Runtime& runtime, const std::string& model) {
+uint64_t program_bytes(const api::Runtime& runtime, const std::string& model, const Log& log) {
   std::optional<api::Tokenizer> tokenizer;
   try {
     tokenizer = runtime.load_tokenizer(model);
   } catch (const api::Error& error) {
     if (error.kind() != TENON_ERROR_NOT_FOUND && error.kind() != TENON_ERROR_UNSUPPORTED) throw;
+    if (error.kind() == TENON_ERROR_UNSUPPORTED)
+      log.warn("the model cannot read or write text: {}", error.what());
   }
   uint64_t all_pages = 0;
   uint64_t resident_pages = 0;
@@ -43,7 +45,7 @@ void estimate(const EstimateOptions& options, Console& console) {
       path, {.settings = {{"context", std::to_string(context)},
                           {"cache_tokens", std::to_string(tokens), "the context times --parallel"},
                           {"max_sequences", std::to_string(options.parallel), "--parallel"}}});
-  const uint64_t program = program_bytes(runtime, path);
+  const uint64_t program = program_bytes(runtime, path, console.log());
   const uint64_t peak = memory.host_peak_bytes + program;
   const uint64_t limit = settings.model.memory_limit;
   const uint64_t available = limit != 0 ? limit : system_memory().available;

@@ -28,6 +28,11 @@ Json failure_of(const auto& work) {
   }
 }
 
+void check_sampling(const TextAssets::Sampling& sampling) {
+  if (sampling.rules_out(sampling.temperature != 0))
+    fail(ErrorKind::unsupported, "{}", sampling.unsupported);
+}
+
 void add_tensors(const fs::path& path, bool lists_each, Json& report) {
   struct Total {
     uint64_t tensors = 0;
@@ -80,7 +85,8 @@ void print_text(const Json& report) {
                         : report["chat_template_error"].is_null()
                             ? "yes; --template prints it"
                             : "fails: " + report["chat_template_error"].get<std::string>());
-  line("runs here", yes_unless("load_error"));
+  const bool only_ids = report["load_error"].is_null() && !report["tokenizer_error"].is_null();
+  line("runs here", only_ids ? "only on token ids" : yes_unless("load_error"));
   for (const Json& tensor : report.value("tensors", Json::array())) {
     print(fmt::format("{:<8}{:<22}{}\n", tensor["type"].get<std::string>(), tensor["shape"].dump(),
                       tensor["name"].get<std::string>()));
@@ -103,14 +109,26 @@ void inspect(const InspectOptions& options, Console& console) {
               {"chat_template", nullptr}};
   add_tensors(path, options.tensors, report);
   const api::Runtime runtime = start_runtime(options.model, console);
-  const Json load_error = failure_of([&] {
-    report["shape"] = shape_of(load_checkpoint(path, {}).config);
+  bool generates = false;
+  Json load_error = failure_of([&] {
+    const ModelConfig config = load_checkpoint(path, {}).config;
+    report["shape"] = shape_of(config);
+    generates = !config.embedding;
     runtime.estimate_model(path);
+    if (generates) return check_sampling(load_sampling_settings(path));
+    load_sentence_settings(path);
   });
-  const Json tokenizer_error = failure_of([&] {
-    if (const std::string source = load_text_assets(path, {}).chat_template; !source.empty())
-      report["chat_template"] = source;
-  });
+  Json tokenizer_error;
+  try {
+    const TextAssets assets = load_text_assets(path, {});
+    if (!assets.chat_template.empty()) report["chat_template"] = assets.chat_template;
+    if (generates && load_error.is_null())
+      load_error = failure_of([&] { check_sampling(assets.sampling); });
+  } catch (const Error& error) {
+    tokenizer_error = error.what();
+    // A model with no tokenizer at all is meant for token ids, and does run.
+    if (error.kind() != ErrorKind::not_found && load_error.is_null()) load_error = tokenizer_error;
+  }
   const Json template_error = failure_of([&] {
     if (!report["chat_template"].is_null()) runtime.load_tokenizer(path).chat({{"user", "Hello."}});
   });

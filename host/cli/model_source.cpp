@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "core/runtime/thread_pool.hpp"
+#include "core/support/error.hpp"
 #include "host/cli/interrupt.hpp"
 #include "host/cli/library.hpp"
 #include "loaders/model/stored_model.hpp"
+#include "loaders/tokenizer/text_assets.hpp"
 
 namespace tenon::cli {
 
@@ -46,6 +48,16 @@ fs::path locate_weights(const std::string& name, const Settings& settings, Conso
   if (!settings.adapters.empty())
     console.log().warn("the setting lora does not apply to this command");
   return path;
+}
+
+void warn_of_unsupported_text(const fs::path& model, Console& console) {
+  try {
+    load_text_assets(model, {});
+  } catch (const Error& error) {
+    // Any other fault is for a load to report.
+    if (error.kind() == ErrorKind::unsupported)
+      console.log().warn("the model cannot read or write text: {}", error.what());
+  }
 }
 
 std::vector<fs::path> inputs_of(const fs::path& model, const Settings& settings,

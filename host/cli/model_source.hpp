@@ -34,4 +34,7 @@ std::vector<std::filesystem::path> inputs_of(const std::filesystem::path& model,
                                              const Settings& settings,
                                              std::vector<std::filesystem::path> others = {});
 
+/// Gives the cause if the model's tokenizer, or a setting beside it, is one that Tenon lacks.
+void warn_of_unsupported_text(const std::filesystem::path& model, Console& console);
+
 }  // namespace tenon::cli

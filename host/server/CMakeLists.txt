@@ -12,7 +12,7 @@ tenon_add_library(server
           decisions/systemone.cpp
           http/access.cpp http/exchange.cpp http/listener.cpp http/page.cpp http/routes.cpp
           http/status.cpp http/wire.cpp
-          jobs/fields.cpp jobs/job.cpp jobs/metrics.cpp jobs/prompt.cpp jobs/responder.cpp
+          jobs/embedding_prompt.cpp jobs/fields.cpp jobs/job.cpp jobs/metrics.cpp jobs/prompt.cpp jobs/responder.cpp
           jobs/submission.cpp
           models/catalog.cpp models/chat_format.cpp models/model_pool.cpp models/question.cpp
           models/served_model.cpp

@@ -27,14 +27,30 @@ inline constexpr auto companion_files = std::to_array<CompanionFile>({
     {"chat_template.json"},
     {"modules.json"},
     {"1_Pooling/config.json"},
+    {"2_Normalize/config.json", 2},
     {"added_tokens.json", 2},
     {"additional_chat_templates/tool_use.jinja", 2},
     {"config_sentence_transformers.json", 2},
     {"sentence_bert_config.json", 2},
 });
 
+/// Tokenizers in forms that are not read. A repository's is downloaded if it has no tokenizer.json,
+/// so that the error can name it.
+inline constexpr auto other_tokenizer_files =
+    std::to_array<std::string_view>({"tokenizer.model", "spiece.model", "sentencepiece.bpe.model",
+                                     "tiktoken.model", "tekken.json", "vocab.json", "vocab.txt"});
+
+/// In a cached repository, the folder of the files that were quantized there. The name has the
+/// version of its layout.
+inline constexpr std::string_view quantized_folder = "tenon-1";
+
+/// Begins the name of a companion that lies with the safetensors which a GGUF file was made from.
+inline constexpr std::string_view source_prefix = "source/";
+
 /// The revision that first read a path. It is 1 for a path that is not listed, such as weights.
 constexpr uint32_t first_read_in(std::string_view path) {
+  if (path.starts_with(source_prefix))
+    return std::max(2U, first_read_in(path.substr(source_prefix.size())));
   const auto* file = std::ranges::find(companion_files, path, &CompanionFile::path);
   return file == companion_files.end() ? 1 : file->since;
 }

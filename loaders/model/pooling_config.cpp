@@ -2,19 +2,15 @@
 
 #include <array>
 
-#include <nlohmann/json.hpp>
-
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
-#include "loaders/files/json_file.hpp"
+#include "loaders/files/sentence_modules.hpp"
 #include "loaders/model/common_config.hpp"
 
 namespace tenon {
 namespace {
 
 using Pooling = EmbeddingConfig::Pooling;
-
-constexpr size_t max_list_bytes = 1 << 20;
 
 struct Mode {
   std::string_view name;
@@ -42,31 +38,24 @@ Pooling read_mode(const ConfigReader& settings) {
   return *found;
 }
 
-std::string member(const nlohmann::json& module, const char* key, const std::string& source) {
-  if (module.is_object() && module.contains(key) && module[key].is_string()) return module[key];
-  fail(ErrorKind::invalid_file, "{}: each module must be an object with a \"{}\"", source, key);
+/// A Normalize module can be pointed at other values than the pooled vector.
+void check_normalize(const std::filesystem::path& config) {
+  if (!is_present(config)) return;
+  const ConfigReader settings = ConfigReader::from_json_file(config);
+  for (const char* key : {"module_input_name", "module_output_name"}) {
+    if (const auto name = settings.text(key); name && name != "sentence_embedding")
+      settings.refuse(key, "only sentence_embedding can be normalized");
+  }
 }
 
 }  // namespace
 
 std::optional<EmbeddingConfig> read_pooling_config(const std::filesystem::path& folder) {
-  const std::string source = (folder / "modules.json").string();
-  if (!is_present(source)) return std::nullopt;
-  std::optional<Pooling> pooling;
-  bool normalizes = false;
-  for (const nlohmann::json& module : parse_json(read_text_file(source, max_list_bytes), source)) {
-    const std::string type = member(module, "type", source);
-    if (type.ends_with(".Normalize")) {
-      normalizes = true;
-    } else if (type.ends_with(".Pooling")) {
-      const std::filesystem::path path = member(module, "path", source);
-      pooling = read_mode(ConfigReader::from_json_file(folder / path.filename() / "config.json"));
-    } else if (!type.ends_with(".Transformer")) {
-      fail(ErrorKind::unsupported, "{}: there is no support for the module {}", source, type);
-    }
-  }
-  if (!pooling) fail(ErrorKind::invalid_file, "{} lists no Pooling module", source);
-  return EmbeddingConfig{*pooling, normalizes};
+  const std::optional<SentenceModules> modules = read_sentence_modules(folder);
+  if (!modules) return std::nullopt;
+  if (modules->normalize_config) check_normalize(*modules->normalize_config);
+  return EmbeddingConfig{read_mode(ConfigReader::from_json_file(modules->pooling_config)),
+                         modules->normalize_config.has_value()};
 }
 
 }  // namespace tenon

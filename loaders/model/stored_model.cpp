@@ -9,6 +9,7 @@
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/metadata/config_reader.hpp"
 #include "loaders/safetensors/safetensors.hpp"
+#include "loaders/tokenizer/quantized_source.hpp"
 
 namespace tenon {
 namespace {
@@ -25,6 +26,11 @@ std::map<std::string, fs::path> stored_files(const fs::path& gguf_file_or_folder
     const GgufFile file(gguf_file_or_folder);
     for (const fs::path& shard : file.shards())
       files.emplace(fmt::format("shard {}", files.size() + 1), shard);
+    const auto source = newer_text_source(gguf_file_or_folder, file.metadata());
+    for (const CompanionFile& companion : companion_files) {
+      if (source && is_present(*source / companion.path))
+        files.emplace(fmt::format("{}{}", source_prefix, companion.path), *source / companion.path);
+    }
     return files;
   }
   const fs::path& folder = gguf_file_or_folder;

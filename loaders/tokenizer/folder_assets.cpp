@@ -3,9 +3,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "loaders/files/companion_files.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/tokenizer/formats.hpp"
 #include "loaders/tokenizer/json_field.hpp"
+#include "loaders/tokenizer/sentence_settings.hpp"
+#include "loaders/tokenizer/tokenizer_class.hpp"
 #include "loaders/tokenizer/tokenizer_json.hpp"
 
 namespace tenon {
@@ -58,17 +61,38 @@ struct Files {
   JsonDocument generation_config;
 };
 
-/// tokenizer_config.json may list added tokens that tokenizer.json lacks.
+/// tokenizer_config.json may list added tokens that tokenizer.json lacks, or give them other flags.
 void add_configured_tokens(JsonField tokens, TokenizerSpec& spec) {
-  std::unordered_set<TokenId> known;
-  for (const auto& token : spec.added_tokens) known.insert(token.id);
+  std::unordered_map<TokenId, size_t> known;
+  for (size_t i = 0; i < spec.added_tokens.size(); ++i) known.emplace(spec.added_tokens[i].id, i);
   tokens.for_each_member([&](std::string_view key, JsonField entry) {
     TokenId id = -1;
     const char* end = std::from_chars(key.data(), key.data() + key.size(), id).ptr;
     if (end != key.data() + key.size() || id < 0) {
       entry.reject(ErrorKind::invalid_file, "is not keyed by a token id");
     }
-    if (!known.contains(id)) spec.added_tokens.push_back(read_added_token(entry, id));
+    TokenizerSpec::AddedToken token = read_added_token(entry, id);
+    const auto place = known.find(id);
+    if (place == known.end()) return spec.added_tokens.push_back(std::move(token));
+    TokenizerSpec::AddedToken& old = spec.added_tokens[place->second];
+    token.control |= old.control;
+    if (old.text == token.text) old = std::move(token);
+  });
+}
+
+/// added_tokens.json has the place of `added_tokens_decoder` in older folders.
+void add_listed_tokens(const JsonDocument& list, TokenizerSpec& spec) {
+  std::unordered_set<TokenId> known;
+  for (const auto& token : spec.added_tokens) known.insert(token.id);
+  list.root().for_each_member([&](std::string_view text, JsonField entry) {
+    const auto id = entry.get<TokenId>();
+    if (known.contains(id)) return;
+    if (id >= 0 && id < std::ssize(spec.vocabulary) && !spec.vocabulary[id].empty() &&
+        spec.vocabulary[id] != text) {
+      entry.reject(ErrorKind::invalid_file,
+                   fmt::format("has the id of '{}' in tokenizer.json", spec.vocabulary[id]));
+    }
+    spec.added_tokens.push_back({.id = id, .text = std::string(text), .normalized = true});
   });
 }
 
@@ -120,7 +144,14 @@ std::map<std::string, std::string> read_special_tokens(const Files& files, Token
     if (key == "bos_token") spec.bos = id;
     if (key == "eos_token") spec.eos = id;
   }
-  for (const std::string_view key : {"additional_special_tokens", "extra_special_tokens"}) {
+  // A model may name roles of its own, such as `image_token`.
+  files.tokenizer_config.root().for_each_member([&](std::string_view key, JsonField token) {
+    if (!key.ends_with("_token") || !(token.is_string() || token.is_object())) return;
+    if (!token_text(token).empty() && variables.emplace(key, token_text(token)).second)
+      special.declare(token_text(token));
+  });
+  for (const std::string_view key :
+       {"additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"}) {
     const JsonField tokens = files.special(key);
     if (tokens.is_object()) {
       tokens.for_each_member([&](std::string_view name, JsonField token) {
@@ -179,18 +210,23 @@ void read_chat_templates(const path& folder, const Files& files, TextAssets& ass
     assets.tool_use_template = read_text_file(file, max_template_bytes);
 }
 
-TextAssets::Sampling read_sampling(const JsonDocument& settings) {
-  const bool greedy = settings["do_sample"].find<bool>() == false;
-  return {.temperature = greedy ? 0.0F : settings["temperature"].find<float>(),
-          .top_p = settings["top_p"].find<float>(),
-          .min_p = settings["min_p"].find<float>(),
-          .repetition_penalty = settings["repetition_penalty"].find<float>(),
-          .top_k = settings["top_k"].find<int32_t>()};
+/// A stop string that is one added token ends a reply as any end token does.
+void add_stop_tokens(JsonField stops, const TokenizerSpec& spec, TextAssets& assets) {
+  const auto add = [&](JsonField stop) {
+    const auto token = std::ranges::find(spec.added_tokens, stop.get<std::string_view>(),
+                                         &TokenizerSpec::AddedToken::text);
+    if (token != spec.added_tokens.end()) return assets.end_tokens.push_back(token->id);
+    assets.sampling.unsupported = stop.describe(
+        "is not a single added token, as a model's stop string must be. Remove it, and pass it "
+        "with each request");
+    assets.sampling.unsupported_if_greedy = true;
+  };
+  stops.is_string() ? add(stops) : stops.for_each_element(add);
 }
 
 void require_tokenizer_json(const path& folder) {
   if (is_present(folder / "tokenizer.json")) return;
-  for (const std::string_view other : {"tokenizer.model", "vocab.json", "tekken.json"}) {
+  for (const std::string_view other : other_tokenizer_files) {
     if (!is_present(folder / other)) continue;
     fail(ErrorKind::unsupported,
          "{} has its tokenizer only as {}, which is not supported; load it with transformers and "
@@ -207,16 +243,29 @@ TextAssets load_folder_assets(const path& folder, const Log& log, const SpecVisi
   require_tokenizer_json(folder);
   const Files files(folder);
   TokenizerSpec spec = read_tokenizer_json(files.tokenizer);
-  add_configured_tokens(files.tokenizer_config["added_tokens_decoder"], spec);
+  apply_tokenizer_class(files.tokenizer_config,
+                        files.config["model_type"].find<std::string_view>().value_or(""), spec);
+  if (auto& steps = spec.normalizer; lowers_sentences(folder)) {
+    steps.emplace_back(TokenizerSpec::Lowercase{});
+    std::ranges::rotate(steps, steps.end() - 1);
+  }
+  const size_t own_tokens = spec.added_tokens.size();
+  const JsonField configured = files.tokenizer_config["added_tokens_decoder"];
+  configured ? add_configured_tokens(configured, spec)
+             : add_listed_tokens(JsonDocument(folder / "added_tokens.json"), spec);
+  const size_t listed_end = configured ? own_tokens : spec.added_tokens.size();
 
   TextAssets assets;
   assets.special_tokens = read_special_tokens(files, spec, log);
   if (assets.special_tokens.empty()) adopt_model_tokens(files, spec, assets);
-  assets.tokenizer = build_tokenizer(spec, files.tokenizer.name());
+  // A special token of added_tokens.json is matched before normalization.
+  for (size_t i = own_tokens; i < listed_end; ++i)
+    spec.added_tokens[i].normalized = !spec.added_tokens[i].control;
+  set_tokenizer(assets, spec, files.tokenizer.name());
   read_chat_templates(folder, files, assets, log);
   assets.end_tokens = files.model_ids("eos_token_id");
   if (spec.eos) assets.end_tokens.push_back(*spec.eos);
-  assets.sampling = read_sampling(files.generation_config);
+  add_stop_tokens(files.generation_config["stop_strings"], spec, assets);
   if (visit) visit(spec, assets);
   return assets;
 }

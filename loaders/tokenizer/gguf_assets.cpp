@@ -2,7 +2,6 @@
 #include <array>
 
 #include "core/support/error.hpp"
-#include "loaders/gguf/gguf_file.hpp"
 #include "loaders/tokenizer/formats.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
 
@@ -14,7 +13,8 @@ using AddedToken = TokenizerSpec::AddedToken;
 /// GGUF has no room for the list of end tokens in generation_config.json, so they go by name.
 constexpr auto end_names = std::to_array<std::string_view>(
     {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>",
-     "<eos>", "<turn|>", "<|tool_response>", "<|end|>", "<|return|>", "<|call|>"});
+     "<eos>", "<turn|>", "<|tool_response>", "<|end|>", "<|return|>", "<|call|>", "<|eot|>",
+     "<EOT>", "<｜end▁of▁sentence｜>"});
 
 /// Settles the special tokens of a description, by the file's ids and by their names.
 class SpecialTokens {
@@ -94,29 +94,11 @@ void wrap_word_pieces(const GgufMetadata& metadata, SpecialTokens& special, Toke
   spec.suffix = {require("seperator", "[SEP]")};                          // The format's spelling.
 }
 
-void warn_of_lost_scores(const GgufMetadata& metadata, const TokenizerSpec& spec, const Log& log) {
-  const auto& scores = spec.scores;
-  if (scores.empty() || std::ranges::count(scores, scores[0]) != std::ssize(scores)) return;
-  log.warn("{}: all tokens have the same score, so text may be split differently than in training",
-           metadata.source());
-}
-
-TextAssets::Sampling read_sampling(const GgufMetadata& metadata) {
-  return {.temperature = metadata.find<float>("general.sampling.temp"),
-          .top_p = metadata.find<float>("general.sampling.top_p"),
-          .min_p = metadata.find<float>("general.sampling.min_p"),
-          .repetition_penalty = metadata.find<float>("general.sampling.penalty_repeat"),
-          .top_k = metadata.find<int32_t>("general.sampling.top_k")};
-}
-
 }  // namespace
 
-TextAssets load_gguf_assets(const std::filesystem::path& path, const Log& log) {
-  const GgufFile file(path);
-  const GgufMetadata& metadata = file.metadata();
+TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
   GgufTokenizer tokenizer = read_gguf_tokenizer(metadata);
   TokenizerSpec& spec = tokenizer.spec;
-  warn_of_lost_scores(metadata, spec, log);
 
   SpecialTokens special(metadata, spec, log);
   spec.bos = special.find_control("bos");
@@ -132,6 +114,7 @@ TextAssets load_gguf_assets(const std::filesystem::path& path, const Log& log) {
     spec.prefix =
         wrapping(metadata, "tokenizer.ggml.add_bos_token", tokenizer.adds_bos, spec.bos, log);
     spec.suffix = wrapping(metadata, "tokenizer.ggml.add_eos_token", false, spec.eos, log);
+    if (tokenizer.needs_bos && spec.bos) spec.prefix = {*spec.bos};
   }
 
   TextAssets assets;
@@ -144,11 +127,10 @@ TextAssets load_gguf_assets(const std::filesystem::path& path, const Log& log) {
                                  {"pad_token", special.find("padding")}}) {
     if (id) assets.special_tokens.emplace(name, spec.vocabulary[*id]);
   }
-  assets.tokenizer = build_tokenizer(spec, metadata.source());
+  set_tokenizer(assets, spec, metadata.source());
   assets.chat_template = metadata.find<std::string_view>("tokenizer.chat_template").value_or("");
   assets.tool_use_template =
       metadata.find<std::string_view>("tokenizer.chat_template.tool_use").value_or("");
-  assets.sampling = read_sampling(metadata);
   return assets;
 }
 

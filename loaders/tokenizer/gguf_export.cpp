@@ -8,6 +8,9 @@
 #include "core/support/error.hpp"
 #include "loaders/tokenizer/formats.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
+#include "loaders/tokenizer/quantized_source.hpp"
+#include "loaders/tokenizer/sampling_settings.hpp"
+#include "loaders/tokenizer/sentence_settings.hpp"
 
 namespace tenon {
 namespace {
@@ -22,8 +25,8 @@ std::string as_gguf_word_piece(const std::string& piece, GgufTokenType type) {
 
 class Exporter {
  public:
-  Exporter(const Spec& spec, std::string source, uint32_t vocabulary, GgufFields& fields)
-      : spec_(spec), source_(std::move(source)), tokens_(vocabulary), fields_(fields) {}
+  Exporter(Spec spec, std::string source, uint32_t vocabulary, GgufFields& fields)
+      : spec_(std::move(spec)), source_(std::move(source)), tokens_(vocabulary), fields_(fields) {}
 
   void add_tokens() {
     std::vector<GgufTokenType> types(tokens_.size(), GgufTokenType::normal);
@@ -60,6 +63,12 @@ class Exporter {
   }
 
   void add_rules(std::string_view architecture) {
+    auto& steps = spec_.normalizer;
+    lowers_ = !steps.empty() && std::holds_alternative<Spec::Lowercase>(steps.front());
+    if (lowers_) {
+      steps.erase(steps.begin());
+      set("normalizer.lowercase", true);
+    }
     if (spec_.alphabet == Spec::Alphabet::bytes) {
       const std::optional<PreTokenizerName> pre = name_pre_tokenizer(spec_);
       if (!pre) refuse("its way of splitting words");
@@ -142,7 +151,8 @@ class Exporter {
     if (spec_.prefix.empty() || spec_.suffix.empty())
       refuse("adding no token at one end of a text");
     set("model", std::string("bert"));
-    set("normalizer.lowercase", options->lowers);
+    set("normalizer.lowercase", lowers_ || options->lowers);
+    if (!options->parts_ideographs) fields_.set(gguf_extras::parts_ideographs, false);
     set("normalizer.strip_accents", options->strips_accents);
     set_id("seperator", spec_.suffix.front());
   }
@@ -168,7 +178,8 @@ class Exporter {
     set("scores", scores);
   }
 
-  const Spec& spec_;
+  Spec spec_;
+  bool lowers_ = false;  ///< Its first step was Lowercase, which has a key of its own.
   std::string source_;
   std::vector<std::string> tokens_;
   GgufFields& fields_;
@@ -181,27 +192,22 @@ void add_chat_templates(const TextAssets& assets, GgufFields& fields) {
   fields.set("tokenizer.chat_templates", std::vector<std::string>{"tool_use"});
 }
 
-void add_sampling(const TextAssets::Sampling& sampling, GgufFields& fields) {
-  for (const auto& [key, value] : {std::pair{"temp", sampling.temperature},
-                                   {"top_p", sampling.top_p},
-                                   {"min_p", sampling.min_p},
-                                   {"penalty_repeat", sampling.repetition_penalty}}) {
-    if (value) fields.set(fmt::format("general.sampling.{}", key), *value);
-  }
-  if (sampling.top_k) fields.set<int32_t>("general.sampling.top_k", *sampling.top_k);
-}
-
 }  // namespace
 
 void export_text_assets(const std::filesystem::path& folder, std::string_view architecture,
                         uint32_t vocabulary, GgufFields& fields, const Log& log) {
+  // First, since these apply to a model without a tokenizer too.
+  write_sampling_settings(load_sampling_settings(folder), fields);
+  write_sentence_settings(load_sentence_settings(folder), fields);
+  fields.set(companions_key, companions_revision);
   load_folder_assets(folder, log, [&](const Spec& spec, const TextAssets& assets) {
+    if (const std::string& stop_string = assets.sampling.unsupported; !stop_string.empty())
+      fail(ErrorKind::unsupported, "{}", stop_string);
     Exporter exporter(spec, folder.string(), vocabulary, fields);
     exporter.add_tokens();
     exporter.add_rules(architecture);
     exporter.add_special_ids(assets);
     add_chat_templates(assets, fields);
-    add_sampling(assets.sampling, fields);
   });
 }
 

@@ -9,6 +9,7 @@ namespace tenon {
 namespace {
 
 using Spec = TokenizerSpec;
+using Prefix = Spec::MarkSpaces::Prefix;
 using TokenType = GgufTokenType;
 
 // The word patterns, as the models' own tokenizer.json files have them.
@@ -21,10 +22,6 @@ constexpr std::string_view qwen2_words =
 constexpr std::string_view qwen35_words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
     R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view tekken_words =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view o200k_words =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
@@ -108,14 +105,30 @@ GgufTokenizer read_byte_level(const GgufMetadata& metadata) {
   return {std::move(spec), rules.adds_bos};
 }
 
+/// Where a Metaspace step puts a space, if the file says.
+std::optional<Prefix> find_space_prefix(const GgufMetadata& metadata) {
+  for (const char* key : {gguf_extras::space_prefix, "tokenizer.ggml.metaspace.prepend_scheme"}) {
+    const auto scheme = metadata.find<std::string_view>(key);
+    if (!scheme) continue;
+    if (scheme == "first") return Prefix::first_word;
+    if (scheme == "always") return Prefix::every_word;
+    if (scheme == "never") return Prefix::never;
+    fail(ErrorKind::invalid_file, "{}: {} must be first, always or never", metadata.source(), key);
+  }
+  return std::nullopt;
+}
+
 /// SentencePiece's alphabet, but merges by rank.
 GgufTokenizer read_gemma4(const GgufMetadata& metadata) {
   Spec spec{.alphabet = Spec::Alphabet::characters,
             .merges = read_merges(metadata),
             .byte_fallback = true,
             .fuse_unknown = true};
-  spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{std::string(space_mark)});
-  return {std::move(spec), true};
+  const Prefix prefix = find_space_prefix(metadata).value_or(Prefix::never);
+  spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{std::string(space_mark), prefix});
+  spec.drops_leading_space = prefix != Prefix::never;
+  // Published files say add_bos_token = false, but the model writes nonsense without it.
+  return {.spec = std::move(spec), .needs_bos = true};
 }
 
 GgufTokenizer read_sentencepiece(const GgufMetadata& metadata) {
@@ -126,18 +139,17 @@ GgufTokenizer read_sentencepiece(const GgufMetadata& metadata) {
   if (spec.scores.empty()) {
     fail(ErrorKind::invalid_file, "{}: tokenizer.ggml.scores is empty", metadata.source());
   }
-  spec.drops_leading_space = metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true);
-  using enum Spec::MarkSpaces::Prefix;
-  const auto scheme = metadata.find<std::string_view>(gguf_extras::space_prefix);
-  if (scheme && scheme != "first" && scheme != "always") {
-    fail(ErrorKind::invalid_file, "{}: {} must be first or always", metadata.source(),
-         gguf_extras::space_prefix);
+  // A converter that had only tokenizer.json gives every token one score. SentencePiece numbers
+  // its tokens in the order of their scores, so the ids restore that order.
+  if (std::ranges::count(spec.scores, spec.scores[0]) == std::ssize(spec.scores)) {
+    for (size_t id = 0; id < spec.scores.size(); ++id) spec.scores[id] = -static_cast<float>(id);
   }
-  if (spec.drops_leading_space && !scheme) spec.normalizer.emplace_back(Spec::Prepend{" "});
-  spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{std::string(space_mark), !scheme ? never
-                                                                            : scheme == "first"
-                                                                                ? first_word
-                                                                                : every_word});
+  const bool adds_space = metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true);
+  const std::optional<Prefix> prefix = adds_space ? find_space_prefix(metadata) : Prefix::never;
+  spec.drops_leading_space = prefix != Prefix::never;
+  if (!prefix) spec.normalizer.emplace_back(Spec::Prepend{" "});
+  spec.pre_tokenizer.emplace_back(
+      Spec::MarkSpaces{std::string(space_mark), prefix.value_or(Prefix::never)});
   return {std::move(spec), true};
 }
 
@@ -153,7 +165,9 @@ Spec word_piece_rules(BertNormalizer options) {
 GgufTokenizer read_word_pieces(const GgufMetadata& metadata) {
   const bool lowers = metadata.find<bool>("tokenizer.ggml.normalizer.lowercase").value_or(true);
   const auto strips = metadata.find<bool>("tokenizer.ggml.normalizer.strip_accents");
-  return {word_piece_rules({lowers, strips.value_or(lowers)})};
+  const bool parts = metadata.find<bool>(gguf_extras::parts_ideographs).value_or(true);
+  return {word_piece_rules(
+      {.lowers = lowers, .strips_accents = strips.value_or(lowers), .parts_ideographs = parts})};
 }
 
 /// The file marks the pieces that start a word, and not those that continue one.
@@ -222,6 +236,16 @@ void restore_added_tokens(const GgufMetadata& metadata, std::string_view model, 
   }
 }
 
+/// The steps that a file may ask for with any kind of BPE.
+void add_stated_normalizers(const GgufMetadata& metadata, Spec& spec) {
+  const auto add = [&](const char* key, const Spec::NormalizeStep& step) {
+    if (metadata.find<bool>(key) == true && std::ranges::count(spec.normalizer, step) == 0)
+      spec.normalizer.insert(spec.normalizer.begin(), step);
+  };
+  add("tokenizer.ggml.normalizer.nfc", Spec::UnicodeForm::nfc);
+  add("tokenizer.ggml.normalizer.lowercase", Spec::Lowercase{});
+}
+
 struct TokenizerModel {
   std::string_view name;
   GgufTokenizer (*read)(const GgufMetadata&);
@@ -264,8 +288,10 @@ std::optional<PreTokenizerName> name_pre_tokenizer(const Spec& spec) {
 }
 
 std::optional<BertNormalizer> name_word_piece_rules(const Spec& spec) {
-  for (const BertNormalizer options :
-       {BertNormalizer{true, true}, {true, false}, {false, true}, {false, false}}) {
+  for (unsigned bits = 0; bits < 8; ++bits) {
+    const BertNormalizer options{.lowers = (bits & 1) != 0,
+                                 .strips_accents = (bits & 2) != 0,
+                                 .parts_ideographs = (bits & 4) != 0};
     const Spec rules = word_piece_rules(options);
     if (rules.normalizer == spec.normalizer && rules.pre_tokenizer == spec.pre_tokenizer &&
         rules.longest_word == spec.longest_word)
@@ -291,7 +317,11 @@ GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata) {
   }
   GgufTokenizer result = model->read(metadata);
   read_tokens(metadata, result.spec);
-  if (result.spec.alphabet == Spec::Alphabet::word_pieces) respell_word_pieces(result);
+  if (result.spec.alphabet == Spec::Alphabet::word_pieces) {
+    respell_word_pieces(result);
+  } else {
+    add_stated_normalizers(metadata, result.spec);
+  }
   restore_added_tokens(metadata, name, result.spec);
   return result;
 }

@@ -19,6 +19,7 @@ inline constexpr uint32_t version = 1;
 inline constexpr const char* space_prefix =
     "tenon.tokenizer.space_prefix";  ///< "first" or "always".
 inline constexpr const char* end_tokens = "tenon.tokenizer.end_token_ids";
+inline constexpr const char* parts_ideographs = "tenon.tokenizer.tokenize_chinese_chars";
 
 struct AddedFlag {
   const char* key;  ///< Lists the ids of the added tokens that have it.
@@ -31,10 +32,17 @@ inline constexpr std::array added_flags{
     AddedFlag{"tenon.tokenizer.single_word_ids", &TokenizerSpec::AddedToken::single_word}};
 }  // namespace gguf_extras
 
+/// The word pattern of Mistral's Tekken.
+inline constexpr std::string_view tekken_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 /// The vocabulary, and the rules that the file's tokenizer and pre-tokenizer names stand for.
 struct GgufTokenizer {
-  TokenizerSpec spec;     ///< Points into the metadata and `respelled`. It has no special ids yet.
-  bool adds_bos = false;  ///< What this kind of tokenizer does where the file does not say.
+  TokenizerSpec spec;      ///< Points into the metadata and `respelled`. It has no special ids yet.
+  bool adds_bos = false;   ///< What this kind of tokenizer does where the file does not say.
+  bool needs_bos = false;  ///< It adds BOS whatever the file says.
   /// By id, the tokens that `spec` writes otherwise than the file.
   std::unique_ptr<std::string[]> respelled;
 };

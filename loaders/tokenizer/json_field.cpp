@@ -37,6 +37,10 @@ bool JsonField::is_array() const { return !missing_ && value_->is_array(); }
 bool JsonField::is_object() const { return !missing_ && value_->is_object(); }
 bool JsonField::is_string() const { return !missing_ && value_->is_string(); }
 
+bool JsonField::is_off() const {
+  return !*this || *value_ == false || (value_->is_structured() && value_->empty());
+}
+
 JsonField JsonField::operator[](std::string_view key) const {
   if (!*this) return *this;
   if (!is_object()) reject_type("an object");
@@ -99,10 +103,14 @@ std::string_view JsonField::get() const {
   return value_->get_ref<const std::string&>();
 }
 
-void JsonField::reject(ErrorKind kind, std::string_view problem) const {
+std::string JsonField::describe(std::string_view problem) const {
   std::string place = place_of(value_, *document_->root_).value_or("");
   if (missing_) place.append(".").append(missing_key_);
-  fail(kind, "{}: {} {}", document_->name(), place.erase(0, 1), problem);
+  return fmt::format("{}: {} {}", document_->name(), place.erase(0, 1), problem);
+}
+
+void JsonField::reject(ErrorKind kind, std::string_view problem) const {
+  fail(kind, "{}", describe(problem));
 }
 
 void JsonField::reject_type(std::string_view wanted) const {

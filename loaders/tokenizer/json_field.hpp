@@ -26,6 +26,9 @@ class JsonField {
   bool is_object() const;
   bool is_string() const;
 
+  /// True for a missing value, null, false, and an empty array or object.
+  bool is_off() const;
+
   /// Anything inside a missing value is missing too. `key` must outlive the result.
   JsonField operator[](std::string_view key) const;
   JsonField operator[](size_t index) const;
@@ -42,7 +45,10 @@ class JsonField {
     return *this ? std::optional(get<T>()) : std::nullopt;
   }
 
-  /// Fails with "FILE: PLACE `problem`".
+  /// "FILE: PLACE `problem`".
+  std::string describe(std::string_view problem) const;
+
+  /// Fails with that description.
   [[noreturn]] void reject(ErrorKind kind, std::string_view problem) const;
 
  private:
@@ -77,7 +83,8 @@ class JsonDocument {
   JsonDocument& operator=(const JsonDocument&) = delete;
   ~JsonDocument();
 
-  JsonField operator[](std::string_view key) const { return JsonField(this, root_.get())[key]; }
+  JsonField root() const { return {this, root_.get()}; }
+  JsonField operator[](std::string_view key) const { return root()[key]; }
   const std::string& name() const { return name_; }
 
  private:

@@ -4,7 +4,11 @@
 
 #include "core/sampling/sampler.hpp"
 #include "core/support/error.hpp"
+#include "loaders/gguf/gguf_file.hpp"
 #include "loaders/tokenizer/formats.hpp"
+#include "loaders/tokenizer/quantized_source.hpp"
+#include "loaders/tokenizer/sampling_settings.hpp"
+#include "loaders/tokenizer/sentence_settings.hpp"
 
 namespace tenon {
 namespace {
@@ -23,31 +27,65 @@ void check_defaults(const TextAssets::Sampling& stated, const std::filesystem::p
   }
 }
 
+/// Calls `read` with the folder, or with the GGUF metadata, that has the model's text settings.
+auto read_from_source(const std::filesystem::path& model, const auto& read) {
+  if (is_folder(model)) return read(model);
+  const GgufFile file(model);
+  if (const auto folder = newer_text_source(model, file.metadata())) return read(*folder);
+  return read(file.metadata());
+}
+
+TextAssets::Sampling checked_sampling(const auto& source, const std::filesystem::path& model) {
+  TextAssets::Sampling sampling = read_sampling_settings(source);
+  // Some files write "no limit" as -1.
+  if (sampling.top_k) sampling.top_k = std::max(*sampling.top_k, 0);
+  check_defaults(sampling, model);
+  return sampling;
+}
+
 }  // namespace
 
-std::shared_ptr<const Tokenizer> build_tokenizer(const TokenizerSpec& spec,
-                                                 std::string_view source) {
+void set_tokenizer(TextAssets& assets, const TokenizerSpec& spec, std::string_view source) {
   try {
-    return std::make_shared<const Tokenizer>(spec);
+    assets.tokenizer = std::make_shared<const Tokenizer>(spec);
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}", source, error.what());
   }
+  assets.opening_tokens = spec.prefix;
+  assets.closing_tokens = spec.suffix;
 }
 
 TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, const Log& log) {
-  std::error_code reported_on_opening;
-  TextAssets assets = std::filesystem::is_directory(gguf_file_or_folder, reported_on_opening)
-                          ? load_folder_assets(gguf_file_or_folder, log)
-                          : load_gguf_assets(gguf_file_or_folder, log);
+  TextAssets assets =
+      read_from_source(gguf_file_or_folder, [&]<class Source>(const Source& source) {
+        TextAssets read;
+        if constexpr (std::is_same_v<Source, GgufMetadata>) {
+          read = load_gguf_assets(source, log);
+        } else {
+          read = load_folder_assets(source, log);
+        }
+        // The model's stop strings may already have ruled generation out.
+        if (read.sampling.unsupported.empty())
+          read.sampling = checked_sampling(source, gguf_file_or_folder);
+        return read;
+      });
   // A model whose only template is for tools uses it for every chat, as in llama.cpp.
   if (assets.chat_template.empty()) assets.chat_template = assets.tool_use_template;
   std::vector<TokenId>& ends = assets.end_tokens;
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
-  // Some files write "no limit" as -1.
-  if (assets.sampling.top_k) assets.sampling.top_k = std::max(*assets.sampling.top_k, 0);
-  check_defaults(assets.sampling, gguf_file_or_folder);
   return assets;
+}
+
+TextAssets::Sampling load_sampling_settings(const std::filesystem::path& gguf_file_or_folder) {
+  return read_from_source(gguf_file_or_folder, [&](const auto& source) {
+    return checked_sampling(source, gguf_file_or_folder);
+  });
+}
+
+SentenceSettings load_sentence_settings(const std::filesystem::path& gguf_file_or_folder) {
+  return read_from_source(gguf_file_or_folder,
+                          [](const auto& source) { return read_sentence_settings(source); });
 }
 
 }  // namespace tenon

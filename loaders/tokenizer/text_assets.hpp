@@ -20,7 +20,17 @@ struct TextAssets {
     std::optional<float> top_p;
     std::optional<float> min_p;
     std::optional<float> repetition_penalty;
-    std::optional<int> top_k;  ///< 0 for no limit.
+    std::optional<int> top_k;              ///< 0 for no limit.
+    std::vector<TokenId> suppress_tokens;  ///< Never sampled. They may lie outside the vocabulary.
+
+    /// Names a setting that Tenon cannot follow, if there is one. Generating is then an error.
+    std::string unsupported;
+    bool unsupported_if_greedy = false;  ///< False for a filter, which temperature 0 skips.
+
+    /// `draws` is false at temperature 0.
+    bool rules_out(bool draws) const {
+      return !unsupported.empty() && (unsupported_if_greedy || draws);
+    }
   };
 
   std::shared_ptr<const Tokenizer> tokenizer;
@@ -28,11 +38,29 @@ struct TextAssets {
   std::string tool_use_template;  ///< The one named `tool_use`, for chats with tools. Often empty.
   /// The template's variables `bos_token`, `eos_token` and so on.
   std::map<std::string, std::string> special_tokens;
-  std::vector<TokenId> end_tokens;  ///< Any of these ends a reply. Ascending.
+  std::vector<TokenId> end_tokens;      ///< Any of these ends a reply. Ascending.
+  std::vector<TokenId> opening_tokens;  ///< What the tokenizer puts before each text.
+  std::vector<TokenId> closing_tokens;  ///< What it puts after.
   Sampling sampling;
 };
 
 /// Reads a Hugging Face folder, a GGUF file or any shard of a split one. It needs no weights.
 TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, const Log& log);
+
+/// For a model whose tokenizer cannot be read.
+TextAssets::Sampling load_sampling_settings(const std::filesystem::path& gguf_file_or_folder);
+
+/// How sentence-transformers prepares an embedding model's input, and trims its vector.
+struct SentenceSettings {
+  uint32_t max_seq_length = 0;  ///< With the special tokens. 0 for the model's context.
+  bool truncates_left = false;
+  std::map<std::string, std::string> prompts;  ///< By name. One goes before the text.
+  std::string default_prompt_name;             ///< Empty for no prompt.
+  bool include_prompt = true;                  ///< If false, pooling skips the prompt's tokens.
+  uint32_t truncate_dim = 0;                   ///< 0 keeps the whole vector.
+};
+
+/// Fails, naming it, on a setting that would change the vectors and that Tenon cannot follow.
+SentenceSettings load_sentence_settings(const std::filesystem::path& gguf_file_or_folder);
 
 }  // namespace tenon

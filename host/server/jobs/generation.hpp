@@ -40,6 +40,8 @@ struct Generation {
   bool echo = false;
   api::ReplyOptions continuation{.chat = false};  ///< For inputs that are no chats.
   uint32_t dimensions = 0;  ///< Those that embeddings will be cut to; 0 for all.
+  bool truncates = true;    ///< If false, an input that an embedding model would cut is an error.
+  std::optional<std::string> prompt_name;  ///< Of an embedding model. Unset for its default.
 };
 
 struct Scores {
@@ -65,6 +67,7 @@ struct Event {
   std::string stop_string;       ///< but the stop string that ended it.
   std::vector<Part> parts;       ///< Of a chat's reply. `text` repeats those that are text.
   std::vector<float> values;     ///< An embedding, or the logits of labels.
+  uint64_t cut_tokens = 0;       ///< Of the input of that embedding.
 };
 
 /// What is known once the model has accepted a generation.

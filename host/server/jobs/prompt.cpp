@@ -4,6 +4,7 @@
 
 #include "core/support/utf8.hpp"
 #include "host/server/base/api_error.hpp"
+#include "host/server/jobs/embedding_prompt.hpp"
 
 namespace tenon::server {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 std::vector<api::Token> tokenize(const Input& input, const std::string& field, const Lease& lease) {
   const ServedModel& model = lease.model();
   if (const auto* ids = std::get_if<std::vector<api::Token>>(&input)) return *ids;
-  if (!model.tokenizer) reject(field, "this model has no tokenizer, so it takes only token ids");
+  if (!model.tokenizer) model.reject_text(field);
   if (const auto* text = std::get_if<std::string>(&input)) return model.tokenizer->tokenize(*text);
   if (!model.chat) reject(field, "this model has no chat template, so it can only continue a text");
   try {
@@ -87,7 +88,9 @@ std::vector<Prompt> make_prompts(const Generation& generation, const Lease& leas
   const ServedModel& model = lease.model();
   std::vector<Prompt> prompts;
   for (const Input& input : generation.inputs) {
-    Prompt prompt{.tokens = tokenize(input, generation.input_field, lease)};
+    Prompt prompt = generation.goal == Goal::embedding
+                        ? make_embedding_prompt(generation, prompts.size(), model)
+                        : Prompt{.tokens = tokenize(input, generation.input_field, lease)};
     check(prompt.tokens, generation, model.info);
     if (generation.echo) prompt.echo = echo_of(input, prompt.tokens, model);
     prompts.push_back(std::move(prompt));

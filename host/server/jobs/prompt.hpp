@@ -11,6 +11,8 @@ namespace tenon::server {
 struct Prompt {
   std::vector<api::Token> tokens;
   std::vector<std::string> echo;  ///< Its text, if that is wanted: a piece for each token.
+  uint64_t cut_tokens = 0;        ///< This and the next are as in tenon_embed_input.
+  uint64_t unpooled_tokens = 0;
 };
 
 /// One for each input. Throws a 400 if the model cannot take one.

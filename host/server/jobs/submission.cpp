@@ -46,8 +46,7 @@ void Submission::compile_format() {
   const ServedModel& model = lease_->model();
   const auto* chat = std::get_if<Chat>(&generation_.inputs.front());
   if (chat != nullptr ? !model.chat : generation_.continuation.json_schema.empty()) return;
-  if (!model.tokenizer)
-    reject("response_format", "this model has no tokenizer, so it cannot write JSON");
+  if (!model.tokenizer) model.reject_text("response_format");
   api::ReplyOptions given = chat != nullptr ? chat->reply : generation_.continuation;
   given.reasoning = chat == nullptr || chat->thinking != false;
   format_ = model.model.reply_format(given);
@@ -59,7 +58,10 @@ void Submission::submit_reading(uint32_t choice) {
   const std::vector<api::Token>& prompt = prompts_[choice].tokens;
   api::Callbacks listener = callbacks(choice, prompt.size());
   const auto deliver = [=, this](std::vector<float> values) {
-    return add({Notice::Kind::token, {.choice = choice, .values = std::move(values)}});
+    return add({Notice::Kind::token,
+                {.choice = choice,
+                 .values = std::move(values),
+                 .cut_tokens = prompts_[choice].cut_tokens}});
   };
   if (generation_.goal == Goal::count) {
     listener.on_start();
@@ -68,7 +70,9 @@ void Submission::submit_reading(uint32_t choice) {
     listener.on_embedding = [=](std::span<const float> vector) {
       return deliver({vector.begin(), vector.end()});
     };
-    requests_.push_back(model.model.embed(prompt, std::move(listener), lease_->adapter()));
+    requests_.push_back(model.model.embed_prepared(
+        {.ids = prompt, .unpooled_tokens = prompts_[choice].unpooled_tokens}, std::move(listener),
+        lease_->adapter()));
   } else {
     const size_t count = std::get<Question>(generation_.inputs[choice]).candidates.size();
     listener.on_logits = [=, labels = model.labels().first(count),
@@ -102,9 +106,7 @@ void Submission::submit_replies() {
 
 api::GenerateOptions Submission::options() const {
   const ServedModel& model = lease_->model();
-  if (!model.tokenizer && !generation_.stop_strings.empty()) {
-    reject("stop", "this model has no tokenizer, so it cannot stop at a text");
-  }
+  if (!model.tokenizer && !generation_.stop_strings.empty()) model.reject_text("stop");
   return {.max_tokens = generation_.max_tokens.value_or(0),
           .sampling = sampling_for(generation_.sampling, model),
           .stop_strings = generation_.stop_strings,

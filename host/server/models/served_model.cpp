@@ -27,8 +27,22 @@ ServedModel::ServedModel(api::Model loaded)
 }
 
 std::span<const api::Token> ServedModel::labels() const {
+  if (!tokenizer) reject_text("model");
   if (labels_.empty()) throw ApiError(no_labels_);
   return labels_;
+}
+
+void ServedModel::reject_text(const std::string& field) const {
+  std::string cause;
+  try {
+    model.tokenizer();
+  } catch (const api::Error& error) {
+    cause = error.what();
+  }
+  // A client has no use for the server's folders.
+  if (const std::string_view path = info.path; cause.starts_with(path))
+    cause.replace(0, path.size(), cause[path.size()] == '/' ? "MODEL" : "the model");
+  reject(field, "this model takes only token ids, so {} cannot be served: {}", field, cause);
 }
 
 TokenTotals ServedModel::totals(const TokenTotals& earlier) const {

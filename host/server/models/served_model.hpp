@@ -32,6 +32,9 @@ struct ServedModel {
   /// The tokens of a decision's labels. Throws a 400 if it has none.
   std::span<const api::Token> labels() const;
 
+  /// For a model without a tokenizer: throws a 400 that blames `field`, and gives the cause.
+  [[noreturn]] void reject_text(const std::string& field) const;
+
   api::Model model;
   tenon_model_info info;
   std::shared_ptr<const api::Tokenizer> tokenizer;  ///< Null if it takes only token ids.

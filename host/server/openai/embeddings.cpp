@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -28,6 +29,15 @@ std::string base64(std::span<const float> vector) {
   return '"' + std::string(text.begin(), text.end() - 1) + '"';
 }
 
+/// Names each input that was cut, with how many tokens it lost. Empty if none was.
+std::string truncated_member(const std::map<uint32_t, uint64_t>& cuts) {
+  std::vector<std::string> items;
+  items.reserve(cuts.size());
+  for (const auto& [index, count] : cuts)
+    items.push_back(fmt::format(R"({{"index":{},"cut_tokens":{}}})", index, count));
+  return items.empty() ? "" : fmt::format(R"(,"truncated":[{}])", fmt::join(items, ","));
+}
+
 class EmbeddingWriter final : public ReplyWriter {
  public:
   EmbeddingWriter(bool is_base64, size_t dimensions)
@@ -36,8 +46,10 @@ class EmbeddingWriter final : public ReplyWriter {
   std::string whole(const Acceptance& acceptance, const std::deque<Event>& events,
                     const Usage& usage) override {
     std::vector<std::string> items(acceptance.choices);
+    std::map<uint32_t, uint64_t> cuts;
     for (const Event& event : events) {
       if (event.values.empty()) continue;
+      if (event.cut_tokens > 0) cuts[event.choice] = event.cut_tokens;
       const std::vector<float> vector =
           dimensions_ > 0 ? shortened(event.values, dimensions_) : event.values;
       items[event.choice] =
@@ -45,8 +57,9 @@ class EmbeddingWriter final : public ReplyWriter {
                       is_base64_ ? base64(vector) : fmt::format("[{}]", fmt::join(vector, ",")));
     }
     return fmt::format(
-        R"({{"object":"list","data":[{0}],"model":{1},"usage":{{"prompt_tokens":{2},"total_tokens":{2}}}}})",
-        fmt::join(items, ","), quote(acceptance.model), usage.prompt_tokens);
+        R"({{"object":"list","data":[{0}],"model":{1},"usage":{{"prompt_tokens":{2},"total_tokens":{2}}}{3}}})",
+        fmt::join(items, ","), quote(acceptance.model), usage.prompt_tokens,
+        truncated_member(cuts));
   }
 
  private:
@@ -65,6 +78,8 @@ Call read_embedding(std::string_view body) {
   if (const Field model = members.take("model")) generation.model = model.string();
   if (const Field size = members.take("dimensions"))
     generation.dimensions = size.integer(1, INT32_MAX);
+  if (const Field truncate = members.take("truncate")) generation.truncates = truncate.flag();
+  if (const Field name = members.take("prompt_name")) generation.prompt_name = name.string();
   const Field encoding = members.take("encoding_format");
   auto writer = std::make_unique<EmbeddingWriter>(
       encoding && read_choice(encoding, {"float", "base64"}) == 1, generation.dimensions);

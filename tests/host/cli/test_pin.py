@@ -81,3 +81,28 @@ def test_check(tenon, pinned, tmp_path):
     ]:
         manifest.write_text(edited)
         assert cause in tenon("pin", moved, "--check", manifest, expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["added_tokens.json", "sentence_bert_config.json", "additional_chat_templates/tool_use.jinja"],
+)
+def test_a_file_that_the_pins_release_did_not_read(tenon, pinned, name):
+    folder, manifest = pinned[0], pinned[-1]
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text("{}")
+    run = ["run", *pinned, "hi", "--max-tokens", 1]
+    assert f"{name} is not pinned" in tenon(*run, expect=1).stderr
+
+    as_of_1_0 = json.loads(manifest.read_text())
+    del as_of_1_0["companions"]
+    manifest.write_text(json.dumps(as_of_1_0))
+    for command in (run, ["pin", *pinned[:3], "--check", manifest]):
+        warning = tenon(*command).stderr
+        assert name in warning and f"tenon pin {folder} --out {manifest}" in warning
+    # What 1.0 did read stays a mismatch, and so do weights.
+    (folder / "chat_template.json").write_text("{}")
+    assert "chat_template.json is not pinned" in tenon(*run, expect=1).stderr
+    (folder / "chat_template.json").unlink()
+    shutil.copy(pinned[2] / "adapter_model.safetensors", folder)
+    assert "adapter_model.safetensors is not pinned" in tenon(*run, expect=1).stderr

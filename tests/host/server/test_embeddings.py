@@ -9,7 +9,7 @@ import pytest
 from support.gguf_writer import write_gguf
 from support.parity import cosines
 from support.protocol import CHAT, chat, error_of
-from support.tiny_models import make_tiny, random_ids
+from support.tiny_models import add_byte_tokenizer, make_tiny, random_ids
 
 EMBEDDINGS = "/v1/embeddings"
 TEXTS = [
@@ -19,6 +19,7 @@ TEXTS = [
     "",
     "def add(a, b):\n\treturn a + b  # unaffable",
     "Rivers carry silt to the sea, and build deltas there. " * 18,
+    "Rivers carry silt to the sea. " * 36 + "Volcanoes build islands of basalt. " * 30,
 ]
 
 
@@ -123,8 +124,10 @@ def test_formats_and_dimensions(bert):
 
 
 def test_bad_requests(bert, serve, scripted, tenon, embedding_model):
-    long = bert.post(EMBEDDINGS, {"input": "word " * 600})
-    assert "602 tokens" in error_of(long, 400, "context_length_exceeded", "input")
+    long = bert.post(EMBEDDINGS, {"input": ["a", "word " * 600], "truncate": False})
+    assert "input[1] has 602 tokens" in error_of(long, 400, "context_length_exceeded", "input")
+    unknown = bert.post(EMBEDDINGS, {"input": "a", "prompt_name": "query"})
+    assert "no prompt named 'query'" in error_of(unknown, 400, "invalid_value", "prompt_name")
     error_of(
         bert.post(EMBEDDINGS, {"input": "a", "dimensions": 385}), 400, "invalid_value", "dimensions"
     )
@@ -138,3 +141,123 @@ def test_bad_requests(bert, serve, scripted, tenon, embedding_model):
 def test_pooling_that_is_missing_is_named(tenon, tmp_path):
     folder = with_pooling(make_tiny(tmp_path / "m", "qwen3"), "max_tokens")
     assert "pooling_mode_max_tokens" in tenon("explain", folder, expect=1).stderr
+
+
+def test_the_reply_names_each_input_that_was_cut(bert):
+    reply = bert.post(EMBEDDINGS, {"input": ["word " * 254, "word " * 398, "a"]}).json()
+    assert reply["truncated"] == [{"index": 1, "cut_tokens": 144}]
+    assert reply["usage"]["prompt_tokens"] == 256 + 256 + 3
+    assert reply["data"][0]["embedding"] == reply["data"][1]["embedding"]
+    assert "truncated" not in bert.post(EMBEDDINGS, {"input": "a"}).json()
+
+
+def test_a_context_below_the_models_limit_cuts_nothing(serve, embedding_model):
+    reply = serve(embedding_model, "--context", 64).post(EMBEDDINGS, {"input": "word " * 98})
+    assert "input[0] has 100 tokens" in error_of(reply, 400, "context_length_exceeded", "input")
+
+
+def test_ids_must_be_the_models_own(bert, embedding_model):
+    from transformers import AutoTokenizer
+
+    own = AutoTokenizer.from_pretrained(embedding_model)(TEXTS)["input_ids"]
+    assert embed(bert, own) == embed(bert, TEXTS)
+    # "Hello world" as LangChain sends it, in cl100k_base, and the model's own ids less an end.
+    for foreign in ([9906, 1917], own[0][1:], own[0][:-1], [101, 99_999, 102]):
+        reply = bert.post(EMBEDDINGS, {"input": [own[0], foreign]})
+        message = error_of(reply, 400, "invalid_value", "input")
+        assert "input[1]" in message and "check_embedding_ctx_length=False" in message
+
+
+def edit(folder, changes):
+    for name, settings in changes.items():
+        path = folder / f"{name}.json"
+        path.parent.mkdir(exist_ok=True)
+        old = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(old | settings))
+    return folder
+
+
+@pytest.fixture
+def small_bert(embedding_model, tmp_path):
+    """One random layer, whose vectors depend strongly on the ids, with a cased tokenizer."""
+    import torch
+    from transformers import BertConfig, BertModel
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2}
+    config = BertConfig(num_hidden_layers=1, initializer_range=0.1, **sizes)
+    folder = tmp_path / "m"
+    BertModel(config).save_pretrained(folder)
+    shutil.copyfile(embedding_model / "tokenizer.json", folder / "tokenizer.json")
+    edit(folder, {"tokenizer_config": {"do_lower_case": False}})
+    return with_pooling(folder, "mean_tokens")
+
+
+MODULE, MODEL = "sentence_bert_config", "config_sentence_transformers"
+PROMPTS = {"prompts": {"query": "Find what answers: ", "d": "doc "}, "default_prompt_name": "query"}
+FIRST = {"pooling_mode_mean_tokens": False, "pooling_mode_cls_token": True}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {MODULE: {"do_lower_case": True, "max_seq_length": 12}},
+        {"tokenizer_config": {"do_lower_case": True, "tokenize_chinese_chars": False}},
+        {"tokenizer_config": {"model_max_length": 9, "truncation_side": "left"}},
+        {MODEL: PROMPTS | {"truncate_dim": 24}, MODULE: {"max_seq_length": 12}},
+        {MODEL: PROMPTS, "1_Pooling/config": {"include_prompt": False}},
+        {MODEL: PROMPTS, "1_Pooling/config": {"include_prompt": False} | FIRST},
+    ],
+)
+def test_each_setting_is_honoured_and_survives_quantizing(serve, tenon, small_bert, changes):
+    folder = edit(small_bert, changes)
+    tenon("quantize", folder, "--type", "F32", "--out", folder.parent / "m.gguf")
+    server = serve(folder)
+    expect_as_theirs(server, folder)
+    assert embed(serve(folder.parent / "m.gguf"), TEXTS) == embed(server, TEXTS)
+
+
+def test_a_decoder_is_lowered_and_cut_before_its_end_token(serve, tenon, tmp_path):
+    from tokenizers import Tokenizer, processors
+
+    folder = add_byte_tokenizer(with_pooling(make_tiny(tmp_path / "m", "llama"), "lasttoken"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.post_processor = processors.TemplateProcessing("$A <end>", None, [("<end>", 257)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"do_lower_case": True, "max_seq_length": 30}
+    edit(folder, {MODULE: settings, MODEL: PROMPTS, "tokenizer_config": {"pad_token": "<pad>"}})
+    tenon("quantize", folder, "--type", "F32", "--out", tmp_path / "m.gguf")
+    expect_as_theirs(serve(folder), folder)
+    expect_as_theirs(serve(tmp_path / "m.gguf"), folder)
+
+
+def test_a_model_as_sentence_transformers_saves_it(serve, small_bert, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(str(edit(small_bert, {MODEL: PROMPTS})), device="cpu")
+    model.max_seq_length = 20
+    model.save(str(tmp_path / "saved"), create_model_card=False)
+    server = serve(f"m={tmp_path / 'saved'}")
+    expect_as_theirs(server, tmp_path / "saved")
+    for name, choice in [("d", {"prompt_name": "d"}), ("", {"prompt": ""})]:
+        ours = embed(server, TEXTS, extra_body={"prompt_name": name})
+        assert cosines(ours, model.encode(TEXTS, **choice)).min() >= 0.999
+
+
+@pytest.mark.parametrize(
+    ("changes", "key"),
+    [
+        ({MODULE: {"modality_config": {"message": {"method": "forward"}}}}, "config.message"),
+        ({MODULE: {"transformer_task": "fill-mask"}}, "transformer_task"),
+        ({MODULE: {"config_args": {"is_decoder": True}}}, "config_args.is_decoder"),
+        ({MODULE: {"max_seq_length": 0}}, "max_seq_length"),
+        ({MODEL: {"default_prompt_name": "absent"}}, "default_prompt_name"),
+        ({MODEL: {"model_type": "SparseEncoder"}}, "model_type"),
+        ({"2/config": {"module_input_name": "token_embeddings"}}, "module_input_name"),
+    ],
+)
+def test_a_setting_that_cannot_be_honoured_is_named(tenon, small_bert, changes, key):
+    assert key in tenon("explain", edit(small_bert, changes), expect=1).stderr
+    assert key in json.loads(tenon("inspect", small_bert, "--json").stdout)["load_error"]
+    assert tenon("tokenize", small_bert, "--file", "-", stdin="a").stdout == "[101, 1037, 102]\n"

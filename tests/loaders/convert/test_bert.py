@@ -43,6 +43,8 @@ def with_normalizer(folder, **options):
     oracle.add_tokens(["▁foo", "covid19", "##zzq"])
     oracle.normalizer = normalizers.BertNormalizer(**options)
     oracle.save(str(folder / "tokenizer.json"))
+    # BERT's own class would override the normalizer.
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
     return oracle
 
 
@@ -100,7 +102,7 @@ def test_an_older_file_gives_the_id_of_cls(tenon, quantize, tiny):
 
 
 def test_other_rules_are_refused(tenon, tiny, tmp_path):
-    with_normalizer(tiny, handle_chinese_chars=False)
+    with_normalizer(tiny, clean_text=False)
     result = tenon("quantize", tiny, "--out", tmp_path / "out.gguf", expect=1)
     assert "splitting words" in result.stderr
 

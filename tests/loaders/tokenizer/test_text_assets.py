@@ -96,6 +96,22 @@ def test_template_sources_in_rising_precedence(load_folder, tmp_path):
     assert load_folder()["chat_template"] == "jinja\n"
 
 
+def test_the_tool_use_template(load_folder, load_gguf, tmp_path):
+    def templates(assets):
+        return assets["chat_template"], assets["tool_use_template"]
+
+    named = [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "list"}]
+    assert templates(load_folder(tokenizer_config={"chat_template": named[:1]})) == ("tools",) * 2
+    assert templates(load_folder(tokenizer_config={"chat_template": named})) == ("list", "tools")
+    (tmp_path / "chat_template.jinja").write_text("jinja")
+    assert templates(load_folder()) == ("jinja", "")
+    (tmp_path / "additional_chat_templates").mkdir()
+    (tmp_path / "additional_chat_templates/tool_use.jinja").write_text("file")
+    assert templates(load_folder()) == ("jinja", "file")
+    keys = {"tokenizer.chat_template": "a", "tokenizer.chat_template.tool_use": "b"}
+    assert templates(load_gguf(keys)) == ("a", "b")
+
+
 def test_gguf_assets_from_every_shard(drive, tmp_path, tokenizer):
     tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>"])
     metadata = samples.byte_level_metadata(tokenizer, "qwen2") | {

@@ -224,6 +224,29 @@ class Model {
             }};
   }
 
+  /// With no `prompt_name`, the model's default prompt goes before the text. With "", none does.
+  EmbedInput prepare_embedding(std::string_view text,
+                               const std::optional<std::string>& prompt_name = {}) const {
+    return detail::get_embed_input(tenon_embed_prepare_text, get(), text.data(), text.size(),
+                                   prompt_name ? prompt_name->c_str() : nullptr);
+  }
+
+  EmbedInput prepare_embedding(std::span<const Token> ids) const {
+    return detail::get_embed_input(tenon_embed_prepare_ids, get(), ids.data(), ids.size());
+  }
+
+  Request embed_prepared(EmbedInput given, Callbacks callbacks,
+                         const std::string& adapter = {}) const {
+    const tenon_embed_options options{.size = sizeof options, .adapter = detail::or_null(adapter)};
+    const tenon_embed_input input{.size = sizeof input,
+                                  .ids = {given.ids.data(), given.ids.size()},
+                                  .cut_tokens = given.cut_tokens,
+                                  .unpooled_tokens = given.unpooled_tokens};
+    return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
+              return tenon_embed_prepared(get(), &input, &options, table, request);
+            }};
+  }
+
   tenon_model* get() const { return handle_.get(); }
 
  private:

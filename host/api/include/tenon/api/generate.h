@@ -44,9 +44,35 @@ typedef struct tenon_embed_options {
 } tenon_embed_options;
 
 /* [any] As tenon_logits, for an embedding model: one vector, pooled as the model's files say.
- * `options` may be NULL. */
+ * Ids beyond the model's `max_seq_length` are cut, and the result's `prompt_tokens` counts those
+ * that were kept. `options` may be NULL. */
 TENON_API tenon_error* tenon_embed(tenon_model* model, const tenon_token* ids, size_t count,
                                    const tenon_embed_options* options,
                                    const tenon_callbacks* callbacks, tenon_request** request);
+
+/* An embedding model's input, as sentence-transformers would make it. Since API 1.1. */
+typedef struct tenon_embed_input {
+  size_t size;
+  tenon_tokens ids;         /* Release them with tenon_tokens_release. */
+  uint64_t cut_tokens;      /* How many were beyond the model's `max_seq_length`, and are gone. */
+  uint64_t unpooled_tokens; /* How many at the start are a prompt that pooling skips. */
+} tenon_embed_input;
+
+/* [any] Puts one of the model's prompts before a text, tokenizes it, and cuts it. `prompt_name` is
+ * NULL for the model's default prompt, and "" for none. Set `input->size` first. */
+TENON_API tenon_error* tenon_embed_prepare_text(const tenon_model* model, const char* text,
+                                                size_t length, const char* prompt_name,
+                                                tenon_embed_input* input);
+
+/* [any] The same for ids, which get no prompt. Fails unless they begin and end with the special
+ * tokens that the model's tokenizer adds, since ids without them are probably another model's. */
+TENON_API tenon_error* tenon_embed_prepare_ids(const tenon_model* model, const tenon_token* ids,
+                                               size_t count, tenon_embed_input* input);
+
+/* [any] As tenon_embed. The input may be released as soon as this returns. */
+TENON_API tenon_error* tenon_embed_prepared(tenon_model* model, const tenon_embed_input* input,
+                                            const tenon_embed_options* options,
+                                            const tenon_callbacks* callbacks,
+                                            tenon_request** request);
 
 #endif

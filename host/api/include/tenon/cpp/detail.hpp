@@ -54,6 +54,15 @@ std::vector<Token> get_tokens(auto call, auto... arguments) {
   return {tokens.ids, tokens.ids + tokens.count};
 }
 
+EmbedInput get_embed_input(auto call, auto... arguments) {
+  tenon_embed_input input{};
+  input.size = sizeof input;
+  const Owned<tenon_tokens, tenon_tokens_release> owned(&input.ids);
+  check(call(arguments..., &input));
+  return {
+      {input.ids.ids, input.ids.ids + input.ids.count}, input.cut_tokens, input.unpooled_tokens};
+}
+
 /// Carries an exception across the library, which callbacks must not unwind.
 struct Caught {
   std::exception_ptr exception;

@@ -91,6 +91,13 @@ struct GenerateOptions {
   bool speculation = true;
 };
 
+/// See tenon_embed_input.
+struct EmbedInput {
+  std::vector<Token> ids;
+  uint64_t cut_tokens = 0;
+  uint64_t unpooled_tokens = 0;
+};
+
 /// Any may be empty. Returning false cancels the request. So does throwing, and Request::wait then
 /// throws the same.
 struct Callbacks {
