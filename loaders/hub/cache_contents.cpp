@@ -9,6 +9,7 @@
 #include "loaders/hub/cache_file.hpp"
 #include "loaders/hub/model_files.hpp"
 #include "loaders/hub/repo_cache.hpp"
+#include "loaders/hub/shared_blobs.hpp"
 
 namespace tenon::hub {
 namespace {
@@ -44,6 +45,32 @@ uint64_t space_taken(const fs::path& path) {
   uint64_t bytes = 0;
   for (const fs::path& leaf : leaves_of(path)) bytes += fs::is_symlink(leaf) ? 0 : size_of(leaf);
   return bytes;
+}
+
+/// The files of the cache's shared store that links under `paths` lead to, each with those links.
+std::map<fs::path, std::set<fs::path>> shared_blobs_under(const std::vector<fs::path>& paths) {
+  std::map<fs::path, std::set<fs::path>> links;
+  for (const fs::path& path : paths) {
+    for (const fs::path& leaf : leaves_of(path)) {
+      if (leaf.parent_path().filename() != "blobs") continue;
+      if (const auto shared = shared_blob_of(leaf)) links[*shared].insert(leaf);
+    }
+  }
+  return links;
+}
+
+uint64_t repository_bytes(const fs::path& folder) {
+  uint64_t bytes = space_taken(folder / "");
+  for (const auto& entry : shared_blobs_under({folder / "blobs"})) bytes += size_of(entry.first);
+  return bytes;
+}
+
+std::set<fs::path> shared_orphans_of(const std::vector<fs::path>& doomed) {
+  std::set<fs::path> orphans;
+  for (const auto& [shared, links] : shared_blobs_under(doomed)) {
+    if (!is_linked(shared, links)) orphans.insert(shared);
+  }
+  return orphans;
 }
 
 /// The branches and tags that name a commit.
@@ -99,7 +126,8 @@ std::vector<fs::path> selected_paths(const RepoName& name, const RepoCache& cach
     paths.insert(paths.end(), {cache.snapshot(commit), cache.made_folder(commit)});
     return paths;
   }
-  std::vector<fs::path> paths{cache.made_file(commit, name.quantization)};
+  const fs::path made = cache.made_file(commit, name.quantization);
+  std::vector<fs::path> paths{made, RepoCache::hash_of_made(made)};
   const Listing listing = cache.listing(commit).value_or(Listing{});
   Paths begun = cache.snapshot_paths(commit);
   for (const auto& [path, file] : listing) {
@@ -145,10 +173,11 @@ std::vector<CachedRepo> list_cache(const fs::path& cache) {
     const size_t gap = text.find("--", mark.size());
     if (!text.starts_with(mark)) continue;
     // The oldest repositories have no owner. Tenon does not load them, but they take room.
-    if (gap == std::string::npos) repos.push_back({text.substr(mark.size()), space_taken(folder)});
+    if (gap == std::string::npos)
+      repos.push_back({text.substr(mark.size()), repository_bytes(folder)});
     if (gap == std::string::npos) continue;
     const RepoName name{text.substr(mark.size(), gap - mark.size()), text.substr(gap + 2)};
-    CachedRepo& repo = repos.emplace_back(CachedRepo{name.id(), space_taken(folder / "")});
+    CachedRepo& repo = repos.emplace_back(CachedRepo{name.id(), repository_bytes(folder)});
     for (const fs::path& blob : children_of(folder / "blobs"))
       repo.partial_bytes += blob.extension() == ".incomplete" ? size_of(blob) : 0;
     for (const fs::path& snapshot : children_of(folder / "snapshots"))
@@ -163,6 +192,7 @@ Removal::Removal(const fs::path& cache, std::string_view model) {
       fs::is_directory(fs::symlink_status(cache / ownerless))) {
     locks_ = cache / ".locks" / ownerless;
     paths_ = {cache / ownerless};
+    shared_blobs_ = shared_orphans_of(paths_);
     return;
   }
   const RepoName name = RepoName::parse(model);
@@ -186,6 +216,7 @@ Removal::Removal(const fs::path& cache, std::string_view model) {
   if (paths_.empty())
     fail(ErrorKind::not_found, "{} is not in the cache {}; `tenon list` shows what is", model,
          cache.string());
+  shared_blobs_ = shared_orphans_of(paths_);
 }
 
 std::set<std::string> Removal::weight_files() const {
@@ -202,6 +233,7 @@ std::set<std::string> Removal::weight_files() const {
 uint64_t Removal::bytes() const {
   uint64_t bytes = 0;
   for (const fs::path& path : paths_) bytes += space_taken(path);
+  for (const fs::path& shared : shared_blobs_) bytes += size_of(shared);
   return bytes;
 }
 
@@ -215,6 +247,11 @@ void Removal::carry_out() const {
     std::error_code error;
     fs::remove_all(path, error);
     if (error) fail(ErrorKind::io, "cannot remove {}: {}", path.string(), error.message());
+  }
+  try {
+    std::ranges::for_each(shared_blobs_, collect_shared_blob);
+  } catch (const fs::filesystem_error& failure) {
+    fail_on_file("remove", failure.path1(), failure.code());
   }
 }
 

@@ -28,7 +28,7 @@ struct CachedRepo {
 std::vector<CachedRepo> list_cache(const std::filesystem::path& cache);
 
 /// The files of `owner/repo`, or only those of its `@REVISION` or its `:QUANT`. Content that the
-/// rest of the repository shares stays.
+/// rest of the repository shares stays, as does content that another repository links to.
 class Removal {
  public:
   /// Fails if there are none.
@@ -42,7 +42,8 @@ class Removal {
 
  private:
   std::filesystem::path locks_;
-  std::vector<std::filesystem::path> paths_;  ///< What leads to a file comes before it.
+  std::vector<std::filesystem::path> paths_;      ///< What leads to a file comes before it.
+  std::set<std::filesystem::path> shared_blobs_;  ///< Those that only `paths_` link to.
 };
 
 }  // namespace tenon::hub

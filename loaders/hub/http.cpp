@@ -1,7 +1,9 @@
 #include "loaders/hub/http.hpp"
 
 #include <array>
+#include <charconv>
 #include <exception>
+#include <optional>
 
 #include <curl/curl.h>
 
@@ -40,6 +42,33 @@ std::string next_link(std::string_view links) {
     return {};
   }
   return std::string(links.substr(open + 1, close - open - 1));
+}
+
+/// A parameter of one policy in a RateLimit header, such as `"api";r=0;t=25`.
+std::optional<int> limit_parameter(std::string_view policy, std::string_view name) {
+  for (size_t at = 0; (at = policy.find(';', at)) != policy.npos;) {
+    const std::string_view rest = policy.substr(++at);
+    const size_t sign = rest.find('=');
+    if (sign == rest.npos || trim(rest.substr(0, sign)) != name) continue;
+    const std::string_view digits = trim(rest.substr(sign + 1));
+    int value = 0;
+    if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc())
+      return value;
+  }
+  return std::nullopt;
+}
+
+/// Until every quota with no requests remaining is reset. A second is added, as the time is
+/// rounded.
+std::chrono::seconds rate_limit_reset(std::string_view policies) {
+  int64_t seconds = 0;
+  while (!policies.empty()) {
+    const std::string_view policy = policies.substr(0, policies.find(','));
+    policies.remove_prefix(std::min(policy.size() + 1, policies.size()));
+    if (const auto reset = limit_parameter(policy, "t"); reset && limit_parameter(policy, "r") == 0)
+      seconds = std::max(seconds, int64_t{*reset} + 1);
+  }
+  return std::chrono::seconds(seconds);
 }
 
 bool is_transient(CURLcode code) {
@@ -110,6 +139,10 @@ Response read_response(CURL* curl, const std::string& refusal) {
   curl_off_t seconds = 0;
   curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
   response.retry_after = std::chrono::seconds(seconds);
+  if (response.status == 429) {
+    response.retry_after =
+        std::max(response.retry_after, rate_limit_reset(header(curl, "RateLimit")));
+  }
   response.next_page = next_link(header(curl, "Link"));
   return response;
 }

@@ -22,11 +22,11 @@ struct Request {
 };
 
 struct Response {
-  long status = 0;         ///< 0 if the transfer itself failed.
-  std::string reason;      ///< Why it did, or what the server said as it refused.
-  std::string error_code;  ///< The hub's name for a refusal, such as GatedRepo.
-  bool transient = false;  ///< Trying again may help.
-  std::chrono::seconds retry_after{0};
+  long status = 0;                      ///< 0 if the transfer itself failed.
+  std::string reason;                   ///< Why it did, or what the server said as it refused.
+  std::string error_code;               ///< The hub's name for a refusal, such as GatedRepo.
+  bool transient = false;               ///< Trying again may help.
+  std::chrono::seconds retry_after{0};  ///< By Retry-After, or by RateLimit on a 429.
   std::string next_page;
 
   bool ok() const { return status == 200 || status == 206; }

@@ -1,21 +1,20 @@
 #include "loaders/hub/hub_client.hpp"
 
 #include <algorithm>
-#include <optional>
 #include <thread>
 
 #include "core/support/error.hpp"
-#include "loaders/hub/cache_file.hpp"
 #include "loaders/hub/partial_blob.hpp"
 
 namespace tenon::hub {
 namespace {
 
+namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr size_t largest_page = size_t{64} << 20;
 constexpr int most_pages = 1000;
-constexpr auto longest_pause = 60s;
+constexpr auto longest_pause = 10min;  // Twice the window of the hub's rate limits.
 constexpr auto poll_interval = 100ms;
 
 std::string describe(const Response& response) {
@@ -64,17 +63,53 @@ HubClient::Page HubClient::get_page(const std::string& url) {
   }
 }
 
-void HubClient::fetch(const std::string& commit, const std::string& path, const RemoteFile& file,
-                      const RepoCache& cache) {
-  if (cache.has(commit, path, file)) return;
-  std::optional<CacheFile> lock;
-  for (bool told = false; !lock.emplace(cache.lock(file)).try_lock(); told = true) {
+std::unique_ptr<CacheFile> HubClient::lock(const std::string& path, const RemoteFile& file,
+                                           const RepoCache& cache) const {
+  for (bool told = false;; told = true) {
+    if (auto held = std::make_unique<CacheFile>(cache.lock(file)); held->try_lock()) return held;
     if (!told) log_.info("waiting for another program that is downloading {}", path);
     pause(poll_interval);
   }
+}
+
+bool HubClient::discard_if_damaged(const std::string& commit, const std::string& path,
+                                   const RemoteFile& file, const RepoCache& cache) {
+  // The snapshot has a link to the blob, or on some file systems the only copy.
+  const fs::path place = cache.snapshot(commit) / path;
+  std::vector<fs::path> copies;
+  if (fs::exists(cache.blob(file))) copies.push_back(cache.blob_content(file));
+  if (fs::exists(place) && (copies.empty() || !fs::equivalent(place, copies.front())))
+    copies.push_back(place);
+  if (copies.empty()) return false;
+  if (!file.sha256.empty()) log_.info("verifying {}", path);
+  std::erase_if(copies, [&](const fs::path& copy) {
+    return matches_hash(copy, file, [&](uint64_t) { report({}, 0, 0); });
+  });
+  if (copies.empty()) return false;
+  log_.warn("{} is damaged in the cache: it does not match its hash, and is replaced", path);
+  const auto held = lock(path, file, cache);
+  for (const fs::path& copy : copies) fs::remove(copy);
+  return true;
+}
+
+void HubClient::fetch(const std::string& commit, const std::string& path, const RemoteFile& file,
+                      const RepoCache& cache) {
+  if (cache.has(commit, path, file)) return;
+  const auto held = lock(path, file, cache);
   if (cache.has(commit, path, file)) return;
   const bool missing = !cache.has_blob(file);
-  if (missing) download(commit, path, file, cache);
+  try {
+    if (missing) download(commit, path, file, cache);
+  } catch (const Error& error) {
+    if (file.size <= settings_.max_http_bytes || error.kind() == ErrorKind::cancelled) throw;
+    fail(
+        error.kind(),
+        "{}. The hub may serve a file of over {:g} GB only through Xet. Run `hf download {} {} "
+        "--revision {}`, from huggingface_hub with hf_xet, and then this command again: they share "
+        "the cache. Or choose a model that is split into shards",
+        error.what(), static_cast<double>(settings_.max_http_bytes) / 1e9, name_.id(), path,
+        commit);
+  }
   cache.link(commit, path, file);
   if (missing) report(path, file.size, file.size);
 }
@@ -89,7 +124,7 @@ void HubClient::download(const std::string& commit, const std::string& path, con
   for (int round = 0; round < 2; ++round) {
     if (round > 0) log_.warn("{} does not match its hash; downloading it again", path);
     receive(url, path, file.size, blob);
-    if (blob.publish_if_intact(cache.blob(file))) return;
+    if (blob.publish_if_intact(cache.blob_content(file))) return;
   }
   fail(ErrorKind::io,
        "{} of {} twice failed to match its hash, {}, and was discarded: the server or a proxy "
@@ -123,9 +158,16 @@ void HubClient::receive(const std::string& url, const std::string& path, uint64_
 
 void HubClient::retry_or_fail(const Response& response, int failures,
                               std::string_view subject) const {
-  if (!response.transient || failures >= settings_.attempts) explain(response, subject);
-  log_.warn("fetching {}: {}; trying again", subject, describe(response));
-  const std::chrono::milliseconds asked = std::clamp(response.retry_after, 0s, longest_pause);
+  if (!response.transient || failures >= settings_.attempts || response.retry_after > longest_pause)
+    explain(response, subject);
+  const std::chrono::milliseconds asked = response.retry_after;
+  if (asked > 0s) {
+    log_.warn("fetching {}: {}; {} {} s, as the hub asks", subject, describe(response),
+              response.status == 429 ? "the rate limit is reached, so waiting" : "waiting",
+              response.retry_after.count());
+  } else {
+    log_.warn("fetching {}: {}; trying again", subject, describe(response));
+  }
   const auto backoff = settings_.first_retry_pause * (1 << std::clamp(failures - 1, 0, 6));
   pause(std::max(asked, backoff));
 }
@@ -138,8 +180,15 @@ void HubClient::explain(const Response& response, std::string_view subject) cons
   }
   const std::string cause = describe(response);
   const bool anonymous = settings_.token.empty();
-  const std::string_view remedy =
-      anonymous ? "set HF_TOKEN to a token that may read it" : "check that HF_TOKEN may read it";
+  const std::string remedy = anonymous
+                                 ? fmt::format("{} a token that may read it", how_to_sign_in())
+                                 : "check that HF_TOKEN may read it";
+  if (response.status == 429) {
+    fail(ErrorKind::io, "cannot fetch {} ({}): the hub's rate limit is reached. Try again {}{}",
+         subject, cause,
+         response.retry_after > 0s ? fmt::format("in {} s", response.retry_after.count()) : "later",
+         anonymous ? fmt::format(", or for a higher limit {} a token", how_to_sign_in()) : "");
+  }
   if (response.status == 401 && !anonymous) {
     fail(ErrorKind::io,
          "cannot fetch {} ({}). The token in HF_TOKEN or the token file was not accepted: renew "
@@ -160,8 +209,13 @@ void HubClient::explain(const Response& response, std::string_view subject) cons
 
 void HubClient::explain_gate() const {
   fail(ErrorKind::io, "{0} is gated. Ask for access at {1}{0}, and {2}", name_.id(), http_.root(),
-       settings_.token.empty() ? "set HF_TOKEN to a token of that account"
+       settings_.token.empty() ? fmt::format("{} a token of that account", how_to_sign_in())
                                : "check that HF_TOKEN is a valid token of that account");
+}
+
+std::string_view HubClient::how_to_sign_in() const {
+  return settings_.withholds_token ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, and set HF_TOKEN to"
+                                   : "set HF_TOKEN to";
 }
 
 void HubClient::report(std::string_view path, uint64_t done, uint64_t total) const {

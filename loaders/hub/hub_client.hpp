@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <string>
 
+#include "loaders/hub/cache_file.hpp"
 #include "loaders/hub/http.hpp"
 #include "loaders/hub/listing.hpp"
 #include "loaders/hub/repo_cache.hpp"
@@ -28,6 +30,11 @@ class HubClient {
   void fetch(const std::string& commit, const std::string& path, const RemoteFile& file,
              const RepoCache& cache);
 
+  /// Hashes what the cache holds of `path`, and removes what is damaged, so that `fetch` downloads
+  /// it again. True if something was.
+  bool discard_if_damaged(const std::string& commit, const std::string& path,
+                          const RemoteFile& file, const RepoCache& cache);
+
  private:
   struct Page {
     std::string text;
@@ -35,6 +42,8 @@ class HubClient {
   };
 
   Page get_page(const std::string& url);
+  std::unique_ptr<CacheFile> lock(const std::string& path, const RemoteFile& file,
+                                  const RepoCache& cache) const;
   void download(const std::string& commit, const std::string& path, const RemoteFile& file,
                 const RepoCache& cache);
   void receive(const std::string& url, const std::string& path, uint64_t size, PartialBlob& blob);
@@ -43,6 +52,7 @@ class HubClient {
   void retry_or_fail(const Response& response, int failures, std::string_view subject) const;
   [[noreturn]] void explain(const Response& response, std::string_view subject) const;
   [[noreturn]] void explain_gate() const;
+  std::string_view how_to_sign_in() const;
 
   void report(std::string_view path, uint64_t done, uint64_t total) const;
   void pause(std::chrono::milliseconds time) const;

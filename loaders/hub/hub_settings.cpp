@@ -45,6 +45,18 @@ fs::path inside(const fs::path& folder, const char* name) {
   return folder.empty() ? folder : folder / name;
 }
 
+bool is_on(Names names) {
+  const std::string value = upper_case(variable(names));
+  return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+}
+
+std::string find_token(const fs::path& home) {
+  std::string token(trim(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
+  if (!token.empty()) return token;
+  const fs::path file = path_variable({"HF_TOKEN_PATH"}, inside(home, "token"));
+  return std::string(trim(hub::read_file(file).value_or("")));
+}
+
 std::chrono::seconds parse_timeout(const std::string& text) {
   int seconds = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
@@ -67,14 +79,9 @@ HubSettings HubSettings::from_environment() {
     settings.endpoint = endpoint;
   }
 
-  settings.token = trim(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
-  if (settings.token.empty()) {
-    const fs::path file = path_variable({"HF_TOKEN_PATH"}, inside(home, "token"));
-    settings.token = trim(hub::read_file(file).value_or(""));
-  }
-
-  const std::string offline = upper_case(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
-  settings.offline = offline == "1" || offline == "ON" || offline == "YES" || offline == "TRUE";
+  settings.withholds_token = is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"});
+  if (!settings.withholds_token) settings.token = find_token(home);
+  settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
   if (const std::string timeout = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}); !timeout.empty()) {
     settings.stall_timeout = parse_timeout(timeout);
   }

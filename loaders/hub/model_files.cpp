@@ -55,6 +55,21 @@ std::string quantization_of(const GgufModel& model) {
   return found;
 }
 
+/// Where a path has a word such as "mtp", by which publishers mark a drafter.
+enum class DrafterMark { none, inside, prefix };
+
+DrafterMark drafter_mark(const GgufModel& model) {
+  std::string words = '-' + upper_case(model.name) + '-';
+  const size_t file = words.rfind('/') == words.npos ? 0 : words.rfind('/');
+  std::ranges::replace_if(words, [](char c) { return c == '/' || c == '.' || c == '_'; }, '-');
+  DrafterMark mark = DrafterMark::none;
+  for (const std::string_view word : {"-MTP-", "-DFLASH-", "-EAGLE3-", "-DSPARK-"}) {
+    if (words.substr(file).starts_with(word)) return DrafterMark::prefix;
+    if (words.find(word) != words.npos) mark = DrafterMark::inside;
+  }
+  return mark;
+}
+
 std::string choices(const Models& models) {
   std::set<std::string> names;
   for (const GgufModel& model : models) names.insert(shortest_name(model, models));
@@ -63,12 +78,17 @@ std::string choices(const Models& models) {
 
 GgufModel choose_gguf(const RepoName& name, const Models& models) {
   const bool asked = !name.quantization.empty();
-  if (!asked && models.size() == 1) return models.front();
+  const Models mains = main_models(models);
+  if (!asked && mains.size() == 1) return mains.front();
   const std::string_view wanted = asked ? name.quantization : default_quantization;
   const Models found = matching(models, wanted);
   if (found.size() == 1) return found.front();
+  if (mains.empty()) {
+    fail(ErrorKind::not_found, "{} holds no model, but only drafters for one: {}", name.id(),
+         choices(models));
+  }
   fail(ErrorKind::not_found, "{0} has {1} {2} model. Write {0}:CHOICE, with one of: {3}", name.id(),
-       found.empty() ? "no" : "more than one", wanted, choices(found.empty() ? models : found));
+       found.empty() ? "no" : "more than one", wanted, choices(found.empty() ? mains : found));
 }
 
 ModelFiles gguf_files(const RepoName& name, const GgufModel& model, const Paths& paths) {
@@ -83,9 +103,11 @@ ModelFiles gguf_files(const RepoName& name, const GgufModel& model, const Paths&
 
 ModelFiles folder_files(const Paths& paths) {
   // A single file wins over an index, as in transformers.
-  ModelFiles files{.has_index = !paths.contains("model.safetensors")};
+  ModelFiles files{.has_index = !paths.contains("model.safetensors"),
+                   .later_paths = later_files(paths)};
   for (const CompanionFile& file : companion_files) {
-    if (paths.contains(std::string(file.path))) files.paths.emplace_back(file.path);
+    if (file.since == 1 && paths.contains(std::string(file.path)))
+      files.paths.emplace_back(file.path);
   }
   files.paths.emplace_back(files.has_index ? shard_index_name : "model.safetensors");
   return files;
@@ -103,6 +125,7 @@ Models matching(const Models& models, std::string_view wanted) {
   for (const GgufModel& model : models) {
     const std::string name = upper_case(model.name);
     if (name == key || upper_case(model.first) == key) by_name.push_back(model);
+    if (model.is_drafter) continue;
     if (quantization_of(model) == key) by_type.push_back(model);
     const auto ends_after = [&](char mark) { return name.ends_with(mark + key); };
     if (std::ranges::any_of(std::string_view("-./"), ends_after)) by_ending.push_back(model);
@@ -112,7 +135,7 @@ Models matching(const Models& models, std::string_view wanted) {
 
 std::string shortest_name(const GgufModel& model, const Models& all) {
   const std::string type = quantization_of(model);
-  return !type.empty() && matching(all, type).size() == 1 ? type : model.first;
+  return !type.empty() && !model.is_drafter && matching(all, type).size() == 1 ? type : model.first;
 }
 
 Models find_gguf_models(const Paths& paths) {
@@ -129,7 +152,30 @@ Models find_gguf_models(const Paths& paths) {
   }
   Models models;
   for (const auto& entry : by_first) models.push_back(entry.second);
+  // A whole model that includes its MTP layers has the word too, but not beside one that lacks it.
+  const bool has_unmarked = std::ranges::count(models, DrafterMark::none, drafter_mark) > 0;
+  for (GgufModel& model : models) {
+    const DrafterMark mark = drafter_mark(model);
+    model.is_drafter = mark == DrafterMark::prefix || (mark == DrafterMark::inside && has_unmarked);
+  }
   return models;
+}
+
+Models main_models(Models models) {
+  std::erase_if(models, [](const GgufModel& model) { return model.is_drafter; });
+  return models;
+}
+
+std::vector<std::string> later_files(const Paths& paths) {
+  std::vector<std::string> found;
+  const auto add = [&](std::string_view path) {
+    if (paths.contains(std::string(path))) found.emplace_back(path);
+  };
+  for (const CompanionFile& file : companion_files) {
+    if (file.since > 1) add(file.path);
+  }
+  if (!paths.contains("tokenizer.json")) std::ranges::for_each(other_tokenizer_files, add);
+  return found;
 }
 
 ModelFiles choose_files(const RepoName& name, const Paths& paths, bool can_quantize) {
@@ -139,7 +185,9 @@ ModelFiles choose_files(const RepoName& name, const Paths& paths, bool can_quant
   const Models models = find_gguf_models(paths);
   if (is_folder && can_quantize && matching(models, name.quantization).empty())
     return folder_files(paths);
-  if (!models.empty()) return gguf_files(name, choose_gguf(name, models), paths);
+  if (is_folder ? !main_models(models).empty() || !matching(models, name.quantization).empty()
+                : !models.empty())
+    return gguf_files(name, choose_gguf(name, models), paths);
   if (is_folder) {
     fail(ErrorKind::not_found,
          "{0} has no GGUF files, and Tenon does not make {1}. Leave out ':{1}' to use its "

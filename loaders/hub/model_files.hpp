@@ -16,10 +16,14 @@ struct GgufModel {
   std::string name;   ///< The path, without the shard's number or the extension.
   std::string first;  ///< The file to open. It may be missing, if the model is split.
   unsigned shards = 1;
+  bool is_drafter = false;  ///< A head for speculation, which only its whole name selects.
 };
 
 /// Leaves out the GGUF files that are no model: vision projectors and importance matrices.
 std::vector<GgufModel> find_gguf_models(const std::set<std::string>& paths);
+
+/// Those that are no drafters.
+std::vector<GgufModel> main_models(std::vector<GgufModel> models);
 
 bool is_shard_of(const GgufModel& model, const std::string& path);
 
@@ -34,7 +38,12 @@ struct ModelFiles {
   std::vector<std::string> paths;
   std::string entry;       ///< The GGUF file to open; empty for a Hugging Face folder.
   bool has_index = false;  ///< The files that the shard index names are needed too.
+  /// Downloaded too, but a model that was cached before Tenon read them opens without them.
+  std::vector<std::string> later_paths;
 };
+
+/// The `later_paths` of a Hugging Face folder.
+std::vector<std::string> later_files(const std::set<std::string>& paths);
 
 /// Throws not_found, with the choices, unless `paths` hold exactly one model that `name` fits.
 /// If `can_quantize`, safetensors stand in for a quantization that is not there.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/support/error.hpp"
+
 namespace tenon::hub {
 namespace {
 
@@ -14,6 +16,18 @@ Digest start_hash(const RemoteFile& file) {
 }
 
 }  // namespace
+
+bool matches_hash(const std::filesystem::path& path, const RemoteFile& expected,
+                  const std::function<void(uint64_t)>& on_progress) {
+  Digest digest = start_hash(expected);
+  try {
+    digest.add(File(path), on_progress);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid_file) throw;
+    return false;  // Such as a Git LFS pointer in the file's place.
+  }
+  return digest.finish() == expected.blob();
+}
 
 PartialBlob::PartialBlob(const std::filesystem::path& path, RemoteFile expected,
                          const std::function<void(uint64_t)>& on_progress)

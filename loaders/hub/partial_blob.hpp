@@ -8,6 +8,10 @@
 
 namespace tenon::hub {
 
+/// Whether the file at `path` has the hash that the hub lists.
+bool matches_hash(const std::filesystem::path& path, const RemoteFile& expected,
+                  const std::function<void(uint64_t)>& on_progress);
+
 /// A file on its way into the cache, hashed as it grows. It outlives a failed download, so that the
 /// next can go on from its end.
 class PartialBlob {

@@ -3,6 +3,7 @@
 #include "core/support/error.hpp"
 #include "core/support/text.hpp"
 #include "loaders/hub/cache_file.hpp"
+#include "loaders/hub/shared_blobs.hpp"
 #include "loaders/hub/text.hpp"
 
 namespace tenon::hub {
@@ -86,6 +87,10 @@ std::set<std::string> RepoCache::snapshot_paths(const std::string& commit) const
 bool RepoCache::has(const std::string& commit, const std::string& path,
                     const RemoteFile& file) const {
   return has_size(snapshot(commit) / path, file.size);
+}
+
+fs::path RepoCache::blob_content(const RemoteFile& file) const {
+  return shared_blob_of(blob(file)).value_or(blob(file));
 }
 
 bool RepoCache::has_blob(const RemoteFile& file) const { return has_size(blob(file), file.size); }

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "loaders/files/companion_files.hpp"
 #include "loaders/hub/listing.hpp"
 #include "loaders/hub/model_files.hpp"
 #include "loaders/hub/repo_name.hpp"
@@ -38,10 +39,11 @@ class RepoCache {
                          bool can_quantize = false) const;
   std::set<std::string> shards(const std::string& commit) const;
 
-  /// For the files that were quantized here. The name has the version of this layout.
-  Path made_folder(const std::string& commit) const { return folder_ / "tenon-1" / commit; }
+  /// For the files that were quantized here.
+  Path made_folder(const std::string& commit) const { return folder_ / quantized_folder / commit; }
   Path made_file(const std::string& commit, std::string_view type) const;
   static std::string type_of_made(const Path& file) { return file.stem().string(); }
+  static Path hash_of_made(Path file) { return file += ".sha256"; }
 
   /// Older versions of huggingface_hub save none.
   std::optional<Listing> listing(const std::string& commit) const;
@@ -53,6 +55,8 @@ class RepoCache {
   void link(const std::string& commit, const std::string& path, const RemoteFile& file) const;
 
   Path blob(const RemoteFile& file) const { return folder_ / "blobs" / file.blob(); }
+  /// Where the blob's bytes lie, which may be in the store that repositories share.
+  Path blob_content(const RemoteFile& file) const;
   bool has_blob(const RemoteFile& file) const;
   Path partial_blob(const RemoteFile& file) const { return blob(file) += ".incomplete"; }
   Path lock(const RemoteFile& file) const { return locks_ / (file.blob() + ".lock"); }

@@ -1,10 +1,12 @@
 #include "loaders/hub/resolve_model.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include <fmt/format.h>
 
 #include "core/support/error.hpp"
+#include "loaders/files/digest.hpp"
 #include "loaders/hub/cache_file.hpp"
 #include "loaders/hub/hub_client.hpp"
 #include "loaders/hub/model_files.hpp"
@@ -26,8 +28,13 @@ fs::path resolve_folder(const fs::path& folder) {
   }
   if (error) fail(ErrorKind::io, "cannot read {}: {}", folder.string(), error.message());
 
-  const std::vector<GgufModel> models = find_gguf_models(names);
-  if (models.empty() || names.contains("config.json")) return folder;
+  const std::vector<GgufModel> all = find_gguf_models(names);
+  if (all.empty() || names.contains("config.json")) return folder;
+  const std::vector<GgufModel> models = main_models(all);
+  if (models.empty()) {
+    fail(ErrorKind::not_found, "{} holds no model, but only a drafter for one: {}", folder.string(),
+         all.front().first);
+  }
   if (models.size() == 1) return folder / models.front().first;
   Paths files;
   for (const GgufModel& model : models) files.insert(model.first);
@@ -44,9 +51,10 @@ struct Choice {
 /// One commit of a repository on its way into the cache.
 class Download {
  public:
-  Download(HubClient& client, const RepoCache& cache, const Log& log)
+  Download(HubClient& client, const RepoCache& cache, const HubSettings& settings, const Log& log)
       : client_(client),
         cache_(cache),
+        settings_(settings),
         log_(log),
         commit_(client.commit()),
         listing_(client.list(commit_)) {}
@@ -59,6 +67,7 @@ class Download {
                 name.id());
     }
     cache_.save_listing(commit_, listing_);
+    fetch(files.later_paths);
     fetch(files.paths);
     if (files.has_index) fetch(listed_shards(name));
 
@@ -82,8 +91,17 @@ class Download {
     return {shards.begin(), shards.end()};
   }
 
-  void fetch(const std::vector<std::string>& paths) {
+  void fetch(std::vector<std::string> paths) {
+    for (const std::string& path : paths) {
+      // What was quantized from a damaged file is damaged too.
+      if (settings_.updates && client_.discard_if_damaged(commit_, path, listing_.at(path), cache_))
+        fs::remove_all(cache_.made_folder(commit_));
+    }
     check_space(paths);
+    // A file that the hub may refuse goes first, so that no other is downloaded in vain.
+    std::ranges::partition(paths, [&](const std::string& path) {
+      return listing_.at(path).size > settings_.max_http_bytes;
+    });
     for (const std::string& path : paths) client_.fetch(commit_, path, listing_.at(path), cache_);
   }
 
@@ -108,6 +126,7 @@ class Download {
 
   HubClient& client_;
   const RepoCache& cache_;
+  const HubSettings& settings_;
   const Log& log_;
   std::string commit_;
   Listing listing_;
@@ -132,9 +151,10 @@ struct Resolver {
            name.id());
     }
     std::optional<Choice> choice = settings.updates ? std::nullopt : find_in_cache();
+    if (choice && choice->files.entry.empty()) add_later_files(choice->commit);
     if (!choice) {
       HubClient client(name, settings, progress, log);
-      choice = Download(client, cache, log).run(name, !type.empty());
+      choice = Download(client, cache, settings, log).run(name, !type.empty());
     }
     const fs::path snapshot = cache.snapshot(choice->commit);
     if (!choice->files.entry.empty()) return snapshot / choice->files.entry;
@@ -160,8 +180,54 @@ struct Resolver {
     }
   }
 
+  /// Fetches the files that an earlier release did not, from the cached commit. The model worked
+  /// without them, so this gets one short try, and failing is no error.
+  void add_later_files(const std::string& commit) const {
+    const Listing listing = cache.listing(commit).value_or(Listing{});
+    std::vector<std::string> missing = later_files(paths_of(listing));
+    std::erase_if(missing, [&](const std::string& path) {
+      return cache.has(commit, path, listing.at(path));
+    });
+    if (missing.empty()) return;
+    const auto warn = [&](std::string_view cause) {
+      log.warn(
+          "{0} opens without {1}, which the cache lacks and which may change its answers ({2}). "
+          "`tenon pull {0}@{3}` fetches what is missing",
+          name.id(), fmt::join(missing, ", "), cause, commit);
+    };
+    if (settings.offline) return warn("HF_HUB_OFFLINE is set");
+    HubSettings brief = settings;
+    brief.attempts = 1;
+    brief.stall_timeout = std::min(brief.stall_timeout, std::chrono::seconds(5));
+    try {
+      HubClient client(name, brief, progress, log);
+      for (const std::string& path : missing) client.fetch(commit, path, listing.at(path), cache);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::cancelled) throw;
+      warn(error.what());
+    } catch (const fs::filesystem_error& failure) {
+      warn(failure.code().message());
+    }
+  }
+
+  std::string sha256_of(const fs::path& file) const {
+    Digest digest;
+    digest.add(File(file), [&](uint64_t) {
+      if (progress && !progress("", 0, 0)) fail(ErrorKind::cancelled, "hashing was cancelled");
+    });
+    return digest.finish();
+  }
+
+  void discard_if_damaged(const fs::path& made) const {
+    const std::optional<std::string> hash = read_file(RepoCache::hash_of_made(made));
+    if (!hash || !fs::exists(made) || sha256_of(made) == *hash) return;
+    log.warn("{} is damaged in the cache, and is made again", made.filename().string());
+    fs::remove(made);
+  }
+
   fs::path quantize_once(const std::string& commit) const {
     fs::path file = cache.made_file(commit, type);
+    if (settings.updates) discard_if_damaged(file);
     if (fs::exists(file)) return file;
     std::optional<CacheFile> lock;
     for (bool told = false; !lock.emplace(cache.locks() / (commit + ".lock")).try_lock();
@@ -176,7 +242,9 @@ struct Resolver {
       if (left.extension() == ".partial") fs::remove(left);  // By a program that was killed.
     }
     log.info("{} has no {} file, so one is made from its safetensors", name.id(), type);
+    fs::remove(RepoCache::hash_of_made(file));
     quantizer.write(cache.snapshot(commit), type, file);
+    replace_file(RepoCache::hash_of_made(file), sha256_of(file), cache.folder());
     return file;
   }
 };

@@ -14,9 +14,12 @@ namespace tenon {
 struct HubSettings {
   std::filesystem::path cache;  ///< The folder that holds `models--owner--repo`.
   std::string endpoint = "https://huggingface.co";
-  std::string token;  ///< Sent to `endpoint` alone. May be empty.
+  std::string token;             ///< Sent to `endpoint` alone. May be empty.
+  bool withholds_token = false;  ///< HF_HUB_DISABLE_IMPLICIT_TOKEN is why `token` is empty.
   bool offline = false;
-  bool updates = false;  ///< Asks the hub for its latest commit, even if the cache has a model.
+  /// Asks the hub for its latest commit, even if the cache has a model, and checks the hash of each
+  /// cached file that the model needs.
+  bool updates = false;
   std::filesystem::path ca_bundle;  ///< Certificates to trust; empty for the system's.
 
   /// A transfer that delivers nothing for this long is dropped and tried again.
@@ -24,9 +27,12 @@ struct HubSettings {
   /// Tries in a row that may fail without progress. The pause between them doubles each time.
   int attempts = 5;
   std::chrono::milliseconds first_retry_pause{500};
+  /// The hub promises larger files only through its Xet protocol, which Tenon does not speak.
+  uint64_t max_http_bytes = 50'000'000'000;
 
   /// Reads the variables that huggingface_hub reads: HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME,
-  /// HF_ENDPOINT, HF_TOKEN (else the token file), HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT.
+  /// HF_ENDPOINT, HF_TOKEN (else the token file), HF_HUB_DISABLE_IMPLICIT_TOKEN,
+  /// HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT.
   static HubSettings from_environment();
 };
 

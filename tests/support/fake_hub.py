@@ -64,6 +64,7 @@ class Fault:
     ignore_range: bool = False
     content: bytes | None = None  # Sent in place of the file.
     redirect: bool = False  # To the same address.
+    headers: dict | None = None  # Sent with `status`.
 
 
 @dataclass
@@ -178,7 +179,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.hub.downloads.append(file)
         fault = self.hub.faults[file].popleft() if self.hub.faults[file] else Fault()
         if fault.status:
-            return self.refuse(fault.status, "Planted")
+            return self.refuse(fault.status, "Planted", fault.headers)
         if fault.redirect:
             return self.send(302, b"", {"Location": self.path})
         content = content if fault.content is None else fault.content
@@ -192,8 +193,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.hub.closing.wait()
         self.close_connection = limit is not None
 
-    def refuse(self, status, code):
-        self.send(status, b"", {"X-Error-Code": code, "X-Error-Message": f"{code} error"})
+    def refuse(self, status, code, headers=None):
+        reason = {"X-Error-Code": code, "X-Error-Message": f"{code} error"}
+        self.send(status, b"", reason | (headers or {}))
 
     def send_json(self, value, headers=None):
         self.send(200, json.dumps(value).encode(), headers or {})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -138,3 +139,85 @@ def test_rm_takes_no_more_than_it_is_told_and_finds_what_takes_room(tenon, hub, 
     assert all(part in tenon("list").stdout for part in ("not finished", "77 B  old"))
     assert "freed 1000 B" in tenon("rm", "a/two:F16", "--yes").stdout
     assert "freed 77 B" in tenon("rm", "old", "--yes").stdout
+
+
+def damage(path):
+    content = path.read_bytes()
+    path.resolve().chmod(0o644)
+    middle = len(content) // 2
+    path.write_bytes(content[:middle] + bytes(200) + content[middle + 200 :])
+    assert path.read_bytes() != content
+    return content
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("a/b", WEIGHTS), ("a/b", "tokenizer.json"), ("a/files:Q4_K_M", "")]
+)
+def test_pull_verifies_and_mends(tenon, hub, pull, name, file):
+    path = pull(name) / file
+    content = damage(path)
+    hub.downloads.clear()
+    assert f"{path.name} is damaged" in tenon("pull", name).stderr
+    assert path.read_bytes() == content and hub.downloads == [path.name]
+    assert "damaged" not in tenon("pull", name).stderr
+
+
+def test_pull_mends_what_was_quantized(tenon, pull):
+    made = pull("a/b:Q8_0")
+    content = damage(made)
+    assert pull("a/b:Q8_0").read_bytes() == content
+    damage(pull("a/b") / WEIGHTS)
+    made.unlink()
+    tenon("inspect", "a/b:Q8_0")  # Makes it from the damaged weights.
+    assert made.read_bytes() != content
+    assert pull("a/b:Q8_0").read_bytes() == content
+
+
+def test_files_in_the_shared_store(tenon, hub, pull, tmp_path):
+    from huggingface_hub import scan_cache_dir
+    from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store, shared_blob_path
+
+    cache, content = tmp_path / "hf" / "hub", b"4" * 1000
+    hub.add("a/copy", {"m.gguf": content})
+    for name in ("a/files:Q4_K_M", "a/copy"):
+        blob = str(pull(name).resolve())
+        assert publish_blob_to_shared_store(
+            blob_path=blob, xet_hash="ab" * 32, cache_dir=cache, expected_size=len(content)
+        )
+    shared = shared_blob_path(cache, "ab" * 32)
+    assert all(repo["bytes"] > 1000 for repo in json.loads(tenon("list", "--json").stdout))
+
+    damage(shared)
+    assert pull("a/copy").resolve() == shared and shared.read_bytes() == content
+    assert "freed 0 B" in tenon("rm", "a/files:Q4_K_M", "--yes").stdout
+    assert shared.read_bytes() == content
+    assert "KiB" in tenon("rm", "a/copy", "--yes").stdout
+    assert [path.suffix for path in shared.parent.iterdir()] == [".lock"]
+    assert not scan_cache_dir(cache).warnings
+
+
+def test_pull_names_a_tokenizer_that_is_lacking(tenon, hub):
+    files = hub.repos["a/b"].files | {"tokenizer.model": b"pieces"}
+    del files["tokenizer.json"]
+    hub.add("a/old", files)
+    assert "only as tokenizer.model" in tenon("pull", "a/old").stderr
+
+
+def test_a_file_that_an_earlier_release_quantized_gains_the_later_settings(
+    tenon, hub, pull, tmp_path
+):
+    made = pull("a/b:Q8_0")
+    # Release 1.0 wrote neither this key nor the suppressed tokens, and its pins have no revision.
+    made.write_bytes(made.read_bytes().replace(b"tenon.companions", b"tenon.xxxxxxxxxx"))
+    made.with_suffix(".gguf.sha256").unlink()
+    pin = tmp_path / "old.pin"
+    tenon("pin", shutil.copy(made, tmp_path), "--out", pin)
+    pin.write_text(pin.read_text().replace('"companions": 2', '"companions": 1'))
+    settings = pull("a/b") / "generation_config.json"
+    settings.unlink()
+    settings.write_text(json.dumps({"suppress_tokens": [64]}))
+
+    flags = ["--logit-bias=64=200", "--logit-bias=65=100", "--max-tokens=2", "--require-pin", pin]
+    result = tenon("run", "a/b:Q8_0", "hi", *flags, env={"HF_HUB_OFFLINE": "1"})
+    assert result.stdout == "bb\n"
+    assert "source/generation_config.json" in result.stderr and "tenon pin" in result.stderr

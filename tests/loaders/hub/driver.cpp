@@ -1,7 +1,7 @@
 // hub_driver MODEL [CANCEL_AT_BYTE]
 //
 // Prints the resolved path on stdout; and the log, the progress and any error on stderr. Settings
-// come from the environment, but retries are quick.
+// come from the environment, but retries are quick, and a megabyte counts as too large for HTTP.
 
 #include <limits>
 #include <string>
@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   try {
     HubSettings settings = HubSettings::from_environment();
     settings.first_retry_pause = std::chrono::milliseconds(1);
+    settings.max_http_bytes = 1'000'000;
     const uint64_t cancel_at =
         argc > 2 ? std::stoull(argv[2]) : std::numeric_limits<uint64_t>::max();
     const auto progress = [&](std::string_view file, uint64_t done, uint64_t total) {

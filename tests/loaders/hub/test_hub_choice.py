@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.fake_hub import Fault
 
 SMALL_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
 INDEX = "model.safetensors.index.json"
@@ -137,3 +138,64 @@ def test_quantization(resolve, hub, suffix, expected):
 def test_no_model_fits(refusal, hub, content, suffix, message):
     hub.add("o/r", content)
     assert message in refusal("o/r" + suffix)
+
+
+DRAFTERS = [
+    "mtp-m-Q8_0.gguf",
+    "dflash-m-F16.gguf",
+    "Eagle3-m-Q8_0.gguf",
+    "dspark-m-Q4_K_M.gguf",
+    "MTP/m-Q8_0-MTP.gguf",
+]
+
+
+def test_a_drafter_is_never_taken_for_the_model(resolve, refusal, hub):
+    hub.add("o/r", files("m-Q8_0.gguf", *DRAFTERS))
+    assert resolve("o/r:Q8_0").name == resolve("o/r").name == "m-Q8_0.gguf"
+    assert refusal("o/r:F16").strip().endswith("with one of: Q8_0")
+    assert hub.downloads == ["m-Q8_0.gguf"]
+    assert resolve("o/r:mtp-m-Q8_0.gguf").name == "mtp-m-Q8_0.gguf"
+    hub.add("o/heads", files(DRAFTERS[0]))
+    assert "only drafters" in refusal("o/heads")
+
+
+def test_a_whole_model_may_have_mtp_in_its_name(resolve, hub):
+    hub.add("o/r", files("m-MTP-Q8_0.gguf", "m-MTP-Q4_K_M.gguf", DRAFTERS[0]))
+    assert resolve("o/r:Q8_0").name == "m-MTP-Q8_0.gguf"
+
+
+def test_a_drafter_in_a_local_folder(resolve, refusal, tmp_path):
+    folder = folder_with(tmp_path, "m.gguf", DRAFTERS[0])
+    assert resolve(folder) == folder / "m.gguf"
+    (folder / "m.gguf").unlink()
+    assert "only a drafter" in refusal(folder)
+
+
+LATER_FILES = [
+    "added_tokens.json",
+    "additional_chat_templates/tool_use.jinja",
+    "config_sentence_transformers.json",
+    "sentence_bert_config.json",
+]
+
+
+def test_a_model_cached_without_the_later_files_opens_and_gains_them(start, resolve, hub):
+    repo = hub.add("o/r", files(*SMALL_FILES, *LATER_FILES, "model.safetensors"))
+    folder = resolve("o/r")
+    for path in LATER_FILES:  # Which leaves the cache as release 1.0 did.
+        (folder / path).resolve().unlink()
+        (folder / path).unlink()
+
+    def warning(**variables):
+        process = start("o/r", **variables)
+        output, log = process.communicate(timeout=60)
+        assert output.strip() == str(folder), log
+        return log
+
+    assert ", ".join(LATER_FILES) in warning(HF_HUB_OFFLINE=1)
+    hub.faults[LATER_FILES[0]].append(Fault(status=503))
+    assert f"tenon pull o/r@{repo.commit}" in warning()
+    hub.requests.clear()
+    assert "opens without" not in warning()
+    assert all((folder / path).read_bytes() == repo.files[path] for path in LATER_FILES)
+    assert all(f"/resolve/{repo.commit}/" in request.path for request in hub.requests)

@@ -192,3 +192,46 @@ def test_an_expired_token(refusal, hub):
 def test_bad_settings_are_named(refusal, hub, name, value):
     assert name in refusal("o/r", **{name: value})
     assert not hub.requests
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"RateLimit": '"api";r=0;t=1'}, 2),
+        ({"ratelimit": '"pages";r=7;t=200, "resolvers"; t=0; r=0'}, 1),
+        ({"Retry-After": 1}, 1),
+    ],
+)
+def test_a_rate_limit_is_waited_out(start, hub, headers, seconds):
+    hub.faults[FILE].append(Fault(status=429, headers=headers))
+    process = start("o/r")
+    log = process.communicate(timeout=60)[1]
+    assert process.returncode == 0 and f"rate limit is reached, so waiting {seconds} s" in log
+
+
+def test_a_rate_limit_of_hours_is_an_error_that_gives_the_time(refusal, hub):
+    hub.faults[FILE].append(Fault(status=429, headers={"RateLimit": '"api";r=0;t=7199'}))
+    message = refusal("o/r")
+    assert "Try again in 7200 s" in message and "HF_TOKEN" in message
+    assert hub.downloads == [FILE]
+
+
+@pytest.mark.parametrize("token", ["", "secret"])
+def test_an_implicit_token_can_be_withheld(resolve, refusal, hub, cache, token):
+    hub.add("o/private", {FILE: WEIGHTS}, token="secret")
+    cache.parent.mkdir()
+    (cache.parent / "token").write_text("secret")
+    variables = {"HF_TOKEN": token, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    assert resolve("o/r", **variables).exists()
+    assert "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in refusal("o/private", **variables)
+    assert {request.authorization for request in hub.requests} == {None}
+    assert resolve("o/private", **variables | {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "0"}).exists()
+
+
+def test_a_file_too_large_for_http_works_or_says_what_to_do(resolve, refusal, hub):
+    small, large = "m-00001-of-00002.gguf", "m-00002-of-00002.gguf"
+    repo = hub.add("o/r", {small: WEIGHTS, large: WEIGHTS * 4})
+    hub.faults[large].append(Fault(status=400))
+    assert f"`hf download o/r {large} --revision {repo.commit}`" in refusal("o/r")
+    assert hub.downloads == [large]
+    assert resolve("o/r").with_name(large).read_bytes() == WEIGHTS * 4
