@@ -31,6 +31,7 @@ inline constexpr auto companion_files = std::to_array<CompanionFile>({
     {"added_tokens.json", 2},
     {"additional_chat_templates/tool_use.jinja", 2},
     {"config_sentence_transformers.json", 2},
+    {"hf_quant_config.json", 2},
     {"sentence_bert_config.json", 2},
 });
 
