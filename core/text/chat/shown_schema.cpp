@@ -85,12 +85,12 @@ class Simplifier {
     };
     for (const char* key : {"anyOf", "oneOf", "allOf"}) {
       if (!schema.contains(key) || !schema[key].is_array()) continue;
-      const Json& list = schema[key];
+      Json& list = schema[key];
       const size_t nulls = std::count_if(list.begin(), list.end(), is_null);
       const auto only = std::find_if_not(list.begin(), list.end(), is_null);
       if (list.size() != nulls + 1 || !only->is_object()) continue;
       if (only->contains("properties") && schema.contains("properties")) continue;
-      const Json keywords = *only;
+      const Json keywords = std::move(*only);
       schema.erase(key);
       add_keywords(schema, keywords);
       if (nulls > 0) schema["nullable"] = true;
@@ -176,8 +176,8 @@ class Tracer {
   }
 
   void add_to(Json& value, Json* owner) {
-    if (value == "") return;
-    value = (value.is_string() ? value.get<std::string>() : value.dump()) + next(owner);
+    const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (!text.empty()) value = text + next(owner);
   }
 
   std::vector<Json*> owners_;  ///< By tracer.
@@ -185,9 +185,9 @@ class Tracer {
 
 void append_description(Json& described, const Json& schema) {
   const std::string note = "JSON Schema: " + schema.dump();
-  const Json old = described.value("description", Json());
-  described["description"] =
-      old.is_string() && old != "" ? old.get<std::string>() + ' ' + note : note;
+  Json& description = described["description"];
+  const std::string old = description.is_string() ? description.get<std::string>() : "";
+  description = old.empty() ? note : old + ' ' + note;
 }
 
 bool has_parameters(const Json& tool) {

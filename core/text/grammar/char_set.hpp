@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,8 @@ class CharSet {
   struct Range {
     char32_t first;
     char32_t last;
+
+    auto operator<=>(const Range&) const = default;
   };
 
   CharSet() = default;
@@ -27,6 +30,8 @@ class CharSet {
   CharSet complement() const;
   CharSet within(const CharSet& other) const { return without(other.complement()); }
   CharSet without(const CharSet& other) const;
+
+  auto operator<=>(const CharSet&) const = default;
 
   bool contains(char32_t character) const;
   bool is_empty() const { return ranges_.empty(); }

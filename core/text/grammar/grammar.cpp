@@ -76,12 +76,13 @@ Rule Grammar::repeat(Rule rule, Counts counts, bool takes_plain) {
 Rule Grammar::members(std::vector<Member> list, Rule separator, Rule extra, bool in_order) {
   const size_t required = std::ranges::count_if(list, &Member::is_required);
   if (!in_order && list.size() > max_unordered_members && required <= max_unordered_members) {
-    const auto rest = std::ranges::stable_partition(list, &Member::is_required);
     std::vector<Rule> untracked;
-    for (const Member& member : rest) untracked.push_back(member.rule);
+    for (const Member& member : list) {
+      if (!member.is_required) untracked.push_back(member.rule);
+    }
     untracked.push_back(extra);
     extra = choice(std::move(untracked));
-    list.erase(rest.begin(), rest.end());
+    std::erase_if(list, std::not_fn(&Member::is_required));
   }
   Node node{.kind = Kind::members,
             .children = {separator, extra},

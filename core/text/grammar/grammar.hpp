@@ -17,7 +17,7 @@ using Rule = uint32_t;
 using ByteSet = std::bitset<256>;
 
 inline constexpr uint32_t unbounded = UINT32_MAX;
-inline constexpr size_t max_rules = 200'000;
+inline constexpr size_t max_rules = 500'000;
 
 struct Counts {
   uint32_t min = 0;

@@ -23,6 +23,13 @@ Notation::Notation(Grammar& grammar, Coverage coverage, Rule also)
       comma_(g_.sequence({g_.literal(","), space_})),
       colon_(g_.sequence({g_.literal(":"), space_})) {}
 
+Rule Notation::number(const NumberRange& range) {
+  if (range.low || range.high || range.scale) return number_rule(g_, range);
+  std::optional<Rule>& known = any_numbers_.at(range.has_fractions ? 1 : 0);
+  if (!known) known = number_rule(g_, range);
+  return *known;
+}
+
 Rule Notation::string(const StringSet& strings) {
   return g_.sequence({quote_, strings_.contents(strings, also_), quote_});
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <optional>
 
 #include "core/text/grammar/json_document.hpp"
 #include "core/text/grammar/schema_terms.hpp"
@@ -34,6 +36,7 @@ class Notation {
   /// Enough white space to indent, but not to go on for ever.
   Rule space() const { return space_; }
 
+  Rule number(const NumberRange& range);
   virtual Rule string(const StringSet& strings);
   virtual Rule keyword(const OrderedJson& null_or_boolean);
 
@@ -57,6 +60,7 @@ class Notation {
   Rule quote_;
   Rule comma_;
   Rule colon_;
+  std::array<std::optional<Rule>, 2> any_numbers_;  ///< Without fractions, and with them.
 };
 
 }  // namespace tenon::grammar

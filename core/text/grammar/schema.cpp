@@ -29,6 +29,8 @@ constexpr uint32_t longest_origin = 225;
 }  // namespace
 
 Rule SchemaCompiler::value(const Terms& terms, Types wanted, Notation& notation) {
+  if ((reader_.allowed_types(terms) & wanted) == 0 && !reader_.is_nullable(terms))
+    return Grammar::never;
   const auto [found, is_new] = known_.try_emplace({terms, wanted, &notation});
   if (!is_new) return found->second;
   if (++depth_ > max_depth) {
@@ -80,7 +82,7 @@ Rule SchemaCompiler::of_types(const Terms& terms, Types written, Notation& notat
   if (has(types::null)) options.push_back(notation.keyword(nullptr));
   if (has(types::boolean))
     options.insert(options.end(), {notation.keyword(true), notation.keyword(false)});
-  if (has(types::integer)) options.push_back(number_rule(g_, reader_.range(terms, written)));
+  if (has(types::integer)) options.push_back(notation.number(reader_.range(terms, written)));
   if (has(types::string)) options.push_back(text(terms, notation));
   if (has(types::array)) options.push_back(array(terms, notation));
   if (has(types::object)) options.push_back(object(terms, notation));

@@ -38,7 +38,9 @@ Rule StringRules::exactly(std::string_view text) {
 }
 
 Rule StringRules::character(const CharSet& set) {
-  return g_.choice({set.within(literal_).encode(g_), escapes(set)});
+  const auto [found, is_new] = characters_.try_emplace(set);
+  if (is_new) found->second = g_.choice({set.within(literal_).encode(g_), escapes(set)});
+  return found->second;
 }
 
 Rule StringRules::any_character() {
@@ -71,10 +73,6 @@ Rule StringRules::other_than(std::span<const std::string> names, const CharSet& 
     sorted.push_back(decode_utf8(name));
   }
   std::ranges::sort(sorted);
-  if (!any_rest_) {
-    any_rest_ = g_.repeat(any_character(), {}, takes_plain(CharSet::all()));
-    beyond_ascii_ = character({{0, 0x1F}, {0x80, 0x10FFFF}});
-  }
   return after_prefix(sorted, 0, first);
 }
 
@@ -98,13 +96,17 @@ Rule StringRules::after_prefix(std::span<const std::u32string> names, size_t len
     others = others.without({{first, first}});
     names = names.subspan(count);
   }
-  // All but printable ASCII takes many rules, which nearly every prefix can share.
-  const CharSet ascii{{' ', 0x7F}};
-  const Rule leaving = others.complement().without(ascii).is_empty()
-                           ? g_.choice({character(others.within(ascii)), *beyond_ascii_})
-                           : character(others);
-  options.push_back(g_.sequence({leaving, *any_rest_}));
+  options.push_back(leaving(others));
   return g_.choice(std::move(options));
+}
+
+/// One of `others`, which leaves the path of every name, and then any text.
+Rule StringRules::leaving(const CharSet& others) {
+  const auto [found, is_new] = leavings_.try_emplace(others);
+  if (is_new) {
+    found->second = g_.sequence({character(others), contents({})});
+  }
+  return found->second;
 }
 
 JsonStringRules::JsonStringRules(Grammar& grammar)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -52,12 +53,13 @@ class StringRules {
   Rule spell(const Pattern& pattern);
   Rule other_than(std::span<const std::string> names, const CharSet& first);
   Rule after_prefix(std::span<const std::u32string> names, size_t length, const CharSet& next);
+  Rule leaving(const CharSet& others);
 
   Grammar& g_;
   CharSet literal_;
   std::optional<Rule> any_character_;
-  std::optional<Rule> any_rest_;
-  std::optional<Rule> beyond_ascii_;
+  std::map<CharSet, Rule> characters_;
+  std::map<CharSet, Rule> leavings_;
 };
 
 class JsonStringRules final : public StringRules {

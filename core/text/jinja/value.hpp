@@ -40,7 +40,8 @@ enum class Flavor : uint8_t {
   generator,  ///< The result of `map`, `select` and the like: true even when empty.
 };
 
-using Entry = std::pair<class Value, class Value>;
+class Value;
+using Entry = std::pair<Value, Value>;
 
 /// A Python value. Copies are cheap, and only a namespace can be seen to change.
 ///

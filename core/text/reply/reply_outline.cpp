@@ -10,8 +10,9 @@ using namespace grammar;
 constexpr Rule never = Grammar::never;
 constexpr Rule cut = Grammar::cut;
 
-/// After one of these, a tag is being talked about.
+/// Between these, a tag is being talked about.
 constexpr std::string_view before_mention = " `'\"(";
+constexpr std::string_view after_mention = " `'\").,";
 
 /// How much a model may write after a call before it is made to end, if it never learnt to.
 constexpr uint32_t longest_afterthought = 16;
@@ -69,8 +70,10 @@ class Outline {
     const Rule closed = g_.sequence({close_, cut, after});
     const Rule unclosed =
         g_.sequence({g_.score(cost(Tier::thinking, cost_of_open_reasoning)), r_.end()});
-    g_.define(thought_, r_.text_until(Label::reasoning,
-                                      {closed, drafted_call, r_.is_free() ? unclosed : never}));
+    g_.define(thought_,
+              r_.text_until(Label::reasoning,
+                            {closed, drafted_call,
+                             r_.is_free() ? g_.choice({unclosed, mentioned_close()}) : never}));
     // An answer may begin by naming a tag that is only text. A second block has a line end, or
     // closes.
     const Rule second =
@@ -89,10 +92,22 @@ class Outline {
 
   Rule label() { return g_.literal(conventions_.reasoning_label); }
 
+  Rule label_line() {
+    return conventions_.reasoning_label.empty() ? Grammar::nothing
+                                                : g_.literal(conventions_.reasoning_label + '\n');
+  }
+
   /// Whether the tags of reasoning are more than words that an answer might use.
   bool has_own_tags() const {
     return !conventions_.reasoning_label.empty() ||
            r_.style().is_control_tag(conventions_.reasoning_open);
+  }
+
+  /// Reasoning may name its own closing tag. Both readings pass a cut there, and this one wins if
+  /// the reasoning is closed again.
+  Rule mentioned_close() {
+    return g_.sequence({g_.bytes(byte_set(before_mention)), r_.marker(conventions_.reasoning_close),
+                        cut, g_.bytes(byte_set(after_mention)), thought_});
   }
 
   /// Some models close reasoning that nothing has opened.
@@ -106,8 +121,8 @@ class Outline {
     Rule labelled = never;
     if (can_reason_ && has_own_tags()) {
       const bool may_reason = r_.options().may_reason;
-      const Rule again =
-          g_.sequence({open_, may_reason ? g_.sequence({label(), cut, thought_}) : Grammar::ban});
+      const Rule again = g_.sequence(
+          {open_, may_reason ? g_.sequence({label_line(), cut, thought_}) : Grammar::ban});
       if (may_reason && !conventions_.reasoning_label.empty()) {
         labelled = again;
       } else {
@@ -132,7 +147,11 @@ class Outline {
       return g_.sequence(
           {syntax_, g_.choice({g_.sequence({r_.gap(), g_.choice({whole, r_.end()})}), dropped})});
     }
-    if (conventions_.knows_tools) return text;
+    if (conventions_.knows_tools) {
+      if (call.result_tag.empty()) return text;
+      return g_.choice({text, g_.sequence({syntax_, r_.gap(), g_.literal(call.result_tag), cut,
+                                           r_.gap(), r_.end()})});
+    }
     // Such a model goes on to invent the result. Banning that would push it into another call, so
     // it is dropped instead.
     const Rule afterthought =

@@ -20,7 +20,8 @@ struct TaggedCall {
   grammar::Rule bare_head = grammar::Grammar::never;
   grammar::Rule after_opener = grammar::Grammar::nothing;  ///< What such a call lacks too.
 
-  bool is_last = false;  ///< It lists all calls, and so nothing follows it.
+  std::string_view result_tag;  ///< With this, a model goes on to invent its call's result.
+  bool is_last = false;         ///< It lists all calls, and so nothing follows it.
 };
 
 ReplyRules with_tagged_calls(ReplyBuilder& reply, const TaggedCall& call);

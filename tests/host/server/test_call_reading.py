@@ -117,6 +117,14 @@ def test_naming_a_tag_never_forces_a_call(actors, family, choice):
         assert hear(actor, said, tool_choice=choice) == (thought, text, [], "stop")
 
 
+@pytest.mark.parametrize("family", REASONERS)
+def test_thinking_may_name_its_own_tags(actors, family):
+    actor = actors(family)
+    close = actor.family.reasoning.split("{}")[1].strip()
+    text = f"I end with {close} and `{close}`, as ever."
+    assert hear(actor, actor.family.reasoning.format(text) + text) == (text, text, [], "stop")
+
+
 def test_an_answer_may_begin_with_a_tag_or_look_like_a_call(actors):
     for text in ("<tool_call> opens a call.", "<think> opens my thinking."):
         assert hear(actors("qwen3"), f"<think>Hm.</think>{text}") == ("Hm.", text, [], "stop")
@@ -242,3 +250,22 @@ def test_in_the_generic_format_a_call_is_followed_by_another_or_the_end(actors, 
     actor = actors("no_tools")
     calls = [*SAVE, ("wipe", {})]
     assert hear(actor, written(actor, calls) + rest) == ("", "", calls, "tool_calls")
+
+
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_coder"])
+def test_an_invented_result_ends_the_reply(actors, family):
+    actor = actors(family)
+    said = written(actor, SAVE) + "\n<tool_response>\nSaved.\n</tool_response>"
+    assert hear(actor, said) == ("", "", SAVE, "tool_calls")
+
+
+@pytest.mark.full
+def test_a_real_model_invents_no_result(serve):
+    server = serve("HuggingFaceTB/SmolLM2-360M-Instruct", env={"TENON_THREADS": "2"})
+    tools = [tool("get_weather", {"city": TEXT})]
+    for choice in ("auto", "required"):
+        request = chat("Weather in Rome?", tools=tools, tool_choice=choice, max_tokens=200)
+        reply = server.post(CHAT, request).json()["choices"][0]
+        assert (reply["finish_reason"], reply["message"]["content"]) == ("tool_calls", None)
+        [call] = reply["message"]["tool_calls"]
+        assert json.loads(call["function"]["arguments"])["city"] == "Rome"

@@ -3,8 +3,11 @@ faults than a real one."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import pytest
+from pydantic import BaseModel, Field
 from support.families import FAMILIES, write_family_model
 from support.protocol import CHAT, COMPLETIONS, chat, error_of
 from support.schemas import random_schema, validate
@@ -75,6 +78,26 @@ def test_and_each_tool_in_each_notation(random_model, family):
         return [call["function"]["arguments"]]
 
     check_replies(random_model(family), range(1000, 1080, 2), fields_for, arguments)
+
+
+class Order(BaseModel):
+    toppings: set[Literal["ham", "egg", "feta"]]
+    price: Annotated[float, Field(multiple_of=0.01, ge=0, le=50)]
+
+
+def test_pydantics_sets_and_decimal_steps_and_nullable_are_enforced(random_model):
+    schema = Order.model_json_schema()
+    schema["properties"]["note"] = {"type": "string", "enum": ["hot"], "nullable": True}
+    schema["required"].append("note")
+    request = chat(response_format=strictly(schema), reasoning_effort="none", max_tokens=200)
+    reply = random_model("qwen3").post(CHAT, request | {"n": 24, "temperature": 1, "seed": 1})
+    texts = [choice["message"]["content"] for choice in reply.json()["choices"]]
+    orders = [json.loads(text, parse_float=Decimal) for text in texts]
+    for text, order in zip(texts, orders, strict=True):
+        assert len(Order.model_validate_json(text).toppings) == len(order["toppings"])
+        assert order["price"] % Decimal("0.01") == 0
+    assert {order["note"] for order in orders} == {"hot", None}
+    assert max(len(order["toppings"]) for order in orders) > 1
 
 
 @pytest.fixture(scope="module")

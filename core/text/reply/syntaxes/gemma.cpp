@@ -36,6 +36,7 @@ class Keys final : public Notation {
     const Rule piece = g_.choice({all_but(U"{}[]").encode(g_),
                                   g_.sequence({g_.literal("{"), flat, g_.literal("}")}),
                                   g_.sequence({g_.literal("["), flat, g_.literal("]")})});
+    spaces_ = g_.repeat(g_.literal(" "));
     from_colon_ = g_.sequence({g_.literal(":"), g_.repeat(piece)});
     from_brace_ = g_.sequence(
         {g_.literal("}"),
@@ -45,7 +46,8 @@ class Keys final : public Notation {
   Rule string(const StringSet& strings) override {
     const Rule bare =
         g_.sequence({r_.mark(Label::key, "\""), contents(strings), r_.mark(Label::json, "\"")});
-    return g_.choice({g_.unusual(values_.string(strings)), bare});
+    const bool is_undeclared = strings.kind == StringSet::Kind::other;
+    return is_undeclared ? bare : g_.choice({g_.unusual(values_.string(strings)), bare});
   }
 
  private:
@@ -58,17 +60,20 @@ class Keys final : public Notation {
     return g_.choice({segment_.contents(strings), g_.unusual(any_.contents(strings))});
   }
 
-  /// A colon usually ends a key, and a brace an empty object.
+  /// A colon usually ends a key, and a brace an empty object. A declared key behind spaces is that
+  /// key.
   Rule other_than(std::span<const std::string> declared) {
     std::vector<std::string> names;
     std::vector<std::string> before_colons;
     for (const std::string& name : declared) {
-      names.insert(names.end(), {name, ' ' + name});
-      if (contains(name, ":")) before_colons.push_back(name.substr(0, name.find(':')));
+      names.push_back(name.substr(std::min(name.find_first_not_of(' '), name.size())));
+      if (contains(name, ":"))
+        before_colons.push_back(names.back().substr(0, names.back().find(':')));
     }
     const auto segment = [&](std::span<const std::string> avoided) {
-      return segment_.contents(
-          {.kind = StringSet::Kind::other, .names = avoided, .first = all_but(U"}\n")});
+      const StringSet others{
+          .kind = StringSet::Kind::other, .names = avoided, .first = all_but(U"}\n ")};
+      return g_.sequence({spaces_, segment_.contents(others)});
     };
     const auto has_brace = [](const std::string& name) { return name.starts_with('}'); };
     const Rule braced = std::ranges::any_of(declared, has_brace) ? Grammar::never : from_brace_;
@@ -81,6 +86,7 @@ class Keys final : public Notation {
   Notation& values_;
   StringRules any_;
   StringRules segment_;
+  Rule spaces_;
   Rule from_colon_;
   Rule from_brace_;
 };

@@ -33,7 +33,8 @@ ReplyRules rules(ReplyBuilder& r) {
     const Rule list = g.sequence({r.spaced("[ "), r.several(call, comma), r.spaced(" ]")});
     return g.sequence({r.spaced(" "), g.choice({call, list}), r.spaced(" "), r.marker(closer)});
   };
-  return with_tagged_calls(r, {r.marker(opener), rest});
+  return with_tagged_calls(
+      r, {.opener = r.marker(opener), .rest = rest, .result_tag = "<tool_response>"});
 }
 
 bool is_written_in(std::string_view prompt) {

@@ -199,7 +199,8 @@ ReplyRules rules(ReplyBuilder& r) {
   return with_tagged_calls(r, {.opener = r.marker(opener),
                                .rest = rest,
                                .bare_head = g.sequence({head, any_name, g.literal(">")}),
-                               .after_opener = r.spaced(" ")});
+                               .after_opener = r.spaced(" "),
+                               .result_tag = "<tool_response>"});
 }
 
 bool is_written_in(std::string_view prompt) {

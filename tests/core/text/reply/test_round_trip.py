@@ -42,3 +42,17 @@ def test_in_each_syntax(drivers, name, seeds):
 @pytest.mark.parametrize("seeds", SEEDS, ids=["some", "many"])
 def test_where_the_tags_are_no_control_tokens(drivers, name, tags, seeds):
     check_seeds(drivers(SYNTAXES[name].family, tags), SYNTAXES[name], seeds)
+
+
+@pytest.mark.parametrize("name", SYNTAXES)
+def test_the_most_tools_fit_with_many_parameters_each(drivers, name):
+    syntax = SYNTAXES[name]
+    words = ["repository", "branch_name", "max_results", "include_hidden", "query", "timeout"]
+    kinds = ["string", "string", "integer", "boolean", "string", "number"]
+    tools = []
+    for n in range(1024):
+        properties = {f"{w}_{n}": {"type": kind} for w, kind in zip(words, kinds, strict=True)}
+        tools.append({"name": f"tool_{n}" if n else "f", "parameters": {"properties": properties}})
+    driver = drivers(syntax.family)
+    tokens = driver.tokenizer.encode(syntax.write({"query_0": "a"}) + syntax.end_token).ids
+    assert driver.read(syntax.source, tokens, tools).calls == [("f", {"query_0": "a"})]
