@@ -152,7 +152,9 @@ Messages with_needed_turns(Messages messages, const TemplateTraits& traits) {
   for (Message& message : messages) {
     if (!has_begun && message.role != Role::system) {
       has_begun = true;
-      if (lacks_user || (message.role == Role::assistant && !traits.takes_assistant_first)) {
+      const bool takes_assistant =
+          turns.empty() ? traits.takes_assistant_first : traits.takes_assistant_after_system;
+      if (lacks_user || (message.role == Role::assistant && !takes_assistant)) {
         turns.push_back(Message::of(Role::user, silence));
       }
     } else if (message.role == Role::user && ends_with(turns, Role::tool) &&

@@ -119,7 +119,8 @@ class Prober {
     t.needs_user_last_for_system = t.takes_system && !takes({"sua", "sucr"});
     t.takes_late_system = takes({"ssuasu", "usu", "uaus", "uas", "ucrs", "ucrsu"});
     t.takes_repeated_roles = takes({"uu", "uaau"});
-    t.takes_assistant_first = takes({"au", "cru"}) && (!t.takes_system || takes({"sau"}));
+    t.takes_assistant_first = takes({"au", "cru"});
+    t.takes_assistant_after_system = takes({"sau", "scru"});
     t.takes_no_user = takes({"a", "cr"}) && (!t.takes_system || takes({"s", "scr"}));
     t.takes_empty_reply = takes({"uAu"}) || !takes({"uau"});
     t.takes_empty_text = takes({"U", "Uau", "ucR"}) && (!t.takes_system || takes({"Su"}));

@@ -26,6 +26,7 @@ struct TemplateTraits {
   bool needs_user_last_for_system = false;  ///< It writes the system text into that message.
   bool takes_repeated_roles = true;
   bool takes_assistant_first = true;
+  bool takes_assistant_after_system = true;
   bool takes_no_user = true;
 
   bool writes_calls = false;  ///< If not, tools, calls and results are written into the messages.

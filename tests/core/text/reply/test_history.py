@@ -136,6 +136,12 @@ def test_an_ordinary_chat_is_left_as_transformers_renders_it(prompt, name):
     assert prompt(TEMPLATES[name], messages) == re.sub(r"\d\d:\d\d(:\d\d)?", "", expected)
 
 
+@pytest.mark.parametrize("name", ["qwen3_5_think", "mistral_medium_3_5", "gptoss"])
+def test_a_greeting_gets_no_made_up_turn_where_the_template_takes_it(prompt, name):
+    messages = [say("system", "Be kind."), say("assistant", "Hello."), QUESTION]
+    assert prompt(TEMPLATES[name], messages) == render_with_transformers(TEMPLATES[name], messages)
+
+
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_5_think", "llama3_1", "gemma4_v5", "smollm2"])
 @pytest.mark.parametrize("start", ["It is", "It is ", "{\n"])
 def test_a_last_message_is_continued_as_in_transformers(prompt, name, start):
