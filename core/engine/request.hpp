@@ -55,6 +55,7 @@ struct Request {
 
   uint32_t top_logprobs = 0;
   bool prompt_logprobs = false;   ///< on_logprobs also gets each prompt token but the first.
+  bool end_logprobs = false;      ///< on_logprobs also gets an end token.
   bool last_logits_only = false;  ///< on_prompt_logits gets no others, so the cache can serve.
 
   /// Called when the request first stops waiting. Must not throw.

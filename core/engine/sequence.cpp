@@ -120,9 +120,10 @@ void Sequence::sample(std::span<float> logits, std::span<float> spare) {
   if (request_.constraint) request_.constraint->accept(token);
   tokens_.push_back(token);
   ++outcome_.generated_tokens;
-  if (std::ranges::count(request_.end_tokens, token) > 0) return finish(FinishReason::end_token);
+  const bool is_end = std::ranges::count(request_.end_tokens, token) > 0;
+  if (!is_end || request_.end_logprobs) report_logprobs(next_logits_, logits);
+  if (is_end) return finish(FinishReason::end_token);
 
-  report_logprobs(next_logits_, logits);
   if (request_.on_token && !request_.on_token(token)) {
     finish(FinishReason::stopped);
   } else if (outcome_.generated_tokens == request_.max_tokens || tokens_.size() == context_) {

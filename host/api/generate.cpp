@@ -71,9 +71,10 @@ void check_options(const tenon_generate_options& options, const tenon_callbacks&
               TENON_GENERATE_IGNORE_END | TENON_GENERATE_NO_PREFIX_CACHE |
                   TENON_GENERATE_CONTINUE_TEXT | TENON_GENERATE_PROMPT_LOGPROBS |
                   TENON_GENERATE_PROMPT_ONLY | TENON_GENERATE_LAST_LOGITS |
-                  TENON_GENERATE_NO_SPECULATION,
+                  TENON_GENERATE_NO_SPECULATION | TENON_GENERATE_END_LOGPROBS,
               "options.flags");
-  const bool asks = options.top_logprobs > 0 || has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
+  const bool asks = options.top_logprobs > 0 ||
+                    has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS | TENON_GENERATE_END_LOGPROBS);
   if (asks && callbacks.on_logprobs == nullptr) {
     fail(ErrorKind::invalid_argument, "the options ask for logprobs, but on_logprobs is null");
   }
@@ -100,6 +101,7 @@ Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
   if (options.adapter != nullptr) request.adapter = model.find_adapter(options.adapter);
   request.top_logprobs = saturate(options.top_logprobs);
   request.prompt_logprobs = has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
+  request.end_logprobs = has_flag(options, TENON_GENERATE_END_LOGPROBS);
   if (model.has_text() && !has_flag(options, TENON_GENERATE_IGNORE_END)) {
     request.end_tokens = model.text()->style().end_tokens();
   }

@@ -40,6 +40,20 @@ TEST(Serving, LogprobsPrecedeTheirTokensAndAgreeWithTheLogits) {
   }
 }
 
+TEST(Serving, AnEndTokenHasLogprobsOnlyOnRequest) {
+  const api::Model model = load({.script = "ok"});
+  for (const bool asks : {false, true}) {
+    uint32_t scored = 0;
+    const api::Callbacks callbacks{
+        .on_logprobs = [&](const tenon_logprobs& /*given*/) { return ++scored > 0; }};
+    api::GenerateOptions options{.sampling = model.sampling(), .end_logprobs = asks};
+    options.sampling->temperature = 0;
+    const api::Result result = model.generate(greeting, options, callbacks).wait();
+    EXPECT_EQ(result.reason, TENON_FINISH_END_TOKEN);
+    EXPECT_EQ(scored, result.generated_tokens - (asks ? 0 : 1));
+  }
+}
+
 TEST(Serving, APromptAloneSamplesNothing) {
   const Reply reply = generate(load(), greeting, {.prompt_only = true});
   EXPECT_EQ(reply.result.reason, TENON_FINISH_LENGTH);

@@ -195,6 +195,7 @@ class Model {
                     detail::flag_if(!given.prefix_cache, TENON_GENERATE_NO_PREFIX_CACHE) |
                     detail::flag_if(given.continue_text, TENON_GENERATE_CONTINUE_TEXT) |
                     detail::flag_if(given.prompt_logprobs, TENON_GENERATE_PROMPT_LOGPROBS) |
+                    detail::flag_if(given.end_logprobs, TENON_GENERATE_END_LOGPROBS) |
                     detail::flag_if(given.prompt_only, TENON_GENERATE_PROMPT_ONLY) |
                     detail::flag_if(given.last_logits, TENON_GENERATE_LAST_LOGITS) |
                     detail::flag_if(!given.speculation, TENON_GENERATE_NO_SPECULATION);

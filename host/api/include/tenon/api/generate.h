@@ -12,7 +12,8 @@ enum {
   TENON_GENERATE_PROMPT_LOGPROBS = 8, /* The whole prompt is then computed, cached or not. */
   TENON_GENERATE_PROMPT_ONLY = 16,    /* Sample nothing. */
   TENON_GENERATE_LAST_LOGITS = 32,    /* `on_logits` gets only the last, so the cache can serve. */
-  TENON_GENERATE_NO_SPECULATION = 64  /* The reply is the same either way. */
+  TENON_GENERATE_NO_SPECULATION = 64, /* The reply is the same either way. */
+  TENON_GENERATE_END_LOGPROBS = 128   /* `on_logprobs` also gets an end token. Since 1.1. */
 };
 
 typedef struct tenon_generate_options {

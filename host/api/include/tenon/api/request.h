@@ -50,7 +50,7 @@ typedef struct tenon_callbacks {
   /* Once, when the request stops waiting for its turn. Not if it ends before that. */
   void (*on_start)(void* user, tenon_request* request);
   /* Before each `on_token` that has a token. With TENON_GENERATE_PROMPT_LOGPROBS, also for each
-   * token of the prompt but the first. */
+   * token of the prompt but the first; with TENON_GENERATE_END_LOGPROBS, for an end token. */
   void (*on_logprobs)(void* user, tenon_request* request, const tenon_logprobs* logprobs);
   /* With a reply format: each piece that a token completes, in order, before its `on_token`, which
    * then gets only the TEXT among them. */

@@ -89,6 +89,7 @@ struct GenerateOptions {
   const tenon_reply_format* format = nullptr;
   bool last_logits = false;
   bool speculation = true;
+  bool end_logprobs = false;
 };
 
 /// See tenon_embed_input.
