@@ -7,20 +7,23 @@ file(CONFIGURE OUTPUT page.inc CONTENT "${page}\n")
 # Models are loaded and run through libtenon alone. The loaders only judge names and read a config.
 tenon_add_library(server
   SOURCES server.cpp
-          anthropic/replies.cpp anthropic/requests.cpp
+          anthropic/history.cpp anthropic/replies.cpp anthropic/requests.cpp anthropic/tools.cpp
           base/api_error.cpp base/event_loop.cpp base/json.cpp base/json_source.cpp base/logger.cpp
+          base/members.cpp base/near_miss.cpp
           decisions/systemone.cpp
-          http/access.cpp http/exchange.cpp http/listener.cpp http/page.cpp http/routes.cpp
-          http/status.cpp http/wire.cpp
-          jobs/embedding_prompt.cpp jobs/fields.cpp jobs/job.cpp jobs/metrics.cpp jobs/prompt.cpp jobs/responder.cpp
-          jobs/submission.cpp
+          http/access.cpp http/exchange.cpp http/listener.cpp http/model_list.cpp http/page.cpp
+          http/routes.cpp http/status.cpp http/wire.cpp
+          jobs/embedding_prompt.cpp jobs/fields.cpp jobs/generation_fields.cpp jobs/job.cpp
+          jobs/metrics.cpp jobs/prompt.cpp jobs/reasoning_fields.cpp jobs/responder.cpp
+          jobs/submission.cpp jobs/tool_list.cpp jobs/truncation.cpp jobs/unsupported_fields.cpp
           models/catalog.cpp models/chat_format.cpp models/model_pool.cpp models/question.cpp
           models/served_model.cpp
-          openai/embeddings.cpp openai/replies.cpp openai/requests.cpp openai/response_request.cpp
-          openai/response_writer.cpp
+          openai/custom_tool.cpp openai/embeddings.cpp openai/replies.cpp openai/requests.cpp
+          openai/response_input.cpp openai/response_request.cpp openai/response_writer.cpp
+          openai/tools.cpp
   PUBLIC Tenon::tenon tenon_support
-  PRIVATE tenon_hub tenon_metadata Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto
-          prometheus-cpp::core spdlog::spdlog)
+  PRIVATE tenon_config tenon_hub tenon_metadata Boost::headers nlohmann_json::nlohmann_json
+          OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog)
 target_include_directories(tenon_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Asio's fences only add to the order that its locks give, so the sanitizer misses nothing.

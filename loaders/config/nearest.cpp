@@ -9,7 +9,16 @@
 namespace tenon {
 namespace {
 
-/// The fewest insertions, deletions and replacements that turn one into the other, case aside.
+/// From 0 to 1. Relative to the length, or short choices would be near to everything.
+double difference(std::string_view a, std::string_view b) {
+  return static_cast<double>(edit_distance(a, b)) /
+         static_cast<double>(std::max({a.size(), b.size(), size_t{1}}));
+}
+
+std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
+
+}  // namespace
+
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -23,16 +32,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   }
   return row.back();
 }
-
-/// From 0 to 1. Relative to the length, or short choices would be near to everything.
-double difference(std::string_view a, std::string_view b) {
-  return static_cast<double>(edit_distance(a, b)) /
-         static_cast<double>(std::max({a.size(), b.size(), size_t{1}}));
-}
-
-std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
-
-}  // namespace
 
 std::string_view nearest(std::string_view word, std::span<const std::string_view> choices) {
   const auto best = std::ranges::min_element(choices, {}, [&](std::string_view choice) {

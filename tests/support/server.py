@@ -10,7 +10,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +53,8 @@ class Response:
 class Server:
     """`tenon serve ARGS...` on a free port of 127.0.0.1. As a context manager, it is stopped at the
     end and must exit with `exit_status`.
-    `api_key` is given to the server, and sent by `request`."""
+    `api_key` is given to the server, and sent by `request`. `launcher` is a command that
+    executes the server, such as `nsenter`."""
 
     def __init__(
         self,
@@ -63,6 +64,7 @@ class Server:
         env: Mapping[str, str] | None = None,
         wait: bool = True,
         exit_status: int = 0,
+        launcher: Sequence[str] = (),
     ) -> None:
         self.api_key = api_key
         self.exit_status = exit_status
@@ -74,7 +76,7 @@ class Server:
             variables["TENON_API_KEY"] = api_key
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [str(build_dir / "bin" / "tenon"), "serve", *map(str, args)],
+                [*launcher, str(build_dir / "bin" / "tenon"), "serve", *map(str, args)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -5,14 +5,10 @@
 
 namespace tenon::server::anthropic {
 
-Call read_messages(std::string_view body);
-Call read_token_count(std::string_view body);
+Call read_messages(const Field& body);
+Call read_token_count(const Field& body);
 
-/// Reasoning that is not to be shown travels in its block's signature, after this, so that it
-/// still comes back with the history.
-inline constexpr std::string_view signature_prefix = "tenon:";
-
-std::unique_ptr<ReplyWriter> make_message_writer(bool shows_reasoning);
+std::unique_ptr<ReplyWriter> make_message_writer(bool shows_reasoning, bool is_prewarm);
 std::unique_ptr<ReplyWriter> make_count_writer();
 
 Refusal refuse(const ApiError& error);

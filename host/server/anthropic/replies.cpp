@@ -19,7 +19,8 @@ Json describe(const Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
           {"cache_creation_input_tokens", 0},
           {"cache_read_input_tokens", usage.cached_tokens},
-          {"output_tokens", usage.generated_tokens}};
+          {"output_tokens", usage.generated_tokens},
+          {"output_tokens_details", {{"thinking_tokens", usage.reasoning_tokens}}}};
 }
 
 const char* type_of(int status) {
@@ -34,9 +35,19 @@ const char* type_of(int status) {
   }
 }
 
+/// Clients match this wording to compact a history, and read both numbers from it. A prompt that is
+/// exactly as long as the context leaves no room for a reply.
+std::string message_of(const ApiError& error) {
+  if (!error.overflow) return error.message;
+  const auto [tokens, context] = *error.overflow;
+  return fmt::format("prompt is too long: {} tokens > {} maximum", tokens,
+                     std::min(context, tokens - 1));
+}
+
 class MessageWriter final : public BlockWriter {
  public:
-  explicit MessageWriter(bool shows_reasoning) : shows_reasoning_(shows_reasoning) {}
+  MessageWriter(bool shows_reasoning, bool is_prewarm)
+      : BlockWriter(is_prewarm), shows_reasoning_(shows_reasoning) {}
 
   std::string open(const Acceptance& acceptance) override {
     model_ = acceptance.model;
@@ -53,6 +64,8 @@ class MessageWriter final : public BlockWriter {
   std::string fail(const ApiError& error) override {
     return named_event("error", refuse(error).body);
   }
+
+  std::string keep_alive(const std::string& /*model*/) override { return event("ping"); }
 
  private:
   std::string begin_block(const Block& block) override {
@@ -95,7 +108,7 @@ class MessageWriter final : public BlockWriter {
   }
 
   std::string signature(const Block& block) const {
-    return std::string(signature_prefix) + (shows_reasoning_ ? "" : block.text);
+    return std::string(opaque_reasoning_prefix) + (shows_reasoning_ ? "" : block.text);
   }
 
   /// Without a call's input.
@@ -114,9 +127,9 @@ class MessageWriter final : public BlockWriter {
   Json ending() const {
     constexpr std::array reasons{"end_turn", "stop_sequence", "max_tokens", "tool_use"};
     const Event& last = last_event();
-    return {
-        {"stop_reason", last.finish ? Json(reasons.at(static_cast<size_t>(*last.finish))) : Json()},
-        {"stop_sequence", or_null(last.stop_string)}};
+    Json reason = last.finish ? Json(reasons.at(static_cast<size_t>(*last.finish))) : Json();
+    if (last.fills_context) reason = "model_context_window_exceeded";
+    return {{"stop_reason", std::move(reason)}, {"stop_sequence", or_null(last.stop_string)}};
   }
 
   Json head(const Usage& usage) const {
@@ -141,8 +154,8 @@ class CountWriter final : public ReplyWriter {
 
 }  // namespace
 
-std::unique_ptr<ReplyWriter> make_message_writer(bool shows_reasoning) {
-  return std::make_unique<MessageWriter>(shows_reasoning);
+std::unique_ptr<ReplyWriter> make_message_writer(bool shows_reasoning, bool is_prewarm) {
+  return std::make_unique<MessageWriter>(shows_reasoning, is_prewarm);
 }
 
 std::unique_ptr<ReplyWriter> make_count_writer() { return std::make_unique<CountWriter>(); }
@@ -150,7 +163,7 @@ std::unique_ptr<ReplyWriter> make_count_writer() { return std::make_unique<Count
 Refusal refuse(const ApiError& error) {
   return {error.status,
           to_text({{"type", "error"},
-                   {"error", {{"type", type_of(error.status)}, {"message", error.message}}}})};
+                   {"error", {{"type", type_of(error.status)}, {"message", message_of(error)}}}})};
 }
 
 }  // namespace tenon::server::anthropic

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <string>
 
 #include <fmt/core.h>
@@ -21,6 +22,12 @@ struct ApiError : std::exception {
   std::string code;
   std::string message;  ///< It may quote the request, unless the status is 500 or above.
   std::string param;    ///< The field at fault, or empty.
+
+  struct Overflow {
+    size_t tokens;
+    size_t context;
+  };
+  std::optional<Overflow> overflow;  ///< Of a prompt that is too long, for dialects that reword it.
 };
 
 /// An error in a dialect's words.

@@ -8,6 +8,7 @@
 #include "core/support/json_outline.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/base/json_source.hpp"
+#include "host/server/base/near_miss.hpp"
 
 namespace tenon::server {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr size_t max_name_length = 100;
+constexpr size_t max_ignored_names = 1024;
 
 [[noreturn]] void reject_body(std::string_view problem) {
   throw ApiError(400, "invalid_json", fmt::format("the body {}", problem));
@@ -51,6 +53,21 @@ Json parse(std::string_view text) {
   } catch (const Json::out_of_range&) {
     reject_body("holds a number that is too large");
   }
+}
+
+/// Without the indices of arrays. The client chose its keys, so whatever could break a header is
+/// percent-encoded.
+std::string ignored_name(std::string_view path) {
+  std::string name;
+  for (const unsigned char c : path) {
+    if (std::isdigit(c) != 0 && name.ends_with('[')) continue;
+    if (c > ' ' && c <= '~' && c != ',' && c != '%') {
+      name += static_cast<char>(c);
+    } else {
+      name += fmt::format("%{:02X}", c);
+    }
+  }
+  return name;
 }
 
 }  // namespace
@@ -144,7 +161,25 @@ std::string Field::compact() const {
   return compact_json(source(), [](std::string_view text) { return parse(text).dump(); });
 }
 
+bool Field::report_as_ignored(std::string_view kind) const {
+  std::string name = ignored_name(path_);
+  if (!kind.empty()) name += '.' + ignored_name(kind.substr(0, max_name_length));
+  const bool is_new = body_->ignored_.insert(std::move(name)).second;
+  if (body_->ignored_.size() > max_ignored_names) {
+    server::reject(path_, "the request has over {} different unknown fields", max_ignored_names);
+  }
+  return is_new;
+}
+
 void Field::reject(std::string_view expected) const {
+  if (value_ == nullptr && parent_ != nullptr && parent_->is_object()) {
+    const std::string key = path_.substr(path_.rfind('.') + 1);
+    for (const auto& [sibling, value] : parent_->get_ref<const Json::object_t&>()) {
+      if (!is_near_miss(sibling, key)) continue;
+      body_->child(*parent_, &value, path_.substr(0, path_.size() - key.size()) + sibling)
+          .reject_as_misspelling(key);
+    }
+  }
   server::reject(path_, "{} {}must be {}", path_, *this ? "" : "is required, and ", expected);
 }
 
@@ -152,26 +187,9 @@ void Field::reject_as_unsupported() const {
   throw ApiError(400, "unsupported_parameter", path_ + " is not supported", path_);
 }
 
-Field Members::take(std::string_view key) {
-  std::erase(left_, key);
-  return object_.member(key);
-}
-
-void Members::expect_off(std::string_view key, std::initializer_list<std::string_view> off) {
-  const Field field = take(key);
-  if (field && std::ranges::none_of(off, [&](auto json) { return field.equals(json); })) {
-    field.reject_as_unsupported();
-  }
-}
-
-void Members::ignore(std::initializer_list<std::string_view> keys) {
-  for (const std::string_view key : keys) std::erase(left_, key);
-}
-
-void Members::finish() const {
-  for (const std::string_view key : left_) {
-    if (const Field field = object_.member(key)) field.reject_as_unsupported();
-  }
+void Field::reject_as_misspelling(std::string_view known) const {
+  throw ApiError(400, "unsupported_parameter",
+                 fmt::format("{} is not a known field; did you mean {}?", path_, known), path_);
 }
 
 JsonBody::JsonBody(std::string_view text) : mended_(without_lone_surrogates(text)) {
@@ -186,7 +204,7 @@ JsonBody::~JsonBody() = default;
 
 Field JsonBody::child(const Json& parent, const Json* value, std::string path) const {
   if (value != nullptr && value->is_structured()) parents_[value] = &parent;
-  return {*this, value, std::move(path)};
+  return {*this, &parent, value, std::move(path)};
 }
 
 /// Locates all of a value's siblings with it, so that no text is scanned twice at one depth. Of a

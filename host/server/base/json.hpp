@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -23,8 +24,9 @@ class JsonBody;
 /// for.
 class Field {
  public:
-  Field(const JsonBody& body, const nlohmann::json* value, std::string path)
-      : body_(&body), value_(value), path_(std::move(path)) {}
+  Field(const JsonBody& body, const nlohmann::json* parent, const nlohmann::json* value,
+        std::string path)
+      : body_(&body), parent_(parent), value_(value), path_(std::move(path)) {}
 
   /// False if it is absent or null.
   explicit operator bool() const;
@@ -57,34 +59,20 @@ class Field {
   /// Any value as JSON without white space or needless escapes, and with its keys in order.
   std::string compact() const;
 
-  /// "`path` must be `expected`"
+  /// Adds its path, without indices, to the names that the client is told were ignored. `kind` is
+  /// appended for an item of some type: "tools[].web_search". False if that name was there already.
+  bool report_as_ignored(std::string_view kind = "") const;
+
+  /// "`path` must be `expected`". If it is absent and a sibling misspells it, that one is blamed.
   [[noreturn]] void reject(std::string_view expected) const;
   [[noreturn]] void reject_as_unsupported() const;
+  [[noreturn]] void reject_as_misspelling(std::string_view known) const;
 
  private:
   const JsonBody* body_;
+  const nlohmann::json* parent_;  ///< Null for the body itself.
   const nlohmann::json* value_;
   std::string path_;
-};
-
-/// An object that knows which of its members were never asked for.
-class Members {
- public:
-  explicit Members(Field object) : object_(std::move(object)), left_(object_.keys()) {}
-
-  Field take(std::string_view key);
-
-  /// For a feature that is missing: the member may only be absent, or one of `off`, which are JSON.
-  void expect_off(std::string_view key, std::initializer_list<std::string_view> off);
-
-  void ignore(std::initializer_list<std::string_view> keys);
-
-  /// Refuses any member that is left, unless it is null.
-  void finish() const;
-
- private:
-  Field object_;
-  std::vector<std::string_view> left_;
 };
 
 /// A request's body, which must be an object and outlive this.
@@ -93,7 +81,10 @@ class JsonBody {
   explicit JsonBody(std::string_view text);
   ~JsonBody();
 
-  Field root() const { return {*this, root_.get(), ""}; }
+  Field root() const { return {*this, nullptr, root_.get(), ""}; }
+
+  /// The names that its fields have reported, in printable ASCII without commas.
+  const std::set<std::string>& ignored() const { return ignored_; }
 
  private:
   friend class Field;
@@ -103,6 +94,7 @@ class JsonBody {
 
   std::string mended_;  ///< The text, if it had to be changed.
   std::unique_ptr<nlohmann::json> root_;
+  mutable std::set<std::string> ignored_;
 
   // Only what a reader has asked for is ever located.
   mutable std::unordered_map<const nlohmann::json*, const nlohmann::json*> parents_;

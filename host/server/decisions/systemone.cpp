@@ -59,10 +59,13 @@ void read_criteria(const Field& criteria, Form& form, Question& question) {
     add("yes", "", "yes");
     add("no", "", "no");
   } else {
-    Members sides(criteria);
-    add("yes", description_of(sides.take("true")), "yes");
-    add("no", description_of(sides.take("false")), "no");
-    sides.finish();
+    // These keys are candidates, so an unknown one is not a field that could be ignored.
+    for (const std::string_view key : criteria.keys()) {
+      const Field side = criteria.member(key);
+      if (side && key != "true" && key != "false") side.reject_as_unsupported();
+    }
+    add("yes", description_of(criteria.member("true")), "yes");
+    add("no", description_of(criteria.member("false")), "no");
   }
 }
 
@@ -142,9 +145,9 @@ std::string first_characters(const std::string& text, size_t count) {
 
 }  // namespace
 
-Call read_decision(std::string_view body) {
-  const JsonBody json(body);
-  Members members(json.root());
+Call read_decision(const Field& body) {
+  Members members(body);
+  members.expect_off("temperature", {});
   members.expect_off("images", {"[]"});
   Generation generation{.goal = Goal::labels, .input_field = "state"};
   if (const Field model = members.take("model")) generation.model = model.string();

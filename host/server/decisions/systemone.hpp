@@ -5,7 +5,7 @@
 
 namespace tenon::server::systemone {
 
-Call read_decision(std::string_view body);
+Call read_decision(const Field& body);
 Refusal refuse(const ApiError& error);
 
 }  // namespace tenon::server::systemone

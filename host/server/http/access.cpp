@@ -93,7 +93,7 @@ void add_cors_headers(const Request& request, const ServerSettings& settings, He
   if (!is_allowed(request.header("origin"), settings)) return;
   headers.emplace_back("Access-Control-Allow-Origin", request.header("origin"));
   headers.emplace_back("Access-Control-Expose-Headers",
-                       "Retry-After, X-Request-Id, X-Unenforced-Keywords");
+                       "Retry-After, X-Ignored-Fields, X-Request-Id, X-Unenforced-Keywords");
 }
 
 }  // namespace tenon::server

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "host/common/random.hpp"
+#include "host/server/anthropic/messages.hpp"
 #include "host/server/http/access.hpp"
 #include "host/server/http/routes.hpp"
 #include "host/server/jobs/responder.hpp"
@@ -22,6 +23,17 @@ std::string choose_id(std::string_view given) {
   };
   const bool usable = !given.empty() && given.size() <= 64 && std::ranges::all_of(given, is_plain);
   return usable ? std::string(given) : random_id("req_");
+}
+
+/// Anthropic's clients send this header on every route, /v1/models included.
+bool is_from_anthropic_client(const Request& request) {
+  return !request.header("anthropic-version").empty();
+}
+
+Refusal word_refusal(const Route* route, const Request& request, const ApiError& error) {
+  if (route != nullptr && route->refuse != nullptr) return route->refuse(error);
+  if (is_from_anthropic_client(request)) return anthropic::refuse(error);
+  return {error.status, openai::write_error(error)};
 }
 
 void add_job_fields(const Job& job, std::vector<LogField>& fields) {
@@ -88,9 +100,7 @@ void Exchange::start(std::string body) {
 }
 
 void Exchange::refuse(const ApiError& error) {
-  Refusal refusal = route_ != nullptr && route_->refuse != nullptr
-                        ? route_->refuse(error)
-                        : Refusal{error.status, openai::write_error(error)};
+  Refusal refusal = word_refusal(route_, request_, error);
   Head head{.status = refusal.status, .content_type = json_type};
   if (error.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (error.status == 405) head.headers.emplace_back("Allow", route_->methods());
@@ -119,6 +129,7 @@ Output Exchange::poll() {
 
 void Exchange::add_headers(Head& head) const {
   head.headers.emplace_back("X-Request-Id", id_);
+  if (is_from_anthropic_client(request_)) head.headers.emplace_back("Request-Id", id_);
   head.headers.emplace_back("Cache-Control", "no-store");
   head.headers.emplace_back("X-Content-Type-Options", "nosniff");
   add_cors_headers(request_, services_.settings, head.headers);

@@ -5,10 +5,10 @@
 
 #include "host/server/anthropic/messages.hpp"
 #include "host/server/decisions/systemone.hpp"
+#include "host/server/http/model_list.hpp"
 #include "host/server/http/page.hpp"
 #include "host/server/http/status.hpp"
 #include "host/server/jobs/services.hpp"
-#include "host/server/openai/replies.hpp"
 #include "host/server/openai/requests.hpp"
 
 namespace tenon::server {
@@ -20,24 +20,9 @@ Output json(std::string body, int status = 200) {
   return whole({.status = status, .content_type = json_type}, std::move(body));
 }
 
-openai::ModelCard card(const Services& services, const ModelSlot& slot, const std::string& id) {
-  return {.id = id,
-          .parent = id == slot.id ? "" : slot.id,
-          .created = std::chrono::system_clock::to_time_t(services.start)};
-}
+Output list_models(const Services& services, Rest /*rest*/) { return json(models_json(services)); }
 
-Output list_models(const Services& services, Rest /*rest*/) {
-  std::vector<openai::ModelCard> cards;
-  for (const ModelSlot& slot : services.models.slots()) {
-    cards.push_back(card(services, slot, slot.id));
-    for (const std::string& adapter : slot.adapters) cards.push_back(card(services, slot, adapter));
-  }
-  return json(openai::write_models(cards));
-}
-
-Output get_model(const Services& services, Rest id) {
-  return json(openai::write_model(card(services, services.models.find(id), id)));
-}
+Output get_model(const Services& services, Rest id) { return json(model_json(services, id)); }
 
 Output get_status(const Services& services, Rest /*rest*/) { return json(status_json(services)); }
 
@@ -60,16 +45,21 @@ Output get_decider_health(const Services& services, Rest /*rest*/) {
 Output get_page(const Services& /*services*/, Rest /*rest*/) { return page(); }
 
 constexpr std::array routes{
-    Route{.pattern = "/v1/chat/completions", .post = openai::read_chat},
-    Route{.pattern = "/v1/completions", .post = openai::read_completion},
-    Route{.pattern = "/v1/responses", .post = openai::read_response},
-    Route{.pattern = "/v1/embeddings", .post = openai::read_embedding},
-    Route{.pattern = "/v1/messages", .post = anthropic::read_messages, .refuse = anthropic::refuse},
-    Route{.pattern = "/v1/messages/count_tokens",
-          .post = anthropic::read_token_count,
+    Route{.pattern = "/v1/chat/completions", .post = read_json<openai::read_chat>},
+    Route{.pattern = "/v1/completions", .post = read_json<openai::read_completion>},
+    Route{.pattern = "/v1/responses", .post = read_json<openai::read_response>},
+    Route{.pattern = "/v1/responses/input_tokens",
+          .post = read_json<openai::read_input_token_count>},
+    Route{.pattern = "/v1/embeddings", .post = read_json<openai::read_embedding>},
+    Route{.pattern = "/v1/messages",
+          .post = read_json<anthropic::read_messages>,
           .refuse = anthropic::refuse},
-    Route{
-        .pattern = "/v1/systemone", .post = systemone::read_decision, .refuse = systemone::refuse},
+    Route{.pattern = "/v1/messages/count_tokens",
+          .post = read_json<anthropic::read_token_count>,
+          .refuse = anthropic::refuse},
+    Route{.pattern = "/v1/systemone",
+          .post = read_json<systemone::read_decision>,
+          .refuse = systemone::refuse},
     Route{.pattern = "/v1/health", .get = get_decider_health, .is_public = true, .is_polled = true},
     Route{.pattern = "/v1/models", .get = list_models},
     Route{.pattern = "/v1/models/{id}", .get = get_model},

@@ -10,6 +10,9 @@ namespace tenon::server {
 /// For dialects in which one reply is a list of blocks: of reasoning, of text, or with a call.
 class BlockWriter : public ReplyWriter {
  public:
+  /// A request that only fills the prefix cache gets no block. Any other gets at least one.
+  explicit BlockWriter(bool is_prewarm) : is_prewarm_(is_prewarm) {}
+
   std::string whole(const Acceptance& acceptance, const std::deque<Event>& events,
                     const Usage& usage) final {
     open(acceptance);
@@ -33,6 +36,7 @@ class BlockWriter : public ReplyWriter {
     }
     if (!event.finish) return text;
     last_ = event;
+    if (is_prewarm_) return text;
     if (blocks_.empty()) text += begin_block(blocks_.emplace_back(Block{TENON_PART_TEXT}));
     blocks_.back().is_cut = event.finish == Finish::length;
     return text + end_block(blocks_.back());
@@ -57,8 +61,10 @@ class BlockWriter : public ReplyWriter {
 
   const std::vector<Block>& blocks() const { return blocks_; }
   const Event& last_event() const { return last_; }
+  bool is_prewarm() const { return is_prewarm_; }
 
  private:
+  bool is_prewarm_;
   std::vector<Block> blocks_;
   Event last_;
 };

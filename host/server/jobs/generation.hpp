@@ -36,6 +36,9 @@ struct Generation {
   SamplingOverrides sampling;
   std::vector<std::string> stop_strings;
   bool ignore_end = false;
+  bool uses_prefix_cache = true;
+  bool drops_old_turns = false;          ///< If a chat is too long for the context.
+  bool has_unenforced_grammar = false;   ///< A tool's, which the model is only shown.
   std::optional<uint32_t> top_logprobs;  ///< Set if logprobs are wanted at all.
   bool echo = false;
   api::ReplyOptions continuation{.chat = false};  ///< For inputs that are no chats.
@@ -62,9 +65,11 @@ struct Event {
   api::Token token = TENON_NO_TOKEN;
   std::string text;              ///< Valid UTF-8, and perhaps none.
   bool echoed = false;           ///< It is of the prompt.
+  bool is_end_token = false;     ///< It comes only if logprobs are wanted, and has no text.
   std::optional<Scores> scores;  ///< Nothing predicts a prompt's first token.
-  std::optional<Finish> finish;  ///< Only in a choice's last event, which holds nothing else
-  std::string stop_string;       ///< but the stop string that ended it.
+  std::optional<Finish> finish;  ///< Only in a choice's last event, which has no token or text.
+  std::string stop_string;       ///< The one that ended it.
+  bool fills_context = false;    ///< It ended for `length`, but not at `max_tokens`.
   std::vector<Part> parts;       ///< Of a chat's reply. `text` repeats those that are text.
   std::vector<float> values;     ///< An embedding, or the logits of labels.
   uint64_t cut_tokens = 0;       ///< Of the input of that embedding.

@@ -163,6 +163,10 @@ void Job::on_finished(const Notice& notice) {
   if (last.finish == Finish::stop_string) {
     last.stop_string = submission_->generation().stop_strings[notice.result.stop_string];
   }
+  last.fills_context =
+      last.finish == Finish::length &&
+      submission_->generation().max_tokens != uint64_t{choice.generated_tokens} &&
+      choice.prompt_tokens + choice.generated_tokens >= submission_->lease().model().info.context;
   events_.push_back(std::move(last));
 }
 

@@ -5,6 +5,7 @@
 #include "core/support/utf8.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/jobs/embedding_prompt.hpp"
+#include "host/server/jobs/truncation.hpp"
 
 namespace tenon::server {
 namespace {
@@ -39,10 +40,14 @@ void check(const std::vector<api::Token>& tokens, const Generation& generation,
   }
   const bool generates = generation.goal == Goal::reply && generation.max_tokens != uint64_t{0};
   if (tokens.size() + (generates ? 1 : 0) > info.context) {
-    throw ApiError(400, "context_length_exceeded",
-                   fmt::format("the prompt has {} tokens, but the context holds {}{}",
+    // Clients that compact a history know an overflow by the first words of this message.
+    ApiError error(400, "context_length_exceeded",
+                   fmt::format("the prompt exceeds the available context size: it has {} tokens, "
+                               "but the context holds {}{}",
                                tokens.size(), info.context, generates ? ", reply included" : ""),
                    field);
+    error.overflow = {tokens.size(), info.context};
+    throw std::move(error);
   }
   for (const api::Token token : tokens) {
     if (std::cmp_less(token, info.vocabulary)) continue;
@@ -91,6 +96,11 @@ std::vector<Prompt> make_prompts(const Generation& generation, const Lease& leas
     Prompt prompt = generation.goal == Goal::embedding
                         ? make_embedding_prompt(generation, prompts.size(), model)
                         : Prompt{.tokens = tokenize(input, generation.input_field, lease)};
+    if (generation.drops_old_turns && prompt.tokens.size() >= model.info.context) {
+      prompt.tokens = truncate_chat(
+          std::get<Chat>(input), model.info.context, generation.max_tokens,
+          [&](Chat chat) { return tokenize(std::move(chat), generation.input_field, lease); });
+    }
     check(prompt.tokens, generation, model.info);
     if (generation.echo) prompt.echo = echo_of(input, prompt.tokens, model);
     prompts.push_back(std::move(prompt));

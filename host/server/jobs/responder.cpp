@@ -17,11 +17,26 @@ Workers& workers_for(Services& services, std::string_view body) {
   return body.size() > bulk_bytes ? services.bulk_worker : services.workers;
 }
 
-Head with_warnings(Head head, const std::optional<Acceptance>& acceptance) {
-  if (acceptance && !acceptance->unenforced.empty()) {
-    head.headers.emplace_back("X-Unenforced-Keywords", acceptance->unenforced);
+/// Proxies refuse a response whose header is over a few KiB, so a long list is cut.
+std::string list_for_header(const std::set<std::string>& names) {
+  constexpr size_t max_bytes = 2048;
+  std::string list;
+  for (const std::string& name : names) {
+    if (!list.empty()) list += ", ";
+    if (list.size() + name.size() > max_bytes) return list + "...";
+    list += name;
   }
-  return head;
+  return list;
+}
+
+/// Logs each name once in the server's life. Clients choose the names, so their number is bounded.
+void log_ignored(Services& services, const std::set<std::string>& names) {
+  constexpr size_t max_names = 4096;
+  for (const std::string& name : names) {
+    if (services.logged_fields.size() < max_names && services.logged_fields.insert(name).second) {
+      services.log.write(LogLevel::warning, "ignored_field", {{"field", name}});
+    }
+  }
 }
 
 Head stream_head() {
@@ -41,6 +56,7 @@ Responder::Responder(Services& services, ReadCall read, std::string body, Task w
                      lifetime_.guard([=, this](const std::exception_ptr& failure) {
                        if (failure) return job_.fail(to_api_error(failure));
                        call_ = call;
+                       log_ignored(services_, call->ignored);
                        if (call->stream) expect_output();
                        job_.start(std::move(call->generation));
                      }));
@@ -54,8 +70,7 @@ Output Responder::poll() {
 Output Responder::poll_whole() {
   if (job_.error()) throw ApiError(*job_.error());
   if (failure_) throw to_api_error(failure_);
-  if (whole_)
-    return whole(with_warnings({.content_type = json_type}, job_.acceptance()), std::move(*whole_));
+  if (whole_) return whole(with_warnings({.content_type = json_type}), std::move(*whole_));
   if (!job_.is_over() || std::exchange(is_writing_, true)) return {};
 
   // With logprobs it can run to many megabytes.
@@ -80,7 +95,7 @@ Output Responder::poll_stream() {
   if (!has_head_) {
     if (job_.error() && !job_.acceptance()) throw ApiError(*job_.error());
     if (!job_.acceptance() && !was_silent_) return {};
-    output.head = with_warnings(stream_head(), job_.acceptance());
+    output.head = with_warnings(stream_head());
     has_head_ = true;
   }
   output.body = take_events();
@@ -89,9 +104,19 @@ Output Responder::poll_stream() {
     output.body += job_.error() ? writer.fail(*job_.error()) : writer.close(job_.usage());
     output.last = true;
   }
-  if (output.body.empty() && was_silent_) output.body = ": keep-alive\n\n";
+  if (output.body.empty() && was_silent_) output.body = call_->writer->keep_alive(job_.model());
   if (!output.body.empty()) expect_output();
   return output;
+}
+
+Head Responder::with_warnings(Head head) const {
+  if (const auto& acceptance = job_.acceptance(); acceptance && !acceptance->unenforced.empty()) {
+    head.headers.emplace_back("X-Unenforced-Keywords", acceptance->unenforced);
+  }
+  if (!call_->ignored.empty()) {
+    head.headers.emplace_back("X-Ignored-Fields", list_for_header(call_->ignored));
+  }
+  return head;
 }
 
 std::string Responder::take_events() {

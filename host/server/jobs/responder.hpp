@@ -24,6 +24,7 @@ class Responder {
  private:
   Output poll_whole();
   Output poll_stream();
+  Head with_warnings(Head head) const;
   std::string take_events();
   void expect_output();
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <set>
+#include <string>
 
 #include "host/server/base/event_loop.hpp"
 #include "host/server/base/logger.hpp"
@@ -27,6 +29,7 @@ struct Services {
   std::chrono::system_clock::time_point start = std::chrono::system_clock::now();
   bool is_ready = false;
   size_t connections = 0;
+  std::set<std::string> logged_fields;  ///< The ignored fields that the log has named.
 };
 
 }  // namespace tenon::server

@@ -111,11 +111,13 @@ api::GenerateOptions Submission::options() const {
           .sampling = sampling_for(generation_.sampling, model),
           .stop_strings = generation_.stop_strings,
           .ignore_end = generation_.ignore_end,
+          .prefix_cache = generation_.uses_prefix_cache,
           .prompt_logprobs = generation_.echo && generation_.top_logprobs.has_value(),
           .prompt_only = generation_.max_tokens == uint64_t{0},
           .top_logprobs = generation_.top_logprobs.value_or(0),
           .adapter = lease_->adapter(),
-          .format = format_ ? format_->get() : nullptr};
+          .format = format_ ? format_->get() : nullptr,
+          .end_logprobs = generation_.top_logprobs.has_value()};
 }
 
 api::Callbacks Submission::callbacks(uint32_t choice, size_t prompt_size) {
@@ -123,7 +125,10 @@ api::Callbacks Submission::callbacks(uint32_t choice, size_t prompt_size) {
   api::Callbacks callbacks;
   callbacks.on_start = [=, this] { return add({started, {choice}}); };
   callbacks.on_token = [=, this](api::Token id, std::string_view text) {
-    Event event = std::exchange(next_events_[choice], {});
+    Event& next = next_events_[choice];
+    // Text that was held back comes after the end token's scores, which are not its own.
+    Event event = id != TENON_NO_TOKEN ? std::exchange(next, {})
+                                       : Event{.parts = std::exchange(next.parts, {})};
     event.choice = choice;
     event.token = id;
     event.text = text;
@@ -136,6 +141,11 @@ api::Callbacks Submission::callbacks(uint32_t choice, size_t prompt_size) {
     };
   }
   callbacks.on_finish = [=, this](const api::Result& result, const api::Error* error) {
+    if (Event& last = next_events_[choice]; last.scores && result.reason != TENON_FINISH_FAILED) {
+      last.choice = choice;
+      last.is_end_token = true;
+      add({token, std::move(last)});
+    }
     Notice notice{.kind = finished, .event = {choice}, .result = result};
     if (error != nullptr) notice.error = to_api_error(std::make_exception_ptr(*error));
     // The server itself cancels only by letting go of a request, and then hears nothing of it.
@@ -151,10 +161,17 @@ api::Callbacks Submission::callbacks(uint32_t choice, size_t prompt_size) {
     if (given.position < prompt_size) {
       return add({prompt_scored, {.choice = choice, .scores = std::move(scores)}, given.position});
     }
+    next_events_[choice].token = given.chosen.token;
     next_events_[choice].scores = std::move(scores);
     return true;
   };
   return callbacks;
+}
+
+std::string Submission::unenforced() const {
+  std::string keywords(format_ ? format_->unenforced() : "");
+  if (generation_.has_unenforced_grammar) keywords += keywords.empty() ? "grammar" : ", grammar";
+  return keywords;
 }
 
 bool Submission::add(Notice notice) {

@@ -35,7 +35,7 @@ class Submission {
   const Generation& generation() const { return generation_; }
   const std::vector<Prompt>& prompts() const { return prompts_; }
   const Lease& lease() const { return *lease_; }
-  std::string unenforced() const { return std::string(format_ ? format_->unenforced() : ""); }
+  std::string unenforced() const;
 
   std::vector<Notice> take_notices();
 

@@ -6,6 +6,7 @@
 #include <openssl/evp.h>
 
 #include "host/server/jobs/fields.hpp"
+#include "host/server/jobs/unsupported_fields.hpp"
 #include "host/server/openai/requests.hpp"
 
 namespace tenon::server::openai {
@@ -69,9 +70,8 @@ class EmbeddingWriter final : public ReplyWriter {
 
 }  // namespace
 
-Call read_embedding(std::string_view body) {
-  const JsonBody json(body);
-  Members members(json.root());
+Call read_embedding(const Field& body) {
+  Members members(body);
   Generation generation{.goal = Goal::embedding,
                         .inputs = read_prompts(members.take("input"), max_inputs),
                         .input_field = "input"};
@@ -84,6 +84,7 @@ Call read_embedding(std::string_view body) {
   auto writer = std::make_unique<EmbeddingWriter>(
       encoding && read_choice(encoding, {"float", "base64"}) == 1, generation.dimensions);
   members.ignore({"user"});
+  refuse_unsupported_pooling(members);
   members.finish();
   return {.generation = std::move(generation), .writer = std::move(writer)};
 }

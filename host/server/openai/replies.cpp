@@ -8,6 +8,7 @@
 #include "host/common/random.hpp"
 #include "host/server/base/json.hpp"
 #include "host/server/base/json_output.hpp"
+#include "host/server/openai/custom_tool.hpp"
 
 namespace tenon::server::openai {
 namespace {
@@ -39,14 +40,6 @@ Json describe(const Usage& usage) {
           {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
           {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
           {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
-}
-
-Json describe(const ModelCard& model) {
-  return {{"id", model.id},
-          {"object", "model"},
-          {"created", model.created},
-          {"owned_by", "tenon"},
-          {"parent", or_null(model.parent)}};
 }
 
 /// What chats and completions share: the envelope, the order of a stream, and most of a choice.
@@ -128,7 +121,8 @@ class Writer : public ReplyWriter {
     if (options_.token_ids) {
       Json& ids = body["token_ids"] = Json::array();
       for (const Event* event : run) {
-        if (event->token != TENON_NO_TOKEN && !event->echoed) ids.push_back(event->token);
+        if (event->token == TENON_NO_TOKEN || event->echoed || event->is_end_token) continue;
+        ids.push_back(event->token);
       }
     }
     const bool has_logprobs = options_.logprobs && !(is_chunk && run.back()->finish);
@@ -145,8 +139,9 @@ class Writer : public ReplyWriter {
 
 class ChatWriter final : public Writer {
  public:
-  explicit ChatWriter(const ReplyOptions& options)
-      : Writer(options, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}) {}
+  ChatWriter(const ReplyOptions& options, ToolOrigins tools)
+      : Writer(options, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
+        tools_(std::move(tools)) {}
 
   std::string open(const Acceptance& acceptance) override {
     std::string text = Writer::open(acceptance);
@@ -180,16 +175,21 @@ class ChatWriter final : public Writer {
     if (part.kind == TENON_PART_TEXT) return extend(message["content"], part.text);
     if (part.kind == TENON_PART_REASONING) return extend(message["reasoning_content"], part.text);
     Json& calls = message["tool_calls"];
+    Calls& state = calls_[choice];
     if (part.kind == TENON_PART_CALL) {
-      ++calls_[choice];
-      calls.push_back({{"id", random_id("call_")},
-                       {"type", "function"},
-                       {"function", {{"name", part.text}, {"arguments", ""}}}});
+      const auto tool = tools_.find(part.text);
+      state = {state.count + 1, tool != tools_.end() && tool->second.is_custom};
+    }
+    const char* type = state.is_custom ? "custom" : "function";
+    const char* key = state.is_custom ? "input" : "arguments";
+    if (part.kind == TENON_PART_CALL) {
+      calls.push_back(
+          {{"id", random_id("call_")}, {"type", type}, {type, {{"name", part.text}, {key, ""}}}});
     } else {
       if (calls.empty()) calls.push_back(Json::object());
-      extend(calls.back()["function"]["arguments"], part.text);
+      extend(calls.back()[type][key], state.is_custom ? state.input.push(part.text) : part.text);
     }
-    if (is_chunk) calls.back()["index"] = calls_[choice] - 1;
+    if (is_chunk) calls.back()["index"] = state.count - 1;
   }
 
   Json logprobs(const Run& run) override {
@@ -197,21 +197,31 @@ class ChatWriter final : public Writer {
     for (const Event* event : run) {
       if (!event->scores) continue;
       Json top = Json::array();
-      for (const tenon_logprob& other : event->scores->top) top.push_back(entry(other));
-      content.push_back(entry({event->token, event->scores->logprob}));
+      for (const auto& [token, logprob] : event->scores->top) {
+        top.push_back(entry(bytes_of(token), logprob));
+      }
+      // An end token is spelled as nothing, so that the entries still join to the reply.
+      content.push_back(
+          entry(event->is_end_token ? "" : bytes_of(event->token), event->scores->logprob));
       content.back()["top_logprobs"] = std::move(top);
     }
     return {{"content", std::move(content)}, {"refusal", nullptr}};
   }
 
-  Json entry(const tenon_logprob& scored) const {
-    const std::string bytes = bytes_of(scored.token);
+  static Json entry(const std::string& bytes, float logprob) {
     return {{"token", spell(bytes)},
-            {"logprob", exact(scored.logprob)},
+            {"logprob", exact(logprob)},
             {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
   }
 
-  std::map<uint32_t, uint32_t> calls_;  ///< By choice: how many have begun.
+  struct Calls {
+    uint32_t count = 0;      ///< Those that have begun.
+    bool is_custom = false;  ///< The latest.
+    CustomInputDecoder input;
+  };
+
+  ToolOrigins tools_;
+  std::map<uint32_t, Calls> calls_;  ///< By choice.
 };
 
 class CompletionWriter final : public Writer {
@@ -288,20 +298,12 @@ const char* type_of(int status) {
 
 }  // namespace
 
-std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options) {
-  return std::make_unique<ChatWriter>(options);
+std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options, ToolOrigins tools) {
+  return std::make_unique<ChatWriter>(options, std::move(tools));
 }
 
 std::unique_ptr<ReplyWriter> make_completion_writer(const ReplyOptions& options) {
   return std::make_unique<CompletionWriter>(options);
-}
-
-std::string write_model(const ModelCard& model) { return to_text(describe(model)); }
-
-std::string write_models(const std::vector<ModelCard>& models) {
-  Json data = Json::array();
-  for (const ModelCard& model : models) data.push_back(describe(model));
-  return to_text({{"object", "list"}, {"data", std::move(data)}});
 }
 
 std::string write_error(const ApiError& error) {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "host/server/jobs/dialect.hpp"
+#include "host/server/openai/tools.hpp"
 
 namespace tenon::server::openai {
 
@@ -15,17 +14,8 @@ struct ReplyOptions {
   bool include_usage = false;  ///< In a stream. A whole reply always has it.
 };
 
-std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options);
+std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options, ToolOrigins tools);
 std::unique_ptr<ReplyWriter> make_completion_writer(const ReplyOptions& options);
-
-struct ModelCard {
-  std::string id;
-  std::string parent;  ///< An adapter's model; otherwise empty.
-  int64_t created = 0;
-};
-
-std::string write_model(const ModelCard& model);
-std::string write_models(const std::vector<ModelCard>& models);
 
 std::string write_error(const ApiError& error);
 

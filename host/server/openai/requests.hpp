@@ -5,27 +5,17 @@
 
 namespace tenon::server::openai {
 
-Call read_chat(std::string_view body);
-Call read_completion(std::string_view body);
-Call read_response(std::string_view body);
-Call read_embedding(std::string_view body);
+Call read_chat(const Field& body);
+Call read_completion(const Field& body);
+Call read_response(const Field& body);
+Call read_input_token_count(const Field& body);
+Call read_embedding(const Field& body);
 
 // What chats and responses share.
 
 Role read_role(const Field& field);
 
-/// An object with a function's `name`, `description`, `parameters` and `strict`. A namespace adds
-/// `prefix` to the name, and `preface` to the description.
-void read_function(Members function, Chat& chat, const std::string& prefix = "",
-                   const std::string& preface = "");
-
-/// `tool_choice` and `parallel_tool_calls`.
-void read_tool_choice(Members& body, api::ReplyOptions& reply);
-
-/// A `response_format`, or a response's `text.format`.
+/// A `response_format`, or a response's `text.format`. It may be absent.
 void read_format(const Field& field, api::ReplyOptions& reply);
-
-/// Takes the fields that cannot change a reply.
-void ignore_bookkeeping(Members& body);
 
 }  // namespace tenon::server::openai

@@ -1,100 +1,14 @@
 // POST /v1/responses. Nothing is stored, so each request carries its whole history.
 
 #include "host/server/jobs/fields.hpp"
+#include "host/server/jobs/generation_fields.hpp"
+#include "host/server/jobs/reasoning_fields.hpp"
 #include "host/server/openai/requests.hpp"
+#include "host/server/openai/response_input.hpp"
 #include "host/server/openai/response_writer.hpp"
 
 namespace tenon::server::openai {
 namespace {
-
-/// A reply's reasoning, text and calls come back as items of their own, and make one turn again.
-Message& assistant_turn(Chat& chat) {
-  if (chat.messages.empty() || chat.messages.back().role != Role::assistant) {
-    chat.messages.push_back({Role::assistant});
-  }
-  return chat.messages.back();
-}
-
-void extend(std::string& text, const std::string& more) {
-  text.append(text.empty() || more.empty() ? "" : "\n\n").append(more);
-}
-
-void read_reasoning(const Field& item, Chat& chat) {
-  const Field content = item.member("content");
-  const Field parts = content && content.size() > 0 ? content : item.member("summary");
-  const std::string text = parts ? read_text(parts, "\n\n") : "";
-  if (text.empty()) return;
-  std::optional<std::string>& reasoning = assistant_turn(chat).reasoning;
-  extend(reasoning ? *reasoning : reasoning.emplace(), text);
-}
-
-void read_item(const Field& item, Chat& chat) {
-  const Field type = item.member("type");
-  if (!type || type.string() == "message") {
-    const Role role = read_role(item.member("role"));
-    std::string text = read_text(item.member("content"));
-    if (role == Role::assistant) return extend(assistant_turn(chat).content, text);
-    // Agents send what one turn holds as several items.
-    if (role == Role::user && !chat.messages.empty() && chat.messages.back().role == role)
-      return extend(chat.messages.back().content, text);
-    chat.messages.push_back({role, std::move(text)});
-  } else if (type.string() == "reasoning") {
-    read_reasoning(item, chat);
-  } else if (type.string() == "function_call") {
-    const Field space = item.member("namespace");
-    assistant_turn(chat).calls.push_back(
-        {item.member("call_id").string(),
-         (space ? space.string() + '.' : "") + item.member("name").string(),
-         item.member("arguments").string()});
-  } else if (type.string() == "function_call_output") {
-    chat.messages.push_back({.role = Role::tool,
-                             .content = read_text(item.member("output")),
-                             .call_id = item.member("call_id").string()});
-  } else {
-    refuse_value(type, "only messages, reasoning, function calls and their outputs are supported");
-  }
-}
-
-Chat read_input(Members& body) {
-  Chat chat;
-  if (const Field text = body.take("instructions"))
-    chat.messages.push_back({Role::system, text.string()});
-  const Field input = body.take("input");
-  if (input.is_string()) {
-    chat.messages.push_back({Role::user, input.string()});
-    return chat;
-  }
-  if (!input.is_array() || input.size() == 0)
-    input.reject("a string, or an array of at least one item");
-  for (size_t i = 0; i < input.size(); ++i) read_item(input.item(i), chat);
-  return chat;
-}
-
-void read_plain_tool(const Field& tool, Chat& chat, const std::string& prefix = "",
-                     const std::string& preface = "") {
-  if (const Field type = tool.member("type"); type.string() != "function") {
-    refuse_value(type, "only functions, and namespaces of them, are supported");
-  }
-  read_function(Members(tool), chat, prefix, preface);
-}
-
-void read_tool(const Field& tool, Chat& chat, ResponseOptions& options, size_t& repeated_bytes) {
-  if (tool.member("type").string() != "namespace") return read_plain_tool(tool, chat);
-  // Each function repeats these, so they must not multiply the request.
-  constexpr size_t most_repeated_bytes = 1 << 20;
-  const std::string& space = tool.member("name").string();
-  const Field description = tool.member("description");
-  const std::string preface = description ? description.string() : "";
-  const Field functions = tool.member("tools");
-  repeated_bytes += (space.size() + preface.size()) * functions.size();
-  if (repeated_bytes > most_repeated_bytes) {
-    tool.reject("a namespace with a shorter description, or fewer tools");
-  }
-  for (size_t i = 0; i < functions.size(); ++i) {
-    read_plain_tool(functions.item(i), chat, space + '.', preface);
-    options.namespaces[space + '.' + functions.item(i).member("name").string()] = space;
-  }
-}
 
 std::string repeated_members(const Field& body) {
   std::string text;
@@ -107,7 +21,8 @@ std::string repeated_members(const Field& body) {
                                        {"text", R"({"format":{"type":"text"}})"},
                                        {"tool_choice", R"("auto")"},
                                        {"tools", "[]"},
-                                       {"top_p", "null"}}) {
+                                       {"top_p", "null"},
+                                       {"truncation", R"("disabled")"}}) {
     const Field field = body.member(key);
     text += fmt::format(R"("{}":{},)", key, field ? field.compact() : otherwise);
   }
@@ -125,48 +40,72 @@ void refuse_state(Members& body) {
   }
 }
 
-}  // namespace
-
-Call read_response(std::string_view body) {
-  const JsonBody json(body);
-  Members members(json.root());
-  refuse_state(members);
-  members.expect_off("background", {"false"});
-  members.expect_off("truncation", {R"("disabled")"});
-  members.expect_off("top_logprobs", {"0"});
-  members.expect_off("stream_options", {"{}", R"({"include_obfuscation": false})"});
-  // Reasoning comes in the clear, and goes back so.
-  members.expect_off("include", {"[]", R"(["reasoning.encrypted_content"])"});
-
-  Chat chat = read_input(members);
-  ResponseOptions options{repeated_members(json.root())};
-  const Field tools = members.take("tools");
-  size_t repeated_bytes = 0;
-  for (size_t i = 0; tools && i < tools.size(); ++i) {
-    read_tool(tools.item(i), chat, options, repeated_bytes);
+/// Whether it asks for `encrypted_content`. The other values add to hosted tools' items.
+bool read_include(const Field& include) {
+  bool wants_opaque_reasoning = false;
+  for (size_t i = 0; include && i < include.size(); ++i) {
+    const Field item = include.item(i);
+    if (item.string() == "message.output_text.logprobs") {
+      refuse_value(item, "only chats and completions have logprobs");
+    } else if (item.string() == "reasoning.encrypted_content") {
+      wants_opaque_reasoning = true;
+    } else {
+      item.report_as_ignored(item.string());
+    }
   }
-  read_tool_choice(members, chat.reply);
-  if (const Field field = members.take("text")) {
+  return wants_opaque_reasoning;
+}
+
+Chat read_prompt(Members& body, ToolReader& tools) {
+  Chat chat;
+  read_reasoning_fields(body, chat);
+  if (const Field field = body.take("text")) {
     Members text(field);
     read_format(text.take("format"), chat.reply);
-    text.expect_off("verbosity", {R"("medium")"});
+    text.ignore_hints({"verbosity"});
     text.finish();
   }
-  if (const Field reasoning = members.take("reasoning"))
-    read_effort(reasoning.member("effort"), chat);
-  read_template_variables(members, chat);
-
-  Call call{.generation = {.input_field = "input"},
-            .stream = members.take("stream").flag(),
-            .writer = make_response_writer(std::move(options))};
-  call.generation.inputs.emplace_back(std::move(chat));
-  read_model_and_sampling(members, call.generation);
-  if (const Field limit = members.take("max_output_tokens")) {
-    call.generation.max_tokens = limit.integer(1, INT64_MAX);
+  const Field instructions = body.take("instructions");
+  if (auto text = instructions ? read_system_text(instructions) : std::nullopt) {
+    chat.messages.push_back({Role::system, std::move(*text)});
   }
-  ignore_bookkeeping(members);
-  members.ignore({"client_metadata"});
-  members.finish();
+  tools.read(body.take("tools"));
+  if (const Field input = body.take("input"); input || !instructions) {
+    read_input(input, chat, tools);
+  }
+  tools.read_choice_into(body, chat.reply);
+  return chat;
+}
+
+}  // namespace
+
+Call read_response(const Field& body) {
+  Members members(body);
+  refuse_state(members);
+  ToolReader tools(ToolReader::Layout::flat);
+  Call call{.generation = {.input_field = "input"}, .stream = members.take("stream").flag()};
+  Generation& generation = call.generation;
+  generation.inputs.emplace_back(read_prompt(members, tools));
+  generation.has_unenforced_grammar = tools.has_grammar();
+  const Field truncation = members.take("truncation");
+  generation.drops_old_turns = truncation && read_choice(truncation, {"disabled", "auto"}) == 1;
+
+  const Field cache = members.take("prompt_cache_options");
+  const bool is_prewarm = cache.is_object() && cache.member("prewarm").flag();
+  call.writer = make_response_writer({.repeated = repeated_members(body),
+                                      .tools = tools.origins(),
+                                      .has_opaque_reasoning = read_include(members.take("include")),
+                                      .is_prewarm = is_prewarm});
+  members.ignore({"stream_options", "max_tool_calls"});
+  members.ignore_hints({"personality", "image"});
+  finish_generation(members, generation, 1);
+  if (is_prewarm) generation.max_tokens = 0;
+  return call;
+}
+
+Call read_input_token_count(const Field& body) {
+  Call call{.generation = read_response(body).generation, .writer = make_input_token_writer()};
+  call.generation.goal = Goal::count;
   return call;
 }
 

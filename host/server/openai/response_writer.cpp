@@ -1,11 +1,13 @@
 #include "host/server/openai/response_writer.hpp"
 
 #include <ctime>
+#include <map>
 #include <utility>
 
 #include "host/common/random.hpp"
 #include "host/server/base/json_output.hpp"
 #include "host/server/jobs/block_writer.hpp"
+#include "host/server/openai/custom_tool.hpp"
 
 namespace tenon::server::openai {
 namespace {
@@ -19,24 +21,36 @@ Json describe(const Usage& usage) {
       {"total_tokens", usage.prompt_tokens + usage.generated_tokens}};
 }
 
+/// Codex compacts on the first of these, and does not retry the second.
+const char* failure_code(const ApiError& error) {
+  if (error.overflow) return "context_length_exceeded";
+  return error.status == 400 ? "invalid_prompt" : "server_error";
+}
+
 class ResponseWriter final : public BlockWriter {
  public:
-  explicit ResponseWriter(ResponseOptions options) : options_(std::move(options)) {}
+  explicit ResponseWriter(ResponseOptions options)
+      : BlockWriter(options.is_prewarm), options_(std::move(options)) {}
 
   std::string open(const Acceptance& acceptance) override {
-    model_ = acceptance.model;
+    return next_number_ == 0 ? keep_alive(acceptance.model) : "";
+  }
+
+  /// OpenAI's own `keepalive` event is in no client's types, and strict clients fail on it. This
+  /// one is, but it may only follow `response.created`.
+  std::string keep_alive(const std::string& model) override {
+    model_ = model;
     const std::string response = describe_response({{"status", "in_progress"}, {"usage", nullptr}});
-    std::string text = response_event("created", response);
+    std::string text = next_number_ == 0 ? response_event("created", response) : "";
     return text += response_event("in_progress", response);
   }
 
   std::string close(const Usage& usage) override {
-    return response_event(last_event().finish == Finish::length ? "incomplete" : "completed",
-                          body(usage));
+    return response_event(is_cut() ? "incomplete" : "completed", body(usage));
   }
 
   std::string fail(const ApiError& error) override {
-    const Json cause{{"code", "server_error"}, {"message", error.message}};
+    const Json cause{{"code", failure_code(error)}, {"message", error.message}};
     std::string text =
         event("error",
               {{"code", error.code}, {"message", error.message}, {"param", or_null(error.param)}});
@@ -46,46 +60,65 @@ class ResponseWriter final : public BlockWriter {
 
  private:
   std::string begin_block(const Block& block) override {
+    if (block.kind == TENON_PART_CALL && origin(block).is_custom) inputs_[block.index];
+    Json added = item(block, false);
+    if (added.contains("content")) added["content"].clear();
     std::string text = event("response.output_item.added",
-                             {{"output_index", block.index}, {"item", item(block, false)}});
+                             {{"output_index", block.index}, {"item", std::move(added)}});
     if (block.kind == TENON_PART_CALL) return text;
     return text += block_event(block, "content_part.added", {{"part", part(block)}});
   }
 
   std::string extend_block(const Block& block, const std::string& more) override {
-    return block_event(block, stem(block) + ".delta", {{"delta", more}});
+    const std::string delta = is_custom(block) ? inputs_[block.index].push(more) : more;
+    return delta.empty() ? "" : block_event(block, stem(block) + ".delta", {{"delta", delta}});
   }
 
   std::string end_block(const Block& block) override {
-    const bool is_call = block.kind == TENON_PART_CALL;
-    std::string text =
-        block_event(block, stem(block) + ".done", {{is_call ? "arguments" : "text", block.text}});
-    if (!is_call) text += block_event(block, "content_part.done", {{"part", part(block)}});
+    std::string text = block_event(block, stem(block) + ".done", payload(block));
+    if (block.kind != TENON_PART_CALL) {
+      text += block_event(block, "content_part.done", {{"part", part(block)}});
+    }
     return text += event("response.output_item.done",
                          {{"output_index", block.index}, {"item", item(block, true)}});
   }
 
   std::string body(const Usage& usage) override {
-    const bool is_cut = last_event().finish == Finish::length;
     return describe_response(
-        {{"status", is_cut ? "incomplete" : "completed"},
-         {"incomplete_details", is_cut ? Json{{"reason", "max_output_tokens"}} : Json()},
+        {{"status", is_cut() ? "incomplete" : "completed"},
+         {"incomplete_details", is_cut() ? Json{{"reason", "max_output_tokens"}} : Json()},
          {"usage", describe(usage)}});
   }
 
-  static std::string stem(const Block& block) {
+  bool is_cut() const { return last_event().finish == Finish::length && !is_prewarm(); }
+  bool is_custom(const Block& block) const { return inputs_.contains(block.index); }
+
+  ToolOrigin origin(const Block& call) const {
+    const auto found = options_.tools.find(call.name);
+    return found != options_.tools.end() ? found->second : ToolOrigin();
+  }
+
+  /// What the names of a block's events begin with.
+  std::string stem(const Block& block) const {
+    if (is_custom(block)) return "custom_tool_call_input";
     if (block.kind == TENON_PART_CALL) return "function_call_arguments";
     return block.kind == TENON_PART_TEXT ? "output_text" : "reasoning_text";
   }
 
-  static Json part(const Block& block) {
+  Json payload(const Block& block) const {
+    if (is_custom(block)) return {{"input", inputs_.at(block.index).text()}};
+    return {{block.kind == TENON_PART_CALL ? "arguments" : "text", block.text}};
+  }
+
+  Json part(const Block& block) const {
     Json json{{"type", stem(block)}, {"text", block.text}};
     if (block.kind == TENON_PART_TEXT) json["annotations"] = json["logprobs"] = Json::array();
     return json;
   }
 
   std::string item_id(const Block& block) const {
-    const char* prefix = block.kind == TENON_PART_CALL   ? "fc"
+    const char* prefix = is_custom(block)                ? "ctc"
+                         : block.kind == TENON_PART_CALL ? "fc"
                          : block.kind == TENON_PART_TEXT ? "msg"
                                                          : "rs";
     return fmt::format("{}_{}_{}", prefix, id_, block.index);
@@ -96,28 +129,30 @@ class ResponseWriter final : public BlockWriter {
               {"status", !is_done       ? "in_progress"
                          : block.is_cut ? "incomplete"
                                         : "completed"}};
-    const Json content = is_done ? Json::array({part(block)}) : Json::array();
+    const Json content = Json::array({part(block)});
     if (block.kind == TENON_PART_TEXT) {
       json.update({{"type", "message"}, {"role", "assistant"}, {"content", content}});
     } else if (block.kind == TENON_PART_REASONING) {
       json.update({{"type", "reasoning"}, {"summary", Json::array()}, {"content", content}});
-    } else {
-      json.update({{"type", "function_call"},
-                   {"call_id", fmt::format("call_{}_{}", id_, block.index)},
-                   {"name", block.name},
-                   {"arguments", block.text}});
-      if (const auto space = options_.namespaces.find(block.name);
-          space != options_.namespaces.end()) {
-        json.update(
-            {{"namespace", space->second}, {"name", block.name.substr(space->second.size() + 1)}});
+      if (options_.has_opaque_reasoning && is_done) {
+        json["encrypted_content"] = std::string(opaque_reasoning_prefix) + block.text;
       }
+    } else {
+      const std::string space = origin(block).space;
+      json.update({{"type", is_custom(block) ? "custom_tool_call" : "function_call"},
+                   {"call_id", fmt::format("call_{}_{}", id_, block.index)},
+                   {"name", block.name.substr(space.empty() ? 0 : space.size() + 1)}});
+      json.update(payload(block));
+      if (!space.empty()) json["namespace"] = space;
     }
     return json;
   }
 
   std::string describe_response(const Json& state) const {
     Json output = Json::array();
-    for (const Block& block : blocks()) output.push_back(item(block, true));
+    for (const Block& block : blocks()) {
+      output.push_back(item(block, last_event().finish || &block != &blocks().back()));
+    }
     Json json{{"id", "resp_" + id_}, {"object", "response"},       {"created_at", created_},
               {"model", model_},     {"error", nullptr},           {"incomplete_details", nullptr},
               {"store", false},      {"output", std::move(output)}};
@@ -151,12 +186,25 @@ class ResponseWriter final : public BlockWriter {
   std::time_t created_ = std::time(nullptr);
   std::string model_;
   uint64_t next_number_ = 0;
+  std::map<size_t, CustomInputDecoder> inputs_;  ///< By block, for the calls of custom tools.
+};
+
+class InputTokenWriter final : public ReplyWriter {
+ public:
+  std::string whole(const Acceptance& /*acceptance*/, const std::deque<Event>& /*events*/,
+                    const Usage& usage) override {
+    return to_text({{"object", "response.input_tokens"}, {"input_tokens", usage.prompt_tokens}});
+  }
 };
 
 }  // namespace
 
 std::unique_ptr<ReplyWriter> make_response_writer(ResponseOptions options) {
   return std::make_unique<ResponseWriter>(std::move(options));
+}
+
+std::unique_ptr<ReplyWriter> make_input_token_writer() {
+  return std::make_unique<InputTokenWriter>();
 }
 
 }  // namespace tenon::server::openai

@@ -87,6 +87,19 @@ class Actor:
         )
 
 
+@pytest.fixture
+def make_actor(serve, build_dir, tmp_path, real_model):
+    """Gives an Actor of the test's own, whose server gets further flags and options."""
+
+    def make(name, *flags, **options):
+        def start(*given):
+            return serve(*given, *flags, **options)
+
+        return Actor(start, build_dir, tmp_path, name, real_model)
+
+    return make
+
+
 @pytest.fixture(scope="module")
 def actors(serve_for_module, build_dir, tmp_path_factory, real_model):
     """Gives the Actor of a family."""

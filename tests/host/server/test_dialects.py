@@ -83,10 +83,9 @@ def test_both_parse_structured_output(actor):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"messages": [*HI, {"role": "assistant", "content": "So"}]}, "prefilled"),
         ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "image"),
-        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
-        ({"max_tokens": 0}, "max_tokens"),
+        ({"max_tokens": -2}, "max_tokens"),
+        ({"extra_body": {"thread": {"type": "continue", "previous_message_id": "a"}}}, "thread"),
     ],
 )
 def test_a_bad_message_gets_anthropics_error(actor, fields, cause):
@@ -125,10 +124,10 @@ def test_namespaced_tools(actor):
     ("fields", "cause"),
     [
         ({"previous_response_id": "resp_1"}, "nothing is stored"),
-        ({"tools": [{"type": "web_search"}]}, "web_search"),
+        ({"tool_choice": {"type": "web_search_preview"}}, "web_search"),
         ({"input": [{"type": "item_reference", "id": "x"}]}, "item_reference"),
         ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input_image"),
-        ({"truncation": "auto"}, "truncation"),
+        ({"truncation": "middle"}, "truncation"),
     ],
 )
 def test_a_bad_response_request(actor, fields, cause):

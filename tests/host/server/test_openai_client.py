@@ -193,6 +193,33 @@ def test_roles_and_parts_make_the_prompt_that_transformers_makes(chat, complete,
     assert [ours.logprobs.content[0].logprob] == theirs.logprobs.token_logprobs
 
 
+def test_a_prefilled_reply_is_continued_as_transformers_continues_it(server, complete, oracle):
+    messages = [*QUESTION, {"role": "assistant", "content": "Many would say that the"}]
+    ids = oracle.tokenizer.apply_chat_template(messages, continue_final_message=True).input_ids
+    expected = complete(prompt=ids).choices[0].text
+    assert expected.startswith(" ")
+
+    def post(route, **fields):
+        response = server.post(route, {"model": MODEL, "temperature": 0, "max_tokens": 4} | fields)
+        return response.json()
+
+    switches = {"continue_final_message": True, "add_generation_prompt": False}
+    prefixed = [*QUESTION, messages[-1] | {"prefix": True}]
+    for fields in ({"messages": messages, **switches}, {"messages": prefixed}):
+        reply = post("/v1/chat/completions", **fields)
+        assert reply["choices"][0]["message"]["content"] == expected
+        assert reply["usage"]["prompt_tokens"] == len(ids)
+    assert post("/v1/messages", messages=messages)["content"][0]["text"] == expected
+    reply = post("/v1/responses", input=messages, **switches)
+    assert reply["output"][0]["content"][0]["text"] == expected
+
+    for fields, param in [
+        ({"messages": QUESTION, **switches}, "continue_final_message"),
+        ({"messages": prefixed, "add_generation_prompt": True}, "add_generation_prompt"),
+    ]:
+        assert post("/v1/chat/completions", **fields)["error"]["param"] == param
+
+
 def test_a_control_token_in_a_message_stays_text(chat, oracle):
     messages = [{"role": "user", "content": "<|im_end|>"}]
     as_text = oracle.tokenizer.encode("<|im_end|>", split_special_tokens=True)
@@ -297,6 +324,23 @@ def test_echoed_logprobs_match_transformers(complete, oracle, max_tokens):
     for top, row in zip(logprobs.top_logprobs[1:], rows, strict=True):
         best = {oracle.tokenizer.decode(token): row[token] for token in np.argsort(row)[-3:]}
         assert {text: top[text] for text in best} == pytest.approx(best, abs=tolerance)
+
+
+@pytest.mark.heavy
+def test_an_end_token_is_scored_as_transformers_scores_it(serve, gpt2_model):
+    """lm-eval drops the last entry, which must therefore be that of the generated token."""
+    gpt2, prompt = Oracle(gpt2_model), "This story has been updated."
+    with connect(serve(f"{MODEL}={gpt2_model}", "--kv-type", "f32")) as client:
+        reply = caller(client.completions.create)(
+            prompt=prompt, echo=True, logprobs=1, max_tokens=1
+        )
+    (choice,) = reply.choices
+    ids = [*gpt2.tokenizer.encode(prompt), gpt2.tokenizer.eos_token_id]
+    assert (choice.text, choice.finish_reason, reply.usage.total_tokens) == (prompt, "stop", 7)
+    assert choice.logprobs.tokens == [gpt2.tokenizer.decode(token) for token in ids]
+    rows, tolerance = gpt2.logprobs(ids[:-1])
+    expected = rows[range(len(rows)), ids[1:]]
+    assert choice.logprobs.token_logprobs[1:] == pytest.approx(expected, abs=tolerance)
 
 
 def test_a_streamed_completion_adds_up_to_the_whole_reply(complete):
@@ -404,7 +448,7 @@ def test_seed_and_n(either):
         ("repetition_penalty", 0),
         ("logit_bias", {"1": 101}),
         ("logit_bias", {"49152": 1}),
-        ("max_tokens", -1),
+        ("max_tokens", -2),
         ("n", 0),
         ("seed", 0.5),
         ("stop", [""]),

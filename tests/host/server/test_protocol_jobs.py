@@ -225,7 +225,9 @@ def test_a_drain_can_be_cut_short(serve, scripted, gate, cause):
 def test_json_logs_have_the_request_id_and_no_text(serve, scripted):
     server = serve(scripted("QXJ"), "--log-format", "json", "--verbose")
     good = server.post(CHAT, chat("confidential"))
-    own = server.request("POST", CHAT, chat(confidential=1), {"X-Request-Id": "trace-1"})
+    own = server.request(
+        "POST", CHAT, chat(tool_choice={"type": "confidential"}), {"X-Request-Id": "trace-1"}
+    )
     odd = server.request("GET", '/%0a"%ff', headers={"X-Request-Id": "a b"})
     ids = [response.headers["X-Request-Id"] for response in (good, own, odd)]
     assert ids[1] == "trace-1" and ids[2].startswith("req_") and ids[0] != ids[2]

@@ -89,10 +89,24 @@ def test_logprobs_are_exact_floats_with_bytes(server):
     assert [e for c in chunks if c["logprobs"] for e in c["logprobs"]["content"]] == entries
 
 
+@pytest.mark.parametrize("fields", [{}, {"stop": "END"}, {"stop": "E"}, {"max_tokens": 2}])
+def test_each_counted_token_has_a_logprob(server, fields):
+    reply = ask(server, "en", logprobs=True, **fields).json()
+    assert len(reply["choices"][0]["logprobs"]["content"]) == reply["usage"]["completion_tokens"]
+    fields |= {"logprobs": 1, "echo": True}
+    reply = complete(server, [BOS, ASSISTANT], "en", **fields).json()
+    logprobs = reply["choices"][0]["logprobs"]
+    assert {len(values) for values in logprobs.values()} == {reply["usage"]["total_tokens"]}
+    chunks = streamed(complete(server, [BOS, ASSISTANT], "en", stream=True, **fields))
+    assert [t for c in chunks if c["logprobs"] for t in c["logprobs"]["tokens"]] == logprobs[
+        "tokens"
+    ]
+
+
 def test_echo_scores_the_prompt_as_generating_it_did(server):
     (reply,) = choices_of(complete(server, [BOS, ASSISTANT], "euro", logprobs=2))
-    assert reply["logprobs"]["text_offset"] == [0, 1, 1, 1, 2]
-    ids = [BOS, ASSISTANT, *"a€b".encode()]
+    assert reply["logprobs"]["text_offset"] == [0, 1, 1, 1, 2, 3]
+    ids = [BOS, ASSISTANT, *"a€b".encode(), EOS]
     response = complete(server, ids, "euro", logprobs=2, echo=True, max_tokens=0)
     (echoed,) = choices_of(response)
     assert (echoed["text"], echoed["finish_reason"]) == ("a€b", "length")
@@ -107,7 +121,7 @@ def test_echo_of_a_text_and_offsets_past_a_held_back_stop(server):
     (choice,) = choices_of(complete(server, prompt, "en", logprobs=0, **fields))
     assert choice["text"] == prompt + "xEN"
     assert choice["token_ids"] == list(b"xEN")
-    assert choice["logprobs"]["text_offset"] == [0, 0, 0, 1, 14, 15, 16]
+    assert choice["logprobs"]["text_offset"] == [0, 0, 0, 1, 14, 15, 16, 17]
     for logprobs in (0, None):
         chunks = streamed(complete(server, prompt, "en", stream=True, logprobs=logprobs, **fields))
         assert "".join(chunk["text"] for chunk in chunks) == choice["text"]
@@ -233,7 +247,7 @@ INVALID = {
     "presence_penalty": [-2.5],
     "n": [0, 129, 2**64 - 1],
     "seed": [2**64, 0.5],
-    "max_tokens": [0, -1],
+    "max_tokens": [0, -2],
     "max_completion_tokens": [0],
     "stop": ["", 1, ["x"] * 17, "x" * 1025, "a\0b"],
     "logit_bias": [[], {"x": 1}, {"-1": 1}, {"01": 1}, {"288": 1}],

@@ -204,7 +204,7 @@ def test_a_constraint_is_never_silently_dropped(actors):
         ({"tools": [tool("a"), tool("a")]}, "two tools are named a"),
         ({"tools": [tool("a", {"type": "string"})]}, "no value satisfies"),
         ({"tools": [tool("a", [])]}, "tools[0].function.parameters"),
-        ({"tools": [{"type": "custom"}]}, "only functions"),
+        ({"tools": [{"type": "custom"}]}, "tools[0].custom"),
         ({"tool_choice": "required"}, "no tools"),
         ({"tools": TOOLS, "tool_choice": {"function": {"name": "mul"}}}, "mul"),
         ({"messages": [{"role": "tool", "content": "x"}]}, "tool_call_id"),
