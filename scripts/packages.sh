@@ -18,7 +18,8 @@ test=(
   lld-22 llvm-22 python3 python3-venv shellcheck zsh
 )
 full=(
-  busybox-static g++-aarch64-linux-gnu isolinux libclang-rt-22-dev qemu-user syslinux-common xorriso
+  busybox-static g++-aarch64-linux-gnu iproute2 isolinux libclang-rt-22-dev qemu-user
+  syslinux-common xorriso
 )
 
 case ${*:-build} in

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Prints the folder of the tests' Python environment, and makes it first unless it is whole.
 #
-#   scripts/python-env.sh [--full]       --full adds llama.cpp, which takes minutes to compile
+#   scripts/python-env.sh [--full]
+#
+# --full adds real client programs, and llama.cpp, which takes minutes to compile.
 # shellcheck source=common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
@@ -21,6 +23,12 @@ pip_install() {
     --requirement tests/requirements.txt "$@" >&2
 }
 
+# install_apart FOLDER PINS: exactly those packages, where only the tests that ask for them look.
+install_apart() {
+  "$environment/bin/pip" install --quiet --disable-pip-version-check --no-compile --no-cache-dir \
+    --no-deps --no-build-isolation --target "$environment/$1" --requirement "$2" >&2
+}
+
 mkdir -p "$(cache_folder)"
 exec {lock}>"$environment.lock"
 flock "$lock"
@@ -30,10 +38,14 @@ if [[ ! -e $environment/whole ]]; then
   announce "Making the Python environment in $environment (6 GB, once)"
   $python -m venv --clear "$environment"
   pip_install
-  "$environment/bin/pip" install --quiet --disable-pip-version-check --no-compile --no-cache-dir \
-    --no-deps --no-build-isolation --target "$environment/packers" \
-    --requirement tests/requirements-packers.txt >&2
+  install_apart packers tests/requirements-packers.txt
   touch "$environment/whole"
+fi
+if [[ $* == --full ]] && ! cmp --silent tests/clients-requirements.txt "$environment/clients/pins"; then
+  announce "Installing the client programs (1 GB)"
+  rm -rf "$environment/clients"
+  install_apart clients tests/clients-requirements.txt
+  cp tests/clients-requirements.txt "$environment/clients/pins"
 fi
 if [[ $* == --full && ! -e $environment/$llama_cpp ]]; then
   announce "Compiling $llama_cpp"
