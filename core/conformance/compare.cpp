@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/support/error.hpp"
+#include "core/conformance/wrong_answer.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -26,8 +26,8 @@ void cancel_nans(Values& actual, Values& expected) {
       float& got = actual.at(id).values[i];
       if (!std::isnan(matrix.values[i])) continue;
       if (!std::isnan(got)) {
-        fail(ErrorKind::backend, "in row {}, column {} is {}: it has lost a NaN",
-             i / matrix.columns, i % matrix.columns, got);
+        throw WrongAnswer("in row {}, column {} is {}: it has lost a NaN", i / matrix.columns,
+                          i % matrix.columns, got);
       }
       got = matrix.values[i] = 0;
     }
@@ -40,7 +40,7 @@ void expect_base_kept(const Node& node, uint32_t adapter, const Values& actual,
   if (adapter != 0 && 2 * adapter <= node.weights.size() && node.weights[2 * adapter - 1]) return;
   const ValueId y = node.outputs.front().value;
   if (std::ranges::equal(actual.at(y)[row], expected.at(y)[row], {}, bits, bits)) return;
-  fail(ErrorKind::backend, "row {} has no adapter here, but not the bits of its base", row);
+  throw WrongAnswer("row {} has no adapter here, but not the bits of its base", row);
 }
 
 /// Names the element of a row that is furthest off.
@@ -135,10 +135,10 @@ void expect_row_within(double limit, const Node& node, const Values& actual, con
   if (error <= limit) return;
   const std::string element = worst_element(node, actual, expected, row);
   if (std::isnan(error)) {
-    fail(ErrorKind::backend, "in row {}, {}: an overflow, or a read of spare memory", row, element);
+    throw WrongAnswer("in row {}, {}: an overflow, or a read of spare memory", row, element);
   }
-  fail(ErrorKind::backend, "row {} is off by {:.2g}, but the limit is {:.2g}: {}", row, error,
-       limit, element);
+  throw WrongAnswer("row {} is off by {:.2g}, but the limit is {:.2g}: {}", row, error, limit,
+                    element);
 }
 
 void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
@@ -153,8 +153,8 @@ void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& act
   expect_rows_accurate(scenario, rig, got, wanted);
 }
 
-void expect_same_bits(const Scenario& scenario, const Schedule& schedule, const Values& actual,
-                      const Values& expected) {
+std::optional<Mismatch> find_mismatch(const Scenario& scenario, const Schedule& schedule,
+                                      const Values& actual, const Values& expected) {
   for (const Schedule::Step& step : schedule.steps) {
     for (const Schedule::Piece& piece : step) {
       const uint32_t first = scenario.first_row(piece.sequence) + piece.first;
@@ -163,12 +163,20 @@ void expect_same_bits(const Scenario& scenario, const Schedule& schedule, const 
           const auto [got, wanted] =
               std::ranges::mismatch(matrix[row], expected.at(id)[row], {}, bits, bits);
           if (got == matrix[row].end()) continue;
-          fail(ErrorKind::backend,
-               "row {}, column {} is {}, but it was {} with all rows in one step on one thread",
-               row, got - matrix[row].begin(), *got, *wanted);
+          return Mismatch{row, static_cast<uint32_t>(got - matrix[row].begin()), *got, *wanted};
         }
       }
     }
+  }
+  return std::nullopt;
+}
+
+void expect_same_bits(const Scenario& scenario, const Schedule& schedule, const Values& actual,
+                      const Values& expected, std::string_view cause) {
+  if (const auto found = find_mismatch(scenario, schedule, actual, expected)) {
+    throw WrongAnswer(
+        "{}row {}, column {} is {}, but it was {} with all rows in one step on one thread", cause,
+        found->row, found->column, found->actual, found->expected);
   }
 }
 

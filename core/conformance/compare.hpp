@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
 #include "core/conformance/rig.hpp"
 
@@ -22,8 +24,19 @@ void expect_row_within(double limit, const Node& node, const Values& actual, con
 void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
                      const Values& expected);
 
-/// Fails unless each row that `schedule` computes has the same bits in both.
+struct Mismatch {
+  uint32_t row;
+  uint32_t column;
+  float actual;
+  float expected;
+};
+
+/// The first element whose bits differ, in the rows that `schedule` computes.
+std::optional<Mismatch> find_mismatch(const Scenario& scenario, const Schedule& schedule,
+                                      const Values& actual, const Values& expected);
+
+/// Fails if there is one. The message begins with `cause`.
 void expect_same_bits(const Scenario& scenario, const Schedule& schedule, const Values& actual,
-                      const Values& expected);
+                      const Values& expected, std::string_view cause = "");
 
 }  // namespace tenon::conformance

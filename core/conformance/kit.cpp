@@ -8,6 +8,7 @@
 #include "core/conformance/compare.hpp"
 #include "core/conformance/float_mode.hpp"
 #include "core/conformance/resized_host.hpp"
+#include "core/conformance/sized_test.hpp"
 #include "core/conformance/unknowns.hpp"
 #include "core/support/error.hpp"
 
@@ -16,6 +17,10 @@ namespace conformance {
 namespace {
 
 using Outcome = CaseResult::Outcome;
+
+constexpr std::string_view batch_dependence = "its bits depend on the batch size: ";
+constexpr std::string_view chunk_dependence =
+    "its bits depend on the batch size, or on where a sequence is cut into steps: ";
 
 /// Whether `name` is `path`, or lies below it.
 bool is_within(std::string_view name, std::string_view path) {
@@ -69,6 +74,7 @@ class Kit {
     add_fused_recipes(catalog);
     add_hybrid_recipes(catalog);
     for (const Recipe& recipe : catalog.recipes) try_recipe(recipe);
+    check_real_sizes();
     check("abi/unknown_option", [&] { expect_unknown_option_refused(); });
     if (report_.cases.empty()) {
       fail(ErrorKind::invalid_argument,
@@ -86,6 +92,11 @@ class Kit {
     const Scenario& scenario;
     Rig::Precisions precisions;
     Values baseline;
+    bool depends_on_batch = false;  ///< Then a run in other steps can show nothing more.
+
+    std::string_view batch_cause() const {
+      return scenario.graph.pools().empty() ? batch_dependence : chunk_dependence;
+    }
   };
 
   DeviceRef start(std::shared_ptr<ThreadPool> threads) const {
@@ -124,8 +135,8 @@ class Kit {
     return rig.run(scenario, schedule);
   }
 
-  void expect_baseline(const Trial& trial, const DeviceRef& device, const Schedule& schedule,
-                       StructSizes sizes = StructSizes::same) const {
+  Values rerun(const Trial& trial, const DeviceRef& device, const Schedule& schedule,
+               StructSizes sizes = StructSizes::same) const {
     const Scenario& scenario = trial.scenario;
     Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
     if (rig.precisions() != trial.precisions) {
@@ -133,7 +144,57 @@ class Kit {
            rig.refusal().empty() ? "it gave no reason" : rig.refusal());
     }
     rig.load(scenario.graph.weights());
-    expect_same_bits(scenario, schedule, rig.run(scenario, schedule), trial.baseline);
+    return rig.run(scenario, schedule);
+  }
+
+  /// For a schedule that differs from the baseline's only in its steps.
+  void expect_batch_invariant(Trial& trial, const Schedule& schedule) const {
+    const Values actual = rerun(trial, subject_, schedule);
+    trial.depends_on_batch |=
+        find_mismatch(trial.scenario, schedule, actual, trial.baseline).has_value();
+    expect_same_bits(trial.scenario, schedule, actual, trial.baseline, trial.batch_cause());
+  }
+
+  /// Most checks also cut the rows into other steps. So before one blames threads or pages for a
+  /// mismatch, a control run shows whether those steps alone cause it.
+  void expect_baseline(Trial& trial, const DeviceRef& device, const Schedule& schedule,
+                       StructSizes sizes = StructSizes::same) const {
+    const Scenario& scenario = trial.scenario;
+    const Values actual = rerun(trial, device, schedule, sizes);
+    if (!find_mismatch(scenario, schedule, actual, trial.baseline)) return;
+    uint32_t rows = 0;
+    for (const Schedule::Step& step : schedule.steps) {
+      for (const Schedule::Piece& piece : step) rows += piece.rows;
+    }
+    // Steps that skip the rows of a shared page cannot run on plain pages.
+    if (schedule.steps.size() > 1 && rows == scenario.rows()) {
+      expect_batch_invariant(trial, on_plain_pages(scenario, schedule));
+    }
+    expect_same_bits(scenario, schedule, actual, trial.baseline);
+  }
+
+  /// The probe's tests at real sizes, for every variant. Their answers are built in.
+  void check_real_sizes() {
+    const std::vector<Topic> topics = all_topics();
+    std::optional<SizeSearch> search;
+    for (const Topic& topic : topics) {
+      for (const Reach& reach : topic.reaches) {
+        const std::string name =
+            fmt::format("{}/{}/{}", topic.op, topic.variant, name_of(reach.axis));
+        bool is_refused = false;
+        check(name, [&] {
+          if (!search) search.emplace(on_two_threads_, topics, SizeSearch::Effort::kit);
+          const std::vector<SizedTest> tests = search->large_tests(topic, reach);
+          is_refused = tests.empty();
+          for (const SizedTest& test : tests) {
+            run_sized_test(on_two_threads_, test, Random(options_.seed, name));
+          }
+        });
+        if (!is_refused) continue;
+        report_.cases.back().outcome = Outcome::refused;
+        report_.cases.back().detail = search->refusal(topic);
+      }
+    }
   }
 
   /// The other checks build on the first run, so its failure is reported whichever was asked for.
@@ -167,42 +228,45 @@ class Kit {
     });
     if (scenario.is_whole) return check_whole(trial, *rig);
     check(recipe.name + "/chunks", [&] {
-      expect_baseline(trial, subject_, in_uneven_pieces(scenario));
-      if (!recipe.is_brief) expect_baseline(trial, subject_, in_turn(scenario, 1));
+      expect_batch_invariant(trial, in_uneven_pieces(scenario));
+      if (!recipe.is_brief) expect_batch_invariant(trial, in_turn(scenario, 1));
     });
     if (recipe.is_brief) return;
     check_invariance(trial);
-    if (!scenario.graph.pools().empty()) check_paging(trial, random);
+    if (!scenario.graph.pools().empty() && !trial.depends_on_batch) check_paging(trial, random);
     check_contract(trial, *rig);
   }
 
-  void check_whole(const Trial& trial, Rig& rig) {
+  void check_whole(Trial& trial, Rig& rig) {
     const Scenario& scenario = trial.scenario;
     Schedule apart = in_turn(scenario, scenario.rows());
-    check(trial.recipe.name + "/batches", [&] { expect_baseline(trial, subject_, apart); });
+    check(trial.recipe.name + "/batches", [&] { expect_batch_invariant(trial, apart); });
+    if (trial.depends_on_batch) apart = in_one_step(scenario);
     check(trial.recipe.name + "/threads", [&] { expect_baseline(trial, on_five_threads_, apart); });
     apart.spoils_cache = true;
     check(trial.recipe.name + "/spare_cache", [&] { expect_baseline(trial, subject_, apart); });
     check_contract(trial, rig);
   }
 
-  void check_invariance(const Trial& trial) {
+  void check_invariance(Trial& trial) {
     const Scenario& scenario = trial.scenario;
     check(trial.recipe.name + "/batches",
-          [&] { expect_baseline(trial, subject_, in_turn(scenario, scenario.rows())); });
+          [&] { expect_batch_invariant(trial, in_turn(scenario, scenario.rows())); });
+    const Schedule steps =
+        trial.depends_on_batch ? in_one_step(scenario) : with_last_row_apart(scenario);
     check(trial.recipe.name + "/threads", [&] {
-      expect_baseline(trial, on_two_threads_, with_last_row_apart(scenario));
-      expect_baseline(trial, on_five_threads_, with_last_row_apart(scenario));
+      expect_baseline(trial, on_two_threads_, steps);
+      expect_baseline(trial, on_five_threads_, steps);
     });
     check(trial.recipe.name + "/float_mode", [&] {
       enter_odd_float_mode();
       const SavedFloatMode odd;
-      expect_baseline(trial, in_odd_mode_, with_last_row_apart(scenario));
+      expect_baseline(trial, in_odd_mode_, steps);
       if (odd.has_changed()) fail(ErrorKind::backend, "loading changed the floating-point mode");
     });
   }
 
-  void check_paging(const Trial& trial, Random& random) {
+  void check_paging(Trial& trial, Random& random) {
     const auto check_on = [&](std::string_view name, const Schedule& schedule) {
       check(fmt::format("{}/{}", trial.recipe.name, name),
             [&] { expect_baseline(trial, subject_, schedule); });
@@ -216,7 +280,7 @@ class Kit {
     }
   }
 
-  void check_contract(const Trial& trial, Rig& rig) {
+  void check_contract(Trial& trial, Rig& rig) {
     const Scenario& scenario = trial.scenario;
     const Schedule schedule = in_one_step(scenario);
     if (!scenario.graph.weights().empty()) {

@@ -67,6 +67,7 @@ class Rig {
   void grow_pools(uint32_t pages);
   void spoil(PoolId pool, std::span<const uint32_t> pages, uint32_t first, uint32_t end);
   void spoil_behind_windows(const Schedule& schedule, const Schedule::Piece& piece);
+  void fill_cache(const Scenario& scenario, const Schedule& schedule, const Schedule::Piece& piece);
   void run_step(const Scenario& scenario, const Schedule& schedule, const Schedule::Step& step,
                 Values& results);
   void run_segment(Segment& segment, const tenon_step& step);

@@ -6,7 +6,7 @@
 
 #include "core/conformance/float_mode.hpp"
 #include "core/conformance/rig.hpp"
-#include "core/support/error.hpp"
+#include "core/conformance/wrong_answer.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -87,7 +87,13 @@ Values Rig::run(const Scenario& scenario, const Schedule& schedule) {
       for (const auto& [pool, handle] : pools_) spoil(pool, std::span(&page, 1), 0, page_tokens);
     }
   }
-  for (const Schedule::Step& step : schedule.steps) run_step(scenario, schedule, step, results);
+  const std::span steps(schedule.steps);
+  for (const Schedule::Step& step : steps.first(schedule.cache_only_steps)) {
+    for (const Schedule::Piece& piece : step) fill_cache(scenario, schedule, piece);
+  }
+  for (const Schedule::Step& step : steps.subspan(schedule.cache_only_steps)) {
+    run_step(scenario, schedule, step, results);
+  }
   return results;
 }
 
@@ -117,6 +123,29 @@ void Rig::spoil_behind_windows(const Schedule& schedule, const Schedule::Piece& 
     if (window == 0 || piece.first < window) continue;
     spoil(pool, table_in(shape.group, schedule, piece.sequence), shape.retention.leading,
           piece.first - window + 1);
+  }
+}
+
+/// A pool's spoiler is its kv_write alone. Through it, a long context costs time in proportion to
+/// its length, and not to the square of that.
+void Rig::fill_cache(const Scenario& scenario, const Schedule& schedule,
+                     const Schedule::Piece& piece) {
+  std::deque<Table> tables;
+  const Chunk chunk = chunk_of(scenario, schedule, piece, tables);
+  const uint32_t first = scenario.first_row(piece.sequence) + piece.first;
+  for (Segment& spoiler : std::span(segments_).last(pools_.size())) {
+    const Node& copy = spoiler.nodes.front();
+    const Node& writer = *std::ranges::find(graph_.nodes(), copy.pool, &Node::pool);
+    for (size_t i = 0; i < writer.inputs.size(); ++i) {
+      const Operand& from = writer.inputs[i];
+      GuardedValue& memory = memory_.at(copy.inputs[i].value);
+      memory.reset_as_input();
+      for (uint32_t row = 0; row < piece.rows; ++row) {
+        const auto whole = scenario.inputs.at(from.value)[first + row];
+        std::ranges::copy(whole.subspan(from.first_column, from.columns), memory.row(row));
+      }
+    }
+    run_segment(spoiler, steps_.build(std::span(&chunk, 1)));
   }
 }
 
@@ -178,7 +207,7 @@ void Rig::run_segment(Segment& segment, const tenon_step& step) {
   }
   device.wait();
 
-  if (mode.has_changed()) fail(ErrorKind::backend, "it changed the caller's floating-point mode");
+  if (mode.has_changed()) throw WrongAnswer("it changed the caller's floating-point mode");
   for (const Binding& binding : segment.bindings) {
     const GuardedValue& memory = memory_.at(binding.value);
     if (binding.is_output) {

@@ -1,7 +1,6 @@
 #include "core/conformance/scenario.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -36,7 +35,7 @@ bool Scenario::is_output(uint32_t row) const {
 
 uint32_t Scenario::adapter_of(uint32_t row) const {
   size_t sequence = 0;
-  while (first_row(sequence + 1) <= row) ++sequence;
+  while (row >= sequences[sequence].rows) row -= sequences[sequence++].rows;
   return sequences[sequence].adapter;
 }
 
@@ -79,16 +78,19 @@ Matrix quantize_exactly(Matrix matrix) {
   return matrix;
 }
 
-Matrix unrotate(const Matrix& rotated) {
-  constexpr uint32_t block = 32;
-  return tabulate(rotated.rows, rotated.columns, [&](uint32_t row, uint32_t i) {
-    float sum = 0;
-    for (uint32_t j = 0; j < block; ++j) {
-      const float element = rotated[row][i / block * block + j];
-      sum += std::popcount(i & j) % 2 == 0 ? element : -element;
+/// The fast Walsh-Hadamard transform, which is its own inverse but for a factor.
+Matrix unrotate(Matrix rotated) {
+  constexpr size_t block = 32;
+  std::vector<float>& x = rotated.values;
+  for (size_t gap = 1; gap < block; gap *= 2) {
+    for (size_t first = 0; first < x.size(); first += 2 * gap) {
+      for (size_t i = first; i < first + gap; ++i) {
+        x[i + gap] = std::exchange(x[i], x[i] + x[i + gap]) - x[i + gap];
+      }
     }
-    return sum / block;
-  });
+  }
+  for (float& element : x) element /= block;
+  return rotated;
 }
 
 }  // namespace tenon::conformance

@@ -59,7 +59,7 @@ Matrix normal_matrix(uint32_t rows, uint32_t columns, Random& random);
 /// integers, with ±127 in every block of 32.
 Matrix quantize_exactly(Matrix matrix);
 
-/// The keys or values that a quantized cache rotates into these.
-Matrix unrotate(const Matrix& rotated);
+/// The keys or values that a quantized cache rotates into these, which are whole blocks of 32.
+Matrix unrotate(Matrix rotated);
 
 }  // namespace tenon::conformance

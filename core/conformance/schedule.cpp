@@ -122,6 +122,27 @@ Schedule on_shared_pages(const Scenario& scenario) {
   return schedule;
 }
 
+Schedule on_plain_pages(const Scenario& scenario, const Schedule& schedule) {
+  Schedule plain = start(scenario);
+  plain.has_holes = false;
+  plain.steps = schedule.steps;
+  return plain;
+}
+
+uint32_t rows_beside(const Scenario& scenario, const Schedule& schedule, uint32_t row) {
+  for (const Schedule::Step& step : schedule.steps) {
+    uint32_t rows = 0;
+    bool computes_it = false;
+    for (const Schedule::Piece& piece : step) {
+      const uint32_t first = scenario.first_row(piece.sequence) + piece.first;
+      computes_it |= first <= row && row < first + piece.rows;
+      rows += piece.rows;
+    }
+    if (computes_it) return rows;
+  }
+  return 0;
+}
+
 uint32_t outputs_of(const Scenario& scenario, const Schedule::Piece& piece) {
   const Scenario::Sequence& sequence = scenario.sequences[piece.sequence];
   const uint32_t end = piece.first + piece.rows;

@@ -26,9 +26,10 @@ struct Schedule {
   /// Tables have a hole for each page that a step does not need. Without this, a recurrent layer
   /// has to save its state in every page.
   bool has_holes = true;
-  bool grows_late = false;    ///< Pools gain each page only when a step needs it.
-  bool spoils_cache = false;  ///< Every slot that no row may see holds NaN.
-  bool has_trials = false;    ///< Each step gives its results on trial, and is then run again.
+  bool grows_late = false;      ///< Pools gain each page only when a step needs it.
+  bool spoils_cache = false;    ///< Every slot that no row may see holds NaN.
+  bool has_trials = false;      ///< Each step gives its results on trial, and is then run again.
+  size_t cache_only_steps = 0;  ///< The first steps, which run only kv_write and give no results.
 };
 
 /// With no holes.
@@ -50,6 +51,12 @@ Schedule on_trial(const Scenario& scenario);
 
 /// The second sequence skips its shared rows, and reads the pages that the first filled in passing.
 Schedule on_shared_pages(const Scenario& scenario);
+
+/// The same steps, with nothing unusual about their pages.
+Schedule on_plain_pages(const Scenario& scenario, const Schedule& schedule);
+
+/// The size of the step that computes a row.
+uint32_t rows_beside(const Scenario& scenario, const Schedule& schedule, uint32_t row);
 
 /// How many of a piece's last rows are output rows.
 uint32_t outputs_of(const Scenario& scenario, const Schedule::Piece& piece);

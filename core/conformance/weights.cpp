@@ -94,11 +94,14 @@ void make_groups(const Tensor& tensor, const RowMaker& maker, std::span<float> v
 
 }  // namespace
 
+Grouping usual_grouping(const Encoding& encoding) {
+  if (!encoding.is_grouped()) return {};
+  return {128, find_encoding(encoding.zero_bytes != 0 ? "f16" : "f32")};
+}
+
 KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t columns, Fill fill,
                         Random& random, Grouping grouping) {
-  if (encoding.is_grouped() && grouping.columns == 0) {
-    grouping = {128, find_encoding(encoding.zero_bytes != 0 ? "f16" : "f32")};
-  }
+  if (grouping.columns == 0) grouping = usual_grouping(encoding);
   const Tensor shape{"matrix", &encoding, rows, columns, {}, grouping};
   const auto make_row = encoding.is_grouped()         ? make_groups
                         : encoding.block_weights == 1 ? make_floats

@@ -24,7 +24,10 @@ struct KnownWeight {
   Matrix values;
 };
 
-/// A grouped encoding without a `grouping` gets the one that most files have.
+/// The one that most files have, or none for an encoding that is not grouped.
+Grouping usual_grouping(const Encoding& encoding);
+
+/// Without a `grouping`, it gets the usual one.
 KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t columns, Fill fill,
                         Random& random, Grouping grouping = {});
 

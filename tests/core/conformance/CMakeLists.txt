@@ -1,5 +1,5 @@
 block()
-  set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
+  set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins/faulty)
   tenon_add_plugin(faulty SOURCES faulty_plugin.cpp)
   target_include_directories(tenon-faulty PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(tenon-faulty PRIVATE tenon_reference_ops)

@@ -2,12 +2,15 @@
 //   fault       one of `fault_names`
 //   int8_block  makes products round their inputs to int8, honestly, in blocks of this size
 //   only        accepts only the ops whose names this text holds
+//   min_columns, max_columns, min_outputs, max_outputs, min_rows, max_rows
+//               accepts only such widths of the first input and output, and such limits on a step
 
 #include <algorithm>
 #include <array>
 #include <cfenv>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,15 +28,21 @@ using tenon::reference::RecurrentPool;
 using tenon::reference::ReferenceDevice;
 
 constexpr auto fault_names = std::to_array<std::string_view>(
-    {"scale",        "tail",           "batch",        "overread",    "unwritten",
-     "overrun",      "threads",        "float_mode",   "credulous",   "exact_size",
-     "lost_nan",     "leaked_adapter", "zero_adapter", "tie",         "foreign_expert",
-     "expert_scale", "forgetful",      "no_snapshot",  "stale_state", "table_state"});
+    {"scale",        "tail",           "batch",        "overread",      "unwritten",
+     "overrun",      "threads",        "float_mode",   "credulous",     "exact_size",
+     "lost_nan",     "leaked_adapter", "zero_adapter", "tie",           "foreign_expert",
+     "expert_scale", "forgetful",      "no_snapshot",  "stale_state",   "table_state",
+     "late_row",     "late_column",    "late_input",   "late_position", "late_sequence",
+     "late_token",   "large_batch",    "no_memory",    "little_memory"});
 
 struct Settings {
   std::string fault;
   uint32_t int8_block = 0;
   std::optional<std::string> only;
+  std::map<std::string, uint32_t, std::less<>> bounds{
+      {"min_columns", 0}, {"max_columns", UINT32_MAX},
+      {"min_outputs", 0}, {"max_outputs", UINT32_MAX},
+      {"min_rows", 0},    {"max_rows", UINT32_MAX}};
 };
 
 class Linear final : public Kernel {
@@ -44,7 +53,9 @@ class Linear final : public Kernel {
         rows_(rows),
         block_(settings.int8_block),
         gain_(settings.fault == "scale" ? 1.005F : 1),
-        summed_(settings.fault == "tail" ? columns_ / 64 * 64 : columns_),
+        summed_(settings.fault == "tail"         ? columns_ / 64 * 64
+                : settings.fault == "late_input" ? std::min<size_t>(columns_, 4096)
+                                                 : columns_),
         minds_batch_(settings.fault == "batch") {
     for (uint32_t i = 0; i < node.output_count; ++i) {
       products_.emplace_back(weight_of<PlainWeight>(node, 2 * i), vector_of(node, 2 * i + 1));
@@ -165,6 +176,22 @@ Spoiled::Harm changing_elements(Function function) {
   });
 }
 
+/// Faults that no small test shows, in any op. `rows` says which rows the op's output has.
+Spoiled::Harm harm_at_real_sizes(std::string_view fault, uint32_t rows) {
+  if (!fault.starts_with("late_") && fault != "large_batch") return {};
+  return changing_rows([fault, rows](const Call& call, uint32_t row, std::span<float> y) {
+    const uint32_t in_step = step_row(call.step, rows, row);
+    if (fault == "large_batch" && call.step.row_count > 160) y[0] = std::nextafter(y[0], 1e30F);
+    if (fault == "late_column" && y.size() > 4096) std::ranges::fill(y.subspan(4096), 0.0F);
+    if ((fault == "late_row" && row >= 256) ||
+        (fault == "late_position" && call.step.positions[in_step] >= 4096) ||
+        (fault == "late_sequence" && sequence_of(call.step, in_step) >= 256) ||
+        (fault == "late_token" && call.step.tokens[in_step] >= 65'536)) {
+      std::ranges::reverse(y);
+    }
+  });
+}
+
 void prefer_the_higher_index(const Call& call, uint32_t row, std::span<float> ids) {
   const float* logits = call.inputs[0][row];
   if (logits[static_cast<int>(ids[0])] == logits[static_cast<int>(ids[1])])
@@ -244,6 +271,9 @@ class FaultyDevice final : public ReferenceDevice {
   const char* supports(const tenon_node& node, const tenon_limits& limits) override {
     const std::string op(node.op, std::string_view(node.op).find('/'));
     if (settings_.only && settings_.only->find(op) == std::string::npos) refuse("not this op");
+    if (node.input_count > 0) expect_within("columns", node.inputs[0].columns);
+    if (node.output_count > 0) expect_within("outputs", node.outputs[0].columns);
+    expect_within("rows", limits.rows);
     if (has("exact_size") && node.size != sizeof node) refuse("the node has the wrong size");
     if (has("credulous") && is_op(node, TENON_OP_NORM)) {
       expect_f32_operands(node);
@@ -260,10 +290,13 @@ class FaultyDevice final : public ReferenceDevice {
 
  protected:
   std::unique_ptr<Kernel> make_kernel(const tenon_node& node, const tenon_limits& limits) override {
-    if (is_op(node, TENON_OP_LINEAR)) {
-      return std::make_unique<Linear>(node, settings_, host().thread_count, limits.rows);
+    if (has("no_memory") || (has("little_memory") && limits.rows > 1000)) {
+      throw Failure(TENON_CODE_OUT_OF_MEMORY, "the device is full");
     }
-    auto sound = ReferenceDevice::make_kernel(node, limits);
+    std::unique_ptr<Kernel> sound =
+        is_op(node, TENON_OP_LINEAR)
+            ? std::make_unique<Linear>(node, settings_, host().thread_count, limits.rows)
+            : ReferenceDevice::make_kernel(node, limits);
     Spoiled::Harm harm = harm_for(node);
     if (!harm) return sound;
     return std::make_unique<Spoiled>(std::move(sound), std::move(harm));
@@ -272,7 +305,14 @@ class FaultyDevice final : public ReferenceDevice {
  private:
   bool has(std::string_view fault) const { return settings_.fault == fault; }
 
+  void expect_within(const std::string& what, uint32_t count) const {
+    if (count < settings_.bounds.at("min_" + what)) refuse("too few " + what);
+    if (count > settings_.bounds.at("max_" + what)) refuse("too many " + what);
+  }
+
   Spoiled::Harm harm_for(const tenon_node& node) const {
+    if (node.output_count == 0) return {};
+    if (auto harm = harm_at_real_sizes(settings_.fault, node.outputs[0].rows)) return harm;
     if (has("overread") && is_op(node, TENON_OP_ATTENTION)) {
       return std::bind_front(read_past_the_last_position, std::ref(from_handle<KvPool>(node.pool)));
     }
@@ -312,6 +352,8 @@ class FaultyPlugin final : public Plugin {
         settings_.fault = option.value;
       } else if (key == "int8_block") {
         settings_.int8_block = std::stoul(option.value);
+      } else if (const auto bound = settings_.bounds.find(key); bound != settings_.bounds.end()) {
+        bound->second = std::stoul(option.value);
       } else if (key == "only") {
         settings_.only = option.value;
       } else {

@@ -1,5 +1,8 @@
 #include "core/conformance/known_answers.hpp"
 
+#include <vector>
+
+#include "core/conformance/wrong_answer.hpp"
 #include "tests/core/conformance/kit_testing.hpp"
 #include "tests/support/testing.hpp"
 
@@ -8,6 +11,22 @@ namespace {
 
 void test_faulty(const BackendOptions& options) {
   run_known_answer_tests(device_at(TENON_FAULTY_PLUGIN, options));
+}
+
+const std::vector<std::string> each_op{
+    "embed",       "select_rows",        "norm",       "linear", "activation", "add",
+    "rope",        "kv_write attention", "mul",        "lora",   "moe_route",  "moe_experts",
+    "moe_combine", "causal_conv1d",      "gated_delta"};
+
+/// The fault is planted in each of the ops in turn.
+void expect_caught(const std::string& fault, const std::vector<std::string>& ops,
+                   std::string_view cause, BackendOptions options = {}) {
+  options["fault"] = fault;
+  for (const std::string& op : ops) {
+    options["only"] = op;
+    const std::string named = "test of " + op.substr(op.find(' ') + 1);
+    EXPECT_TRUE(fails_with([&] { test_faulty(options); }, {named, cause})) << op;
+  }
 }
 
 TEST(KnownAnswers, AreThoseOfTheReference) {
@@ -23,20 +42,78 @@ TEST(KnownAnswers, ReachADeviceWithItsOwnMemory) {
 }
 
 TEST(KnownAnswers, CoverEachOpByItself) {
-  for (const char* ops :
-       {"embed", "select_rows", "norm", "linear", "activation", "add", "rope", "kv_write attention",
-        "mul", "lora", "moe_route", "moe_experts", "moe_combine", "causal_conv1d", "gated_delta"}) {
+  for (const std::string& ops : each_op) {
     EXPECT_NO_THROW(test_faulty({{"only", ops}})) << ops;
   }
 }
 
-TEST(KnownAnswers, AllowHonestInt8) { EXPECT_NO_THROW(test_faulty({{"int8_block", "256"}})); }
+TEST(KnownAnswers, AllowHonestInt8) {
+  EXPECT_NO_THROW(test_faulty({{"int8_block", "256"}, {"only", "linear"}}));
+}
 
 TEST(KnownAnswers, NameTheOpAndEncodingThatAreWrong) {
   EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "scale"}}); }, {"faulty", "linear (f32)"}));
   EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "unwritten"}}); }, {"activation (silu)"}));
   EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "tie"}}); }, {"moe_route (softmax)"}));
   EXPECT_TRUE(fails_with([] { test_faulty({{"fault", "forgetful"}}); }, {"causal_conv1d"}));
+}
+
+TEST(KnownAnswers, CatchAFaultPast256RowsInEachOp) {
+  expect_caught("late_row", each_op, "at 530 rows, row ");
+  expect_caught("late_row", {"linear"}, "row 256 is off");
+}
+
+TEST(KnownAnswers, CatchAFaultPast4096ColumnsInEachOp) {
+  std::vector<std::string> wide = each_op;
+  std::erase(wide, "moe_route");  // Its outputs have a column for each rank.
+  expect_caught("late_column", wide, "the first wrong column is 4");
+  expect_caught("late_column", {"linear"}, "at 4352 outputs");
+  expect_caught("late_input", {"linear"}, "at 4352 columns");
+}
+
+TEST(KnownAnswers, CatchAFaultPast4096PositionsInEachOpThatHasThem) {
+  expect_caught("late_position", {"embed", "rope"}, "past 4352 positions");
+  expect_caught("late_position", {"kv_write attention", "causal_conv1d", "gated_delta"},
+                "in a context of 4352 positions");
+}
+
+TEST(KnownAnswers, CatchAFaultPast256SequencesOr65536Tokens) {
+  expect_caught("late_sequence",
+                {"embed", "select_rows", "rope", "kv_write attention", "lora", "causal_conv1d",
+                 "gated_delta"},
+                " sequences, row ");
+  expect_caught("late_token", {"embed"}, "with a vocabulary of 65792");
+}
+
+TEST(KnownAnswers, CatchBitsThatDependOnTheBatchSizeInEachOp) {
+  expect_caught("batch", {"linear"}, "depend on the batch size");
+  expect_caught("large_batch", each_op, "depend on the batch size");
+}
+
+TEST(KnownAnswers, AreAskedAtSizesThatADeviceAccepts) {
+  for (BackendOptions choosy : std::vector<BackendOptions>{{{"min_columns", "512"}},
+                                                           {{"min_outputs", "256"}},
+                                                           {{"min_rows", "128"}},
+                                                           {{"max_rows", "512"}}}) {
+    SCOPED_TRACE(choosy.begin()->first);
+    expect_caught("late_row", {"linear", "norm"}, "row 256 is off", choosy);
+    choosy["only"] = "linear";
+    EXPECT_NO_THROW(test_faulty(choosy));
+  }
+  expect_caught("late_column", {"linear"}, "at 4352 outputs", {{"min_columns", "512"}});
+  EXPECT_NO_THROW(test_faulty({{"only", "norm add"}, {"min_columns", "4096"}}));
+  EXPECT_NO_THROW(
+      test_faulty({{"only", "linear"}, {"max_outputs", "4096"}, {"fault", "late_column"}}));
+}
+
+TEST(KnownAnswers, TellAWrongAnswerFromACallThatFails) {
+  EXPECT_THROW(test_faulty({{"only", "activation"}, {"fault", "unwritten"}}), WrongAnswer);
+  try {
+    test_faulty({{"fault", "no_memory"}});
+    ADD_FAILURE() << "it passed";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::out_of_memory);
+  }
 }
 
 TEST(KnownAnswers, FailADeviceThatAcceptsNone) {

@@ -12,7 +12,10 @@ namespace {
 using Conformance = OnEachTarget;
 using WholeKit = OnEachTarget;
 
-TEST_P(Conformance, PassesTheProbe) { EXPECT_NO_THROW(run_known_answer_tests(start(GetParam()))); }
+/// The whole kit has the probe's tests at real sizes.
+TEST_P(Conformance, PassesTheSmallTestsOfTheProbe) {
+  EXPECT_NO_THROW(run_known_answer_tests(start(GetParam()), TestSizes::small));
+}
 
 TEST_P(Conformance, TinyModelsMatchTheReferenceAndEachOtherTarget) {
   static std::map<std::string, std::vector<float>> first_logits;

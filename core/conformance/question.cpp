@@ -1,0 +1,118 @@
+#include "core/conformance/question.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/conformance/weights.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+constexpr uint32_t distinct_rows = 64;
+
+std::vector<Scenario::Sequence> sequences_of(const Size& size) {
+  const uint32_t rows = size.rows / size.sequences;
+  const Scenario::Sequence each{size.history + rows, rows / 2, size.first_position};
+  std::vector<Scenario::Sequence> all(size.sequences, each);
+  return all;
+}
+
+/// Drawing from a table is ten times as fast as the Box-Muller transform.
+const Matrix& normal_table() {
+  static const Matrix table = [] {
+    Random random(0, "normal table");
+    return normal_matrix(1, 4096, random);
+  }();
+  return table;
+}
+
+}  // namespace
+
+uint32_t pick(uint32_t index, uint32_t count) {
+  if (index < count) return index;
+  return static_cast<uint32_t>((Random(index, "").bits() >> 32) * count >> 32);
+}
+
+Question::Question(const Size& shape, const Random& source)
+    : Scenario(sequences_of(shape)), size(shape), random(source) {}
+
+Question Question::sketch(const Size& shape) {
+  Question question({.rows = 0}, Random(0, ""));
+  question.size = shape;
+  question.is_sketch = true;
+  return question;
+}
+
+Matrix Question::draw(uint32_t count, uint32_t columns) {
+  Matrix matrix(count, columns);
+  const std::vector<float>& table = normal_table().values;
+  if (is_sketch) return matrix;
+  for (float& x : matrix.values) x = table[random.bits() % 4096];
+  return matrix;
+}
+
+Matrix Question::draw_distinct(uint32_t columns) {
+  return draw(std::min(rows(), distinct_rows), columns);
+}
+
+Operand Question::tiled_input(const Matrix& distinct, RowSet row_set) {
+  Matrix all(rows(), distinct.columns);
+  for (uint32_t row = 0; row < all.rows; ++row) {
+    std::ranges::copy(distinct[pick(row, distinct.rows)], all[row].begin());
+  }
+  return input(all, {}, row_set);
+}
+
+TiledWeight Question::draw_matrix(const Encoding& encoding, uint32_t height, uint32_t columns) {
+  Tensor tensor{"matrix", &encoding, height, columns, {}, usual_grouping(encoding)};
+  if (is_sketch) return {tensor};
+  const uint32_t count = std::min(height, distinct_rows);
+  KnownWeight known = make_weight(encoding, count, columns, Fill::product, random);
+  const size_t row_bytes = tensor.row_bytes();
+  tensor.read = [read = known.tensor.read, count, row_bytes](size_t row, std::span<std::byte> out) {
+    for (; !out.empty(); out = out.subspan(row_bytes)) {
+      read(pick(static_cast<uint32_t>(row++), count), out.first(row_bytes));
+    }
+  };
+  return {std::move(tensor), std::move(known.values)};
+}
+
+Matrix Question::draw_vector(uint32_t columns, float mean) {
+  Matrix vector = draw(1, columns);
+  for (float& x : vector.values) x = mean + x / 4;
+  return vector;
+}
+
+WeightId Question::add_vector(const Matrix& vector) {
+  return graph.add_weight(tensor_from_floats("vector", vector[0]));
+}
+
+std::vector<Topic> all_topics() {
+  std::vector<Topic> topics;
+  add_dense_topics(topics);
+  add_layer_topics(topics);
+  add_attention_topics(topics);
+  return topics;
+}
+
+double dot(std::span<const float> a, std::span<const float> b) {
+  std::array<double, 4> sums{};  // Independent sums overlap in the pipeline.
+  size_t i = 0;
+  for (; i + sums.size() <= a.size(); i += sums.size()) {
+    for (size_t lane = 0; lane < sums.size(); ++lane)
+      sums[lane] += double{a[i + lane]} * b[i + lane];
+  }
+  for (; i < a.size(); ++i) sums[0] += double{a[i]} * b[i];
+  return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+Matrix product(const Matrix& x, const TiledWeight& weight) {
+  const Matrix few = tabulate(x.rows, weight.distinct.rows, [&](uint32_t row, uint32_t i) {
+    return dot(x[row], weight.distinct[i]);
+  });
+  return tabulate(x.rows, weight.tensor.rows,
+                  [&](uint32_t row, uint32_t i) { return few[row][pick(i, few.columns)]; });
+}
+
+}  // namespace tenon::conformance

@@ -1,0 +1,214 @@
+#include "core/conformance/size_search.hpp"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+#include <utility>
+
+#include "core/runtime/abi_node.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+/// In multiply-adds, or work that takes about as long.
+constexpr uint64_t probe_budget = 100'000'000;
+constexpr uint64_t kit_budget = 4 * probe_budget;
+
+/// A test that is large on another axis has enough rows for a GEMM tile if it stays this cheap.
+constexpr uint64_t tile_budget = 8'000'000;
+constexpr uint32_t tile_rows = 35;
+constexpr uint32_t decode_rows = 3;
+
+bool counts_sequences(Axis axis) { return axis == Axis::sequences || axis == Axis::experts; }
+
+/// The power of two that every variant goes past.
+uint32_t floor_of(Axis axis) {
+  if (axis == Axis::rows) return 512;
+  return counts_sequences(axis) ? 256 : 4096;
+}
+
+/// A little past a power of two, and then the most that a device with that limit accepts.
+std::array<uint32_t, 2> extents_near(Axis axis, uint32_t power) {
+  if (axis == Axis::rows) return {power + 18, power - 2};
+  if (counts_sequences(axis)) return {power + 4, power};
+  const bool is_position = axis == Axis::context || axis == Axis::position;
+  return {power + 256, is_position ? power - 2 * page_tokens : power};
+}
+
+Size stretched(Size size, Axis axis, uint32_t extent) {
+  switch (axis) {
+    case Axis::rows: size.rows = extent; break;
+    case Axis::sequences:
+      size.sequences = extent;
+      size.rows = 2 * extent;
+      break;
+    case Axis::columns: size.columns = extent; break;
+    case Axis::outputs:
+    case Axis::vocabulary: size.outputs = extent; break;
+    case Axis::experts: size.experts = extent; break;
+    case Axis::context: size.history = extent; break;
+    case Axis::position:
+      size.first_position = extent;
+      size.history = page_tokens;
+      break;
+  }
+  return size;
+}
+
+/// `first`, and then the same with the shapes that a choosy device may want, the smallest first.
+std::vector<Size> with_other_shapes(const Size& first) {
+  std::vector<Size> sizes{first};
+  for (const bool has_default_limits : {false, true}) {
+    for (const uint32_t columns : {first.columns, 128U, 256U, 512U, 768U, 1024U, 2048U, 4096U}) {
+      for (const uint32_t outputs : {first.outputs, 128U, 256U, 512U, 1024U, 4096U, 32'768U}) {
+        Size& size = sizes.emplace_back(first);
+        size.columns = columns;
+        size.outputs = outputs;
+        size.has_default_limits = has_default_limits;
+        if (first.outputs == 0) break;
+      }
+    }
+  }
+  std::ranges::sort(sizes.begin() + 1, sizes.end(), {}, [](const Size& size) {
+    const uint64_t area = uint64_t{size.columns} * std::max(size.outputs, 1U);
+    return std::tuple(size.has_default_limits, area, size.columns);
+  });
+  return sizes;
+}
+
+uint64_t work_of(const Graph& graph, const Size& size) {
+  constexpr uint64_t per_weight = 4;  // To write, pack and decode it.
+  constexpr uint64_t per_value = 16;  // To draw, copy, guard and compare it.
+  const Node& node = graph.nodes().back();
+  uint64_t work = 0;
+  for (const Tensor& weight : graph.weights()) {
+    const uint64_t uses = node.is(TENON_OP_EMBED) ? 0 : size.rows * 2 / size.experts;
+    work += uint64_t{weight.rows} * weight.columns * (per_weight + uses);
+  }
+  for (const Value& value : graph.values()) {
+    work += per_value * value.columns * (size.history + limits_for(size).rows);
+  }
+  if (node.is(TENON_OP_ATTENTION)) {
+    const uint32_t window = std::get<tenon_attention_attributes>(node.attributes).window;
+    const uint64_t seen = window != 0 ? window : size.history + size.rows / size.sequences / 2;
+    work += per_weight * seen * size.rows * node.inputs.front().columns;
+  }
+  return work;
+}
+
+}  // namespace
+
+tenon_limits limits_for(const Size& size) {
+  constexpr uint32_t spare = 2;
+  tenon_limits limits{.size = sizeof(tenon_limits),
+                      .rows = std::max(size.rows, std::min(size.history, prefill_rows)) + spare,
+                      .sequences = size.sequences,
+                      .outputs = size.rows + spare,
+                      .context = size.first_position + size.history + size.rows / size.sequences};
+  if (size.has_default_limits) {
+    limits.rows = std::max(limits.rows, 512U);
+    limits.outputs = limits.rows;
+    limits.context = std::max(limits.context, 4096U);
+  }
+  return limits;
+}
+
+SizeSearch::SizeSearch(const DeviceRef& device, std::span<const Topic> topics, Effort effort)
+    : device_(device), topics_(topics), effort_(effort) {}
+
+const std::optional<SizedTest>& SizeSearch::small_test(const Topic& topic) {
+  const auto [entry, is_new] = small_tests_.try_emplace(&topic);
+  if (!is_new) return entry->second;
+  if (auto found = cheapest(topic, with_other_shapes(topic.usual))) {
+    Size fewer = found->test.size;
+    fewer.rows = decode_rows;
+    const auto cheaper = found->work > probe_budget ? cheapest(topic, {&fewer, 1}) : std::nullopt;
+    entry->second = cheaper.value_or(*found).test;
+  }
+  return entry->second;
+}
+
+std::vector<SizedTest> SizeSearch::large_tests(const Topic& topic, Reach reach) {
+  if (!small_test(topic)) return {};
+  const bool leads = leads_family(topic);
+  const bool is_kit = effort_ == Effort::kit;
+  const uint64_t budget = is_kit ? kit_budget : probe_budget;
+  const auto near = [&](uint32_t power) -> std::optional<Accepted> {
+    for (const uint32_t extent : extents_near(reach.axis, power)) {
+      if (auto found = at(topic, reach.axis, extent)) return found;
+    }
+    return std::nullopt;
+  };
+
+  std::vector<SizedTest> tests;
+  const uint32_t floor = std::min(reach.top, floor_of(reach.axis));
+  for (uint32_t power = floor; power >= floor / 8; power /= 2) {
+    const std::optional<Accepted> found = near(power);
+    if (!found) continue;
+    if (leads || is_kit || found->work <= budget) tests.push_back(found->test);
+    break;
+  }
+  const uint32_t top = leads ? reach.top : is_kit ? std::min(reach.top, 2 * floor) : floor;
+  for (uint32_t power = top; power > floor; power /= 2) {
+    const std::optional<Accepted> found = near(power);
+    if (!found || found->work > budget) continue;
+    tests.push_back(found->test);
+    break;
+  }
+  return tests;
+}
+
+bool SizeSearch::leads_family(const Topic& topic) {
+  return std::none_of(topics_.data(), &topic, [&](const Topic& other) {
+    return other.op == topic.op && other.family == topic.family && !other.reaches.empty() &&
+           small_test(other);
+  });
+}
+
+std::optional<SizeSearch::Accepted> SizeSearch::at(const Topic& topic, Axis axis, uint32_t extent) {
+  const Size lean{.rows = decode_rows,
+                  .columns = topic.fewest_columns,
+                  .outputs = std::min(topic.usual.outputs, axis == Axis::columns ? 16U : 32U)};
+  std::vector<Size> sizes;
+  for (const Size& shape : with_other_shapes(lean)) {
+    const Size size = stretched(shape, axis, extent);
+    if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
+  }
+  std::optional<Accepted> found = cheapest(topic, sizes);
+  if (!found) return found;
+  const bool has_tiles = topic.op == "linear" || axis != Axis::columns;
+  if (has_tiles && found->test.size.rows == decode_rows) {
+    Size taller = found->test.size;
+    taller.rows = tile_rows;
+    const std::optional<Accepted> tiled = cheapest(topic, {&taller, 1});
+    if (tiled && tiled->work <= tile_budget) found = tiled;
+  }
+  found->test.axis = axis;
+  return found;
+}
+
+std::optional<SizeSearch::Accepted> SizeSearch::cheapest(const Topic& topic,
+                                                         std::span<const Size> sizes) {
+  for (const Size& size : sizes) {
+    for (const Topic::Form& form : topic.forms) {
+      Question sketch = Question::sketch(size);
+      form(sketch);
+      if (accepts(topic, sketch.graph, limits_for(size))) {
+        return Accepted{{&form, size}, work_of(sketch.graph, size)};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+bool SizeSearch::accepts(const Topic& topic, const Graph& graph, const tenon_limits& limits) {
+  std::vector<tenon_weight_desc> descs = describe_weights(graph);
+  for (const Node& node : graph.nodes()) add_uses(node, descs);
+  return std::ranges::all_of(graph.nodes(), [&](const Node& node) {
+    Support support = device_.supports(AbiNode(graph, node, descs).get(), limits);
+    if (!support.precision) refusals_.try_emplace(&topic, std::move(support.refusal));
+    return support.precision.has_value();
+  });
+}
+
+}  // namespace tenon::conformance

@@ -1,0 +1,151 @@
+#include "core/conformance/sized_test.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/conformance/compare.hpp"
+#include "core/conformance/wrong_answer.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+/// With no steps yet. Positions before a sequence's first get no pages of their own.
+Schedule with_pages(const Question& q) {
+  Schedule schedule = in_one_step(q);
+  schedule.steps.clear();
+  schedule.has_holes = true;
+  const uint32_t skipped = q.size.first_position / page_tokens;
+  for (auto& table : schedule.page_tables) {
+    for (uint32_t& page : table) page -= std::min(page, skipped);
+  }
+  return schedule;
+}
+
+/// The history, a step of nearly all the rows, and a decode step with the last of each sequence.
+Schedule in_large_steps(const Question& q, bool ends_with_decode) {
+  Schedule schedule = with_pages(q);
+  const uint32_t history = q.size.history;
+  for (uint32_t first = 0; first < history; first += prefill_rows) {
+    schedule.steps.push_back({{0, first, std::min(prefill_rows, history - first)}});
+  }
+  if (q.caches_history) schedule.cache_only_steps = schedule.steps.size();
+  const auto add_step = [&](uint32_t first, uint32_t end) {
+    Schedule::Step& step = schedule.steps.emplace_back();
+    for (uint32_t i = 0; i < q.size.sequences; ++i) step.push_back({i, first, end - first});
+  };
+  const uint32_t rows = q.rows_per_sequence();
+  add_step(history, ends_with_decode ? rows - 1 : rows);
+  if (ends_with_decode) add_step(rows - 1, rows);
+  return schedule;
+}
+
+/// The first rows after the history again, in batches of the sizes at which kernels tend to change.
+Schedule in_small_batches(const Question& q) {
+  static constexpr std::array<uint32_t, 14> batches{1,  2,  3,  4,  5,   8,   16,
+                                                    17, 32, 33, 64, 100, 128, 256};
+  Schedule schedule = with_pages(q);
+  const uint32_t each = q.rows_per_sequence();
+  if (q.is_whole) {
+    if (q.size.sequences > 1) schedule.steps.push_back({{0, 0, each}});
+    return schedule;
+  }
+  // A large test repeats only a part of its rows, to save time.
+  const bool is_small = q.size.rows < 16 && q.size.rows > 3;
+  const uint32_t last = q.size.history + (is_small ? q.size.rows : q.size.rows * 2 / 5);
+  uint32_t row = q.size.history;
+  for (const uint32_t batch : batches) {
+    const uint32_t end = row + batch;
+    if (end > last) break;
+    Schedule::Step& step = schedule.steps.emplace_back();
+    for (; row < end; row += step.back().rows) {
+      step.push_back({row / each, row % each, std::min(end - row, each - row % each)});
+    }
+  }
+  return schedule;
+}
+
+void expect_batch_invariant(const Question& q, const Schedule& small, const Values& in_small,
+                            const Schedule& large, const Values& in_large) {
+  const std::optional<Mismatch> mismatch = find_mismatch(q, small, in_small, in_large);
+  if (!mismatch) return;
+  throw WrongAnswer(
+      "its bits depend on the batch size, which the contract forbids: row {}, column {} is {} in a "
+      "step of {} rows, but {} in one of {}",
+      mismatch->row, mismatch->column, mismatch->expected, rows_beside(q, large, mismatch->row),
+      mismatch->actual, rows_beside(q, small, mismatch->row));
+}
+
+/// Where a wide row begins to go wrong tells more than where it is worst.
+std::string first_wrong_column(const Question& q, const Values& actual) {
+  const auto& [id, answers] = *q.answers.rbegin();
+  const std::span<const float> wanted = answers[answers.rows - 1];
+  const std::span<const float> got = actual.at(id)[answers.rows - 1];
+  const double margin = 0.1 * std::sqrt(dot(wanted, wanted) / answers.columns);
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (!(std::abs(got[i] - wanted[i]) <= margin)) {
+      return fmt::format("; the first wrong column is {}", i);
+    }
+  }
+  return "";
+}
+
+void run(const DeviceRef& device, const SizedTest& test, const Random& random) {
+  Question q(test.size, random);
+  (*test.form)(q);
+  Rig rig(q.graph, limits_for(q.size), device);
+  rig.load(q.graph.weights());
+  // A decode step would cost a wide matrix one more pass, and the small batches begin with one.
+  const bool is_wide = test.axis == Axis::columns || test.axis == Axis::outputs;
+  const Schedule large = in_large_steps(q, !q.is_whole && !is_wide);
+  const Schedule small = in_small_batches(q);
+  const Values in_large = rig.run(q, large);
+  const Values in_small = rig.run(q, small);
+
+  // If even the first row changes in company, the cause is the batch size, and not a row's index.
+  Schedule first_row = small;
+  first_row.steps.resize(std::min<size_t>(small.steps.size(), 1));
+  expect_batch_invariant(q, first_row, in_small, large, in_large);
+  try {
+    expect_accurate(q, rig, in_large, q.answers);
+  } catch (const WrongAnswer& wrong) {
+    throw WrongAnswer("{}{}", wrong.what(), is_wide ? first_wrong_column(q, in_large) : "");
+  }
+  expect_batch_invariant(q, small, in_small, large, in_large);
+}
+
+std::string describe(Axis axis, const Size& size) {
+  switch (axis) {
+    case Axis::rows: return fmt::format("at {} rows", size.rows);
+    case Axis::sequences: return fmt::format("at {} sequences", size.sequences);
+    case Axis::columns: return fmt::format("at {} columns", size.columns);
+    case Axis::outputs: return fmt::format("at {} outputs", size.outputs);
+    case Axis::vocabulary: return fmt::format("with a vocabulary of {}", size.outputs);
+    case Axis::experts: return fmt::format("at {} experts", size.experts);
+    case Axis::context: return fmt::format("in a context of {} positions", size.history);
+    case Axis::position: break;
+  }
+  return fmt::format("past {} positions", size.first_position);
+}
+
+}  // namespace
+
+void run_sized_test(const DeviceRef& device, const SizedTest& test, const Random& random) {
+  const std::string where = test.axis ? describe(*test.axis, test.size) + ", " : "";
+  try {
+    run(device, test, random);
+  } catch (const WrongAnswer& wrong) {
+    throw WrongAnswer("{}{}", where, wrong.what());
+  } catch (const Error& error) {
+    throw Error(error.kind(), where + error.what());
+  }
+}
+
+std::string_view name_of(Axis axis) {
+  static constexpr std::array names{"many_rows",    "many_sequences",   "many_columns",
+                                    "many_outputs", "large_vocabulary", "many_experts",
+                                    "long_context", "far_position"};
+  return names.at(static_cast<size_t>(axis));
+}
+
+}  // namespace tenon::conformance
