@@ -62,26 +62,42 @@ class Placer {
   /// False if no rule or pin has a say.
   bool place_as_told(const NodeGroup& group) {
     PlacementConstraints::Pin told;
+    std::span<const Fallback> fallbacks;
     if (const auto pin = constraints_.pins.find(group.front()); pin != constraints_.pins.end()) {
       told = pin->second;
+      if (const auto& split = policy_.split) {
+        fallbacks =
+            told.device == split->faster ? split->faster_fallbacks : split->slower_fallbacks;
+      }
     } else if (const PlacementRule* rule = find_rule(group)) {
       used_rules_.insert(rule);
       told = {rule->device, rule->origin};
+      fallbacks = rule->fallbacks;
     } else {
       return false;
     }
-    Opened& opened = open(told.device);
-    if (!accepts(opened, group)) {
+    Opened* opened = first_to_accept(group, told.device, fallbacks);
+    if (opened == nullptr) {
       const Node& first = graph_.nodes()[group.front()];
       fail(ErrorKind::unsupported, "{}: this rule sends {} ({}) to a backend that refuses it{}",
            told.origin, first.name, first.op_name(), reasons(group));
     }
-    take(opened, {group});
+    take(*opened, {group});
     for (const size_t node : group) {
       placement_.nodes[node].rule = told.origin;
       placement_.nodes[node].overlaps_next = told.overlaps_next;
     }
     return true;
+  }
+
+  Opened* first_to_accept(const NodeGroup& group, const DeviceRef& device,
+                          std::span<const Fallback> fallbacks) {
+    if (accepts(open(device), group)) return &open(device);
+    for (const Fallback& start : fallbacks) {
+      const DeviceRef next{start()};
+      if (next.backend && accepts(open(next), group)) return &open(next);
+    }
+    return nullptr;
   }
 
   const PlacementRule* find_rule(const NodeGroup& group) const {
@@ -101,13 +117,12 @@ class Placer {
     bool last_lacked_room = false;
     for (const auto& candidate : policy_.candidates) {
       if (unit.groups.empty()) return;
-      if (candidate.is_overflow && !last_lacked_room) continue;
-      if (!candidate.asked_for && !opens(candidate.device, unit, log)) {
-        last_lacked_room = true;
-        continue;
+      if (!candidate.is_overflow || last_lacked_room) {
+        const bool is_open = candidate.asked_for || opens(candidate.device, unit, log);
+        last_lacked_room = !is_open || !offer(open(candidate.device), unit);
+        lacks_room |= is_open && last_lacked_room;
       }
-      last_lacked_room = !offer(open(candidate.device), unit);
-      lacks_room |= last_lacked_room;
+      offer_to_fallbacks(candidate, unit, lacks_room, log);
     }
     if (unit.groups.empty()) return;
     const Node& first = graph_.nodes()[unit.groups.front().front()];
@@ -115,6 +130,19 @@ class Placer {
          "no backend can run {} ({}){}{}", first.name, first.op_name(),
          reasons(unit.groups.front()),
          lacks_room ? "\nAdd cpu to the backends to run the rest there, or lower context." : "");
+  }
+
+  void offer_to_fallbacks(const PlacementPolicy::Candidate& candidate, PlacementUnit& unit,
+                          bool& lacks_room, const Log& log) {
+    for (const Fallback& start : candidate.fallbacks) {
+      if (unit.groups.empty()) return;
+      const DeviceRef next{start()};
+      // Another build for a device that is full would book the same memory twice.
+      if (!next.backend || (lacks_room && !next.info().shares_host_memory())) continue;
+      if (!opens(next, unit, log)) continue;
+      lacks_room |= !offer(open(next), unit);
+      if (open(next).serves) served_by_fallback_.insert(candidate.device.backend.get());
+    }
   }
 
   Opened* home_of_input(size_t node) const {
@@ -251,10 +279,11 @@ class Placer {
     return text;
   }
 
-  /// Any of a backend's devices will do.
+  /// Any of a backend's devices will do, and so will a fallback.
   void expect_service_from_those_asked_for() const {
     for (const auto& candidate : policy_.candidates) {
       const DeviceRef& ref = candidate.device;
+      if (served_by_fallback_.contains(ref.backend.get())) continue;
       const auto found = opened_.find({ref.backend.get(), ref.index});
       const auto serves = [&](const auto& other) {
         return other.first.first == ref.backend.get() && other.second.serves;
@@ -303,6 +332,7 @@ class Placer {
   std::map<std::string, std::string> unopened_;  ///< By name, why.
   std::vector<Opened*> homes_;                   ///< By node.
   std::set<const PlacementRule*> used_rules_;
+  std::set<const Backend*> served_by_fallback_;
   Placement placement_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,8 +13,12 @@
 
 namespace tenon {
 
-/// Sends the nodes that it matches to one device, which must accept them. A node matches if it
-/// passes all three tests, and an empty list passes every node.
+/// A later member of a backend's group. Each start costs a probe, so it is started only once a node
+/// has been refused. It gives null if it cannot serve.
+using Fallback = std::function<std::shared_ptr<Backend>()>;
+
+/// Sends the nodes that it matches to one device, which must accept them unless a fallback does. A
+/// node matches if it passes all three tests, and an empty list passes every node.
 struct PlacementRule {
   struct LayerRange {
     uint32_t first = 0;
@@ -25,6 +30,7 @@ struct PlacementRule {
   std::vector<const Encoding*> encodings;  ///< Of any of the node's matrices or tables.
   DeviceRef device;
   std::string origin;  ///< Where the user wrote it: "tenon.toml:12".
+  std::vector<Fallback> fallbacks;
 
   bool matches(const Graph& graph, const Node& node) const;
 };
@@ -40,6 +46,8 @@ struct ExpertSplit {
   ExpertCounts counts;
   std::string profile;  ///< The file of the counts.
   std::string origin;
+  std::vector<Fallback> faster_fallbacks;
+  std::vector<Fallback> slower_fallbacks;
 };
 
 struct PlacementPolicy {
@@ -47,6 +55,7 @@ struct PlacementPolicy {
     DeviceRef device;
     bool asked_for = false;    ///< If so, it is an error for it to refuse all that it is offered.
     bool is_overflow = false;  ///< It is offered only what the one before it has no room for.
+    std::vector<Fallback> fallbacks;  ///< Offered what is left, before the next candidate.
   };
 
   std::vector<PlacementRule> rules;   ///< The first that matches a node decides.

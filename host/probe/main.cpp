@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -21,7 +22,8 @@
 #include <unistd.h>
 
 #include "core/conformance/known_answers.hpp"
-#include "core/support/error.hpp"
+#include "core/conformance/wrong_answer.hpp"
+#include "host/probe/mappings.hpp"
 #include "loaders/config/config_value.hpp"
 #include "loaders/plugins/library.hpp"
 #include "loaders/plugins/probe_process.hpp"
@@ -30,6 +32,9 @@ namespace tenon {
 namespace {
 
 using std::chrono::milliseconds;
+using Kind = ProbeRefusal::Kind;
+
+constexpr std::array crash_signals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 
 /// Enough for a kernel's barriers to matter.
 constexpr uint32_t probe_threads = 2;
@@ -46,14 +51,21 @@ struct Progress {
   enum class State { working, passed, refused };
 
   State state = State::working;
-  std::array<char, 2048> text{};  ///< What it is doing, or why the plugin is refused.
+  std::array<char, 2048> text{};     ///< What it is doing, or why the plugin is refused.
+  Kind kind = Kind::transient;       ///< Of a refusal.
+  std::atomic<uint32_t> stages = 0;  ///< Begun so far. Each test is one.
+  bool ran_all = true;
+  Mappings mappings;
 
   void set(State now, std::string_view words) {
     text.fill('\0');
     words.copy(text.data(), text.size());
     state = now;
   }
-  void begin(std::string_view activity) { set(State::working, activity); }
+  void begin(std::string_view activity) {
+    set(State::working, activity);
+    ++stages;
+  }
   std::string_view words() const { return {text.data(), strnlen(text.data(), text.size())}; }
 };
 
@@ -71,11 +83,19 @@ void test_plugin(const Request& request, Progress& progress) {
   progress.begin("while starting");
   const auto backend = std::make_shared<Backend>(table, std::make_shared<ThreadPool>(probe_threads),
                                                  Log(), request.options);
-  for (uint32_t index = 0; index < backend->devices().size(); ++index) {
-    progress.begin(fmt::format("in the known-answer tests on device {}", index));
-    run_known_answer_tests({backend, index});
-  }
+  progress.ran_all = probe_devices(backend, [&](uint32_t device) {
+    progress.begin(fmt::format("in the known-answer tests on device {}", device));
+  });
   progress.begin("while shutting down");
+}
+
+/// The worker's, for its signal handler.
+Mappings* crash_mappings = nullptr;
+
+void note_libraries_and_crash(int signal) {
+  crash_mappings->copy_own();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
 }
 
 [[noreturn]] void work(const Request& request, Progress& progress) {
@@ -84,12 +104,18 @@ void test_plugin(const Request& request, Progress& progress) {
   if (nowhere < 0 || ::dup2(nowhere, STDOUT_FILENO) < 0) ::close(STDOUT_FILENO);
 
   // A crash is to end as its signal, even under a sanitizer, and to leave no core file.
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) std::signal(signal, SIG_DFL);
+  crash_mappings = &progress.mappings;
+  for (const int signal : crash_signals) std::signal(signal, note_libraries_and_crash);
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
 
   try {
     test_plugin(request, progress);
+  } catch (const WrongAnswer& wrong) {
+    progress.kind = Kind::fault;
+    progress.mappings.copy_own();
+    progress.set(Progress::State::refused, wrong.what());
+    std::_Exit(0);
   } catch (...) {
     progress.set(Progress::State::refused, current_error().what());
     std::_Exit(0);
@@ -98,10 +124,17 @@ void test_plugin(const Request& request, Progress& progress) {
   std::exit(0);  // The library's destructors are on trial too.
 }
 
-/// The worker's status, unless the time runs out or the host goes away first.
-std::optional<int> wait_for(pid_t worker, milliseconds timeout) {
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
+/// The worker's status, unless one stage outlasts `timeout` or the host goes away first. A plugin
+/// that is only slow, or a machine that is busy, is no hang.
+std::optional<int> wait_for(pid_t worker, const Progress& progress, milliseconds timeout) {
+  auto deadline = std::chrono::steady_clock::now() + timeout;
+  uint32_t stages = progress.stages;
   while (true) {
+    if (const uint32_t now = progress.stages; now != stages) {
+      stages = now;
+      deadline = std::chrono::steady_clock::now() + timeout;
+      if (::write(STDOUT_FILENO, &probe_protocol::heartbeat, 1) < 0) return std::nullopt;
+    }
     int status = 0;
     if (::waitpid(worker, &status, WNOHANG) == worker) return status;
     pollfd host{.fd = STDOUT_FILENO};
@@ -109,33 +142,69 @@ std::optional<int> wait_for(pid_t worker, milliseconds timeout) {
   }
 }
 
-/// Why the plugin is refused, if it is.
-std::optional<std::string> probe(const Request& request) {
-  void* shared =
-      ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) return fmt::format("it cannot be probed: {}", std::strerror(errno));
-  Progress& progress = *new (shared) Progress;
-  progress.begin("while its library was loading");
+/// Under a cap on memory, a crash may be only an allocation that failed.
+bool is_memory_capped() {
+  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
+    rlimit limit{};
+    return ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  });
+}
 
-  const pid_t worker = ::fork();
-  if (worker < 0) return fmt::format("it cannot be probed: {}", std::strerror(errno));
-  if (worker == 0) work(request, progress);
-  ::setpgid(worker, worker);
-
-  const std::optional<int> status = wait_for(worker, request.timeout);
-  if (!status) {
-    ::kill(-worker, SIGKILL);
-    wait_for(worker, std::chrono::seconds(1));  // A process stuck in a driver may never die.
-    return fmt::format("it hung {}: the probe timed out after {:g} s (plugins.probe_timeout)",
-                       progress.words(), static_cast<double>(request.timeout.count()) / 1000);
+/// `status` is that of a worker that has ended.
+std::optional<ProbeRefusal> judge(int status, const Progress& progress) {
+  if (progress.state == Progress::State::refused) {
+    return ProbeRefusal{progress.kind, std::string(progress.words())};
   }
-  if (progress.state == Progress::State::refused) return std::string(progress.words());
-  if (WIFSIGNALED(*status)) {
-    return fmt::format("it crashed {}: {} (signal {})", progress.words(),
-                       strsignal(WTERMSIG(*status)), WTERMSIG(*status));
+  if (WIFSIGNALED(status)) {
+    // Any other signal came from outside, as SIGKILL does when the system is out of memory.
+    const int signal = WTERMSIG(status);
+    const bool is_own = std::ranges::count(crash_signals, signal) > 0 && !is_memory_capped();
+    return ProbeRefusal{
+        is_own ? Kind::fault : Kind::transient,
+        fmt::format("it crashed {}: {} (signal {})", progress.words(), strsignal(signal), signal)};
   }
   if (progress.state == Progress::State::passed) return std::nullopt;
-  return fmt::format("it exited with status {} {}", WEXITSTATUS(*status), progress.words());
+  // Libraries such as BLAS and MPI exit when they lack memory or a device.
+  return ProbeRefusal{Kind::transient, fmt::format("it exited with status {} {}",
+                                                   WEXITSTATUS(status), progress.words())};
+}
+
+ProbeVerdict probe(const Request& request) {
+  const auto cannot_probe = [] {
+    return ProbeVerdict{ProbeRefusal{Kind::transient,
+                                     fmt::format("it cannot be probed: {}", std::strerror(errno))}};
+  };
+  void* shared =
+      ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) return cannot_probe();
+  Progress& progress = *new (shared) Progress;
+  progress.begin("while its library was loading");
+  progress.mappings.copy_own();
+  const std::set<std::string> own_libraries = progress.mappings.libraries();
+
+  const pid_t worker = ::fork();
+  if (worker < 0) return cannot_probe();
+  if (worker == 0) work(request, progress);
+  std::signal(SIGPIPE, SIG_IGN);  // If the host has gone, the worker must still be killed.
+  ::setpgid(worker, worker);
+
+  std::optional<ProbeRefusal> refusal;
+  if (const std::optional<int> status = wait_for(worker, progress, request.timeout)) {
+    refusal = judge(*status, progress);
+  } else {
+    progress.mappings.copy_from(worker);
+    ::kill(-worker, SIGKILL);
+    wait_for(worker, progress,
+             std::chrono::seconds(1));  // A process stuck in a driver may never die.
+    refusal = {Kind::timeout,
+               fmt::format("it hung {}: the probe timed out after {:g} s (plugins.probe_timeout)",
+                           progress.words(), static_cast<double>(request.timeout.count()) / 1000)};
+  }
+  if (!refusal) return {.ran_all = progress.ran_all};
+  for (const std::string& library : progress.mappings.libraries()) {
+    if (!own_libraries.contains(library)) refusal->libraries.insert(library);
+  }
+  return {std::move(refusal)};
 }
 
 }  // namespace
@@ -149,10 +218,8 @@ int main(int argc, char** argv) {
                stderr);
     return 2;
   }
-  const std::optional<std::string> refusal = probe(*request);
-  std::string line =
-      refusal ? std::string(probe_protocol::refusal) + *refusal : std::string(probe_protocol::pass);
-  std::ranges::replace(line, '\n', ' ');
-  std::puts(line.c_str());
+  const auto [refusal, ran_all] = probe(*request);
+  const std::string_view pass = ran_all ? probe_protocol::pass : probe_protocol::partial_pass;
+  std::puts((refusal ? probe_protocol::write(*refusal) : std::string(pass)).c_str());
   return refusal ? 1 : 0;
 }

@@ -4,10 +4,34 @@
 
 #include "core/support/error.hpp"
 #include "loaders/config/user_folders.hpp"
+#include "loaders/files/file.hpp"
+#include "loaders/plugins/library.hpp"
 
 namespace tenon {
+namespace {
 
 namespace fs = std::filesystem;
+
+Catalog::Entry read_entry(const fs::path& file) {
+  Catalog::Entry entry;
+  try {
+    entry.manifest = read_manifest(file);
+  } catch (const Error& error) {
+    entry.manifest = {.path = file, .name = file.stem(), .group = file.stem()};
+    entry.damage = error.what();
+  }
+  entry.stamp = stamp_of(entry.manifest);
+  return entry;
+}
+
+bool is_outdated(const Catalog::Entry& entry) { return entry.stamp != stamp_of(entry.manifest); }
+
+bool is_loaded(const Catalog::Entry& entry) {
+  return std::ranges::any_of(entry.attempts,
+                             [](const auto& made) { return made.second.backend != nullptr; });
+}
+
+}  // namespace
 
 Catalog::Catalog(const PluginSettings& settings, const fs::path& host_folder,
                  const PluginLoader& loader, const Log& log)
@@ -33,17 +57,18 @@ void Catalog::add_folder(const fs::path& folder, const Log& log) {
   folders_.push_back(folder);
   if (!fs::is_directory(folder, ignored)) return;
   try {
-    for (const fs::path& file : manifest_files(folder)) add_manifest(file);
+    for (const fs::path& file : manifest_files(folder)) entries_.push_back(read_entry(file));
   } catch (const Error& error) {
     log.warn("no plugin is taken from a folder: {}", error.what());
   }
 }
 
-void Catalog::add_manifest(const fs::path& file) {
-  try {
-    entries_.push_back({read_manifest(file)});
-  } catch (const Error& error) {
-    entries_.push_back({{.path = file, .name = file.stem(), .group = file.stem()}, error.what()});
+void Catalog::refresh() {
+  std::erase_if(entries_, [](const Entry& entry) {
+    return !is_loaded(entry) && !is_present(entry.manifest.path);
+  });
+  for (Entry& entry : entries_) {
+    if (!is_loaded(entry) && is_outdated(entry)) entry = read_entry(entry.manifest.path);
   }
 }
 
@@ -71,10 +96,12 @@ Attempt Catalog::attempt_alone(Entry& entry, const BackendSettings& backends, bo
   }
   const std::pair key(options_for(entry.manifest, backends), probe);
   if (const auto made = entry.attempts.find(key); made != entry.attempts.end()) return made->second;
+  if (is_outdated(entry)) return {nullptr, std::string(restart_advice)};
   Attempt result;
   try {
     result.backend = loader_.load(entry.manifest, key.first, probe);
   } catch (const Error& error) {
+    if (is_outdated(entry)) return {nullptr, std::string(restart_advice)};
     result.refusal = error.what();
     if (result.refusal.starts_with(no_device)) result.cause = Attempt::Cause::no_hardware;
   }

@@ -34,6 +34,7 @@ class Catalog {
     Manifest manifest;
     std::string damage;  ///< Why the manifest cannot be read. Then it has only a path and names.
     std::map<std::pair<BackendOptions, bool>, Attempt> attempts;  ///< By options and probing.
+    std::string stamp;  ///< Of its files, when the manifest was read.
 
     bool is_called(std::string_view name) const {
       return manifest.name == name || manifest.group == name;
@@ -48,6 +49,10 @@ class Catalog {
   /// In the order of the search.
   std::vector<Entry>& entries() { return entries_; }
 
+  /// Reads again the manifest of each plugin whose files have changed, and forgets those that are
+  /// gone. One that has been loaded stays as it is, since its code cannot be unloaded.
+  void refresh();
+
   /// Loads the plugin, unless it is denied, or shadowed by an earlier one of its name that serves.
   /// One that does not serve shadows nothing, so a stale copy cannot disable a good one.
   Attempt attempt(Entry& entry, const BackendSettings& backends, bool probe);
@@ -57,7 +62,6 @@ class Catalog {
 
  private:
   void add_folder(const std::filesystem::path& folder, const Log& log);
-  void add_manifest(const std::filesystem::path& file);
   Attempt attempt_alone(Entry& entry, const BackendSettings& backends, bool probe);
 
   const PluginLoader& loader_;

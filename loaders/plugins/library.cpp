@@ -1,11 +1,14 @@
 #include "loaders/plugins/library.hpp"
 
 #include <cfenv>
+#include <map>
+#include <mutex>
 #include <string_view>
 
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/shared_library.hpp>
 #include <dlfcn.h>
+#include <sys/stat.h>
 
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
@@ -21,9 +24,44 @@ constexpr std::string_view library_magic = "\xcf\xfa\xed\xfe";
 constexpr std::string_view library_magic = "\177ELF";
 #endif
 
+std::string stamp_of_file(const std::filesystem::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return "absent";
+  std::error_code gone;
+  return fmt::format("{} {} {} {}", status.st_dev, status.st_ino, status.st_size,
+                     std::filesystem::last_write_time(path, gone).time_since_epoch().count());
+}
+
+/// The dynamic loader answers a path that it has seen with the code that it has, whatever is now in
+/// the file. Like its table, this one belongs to the process and not to one runtime.
+class LoadedFiles {
+ public:
+  static LoadedFiles& of_process() {
+    static auto* const files = new LoadedFiles;  // Other threads may outlive static destructors.
+    return *files;
+  }
+
+  void add(const std::filesystem::path& path, const std::string& stamp) {
+    const std::scoped_lock lock(mutex_);
+    stamps_.try_emplace(path, stamp);
+  }
+
+  bool has_changed(const std::filesystem::path& path) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = stamps_.find(path);
+    return found != stamps_.end() && found->second != stamp_of_file(path);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::filesystem::path, std::string> stamps_;
+};
+
 dll::shared_library open_library(const std::filesystem::path& path) {
   // Unloading is never safe: a library may have left threads or exit handlers behind.
   const auto never_unload = static_cast<dll::load_mode::type>(RTLD_NODELETE);
+
+  const std::string stamp = stamp_of_file(path);
 
   // A library that was linked with -ffast-math turns denormals off as it loads.
   std::fenv_t callers_mode;
@@ -38,6 +76,7 @@ dll::shared_library open_library(const std::filesystem::path& path) {
     fail(ErrorKind::backend, "{} does not load: {}", path.string(),
          cause != nullptr ? cause : error.message());
   }
+  LoadedFiles::of_process().add(path, stamp);
   return library;
 }
 
@@ -62,7 +101,14 @@ void expect_agreement(const tenon_backend* table, const Manifest& manifest) {
 
 }  // namespace
 
+std::string stamp_of(const Manifest& manifest) {
+  return stamp_of_file(manifest.path) + ", " + stamp_of_file(manifest.library);
+}
+
 void check_library(const Manifest& manifest) {
+  if (LoadedFiles::of_process().has_changed(manifest.library)) {
+    throw Error(ErrorKind::backend, std::string(restart_advice));
+  }
   const std::string file = manifest.library.string();
   if (manifest.abi_major != TENON_ABI_MAJOR) {
     fail(ErrorKind::unsupported,

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/conformance/known_answers.hpp"
-#include "core/support/error.hpp"
+#include "core/conformance/wrong_answer.hpp"
 #include "loaders/plugins/library.hpp"
 #include "loaders/plugins/loaded_libraries.hpp"
 #include "loaders/plugins/probe_cache.hpp"
@@ -38,7 +38,8 @@ std::shared_ptr<Backend> PluginLoader::start(const Manifest& manifest,
 
 std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
                                                     const BackendOptions& options) const {
-  const ProbeCache cache(manifest, machine_, options, mode_);
+  const std::string stamp = stamp_of(manifest);
+  const ProbeCache cache(manifest, machine_, options, mode_, timeout_);
   const std::set<std::string> loaded_before = loaded_libraries();
   if (cache.has_pass()) {
     // Only a running plugin can tell whether its drivers are still those that passed.
@@ -49,17 +50,43 @@ std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
     }
   }
 
-  log_.info("probing {}", manifest.name);
-  if (mode_ == ProbeMode::spawn) run_probe_process(probe_program_, manifest, options, timeout_);
-  std::shared_ptr<Backend> backend = start(manifest, options);
-  if (mode_ == ProbeMode::in_process) {
-    for (uint32_t index = 0; index < backend->devices().size(); ++index) {
-      run_known_answer_tests({backend, index});
-    }
+  if (!cache.refusal().empty()) {
+    log_.info("{} failed its probe earlier; delete {} to probe it again", manifest.name,
+              cache.file()->string());
+    throw Error(ErrorKind::backend, cache.refusal());
   }
-  std::set<std::string> brought_in = loaded_libraries();
-  std::erase_if(brought_in, [&](const std::string& path) { return loaded_before.contains(path); });
-  if (!cache.record(backend->devices(), std::move(brought_in))) {
+
+  // The probe program reads the files again, so after an upgrade its verdict is another library's.
+  const auto expect_same_files = [&] {
+    if (stamp_of(manifest) != stamp) throw Error(ErrorKind::backend, std::string(restart_advice));
+  };
+  const auto refuse = [&](const ProbeRefusal& refusal) {
+    expect_same_files();
+    cache.record(refusal);
+    throw Error(ErrorKind::backend, refusal.reason);
+  };
+  const auto brought_in = [&] {
+    std::set<std::string> libraries = loaded_libraries();
+    std::erase_if(libraries, [&](const std::string& path) { return loaded_before.contains(path); });
+    return libraries;
+  };
+
+  log_.info("probing {}", manifest.name);
+  ProbeVerdict verdict;
+  if (mode_ == ProbeMode::spawn) {
+    verdict = run_probe_process(probe_program_, manifest, options, timeout_);
+  }
+  if (verdict.refusal) refuse(*verdict.refusal);
+  expect_same_files();
+  std::shared_ptr<Backend> backend = start(manifest, options);
+  try {
+    if (mode_ == ProbeMode::in_process) verdict.ran_all = probe_devices(backend);
+  } catch (const WrongAnswer& wrong) {
+    refuse({ProbeRefusal::Kind::fault, wrong.what(), brought_in()});
+  }
+  if (!verdict.ran_all) {
+    log_.info("{} had no memory for its largest tests, so it will be probed again", manifest.name);
+  } else if (!cache.record(backend->devices(), brought_in())) {
     log_.info("the pass of {} cannot be cached, so it will be probed at each start", manifest.name);
   }
   return backend;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -26,6 +27,14 @@ struct PluginRegistry::State {
     }
   }
 
+  std::shared_ptr<Backend> start_fallback(const std::filesystem::path& manifest,
+                                          const BackendSettings& backends) {
+    Selection selection(catalog, backends);
+    std::shared_ptr<Backend> backend = selection.start_fallback(manifest);
+    report(selection);
+    return backend;
+  }
+
   /// A known name wins over a file of that name in the current folder.
   bool is_path(std::string_view text) {
     if (text.find_first_of("/.") != std::string_view::npos) return true;
@@ -44,7 +53,7 @@ struct PluginRegistry::State {
 
 PluginRegistry::PluginRegistry(Settings settings, const std::filesystem::path& host_folder,
                                std::shared_ptr<ThreadPool> threads, Log log)
-    : state_(std::make_unique<State>(std::move(settings), std::filesystem::absolute(host_folder),
+    : state_(std::make_shared<State>(std::move(settings), std::filesystem::absolute(host_folder),
                                      std::move(threads), std::move(log))) {}
 
 PluginRegistry::~PluginRegistry() = default;
@@ -57,6 +66,7 @@ const std::vector<std::filesystem::path>& PluginRegistry::folders() const {
 
 std::vector<PluginStatus> PluginRegistry::list() {
   const std::scoped_lock lock(state_->mutex);
+  state_->catalog.refresh();
   std::vector<PluginStatus> statuses;
   for (Catalog::Entry& entry : state_->catalog.entries()) {
     const Attempt attempt = state_->catalog.attempt(entry, settings().backends, true);
@@ -71,7 +81,15 @@ PlacementPolicy PluginRegistry::policy() { return choose(settings().backends).po
 BackendChoice PluginRegistry::choose(const BackendSettings& backends) {
   const std::scoped_lock lock(state_->mutex);
   Selection selection(state_->catalog, backends);
-  BackendChoice chosen{selection.policy()};
+  const auto defer = [&](const Manifest& manifest) -> Fallback {
+    using Started = std::optional<std::shared_ptr<Backend>>;
+    return [state = state_, backends, path = manifest.path, started = std::make_shared<Started>()] {
+      const std::scoped_lock later(state->mutex);
+      if (!*started) *started = state->start_fallback(path, backends);
+      return **started;
+    };
+  };
+  BackendChoice chosen{selection.policy(defer)};
   for (const auto& [manifest, reason] : selection.refusals()) {
     chosen.refused.push_back({.manifest = *manifest, .refusal = reason});
   }

@@ -27,8 +27,9 @@ struct BackendChoice {
   std::vector<PluginStatus> refused;
 };
 
-/// The plugins of this machine. It reads their manifests when it is made, and probes and loads each
-/// at most once, when it is first needed. Any thread may call it, and its backends may outlive it.
+/// The plugins of this machine. It finds their manifests when it is made, and probes and loads each
+/// at most once, when it is first needed. Any thread may call it. Its backends and policies may
+/// outlive it.
 class PluginRegistry {
  public:
   enum class Probe { run, skip };
@@ -61,7 +62,7 @@ class PluginRegistry {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;  ///< A policy's fallbacks share it.
 };
 
 }  // namespace tenon

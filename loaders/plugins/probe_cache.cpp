@@ -1,5 +1,8 @@
 #include "loaders/plugins/probe_cache.hpp"
 
+#include <cctype>
+#include <cstring>
+#include <fstream>
 #include <sstream>
 
 #include <fmt/format.h>
@@ -8,6 +11,7 @@
 #include "loaders/config/user_folders.hpp"
 #include "loaders/files/digest.hpp"
 #include "loaders/files/output_file.hpp"
+#include "loaders/plugins/environment.hpp"
 
 namespace tenon {
 namespace {
@@ -16,6 +20,11 @@ namespace fs = std::filesystem;
 
 constexpr int cache_format = 1;
 constexpr size_t digest_bytes = 32;
+constexpr std::string_view pass_label = "devices ";
+constexpr std::chrono::minutes timeout_lifetime{10};
+
+/// Raise it whenever the known-answer tests get stricter, so that no earlier pass spares a plugin.
+constexpr std::string_view tests_revision = "2";
 
 /// With its length, so that two lists of fields never hash alike.
 void add_field(Digest& digest, std::string_view field) {
@@ -27,6 +36,7 @@ std::string key_of(const Manifest& manifest, const Machine& machine, const Backe
   Digest digest;
   add_field(digest, mode == ProbeMode::spawn ? "spawn" : "in-process");  // The second misses more.
   add_field(digest, TENON_HOST_VERSION);  // A later host may test more.
+  add_field(digest, tests_revision);
   add_field(digest, machine.architecture);
   add_field(digest, machine.model);
   for (const auto& [name, usable] : machine.features) add_field(digest, usable ? name : "");
@@ -55,20 +65,51 @@ std::string read_if_possible(const fs::path& file) {
   }
 }
 
+/// A refused plugin is not started to ask about its devices, so these stand for them: the boot,
+/// since hardware and kernel drivers change across one, and the variables that choose libraries and
+/// devices or are named after the plugin, as CUDA_* and HIP_* are.
+std::string circumstances_of(const Manifest& manifest, std::chrono::milliseconds timeout) {
+  std::string prefix = manifest.name + "_";
+  for (char& c : prefix) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  std::set<std::string_view> variables;
+  for (char** entry = environment(); *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "="));
+    if (name.starts_with(prefix) || name.starts_with("LD_") || name.starts_with("DYLD_") ||
+        name.ends_with("_VISIBLE_DEVICES")) {
+      variables.emplace(*entry);
+    }
+  }
+  std::string boot;
+  std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot);
+
+  Digest digest;
+  add_field(digest, boot);
+  add_field(digest, std::to_string(timeout.count()));
+  for (const std::string_view variable : variables) add_field(digest, variable);
+  return digest.finish();
+}
+
 }  // namespace
 
 ProbeCache::ProbeCache(const Manifest& manifest, const Machine& machine,
-                       const BackendOptions& options, ProbeMode mode)
+                       const BackendOptions& options, ProbeMode mode,
+                       std::chrono::milliseconds timeout)
     : library_(manifest.library) {
   const std::optional<fs::path> folder = user_folder(UserFolder::cache);
   if (!folder) return;
   const std::string key = key_of(manifest, machine, options, mode);
   file_ = *folder / "probes" / fmt::format("{}-{}", manifest.name, key.substr(0, 16));
-  heading_ = fmt::format("tenon probe pass, format {}\nkey {}\ndevices ", cache_format, key);
+  heading_ = fmt::format("tenon probe, format {}\nkey {}\n", cache_format, key);
+  circumstances_ = circumstances_of(manifest, timeout);
 
   const std::string text = read_if_possible(*file_);
   if (!text.starts_with(heading_)) return;
-  std::istringstream lines(text.substr(heading_.size()));
+  const std::string body = text.substr(heading_.size());
+  body.starts_with(pass_label) ? read_pass(body.substr(pass_label.size())) : read_refusal(body);
+}
+
+void ProbeCache::read_pass(const std::string& body) {
+  std::istringstream lines(body);
   std::string devices;
   std::getline(lines, devices);
   std::set<std::string> dependencies;
@@ -76,7 +117,23 @@ ProbeCache::ProbeCache(const Manifest& manifest, const Machine& machine,
     if (line.starts_with('/')) dependencies.insert(line);
   }
   const bool whole = devices.size() == 2 * digest_bytes;
-  if (whole && text == heading_ + devices + describe(dependencies)) devices_digest_ = devices;
+  if (whole && body == devices + describe(dependencies)) devices_digest_ = devices;
+}
+
+void ProbeCache::read_refusal(const std::string& body) {
+  const std::optional<ProbeRefusal> earlier = probe_protocol::read(body.substr(0, body.find('\n')));
+  if (!earlier || body != refusal_text(*earlier)) return;
+  if (earlier->kind == ProbeRefusal::Kind::timeout) {
+    std::error_code gone;
+    const fs::file_time_type written = fs::last_write_time(*file_, gone);
+    if (gone || abs(fs::file_time_type::clock::now() - written) >= timeout_lifetime) return;
+  }
+  refusal_ = earlier->reason;
+}
+
+std::string ProbeCache::refusal_text(const ProbeRefusal& refusal) const {
+  return fmt::format("{}\ncircumstances {}{}", probe_protocol::write(refusal), circumstances_,
+                     describe(refusal.libraries));
 }
 
 /// Drivers are too large to hash at each start, so their sizes and dates stand for them.
@@ -98,14 +155,29 @@ bool ProbeCache::covers(const std::vector<DeviceInfo>& devices) const {
 
 bool ProbeCache::record(const std::vector<DeviceInfo>& devices,
                         std::set<std::string> libraries) const {
-  if (!file_) return false;
+  drop_own_library(libraries);
+  return write(std::string(pass_label) + digest_of(devices) + describe(libraries));
+}
+
+void ProbeCache::record(ProbeRefusal refusal) const {
+  if (refusal.kind == ProbeRefusal::Kind::transient) return;
+  drop_own_library(refusal.libraries);
+  write(refusal_text(refusal));
+}
+
+/// Its hash is in the key.
+void ProbeCache::drop_own_library(std::set<std::string>& libraries) const {
   std::error_code error;
   std::erase_if(libraries, [&](const auto& path) { return fs::equivalent(path, library_, error); });
-  const std::string text = heading_ + digest_of(devices) + describe(libraries);
+}
+
+bool ProbeCache::write(const std::string& body) const {
+  if (!file_) return false;
+  std::error_code error;
   fs::create_directories(file_->parent_path(), error);
   try {
     OutputFile file(*file_);
-    file.write(text);
+    file.write(heading_ + body);
     file.commit();
     return true;
   } catch (const Error&) {

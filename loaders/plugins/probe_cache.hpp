@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <optional>
 #include <set>
@@ -10,16 +11,17 @@
 #include "loaders/config/settings.hpp"
 #include "loaders/plugins/machine.hpp"
 #include "loaders/plugins/manifest.hpp"
+#include "loaders/plugins/probe_process.hpp"
 
 namespace tenon {
 
-/// The record that one library passed its probe, with these options, on this CPU and under this
+/// The record of how one library fared in its probe, with these options, on this CPU and under this
 /// host. Each has a file of its own, so processes need no lock. A damaged one counts as absent.
 class ProbeCache {
  public:
   /// Reads the whole library, to hash it.
   ProbeCache(const Manifest& manifest, const Machine& machine, const BackendOptions& options,
-             ProbeMode mode);
+             ProbeMode mode, std::chrono::milliseconds timeout);
 
   /// False too if a library that the plugin brought in has changed since.
   bool has_pass() const { return !devices_digest_.empty(); }
@@ -31,13 +33,29 @@ class ProbeCache {
   /// can be written.
   bool record(const std::vector<DeviceInfo>& devices, std::set<std::string> libraries) const;
 
+  /// The reason of an earlier refusal, if that still holds; else "".
+  const std::string& refusal() const { return refusal_; }
+
+  /// Keeps a fault, and a timeout for ten minutes.
+  void record(ProbeRefusal refusal) const;
+
+  /// Nothing if the user has no cache folder.
+  const std::optional<std::filesystem::path>& file() const { return file_; }
+
  private:
+  void read_pass(const std::string& body);
+  void read_refusal(const std::string& body);
+  std::string refusal_text(const ProbeRefusal& refusal) const;
+  void drop_own_library(std::set<std::string>& libraries) const;
+  bool write(const std::string& body) const;
   std::string describe(const std::set<std::string>& dependencies) const;
 
   std::filesystem::path library_;
   std::optional<std::filesystem::path> file_;
   std::string heading_;
+  std::string circumstances_;
   std::string devices_digest_;
+  std::string refusal_;
 };
 
 }  // namespace tenon

@@ -1,5 +1,6 @@
 #include "loaders/plugins/probe_process.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -13,12 +14,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#ifdef __APPLE__
-#include <crt_externs.h>
-#endif
-
 #include "core/support/descriptor.hpp"
 #include "core/support/error.hpp"
+#include "loaders/config/config_value.hpp"
+#include "loaders/plugins/environment.hpp"
 
 namespace tenon {
 namespace {
@@ -28,6 +27,7 @@ using Clock = std::chrono::steady_clock;
 /// The program keeps the deadline itself. This much later, it is taken to be stuck too.
 constexpr std::chrono::seconds grace{5};
 constexpr size_t max_report_bytes = 1 << 16;
+constexpr std::array<std::string_view, 3> kind_names{"fault", "timeout", "transient"};
 
 /// Starts a program that shares nothing with the application but its environment: no descriptor
 /// but `output`, no signal settings, and no Ctrl-C. Returns an error number.
@@ -44,7 +44,6 @@ int spawn(pid_t& child, std::vector<std::string> arguments, int output) {
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
 #ifdef __APPLE__
   constexpr int close_others = POSIX_SPAWN_CLOEXEC_DEFAULT;
-  char** const environ = *_NSGetEnviron();
 #else
   constexpr int close_others = 0;
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
@@ -61,7 +60,8 @@ int spawn(pid_t& child, std::vector<std::string> arguments, int output) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                             POSIX_SPAWN_SETPGROUP | close_others);
 
-  const int error = posix_spawn(&child, argv.front(), &files, &attributes, argv.data(), environ);
+  const int error =
+      posix_spawn(&child, argv.front(), &files, &attributes, argv.data(), environment());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;
@@ -92,9 +92,10 @@ class Process {
     }
   }
 
-  /// The line that it writes, without its end; "" if it ends or the deadline passes first.
-  std::string read_line(Clock::time_point deadline) {
+  /// The line that it writes, without its end; "" if it ends or is silent for too long first.
+  std::string read_line(Clock::duration patience) {
     std::string text;
+    Clock::time_point deadline = Clock::now() + patience;
     while (!finished_ && text.size() < max_report_bytes) {
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
       if (left.count() <= 0) break;
@@ -102,9 +103,13 @@ class Process {
       if (::poll(&wanted, 1, static_cast<int>(left.count())) <= 0) continue;
       std::array<char, 1024> piece{};
       const ssize_t count = ::read(output_, piece.data(), piece.size());
-      if (count > 0) text.append(piece.data(), count);
+      if (count > 0) {
+        text.append(piece.data(), count);
+        deadline = Clock::now() + patience;
+      }
       finished_ = count == 0 || text.ends_with('\n');
     }
+    text.erase(0, text.find_first_not_of(probe_protocol::heartbeat));
     return text.ends_with('\n') ? text.substr(0, text.size() - 1) : "";
   }
 
@@ -123,19 +128,41 @@ class Process {
 
 }  // namespace
 
-void run_probe_process(const std::filesystem::path& program, const Manifest& manifest,
-                       const BackendOptions& options, std::chrono::milliseconds timeout) {
+std::string probe_protocol::write(const ProbeRefusal& refusal) {
+  std::string line(kind_names.at(static_cast<size_t>(refusal.kind)));
+  const auto add_field = [&](std::string_view field) {
+    line += '\t';
+    for (const char c : field) line += c == '\t' || c == '\n' ? ' ' : c;
+  };
+  add_field(refusal.reason);
+  for (const std::string& library : refusal.libraries) add_field(library);
+  return line;
+}
+
+std::optional<ProbeRefusal> probe_protocol::read(std::string_view line) {
+  const std::vector<std::string_view> fields = split(line, '\t');
+  if (fields.size() < 2) return std::nullopt;
+  const auto* kind = std::ranges::find(kind_names, fields[0]);
+  if (kind == kind_names.end()) return std::nullopt;
+  ProbeRefusal refusal{static_cast<ProbeRefusal::Kind>(kind - kind_names.begin()),
+                       std::string(fields[1])};
+  for (size_t i = 2; i < fields.size(); ++i) refusal.libraries.emplace(fields[i]);
+  return refusal;
+}
+
+ProbeVerdict run_probe_process(const std::filesystem::path& program, const Manifest& manifest,
+                               const BackendOptions& options, std::chrono::milliseconds timeout) {
   std::vector<std::string> arguments{program, std::string(probe_protocol::version),
                                      std::to_string(timeout.count()), manifest.path};
   for (const auto& [key, value] : options) arguments.insert(arguments.end(), {key, value});
 
-  const std::string report = Process(arguments).read_line(Clock::now() + timeout + grace);
-  if (report == probe_protocol::pass) return;
-  if (report.starts_with(probe_protocol::refusal)) {
-    throw Error(ErrorKind::backend, report.substr(probe_protocol::refusal.size()));
-  }
+  const std::string report = Process(arguments).read_line(timeout + grace);
+  if (report == probe_protocol::pass) return {};
+  if (report == probe_protocol::partial_pass) return {.ran_all = false};
+  if (auto refusal = probe_protocol::read(report)) return {std::move(refusal)};
   fail(ErrorKind::backend,
-       "it cannot be probed, as {} gave no answer; it may be of another version of Tenon",
+       "it cannot be probed, as {} gave no answer; if Tenon was upgraded since this program "
+       "started, restart it",
        program.string());
 }
 

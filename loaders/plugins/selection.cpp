@@ -1,6 +1,7 @@
 #include "loaders/plugins/selection.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -43,23 +44,50 @@ void add_later_devices(std::vector<Candidate>& candidates) {
 
 Selection::Selection(Catalog& catalog, const BackendSettings& backends, bool probe)
     : catalog_(catalog), backends_(backends), probe_(probe) {
+  catalog.refresh();
   for (Entry& entry : catalog.entries()) ranked_.push_back(&entry);
   std::ranges::sort(ranked_, {},
                     [](const Entry* entry) { return std::pair(-entry->manifest.priority, entry); });
 }
 
-PlacementPolicy Selection::policy() {
+PlacementPolicy Selection::policy(const Defer& defer) {
   PlacementPolicy policy{.min_precision = backends_.min_precision};
   for (const BackendRule& rule : backends_.rules) {
-    policy.rules.emplace_back(rule.nodes).device = resolve(rule.backend);
+    PlacementRule& added = policy.rules.emplace_back(rule.nodes);
+    added.device = resolve(rule.backend);
+    added.fallbacks = fallbacks(rule.backend, added.device, defer);
   }
-  policy.candidates = backends_.prefer.empty() ? default_candidates() : preferred_candidates();
-  if (!backends_.split.origin.empty()) policy.split = expert_split();
+  policy.candidates =
+      backends_.prefer.empty() ? default_candidates(defer) : preferred_candidates(defer);
+  if (!backends_.split.origin.empty()) policy.split = expert_split(defer);
   warn_of_idle_settings(policy);
   return policy;
 }
 
-ExpertSplit Selection::expert_split() {
+std::shared_ptr<Backend> Selection::start_fallback(const std::filesystem::path& manifest) {
+  std::vector<Refused> refused;
+  std::shared_ptr<Backend> backend = first_to_serve(
+      those_of(ranked_, [&](const Entry& entry) { return entry.manifest.path == manifest; }),
+      refused);
+  warn_of(refused, true);
+  return backend;
+}
+
+/// The members of a named group that rank below `best`.
+std::vector<Fallback> Selection::fallbacks(const BackendName& name, const DeviceRef& best,
+                                           const Defer& defer) const {
+  std::vector<Fallback> later;
+  for (const Entry* entry : ranked_) {
+    const Manifest& manifest = entry->manifest;
+    if (manifest.group == name.name && manifest.name != best.backend->name() &&
+        !refusals_.contains(&manifest)) {
+      later.push_back(defer(manifest));
+    }
+  }
+  return later;
+}
+
+ExpertSplit Selection::expert_split(const Defer& defer) {
   const SplitSettings& given = backends_.split;
   if (given.backends.empty() || given.profile.empty()) {
     fail(ErrorKind::invalid_argument, "{}: backends.split.{} must be set too", given.origin,
@@ -72,6 +100,8 @@ ExpertSplit Selection::expert_split() {
     fail(ErrorKind::invalid_argument, "{}: backends.split needs two devices, but both are {}",
          given.origin, split.faster.name());
   }
+  split.faster_fallbacks = fallbacks(given.backends[0], split.faster, defer);
+  split.slower_fallbacks = fallbacks(given.backends[1], split.slower, defer);
   return split;
 }
 
@@ -96,18 +126,21 @@ DeviceRef Selection::resolve(const BackendName& name) {
   return {backend, device};
 }
 
-std::vector<Candidate> Selection::preferred_candidates() {
+std::vector<Candidate> Selection::preferred_candidates(const Defer& defer) {
   std::vector<Candidate> candidates;
   for (const BackendName& name : backends_.prefer) {
     const DeviceRef device = resolve(name);
-    if (includes(candidates, device)) continue;
-    candidates.push_back({device, true});
-    if (!name.device) add_later_devices(candidates);
+    if (!includes(candidates, device)) {
+      candidates.push_back({device, true});
+      if (!name.device) add_later_devices(candidates);
+    }
+    std::ranges::move(fallbacks(name, device, defer),
+                      std::back_inserter(candidates.back().fallbacks));
   }
   return candidates;
 }
 
-std::vector<Candidate> Selection::default_candidates() {
+std::vector<Candidate> Selection::default_candidates(const Defer& defer) {
   // The priority in a manifest that cannot be read may have been any.
   const std::vector<Entry*> eligible = those_of(ranked_, [](const Entry& entry) {
     return entry.manifest.priority > 0 || !entry.damage.empty();
@@ -116,8 +149,9 @@ std::vector<Candidate> Selection::default_candidates() {
   std::vector<Refused> refused;
   std::set<std::string_view> served;
   for (Entry* entry : eligible) {
-    if (served.contains(entry->manifest.group)) continue;
-    if (const std::shared_ptr<Backend> backend = first_to_serve({entry}, refused)) {
+    if (served.contains(entry->manifest.group)) {
+      candidates.back().fallbacks.push_back(defer(entry->manifest));
+    } else if (const std::shared_ptr<Backend> backend = first_to_serve({entry}, refused)) {
       served.insert(entry->manifest.group);
       candidates.push_back({{backend, 0}});
       add_later_devices(candidates);

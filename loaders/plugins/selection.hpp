@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -14,7 +15,13 @@ class Selection {
  public:
   Selection(Catalog& catalog, const BackendSettings& backends, bool probe = true);
 
-  PlacementPolicy policy();
+  /// Makes the means to start a plugin later, once this object is gone.
+  using Defer = std::function<Fallback(const Manifest&)>;
+
+  PlacementPolicy policy(const Defer& defer);
+
+  /// Null if that plugin cannot serve.
+  std::shared_ptr<Backend> start_fallback(const std::filesystem::path& manifest);
 
   /// The plugin of that name, or the best of that group that serves.
   DeviceRef resolve(const BackendName& name);
@@ -31,9 +38,11 @@ class Selection {
     Attempt attempt;
   };
 
-  std::vector<PlacementPolicy::Candidate> preferred_candidates();
-  std::vector<PlacementPolicy::Candidate> default_candidates();
-  ExpertSplit expert_split();
+  std::vector<PlacementPolicy::Candidate> preferred_candidates(const Defer& defer);
+  std::vector<PlacementPolicy::Candidate> default_candidates(const Defer& defer);
+  ExpertSplit expert_split(const Defer& defer);
+  std::vector<Fallback> fallbacks(const BackendName& name, const DeviceRef& best,
+                                  const Defer& defer) const;
   std::shared_ptr<Backend> first_to_serve(const std::vector<Catalog::Entry*>& entries,
                                           std::vector<Refused>& refused);
   void warn_of(const std::vector<Refused>& refused, bool sibling_serves);

@@ -1,11 +1,13 @@
 """Measures what the probe adds to start-up, with and without a cached pass.
 
-Each figure is the time that a fresh process takes to find a plugin and start it. Needs the test
-build. Fails if a cached pass adds 20 ms or more.
+Each figure is the processor time that a fresh process and its probe take to find a plugin and start
+it, which a busy machine changes little. Needs the test build. Fails if a cached pass adds 20 ms or
+more.
 """
 
 import argparse
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -15,13 +17,18 @@ from pathlib import Path
 LIMIT_MS = 20
 
 
+def milliseconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return 1000 * (usage.ru_utime + usage.ru_stime)
+
+
 def open_plugin(build: Path, plugin: str, cache: Path, *flags: str) -> float:
-    output = subprocess.check_output(
+    before = milliseconds_of_children()
+    subprocess.check_output(
         [build / "tests/bin/plugin_driver", build / "lib", "open", plugin, *flags],
         env=os.environ | {"XDG_CACHE_HOME": str(cache)},
-        text=True,
     )
-    return float(dict(line.split("\t") for line in output.splitlines())["milliseconds"])
+    return milliseconds_of_children() - before
 
 
 def main() -> int:

@@ -1,7 +1,8 @@
 add_executable(plugin_driver driver.cpp)
 target_compile_options(plugin_driver PRIVATE -O0)
 target_link_libraries(plugin_driver PRIVATE tenon_plugin_loader)
-add_dependencies(plugin_driver tenon-probe tenon-reference)
+add_dependencies(plugin_driver tenon-probe tenon-reference tenon-faulty tenon-wrapped-rows
+                 tenon-wrapped-outputs)
 
 # One source makes a sound plugin and every faulty one, each alone in build/tests/plugins/NAME.
 foreach(name adder newer-minor wrong-major no-entry unresolved-symbol missing-dependency

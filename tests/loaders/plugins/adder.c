@@ -3,6 +3,7 @@
  * ADDER_TRACE   a file that gets a line whenever a process loads the library
  * ADDER_DRIVER  the driver that it reports
  * ADDER_NOISY   makes it write to every descriptor that it might share with the probe
+ * ADDER_SLOW    makes each plan take that many milliseconds to compile
  * The option `devices` is 0, 1, 2 or "endless". The second device adds wrongly if `second` is
  * "broken". */
 
@@ -137,6 +138,8 @@ static view view_of(const tenon_segment* segment, const tenon_operand* operand) 
 static tenon_code compile(tenon_device* device, const tenon_segment* segment,
                           const tenon_limits* limits, tenon_plan** plan, tenon_message* message) {
   (void)limits;
+  const char* delay = getenv("ADDER_SLOW");
+  if (delay) usleep(1000 * (unsigned)strtoul(delay, NULL, 10));
   if (segment->node_count != 1) return refuse(TENON_CODE_FAILED, "one node at a time", message);
   const tenon_node* node = segment->nodes[0];
   *plan = malloc(sizeof **plan);

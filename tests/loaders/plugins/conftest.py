@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import tomllib
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 
 import pytest
 
@@ -73,6 +75,26 @@ class Site:
         assert done.returncode == expect, done.stderr
         return Result(done.stdout, done.stderr)
 
+    @contextmanager
+    def host(self, **variables):
+        """A process that lives on, and a function that has it run the model once more."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command, env = self.command("host"), self.env | variables
+        with subprocess.Popen(command, env=env, cwd=self.current, **pipes) as process:
+
+            def answer():
+                return Result(
+                    "".join(takewhile(lambda line: line != "ready\n", process.stdout)), ""
+                )
+
+            def run(how="same"):
+                print(how, file=process.stdin, flush=True)
+                return answer()
+
+            answer()
+            yield run
+        assert process.returncode == 0
+
     def refusals(self, **variables):
         """The refusal of each manifest, by its path; "" for a usable plugin."""
         rows = (line.split("\t") for line in self("list", **variables)["plugin"])
@@ -88,9 +110,19 @@ class Site:
         return loads
 
 
+@pytest.fixture(scope="session")
+def probed_site(tmp_path_factory, build_dir):
+    site = Site(tmp_path_factory.mktemp("site"), build_dir)
+    site("open", site.add("reference"))
+    return site
+
+
 @pytest.fixture
-def bare_site(tmp_path, build_dir):
-    return Site(tmp_path, build_dir)
+def bare_site(tmp_path, build_dir, probed_site):
+    """Its cache has the reference plugin's pass, which takes a second to earn."""
+    site = Site(tmp_path, build_dir)
+    shutil.copytree(probed_site.cache, site.cache)
+    return site
 
 
 @pytest.fixture
@@ -101,10 +133,8 @@ def site(bare_site):
 
 
 @pytest.fixture(scope="session")
-def right_logits(tmp_path_factory, build_dir):
-    site = Site(tmp_path_factory.mktemp("site"), build_dir)
-    site.add("reference")
-    logits = [float(logit) for logit in site("run", TENON_BACKEND="reference")["logit"]]
+def right_logits(probed_site):
+    logits = [float(logit) for logit in probed_site("run", TENON_BACKEND="reference")["logit"]]
     assert len(set(logits)) > 32
     return pytest.approx(logits, abs=1e-5)
 

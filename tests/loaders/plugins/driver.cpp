@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cfenv>
-#include <chrono>
 #include <cmath>
+#include <cstdio>
+#include <functional>
 #include <future>
+#include <iostream>
 #include <set>
 
 #include <fmt/format.h>
@@ -50,8 +52,7 @@ Checkpoint tiny_llama() {
   return model;
 }
 
-void run_model(PluginRegistry& registry, const Log& log) {
-  const PlacementPolicy policy = registry.policy();
+void run_model(const PlacementPolicy& policy, const Log& log) {
   for (const auto& candidate : policy.candidates) {
     fmt::print("candidate\t{}\n", candidate.device.name());
   }
@@ -83,6 +84,22 @@ void choose_from_many_threads(PluginRegistry& registry) {
   fmt::print("instances\t{}\n", instances.size());
 }
 
+/// A long-lived application, which runs the model for each line of its input: "same" with the
+/// registry's settings, "tuned" with an option for the adder, and "fresh" on a second registry.
+void act_as_host(PluginRegistry& registry, const Log& log,
+                 const std::function<PlacementPolicy()>& fresh_policy) {
+  BackendSettings tuned = registry.settings().backends;
+  tuned.options["adder"].values["second"] = "sound";
+  for (std::string line; std::puts("ready"), std::fflush(stdout), std::getline(std::cin, line);) {
+    try {
+      const BackendSettings& backends = line == "tuned" ? tuned : registry.settings().backends;
+      run_model(line == "fresh" ? fresh_policy() : registry.choose(backends).policy, log);
+    } catch (const Error& error) {
+      fmt::print("error\t{:?}\n", std::string_view(error.what()));
+    }
+  }
+}
+
 void run(const std::string& host_folder, const std::string& command, const std::string& argument,
          const std::string& flag) {
   const Settings settings = load_settings();
@@ -90,12 +107,14 @@ void run(const std::string& host_folder, const std::string& command, const std::
     if (level >= settings.log_level.value_or(LogLevel::warning)) fmt::print(stderr, "{}\n", text);
   });
   const auto threads = std::make_shared<ThreadPool>(1);
-  const auto start = std::chrono::steady_clock::now();
   PluginRegistry registry(settings, host_folder, threads, log);
   const InstallScope scope = flag == "--system" ? InstallScope::system : InstallScope::user;
 
   if (command == "run") {
-    run_model(registry, log);
+    run_model(registry.policy(), log);
+  } else if (command == "host") {
+    act_as_host(registry, log,
+                [&] { return PluginRegistry(settings, host_folder, threads, log).policy(); });
   } else if (command == "list") {
     list(registry);
   } else if (command == "race") {
@@ -103,8 +122,7 @@ void run(const std::string& host_folder, const std::string& command, const std::
   } else if (command == "open") {
     using enum PluginRegistry::Probe;
     const auto backend = registry.open(argument, flag == "--no-probe" ? skip : run);
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    fmt::print("opened\t{}\nmilliseconds\t{}\n", backend->name(), time.count());
+    fmt::print("opened\t{}\n", backend->name());
   } else if (command == "install") {
     fmt::print("installed\t{}\n", install_plugin(registry, argument, scope).path.string());
   } else if (command == "remove") {

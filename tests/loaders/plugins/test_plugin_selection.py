@@ -55,11 +55,55 @@ def test_a_group_is_its_best_member_that_serves(site, computes):
         result = computes(site("run", **variables), "adder", "reference")
         assert result["candidate"] == ["adder", "reference"]
         assert result.stderr == "", "a build for another CPU is no fault"
-        assert set(site.loads()) == {"adder"}
     site.add("wrong-numbers", group="sum", priority=30)
     assert "wrong-numbers" in computes(site("run"), "adder", "reference").stderr
     computes(site("run", TENON_BACKEND_DENY="adder"), "newer-minor", "reference")
     computes(site("run", TENON_BACKEND_DENY="sum"), "reference")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "backends.prefer = ['cpu']",
+        "backends.prefer = ['reference']\nbackends.place = [{ backend = 'cpu' }]",
+    ],
+)
+def test_the_next_member_of_a_group_serves_what_the_best_refuses(bare_site, computes, settings):
+    site = bare_site
+    site.add("adder", group="cpu", priority=30)
+    site.add("wrong-numbers", group="cpu", priority=20)
+    site.add("reference", group="cpu", priority=10)
+    site.add("crash-on-load", group="cpu", priority=5)
+    site.configure(settings)
+    assert "wrong-numbers" in computes(site("run"), "adder", "reference").stderr
+    assert "crash-on-load" not in site.loads(), "a member is started only once it is needed"
+
+
+def test_a_group_serves_even_if_its_best_member_takes_nothing(bare_site, computes):
+    site = bare_site
+    site.add("faulty", group="cpu", priority=30)
+    site.add("reference", group="cpu", priority=10)
+    site.configure(
+        "backends.options.faulty.min_columns = 512\nbackends.options.faulty.only = 'add'"
+    )
+    computes(site("run", TENON_BACKEND="cpu"), "reference")
+    assert "can run no part" in site("run", expect=1, TENON_BACKEND="faulty,reference").stderr
+
+
+def test_a_plugin_that_is_named_brings_no_other_member(bare_site):
+    bare_site.add("adder", group="cpu", priority=30)
+    bare_site.add("reference", group="cpu", priority=10)
+    assert "no backend can run" in bare_site("run", expect=1, TENON_BACKEND="adder").stderr
+
+
+def test_later_members_keep_their_place_among_other_groups(bare_site, computes):
+    site = bare_site
+    site.add("adder", group="cpu", priority=30)
+    site.add("faulty", priority=20)
+    site.add("reference", group="cpu", priority=10)
+    site.configure("backends.options.faulty.only = 'norm'")
+    computes(site("run"), "adder", "faulty", "reference")
 
 
 def test_priority_zero_is_used_only_where_named(site, computes):

@@ -93,3 +93,35 @@ def test_installs_at_the_same_time_take_turns(site, source):
     assert [process.wait() for process in processes] == [0] * 4
     assert len(list((site.user / "installed").iterdir())) == 1
     assert site.refusals()[site.user / "adder.toml"] == ""
+
+
+@pytest.mark.parametrize(
+    "op, fault, words",
+    [
+        ("linear", "late_row", "test of linear (f32): at 530 rows, row 256 is off"),
+        ("linear", "late_column", "at 4352 outputs, row 0 is off"),
+        ("kv_write attention", "late_position", "in a context of 4352 positions"),
+        ("linear", "batch", "its bits depend on the batch size"),
+        ("norm", "large_batch", "its bits depend on the batch size"),
+    ],
+)
+def test_a_fault_at_real_sizes_is_refused_at_install_and_at_load(site, op, fault, words):
+    site.configure(f"[backends.options.faulty]\nfault = '{fault}'\nonly = '{op}'")
+    assert words in site("install", site.add("faulty", site.root / "download"), expect=1).stderr
+    assert list(site.user.iterdir()) == []
+    next(site.cache.glob("faulty-*")).unlink()
+    site.add("faulty")
+    assert words in site("run", expect=1, TENON_BACKEND="faulty,reference").stderr
+
+
+@pytest.mark.parametrize(
+    "name, words",
+    [("wrapped-rows", "row 256 is off"), ("wrapped-outputs", "the first wrong column is 1024")],
+)
+def test_the_template_with_an_index_that_wraps_is_not_installed(site, build_dir, name, words):
+    assert words in site("install", build_dir / "tests/plugins" / name, expect=1).stderr
+
+
+def test_a_plugin_that_takes_only_wide_inputs_is_installed(site):
+    site.configure("[backends.options.faulty]\nmin_columns = 512\nonly = 'linear'")
+    assert site("install", site.add("faulty", site.root / "download"))["installed"]
