@@ -1,13 +1,29 @@
 #include <csignal>
 
+#include "core/support/error.hpp"
 #include "host/cli/commands.hpp"
 #include "host/cli/interrupt.hpp"
 #include "host/cli/library.hpp"
 #include "host/cli/settings.hpp"
 #include "host/cli/streams.hpp"
+#include "host/cli/supervisor.hpp"
 #include "host/server/server.hpp"
 
 namespace tenon::cli {
+namespace {
+
+/// Fails as loading a model would. It runs in a child, since a plugin is never unloaded and may be
+/// upgraded before the server needs it.
+void check_backends(Settings settings, Console& console) {
+  constexpr std::chrono::hours limit{1};  // Each probe has a deadline of its own.
+  settings.log_level = LogLevel::error;   // The server logs any warnings, in its own format.
+  const auto choose = [&](const Reporter&) { open_registry(settings, console)->policy(); };
+  if (const auto accident = supervise(choose, limit, [](std::string_view) {})) {
+    fail(ErrorKind::backend, "a plugin {} while the backends were starting", accident->what);
+  }
+}
+
+}  // namespace
 
 void serve(const ServeOptions& options, Console& console) {
   const Settings settings = read_settings(options.flags, console);
@@ -22,6 +38,11 @@ void serve(const ServeOptions& options, Console& console) {
   if (!options.models.empty()) given.settings.models.clear();
   for (const std::string& model : options.models) {
     given.settings.models.push_back(NamedModel::parse(model, "MODEL"));
+  }
+
+  // With no model to load first, nothing else would try the backends until a request came.
+  if (given.settings.models.empty() && !given.settings.models_dir.empty()) {
+    check_backends(settings, console);
   }
 
   stop_catching_interrupts();

@@ -75,6 +75,9 @@ def test_what_keeps_the_server_from_starting(tenon, three, tmp_path):
 
     assert "no model to serve" in refusal(expect=2)
     assert "holds no GGUF file" in refusal("--models-dir", tmp_path, expect=1)
+    folder = ["--models-dir", three[0].parent]
+    assert 'the nearest name is "cpu"' in refusal(*folder, "--backend", "cpuu", expect=1)
+    assert "has no device 7" in refusal(*folder, "--backend", "cpu:7", expect=1)
     assert "no such file" in refusal(three[0], tmp_path / "typo.gguf", expect=1)
     assert "both be called a" in refusal(three[0], f"a={three[1]}", expect=2)
     assert "--port" in refusal(three[0], "--port", 65536, expect=2)
