@@ -26,35 +26,34 @@ void run_test(const DeviceRef& device, const Topic& topic, const SizedTest& test
   }
 }
 
-}  // namespace
-
-bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
-                            const std::function<void()>& before_each) {
-  const std::vector<Topic> topics = all_topics();
+void run_small_tests(const DeviceRef& device, std::span<const Topic> topics,
+                     const std::function<void()>& announce) {
   SizeSearch search(device, topics, SizeSearch::Effort::probe);
-  const auto run = [&](const Topic& topic, const SizedTest& test) {
-    if (before_each) before_each();
-    run_test(device, topic, test);
-  };
-
-  // The small tests go first, so that a fault at every size is not put down to a large one.
   bool accepts_any = false;
   for (const Topic& topic : topics) {
     const std::optional<SizedTest>& test = search.small_test(topic);
-    if (test) run(topic, *test);
-    accepts_any |= test.has_value();
+    if (!test) continue;
+    announce();
+    run_test(device, topic, *test);
+    accepts_any = true;
   }
   if (!accepts_any) {
     fail(ErrorKind::backend, "{} refuses every known-answer test, so nothing shows that it works",
          device.name());
   }
-  if (sizes == TestSizes::small) return true;
+}
+
+/// False if the device had no memory for one.
+bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
+                     const std::function<void()>& announce) {
+  SizeSearch search(device, topics, SizeSearch::Effort::probe);
   bool ran_all = true;
   for (const Topic& topic : topics) {
     for (const Reach& reach : topic.reaches) {
       for (const SizedTest& test : search.large_tests(topic, reach)) {
+        announce();
         try {
-          run(topic, test);
+          run_test(device, topic, test);
         } catch (const Error& error) {
           if (error.kind() != ErrorKind::out_of_memory) throw;
           ran_all = false;
@@ -63,6 +62,23 @@ bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
     }
   }
   return ran_all;
+}
+
+}  // namespace
+
+bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
+                            const std::function<void()>& before_each) {
+  const std::vector<Topic> topics = all_topics();
+  const std::function<void()> announce = before_each ? before_each : [] {};
+  // The small tests go first, so that a fault at every size is not put down to a large one.
+  run_small_tests(device, topics, announce);
+  if (sizes == TestSizes::small) return true;
+
+  // On a busy machine, a team would spend longer at its barriers than on the large tests.
+  const Backend& backend = *device.backend;
+  const auto on_one_thread = std::make_shared<Backend>(
+      backend.table(), std::make_shared<ThreadPool>(1), Log(), backend.options());
+  return run_large_tests({on_one_thread, device.index}, topics, announce);
 }
 
 bool probe_devices(const std::shared_ptr<Backend>& backend,

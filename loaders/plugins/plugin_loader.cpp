@@ -1,6 +1,9 @@
 #include "loaders/plugins/plugin_loader.hpp"
 
+#include <bit>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "core/conformance/known_answers.hpp"
 #include "core/conformance/wrong_answer.hpp"
@@ -10,6 +13,25 @@
 #include "loaders/plugins/probe_process.hpp"
 
 namespace tenon {
+namespace {
+
+/// The devices, with the power of two of each one's free memory. A pass that left out tests for
+/// lack of memory is recorded for these, so it ends when there is more. Nothing if one cannot tell.
+std::optional<std::vector<DeviceInfo>> with_free_memory(const std::shared_ptr<Backend>& backend) {
+  std::vector<DeviceInfo> devices = backend->devices();
+  try {
+    for (uint32_t index = 0; index < devices.size(); ++index) {
+      const std::optional<uint64_t> free = Device({backend, index}).free_memory();
+      if (!free) return std::nullopt;
+      devices[index].description += fmt::format(", under 2^{} bytes free", std::bit_width(*free));
+    }
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return devices;
+}
+
+}  // namespace
 
 PluginLoader::PluginLoader(const PluginSettings& settings, std::filesystem::path probe_program,
                            std::shared_ptr<ThreadPool> threads, Log log)
@@ -44,7 +66,8 @@ std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
   if (cache.has_pass()) {
     // Only a running plugin can tell whether its drivers are still those that passed.
     std::shared_ptr<Backend> backend = start(manifest, options);
-    if (cache.covers(backend->devices())) {
+    if (cache.covers(backend->devices()) ||
+        cache.covers(with_free_memory(backend).value_or(backend->devices()))) {
       log_.debug("{} passed its probe earlier", manifest.name);
       return backend;
     }
@@ -84,9 +107,8 @@ std::shared_ptr<Backend> PluginLoader::start_probed(const Manifest& manifest,
   } catch (const WrongAnswer& wrong) {
     refuse({ProbeRefusal::Kind::fault, wrong.what(), brought_in()});
   }
-  if (!verdict.ran_all) {
-    log_.info("{} had no memory for its largest tests, so it will be probed again", manifest.name);
-  } else if (!cache.record(backend->devices(), brought_in())) {
+  const auto devices = verdict.ran_all ? backend->devices() : with_free_memory(backend);
+  if (!devices || !cache.record(*devices, brought_in())) {
     log_.info("the pass of {} cannot be cached, so it will be probed at each start", manifest.name);
   }
   return backend;
