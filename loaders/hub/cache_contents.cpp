@@ -107,7 +107,7 @@ void list_commit(RepoName name, const RepoCache& cache, const std::string& commi
   };
   if (present.contains("config.json"))
     add("", [](const std::string& path) { return !path.ends_with(".gguf"); });
-  const std::vector<GgufModel> files = find_gguf_models(present);
+  const std::vector<GgufModel> files = find_gguf_models(present, cache.file_sizes(commit));
   for (const GgufModel& file : files)
     add(shortest_name(file, files),
         [&](const std::string& path) { return is_shard_of(file, path); });
@@ -133,7 +133,8 @@ std::vector<fs::path> selected_paths(const RepoName& name, const RepoCache& cach
   for (const auto& [path, file] : listing) {
     if (fs::exists(cache.partial_blob(file))) begun.insert(path);
   }
-  const std::vector<GgufModel> models = matching(find_gguf_models(begun), name.quantization);
+  const std::vector<GgufModel> models =
+      matching(find_gguf_models(begun, cache.file_sizes(commit)), name.quantization);
   if (models.size() > 1) {
     fail(ErrorKind::invalid_argument, "{0} has more than one {1} model; name one, as in {0}:{2}",
          name.id(), name.quantization, models.front().first);

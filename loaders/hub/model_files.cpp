@@ -55,6 +55,15 @@ std::string quantization_of(const GgufModel& model) {
   return found;
 }
 
+bool is_model_file(const std::string& path) {
+  const std::string file = upper_case(path.substr(path.rfind('/') + 1));
+  if (!path.ends_with(extension) || file.starts_with('.') || file.find("MMPROJ") != file.npos) {
+    return false;
+  }
+  // Many models have "imatrix" somewhere in their names, but with a quantization beside it.
+  return file.find("IMATRIX") == file.npos || !quantization_of(model_of(path)).empty();
+}
+
 /// Where a path has a word such as "mtp", by which publishers mark a drafter.
 enum class DrafterMark { none, inside, prefix };
 
@@ -68,6 +77,58 @@ DrafterMark drafter_mark(const GgufModel& model) {
     if (words.find(word) != words.npos) mark = DrafterMark::inside;
   }
   return mark;
+}
+
+/// What a model's name and size say about how large it is.
+struct Extent {
+  double bytes = 0;
+  double weights = 0;
+  std::string label;  ///< Such as "27B", if its name has one.
+  bool is_marked = false;
+};
+
+Extent extent_of(const GgufModel& model, double bytes) {
+  const std::string type = quantization_of(model);
+  double bits = 0;
+  for (auto c = std::ranges::find_if(type, is_digit); c != type.end() && is_digit(*c); ++c)
+    bits = 10 * bits + (*c - '0');
+  // Scales take about half a bit for each weight. A type that is not named is taken as middling.
+  Extent extent{.bytes = bytes,
+                .weights = 8 * bytes / (type.empty() ? 8 : bits + 0.5),
+                .is_marked = drafter_mark(model) != DrafterMark::none};
+  const std::string name = upper_case(model.name) + '-';
+  for (size_t at = 0, end = 0; (end = name.find_first_of("-_/", at)) != name.npos; at = end + 1) {
+    if (end > at + 1 && name[end - 1] == 'B' && is_digit(name[end - 2]))
+      extent.label += name.substr(at, end - at);
+  }
+  return extent;
+}
+
+/// By each model's first file. A file as small as a Git LFS pointer says nothing of its model.
+std::map<std::string, Extent> extents_of(const FileSizes& sizes) {
+  constexpr uint64_t largest_pointer = 200;
+  std::map<std::string, std::pair<GgufModel, double>> totals;
+  for (const auto& [path, size] : sizes) {
+    if (!is_model_file(path) || size <= largest_pointer) continue;
+    const GgufModel model = model_of(path);
+    totals.try_emplace(model.first, model, 0).first->second.second += static_cast<double>(size);
+  }
+  std::map<std::string, Extent> extents;
+  for (const auto& [first, total] : totals) extents[first] = extent_of(total.first, total.second);
+  return extents;
+}
+
+/// Bytes alone would take a 2-bit model for the drafter of its BF16. Weights alone would be misled
+/// by a file whose experts keep their own type, whatever its name.
+bool could_draft_for(const Extent& small, const Extent& large) {
+  const bool is_sibling = large.is_marked && small.label != large.label;
+  return !is_sibling && 2 * small.bytes < large.bytes && 3 * small.weights < large.weights;
+}
+
+bool is_in_drafter_folder(const GgufModel& model) {
+  const size_t slash = model.name.rfind('/');
+  return slash != model.name.npos &&
+         drafter_mark({.name = model.name.substr(0, slash)}) == DrafterMark::prefix;
 }
 
 std::string choices(const Models& models) {
@@ -87,8 +148,9 @@ GgufModel choose_gguf(const RepoName& name, const Models& models) {
     fail(ErrorKind::not_found, "{} holds no model, but only drafters for one: {}", name.id(),
          choices(models));
   }
-  fail(ErrorKind::not_found, "{0} has {1} {2} model. Write {0}:CHOICE, with one of: {3}", name.id(),
-       found.empty() ? "no" : "more than one", wanted, choices(found.empty() ? mains : found));
+  fail(ErrorKind::not_found, "{0} has {1} {2} model. Write {0}:CHOICE, with one of: {3}{4}",
+       name.id(), found.empty() ? "no" : "more than one", wanted,
+       choices(found.empty() ? mains : found), drafters_note(models));
 }
 
 ModelFiles gguf_files(const RepoName& name, const GgufModel& model, const Paths& paths) {
@@ -138,27 +200,40 @@ std::string shortest_name(const GgufModel& model, const Models& all) {
   return !type.empty() && !model.is_drafter && matching(all, type).size() == 1 ? type : model.first;
 }
 
-Models find_gguf_models(const Paths& paths) {
+Models find_gguf_models(const Paths& paths, const FileSizes& sizes) {
   std::map<std::string, GgufModel> by_first;
   for (const std::string& path : paths) {
-    const std::string file = upper_case(path.substr(path.rfind('/') + 1));
-    if (!path.ends_with(extension) || file.starts_with('.') || file.find("MMPROJ") != file.npos) {
-      continue;
-    }
+    if (!is_model_file(path)) continue;
     const GgufModel model = model_of(path);
-    // Many models have "imatrix" somewhere in their names, but with a quantization beside it.
-    if (file.find("IMATRIX") != file.npos && quantization_of(model).empty()) continue;
     by_first.emplace(model.first, model);
   }
   Models models;
   for (const auto& entry : by_first) models.push_back(entry.second);
-  // A whole model that includes its MTP layers has the word too, but not beside one that lacks it.
-  const bool has_unmarked = std::ranges::count(models, DrafterMark::none, drafter_mark) > 0;
+  const std::map<std::string, Extent> extents = extents_of(sizes);
+  const bool all_in_drafter_folders = std::ranges::all_of(models, is_in_drafter_folder);
+  // A whole model that includes its MTP layers has the word too, but is as large as the others.
+  const auto is_small = [&](const GgufModel& model) {
+    const auto own = extents.find(model.first);
+    if (own == extents.end()) return is_in_drafter_folder(model) && !all_in_drafter_folders;
+    return std::ranges::any_of(
+        extents, [&](const auto& other) { return could_draft_for(own->second, other.second); });
+  };
   for (GgufModel& model : models) {
     const DrafterMark mark = drafter_mark(model);
-    model.is_drafter = mark == DrafterMark::prefix || (mark == DrafterMark::inside && has_unmarked);
+    model.is_drafter =
+        mark == DrafterMark::prefix || (mark == DrafterMark::inside && is_small(model));
   }
   return models;
+}
+
+std::string drafters_note(const Models& models) {
+  std::vector<std::string_view> files;
+  for (const GgufModel& model : models) {
+    if (model.is_drafter) files.push_back(model.first);
+  }
+  if (files.empty()) return "";
+  return fmt::format(". Left out as drafters, which only a whole file name selects: {}",
+                     fmt::join(files, ", "));
 }
 
 Models main_models(Models models) {
@@ -178,11 +253,13 @@ std::vector<std::string> later_files(const Paths& paths) {
   return found;
 }
 
-ModelFiles choose_files(const RepoName& name, const Paths& paths, bool can_quantize) {
+ModelFiles choose_files(const RepoName& name, const FileSizes& files, bool can_quantize) {
+  Paths paths;
+  for (const auto& entry : files) paths.insert(entry.first);
   const bool is_folder = paths.contains("config.json") &&
                          (paths.contains("model.safetensors") || paths.contains(shard_index_name));
   if (is_folder && name.quantization.empty()) return folder_files(paths);
-  const Models models = find_gguf_models(paths);
+  const Models models = find_gguf_models(paths, files);
   if (is_folder && can_quantize && matching(models, name.quantization).empty())
     return folder_files(paths);
   if (is_folder ? !main_models(models).empty() || !matching(models, name.quantization).empty()
@@ -190,9 +267,9 @@ ModelFiles choose_files(const RepoName& name, const Paths& paths, bool can_quant
     return gguf_files(name, choose_gguf(name, models), paths);
   if (is_folder) {
     fail(ErrorKind::not_found,
-         "{0} has no GGUF files, and Tenon does not make {1}. Leave out ':{1}' to use its "
-         "safetensors, or see `tenon quantize --help`",
-         name.id(), name.quantization);
+         "{0} has no GGUF {3}, and Tenon does not make {1}. Leave out ':{1}' to use its "
+         "safetensors, or see `tenon quantize --help`{2}",
+         name.id(), name.quantization, drafters_note(models), models.empty() ? "files" : "model");
   }
   fail(ErrorKind::not_found,
        "{} holds no model that Tenon reads: neither GGUF, nor config.json with safetensors weights",

@@ -1,16 +1,21 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "loaders/hub/repo_name.hpp"
 
-// Which of a repository's or a folder's files make up a model, judged by their names.
+// Which of a repository's or a folder's files make up a model, judged by their names and sizes.
 
 namespace tenon::hub {
 
 constexpr const char* shard_index_name = "model.safetensors.index.json";
+
+/// In bytes, by path.
+using FileSizes = std::map<std::string, uint64_t>;
 
 struct GgufModel {
   std::string name;   ///< The path, without the shard's number or the extension.
@@ -20,7 +25,12 @@ struct GgufModel {
 };
 
 /// Leaves out the GGUF files that are no model: vision projectors and importance matrices.
-std::vector<GgufModel> find_gguf_models(const std::set<std::string>& paths);
+/// `sizes` tell drafters from whole models, and may cover more of the repository than `paths`.
+std::vector<GgufModel> find_gguf_models(const std::set<std::string>& paths,
+                                        const FileSizes& sizes = {});
+
+/// A sentence to end an error with, which names the drafters. Empty if there are none.
+std::string drafters_note(const std::vector<GgufModel>& models);
 
 /// Those that are no drafters.
 std::vector<GgufModel> main_models(std::vector<GgufModel> models);
@@ -45,9 +55,8 @@ struct ModelFiles {
 /// The `later_paths` of a Hugging Face folder.
 std::vector<std::string> later_files(const std::set<std::string>& paths);
 
-/// Throws not_found, with the choices, unless `paths` hold exactly one model that `name` fits.
+/// Throws not_found, with the choices, unless `files` hold exactly one model that `name` fits.
 /// If `can_quantize`, safetensors stand in for a quantization that is not there.
-ModelFiles choose_files(const RepoName& name, const std::set<std::string>& paths,
-                        bool can_quantize);
+ModelFiles choose_files(const RepoName& name, const FileSizes& files, bool can_quantize);
 
 }  // namespace tenon::hub

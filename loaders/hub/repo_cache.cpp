@@ -18,6 +18,22 @@ bool has_size(const fs::path& path, uint64_t size) {
 
 }  // namespace
 
+FileSizes sizes_of(const Listing& listing) {
+  FileSizes sizes;
+  for (const auto& [path, file] : listing) sizes[path] = file.size;
+  return sizes;
+}
+
+FileSizes sizes_of(const fs::path& folder, const std::set<std::string>& paths) {
+  FileSizes sizes;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const uint64_t size = fs::file_size(folder / path, error);
+    sizes[path] = error ? 0 : size;
+  }
+  return sizes;
+}
+
 RepoCache::RepoCache(const Path& cache, const RepoName& name)
     : folder_(cache / ("models--" + name.owner + "--" + name.repo)),
       locks_(cache / ".locks" / folder_.filename()) {}
@@ -44,7 +60,8 @@ ModelFiles RepoCache::whole_files(const RepoName& name, const std::string& commi
     }
   };
 
-  ModelFiles files = choose_files(name, all ? paths_of(*all) : present, can_quantize);
+  ModelFiles files =
+      choose_files(name, all ? sizes_of(*all) : sizes_of(snapshot(commit), present), can_quantize);
   std::ranges::for_each(files.paths, require);
   if (files.has_index) std::ranges::for_each(shards(commit), require);
   // With no listing to say what is missing, ask for the two files that nearly every model has.
@@ -82,6 +99,11 @@ std::set<std::string> RepoCache::snapshot_paths(const std::string& commit) const
       paths.insert(entry.path().lexically_relative(root).string());
   }
   return paths;
+}
+
+FileSizes RepoCache::file_sizes(const std::string& commit) const {
+  const std::optional<Listing> all = listing(commit);
+  return all ? sizes_of(*all) : sizes_of(snapshot(commit), snapshot_paths(commit));
 }
 
 bool RepoCache::has(const std::string& commit, const std::string& path,

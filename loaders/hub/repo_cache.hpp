@@ -12,6 +12,11 @@
 
 namespace tenon::hub {
 
+FileSizes sizes_of(const Listing& listing);
+
+/// Of `paths` under `folder`. A file that cannot be read has size 0.
+FileSizes sizes_of(const std::filesystem::path& folder, const std::set<std::string>& paths);
+
 /// One repository's part of the cache, laid out as huggingface_hub lays it out:
 ///
 ///     models--OWNER--REPO/refs/REVISION           the commit
@@ -51,6 +56,8 @@ class RepoCache {
 
   Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   std::set<std::string> snapshot_paths(const std::string& commit) const;
+  /// Of all the files that the listing has, or without one of those in the snapshot.
+  FileSizes file_sizes(const std::string& commit) const;
   bool has(const std::string& commit, const std::string& path, const RemoteFile& file) const;
   void link(const std::string& commit, const std::string& path, const RemoteFile& file) const;
 

@@ -28,18 +28,18 @@ fs::path resolve_folder(const fs::path& folder) {
   }
   if (error) fail(ErrorKind::io, "cannot read {}: {}", folder.string(), error.message());
 
-  const std::vector<GgufModel> all = find_gguf_models(names);
+  const std::vector<GgufModel> all = find_gguf_models(names, sizes_of(folder, names));
   if (all.empty() || names.contains("config.json")) return folder;
   const std::vector<GgufModel> models = main_models(all);
   if (models.empty()) {
-    fail(ErrorKind::not_found, "{} holds no model, but only a drafter for one: {}", folder.string(),
-         all.front().first);
+    fail(ErrorKind::not_found, "{} holds no model, but only a drafter for one{}", folder.string(),
+         drafters_note(all));
   }
   if (models.size() == 1) return folder / models.front().first;
   Paths files;
   for (const GgufModel& model : models) files.insert(model.first);
-  fail(ErrorKind::invalid_argument, "{} holds several models. Name one of its files: {}",
-       folder.string(), fmt::join(files, ", "));
+  fail(ErrorKind::invalid_argument, "{} holds several models. Name one of its files: {}{}",
+       folder.string(), fmt::join(files, ", "), drafters_note(all));
 }
 
 /// A commit in the cache, and those of its files that make a model.
@@ -60,7 +60,7 @@ class Download {
         listing_(client.list(commit_)) {}
 
   Choice run(const RepoName& name, bool can_quantize) {
-    const ModelFiles files = choose_files(name, paths_of(listing_), can_quantize);
+    const ModelFiles files = choose_files(name, sizes_of(listing_), can_quantize);
     log_.info("downloading {} into {}", name.id(), cache_.snapshot(commit_).string());
     if (files.entry.empty() && !listing_.contains("tokenizer.json")) {
       log_.warn("{} has no tokenizer.json, so it will not be able to read or write text",

@@ -152,7 +152,8 @@ DRAFTERS = [
 def test_a_drafter_is_never_taken_for_the_model(resolve, refusal, hub):
     hub.add("o/r", files("m-Q8_0.gguf", *DRAFTERS))
     assert resolve("o/r:Q8_0").name == resolve("o/r").name == "m-Q8_0.gguf"
-    assert refusal("o/r:F16").strip().endswith("with one of: Q8_0")
+    choices, left_out = refusal("o/r:F16").split(". Left out as drafters")
+    assert choices.endswith("with one of: Q8_0") and all(name in left_out for name in DRAFTERS)
     assert hub.downloads == ["m-Q8_0.gguf"]
     assert resolve("o/r:mtp-m-Q8_0.gguf").name == "mtp-m-Q8_0.gguf"
     hub.add("o/heads", files(DRAFTERS[0]))
@@ -162,6 +163,37 @@ def test_a_drafter_is_never_taken_for_the_model(resolve, refusal, hub):
 def test_a_whole_model_may_have_mtp_in_its_name(resolve, hub):
     hub.add("o/r", files("m-MTP-Q8_0.gguf", "m-MTP-Q4_K_M.gguf", DRAFTERS[0]))
     assert resolve("o/r:Q8_0").name == "m-MTP-Q8_0.gguf"
+
+
+def sized(sizes):
+    return {f"{name}.gguf": name.encode().ljust(size) for name, size in sizes.items()}
+
+
+def test_a_whole_model_is_told_by_its_size(resolve, hub):
+    sizes = {"X-MTP-IQ1_S": 2000, "X-MTP-Q4_K_M": 4900, "X-MTP-Q8_0": 8600, "X-BF16": 16000}
+    hub.add("o/r", sized(sizes))
+    assert resolve("o/r").name == "X-MTP-Q4_K_M.gguf"
+    for quantization in ("Q8_0", "IQ1_S"):
+        assert resolve(f"o/r:{quantization}").name == f"X-MTP-{quantization}.gguf"
+    hub.add("o/family", sized({"X-4B-MTP-Q8_0": 4000, "X-27B-MTP-Q4_K_M": 16000}))
+    assert resolve("o/family:Q8_0").name == "X-4B-MTP-Q8_0.gguf"
+
+
+@pytest.mark.parametrize("drafter", ["MTP/m-MTP-F16", "m-MTP-F16", "m-DFlash-F16"])
+def test_a_drafter_is_told_by_its_size(resolve, refusal, hub, drafter):
+    shards = {f"m-MTP-Q8_0-0000{shard}-of-00002": 1500 for shard in (1, 2)}
+    hub.add("o/r", sized(shards | {drafter: 1000}))
+    assert f"selects: {drafter}.gguf" in refusal("o/r:F16")
+    assert not hub.downloads
+    assert resolve("o/r").name == "m-MTP-Q8_0-00001-of-00002.gguf"
+    assert resolve(f"o/r:{drafter}.gguf").stat().st_size == 1000
+
+
+def test_sizes_in_a_local_folder(resolve, tmp_path):
+    folder = folder_with(tmp_path)
+    for name, content in sized({"m-MTP-Q8_0": 9000, "m-MTP-F16": 500}).items():
+        (folder / name).write_bytes(content)
+    assert resolve(folder) == folder / "m-MTP-Q8_0.gguf"
 
 
 def test_a_drafter_in_a_local_folder(resolve, refusal, tmp_path):
