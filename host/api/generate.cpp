@@ -43,8 +43,16 @@ std::optional<Reply> make_reply(const LoadedModel& model, std::span<const TokenI
   const bool continues =
       has_flag(options, TENON_GENERATE_CONTINUE_TEXT) ||
       (options.format != nullptr && options.format->state->format.options().continues);
+  std::vector<std::string> stops = read_stop_strings(options);
+  // The model's own stand for end tokens, which cannot cut JSON short either.
+  const bool is_json = options.format != nullptr && options.format->state->format.options().schema;
+  if (!is_json && !has_flag(options, TENON_GENERATE_IGNORE_END)) {
+    const std::vector<std::string>& stated = text->assets().sampling.stop_strings;
+    stops.insert(stops.end(), stated.begin(), stated.end());
+  }
   return Reply(text, options.format != nullptr ? options.format->state : nullptr, prompt,
-               TextStream(text->tokenizer(), read_stop_strings(options), !continues));
+               TextStream(text->tokenizer(), std::move(stops), !continues),
+               options.stop_string_count);
 }
 
 /// The request's Reply keeps the format alive for as long as its constraint is used.

@@ -13,10 +13,11 @@ namespace tenon::library {
 /// What a reply's tokens become: text alone, or with a format, its parts.
 class Reply {
  public:
-  /// `format` may be null.
+  /// `format` may be null. The first `requested_stops` stop strings of `stream` are the request's,
+  /// and the others the model's.
   Reply(std::shared_ptr<const Text> text, std::shared_ptr<const CompiledFormat> format,
-        std::span<const TokenId> prompt, TextStream stream)
-      : text_(std::move(text)), format_(std::move(format)) {
+        std::span<const TokenId> prompt, TextStream stream, size_t requested_stops)
+      : text_(std::move(text)), format_(std::move(format)), requested_stops_(requested_stops) {
     if (format_) {
       reader_.emplace(format_->format, prompt, std::move(stream));
     } else {
@@ -33,6 +34,9 @@ class Reply {
 
   const TextStream& stream() const { return reader_ ? reader_->text() : *stream_; }
   const ReplyReader* reader() const { return reader_ ? &*reader_ : nullptr; }
+  bool met_model_stop() const {
+    return stream().stopped() && stream().stop_index() >= requested_stops_;
+  }
   bool is_json() const { return format_ && format_->format.options().schema; }
   bool is_cut_short() const { return reader_ && reader_->is_cut_short(); }
 
@@ -44,6 +48,7 @@ class Reply {
 
   std::shared_ptr<const Text> text_;
   std::shared_ptr<const CompiledFormat> format_;
+  size_t requested_stops_;
   std::optional<TextStream> stream_;
   std::optional<ReplyReader> reader_;
 };

@@ -147,12 +147,17 @@ tenon_result tenon_request::export_result(const Outcome& outcome) const {
           .generated_tokens = outcome.generated_tokens,
           .reasoning_tokens = reader != nullptr ? reader->reasoning_tokens() : 0,
           .tool_calls = reader != nullptr ? reader->calls() : 0,
-          .stop_string = reply_ ? static_cast<uint32_t>(reply_->stream().stop_index()) : 0,
+          .stop_string = reply_ && !reply_->met_model_stop()
+                             ? static_cast<uint32_t>(reply_->stream().stop_index())
+                             : 0,
           .drafted_tokens = outcome.drafted_tokens,
           .accepted_tokens = outcome.accepted_tokens};
 }
 
 tenon_finish_reason tenon_request::export_reason(FinishReason reason) const {
+  if (reply_ && reply_->met_model_stop()) {
+    return reply_->is_cut_short() ? TENON_FINISH_LENGTH : TENON_FINISH_END_TOKEN;
+  }
   if (met_stop_string()) return reply_->is_json() ? TENON_FINISH_LENGTH : TENON_FINISH_STOP_STRING;
   switch (reason) {
     case FinishReason::end_token:

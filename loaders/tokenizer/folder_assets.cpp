@@ -215,11 +215,7 @@ void add_stop_tokens(JsonField stops, const TokenizerSpec& spec, TextAssets& ass
   const auto add = [&](JsonField stop) {
     const auto token = std::ranges::find(spec.added_tokens, stop.get<std::string_view>(),
                                          &TokenizerSpec::AddedToken::text);
-    if (token != spec.added_tokens.end()) return assets.end_tokens.push_back(token->id);
-    assets.sampling.unsupported = stop.describe(
-        "is not a single added token, as a model's stop string must be. Remove it, and pass it "
-        "with each request");
-    assets.sampling.unsupported_if_greedy = true;
+    if (token != spec.added_tokens.end()) assets.end_tokens.push_back(token->id);
   };
   stops.is_string() ? add(stops) : stops.for_each_element(add);
 }

@@ -201,8 +201,6 @@ void export_text_assets(const std::filesystem::path& folder, std::string_view ar
   write_sentence_settings(load_sentence_settings(folder), fields);
   fields.set(companions_key, companions_revision);
   load_folder_assets(folder, log, [&](const Spec& spec, const TextAssets& assets) {
-    if (const std::string& stop_string = assets.sampling.unsupported; !stop_string.empty())
-      fail(ErrorKind::unsupported, "{}", stop_string);
     Exporter exporter(spec, folder.string(), vocabulary, fields);
     exporter.add_tokens();
     exporter.add_rules(architecture);

@@ -12,28 +12,34 @@ namespace {
 using Sampling = TextAssets::Sampling;
 
 constexpr const char* suppress_key = "tokenizer.ggml.suppress_tokens";
+constexpr const char* stop_strings_key = "tenon.stop_strings";
 
 /// A setting that changes which token is chosen, and that the sampler has no step for.
 struct MissingStep {
   std::string_view key;
   std::optional<float> off;  ///< The number at which it does nothing, if it has one.
   bool is_filter = false;    ///< It acts only on a random draw.
+  bool is_count = false;     ///< It does nothing below `off` either.
 };
+
+constexpr MissingStep count_above(std::string_view key, float off) {
+  return {.key = key, .off = off, .is_count = true};
+}
 
 constexpr auto missing_steps = std::to_array<MissingStep>({
     {"begin_suppress_tokens"},
     {"constraints"},
     {"dola_layers"},
-    {"encoder_no_repeat_ngram_size", 0},
+    count_above("encoder_no_repeat_ngram_size", 0),
     {"encoder_repetition_penalty", 1},
     {"exponential_decay_length_penalty"},
     {"force_words_ids"},
     {"forced_bos_token_id"},
     {"guidance_scale", 1},
-    {"min_length", 0},
-    {"min_new_tokens", 0},
-    {"no_repeat_ngram_size", 0},
-    {"num_beams", 1},
+    count_above("min_length", 1),  // It counts the prompt, which is never empty.
+    count_above("min_new_tokens", 0),
+    count_above("no_repeat_ngram_size", 0),
+    count_above("num_beams", 1),
     {"penalty_alpha", 0},
     {"sequence_bias"},
     {"token_healing"},
@@ -51,18 +57,35 @@ void note_unsupported(Sampling& sampling, std::string message, bool is_filter) {
   sampling.unsupported_if_greedy = !is_filter;
 }
 
-std::string_view problem(bool is_filter) {
-  return is_filter ? "is set, and Tenon has no such sampling step. Remove it, or use temperature 0"
-                   : "is set, and Tenon has no such sampling step. Remove it to generate";
+std::string problem(bool is_filter, std::string_view remedy) {
+  return fmt::format("is set, and Tenon has no such sampling step. {} {}",
+                     is_filter ? "Use temperature 0, or" : "To generate,", remedy);
 }
 
-void read_banned_tokens(JsonField settings, Sampling& sampling) {
+/// A snapshot in the hub's cache must not be edited: its files are checked, and fetched again.
+std::string remedy_for(const std::filesystem::path& folder) {
+  if ((folder / "").parent_path().parent_path().filename() != "snapshots") return "remove it";
+  return fmt::format(
+      "copy the model out of the cache with `cp -rL '{}' my-model`, remove the setting there, and "
+      "load my-model",
+      folder.string());
+}
+
+void read_stop_strings(JsonField stops, Sampling& sampling) {
+  const auto add = [&](JsonField stop) {
+    sampling.stop_strings.emplace_back(stop.get<std::string_view>());
+  };
+  stops.is_string() ? add(stops) : stops.for_each_element(add);
+}
+
+void read_banned_tokens(JsonField settings, std::string_view remedy, Sampling& sampling) {
   settings["suppress_tokens"].for_each_element(
       [&](JsonField id) { sampling.suppress_tokens.push_back(id.get<TokenId>()); });
   settings["bad_words_ids"].for_each_element([&](JsonField word) {
     if (word.size() != 1) {
-      return note_unsupported(
-          sampling, word.describe("bans a run of tokens, and Tenon bans only single ones"), false);
+      const std::string message = fmt::format(
+          "bans a run of tokens, and Tenon bans only single ones. To generate, {}", remedy);
+      return note_unsupported(sampling, word.describe(message), false);
     }
     // transformers never bans an end token this way.
     const auto id = word[0].get<TokenId>();
@@ -90,11 +113,14 @@ Sampling read_sampling_settings(const std::filesystem::path& folder) {
                 .top_k = settings["top_k"].find<int32_t>()};
   }
   sampling.repetition_penalty = settings["repetition_penalty"].find<float>();
-  read_banned_tokens(settings.root(), sampling);
-  for (const auto& [key, off, is_filter] : missing_steps) {
+  read_stop_strings(settings["stop_strings"], sampling);
+  const std::string remedy = remedy_for(folder);
+  read_banned_tokens(settings.root(), remedy, sampling);
+  for (const auto& [key, off, is_filter, is_count] : missing_steps) {
     const JsonField field = settings[key];
-    if (field.is_off() || (off && field.get<float>() == *off)) continue;
-    note_unsupported(sampling, field.describe(problem(is_filter)), is_filter);
+    if (field.is_off()) continue;
+    if (off && (is_count ? field.get<float>() <= *off : field.get<float>() == *off)) continue;
+    note_unsupported(sampling, field.describe(problem(is_filter, remedy)), is_filter);
   }
   return sampling;
 }
@@ -109,11 +135,17 @@ Sampling read_sampling_settings(const GgufMetadata& metadata) {
                     .top_k = metadata.find<int32_t>(key("top_k"))};
   if (auto ids = metadata.find<std::vector<int32_t>>(suppress_key))
     sampling.suppress_tokens = std::move(*ids);
+  if (const auto stops = metadata.find<std::vector<std::string_view>>(stop_strings_key))
+    sampling.stop_strings.assign(stops->begin(), stops->end());
 
   const auto refuse = [&](std::string_view name, bool is_filter) {
-    note_unsupported(sampling,
-                     fmt::format("{}: {} {}", metadata.source(), key(name), problem(is_filter)),
-                     is_filter);
+    const std::string remedy = fmt::format(
+        "load a copy without it, which `gguf-new-metadata --remove-metadata {} FILE COPY` makes",
+        key(name));
+    note_unsupported(
+        sampling,
+        fmt::format("{}: {} {}", metadata.source(), key(name), problem(is_filter, remedy)),
+        is_filter);
   };
   // The penalty's window: 0 turns it off, and -1 is the whole text, as Tenon's is.
   const float window = number("penalty_last_n").value_or(-1);
@@ -137,6 +169,7 @@ void write_sampling_settings(const Sampling& sampling, GgufFields& fields) {
   }
   if (sampling.top_k) fields.set<int32_t>("general.sampling.top_k", *sampling.top_k);
   if (!sampling.suppress_tokens.empty()) fields.set(suppress_key, sampling.suppress_tokens);
+  if (!sampling.stop_strings.empty()) fields.set(stop_strings_key, sampling.stop_strings);
 }
 
 }  // namespace tenon

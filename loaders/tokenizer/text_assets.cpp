@@ -64,9 +64,7 @@ TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, co
         } else {
           read = load_folder_assets(source, log);
         }
-        // The model's stop strings may already have ruled generation out.
-        if (read.sampling.unsupported.empty())
-          read.sampling = checked_sampling(source, gguf_file_or_folder);
+        read.sampling = checked_sampling(source, gguf_file_or_folder);
         return read;
       });
   // A model whose only template is for tools uses it for every chat, as in llama.cpp.

@@ -20,8 +20,9 @@ struct TextAssets {
     std::optional<float> top_p;
     std::optional<float> min_p;
     std::optional<float> repetition_penalty;
-    std::optional<int> top_k;              ///< 0 for no limit.
-    std::vector<TokenId> suppress_tokens;  ///< Never sampled. They may lie outside the vocabulary.
+    std::optional<int> top_k;               ///< 0 for no limit.
+    std::vector<TokenId> suppress_tokens;   ///< Never sampled. They may lie outside the vocabulary.
+    std::vector<std::string> stop_strings;  ///< Each ends a reply, as an end token does.
 
     /// Names a setting that Tenon cannot follow, if there is one. Generating is then an error.
     std::string unsupported;

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from support.gguf_writer import write_gguf
@@ -73,7 +74,7 @@ def test_suppressed_tokens_without_a_tokenizer(serve, tenon, configured, bare_mo
         {"no_repeat_ngram_size": 3},
         {"begin_suppress_tokens": [3]},
         {"bad_words_ids": [[3, 4]]},
-        {"stop_strings": ["two words"]},
+        {"min_length": 50},
     ],
 )
 def test_a_step_that_the_sampler_lacks_is_named(tenon, configured, tmp_path, settings):
@@ -102,6 +103,41 @@ def test_a_stop_string_that_is_a_token_ends_the_reply(tenon, configured):
     run = ["hi", "--logit-bias=258=100", "--max-tokens=3"]
     assert "cut off" in tenon("run", configured({}), *run).stderr
     assert "cut off" not in tenon("run", configured({"stop_strings": "<pad>"}), *run).stderr
+
+
+def test_a_min_length_that_any_prompt_reaches(tenon, configured):
+    tenon("run", configured({"min_length": 1}), "hi", "--max-tokens=1")
+
+
+def test_a_stop_string_of_several_tokens_ends_the_reply(tenon, serve, configured, tmp_path):
+    folder = configured({"stop_strings": ["User:", "aaa"]})
+    tenon("quantize", folder, "--type", "F32", "--out", tmp_path / "m.gguf")
+    server = serve(f"a={folder}", f"b={tmp_path / 'm.gguf'}")
+    for model in "ab":
+
+        def reply(model=model, **fields):
+            request = {"model": model, "prompt": "hi", "max_tokens": 6, "logit_bias": {64: 100}}
+            body = server.post(COMPLETIONS, request | fields).json()
+            [choice] = body["choices"]
+            return choice["text"], choice["finish_reason"], body["usage"]["completion_tokens"]
+
+        assert reply() == reply(stop="b") == ("", "stop", 3)
+        assert reply(stop="aa") == ("", "stop", 2)
+        assert reply(max_tokens=2) == ("aa", "length", 2)
+        assert reply(ignore_eos=True) == ("aaaaaa", "length", 6)
+
+
+def test_the_advice_for_a_cached_model_works(tenon, configured, tmp_path):
+    blobs = configured({"num_beams": 4})
+    snapshot = tmp_path / "snapshots/commit"
+    snapshot.mkdir(parents=True)
+    for blob in blobs.iterdir():
+        (snapshot / blob.name).symlink_to(blob)
+    command = tenon("run", snapshot, "hi", expect=1).stderr.split("`")[1]
+    subprocess.run(command, shell=True, check=True, cwd=tmp_path)
+    (tmp_path / "my-model/generation_config.json").write_text("{}")
+    tenon("run", tmp_path / "my-model", "hi", "--max-tokens=1")
+    assert "num_beams" in (snapshot / "generation_config.json").read_text()
 
 
 def test_an_old_folder_has_the_settings_in_its_config(tenon, configured):
