@@ -18,6 +18,9 @@ class Members {
 
   Field take(std::string_view key);
 
+  /// For a field that the reader refuses in its own words. It is never suggested.
+  Field take_refused(std::string_view key);
+
   /// For a field that would change the answer and cannot be honoured: it must be absent, or one of
   /// `off`, which are JSON. Does nothing if the reader has named the key already.
   void expect_off(std::string_view key, Keys off);
@@ -37,6 +40,7 @@ class Members {
 
   Field object_;
   std::vector<std::string_view> known_;
+  std::vector<std::string_view> refused_;  ///< Known too, but never suggested.
 };
 
 }  // namespace tenon::server

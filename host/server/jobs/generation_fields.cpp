@@ -87,11 +87,17 @@ void read_options(Members& body, Generation& generation, int64_t fewest_tokens) 
   for (const std::string_view key : {"max_tokens", "num_predict", "n_predict", "max_new_tokens",
                                      "max_completion_tokens", "max_output_tokens"}) {
     const Field limit = body.take(key);
-    if (limit.equals("-1")) {
+    // -2 is Ollama's and llama.cpp's "until the context is full", which is where any reply ends.
+    if (limit.equals("-1") || (key.ends_with("_predict") && limit.equals("-2"))) {
       generation.max_tokens.reset();
     } else if (limit) {
       generation.max_tokens = limit.integer(fewest_tokens, INT64_MAX);
     }
+  }
+  if (const Field length = body.take_refused("max_length")) {
+    throw ApiError(400, "unsupported_parameter",
+                   length.path() + " is not supported. Use max_tokens, which counts only the reply",
+                   length.path());
   }
   for (const std::string_view key : {"stop", "stop_sequences"}) {
     if (const Field stops = body.take(key)) generation.stop_strings = read_stop_strings(stops);

@@ -21,6 +21,7 @@ void refuse_unsupported_sampling(Members& body) {
          {"samplers", "stop_token_ids", "bad_words", "allowed_token_ids", "logits_processors"},
          {"[]"});
   refuse(body, {"use_beam_search", "repetition_detection"}, {"false"});
+  refuse(body, {"top_h"}, {});
 }
 
 void refuse_unsupported_features(Members& body) {

@@ -154,6 +154,20 @@ def test_a_near_miss_suggests_the_field(server, route, wrong, right):
     assert wrong in message and f"did you mean {right}?" in message
 
 
+@pytest.mark.parametrize("route", BODIES)
+def test_a_refused_field_is_never_suggested(server, route):
+    for fields in ({"max_length": 5}, {"options": {"max_length": 5}}):
+        message = refusal(post(server, route, **fields))
+        assert "max_length is not supported. Use max_tokens" in message
+    assert ignored(post(server, route, bin_length=5)) == {"bin_length"}
+    assert "typicalP is not supported" in refusal(post(server, route, typicalP=0.5))
+
+
+def test_a_name_in_its_own_right_is_no_misspelling(server):
+    response = post(server, CHAT, models=["a"], mode="chat", messages=[HI[0] | {"context": {}}])
+    assert ignored(response) == {"models", "mode", "messages[].context"}
+
+
 def test_a_misspelling_of_a_required_field_or_of_a_tools_type(server):
     assert "did you mean messages?" in refusal(server.post(CHAT, {"mesages": HI}))
     tools = [{"type": "functon", "function": FUNCTION}]
@@ -257,6 +271,9 @@ def test_limits_and_stops_under_each_name(server, route):
 def test_minus_one_lifts_the_default_limit_of_a_completion(serve, scripted):
     server = serve(scripted("ab", repeats=True), "--context", 256)
     assert post(server, COMPLETIONS, max_tokens=-1).json()["usage"]["total_tokens"] == 256
+    for fields in ({"options": {"num_predict": -2}}, {"n_predict": -2}):
+        assert post(server, COMPLETIONS, **fields).json()["usage"]["total_tokens"] == 256
+    assert "max_tokens" in refusal(post(server, COMPLETIONS, max_tokens=-2))
 
 
 @pytest.mark.parametrize("route", BODIES)
