@@ -12,9 +12,13 @@ namespace tenon::chat {
 namespace {
 
 constexpr std::string_view tool_instructions =
-    "You can call these functions:\n<tools>\n{}</tools>\n\nTo call one, write its name and its "
-    "arguments as JSON, like this:\n<tool_call>\n{{\"name\": \"NAME\", \"arguments\": {{...}}}}\n"
-    "</tool_call>\nIts result will come back between <tool_response> and </tool_response>.";
+    "You can call these functions:\n<tools>\n{}</tools>\n\nWhen a function can answer the user, "
+    "your reply must be a call, in this format:\n<tool_call>\n{{\"name\": \"NAME\", "
+    "\"arguments\": {{...}}}}\n</tool_call>";
+
+/// Without this, a small model that was not trained on tools repeats its call, or the result.
+constexpr const char* after_results =
+    "Now give the answer in words, if you have all that you need.";
 
 /// For a turn that a template insists on, where nothing was said.
 constexpr const char* silence = "...";
@@ -62,6 +66,10 @@ Messages with_tools_as_text(jinja::Sandbox& sandbox, Messages messages,
     Message message = std::move(messages[i]);
     if (!traits.writes_calls) write_calls_as_text(sandbox, message);
     if (is_result && !is_taken) message = as_users_text(std::move(message));
+    const bool is_last_word = i + 1 == messages.size() || messages[i + 1].role == Role::assistant;
+    if (is_result && !traits.writes_calls && is_last_word) {
+      message.append(Message::of(Role::user, after_results), "\n");
+    }
     const bool joins = follows_result && message.role == Role::user;
     join_or_add(written, std::move(message), joins, "\n");
     follows_result = is_result && !is_taken;

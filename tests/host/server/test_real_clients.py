@@ -10,6 +10,7 @@ from os import mkfifo
 from pathlib import Path
 
 import pytest
+from huggingface_hub import snapshot_download
 from support.protocol import json_log
 
 pytestmark = pytest.mark.full
@@ -177,3 +178,18 @@ def test_lm_eval_scores_as_with_transformers(request, serve, tmp_path, monkeypat
     for name in ("cloze", "choice"):
         for mine, other in zip(our_answers[name], their_answers[name], strict=True):
             assert (float(mine[0]), mine[1]) == (pytest.approx(float(other[0]), rel=0.01), other[1])
+
+
+# ---- openai-agents
+
+
+def test_openai_agents_runs_a_tool_on_a_small_model(serve, monkeypatch):
+    patterns = ["*.json", "model.safetensors"]
+    folder = snapshot_download("HuggingFaceTB/SmolLM2-360M-Instruct", allow_patterns=patterns)
+    server = serve(f"chat={folder}", *LOGGED)
+    monkeypatch.setenv("PYTHONPATH", str(CLIENTS))
+    output = run([sys.executable, "-c", example("openai-agents").replace(ADDRESS, server.url)])
+    assert "23" in output
+    call, result = json.loads(json_log(server, "request")[-1]["body"])["input"][-2:]
+    assert (call["name"], json.loads(call["arguments"])) == ("get_weather", {"city": "Rome"})
+    assert result["output"] == "It is 23 degrees in Rome."
