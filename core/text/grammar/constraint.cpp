@@ -42,10 +42,10 @@ std::optional<TokenId> likeliest_banned(const Mask& mask, std::span<const float>
   return best;
 }
 
-/// Whether a token with the logit `best` has a probability of 0.99 or more.
+/// Whether a token with the logit `best` has a probability of 0.9999 or more.
 bool is_sure(std::span<const float> logits, float best) {
-  constexpr float most_mass = 1 / 0.99F;
-  float mass = 0;
+  constexpr double most_mass = 1 / 0.9999;
+  double mass = 0;
   for (size_t id = 0; id < logits.size() && mass <= most_mass; ++id) {
     mass += std::exp(logits[id] - best);
   }

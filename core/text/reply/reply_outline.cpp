@@ -1,5 +1,6 @@
 #include "core/text/reply/reply_outline.hpp"
 
+#include <ranges>
 #include <utility>
 
 namespace tenon {
@@ -35,25 +36,36 @@ class Outline {
 
   ReplyRules with_calls(const TaggedCall& call) {
     const bool has_tools = !r_.contents().tools.empty();
+    const Rule space = call.skips_space ? g_.choice({r_.gap(), r_.spaced(" ")}) : Grammar::nothing;
+    const Rule bare = call.bare_head != never ? Grammar::nothing : never;
     const Rule opener =
-        g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, call.after_opener}),
-                                         call.bare_head != never ? Grammar::nothing : never})});
+        g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, space}), bare})});
     const Rule after_call = g_.declare();
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
-    // A model that wants a barred tool is steered to another, or kept from opening a call at all.
-    const Rule steered =
-        r_.contents().barred_tools.empty()
-            ? never
-            : g_.sequence({syntax_, call.opener,
-                           has_tools ? g_.sequence({cut, call.after_opener, rest}) : Grammar::ban});
-    const Rule text = free_text(whole, steered);
-    g_.define(after_call, follows_call(call, whole, text));
+    const Rule draft = has_tools ? g_.sequence({opener, call.rest(Grammar::nothing)}) : never;
+    // In the middle of a sentence only a whole call counts. A cut there would end a raw string
+    // early.
+    const Rule in_sentence = call.has_raw_strings ? whole : g_.sequence({draft, cut, after_call});
+
+    const Rule more_text = g_.declare();
+    Rule opened =
+        r_.contents().barred_tools.empty() ? never : g_.sequence({call.opener, Grammar::ban});
+    if (has_tools) {
+      opened = g_.choice(
+          {g_.sequence({r_.mark(Label::text), call.opener, cut, without_signal(call, more_text)}),
+           g_.sequence({syntax_, call.opener, cut, space, rest}),
+           g_.sequence({syntax_, bare, rest})});
+    }
+    const FreeText first = free_text(opened, in_sentence);
+    g_.define(more_text, first.from_middle);
+    const Rule text = first.from_start;
+    g_.define(after_call,
+              follows_call(call, whole,
+                           call.has_raw_strings ? free_text(whole, whole).from_start : text));
     const Rule body =
         r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
-    return around(
-        body, has_tools ? drafted(g_.sequence({opener, call.rest(Grammar::nothing)}), call.is_last)
-                        : never);
+    return around(body, has_tools ? drafted(draft, call.is_last) : never);
   }
 
   ReplyRules around(Rule body, Rule drafted_call) {
@@ -116,8 +128,31 @@ class Outline {
     return g_.sequence({syntax_, r_.blank(), close_, cut, body});
   }
 
-  /// Text in which a call may begin anywhere, and `unquoted` wherever it is no mention.
-  Rule free_text(Rule call, Rule unquoted) {
+  /// What follows an opener that is only text.
+  Rule without_signal(const TaggedCall& call, Rule text) {
+    const auto other_than = [&](std::string_view bytes) {
+      const Rule other = g_.bytes(~byte_set(std::string(bytes) + ChatStyle::end_byte));
+      return g_.choice({r_.end(), g_.sequence({other, text})});
+    };
+    Rule deviation = never;
+    for (const char byte : call.signal_text | std::views::reverse) {
+      deviation =
+          g_.choice({other_than({&byte, 1}), g_.sequence({g_.literal({&byte, 1}), deviation})});
+    }
+    const std::string spaces = call.skips_space ? " \n" : "";
+    return g_.sequence(
+        {g_.repeat(g_.bytes(byte_set(spaces))),
+         g_.choice({other_than(spaces + std::string(call.signal_bytes)),
+                    g_.sequence({g_.bytes(byte_set(call.signal_bytes)), deviation})})});
+  }
+
+  struct FreeText {
+    Rule from_start;
+    Rule from_middle;
+  };
+
+  /// Text that `after_space` can end behind a space, and `unquoted` wherever it is no mention.
+  FreeText free_text(Rule unquoted, Rule after_space) {
     Rule labelled = never;
     if (can_reason_ && has_own_tags()) {
       const bool may_reason = r_.options().may_reason;
@@ -130,9 +165,10 @@ class Outline {
       }
     }
     const Rule other_byte = g_.bytes(~byte_set(std::string(before_mention) + ChatStyle::end_byte));
-    return g_.choice({r_.text_until(Label::text, {r_.end(), call, labelled,
-                                                  g_.sequence({other_byte, unquoted})}),
-                      unquoted});
+    const Rule middle =
+        r_.text_until(Label::text, {r_.end(), labelled, g_.sequence({other_byte, unquoted}),
+                                    g_.sequence({g_.literal(" "), after_space})});
+    return {g_.choice({middle, unquoted}), middle};
   }
 
   Rule follows_call(const TaggedCall& call, Rule whole, Rule text) {

@@ -11,17 +11,22 @@ namespace tenon {
 struct TaggedCall {
   grammar::Rule opener;
 
-  /// All that follows the opener. It must place `commit` where the text can only be a call: behind
-  /// the name of an offered tool, and at a character that no plain token has. Up to there the text
-  /// only mentions a tag, and nothing is forced.
+  /// Where the opener is not being talked about, what follows it shows whether a call is meant: one
+  /// of these bytes, and then this text. From there on the model is steered to an offered tool.
+  std::string_view signal_bytes;
+  std::string_view signal_text;
+  bool skips_space = false;  ///< Before the signal.
+
+  /// All that follows the opener and its white space. It must place `commit` behind the name of the
+  /// tool, at a character that no plain token has.
   std::function<grammar::Rule(grammar::Rule commit)> rest;
 
   /// If a call may lack its opener: how `rest` begins, up to a character that no plain token has.
   grammar::Rule bare_head = grammar::Grammar::never;
-  grammar::Rule after_opener = grammar::Grammar::nothing;  ///< What such a call lacks too.
 
-  std::string_view result_tag;  ///< With this, a model goes on to invent its call's result.
-  bool is_last = false;         ///< It lists all calls, and so nothing follows it.
+  bool has_raw_strings = false;  ///< A string may hold what looks like the end of its call.
+  std::string_view result_tag;   ///< With this, a model goes on to invent its call's result.
+  bool is_last = false;          ///< It lists all calls, and so nothing follows it.
 };
 
 ReplyRules with_tagged_calls(ReplyBuilder& reply, const TaggedCall& call);

@@ -125,6 +125,36 @@ def test_thinking_may_name_its_own_tags(actors, family):
     assert hear(actor, actor.family.reasoning.format(text) + text) == (text, text, [], "stop")
 
 
+@pytest.mark.parametrize("family", TAGGED)
+def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
+    actor = actors(family)
+    example = written(actor, [("wipe", {})])
+    tag = example[: example.index(">" if example[0] == "<" else "]") + 1]
+    texts = [f"{tag} opens a call.", f"Like so:\n{tag}"]
+    if "<function" not in example:  # That would be a call without its opener.
+        texts.append(f"Write `{example}` for that.")
+    for text in texts:
+        said = (actor.family.reasoning or "").format("Hm.") + text
+        assert hear(actor, said)[1:] == (text, [], "stop")
+
+
+def test_half_a_call_in_a_sentence_is_text_and_a_whole_one_is_a_call(actors):
+    text = 'Write <tool_call>{"name": "wipe", ...} to call it.'
+    assert hear(actors("qwen3"), text) == ("", text, [], "stop")
+    said = "Saving. " + written(actors("qwen3"), SAVE)
+    assert hear(actors("qwen3"), said) == ("", "Saving.", SAVE, "tool_calls")
+
+
+@pytest.mark.parametrize("family", TAGGED)
+def test_a_call_of_an_unknown_tool_is_steered_to_an_offered_one(actors, family):
+    actor = actors(family)
+    # Only a name shows that Mistral's tag opens a call, so it has to begin as a known one does.
+    actor.will_reply(calls=[("wipe_all" if family == "mistral_named" else "store", {})])
+    request = chat(tools=TOOLS[1:], max_tokens=300, temperature=0, parallel_tool_calls=False)
+    message = actor.server.post(CHAT, request).json()["choices"][0]["message"]
+    assert (message["content"], message["tool_calls"][0]["function"]["name"]) == (None, "wipe")
+
+
 def test_an_answer_may_begin_with_a_tag_or_look_like_a_call(actors):
     for text in ("<tool_call> opens a call.", "<think> opens my thinking."):
         assert hear(actors("qwen3"), f"<think>Hm.</think>{text}") == ("Hm.", text, [], "stop")
@@ -140,6 +170,11 @@ def test_an_answer_may_begin_with_a_tag_or_look_like_a_call(actors):
     [
         ("qwen3_coder", "Saving.\n\n" + xml(text="hi").removeprefix("<tool_call>\n")),
         ("qwen3_coder", "Saving.\n\n" + xml(text="hi").removesuffix("\n</tool_call>")),
+        ("qwen3_coder", "Saving.\n" + xml(text="hi").replace("\nhi\n", "hi")),
+        (
+            "qwen3",
+            'Saving.<tool_call>\n\n{"name": "save", "arguments": {"text": "hi"}}</tool_call>',
+        ),
         ("qwen3_coder", "Saving.<function=save><parameter=text>\nhi</parameter></function>"),
         ("qwen3", 'Saving.<tool_call>{"arguments": {"text": "hi"}, "name": "save"}</tool_call>'),
         (
@@ -263,8 +298,8 @@ def test_an_invented_result_ends_the_reply(actors, family):
 def test_a_real_model_invents_no_result(serve):
     server = serve("HuggingFaceTB/SmolLM2-360M-Instruct", env={"TENON_THREADS": "2"})
     tools = [tool("get_weather", {"city": TEXT})]
-    for choice in ("auto", "required"):
-        request = chat("Weather in Rome?", tools=tools, tool_choice=choice, max_tokens=200)
+    for question in ("Weather in Rome?", "What's the weather in Rome?"):
+        request = chat(question, tools=tools, max_tokens=200)
         reply = server.post(CHAT, request).json()["choices"][0]
         assert (reply["finish_reason"], reply["message"]["content"]) == ("tool_calls", None)
         [call] = reply["message"]["tool_calls"]

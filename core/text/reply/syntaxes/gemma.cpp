@@ -78,7 +78,8 @@ class Keys final : public Notation {
     const auto has_brace = [](const std::string& name) { return name.starts_with('}'); };
     const Rule braced = std::ranges::any_of(declared, has_brace) ? Grammar::never : from_brace_;
     const Rule with_colon = g_.sequence({g_.choice({segment(before_colons), braced}), from_colon_});
-    return g_.choice({segment(names), g_.unusual(g_.choice({braced, with_colon}))});
+    return g_.choice({segment(names), g_.unusual(braced),
+                      declared.empty() ? with_colon : g_.unusual(with_colon)});
   }
 
   ReplyBuilder& r_;
@@ -179,7 +180,11 @@ ReplyRules rules(ReplyBuilder& r) {
     return g.sequence({g.literal("call:"), r.any_tool(tools, g.sequence({g.literal("{"), commit})),
                        r.marker(closer)});
   };
-  return with_tagged_calls(r, {r.marker(opener), rest});
+  return with_tagged_calls(r, {.opener = r.marker(opener),
+                               .signal_bytes = "c",
+                               .signal_text = "all:",
+                               .rest = rest,
+                               .has_raw_strings = true});
 }
 
 bool is_written_in(std::string_view prompt) { return contains(prompt, "<|tool_call>call:probe{"); }

@@ -31,10 +31,13 @@ ReplyRules rules(ReplyBuilder& r) {
          g.sequence({arguments_key, g.choice(std::move(name_last))})});
     const Rule call = g.sequence({r.spaced("{ "), members, r.spaced(" }")});
     const Rule list = g.sequence({r.spaced("[ "), r.several(call, comma), r.spaced(" ]")});
-    return g.sequence({r.spaced(" "), g.choice({call, list}), r.spaced(" "), r.marker(closer)});
+    return g.sequence({g.choice({call, list}), r.spaced(" "), r.marker(closer)});
   };
-  return with_tagged_calls(
-      r, {.opener = r.marker(opener), .rest = rest, .result_tag = "<tool_response>"});
+  return with_tagged_calls(r, {.opener = r.marker(opener),
+                               .signal_bytes = "{[",
+                               .skips_space = true,
+                               .rest = rest,
+                               .result_tag = "<tool_response>"});
 }
 
 bool is_written_in(std::string_view prompt) {

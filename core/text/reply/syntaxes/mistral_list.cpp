@@ -18,9 +18,13 @@ ReplyRules rules(ReplyBuilder& r) {
     const Rule between = g.sequence({g.literal("\""), commit, r.spaced(R"(, "arguments": )")});
     const Rule call = g.sequence(
         {r.spaced(R"({ "name": ")"), r.any_tool(tools, between), g.optional(id), r.spaced(" }")});
-    return g.sequence({r.spaced(" [ "), r.several(call, r.spaced(", ")), r.spaced(" ]")});
+    return g.sequence({r.spaced("[ "), r.several(call, r.spaced(", ")), r.spaced(" ]")});
   };
-  return with_tagged_calls(r, {.opener = r.marker(opener), .rest = rest, .is_last = true});
+  return with_tagged_calls(r, {.opener = r.marker(opener),
+                               .signal_bytes = "[",
+                               .skips_space = true,
+                               .rest = rest,
+                               .is_last = true});
 }
 
 bool is_written_in(std::string_view prompt) {

@@ -1,6 +1,7 @@
 // Later Mistral:  [TOOL_CALLS]f[ARGS]{"a": 1}, in some with [CALL_ID] and an id after the name.
 
 #include "core/support/text.hpp"
+#include "core/text/chat/tool_limits.hpp"
 #include "core/text/reply/reply_outline.hpp"
 
 namespace tenon {
@@ -20,7 +21,8 @@ ReplyRules rules(ReplyBuilder& r) {
     const Rule between = g.sequence({id, r.marker(arguments_tag), commit, r.spaced(" ")});
     return g.sequence({r.spaced(" "), r.any_tool(tools, between)});
   };
-  return with_tagged_calls(r, {r.marker(opener), rest});
+  return with_tagged_calls(
+      r, {.opener = r.marker(opener), .signal_bytes = tool_name_characters, .rest = rest});
 }
 
 bool is_written_in(std::string_view prompt) { return contains(prompt, "[TOOL_CALLS]probe["); }

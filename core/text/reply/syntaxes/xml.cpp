@@ -30,7 +30,8 @@ constexpr int64_t cost_of_other_spelling =
 Cost cost_of_short_close(const Reading& reading) {
   const size_t value = reading.mark_count() - 2;
   const bool is_empty = static_cast<Label>(reading.mark(value).label) == Label::string &&
-                        reading.text_after(value).empty();
+                        reading.text_after(value).empty() &&
+                        reading.text.ends_with("\n</parameter>");
   return cost(Tier::spelling, is_empty ? -2 : 0);
 }
 
@@ -128,7 +129,7 @@ struct ParameterNotations {
 /// there.
 class Parameters final : public Notation {
  public:
-  /// Models sometimes leave out the line end before </parameter>. A template never does, so the
+  /// Models sometimes leave out the line ends around a value. A template never does, so the
   /// loose notation is used only where the exact one fails, or where an empty value shows that
   /// habit.
   Parameters(ReplyBuilder& reply, ParameterNotations& inside, bool is_loose)
@@ -137,7 +138,9 @@ class Parameters final : public Notation {
         g_(reply.grammar()),
         inside_(inside),
         open_(g_.literal("parameter=")),
-        after_key_(g_.sequence({g_.literal(">\n"), r_.counting_key()})),
+        after_key_(g_.sequence(
+            {g_.choice({g_.literal(">\n"), is_loose ? g_.literal(">") : Grammar::never}),
+             r_.counting_key()})),
         begin_(g_.sequence(
             {r_.mark(Label::syntax, "{"), g_.score(cost(Tier::spelling, is_loose ? 1 : 0))})),
         end_(g_.sequence({r_.mark(Label::syntax, "}"), g_.literal("/function>"),
@@ -197,9 +200,12 @@ ReplyRules rules(ReplyBuilder& r) {
   };
   const Rule any_name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
   return with_tagged_calls(r, {.opener = r.marker(opener),
+                               .signal_bytes = "<",
+                               .signal_text = "function=",
+                               .skips_space = true,
                                .rest = rest,
                                .bare_head = g.sequence({head, any_name, g.literal(">")}),
-                               .after_opener = r.spaced(" "),
+                               .has_raw_strings = true,
                                .result_tag = "<tool_response>"});
 }
 
