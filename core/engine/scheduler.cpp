@@ -32,10 +32,11 @@ void Scheduler::step() {
     deliver(model_.forward(chunks_));
     ++stats_.steps;
   } catch (...) {
+    const Error error = current_error();
     // The rows of a failed step are undefined. If it never got that far, nobody can tell whose.
     for (const auto& sequence : running_) {
       const bool spared = !stepping_.empty() && std::ranges::count(stepping_, sequence.get()) == 0;
-      if (!spared && !sequence->finished_) sequence->finish(FinishReason::failed, current_error());
+      if (!spared && !sequence->finished_) sequence->finish(FinishReason::failed, error);
     }
   }
   stepping_.clear();

@@ -3,6 +3,8 @@
 #include <new>
 #include <system_error>
 
+#include <cxxabi.h>
+
 namespace tenon {
 
 Error current_error() {
@@ -16,6 +18,10 @@ Error current_error() {
     return {ErrorKind::io, error.what()};
   } catch (const std::exception& error) {
     return {ErrorKind::internal, error.what()};
+#ifdef __GLIBCXX__
+  } catch (const abi::__forced_unwind&) {
+    throw;  // pthread_exit is unwinding the thread. To stop that would abort the process.
+#endif
   } catch (...) {
     return {ErrorKind::internal, "an exception of unknown type"};
   }

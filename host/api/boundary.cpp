@@ -28,11 +28,11 @@ tenon_error_kind export_kind(ErrorKind kind) {
 
 }  // namespace
 
-tenon_error* capture_error() noexcept {
+tenon_error* capture_error() {
   try {
     const Error error = current_error();
     return new tenon_error{export_kind(error.kind()), error.what()};
-  } catch (...) {
+  } catch (const std::exception&) {
     return const_cast<tenon_error*>(&no_memory);
   }
 }

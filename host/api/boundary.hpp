@@ -12,6 +12,7 @@
 
 #include "core/support/error.hpp"
 #include "core/support/token.hpp"
+#include "host/api/owning_process.hpp"
 
 struct tenon_error {
   tenon_error_kind kind = TENON_ERROR_NONE;
@@ -38,11 +39,11 @@ class DefaultFloatingPoint {
 };
 
 /// The exception being handled, for tenon_error_release. Never null, even without memory.
-tenon_error* capture_error() noexcept;
+tenon_error* capture_error();
 
-/// Runs the body of a fallible call.
+/// Runs the body of a fallible call. Only the unwinding of a thread that ends gets out.
 template <class Body>
-tenon_error* guarded(Body body) noexcept {
+tenon_error* guarded(Body body) {
   const DefaultFloatingPoint mode;
   try {
     body();
@@ -52,9 +53,23 @@ tenon_error* guarded(Body body) noexcept {
   }
 }
 
+/// Whether a handle that has threads behind it is there, and belongs to this process.
+template <class Handle>
+bool is_usable(const Handle* handle) {
+  return handle != nullptr && handle->process.is_this_one();
+}
+
 template <class Object>
 Object& required(Object* pointer, std::string_view name) {
   if (pointer == nullptr) fail(ErrorKind::invalid_argument, "{} is null", name);
+  if constexpr (requires { pointer->process; }) {
+    if (!is_usable(pointer)) {
+      fail(ErrorKind::invalid_argument,
+           "the {} was made before fork(), and works only in the parent process; make a new "
+           "runtime in the child",
+           name);
+    }
+  }
   return *pointer;
 }
 

@@ -53,6 +53,15 @@ void CallbackGate::leave() {
   release_if_idle(lock);
 }
 
+/// The callback has ended its thread, as Python's do once the interpreter shuts down. Nothing more
+/// is called, `release_user` included, and nobody is left to wait for it.
+void CallbackGate::abandon() {
+  const std::lock_guard lock(mutex_);
+  --running_;
+  state_ = State::released;
+  released_.notify_all();
+}
+
 void CallbackGate::release_if_idle(std::unique_lock<std::mutex>& lock) {
   if (state_ != State::closed || running_ > 0) return;
   state_ = State::releasing;

@@ -40,9 +40,12 @@ class CallbackGate {
   template <class Callback, class... Arguments>
   void pass(Callback callback, Arguments... arguments) {
     if (callback == nullptr || !enter()) return;
-    {
+    try {
       const CallbackScope scope;
       callback(user_, arguments...);
+    } catch (...) {
+      abandon();
+      throw;
     }
     leave();
   }
@@ -61,6 +64,7 @@ class CallbackGate {
 
   bool enter();
   void leave();
+  void abandon();
   void release_if_idle(std::unique_lock<std::mutex>& lock);
 
   void* user_;

@@ -250,7 +250,9 @@ tenon_error* tenon_model_verify(tenon_runtime* runtime, const char* name,
   });
 }
 
-void tenon_model_release(tenon_model* model) { delete model; }
+void tenon_model_release(tenon_model* model) {
+  if (is_usable(model)) delete model;
+}
 
 tenon_error* tenon_model_get_info(const tenon_model* model, tenon_model_info* info) {
   return guarded([&] { required(model, "model").state->describe(blank_struct(info, "info")); });

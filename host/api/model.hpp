@@ -95,4 +95,5 @@ class LoadedModel {
 
 struct tenon_model {
   std::shared_ptr<tenon::library::LoadedModel> state;
+  tenon::library::OwningProcess process;
 };

@@ -100,7 +100,7 @@ void tenon_request::on_logprobs(const Logprobs& logprobs) {
   gate_.pass(callbacks_.on_logprobs, this, &exported);
 }
 
-void tenon_request::on_finish(const Outcome& outcome) noexcept {
+void tenon_request::on_finish(const Outcome& outcome) {
   std::exception_ptr failure;
   tenon_error* error = nullptr;
   try {
@@ -171,7 +171,7 @@ tenon_finish_reason tenon_request::export_reason(FinishReason reason) const {
 }
 
 void tenon_request_cancel(tenon_request* request) {
-  if (request != nullptr) request->cancel();
+  if (is_usable(request)) request->cancel();
 }
 
 tenon_error* tenon_request_wait(tenon_request* request, int32_t timeout_ms, tenon_result* result) {
@@ -189,5 +189,5 @@ tenon_error* tenon_request_wait(tenon_request* request, int32_t timeout_ms, teno
 }
 
 void tenon_request_release(tenon_request* request) {
-  if (request != nullptr) request->release();
+  if (is_usable(request)) request->release();
 }

@@ -30,6 +30,8 @@ struct tenon_request {
 
   void release();
 
+  tenon::library::OwningProcess process;
+
  private:
   void attach(const std::shared_ptr<tenon::Sequence>& sequence);
 
@@ -37,7 +39,7 @@ struct tenon_request {
   bool on_token(tenon::TokenId token);
   bool on_logits(uint32_t position, std::span<const float> logits);
   void on_logprobs(const tenon::Logprobs& logprobs);
-  void on_finish(const tenon::Outcome& outcome) noexcept;
+  void on_finish(const tenon::Outcome& outcome);
   void emit(tenon::TokenId token, std::span<const tenon::ReplyPart> parts);
   void flush_text(bool has_ended);
   tenon_result export_result(const tenon::Outcome& outcome) const;

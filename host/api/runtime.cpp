@@ -39,17 +39,17 @@ Log make_log(CallbackGate& gate, const tenon_runtime_options& options, LogLevel 
   });
 }
 
-std::optional<ConfigFile> choose_config_file(const tenon_runtime_options& options) {
-  if (options.config_file != nullptr) return find_config_file(options.config_file);
-  if ((options.flags & TENON_RUNTIME_DEFAULT_CONFIG) != 0) return find_config_file();
-  return std::nullopt;
+std::vector<ConfigFile> choose_config_files(const tenon_runtime_options& options) {
+  if (options.config_file != nullptr) return find_config_files(options.config_file);
+  if ((options.flags & TENON_RUNTIME_DEFAULT_CONFIG) != 0) return find_config_files();
+  return {};
 }
 
 Settings read_settings(const tenon_runtime_options& options) {
   check_flags(options.flags, TENON_RUNTIME_ENVIRONMENT | TENON_RUNTIME_DEFAULT_CONFIG,
               "options.flags");
   Settings settings;
-  if (const auto file = choose_config_file(options)) apply_config_file(settings, *file);
+  for (const ConfigFile& file : choose_config_files(options)) apply_config_file(settings, file);
   if ((options.flags & TENON_RUNTIME_ENVIRONMENT) != 0) apply_environment(settings);
   apply_overrides(settings, array(options.settings, options.setting_count, "options.settings"));
   return settings;
@@ -61,7 +61,10 @@ Runtime::Runtime(const tenon_runtime_options& options, const Settings& settings)
     : gate(options.user, options.release_user),
       log(make_log(gate, options, settings.log_level.value_or(LogLevel::warning))),
       threads(std::make_shared<ThreadPool>(settings.threads)),
-      plugins(settings, library_folder(), threads, log) {}
+      plugins(settings, library_folder(), threads, log) {
+  // Whatever the log level, which that file may have set.
+  name_found_file(settings, make_log(gate, options, LogLevel::warning));
+}
 
 void apply_overrides(Settings& settings, std::span<const tenon_setting> overrides) {
   for (const tenon_setting& setting : overrides) {
@@ -107,7 +110,7 @@ tenon_error* tenon_runtime_create(const tenon_runtime_options* options, tenon_ru
 }
 
 void tenon_runtime_release(tenon_runtime* runtime) {
-  if (runtime == nullptr) return;
+  if (!is_usable(runtime)) return;
   Runtime& state = *runtime->state;
   if (!inside_callback()) state.disposer.drain();
   state.gate.close_and_drain();

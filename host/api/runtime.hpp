@@ -37,4 +37,5 @@ std::filesystem::path fetch_model(const Runtime& runtime, std::string_view name,
 
 struct tenon_runtime {
   std::shared_ptr<tenon::library::Runtime> state;
+  tenon::library::OwningProcess process;
 };

@@ -44,6 +44,7 @@ MergeRule rule_of(const MergeOptions& options) {
 }  // namespace
 
 void adapter_merge(const MergeOptions& options, Console& console) {
+  catch_termination();
   const std::vector<std::filesystem::path> folders(options.adapters.begin(),
                                                    options.adapters.end());
   const auto progress = [&](size_t done, size_t total) {

@@ -71,6 +71,14 @@ void Console::write(LogLevel level, std::string_view message) {
   logger_->log(levels.at(static_cast<size_t>(level)), spdlog::string_view_t(message));
 }
 
+void Console::write_once(LogLevel level, std::string_view message) {
+  if (level == LogLevel::warning) {
+    const std::lock_guard lock(mutex_);
+    if (verbosity_ == Verbosity::quiet || !warnings_.emplace(message).second) return;
+  }
+  write(level, message);
+}
+
 void Console::progress(std::string_view task, uint64_t done, uint64_t total, Unit unit) {
   if (verbosity_ == Verbosity::quiet) return;
   const std::scoped_lock lock(mutex_);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -31,6 +32,10 @@ class Console {
   /// For a library that has applied the `log_level` setting already.
   void write(LogLevel level, std::string_view message);
 
+  /// The same, but a warning that was written before is left out. Commands read their settings both
+  /// themselves and through libtenon.
+  void write_once(LogLevel level, std::string_view message);
+
   /// For the command line's own messages: `info` unless it is quiet, `debug` if it is verbose.
   const Log& log() const { return log_; }
 
@@ -53,6 +58,7 @@ class Console {
   bool terminal_;
 
   std::mutex mutex_;
+  std::set<std::string, std::less<>> warnings_;
   std::string task_;
   std::string drawn_;
   std::chrono::steady_clock::time_point drawn_at_;

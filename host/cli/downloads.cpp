@@ -6,6 +6,7 @@
 
 #include "core/support/error.hpp"
 #include "core/support/size_text.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/json_output.hpp"
 #include "host/cli/model_source.hpp"
 #include "host/cli/model_tools.hpp"
@@ -35,6 +36,7 @@ bool confirms(const std::string& question) {
 }  // namespace
 
 void pull(const PullOptions& options, Console& console) {
+  catch_termination();
   if (std::error_code ignored; std::filesystem::exists(options.model.name, ignored)) {
     fail(ErrorKind::invalid_argument,
          "{} is a path here, which wins over a repository; there is nothing to pull",

@@ -35,6 +35,7 @@ void warn_of_unused_experts(const Importance& importance, const Log& log) {
 void imatrix(const ImatrixOptions& options, Console& console) {
   const Settings settings = read_settings(options.model, console);
   const std::string text = read_user_text(options.file, console.log());
+  catch_termination();
   OutputFile file(options.out);
   const std::filesystem::path path = locate_weights(options.model.name, settings, console);
   file.spare(inputs_of(path, settings, {options.file, options.model.config_file}));

@@ -13,23 +13,36 @@ namespace tenon::cli {
 namespace {
 
 std::atomic<bool> flag{false};
+std::atomic<int> last_signal{SIGINT};
 
 void raise_default() {
-  std::signal(SIGINT, SIG_DFL);
-  std::raise(SIGINT);
+  std::signal(last_signal, SIG_DFL);
+  std::raise(last_signal);
 }
 
-void on_interrupt(int /*signal*/) {
+void on_interrupt(int signal) {
+  last_signal = signal;
   if (flag.exchange(true)) raise_default();
+}
+
+void catch_signal(int signal) {
+  struct sigaction action = {};
+  action.sa_handler = on_interrupt;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
 }
 
 }  // namespace
 
-void catch_interrupts() {
-  struct sigaction action = {};
-  action.sa_handler = on_interrupt;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
+void catch_interrupts() { catch_signal(SIGINT); }
+
+void catch_termination() {
+  for (const int signal : {SIGTERM, SIGHUP}) {
+    // nohup has made the program ignore a signal, and that stays so.
+    struct sigaction old = {};
+    sigaction(signal, nullptr, &old);
+    if (old.sa_handler != SIG_IGN) catch_signal(signal);
+  }
 }
 
 void stop_catching_interrupts() {
@@ -47,7 +60,7 @@ void throw_if_interrupted() {
 
 void exit_as_interrupted() {
   raise_default();
-  std::_Exit(128 + SIGINT);
+  std::_Exit(128 + last_signal);
 }
 
 bool wait_for_input(int descriptor, std::optional<std::chrono::milliseconds> timeout) {

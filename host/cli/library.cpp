@@ -52,7 +52,7 @@ api::RuntimeOptions runtime_options(const SettingFlags& flags, const Console& co
 api::Runtime start_runtime(const SettingFlags& flags, Console& console) {
   api::RuntimeOptions options = runtime_options(flags, console);
   options.on_log = [&console](tenon_log_level level, std::string_view message) {
-    console.write(log_level(level), message);
+    console.write_once(log_level(level), message);
   };
   return api::Runtime(options);
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "host/cli/commands.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/library.hpp"
 #include "host/cli/model_source.hpp"
 #include "host/cli/settings.hpp"
@@ -27,6 +28,7 @@ std::string npy_header(size_t rows, size_t columns) {
 }  // namespace
 
 void logits(const LogitsOptions& options, Console& console) {
+  catch_termination();
   OutputFile file(options.out);
   const size_t rows = std::min<size_t>(options.chunk.value_or(default_chunk), options.ids.size());
   const LoadedModel loaded(options.model, console,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/support/error.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/model_source.hpp"
 #include "host/cli/model_tools.hpp"
 #include "host/cli/settings.hpp"
@@ -36,6 +37,7 @@ void pin(const PinOptions& options, Console& console) {
     }
     return print(fmt::format("{} is as {} pins it\n", options.model.name, options.check));
   }
+  catch_termination();
   OutputFile file(options.out);
   const Checkpoint base = load_checkpoint(subjects.front().path, console.log());
   for (const auto& [name, path] : settings.adapters) load_adapter(name, path, base);

@@ -5,6 +5,7 @@
 #include "core/quantize/encode.hpp"
 #include "core/support/error.hpp"
 #include "core/support/size_text.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/model_source.hpp"
 #include "host/cli/model_tools.hpp"
 #include "host/cli/settings.hpp"
@@ -62,6 +63,7 @@ void quantize(const QuantizeOptions& options, Console& console) {
   for (const std::string& text : options.overrides)
     recipe.overrides.push_back(parse_override(text));
 
+  catch_termination();
   OutputFile file(options.out);
   const std::filesystem::path model = locate_weights(options.model.name, settings, console);
   file.spare(inputs_of(model, settings, {recipe.importance, options.model.config_file}));

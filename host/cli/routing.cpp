@@ -2,6 +2,7 @@
 
 #include "core/support/error.hpp"
 #include "host/cli/commands.hpp"
+#include "host/cli/interrupt.hpp"
 #include "host/cli/json_output.hpp"
 #include "host/cli/library.hpp"
 #include "host/cli/model_source.hpp"
@@ -15,6 +16,7 @@ namespace tenon::cli {
 void routing(const RoutingOptions& options, Console& console) {
   constexpr uint32_t longest_window = 2048;
   const std::string text = read_user_text(options.file, console.log());
+  catch_termination();
   OutputFile file(options.out);
   const LoadedModel loaded(options.model, console,
                            {{"count_experts", "true", "routing"}, no_draft_model});

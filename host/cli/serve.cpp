@@ -26,7 +26,7 @@ void check_backends(Settings settings, Console& console) {
 }  // namespace
 
 void serve(const ServeOptions& options, Console& console) {
-  const Settings settings = read_settings(options.flags, console);
+  const Settings settings = read_settings_quietly(options.flags, console);
   server::ServerOptions given{
       .settings = settings.server,
       .runtime = runtime_options(options.flags, console),

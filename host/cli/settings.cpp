@@ -16,12 +16,20 @@ std::filesystem::path library_folder() {
 
 }  // namespace
 
-Settings read_settings(const SettingFlags& flags, const Console& console) {
+Settings read_settings_quietly(const SettingFlags& flags, const Console& console) {
   Settings settings =
       flags.config_file.empty() ? load_settings() : load_settings(flags.config_file);
   for (const api::Setting& setting : all_settings(flags, console)) {
     apply_setting(settings, setting.key, setting.value, setting.origin);
   }
+  return settings;
+}
+
+Settings read_settings(const SettingFlags& flags, Console& console) {
+  Settings settings = read_settings_quietly(flags, console);
+  name_found_file(settings, Log([&](LogLevel level, std::string_view text) {
+                    console.write_once(level, text);
+                  }));
   return settings;
 }
 

@@ -9,7 +9,10 @@
 
 namespace tenon::cli {
 
-Settings read_settings(const SettingFlags& flags, const Console& console);
+Settings read_settings(const SettingFlags& flags, Console& console);
+
+/// Without naming a file that it finds in the current folder. The server does so in its own log.
+Settings read_settings_quietly(const SettingFlags& flags, const Console& console);
 
 /// A log for the host's own libraries, which shows `log_level` and above.
 Log library_log(const Settings& settings, Console& console);

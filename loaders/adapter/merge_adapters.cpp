@@ -159,7 +159,10 @@ MergeReport write_weights(const Modules& modules, const MergeRule& rule, const f
 MergeReport merge_adapters(std::span<const fs::path> folders, MergeRule rule, const fs::path& out,
                            const std::function<void(size_t, size_t)>& progress) {
   const fs::path target = out.has_filename() ? out : out.parent_path();
-  if (is_present(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
+  // A run that was killed may have left its partial folder there.
+  if (is_present(target) &&
+      !(fs::is_directory(target) &&
+        std::ranges::all_of(fs::directory_iterator(target), is_partial_name))) {
     fail(ErrorKind::invalid_argument, "{} exists already; name a new or empty folder",
          out.string());
   }

@@ -8,6 +8,7 @@
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "loaders/config/backend_settings.hpp"
+#include "loaders/config/found_file.hpp"
 #include "loaders/config/keys.hpp"
 #include "loaders/config/toml_file.hpp"
 #include "loaders/config/user_folders.hpp"
@@ -22,12 +23,6 @@ constexpr std::string_view file_name = "tenon.toml";
 constexpr std::string_view options_prefix = "backends.options.";
 
 fs::path plugin_folder(const ConfigValue& item, const Assignment& a) {
-  if (a.file != nullptr && !a.file->may_name_plugin_folders) {
-    fail(ErrorKind::invalid_argument,
-         "{}: {} would load code on the word of a file that was only found in the current "
-         "folder; if you trust it, pass it with --config {}",
-         item.origin, item.key, a.file->path.string());
-  }
   if (item.string().empty()) item.reject("a folder");
   return a.path(item.text);
 }
@@ -41,7 +36,10 @@ void assign_prefer(const Assignment& a) {
 }
 
 void assign_deny(const Assignment& a) {
-  a.settings.backends.deny = read_backend_names(a.value);
+  // A file that was only found cannot lift the user's own denials.
+  std::vector<BackendName>& denied = a.settings.backends.deny;
+  if (a.file == nullptr || !a.file->is_only_found) denied.clear();
+  for (BackendName& name : read_backend_names(a.value)) denied.push_back(std::move(name));
   for (const ConfigValue& item : a.value.list()) {
     if (item.text.find(':') != std::string::npos) item.reject("a whole plugin or group");
   }
@@ -169,6 +167,13 @@ std::vector<std::string_view> key_names() {
 void assign(Settings& settings, const ConfigValue& value, const ConfigFile* file) {
   if (const auto key = std::ranges::find(keys(), value.key, &SettingKey::name);
       key != keys().end()) {
+    if (file != nullptr && file->is_only_found && !is_harmless_key(key->name)) {
+      fail(ErrorKind::invalid_argument,
+           "{}: {} can expose, load or fetch something, so a file that was only found in the "
+           "current "
+           "folder may not set it; if you trust the file, pass it with --config {}",
+           value.origin, value.key, file->path.string());
+    }
     key->assign({settings, value, file});
   } else if (file != nullptr && std::ranges::count(sections, value.key) != 0) {
     for (const ConfigValue& member : value.members()) assign(settings, member, file);
@@ -200,18 +205,25 @@ fs::path Assignment::path(const std::string& text) const {
   return fs::absolute(file != nullptr ? file->path.parent_path() / text : fs::path(text));
 }
 
-std::optional<ConfigFile> find_config_file(const std::optional<fs::path>& given) {
-  if (given) return ConfigFile{*given};
-  if (const auto named = read_variable("TENON_CONFIG")) return ConfigFile{*named};
+std::vector<ConfigFile> find_config_files(const std::optional<fs::path>& given) {
+  if (given) return {{*given}};
+  if (const auto named = read_variable("TENON_CONFIG")) return {{*named}};
 
-  std::optional<fs::path> own = user_folder(UserFolder::config);
-  if (own) *own /= file_name;
-  if (is_present(file_name)) {
-    std::error_code ignored;
-    if (!own || !fs::equivalent(file_name, *own, ignored)) return ConfigFile{file_name, false};
+  std::vector<ConfigFile> files;
+  const std::optional<fs::path> folder = user_folder(UserFolder::config);
+  if (folder && is_present(*folder / file_name)) files.push_back({*folder / file_name});
+  std::error_code ignored;
+  if (is_present(file_name) &&
+      (files.empty() || !fs::equivalent(file_name, files.front().path, ignored))) {
+    files.push_back({file_name, true});
   }
-  if (own && is_present(*own)) return ConfigFile{*own};
-  return std::nullopt;
+  return files;
+}
+
+void name_found_file(const Settings& settings, const Log& log) {
+  if (settings.found_file.empty()) return;
+  log.warn("using the settings in {}, which is in the current folder",
+           settings.found_file.string());
 }
 
 void apply_config_file(Settings& settings, const ConfigFile& file) {
@@ -219,6 +231,7 @@ void apply_config_file(Settings& settings, const ConfigFile& file) {
   const ConfigValue root = read_toml_file(file.path);
   Settings changed = settings;
   for (const ConfigValue& value : root.members()) assign(changed, value, &file);
+  if (file.is_only_found) changed.found_file = fs::absolute(file.path);
   settings = std::move(changed);
 }
 
@@ -242,7 +255,7 @@ void apply_setting(Settings& settings, std::string_view key, std::string_view va
 
 Settings load_settings(const std::optional<fs::path>& given) {
   Settings settings;
-  if (const auto file = find_config_file(given)) apply_config_file(settings, *file);
+  for (const ConfigFile& file : find_config_files(given)) apply_config_file(settings, file);
   apply_environment(settings);
   return settings;
 }

@@ -74,16 +74,20 @@ struct Settings {
   BackendSettings backends;
   PluginSettings plugins;
   ServerSettings server;
+  std::filesystem::path found_file;  ///< Absolute, if one was read from the current folder.
 };
 
 struct ConfigFile {
   std::filesystem::path path;
-  bool may_name_plugin_folders = true;  ///< False if it was only found in the current folder.
+  bool is_only_found = false;  ///< In the current folder, so it may set only harmless keys.
 };
 
-/// The file to read: `given` (by --config), else TENON_CONFIG, else tenon.toml in the current
-/// folder, else tenon/tenon.toml in the user's config folder. The last two only if they exist.
-std::optional<ConfigFile> find_config_file(const std::optional<std::filesystem::path>& given = {});
+/// The files to read, in order: `given` (by --config), else TENON_CONFIG, else whichever exist of
+/// tenon/tenon.toml in the user's config folder and tenon.toml in the current one.
+std::vector<ConfigFile> find_config_files(const std::optional<std::filesystem::path>& given = {});
+
+/// Says that a file in the current folder was read, if one was.
+void name_found_file(const Settings& settings, const Log& log);
 
 /// Each of these three overrides what `settings` holds, and leaves it alone if it fails. A bad key
 /// or value fails as `invalid_argument`, and says where it was written.
@@ -98,7 +102,7 @@ void apply_environment(Settings& settings);
 void apply_setting(Settings& settings, std::string_view key, std::string_view value,
                    std::string_view origin);
 
-/// The defaults, then find_config_file(given), then the variables. Flags are applied afterwards.
+/// The defaults, then find_config_files(given), then the variables. Flags are applied afterwards.
 Settings load_settings(const std::optional<std::filesystem::path>& given = {});
 
 }  // namespace tenon

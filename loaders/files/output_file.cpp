@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/support/error.hpp"
@@ -18,6 +19,10 @@ fs::path partial_name(const fs::path& target) {
   return target.parent_path() / fmt::format(".tenon-{:08x}.partial", std::random_device()());
 }
 
+bool is_partial_name(const fs::path& path) {
+  return path.filename().string().starts_with(".tenon-") && path.extension() == ".partial";
+}
+
 OutputFile::OutputFile(std::string name) : name_(std::move(name)) {
   std::error_code ignored;  // open() tells better what is wrong.
   const fs::file_status status = fs::status(name_, ignored);
@@ -26,7 +31,11 @@ OutputFile::OutputFile(std::string name) : name_(std::move(name)) {
   } else {
     target_ = fs::exists(status) ? fs::canonical(name_) : fs::path(name_);  // Keeps a link a link.
     partial_ = partial_name(target_);
-    descriptor_.reset(open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    // A file that is replaced keeps its mode, and is never readable by more on the way.
+    const auto mode = static_cast<mode_t>(fs::exists(status) ? status.permissions() & fs::perms::all
+                                                             : fs::perms(0666));
+    descriptor_.reset(open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (fs::exists(status)) fchmod(descriptor_.get(), mode);  // The umask may have narrowed it.
   }
   if (descriptor_.get() < 0) fail_to_write();
 }

@@ -36,5 +36,6 @@ class OutputFile {
 
 /// A hidden name beside `target`, for it to be written under.
 std::filesystem::path partial_name(const std::filesystem::path& target);
+bool is_partial_name(const std::filesystem::path& path);
 
 }  // namespace tenon

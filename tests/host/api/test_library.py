@@ -40,6 +40,7 @@ def model(build_dir, tmp_path_factory):
 def driver(build_dir, tmp_path):
     def run(*arguments, config='backends.prefer = ["reference"]', expect=0, **variables):
         (tmp_path / "tenon.toml").write_text(config)
+        variables["TENON_CONFIG"] = "tenon.toml"
         result = subprocess.run(
             [build_dir / "tests/bin/api_driver", *arguments],
             env=os.environ | {"TENON_PLUGIN_PATH": str(build_dir / "tests/discrete")} | variables,

@@ -116,3 +116,9 @@ def test_refusals(tenon, adapters, bare_model, tmp_path):
     assert "exists already" in refusal(*adapters, out=first)
     assert "overflows" in refusal(*adapters, "--coefficients", "3e38,3e38,3e38", "--rank", 2)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "fewer", "other"]
+
+
+def test_what_a_killed_run_left_does_not_block_the_next(tenon, adapters, tmp_path):
+    (tmp_path / ".tenon-0badf00d.partial").mkdir()
+    tenon("adapter", "merge", *adapters, "--out", tmp_path)
+    assert (tmp_path / "adapter_model.safetensors").exists()

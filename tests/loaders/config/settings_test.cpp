@@ -296,8 +296,8 @@ TEST_F(SettingsTest, RefusesBadServerValues) {
   EXPECT_TRUE(refuses("server.prot = 1", {"is server.port"}));
 }
 
-TEST_F(SettingsTest, ReadsOnlyTheFirstFileThatItFinds) {
-  EXPECT_FALSE(find_config_file());
+TEST_F(SettingsTest, ANamedFileReplacesThoseThatAreFound) {
+  EXPECT_TRUE(find_config_files().empty());
   home.write(".config/tenon/tenon.toml", "threads = 1\ncontext = 9");
   EXPECT_EQ(load_settings().threads, 1);
   home.write("xdg/tenon/tenon.toml", "threads = 2");
@@ -312,8 +312,27 @@ TEST_F(SettingsTest, ReadsOnlyTheFirstFileThatItFinds) {
   EXPECT_EQ(load_settings("/dev/null").threads, 0);
 }
 
-TEST_F(SettingsTest, AFileFoundInTheCurrentFolderMayNotNamePluginFolders) {
-  for (const char* text : {"plugins.system_dir = '.'", "plugins.paths = ['.']"}) {
+TEST_F(SettingsTest, AFileFoundInTheCurrentFolderLiesOverTheUsers) {
+  home.write(
+      ".config/tenon/tenon.toml",
+      "threads = 1\nrequire_pin = ['a.pin']\nbackends.deny = ['a']\nserver.api_key = 'secret'");
+  current.write("tenon.toml", "threads = 3\nbackends.deny = ['b']");
+  const Settings settings = load_settings();
+  EXPECT_EQ(settings.threads, 3);
+  EXPECT_EQ(settings.server.api_key, "secret");
+  EXPECT_EQ(settings.pins.size(), 1);
+  ASSERT_EQ(settings.backends.deny.size(), 2);
+  EXPECT_EQ(settings.backends.deny[0].name, "a");
+  EXPECT_TRUE(fs::equivalent(settings.found_file, current.path() / "tenon.toml"));
+}
+
+TEST_F(SettingsTest, AFileFoundInTheCurrentFolderMayNotExposeLoadOrFetch) {
+  for (const char* text :
+       {"server.host = '0.0.0.0'", "server.api_key = 'mine'", "server.cors_origins = ['*']",
+        "server.models = ['a/b']", "server.models_dir = '.'", "server.log_prompts = true",
+        "lora = ['a']", "draft_model = 'a/b'", "require_pin = []", "backends.options.cpu.a = 1",
+        "backends.split.profile = 'a'", "plugins.probe = 'in-process'", "plugins.system_dir = '.'",
+        "plugins.paths = ['.']"}) {
     current.write("tenon.toml", text);
     EXPECT_TRUE(fails_with([] { load_settings(); }, {"tenon.toml:1:", "--config tenon.toml"}));
   }

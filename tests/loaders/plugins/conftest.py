@@ -57,7 +57,9 @@ class Site:
         return manifest
 
     def configure(self, text):
-        (self.current / "tenon.toml").write_text(text)
+        folder = self.root / "home/.config/tenon"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "tenon.toml").write_text(text)
 
     def command(self, *arguments):
         return [self.build_dir / "tests/bin/plugin_driver", self.root / "lib", *arguments]

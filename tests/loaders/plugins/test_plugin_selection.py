@@ -37,7 +37,7 @@ def test_the_current_folder_is_never_searched(site, computes):
     for folder in (".", "plugins", "tenon/plugins", ".local/share/tenon/plugins"):
         site.add("adder", site.current / folder)
     computes(site("run", TENON_PLUGIN_PATH=":", XDG_DATA_HOME=".", HOME="."), "reference")
-    site.configure("plugins.paths = ['.']")
+    (site.current / "tenon.toml").write_text("plugins.paths = ['.']")
     assert "--config" in site("run", expect=1).stderr
     assert site.loads() == {}
     computes(site("run", TENON_CONFIG="tenon.toml"), "adder", "reference")

@@ -15,8 +15,9 @@ typedef struct tenon_setting {
 } tenon_setting;
 
 enum {
-  TENON_RUNTIME_ENVIRONMENT = 1,   /* Read the TENON_* variables, which win over the file. */
-  TENON_RUNTIME_DEFAULT_CONFIG = 2 /* If no `config_file`: TENON_CONFIG, else a tenon.toml. */
+  TENON_RUNTIME_ENVIRONMENT = 1, /* Read the TENON_* variables, which win over the file. */
+  TENON_RUNTIME_DEFAULT_CONFIG =
+      2 /* If no `config_file`: TENON_CONFIG, else the tenon.toml files. */
 };
 
 typedef struct tenon_runtime_options {

@@ -1,0 +1,30 @@
+"""What a command leaves behind when it replaces a file, or is stopped."""
+
+import os
+import signal
+import stat
+import subprocess
+
+import pytest
+from support.server import wait_until
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o666])
+def test_a_replaced_file_keeps_its_mode(tenon, base_model, tmp_path, mode):
+    out = tmp_path / "model.gguf"
+    out.touch()
+    out.chmod(mode)
+    tenon("quantize", base_model, out, "--type", "Q8_0")
+    assert out.stat().st_size > 0 and stat.S_IMODE(out.stat().st_mode) == mode
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.heavy
+def test_a_signal_leaves_no_partial_file(program, real_model, tmp_path, number):
+    command = [program, "quantize", real_model, tmp_path / "a.gguf", "--type", "Q4_K_M"]
+    with subprocess.Popen(
+        command, stderr=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    ) as process:
+        wait_until(lambda: os.listdir(tmp_path))
+        process.send_signal(number)
+    assert (process.returncode, os.listdir(tmp_path)) == (-number, [])
