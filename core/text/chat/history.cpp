@@ -11,10 +11,12 @@
 namespace tenon::chat {
 namespace {
 
+/// A small model needs the tags named in words, and writes a <tool_response> itself if told of one.
 constexpr std::string_view tool_instructions =
-    "You can call these functions:\n<tools>\n{}</tools>\n\nWhen a function can answer the user, "
-    "your reply must be a call, in this format:\n<tool_call>\n{{\"name\": \"NAME\", "
-    "\"arguments\": {{...}}}}\n</tool_call>";
+    "You can call these functions:\n<tools>\n{}</tools>\n\nTo call one, reply with its name and "
+    "its "
+    "arguments as JSON between <tool_call> and </tool_call>, like this:\n<tool_call>\n"
+    "{{\"name\": \"NAME\", \"arguments\": {{...}}}}\n</tool_call>";
 
 /// Without this, a small model that was not trained on tools repeats its call, or the result.
 constexpr const char* after_results =
