@@ -77,7 +77,7 @@ REQUESTS = {
     "namespaces": ("/v1/responses", lambda: namespaces(500), "shorter description"),
     "keys": (CHAT, lambda: with_schema({str(i): 0 for i in range(500_000)}), "4096 keys"),
     "references": (CHAT, lambda: with_schema(chain(4000)), "256 levels"),
-    "rules": (CHAT, lambda: with_schema({"const": [1] * 2_000_000}), "200000 rules"),
+    "rules": (CHAT, lambda: with_schema({"const": [1] * 2_000_000}), "500000 rules"),
     "a repeated text": (
         CHAT,
         lambda: with_schema(repeated({"const": 3 * MEGABYTE}, 99_000)),

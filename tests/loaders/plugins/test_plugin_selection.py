@@ -151,8 +151,9 @@ def test_a_flag_replaces_prefer_and_nothing_else(site, computes):
     """)
     result = computes(site("run", TENON_BACKEND="reference"), "adder", "reference")
     assert "tenon.toml:4: this rule still sends nodes to adder" in result.stderr
-    assert "denied by tenon.toml:3" in site("run", expect=1, TENON_BACKEND="newer-minor").stderr
-    assert site.refusals()[site.bundled / "newer-minor.toml"] == "denied by tenon.toml:3"
+    denial = f"denied by {site.root}/home/.config/tenon/tenon.toml:3"
+    assert denial in site("run", expect=1, TENON_BACKEND="newer-minor").stderr
+    assert site.refusals()[site.bundled / "newer-minor.toml"] == denial
     assert "newer-minor" not in site.loads()
 
 
