@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -63,17 +64,26 @@ bool SchemaReader::excludes(const Terms& written, const Terms& other, Assumption
   }
   if (common != types::object || depth == max_depth || has_choices) return false;
   const ObjectTerms own = object(written);
-  return std::ranges::any_of(object(other).properties, [&](const ObjectTerms::Property& theirs) {
-    spend(own.properties.size());
+  // Each assumption shuts out some valid values, so the proof that needs the fewest is kept.
+  const auto burden = [](const Assumptions& some) {
+    return std::pair(some.typed_levels, some.absent_keys.size());
+  };
+  std::optional<Assumptions> best;
+  for (const ObjectTerms::Property& theirs : object(other).properties) {
+    spend(own.properties.size() + 10 * assumed.absent_keys.size());
     const ObjectTerms::Property* ours = own.find(theirs.name);
-    if (ours == nullptr) {
-      if (!theirs.is_required || own.others) return false;
-      assumed.absent_keys.insert(theirs.name);
-      return true;
-    }
-    return (theirs.is_required || ours->is_required) &&
-           excludes(ours->value, theirs.value, assumed, depth + 1);
-  });
+    Assumptions needed = assumed;
+    if (ours == nullptr) needed.absent_keys.insert(theirs.name);
+    const bool is_proof = ours == nullptr
+                              ? theirs.is_required && !own.others
+                              : (theirs.is_required || ours->is_required) &&
+                                    excludes(ours->value, theirs.value, needed, depth + 1);
+    if (!is_proof) continue;
+    if (needed == assumed) return true;
+    if (!best || burden(needed) < burden(*best)) best = std::move(needed);
+  }
+  if (best) assumed = std::move(*best);
+  return best.has_value();
 }
 
 }  // namespace tenon::grammar
