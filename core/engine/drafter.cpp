@@ -94,6 +94,7 @@ bool Drafter::takes(const Order& order) {
   }
   if (track.computed_ == 0) {
     release(track);
+    track.table_.set_scope(order.request->owner);
     track.table_.shares = order.request->reuse_cache;
     track.computed_ = pages_.reuse_prefix(track.table_, tokens.first(tokens.size() - 1));
   }

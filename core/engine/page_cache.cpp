@@ -42,6 +42,18 @@ size_t longest_usable(std::span<PrefixTree::Node* const> path,
 
 }  // namespace
 
+void PageTable::set_scope(const Owner& owner) {
+  scope = owner.cache_scope;
+  end_user = owner.end_user;
+  shared_pages = owner.shared_tokens / page_tokens;
+}
+
+CacheKey PageTable::cache_key(size_t page) const {
+  CacheKey key{adapter, long_rope, page == 0 ? scope : ""};
+  if (page == shared_pages && !end_user.empty()) key.scope += '\0' + end_user;
+  return key;
+}
+
 PageTables PageTable::view() const {
   PageTables tables;
   std::ranges::copy(pages, tables.begin());
@@ -61,7 +73,8 @@ uint32_t PageCache::reuse_prefix(PageTable& table, std::span<const TokenId> toke
   if (!table.shares) return 0;
   std::vector<PrefixTree::Node*> path;
   while (path.size() < tokens.size() / page_tokens) {
-    auto* node = tree_.find(last_of(path), table.cache_key(), page_of(tokens, path.size()));
+    auto* node =
+        tree_.find(last_of(path), table.cache_key(path.size()), page_of(tokens, path.size()));
     if (node == nullptr) break;
     path.push_back(node);
   }
@@ -129,8 +142,8 @@ void PageCache::advance(PageTable& table, std::span<const TokenId> computed) {
   const size_t full = computed.size() / page_tokens;
   if (full == before) return;
   while (table.shares && table.path.size() < full) {
-    table.path.push_back(
-        tree_.insert(last_of(table.path), table.cache_key(), page_of(computed, table.path.size())));
+    table.path.push_back(tree_.insert(last_of(table.path), table.cache_key(table.path.size()),
+                                      page_of(computed, table.path.size())));
   }
   table.full = full;
 

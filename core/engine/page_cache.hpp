@@ -8,6 +8,7 @@
 
 #include "core/engine/page_budget.hpp"
 #include "core/engine/page_pool.hpp"
+#include "core/engine/request.hpp"
 #include "core/runtime/step.hpp"
 
 namespace tenon {
@@ -16,7 +17,10 @@ namespace tenon {
 struct PageTable {
   uint32_t adapter = 0;
   bool long_rope = false;  ///< Its pages are computed with LongRoPE's long factors.
-  bool shares = true;      ///< False neither takes pages from the prefix tree nor leaves any.
+  bool shares = true;      ///< If false, bypass the prefix cache.
+  std::string scope;       ///< Of all its pages.
+  std::string end_user;    ///< If set, a narrower scope for those after `shared_pages`.
+  size_t shared_pages = 0;
 
   // Checkpoints, as numbers of full pages; 0 for none. A sequence that can go on only from a window
   // or a state leaves those cached here, where another is likely to branch off, and at its end.
@@ -31,8 +35,9 @@ struct PageTable {
   std::optional<uint32_t> state_before_trial;
   size_t trial_index = 0;  ///< Where that page was.
 
+  void set_scope(const Owner& owner);
   PageTables view() const;
-  CacheKey cache_key() const { return {adapter, long_rope}; }
+  CacheKey cache_key(size_t page) const;
   std::array<size_t, checkpoints_per_sequence> checkpoints() const { return {prompt_end, branch}; }
 };
 

@@ -4,20 +4,20 @@
 
 namespace tenon {
 
-PrefixTree::Key PrefixTree::key_of(Node* parent, CacheKey cache_key,
+PrefixTree::Key PrefixTree::key_of(Node* parent, const CacheKey& cache_key,
                                    std::span<const TokenId, page_tokens> tokens) {
   Key key{reinterpret_cast<uintptr_t>(parent), cache_key, {}};
   std::ranges::copy(tokens, std::get<2>(key).begin());
   return key;
 }
 
-PrefixTree::Node* PrefixTree::find(Node* parent, CacheKey cache_key,
+PrefixTree::Node* PrefixTree::find(Node* parent, const CacheKey& cache_key,
                                    std::span<const TokenId, page_tokens> tokens) {
   const auto found = nodes_.find(key_of(parent, cache_key, tokens));
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-PrefixTree::Node* PrefixTree::insert(Node* parent, CacheKey cache_key,
+PrefixTree::Node* PrefixTree::insert(Node* parent, const CacheKey& cache_key,
                                      std::span<const TokenId, page_tokens> tokens) {
   const auto [entry, added] = nodes_.try_emplace(key_of(parent, cache_key, tokens));
   Node* node = &entry->second;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <string>
 #include <tuple>
 
 #include "core/graph/retention.hpp"
@@ -12,10 +13,11 @@
 
 namespace tenon {
 
-/// What a page's keys and values depend on, besides its tokens and those before them.
+/// What must match for a page to be reused, besides its tokens and the pages before it.
 struct CacheKey {
   uint32_t adapter = 0;
-  bool long_rope = false;  ///< They were computed with LongRoPE's long factors.
+  bool long_rope = false;  ///< It was computed with LongRoPE's long factors.
+  std::string scope;  ///< Set only where a scope begins: later pages inherit it by their parent.
 
   auto operator<=>(const CacheKey&) const = default;
 };
@@ -35,10 +37,11 @@ class PrefixTree {
   };
 
   /// The node that continues `parent`, or starts a sequence if that is null; null if there is none.
-  Node* find(Node* parent, CacheKey cache_key, std::span<const TokenId, page_tokens> tokens);
+  Node* find(Node* parent, const CacheKey& cache_key, std::span<const TokenId, page_tokens> tokens);
 
   /// The same, but it is made if need be, and the caller gets a reference to it.
-  Node* insert(Node* parent, CacheKey cache_key, std::span<const TokenId, page_tokens> tokens);
+  Node* insert(Node* parent, const CacheKey& cache_key,
+               std::span<const TokenId, page_tokens> tokens);
 
   static void retain(Node* node) { ++node->references; }
   void release(Node* node);
@@ -46,7 +49,8 @@ class PrefixTree {
   size_t size() const { return nodes_.size(); }
 
  private:
-  static Key key_of(Node* parent, CacheKey cache_key, std::span<const TokenId, page_tokens> tokens);
+  static Key key_of(Node* parent, const CacheKey& cache_key,
+                    std::span<const TokenId, page_tokens> tokens);
 
   std::map<Key, Node> nodes_;  ///< Flat, so that a long chain is not destroyed by recursion.
 };

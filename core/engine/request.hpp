@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/sampling/constraint.hpp"
@@ -40,6 +41,14 @@ struct Logprobs {
   std::vector<TokenLogprob> top;
 };
 
+/// Whom a request is for.
+struct Owner {
+  uint64_t job = 0;         ///< Requests with the same number take turns as one; 0 for its own job.
+  std::string cache_scope;  ///< Requests share cached prefixes only within one scope.
+  std::string end_user;     ///< If set, what follows `shared_tokens` is cached for this user alone.
+  uint64_t shared_tokens = 0;
+};
+
 /// A prompt to continue, or only to evaluate. The callbacks run on the engine's thread, between
 /// steps, so they should be quick. One that throws fails its own request and no other.
 struct Request {
@@ -49,8 +58,9 @@ struct Request {
   uint32_t choice = 0;   ///< Tells apart several replies with one seed.
   uint32_t adapter = 0;  ///< One of the model's, from 1; 0 for none.
   std::vector<TokenId> end_tokens;
-  bool reuse_cache = true;  ///< False neither takes pages from the prefix cache nor leaves any.
+  bool reuse_cache = true;  ///< If false, bypass the prefix cache.
   bool speculates = true;
+  Owner owner;
   std::shared_ptr<Constraint> constraint;  ///< May be null. It serves this request alone.
 
   uint32_t top_logprobs = 0;

@@ -125,7 +125,7 @@ bool Scheduler::joins_later(const Sequence& sequence) {
   for (const auto& leader : running_) {
     PageTable& table = leader->table_;
     const size_t next_boundary = (table.full + 1) * page_tokens;
-    if (!table.shares || table.cache_key() != sequence.table_.cache_key() ||
+    if (!table.shares || table.cache_key(0) != sequence.table_.cache_key(0) ||
         std::min(wanted.size(), leader->tokens_.size()) < next_boundary) {
       continue;
     }

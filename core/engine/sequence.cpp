@@ -39,6 +39,7 @@ Sequence::Sequence(Request request, const ModelConfig& model, uint32_t context)
   table_.adapter = request_.adapter;
   // An embedding is of a whole text, so all of its rows take the factors of the last.
   table_.long_rope = (model.embedding ? tokens_.size() - 1 : next_logits_) >= long_rope_start_;
+  table_.set_scope(request_.owner);
   table_.shares = request_.reuse_cache;
   table_.prompt_end = (tokens_.size() - std::min(tokens_.size(), reply_opening)) / page_tokens;
 }

@@ -1,3 +1,4 @@
 tenon_add_library(support
-  SOURCES cgroups.cpp error.cpp json_outline.cpp size_text.cpp system_memory.cpp thread.cpp utf8.cpp
+  SOURCES cgroups.cpp error.cpp json_outline.cpp memory_account.cpp size_text.cpp
+          system_memory.cpp thread.cpp utf8.cpp
   PUBLIC fmt::fmt Threads::Threads)

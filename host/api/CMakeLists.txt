@@ -4,8 +4,8 @@ tenon_add_library(explanation
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(tenon SHARED
-  boundary.cpp callbacks.cpp disposer.cpp embed.cpp generate.cpp model.cpp plugin_list.cpp
-  profile.cpp reply_format.cpp request.cpp runtime.cpp statistics.cpp text.cpp)
+  boundary.cpp callbacks.cpp disposer.cpp embed.cpp generate.cpp memory.cpp model.cpp
+  plugin_list.cpp profile.cpp reply_format.cpp request.cpp runtime.cpp statistics.cpp text.cpp)
 add_library(Tenon::tenon ALIAS tenon)
 set_target_properties(tenon PROPERTIES
   VERSION ${PROJECT_VERSION}

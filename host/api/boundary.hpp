@@ -98,6 +98,18 @@ inline constexpr size_t first_size = sizeof(Struct);
 template <>
 inline constexpr size_t first_size<tenon_reply_options> =
     offsetof(tenon_reply_options, allowed_tools);
+template <>
+inline constexpr size_t first_size<tenon_runtime_options> =
+    offsetof(tenon_runtime_options, memory_budget);
+template <>
+inline constexpr size_t first_size<tenon_load_options> = offsetof(tenon_load_options, other_models);
+template <>
+inline constexpr size_t first_size<tenon_generate_options> =
+    offsetof(tenon_generate_options, owner);
+template <>
+inline constexpr size_t first_size<tenon_embed_options> = offsetof(tenon_embed_options, owner);
+template <>
+inline constexpr size_t first_size<tenon_estimate> = offsetof(tenon_estimate, reserved_bytes);
 
 void check_size(size_t size, size_t least, std::string_view name);
 
@@ -122,10 +134,17 @@ Struct read_struct(const Struct* given, std::string_view name) {
 template <class Struct>
 Struct& blank_struct(Struct* given, std::string_view name) {
   const size_t size = required(given, name).size;
-  check_size(size, sizeof(Struct), name);
+  check_size(size, first_size<Struct>, name);
   std::memset(given, 0, size);
   given->size = size;
   return *given;
+}
+
+/// Fills a struct that has grown, as far as the caller's header has it.
+template <class Struct>
+void write_struct(Struct* given, Struct value, std::string_view name) {
+  value.size = blank_struct(given, name).size;
+  std::memcpy(given, &value, std::min(value.size, sizeof(Struct)));
 }
 
 tenon_string export_string(std::string_view text);

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "host/api/owner.hpp"
 #include "host/api/request.hpp"
 
 namespace tenon::library {
@@ -96,8 +97,9 @@ void submit(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId> 
             const tenon_callbacks* callbacks, tenon_request*& request) {
   Request work{.prompt = {ids.begin(), ids.end()}, .max_tokens = 0};
   truncate(work.prompt, *model);
-  const char* adapter = read_struct(options, "options").adapter;
-  if (adapter != nullptr) work.adapter = model->find_adapter(adapter);
+  const tenon_embed_options given = read_struct(options, "options");
+  if (given.adapter != nullptr) work.adapter = model->find_adapter(given.adapter);
+  work.owner = read_owner(given.owner);
   tenon_request::submit(model, std::move(work), std::nullopt, read_struct(callbacks, "callbacks"),
                         request, unpooled_tokens);
 }

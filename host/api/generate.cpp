@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "host/api/owner.hpp"
 #include "host/api/request.hpp"
 
 namespace tenon::library {
@@ -107,6 +108,7 @@ Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
   }
   if (request.max_tokens > 0) model.add_sampling_rules(request.sampling);
   if (options.adapter != nullptr) request.adapter = model.find_adapter(options.adapter);
+  request.owner = read_owner(options.owner);
   request.top_logprobs = saturate(options.top_logprobs);
   request.prompt_logprobs = has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
   request.end_logprobs = has_flag(options, TENON_GENERATE_END_LOGPROBS);

@@ -61,6 +61,7 @@ Runtime::Runtime(const tenon_runtime_options& options, const Settings& settings)
     : gate(options.user, options.release_user),
       log(make_log(gate, options, settings.log_level.value_or(LogLevel::warning))),
       threads(std::make_shared<ThreadPool>(settings.threads)),
+      memory(std::make_shared<MemoryAccount>(options.memory_budget, settings.model.memory_limit)),
       plugins(settings, library_folder(), threads, log) {
   // Whatever the log level, which that file may have set.
   name_found_file(settings, make_log(gate, options, LogLevel::warning));

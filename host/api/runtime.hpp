@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "core/support/memory_account.hpp"
 #include "host/api/callbacks.hpp"
 #include "host/api/disposer.hpp"
 #include "loaders/pin/pin.hpp"
@@ -18,6 +19,7 @@ struct Runtime {
   CallbackGate gate;
   Log log;
   std::shared_ptr<ThreadPool> threads;
+  std::shared_ptr<MemoryAccount> memory;  ///< After the threads, whose stacks an rlimit counts.
   PluginRegistry plugins;
   Pinner pinner;
   Disposer disposer;

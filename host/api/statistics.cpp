@@ -77,7 +77,8 @@ tenon_error* tenon_model_get_stats(const tenon_model* model, tenon_model_stats* 
 tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
                                   const tenon_load_options* options, tenon_estimate* estimate) {
   return guarded([&] {
-    tenon_estimate& sum = blank_struct(estimate, "estimate");
+    blank_struct(estimate, "estimate");
+    tenon_estimate sum{};
     refuse_inside_callback("tenon_model_estimate");
     const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
     const ModelSource source =
@@ -97,5 +98,6 @@ tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
     if (source.draft) {
       add(plan_model(*source.draft, source.draft_options(plan.options), source.draft_policy()));
     }
+    write_struct(estimate, sum, "estimate");
   });
 }

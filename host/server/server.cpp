@@ -27,7 +27,9 @@ void allow_connections(uint32_t count) {
   }
 }
 
-api::Runtime start_runtime(api::RuntimeOptions options, const Logger& log) {
+api::Runtime start_runtime(const ServerOptions& server, const Logger& log) {
+  api::RuntimeOptions options = server.runtime;
+  options.memory_budget = server.settings.memory_budget.value_or(0);
   options.on_log = [&log](tenon_log_level level, std::string_view message) {
     static_assert(static_cast<LogLevel>(TENON_LOG_ERROR) == LogLevel::error);
     log.relay(static_cast<LogLevel>(level), message);
@@ -41,7 +43,7 @@ class Server {
   explicit Server(const ServerOptions& options)
       : options_(options),
         log_(options.settings.log_format, options.log_level),
-        runtime_(start_runtime(options.runtime, log_)),
+        runtime_(start_runtime(options, log_)),
         services_(runtime_, options, log_),
         listener_(services_),
         deadline_(services_.loop) {}

@@ -17,6 +17,7 @@
 
 #include <tenon/api/base.h>
 #include <tenon/api/generate.h>
+#include <tenon/api/memory.h>
 #include <tenon/api/model.h>
 #include <tenon/api/reply.h>
 #include <tenon/api/reports.h>

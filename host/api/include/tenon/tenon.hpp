@@ -206,6 +206,8 @@ class Model {
     options.top_logprobs = given.top_logprobs;
     options.adapter = detail::or_null(given.adapter);
     options.format = given.format;
+    const tenon_owner owner = detail::view(given.owner);
+    options.owner = &owner;
     return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
               return tenon_generate(get(), prompt.data(), prompt.size(), &options, table, request);
             }};
@@ -217,9 +219,10 @@ class Model {
             }};
   }
 
-  Request embed(std::span<const Token> ids, Callbacks callbacks,
-                const std::string& adapter = {}) const {
-    const tenon_embed_options options{.size = sizeof options, .adapter = detail::or_null(adapter)};
+  Request embed(std::span<const Token> ids, Callbacks callbacks, const std::string& adapter = {},
+                const Owner& whose = {}) const {
+    const tenon_owner owner = detail::view(whose);
+    const tenon_embed_options options{sizeof options, detail::or_null(adapter), &owner};
     return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
               return tenon_embed(get(), ids.data(), ids.size(), &options, table, request);
             }};
@@ -236,9 +239,10 @@ class Model {
     return detail::get_embed_input(tenon_embed_prepare_ids, get(), ids.data(), ids.size());
   }
 
-  Request embed_prepared(EmbedInput given, Callbacks callbacks,
-                         const std::string& adapter = {}) const {
-    const tenon_embed_options options{.size = sizeof options, .adapter = detail::or_null(adapter)};
+  Request embed_prepared(EmbedInput given, Callbacks callbacks, const std::string& adapter = {},
+                         const Owner& whose = {}) const {
+    const tenon_owner owner = detail::view(whose);
+    const tenon_embed_options options{sizeof options, detail::or_null(adapter), &owner};
     const tenon_embed_input input{.size = sizeof input,
                                   .ids = {given.ids.data(), given.ids.size()},
                                   .cut_tokens = given.cut_tokens,
@@ -254,6 +258,17 @@ class Model {
   detail::Owned<tenon_model, tenon_model_release> handle_;
 };
 
+class Reservation {
+ public:
+  Reservation() = default;
+  explicit Reservation(tenon_reservation* owned) : handle_(owned) {}
+
+  void resize(uint64_t bytes) { detail::check(tenon_reservation_resize(handle_.get(), bytes)); }
+
+ private:
+  detail::Owned<tenon_reservation, tenon_reservation_release> handle_;
+};
+
 class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& given = {}) {
@@ -266,6 +281,7 @@ class Runtime {
     options.config_file = detail::or_null(given.config_file);
     options.settings = settings.data();
     options.setting_count = settings.size();
+    options.memory_budget = given.memory_budget;
     options.user = on_log.get();
     options.on_log = [](void* user, tenon_log_level level, const char* message) noexcept {
       if (const OnLog& callback = *static_cast<OnLog*>(user)) callback(level, message);
@@ -278,6 +294,18 @@ class Runtime {
   }
 
   std::string list_plugins() const { return detail::get_string(tenon_runtime_list_plugins, get()); }
+
+  tenon_memory_account memory() const {
+    auto account = detail::sized<tenon_memory_account>();
+    detail::check(tenon_runtime_get_memory(get(), &account));
+    return account;
+  }
+
+  Reservation reserve_memory(uint64_t bytes) const {
+    tenon_reservation* reservation = nullptr;
+    detail::check(tenon_reservation_create(get(), bytes, &reservation));
+    return Reservation(reservation);
+  }
 
   tenon_ceilings measure_ceilings() const {
     auto ceilings = detail::sized<tenon_ceilings>();

@@ -16,6 +16,18 @@ enum {
   TENON_GENERATE_END_LOGPROBS = 128   /* `on_logprobs` also gets an end token. Since 1.1. */
 };
 
+/* Whom a request is for. It is read before the call that submits returns. Since API 1.1. */
+typedef struct tenon_owner {
+  size_t size;
+  /* Requests with the same number take turns with the others as one job; 0 is a job by itself. */
+  uint64_t job;
+  /* May be NULL. Requests share cached prefixes only within one scope. */
+  const char* cache_scope;
+  /* May be NULL. The prompt after its first `shared_tokens` is cached for this user alone. */
+  const char* end_user;
+  uint64_t shared_tokens;
+} tenon_owner;
+
 typedef struct tenon_generate_options {
   size_t size;
   uint64_t flags;                  /* TENON_GENERATE_*. */
@@ -26,6 +38,7 @@ typedef struct tenon_generate_options {
   uint64_t top_logprobs;            /* How many of the likeliest tokens `on_logprobs` gets. */
   const char* adapter;              /* One of the info's `adapters`; NULL for the model alone. */
   const tenon_reply_format* format; /* May be NULL: all of the reply is then text. */
+  const tenon_owner* owner;         /* May be NULL. Since 1.1. */
 } tenon_generate_options;
 
 /* [any] Queues a reply to a prompt, and returns at once. `options` and `callbacks` may be NULL. The
@@ -41,7 +54,8 @@ TENON_API tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, 
 
 typedef struct tenon_embed_options {
   size_t size;
-  const char* adapter; /* One of the info's `adapters`; NULL for the model alone. */
+  const char* adapter;      /* One of the info's `adapters`; NULL for the model alone. */
+  const tenon_owner* owner; /* May be NULL. Since 1.1. */
 } tenon_embed_options;
 
 /* [any] As tenon_logits, for an embedding model: one vector, pooled as the model's files say.

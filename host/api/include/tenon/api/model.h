@@ -28,6 +28,8 @@ typedef struct tenon_load_options {
   /* For this model alone, over the runtime's: its context, cache, batch and choice of backends. */
   const tenon_setting* settings;
   size_t setting_count;
+  /* How many others may be loaded beside it. An unset context leaves room for them. Since 1.1. */
+  uint64_t other_models;
 } tenon_load_options;
 
 /* [blocks] `name` is a GGUF file, a Hugging Face folder or "owner/repo[:QUANT]". `options` may be

@@ -30,6 +30,9 @@ typedef struct tenon_runtime_options {
   void (*on_log)(void* user, tenon_log_level level, const char* message);
   void* user;
   void (*release_user)(void* user); /* May be NULL. Called once, after the last `on_log`. */
+  /* The bytes for all its models and requests; 0 for the setting `memory_limit`, or else 80% of the
+   * machine's. Since 1.1. */
+  uint64_t memory_budget;
 } tenon_runtime_options;
 
 /* [blocks] `options` may be NULL. Runtimes are independent of each other. */

@@ -89,6 +89,11 @@ inline std::vector<tenon_setting> view(const std::vector<Setting>& settings) {
   return views;
 }
 
+inline tenon_owner view(const Owner& owner) {
+  return {sizeof(tenon_owner), owner.job, or_null(owner.cache_scope), or_null(owner.end_user),
+          owner.shared_tokens};
+}
+
 /// Makes a call that takes tenon_load_options, and fills `result`.
 template <class Result>
 Result load(auto call, tenon_runtime* runtime, const std::string& name, const LoadOptions& given,
@@ -101,6 +106,7 @@ Result load(auto call, tenon_runtime* runtime, const std::string& name, const Lo
   auto options = sized<tenon_load_options>();
   options.settings = settings.data();
   options.setting_count = settings.size();
+  options.other_models = given.other_models;
   options.user = &loading;
   options.on_progress = [](void* user, const tenon_progress* progress) {
     auto& self = *static_cast<Loading*>(user);

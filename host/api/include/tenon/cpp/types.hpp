@@ -40,12 +40,14 @@ struct RuntimeOptions {
   bool use_default_config = false;
   std::vector<Setting> settings;
   std::function<void(tenon_log_level level, std::string_view message)> on_log;  ///< Must not throw.
+  uint64_t memory_budget = 0;
 };
 
 struct LoadOptions {
   /// Returns false to cancel the load. If it throws, so does the load.
   std::function<bool(const tenon_progress& progress)> on_progress;
   std::vector<Setting> settings;
+  uint64_t other_models = 0;
 };
 
 struct Message {
@@ -75,6 +77,14 @@ struct ReplyOptions {
   std::vector<std::string> allowed_tools;  ///< If there are any, only these may be called.
 };
 
+/// See tenon_owner.
+struct Owner {
+  uint64_t job = 0;
+  std::string cache_scope;  ///< Each of these two is empty for none.
+  std::string end_user;
+  uint64_t shared_tokens = 0;
+};
+
 struct GenerateOptions {
   uint64_t max_tokens = 0;                 ///< 0 for as many as the context holds.
   std::optional<tenon_sampling> sampling;  ///< Start from Model::sampling().
@@ -90,6 +100,7 @@ struct GenerateOptions {
   bool last_logits = false;
   bool speculation = true;
   bool end_logprobs = false;
+  Owner owner;
 };
 
 /// See tenon_embed_input.
