@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <vector>
 
 #include "core/sampling/distribution.hpp"
 #include "core/sampling/lanes.hpp"
@@ -143,13 +144,14 @@ Filters::Filters(const SamplingOptions& options, uint32_t vocabulary)
     : temperature_(options.temperature),
       top_k_(static_cast<uint32_t>(options.top_k) < vocabulary ? options.top_k : 0),
       top_p_(options.top_p),
-      min_p_(options.min_p) {
-  if (temperature_ > 0 && (top_k_ > 0 || top_p_ < 1)) scratch_.resize(vocabulary);
-}
+      min_p_(options.min_p) {}
 
-void Filters::weigh(std::span<float> logits) {
+void Filters::weigh(std::span<float> logits) const {
+  // One row for all the samplers of a thread: hundreds of replies may be under way.
+  thread_local std::vector<float> scratch;
+  if (scratch.size() < logits.size()) scratch.resize(logits.size());
   const float best = logits[argmax(logits)];
-  const float least = top_k_ > 0 ? kth_largest(logits, top_k_, scratch_) : -infinity;
+  const float least = top_k_ > 0 ? kth_largest(logits, top_k_, scratch) : -infinity;
   for (size_t i = 0; i < lanes::block_count(logits.size()); ++i) {
     weigh_block(lanes::block_at(logits, i), best, least, temperature_);
   }
@@ -157,7 +159,7 @@ void Filters::weigh(std::span<float> logits) {
   // The best token weighs 1, so min-p is itself a cut.
   Cut cut{min_p_, min_p_};
   if (top_p_ < 1) {
-    const Cut nucleus = nucleus_cut(logits, top_p_, scratch_);
+    const Cut nucleus = nucleus_cut(logits, top_p_, scratch);
     if (nucleus.weight >= cut.weight) cut = nucleus;
   }
   if (cut.weight == 0) return;

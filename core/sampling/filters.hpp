@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "core/sampling/sampler.hpp"
 
@@ -16,14 +15,13 @@ class Filters {
 
   /// Turns logits into weights in [0, 1], proportional to each token's chance. Needs a temperature
   /// above zero.
-  void weigh(std::span<float> logits);
+  void weigh(std::span<float> logits) const;
 
  private:
   float temperature_;
   size_t top_k_;  ///< 0 if it would keep everything.
   float top_p_;
   float min_p_;
-  std::vector<float> scratch_;
 };
 
 }  // namespace tenon

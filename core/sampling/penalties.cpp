@@ -22,9 +22,7 @@ Penalties::Penalties(const SamplingOptions& options, uint32_t vocabulary,
       frequency_(options.frequency_penalty),
       presence_(options.presence_penalty) {
   if (repetition_ == 1 && frequency_ == 0 && presence_ == 0) return;
-  seen_.reserve(vocabulary);
   is_seen_.resize(vocabulary);
-  uses_in_reply_.resize(vocabulary);
   for (const TokenId token : prompt) mark_seen(token);
 }
 
@@ -37,14 +35,15 @@ void Penalties::apply(std::span<float> logits) const {
     float& logit = logits[token];
     if (!std::isfinite(logit)) continue;
     logit = saturate(logit < 0 ? logit * repetition_ : logit / repetition_);
-    if (const uint32_t uses = uses_in_reply_[token]; uses > 0) {
-      logit -= static_cast<float>(uses) * frequency_ + presence_;
-    }
+  }
+  for (const auto& [token, uses] : uses_in_reply_) {
+    float& logit = logits[token];
+    if (std::isfinite(logit)) logit -= static_cast<float>(uses) * frequency_ + presence_;
   }
 }
 
 void Penalties::record(TokenId token) {
-  if (uses_in_reply_.empty()) return;
+  if (is_seen_.empty()) return;
   mark_seen(token);
   ++uses_in_reply_[token];
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -30,7 +31,7 @@ class Penalties {
   // All empty if no penalty is on.
   std::vector<TokenId> seen_;  ///< Each distinct token of the prompt and the reply.
   std::vector<bool> is_seen_;
-  std::vector<uint32_t> uses_in_reply_;
+  std::unordered_map<TokenId, uint32_t> uses_in_reply_;
 };
 
 }  // namespace tenon

@@ -38,7 +38,7 @@ class Sampler {
   Sampler& operator=(Sampler&&) noexcept;
   ~Sampler();
 
-  /// Picks the token at `position` and records it for the penalties. Allocates nothing.
+  /// Picks the token at `position` and records it for the penalties.
   /// Throws if a logit is NaN or plus infinity, or if none is finite.
   ///
   /// `logits` has one entry per token. It is left holding each token's relative chance of being

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -7,11 +8,11 @@
 #include "core/sampling/sampler.hpp"
 
 namespace {
-size_t allocations = 0;
+size_t allocated_bytes = 0;
 }
 
 void* operator new(size_t size, const std::nothrow_t&) noexcept {
-  ++allocations;
+  allocated_bytes += size;
   return std::malloc(size == 0 ? 1 : size);
 }
 void* operator new(size_t size) {
@@ -24,31 +25,32 @@ void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 namespace tenon {
 namespace {
 
-TEST(Sampler, AllocatesNothingPerToken) {
-  constexpr uint32_t vocabulary = 701;
+constexpr uint32_t vocabulary = 151936;
+
+/// What a sampler allocates as it is made, and then for a reply of 100 tokens.
+std::pair<size_t, size_t> bytes_for(const SamplingOptions& options) {
   std::vector<float> logits(vocabulary);
   const std::vector<TokenId> prompt{1, 2, 3};
-  for (const float temperature : {0.F, 0.8F}) {
-    const SamplingOptions options{.temperature = temperature,
-                                  .top_k = 50,
-                                  .top_p = 0.9F,
-                                  .min_p = 0.01F,
-                                  .repetition_penalty = 1.2F,
-                                  .frequency_penalty = 2,
-                                  .presence_penalty = 2,
-                                  .logit_bias = {{5, 1.F}}};
-    const size_t at_start = allocations;
-    Sampler sampler(options, vocabulary, prompt);
-    const size_t when_ready = allocations;
-    ASSERT_GT(when_ready, at_start) << "allocations are not being counted";
-
-    // Long enough for the penalties to drive the reply through the whole vocabulary.
-    for (uint32_t position = 0; position < 2 * vocabulary; ++position) {
-      for (uint32_t i = 0; i < vocabulary; ++i) logits[i] = static_cast<float>(i % 97) / 97;
-      sampler.sample(logits, position);
-    }
-    EXPECT_EQ(allocations, when_ready);
+  const size_t at_start = allocated_bytes;
+  Sampler sampler(options, vocabulary, prompt);
+  const size_t when_ready = allocated_bytes;
+  for (uint32_t position = 0; position < 100; ++position) {
+    for (uint32_t i = 0; i < vocabulary; ++i) logits[i] = static_cast<float>(i % 97) / 97;
+    sampler.sample(logits, position);
   }
+  return {when_ready - at_start, allocated_bytes - when_ready};
+}
+
+TEST(Sampler, SharesItsScratchAndTakesABitForEachTokenOfTheVocabulary) {
+  SamplingOptions options{.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .min_p = 0.01F};
+  EXPECT_EQ(bytes_for(options).second, vocabulary * sizeof(float)) << "the thread's one row";
+  EXPECT_EQ(bytes_for(options).second, 0);
+
+  options.repetition_penalty = 1.2F;
+  options.frequency_penalty = options.presence_penalty = 2;
+  const auto [made, replying] = bytes_for(options);
+  EXPECT_LT(made, vocabulary / 8 + 1024);
+  EXPECT_LT(replying, 100 * 100);
 }
 
 }  // namespace
