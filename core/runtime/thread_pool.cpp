@@ -49,7 +49,8 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(Task task, void* argument) {
-  const std::lock_guard lock(turn_);
+  const uint32_t ticket = next_ticket_++;
+  for (uint32_t now = serving_; now != ticket; now = serving_) serving_.wait(now);
   // The caller's affinity is not ours to change, but it should be where member 0 belongs: near its
   // memory, and off the cores that the workers are bound to.
   if (!plan_.cpus.front().empty()) topology_.move_this_thread(plan_.cpus.front());
@@ -58,6 +59,8 @@ void ThreadPool::run(Task task, void* argument) {
   ++tasks_started_;
   tasks_started_.notify_all();
   run_member(0);
+  ++serving_;
+  serving_.notify_all();
 }
 
 void ThreadPool::place_memory(void* address, uint64_t bytes, uint32_t numa_node) noexcept {

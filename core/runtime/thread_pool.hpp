@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
@@ -59,7 +58,9 @@ class ThreadPool {
   std::vector<std::thread> workers_;
   Barrier barrier_;
 
-  std::mutex turn_;
+  // A ticket lock. With a mutex, a busy model would take the threads again before another woke.
+  std::atomic<uint32_t> next_ticket_{0};
+  std::atomic<uint32_t> serving_{0};
   Task task_ = nullptr;  ///< Null tells the workers to leave.
   void* argument_ = nullptr;
   alignas(64) std::atomic<uint32_t> tasks_started_{0};
