@@ -12,18 +12,42 @@ constexpr float learning_rate = 1.0F / 16;
 
 }  // namespace
 
+BigramIndex::BigramIndex(std::shared_ptr<const BigramIndex> base)
+    : base_(std::move(base)), first_place_(base_ ? base_->size() + 1 : 1) {}
+
+void BigramIndex::extend(std::span<const TokenId> tokens) {
+  for (size_t place = size() + 1; place <= tokens.size(); ++place) {
+    if (place < 2) {
+      earlier_.push_back(0);
+      continue;
+    }
+    const uint64_t pair =
+        static_cast<uint64_t>(tokens[place - 2]) << 32 | static_cast<uint32_t>(tokens[place - 1]);
+    earlier_.push_back(latest(pair));
+    latest_[pair] = static_cast<uint32_t>(place);
+  }
+}
+
+uint32_t BigramIndex::latest(uint64_t pair) const {
+  if (const auto found = latest_.find(pair); found != latest_.end()) return found->second;
+  return base_ ? base_->latest(pair) : 0;
+}
+
+uint32_t BigramIndex::earlier(size_t place) const {
+  return place >= first_place_ ? earlier_[place - first_place_] : base_->earlier(place);
+}
+
 size_t ContextLookup::class_of(size_t matched) {
   static constexpr std::array<size_t, classes - 1> longest{2, 3, 5, 9, 19};
   return std::ranges::lower_bound(longest, matched) - longest.begin();
 }
 
 void ContextLookup::follow(std::span<const TokenId> tokens) {
-  const bool is_prompt = earlier_.size() == 1;
-  for (size_t size = earlier_.size(); size <= tokens.size(); ++size) {
-    const std::span<const TokenId> known = tokens.first(size);
-    score(known);
-    index(known);
-    if (!is_prompt || size == tokens.size()) search(known);
+  const size_t first = std::exchange(has_followed_, true) ? index_.size() + 1 : tokens.size();
+  index_.extend(tokens);
+  for (size_t size = first; size <= tokens.size(); ++size) {
+    score(tokens.first(size));
+    search(tokens.first(size));
   }
 }
 
@@ -36,18 +60,10 @@ void ContextLookup::score(std::span<const TokenId> tokens) {
   matched_ = hit ? matched_ + 1 : 0;
 }
 
-void ContextLookup::index(std::span<const TokenId> tokens) {
-  const auto place = static_cast<uint32_t>(tokens.size());
-  if (place < 2) return earlier_.push_back(0);
-  const uint64_t pair =
-      static_cast<uint64_t>(tokens[place - 2]) << 32 | static_cast<uint32_t>(tokens.back());
-  earlier_.push_back(std::exchange(latest_[pair], place));
-}
-
 void ContextLookup::search(std::span<const TokenId> tokens) {
-  size_t place = earlier_.back();
+  size_t place = index_.earlier(tokens.size());
   for (size_t tried = 0; place != 0 && tried < most_candidates && matched_ < longest_match;
-       ++tried, place = earlier_[place]) {
+       ++tried, place = index_.earlier(place)) {
     const std::span before = tokens.first(place).last(std::min(place, longest_match));
     const size_t matched =
         std::mismatch(before.rbegin(), before.rend(), tokens.rbegin()).first - before.rbegin();

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -10,10 +11,38 @@
 
 namespace tenon {
 
-/// Guesses that a sequence will go on as it did after an earlier place that ends alike. It scores
-/// its guess at every token, verified or not, so it learns for free how far to trust a match.
+/// Where each pair of tokens has occurred. A place is the position after a pair, and so never 0.
+class BigramIndex {
+ public:
+  /// Goes on from `base`, if there is one, without changing it.
+  explicit BigramIndex(std::shared_ptr<const BigramIndex> base = nullptr);
+
+  /// Takes in the tokens that are new.
+  void extend(std::span<const TokenId> tokens);
+
+  size_t size() const { return first_place_ + earlier_.size() - 1; }
+
+  /// The place before `place` that has the same pair; 0 for none.
+  uint32_t earlier(size_t place) const;
+
+ private:
+  uint32_t latest(uint64_t pair) const;
+
+  std::shared_ptr<const BigramIndex> base_;
+  size_t first_place_;
+  std::unordered_map<uint64_t, uint32_t> latest_;
+  std::vector<uint32_t> earlier_;
+};
+
+/// Prompt lookup decoding: guesses that a sequence will go on as it did after an earlier place that
+/// ends alike. It scores its guess at every token, verified or not, so it learns for free how far
+/// to trust a match.
 class ContextLookup {
  public:
+  /// `prompt` indexes the first tokens that it will follow. Replies to one prompt share that.
+  explicit ContextLookup(std::shared_ptr<const BigramIndex> prompt = nullptr)
+      : index_(std::move(prompt)) {}
+
   /// Takes in the tokens that are new since the last call. The first call's teach it nothing.
   void follow(std::span<const TokenId> tokens);
 
@@ -26,13 +55,10 @@ class ContextLookup {
   static size_t class_of(size_t matched);
 
   void score(std::span<const TokenId> tokens);
-  void index(std::span<const TokenId> tokens);
   void search(std::span<const TokenId> tokens);
 
-  // A place is the position after a pair of tokens, and so never 0.
-  std::unordered_map<uint64_t, uint32_t> latest_;  ///< By the pair.
-  std::vector<uint32_t> earlier_{0};               ///< By place: the one before with its pair.
-
+  BigramIndex index_;
+  bool has_followed_ = false;
   size_t source_ = 0;   ///< The place of the token that it expects next, if any,
   size_t matched_ = 0;  ///< and how many tokens before that match the latest ones.
   std::array<float, classes> hit_rates_{0.2F, 0.35F, 0.5F, 0.7F, 0.85F, 0.95F};

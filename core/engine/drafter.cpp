@@ -16,14 +16,9 @@ constexpr float learning_rate = 1.0F / 16;
 /// How quickly a track that has stopped drafting forgets why, and so tries again.
 constexpr float forgetting_rate = 1.0F / 64;
 
-/// Roughly what a token reads: of a mixture, only the experts that it chooses.
 double active_weights(const Model& model) {
   const ModelConfig& config = model.config();
-  const ExpertConfig& experts = config.experts;
-  const double width = experts.count > 0 ? experts.chosen * experts.width + experts.shared_width
-                                         : config.feed_forward;
-  const double attention = 2.0 * (config.heads + config.kv_heads) * config.head_dim;
-  return config.hidden * (config.vocabulary + config.layers * (attention + 3 * width));
+  return 1.0 * config.hidden * config.vocabulary + config.layers * active_layer_weights(config);
 }
 
 /// With the target's seed the two draw alike, and so agree more often than by chance. Penalties
@@ -57,12 +52,13 @@ uint32_t Drafter::Track::worthwhile(uint32_t most, float least) {
 
 Drafter::Drafter(Model& model, const Model& target)
     : model_(model),
-      pages_(model.page_budgets()),
+      pages_(model.page_budgets(), std::bind_front(&Model::grow_cache, &model)),
       shared_vocabulary_(std::min(model.config().vocabulary, target.config().vocabulary)),
       cost_(static_cast<float>(active_weights(model) / active_weights(target))) {}
 
 void Drafter::run(std::vector<Order> orders) {
   std::erase_if(orders, [&](const Order& order) { return !takes(order); });
+  if (orders.size() > model_.step_outputs()) orders.resize(model_.step_outputs());
   std::vector<Order> drafting = catch_up(orders);
   std::erase_if(drafting, [&](const Order& order) {
     return !pages_.begin_trial(order.track->table_, order.tokens.size());
@@ -143,7 +139,7 @@ std::vector<Drafter::Order> Drafter::catch_up(std::span<const Order> orders) {
   return drafting;
 }
 
-/// One step, on trial, over the latest guess of each.
+/// One draft decode step for each sequence.
 std::vector<Drafter::Order> Drafter::go_on(std::span<const Order> orders) {
   std::vector<Order> stepping;
   std::vector<Chunk> chunks;

@@ -11,9 +11,12 @@ Engine::Engine(std::unique_ptr<Model> model, std::unique_ptr<Model> draft, Log l
     : model_(std::move(model)),
       draft_(std::move(draft)),
       scheduler_(*model_, draft_.get(), std::move(log)),
-      thread_(start_background_thread([this] { serve(); })) {}
+      thread_(start_background_thread([this] { serve(); })) {
+  if (model_->account()) model_->account()->add_borrower(this, [this] { give_back_spare_cache(); });
+}
 
 Engine::~Engine() {
+  if (model_->account()) model_->account()->remove_borrower(this);
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
@@ -24,7 +27,8 @@ Engine::~Engine() {
 
 std::shared_ptr<Sequence> Engine::submit(Request request) {
   auto sequence =
-      std::make_shared<Sequence>(std::move(request), model_->config(), model_->options().context);
+      std::make_shared<Sequence>(std::move(request), model_->config(), model_->options().context,
+                                 Reservation(model_->account(), MemoryUse::requests));
   const std::lock_guard lock(mutex_);
   if (closing_) fail(ErrorKind::cancelled, "the model is being unloaded");
   arrivals_.push_back(sequence);
@@ -39,6 +43,14 @@ EngineStats Engine::stats() const {
   return stats;
 }
 
+void Engine::give_back_spare_cache() {
+  if (!model_->has_spare_cache()) return;
+  std::unique_lock lock(mutex_);
+  must_give_back_ = true;
+  wake_.notify_one();
+  gave_back_.wait(lock, [this] { return !must_give_back_; });
+}
+
 void Engine::serve() {
   // A thread inherits its maker's rounding mode, and sampling must not depend on that.
   std::fesetenv(FE_DFL_ENV);
@@ -48,9 +60,17 @@ void Engine::serve() {
 
 bool Engine::take_arrivals() {
   std::unique_lock lock(mutex_);
-  wake_.wait(lock, [this] { return closing_ || !arrivals_.empty() || !scheduler_.idle(); });
-  for (std::shared_ptr<Sequence>& sequence : arrivals_) scheduler_.add(std::move(sequence));
-  arrivals_.clear();
+  wake_.wait(lock, [this] {
+    return closing_ || must_give_back_ || !arrivals_.empty() || !scheduler_.idle();
+  });
+  if (must_give_back_) {
+    lock.unlock();
+    scheduler_.give_back_spare_cache();
+    lock.lock();
+    must_give_back_ = false;
+    gave_back_.notify_all();
+  }
+  std::erase_if(arrivals_, [this](const auto& sequence) { return scheduler_.add(sequence); });
   return !closing_;
 }
 

@@ -37,6 +37,9 @@ class Engine {
  private:
   void serve();
 
+  /// Blocks until the engine's thread has done it, between two steps.
+  void give_back_spare_cache();
+
   /// Waits until there is work, and moves new requests to the scheduler. False once it is closing.
   bool take_arrivals();
 
@@ -48,6 +51,8 @@ class Engine {
   std::condition_variable wake_;
   std::vector<std::shared_ptr<Sequence>> arrivals_;
   bool closing_ = false;
+  bool must_give_back_ = false;
+  std::condition_variable gave_back_;
 
   std::thread thread_;
 };

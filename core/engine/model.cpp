@@ -11,21 +11,43 @@ namespace tenon {
 namespace {
 
 /// Pools of keys and values grow by this many pages, so that most steps leave them alone.
-constexpr uint64_t page_growth = 16;
+constexpr uint32_t page_growth = 16;
+
+/// What growing a reserved cache leaves to the allocator, so that other requests can go on.
+constexpr uint64_t system_margin = uint64_t{32} << 20;
 
 }  // namespace
 
+double active_layer_weights(const ModelConfig& config) {
+  const ExpertConfig& experts = config.experts;
+  const double width = experts.count > 0 ? experts.chosen * experts.width + experts.shared_width
+                                         : config.feed_forward;
+  const double attention = 2.0 * (config.heads + config.kv_heads) * config.head_dim;
+  return config.hidden * (attention + 3 * width);
+}
+
 Model::Model(const Checkpoint& checkpoint, const ModelOptions& options,
              const PlacementPolicy& policy, const Log& log, const LoadProgress& progress)
-    : config_(checkpoint.config), long_rope_start_(tenon::long_rope_start(config_)) {
-  ModelPlan plan = plan_model(checkpoint, options, policy, log);
+    : Model(plan_model(checkpoint, options, policy, log), nullptr, log, progress) {}
+
+Model::Model(ModelPlan plan, const std::shared_ptr<MemoryAccount>& account, const Log& log,
+             const LoadProgress& progress)
+    : config_(plan.config),
+      options_(plan.options),
+      page_budgets_(plan.page_budgets),
+      largest_chunk_(tenon::largest_chunk(page_budgets_, options_)),
+      step_outputs_(plan.step_outputs),
+      account_(account),
+      memory_(account, MemoryUse::models),
+      spare_cache_(account, MemoryUse::spare_cache),
+      host_(host_memory(plan)),
+      long_rope_start_(tenon::long_rope_start(config_)) {
+  memory_.resize(reserved_bytes(plan), "the model");
+  if (account_) account_->reclaim(fixed_bytes(plan));
   check_memory(plan, log);
-  options_ = plan.options;
-  page_budgets_ = plan.page_budgets;
-  largest_chunk_ = tenon::largest_chunk(page_budgets_, options_);
   executor_ = std::make_unique<Executor>(std::move(plan.built.graph), std::move(plan.placement),
                                          plan.limits(), progress, options_.weights);
-  executor_->claim_pages(page_limits(page_budgets_));
+  executor_->claim_pages(reserved_pages(page_budgets_));
   logits_ = executor_->host_value(plan.built.logits);
   if (const auto& masks = plan.built.long_rope_masks) {
     short_rope_mask_ = executor_->host_value(masks->is_short.value);
@@ -61,16 +83,59 @@ void Model::fill_long_rope_masks(std::span<const Chunk> chunks) {
 }
 
 void Model::reserve_pages(std::span<const Chunk> chunks, size_t group) {
-  uint64_t highest = 0;
+  uint32_t count = 1;
   for (const Chunk& chunk : chunks) {
     for (const uint32_t page : chunk.pages[group]) {
-      if (page != no_page) highest = std::max<uint64_t>(highest, page);
+      if (page != no_page) count = std::max(count, page + 1);
     }
   }
+  if (!grow_cache(group, std::min(count, page_budgets_[group].limit()))) {
+    fail(ErrorKind::out_of_memory, "there is no memory for {} pages of cache", count);
+  }
+}
+
+bool Model::grow_cache(size_t group, uint32_t count) {
+  if (count <= pages_[group]) return true;
   const PageBudget& budget = page_budgets_[group];
-  const uint64_t growth = budget.retention.recurrent ? 1 : page_growth;
-  const uint64_t wanted = std::min<uint64_t>((highest / growth + 1) * growth, budget.limit);
-  executor_->reserve_pages(group, static_cast<uint32_t>(wanted));
+  const uint32_t growth = budget.retention.recurrent ? 1 : page_growth;
+  PagesByGroup grown = pages_;
+  grown[group] = std::min((count + growth - 1) / growth * growth,
+                          count <= budget.reserved ? budget.reserved : budget.limit());
+  const bool is_first = pages_[group] == 0 && count <= growth;
+  if (!spare_cache_.try_resize(spare_bytes(grown))) return false;
+  try {
+    if (is_first || has_memory_for((grown[group] - pages_[group]) * host_.page[group])) {
+      executor_->reserve_pages(group, grown[group]);
+      pages_ = grown;
+    }
+  } catch (...) {
+    if (current_error().kind() != ErrorKind::out_of_memory) throw;
+  }
+  spare_cache_.try_resize(spare_bytes(pages_));
+  has_spare_cache_ = spare_cache_.bytes() > 0;
+  return count <= pages_[group];
+}
+
+uint64_t Model::spare_bytes(const PagesByGroup& pages) const {
+  uint64_t bytes = 0;
+  for (size_t group = 0; group < page_budgets_.size(); ++group) {
+    bytes += less_or_zero(pages[group], page_budgets_[group].reserved) *
+             (host_.page[group] + page_bookkeeping_bytes);
+  }
+  return bytes;
+}
+
+/// Past a cgroup's limit no allocation fails: the process is killed.
+bool Model::has_memory_for(uint64_t bytes) const {
+  return bytes == 0 || options_.memory_limit != 0 ||
+         bytes <= less_or_zero(system_memory().available, system_margin);
+}
+
+void Model::free_cache() {
+  executor_->recreate_pools();
+  pages_ = {};
+  spare_cache_.try_resize(0);
+  has_spare_cache_ = false;
 }
 
 }  // namespace tenon

@@ -1,16 +1,20 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "core/engine/model_options.hpp"
-#include "core/engine/page_budget.hpp"
+#include "core/engine/model_plan.hpp"
 #include "core/models/checkpoint.hpp"
 #include "core/runtime/executor.hpp"
 
 namespace tenon {
+
+/// Roughly the weights that a token reads in one layer: of a mixture, only its chosen experts'.
+double active_layer_weights(const ModelConfig& config);
 
 /// A language model on its devices: tokens in, logits out. One thread at a time may run it.
 class Model {
@@ -19,9 +23,34 @@ class Model {
   Model(const Checkpoint& checkpoint, const ModelOptions& options, const PlacementPolicy& policy,
         const Log& log = {}, const LoadProgress& progress = {});
 
+  /// The same for a plan, whose memory it reserves in `account`, if there is one.
+  Model(ModelPlan plan, const std::shared_ptr<MemoryAccount>& account, const Log& log = {},
+        const LoadProgress& progress = {});
+
   /// Runs one step, and returns a row of logits for each of the chunks' outputs, in order. They
   /// are the caller's to change, until the next step. Page ids are below their group's limit.
   std::span<float> forward(std::span<const Chunk> chunks);
+
+  /// Makes the page ids below `count` usable in a group, borrowing for those beyond its reserved
+  /// ones. False if the account or the system has no memory for them.
+  bool grow_cache(size_t group, uint32_t count);
+
+  /// Returns the memory of every page, whose content is then lost.
+  void free_cache();
+
+  /// Any thread may ask.
+  bool has_spare_cache() const { return has_spare_cache_; }
+
+  /// Null for none.
+  const std::shared_ptr<MemoryAccount>& account() const { return account_; }
+
+  /// What the matchers of all its requests may keep cached.
+  uint64_t grammar_memory() const {
+    return account_ ? account_->request_allowance() / 4 : UINT64_MAX;
+  }
+
+  /// The most rows of logits in a step.
+  uint32_t step_outputs() const { return step_outputs_; }
 
   const ModelConfig& config() const { return config_; }
 
@@ -40,13 +69,24 @@ class Model {
   const Executor& executor() const { return *executor_; }
 
  private:
+  using PagesByGroup = std::array<uint32_t, max_page_groups>;
+
   void reserve_pages(std::span<const Chunk> chunks, size_t group);
+  uint64_t spare_bytes(const PagesByGroup& pages) const;
+  bool has_memory_for(uint64_t bytes) const;
   void fill_long_rope_masks(std::span<const Chunk> chunks);
 
   ModelConfig config_;
   ModelOptions options_;
   std::vector<PageBudget> page_budgets_;
   uint32_t largest_chunk_ = 0;
+  uint32_t step_outputs_;
+  std::shared_ptr<MemoryAccount> account_;
+  Reservation memory_;
+  Reservation spare_cache_;
+  std::atomic<bool> has_spare_cache_ = false;
+  DeviceMemory host_;
+  PagesByGroup pages_{};  ///< Those that have memory.
   std::unique_ptr<Executor> executor_;
   std::span<float> logits_;
   uint32_t long_rope_start_;

@@ -22,10 +22,10 @@ struct ModelOptions {
   uint32_t context = 0;  ///< The longest sequence; 0 for the model's own, if its cache fits.
   KvType kv_type = KvType::f16;
   uint32_t step_rows = 512;    ///< The most tokens in one step. Longer prompts go in chunks.
-  uint32_t prompt_rows = 128;  ///< The most prompt tokens in a step that replies are waiting for.
+  uint32_t prompt_rows = 128;  ///< The work of a step that requests share, in rows of prefill.
   uint32_t max_sequences = 0;  ///< The most sequences that run at once; 0 for all that fit.
-  uint32_t cache_tokens = 0;   ///< The cache's size over all sequences; 0 for one full context.
-  uint32_t cache_states = 0;   ///< The most recurrent states or windows cached; 0 for 32 or more.
+  uint32_t cache_tokens = 0;   ///< The cache's size over all sequences; 0 to fit the memory.
+  uint32_t cache_states = 0;   ///< The most recurrent states or windows cached; 0 to fit too.
   uint32_t kv_window = 0;      ///< Evicts all but this many of the latest positions; 0 for none.
   std::optional<uint32_t> kv_first;  ///< The first positions, which are kept too; 32 if unset.
   uint64_t memory_limit = 0;         ///< The bytes of host memory to plan for; 0 asks the system.

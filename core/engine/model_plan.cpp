@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/engine/cache_fit.hpp"
 #include "core/engine/plan_memory.hpp"
 #include "core/runtime/fitting.hpp"
 #include "core/support/error.hpp"
@@ -10,8 +11,10 @@
 namespace tenon {
 namespace {
 
-/// A context that is shortened to fit is a multiple of this.
-constexpr uint32_t context_granule = 1024;
+/// A step's logits take at most this part of the budget, or 4 MiB, or 8 rows.
+constexpr uint64_t logits_budget_part = 32;
+constexpr uint64_t least_logits_bytes = 4 << 20;
+constexpr uint64_t least_step_outputs = 8;
 
 /// A context is not shortened below this to keep more of a model on a device.
 constexpr uint32_t least_device_context = 8192;
@@ -34,62 +37,6 @@ void keep_inputs_of_products(Graph& graph) {
   }
 }
 
-ModelPlan plan_as_given(const Checkpoint& checkpoint, const ModelOptions& options,
-                        const PlacementPolicy& policy, const Log& log) {
-  ModelPlan plan{.options = resolve_options(options, checkpoint.config.context)};
-  if (checkpoint.config.is_encoder) {
-    plan.options.step_rows = std::max(plan.options.step_rows, plan.options.context);
-  }
-  plan.built =
-      build_graph(checkpoint, {state_format(options.kv_type), options.kv_window,
-                               options.kv_first.value_or(page_tokens), plan.options.context});
-  plan.page_budgets = budget_pages(plan.built.graph.page_groups(), plan.options);
-  if (options.count_experts) keep_choices(plan.built.graph);
-  if (options.shows_products) keep_inputs_of_products(plan.built.graph);
-  Fit fitted = fit(plan.built.graph, policy,
-                   {plan.limits(), page_limits(plan.page_budgets), options.weights}, log);
-  plan.placement = std::move(fitted.placement);
-  plan.memory = std::move(fitted.memory);
-  return plan;
-}
-
-std::vector<PageBudget> budgets_for(const ModelPlan& plan, ModelOptions options, uint32_t context) {
-  options.context = context;
-  return budget_pages(plan.built.graph.page_groups(), resolve_options(options, 0));
-}
-
-/// Whether such a cache leaves half of the host's spare memory to others. It goes by the total, so
-/// that it is the same from one run to the next.
-bool fits_host(const ModelPlan& plan, uint64_t total, std::span<const PageBudget> budgets) {
-  const DeviceMemory host = host_memory(plan);
-  return total <= host.weights || cache_limit(host, budgets) <= (total - host.weights) / 2;
-}
-
-/// Whether it would push nothing off a device.
-bool fits_devices(const ModelPlan& plan, std::span<const PageBudget> budgets) {
-  for (size_t index = 0; index < plan.memory.size(); ++index) {
-    const std::optional<uint64_t> budget = plan.placement.budgets[index];
-    if (cache_limit(plan.memory[index], budgets) == 0) continue;
-    if (budget && !leaves_room(*budget, plan.memory[index], page_limits(budgets))) return false;
-  }
-  return true;
-}
-
-/// The longest context up to `longest` that suits the plan's placement.
-uint32_t context_that_fits(const ModelPlan& plan, const ModelOptions& options, uint32_t longest) {
-  const uint64_t total = memory_for(options).total;
-  uint32_t context = longest;
-  while (context > context_granule) {
-    const std::vector<PageBudget> budgets = budgets_for(plan, options, context);
-    if (fits_host(plan, total, budgets) &&
-        (context <= plan.options.context || fits_devices(plan, budgets))) {
-      break;
-    }
-    context = (context - 1) / context_granule * context_granule;
-  }
-  return context;
-}
-
 bool may_leave_host(const PlacementPolicy& policy) {
   const auto is_elsewhere = [](const DeviceRef& device) {
     return !device.info().shares_host_memory();
@@ -98,33 +45,99 @@ bool may_leave_host(const PlacementPolicy& policy) {
          std::ranges::any_of(policy.candidates, is_elsewhere, &PlacementPolicy::Candidate::device);
 }
 
-ModelPlan plan_with_fitting_context(const Checkpoint& checkpoint, const ModelOptions& options,
-                                    const PlacementPolicy& policy, const Log& log) {
-  uint32_t longest = resolve_options(options, checkpoint.config.context).context;
-  if (checkpoint.config.is_encoder && longest > default_encoder_context) {
-    log.warn(
-        "the context is {} and not the model's {}, since a text is computed in one step; set "
-        "context to change that",
-        default_encoder_context, longest);
-    longest = default_encoder_context;
+/// Plans once to learn a model's sizes, and again if fitting to them changes the options.
+struct Planner {
+  ModelPlan plan(const ModelOptions& given) const {
+    ModelOptions chosen = given;
+    const uint32_t longest = given.context != 0 ? given.context : longest_context(given);
+    const bool fits_context = given.context == 0 && given.cache_tokens == 0;
+    chosen.context =
+        fits_context && may_leave_host(policy) ? std::min(longest, least_device_context) : longest;
+    ModelPlan made = as_given(chosen, log);
+
+    if (given.cache_states == 0) chosen.cache_states = states_that_fit(made, share);
+    if (fits_context) chosen.context = context_that_fits(made, chosen, longest, share);
+    if (chosen.context < longest) warn_of_cache(made, chosen, longest);
+    if (chosen.context != made.options.context ||
+        (given.cache_states == 0 && chosen.cache_states != made.options.cache_states)) {
+      made = as_given(chosen, {});
+    }
+    if (!share.account) return made;
+    if (given.cache_tokens == 0) chosen.cache_tokens = cache_tokens_that_fit(made, chosen);
+    if (chosen.cache_tokens != given.cache_tokens) made = as_given(chosen, {});
+    allow_spare_cache(made, given, *share.account);
+    return made;
   }
-  ModelOptions chosen = options;
-  chosen.context = may_leave_host(policy) ? std::min(longest, least_device_context) : longest;
-  ModelPlan plan = plan_as_given(checkpoint, chosen, policy, log);
-  chosen.context = context_that_fits(plan, options, longest);
-  if (chosen.context < longest) {
+
+  ModelGraph build(const ModelOptions& options, uint32_t context) const {
+    return build_graph(checkpoint, {state_format(options.kv_type), options.kv_window,
+                                    options.kv_first.value_or(page_tokens), context});
+  }
+
+  ModelPlan as_given(const ModelOptions& options, const Log& placement_log) const {
+    ModelPlan made{checkpoint.config, resolve_options(options, checkpoint.config.context)};
+    if (made.config.is_encoder) {
+      made.options.step_rows = std::max(made.options.step_rows, made.options.context);
+    }
+    // A cache that borrows has a page for each sequence that a step can hold.
+    if (share.account && options.max_sequences == 0 && options.cache_tokens == 0) {
+      made.options.max_sequences = options.step_rows;
+    }
+    made.step_outputs = step_outputs(made.options.step_rows);
+    made.built = build(options, made.options.context);
+    made.page_budgets = budget_pages(made.built.graph.page_groups(), made.options);
+    if (options.count_experts) keep_choices(made.built.graph);
+    if (options.shows_products) keep_inputs_of_products(made.built.graph);
+    Fit fitted =
+        fit(made.built.graph, policy,
+            {made.limits(), reserved_pages(made.page_budgets), options.weights}, placement_log);
+    made.placement = std::move(fitted.placement);
+    made.memory = std::move(fitted.memory);
+    return made;
+  }
+
+  uint32_t step_outputs(uint32_t step_rows) const {
+    if (!share.account || checkpoint.config.embedding) return step_rows;
+    const uint64_t rows =
+        std::max(share.account->budget() / logits_budget_part, least_logits_bytes) /
+        (checkpoint.config.vocabulary * sizeof(float));
+    return static_cast<uint32_t>(std::min<uint64_t>(std::max(rows, least_step_outputs), step_rows));
+  }
+
+  /// For a context that is unset, before memory is considered.
+  uint32_t longest_context(const ModelOptions& given) const {
+    const uint32_t own = resolve_options(given, checkpoint.config.context).context;
+    if (given.cache_tokens == 0 && checkpoint.config.is_encoder && own > default_encoder_context) {
+      log.warn(
+          "the context is {} and not the model's {}, since a text is computed in one step; set "
+          "context to change that",
+          default_encoder_context, own);
+      return default_encoder_context;
+    }
+    if (given.cache_tokens == 0 || pages_for(given.cache_tokens) >= pages_for(own)) return own;
+    const ModelGraph built = build(given, own);
+    if (std::ranges::none_of(built.graph.page_groups(), &Retention::keeps_all)) return own;
+    log.warn("the context is {} and not the model's {}, to fit cache_tokens", given.cache_tokens,
+             own);
+    return given.cache_tokens;
+  }
+
+  void warn_of_cache(const ModelPlan& made, const ModelOptions& chosen, uint32_t longest) const {
     uint64_t cache = 0;
-    for (const DeviceMemory& memory : plan.memory) {
-      cache += cache_limit(memory, budgets_for(plan, options, longest));
+    for (const DeviceMemory& memory : made.memory) {
+      cache += cache_limit(memory, budgets_for(made, chosen, longest));
     }
     log.warn(
         "the context is {} and not the model's {}, whose cache could grow to {}; set context, "
         "or a smaller kv_type, to change that",
         chosen.context, longest, size_text(cache));
   }
-  if (chosen.context == plan.options.context) return plan;
-  return plan_as_given(checkpoint, chosen, policy, {});
-}
+
+  const Checkpoint& checkpoint;
+  const PlacementPolicy& policy;
+  const Log& log;
+  const MemoryShare& share;
+};
 
 }  // namespace
 
@@ -132,15 +145,13 @@ tenon_limits ModelPlan::limits() const {
   return {.size = sizeof(tenon_limits),
           .rows = options.step_rows,
           .sequences = options.max_sequences,
-          .outputs = options.step_rows,
+          .outputs = step_outputs,
           .context = options.context};
 }
 
 ModelPlan plan_model(const Checkpoint& checkpoint, const ModelOptions& options,
-                     const PlacementPolicy& policy, const Log& log) {
-  const bool is_given = options.context != 0 || options.cache_tokens != 0;
-  ModelPlan plan = is_given ? plan_as_given(checkpoint, options, policy, log)
-                            : plan_with_fitting_context(checkpoint, options, policy, log);
+                     const PlacementPolicy& policy, const Log& log, const MemoryShare& share) {
+  ModelPlan plan = Planner{checkpoint, policy, log, share}.plan(options);
   if (plan.options.context > checkpoint.config.context) {
     log.warn("the context of {} is longer than the {} that the model is made for",
              plan.options.context, checkpoint.config.context);

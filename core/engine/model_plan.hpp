@@ -1,17 +1,27 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "core/engine/model_options.hpp"
 #include "core/engine/page_budget.hpp"
 #include "core/models/families.hpp"
 #include "core/runtime/executor.hpp"
+#include "core/support/memory_account.hpp"
 
 namespace tenon {
 
+/// The memory that a model is planned to fit.
+struct MemoryShare {
+  std::shared_ptr<MemoryAccount> account;  ///< If null, only the system's memory counts.
+  uint64_t other_models = 0;               ///< How many may be loaded beside it.
+};
+
 /// All that is decided about a model before a weight is read.
 struct ModelPlan {
-  ModelOptions options;  ///< With each default filled in.
+  ModelConfig config;
+  ModelOptions options;       ///< With each default filled in.
+  uint32_t step_outputs = 0;  ///< The most rows of logits in a step.
   ModelGraph built;
   Placement placement;
   std::vector<PageBudget> page_budgets;
@@ -20,10 +30,10 @@ struct ModelPlan {
   tenon_limits limits() const;
 };
 
-/// Without a context or a cache size among the options, the context is the model's own, or what
-/// half of the memory left by the weights can cache, with a warning. On a device with memory of its
-/// own, it may have all that is left.
+/// What the options leave unset is fitted to the memory (cache_fit.hpp), with a warning if that
+/// shortens the context.
 ModelPlan plan_model(const Checkpoint& checkpoint, const ModelOptions& options,
-                     const PlacementPolicy& policy, const Log& log = {});
+                     const PlacementPolicy& policy, const Log& log = {},
+                     const MemoryShare& share = {});
 
 }  // namespace tenon

@@ -38,13 +38,13 @@ std::vector<PageBudget> budget_pages(std::span<const Retention> groups,
   for (const Retention& retention : groups) {
     const PageBudget budget{retention, static_cast<uint32_t>(wanted_pages(retention, options))};
     const size_t needed = budget.peak(options.context, 1);
-    if (budget.limit < needed && retention.keeps_all()) {
+    if (budget.reserved < needed && retention.keeps_all()) {
       fail(ErrorKind::invalid_argument,
            "a cache of {} tokens cannot hold a context of {}: raise cache_tokens, lower context, "
            "or set kv_window",
            options.cache_tokens, options.context);
     }
-    if (budget.limit < needed) {
+    if (budget.reserved < needed) {
       fail(ErrorKind::invalid_argument,
            "a cache of {} tokens cannot hold a window of {} after the first {}: cache_tokens must "
            "be at least {}",
@@ -55,16 +55,16 @@ std::vector<PageBudget> budget_pages(std::span<const Retention> groups,
   return budgets;
 }
 
-std::vector<uint32_t> page_limits(std::span<const PageBudget> budgets) {
+std::vector<uint32_t> reserved_pages(std::span<const PageBudget> budgets) {
   std::vector<uint32_t> limits(budgets.size());
-  std::ranges::transform(budgets, limits.begin(), &PageBudget::limit);
+  std::ranges::transform(budgets, limits.begin(), &PageBudget::reserved);
   return limits;
 }
 
 uint32_t largest_chunk(std::span<const PageBudget> budgets, const ModelOptions& options) {
   uint32_t rows = options.step_rows;
   for (const PageBudget& budget : budgets) {
-    while (budget.peak(options.context, rows) > budget.limit) --rows;
+    while (budget.peak(options.context, rows) > budget.reserved) --rows;
   }
   return rows;
 }

@@ -12,10 +12,16 @@ namespace tenon {
 /// How many places a sequence may mark, where its windows and recurrent states stay cached.
 inline constexpr size_t checkpoints_per_sequence = 2;
 
+/// What the host keeps for each cached page: its prefix tree node and its rank.
+inline constexpr uint64_t page_bookkeeping_bytes = 512;
+
 /// The pages of one group of layers.
 struct PageBudget {
   Retention retention;
-  uint32_t limit = 0;
+  uint32_t reserved = 0;  ///< Those that it is sure to get.
+  uint32_t spare = 0;     ///< The most that it may borrow beyond them, while memory is spare.
+
+  uint32_t limit() const { return reserved + spare; }
 
   /// The most pages that a sequence of `tokens` holds while it computes `rows` at a time.
   size_t peak(size_t tokens, size_t rows) const;
@@ -29,6 +35,6 @@ std::vector<PageBudget> budget_pages(std::span<const Retention> groups,
 /// The most rows of one sequence that a step can have: a small cache may not hold a whole step.
 uint32_t largest_chunk(std::span<const PageBudget> budgets, const ModelOptions& options);
 
-std::vector<uint32_t> page_limits(std::span<const PageBudget> budgets);
+std::vector<uint32_t> reserved_pages(std::span<const PageBudget> budgets);
 
 }  // namespace tenon

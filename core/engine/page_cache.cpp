@@ -1,10 +1,14 @@
 #include "core/engine/page_cache.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 namespace tenon {
 namespace {
+
+/// A state that this many sequences have resumed from is shared, as after a system prompt.
+constexpr uint32_t resumes_of_shared_state = 2;
 
 std::span<const TokenId, page_tokens> page_of(std::span<const TokenId> tokens, size_t index) {
   return tokens.subspan(index * page_tokens).first<page_tokens>();
@@ -54,18 +58,27 @@ CacheKey PageTable::cache_key(size_t page) const {
   return key;
 }
 
+size_t PageTable::pages_in_common_scope(const PageTable& other) const {
+  if (!shares || !other.shares || cache_key(0) != other.cache_key(0)) return 0;
+  if (end_user == other.end_user && shared_pages == other.shared_pages) return SIZE_MAX;
+  return std::min(end_user.empty() ? SIZE_MAX : shared_pages,
+                  other.end_user.empty() ? SIZE_MAX : other.shared_pages);
+}
+
 PageTables PageTable::view() const {
   PageTables tables;
   std::ranges::copy(pages, tables.begin());
   return tables;
 }
 
-PageCache::PageCache(std::span<const PageBudget> budgets)
-    : budgets_(budgets), state_group_(budgets.size()) {
+PageCache::PageCache(std::span<const PageBudget> budgets, const GrowPages& grow)
+    : budgets_(budgets), state_group_(budgets.size()), full_group_(budgets.size()) {
   pools_.reserve(budgets.size());
   for (const PageBudget& budget : budgets) {
+    // Layers that agree form one group, so there is at most one of each.
     if (budget.retention.recurrent) state_group_ = pools_.size();
-    pools_.emplace_back(tree_, pools_.size(), budget.limit);
+    if (budget.retention.keeps_all()) full_group_ = pools_.size();
+    pools_.emplace_back(tree_, pools_.size(), budget, grow);
   }
 }
 
@@ -98,14 +111,32 @@ uint32_t PageCache::reuse_prefix(PageTable& table, std::span<const TokenId> toke
   return static_cast<uint32_t>(position);
 }
 
+void PageCache::count_resume(PageTable& table) {
+  if (!has_states() || table.full == 0) return;
+  table.is_next_turn = ++pools_[state_group_].resumes(table.pages[state_group_].back()) == 1;
+}
+
+bool PageCache::could_extend(const PageTable& table, size_t tokens,
+                             std::span<const PageTable* const> leaving) {
+  if (full_group_ == pools_.size()) return true;
+  PagePool& pool = pools_[full_group_];
+  size_t covered = table.pages[full_group_].size();
+  std::unordered_map<uint32_t, uint32_t> dropped;
+  for (const PageTable* other : leaving) {
+    for (const uint32_t page : other->pages[full_group_]) {
+      if (++dropped[page] == pool.ref_count(page)) ++covered;
+    }
+  }
+  return pages_for(tokens) <= covered ||
+         pool.can_hold(pool.counts().held + pages_for(tokens) - covered);
+}
+
 bool PageCache::extend(PageTable& table, size_t tokens) {
-  // Layers that agree form one group, so at most one keeps all its pages.
-  const auto budget = std::ranges::find(budgets_, Retention{}, &PageBudget::retention);
-  if (budget == budgets_.end()) return true;
-  const auto group = static_cast<size_t>(budget - budgets_.begin());
-  std::vector<uint32_t>& pages = table.pages[group];
-  if (pages_for(tokens) > pages.size() + pools_[group].available()) return false;
-  while (pages.size() < pages_for(tokens)) pages.push_back(pools_[group].take());
+  if (full_group_ == pools_.size()) return true;
+  std::vector<uint32_t>& pages = table.pages[full_group_];
+  if (pages_for(tokens) <= pages.size()) return true;
+  if (!pools_[full_group_].can_take(pages_for(tokens) - pages.size())) return false;
+  while (pages.size() < pages_for(tokens)) pages.push_back(pools_[full_group_].take());
   return true;
 }
 
@@ -125,7 +156,7 @@ bool PageCache::prepare(PageTable& table, size_t first, size_t end) {
     for (size_t index = first / page_tokens; index < pages_for(end); ++index) {
       if (lacks(table, group, index, first, end)) ++wanted;
     }
-    if (wanted > pools_[group].available()) return false;
+    if (wanted > 0 && !pools_[group].can_take(wanted)) return false;
   }
   for (size_t group = 0; group < pools_.size(); ++group) {
     std::vector<uint32_t>& pages = table.pages[group];
@@ -156,7 +187,9 @@ void PageCache::advance(PageTable& table, std::span<const TokenId> computed) {
       continue;
     }
     for (const size_t checkpoint : table.checkpoints()) {
-      if (checkpoint > before && checkpoint <= full) publish_checkpoint(table, group, checkpoint);
+      if (checkpoint <= before || checkpoint > full) continue;
+      publish_checkpoint(table, group, checkpoint);
+      if (group == state_group_) value_checkpoint(table, checkpoint);
     }
     for (size_t index = 0; index < full; ++index) {
       if (pages[index] == no_page || retention(group).reads(index, full * page_tokens)) continue;
@@ -175,11 +208,38 @@ void PageCache::publish_checkpoint(PageTable& table, size_t group, size_t bounda
   }
 }
 
+/// Until the sequence ends and `rank_states` knows better, a state is worth its whole prefix.
+void PageCache::value_checkpoint(const PageTable& table, size_t boundary) {
+  PagePool& pool = pools_[state_group_];
+  const uint32_t state = table.pages[state_group_][boundary - 1];
+  if (!table.shares || state == no_page) return;
+  pool.set_worth(state, boundary);
+  if (boundary == table.branch && !table.is_next_turn) {
+    pool.resumes(state) = std::max(pool.resumes(state), resumes_of_shared_state);
+  }
+}
+
+/// A recurrent state is worth the pages that it saves over the one before it. Those of a chat's
+/// earlier turns are superseded by this turn's, and worth nothing.
+void PageCache::rank_states(const PageTable& table) {
+  PagePool& pool = pools_[state_group_];
+  const auto state_after = [&](size_t pages) { return table.path[pages - 1]->pages[state_group_]; };
+  size_t this_turn = table.is_next_turn ? std::min(table.prompt_end, table.path.size()) : 0;
+  while (this_turn > 0 && state_after(this_turn) == no_page) --this_turn;
+
+  for (size_t pages = 1, previous = 0; pages <= table.path.size(); ++pages) {
+    const uint32_t state = state_after(pages);
+    if (state == no_page) continue;
+    const bool is_superseded = pages < this_turn && pool.resumes(state) < resumes_of_shared_state;
+    pool.set_worth(state, is_superseded ? 0 : pages - std::exchange(previous, pages));
+  }
+}
+
 bool PageCache::begin_trial(PageTable& table, size_t first) {
   // At a page boundary the state is in a page that is not written again.
   if (!has_states() || first % page_tokens == 0) return true;
   PagePool& pool = pools_[state_group_];
-  if (pool.available() == 0) return false;
+  if (!pool.can_take(1)) return false;
   table.trial_index = first / page_tokens;
   table.state_before_trial =
       std::exchange(table.pages[state_group_][table.trial_index], pool.take());
@@ -208,8 +268,11 @@ void PageCache::release(PageTable& table) {
     publish_checkpoint(table, group, table.full);
     drop_after(table, group, 0);
   }
+  if (has_states()) rank_states(table);
   for (; !table.path.empty(); table.path.pop_back()) tree_.release(table.path.back());
   table.full = 0;
 }
+
+void PageCache::clear() { std::ranges::for_each(pools_, &PagePool::clear); }
 
 }  // namespace tenon

@@ -26,6 +26,7 @@ struct PageTable {
   // or a state leaves those cached here, where another is likely to branch off, and at its end.
   size_t prompt_end = 0;
   size_t branch = 0;
+  bool is_next_turn = false;  ///< It was the first to resume from the state that it started at.
 
   std::array<std::vector<uint32_t>, max_page_groups> pages;
   size_t full = 0;                      ///< How many of its first pages have been computed whole.
@@ -38,6 +39,10 @@ struct PageTable {
   void set_scope(const Owner& owner);
   PageTables view() const;
   CacheKey cache_key(size_t page) const;
+
+  /// How many first pages the two could share, if their tokens were equal.
+  size_t pages_in_common_scope(const PageTable& other) const;
+
   std::array<size_t, checkpoints_per_sequence> checkpoints() const { return {prompt_end, branch}; }
 };
 
@@ -45,13 +50,22 @@ struct PageTable {
 /// before them, so that a later sequence with the same start reuses them.
 class PageCache {
  public:
-  explicit PageCache(std::span<const PageBudget> budgets);
+  PageCache(std::span<const PageBudget> budgets, const GrowPages& grow);
   PageCache(const PageCache&) = delete;
   PageCache& operator=(const PageCache&) = delete;
 
   /// Gives an empty table the longest start of `tokens` that every group can go on from, and
   /// returns its length.
   uint32_t reuse_prefix(PageTable& table, std::span<const TokenId> tokens);
+
+  /// Notes that a sequence has started from what `reuse_prefix` gave it.
+  void count_resume(PageTable& table);
+
+  /// Whether `extend` would succeed once the tables that are `leaving` had been released.
+  bool could_extend(const PageTable& table, size_t tokens,
+                    std::span<const PageTable* const> leaving);
+
+  bool can_hold(size_t group, size_t pages) { return pools_[group].can_hold(pages); }
 
   /// Extends the groups that keep all their pages to hold `tokens`. If one cannot, nothing changes.
   bool extend(PageTable& table, size_t tokens);
@@ -72,6 +86,9 @@ class PageCache {
 
   void release(PageTable& table);
 
+  /// Forgets every prefix. Every table must have been released.
+  void clear();
+
   bool has_states() const { return state_group_ < pools_.size(); }
 
   PageCounts counts(size_t group) const { return pools_[group].counts(); }
@@ -86,12 +103,15 @@ class PageCache {
   /// Shares the pages of a group that are needed to go on after `boundary` full pages.
   void publish_checkpoint(PageTable& table, size_t group, size_t boundary);
 
+  void value_checkpoint(const PageTable& table, size_t boundary);
+  void rank_states(const PageTable& table);
   void drop_after(PageTable& table, size_t group, size_t count);
 
   std::span<const PageBudget> budgets_;
   PrefixTree tree_;
   std::vector<PagePool> pools_;
   size_t state_group_;  ///< That of the recurrent layers, or past the last.
+  size_t full_group_;   ///< That of the layers with full attention, or past the last.
 };
 
 }  // namespace tenon

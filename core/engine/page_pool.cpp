@@ -1,40 +1,81 @@
 #include "core/engine/page_pool.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace tenon {
+
+bool PagePool::grow_to(size_t count) {
+  if (count <= capacity_) return true;
+  if (count > budget_.limit() || !grow_(group_, static_cast<uint32_t>(count))) return false;
+  capacity_ = count;
+  return true;
+}
+
+bool PagePool::can_hold(size_t count) { return grow_to(count); }
+
+bool PagePool::can_take(size_t count) {
+  const PageCounts now = counts();
+  const size_t needed = now.held + count;
+  if (needed > budget_.limit()) return false;
+  const size_t evicting_none = std::min<size_t>(needed + now.cached, budget_.limit());
+  if (!grow_to(evicting_none)) grow_to(std::min<size_t>(evicting_none, budget_.reserved));
+  return grow_to(needed);
+}
 
 uint32_t PagePool::take() {
   uint32_t id = 0;
   if (!blank_.empty()) {
     id = blank_.back();
     blank_.pop_back();
-  } else if (pages_.size() < limit_) {
-    id = static_cast<uint32_t>(pages_.size());
-    pages_.emplace_back();
   } else {
-    id = idle_.front();
-    idle_.pop_front();
-    PrefixTree::Node* node = std::exchange(pages_[id].node, nullptr);
-    node->pages[group_] = no_page;
-    tree_.release(node);
+    id = pages_.size() < capacity_ ? add_page() : evict();
   }
-  pages_[id].holders = 1;
+  pages_[id].ref_count = 1;
   return id;
 }
 
+uint32_t PagePool::add_page() {
+  const auto id = static_cast<uint32_t>(pages_.size());
+  if (blank_.capacity() <= id) blank_.reserve(2 * pages_.size() + 1);
+  pages_.push_back({.entry = idle_.extract(idle_.emplace(0, id))});
+  return id;
+}
+
+uint32_t PagePool::evict() {
+  const auto [rank, id] = *idle_.begin();
+  evicted_rank_ = std::max(evicted_rank_, rank);
+  PrefixTree::Node* node = pages_[id].node;
+  pages_[id] = {.entry = idle_.extract(idle_.begin())};
+  node->pages[group_] = no_page;
+  tree_.release(node);
+  return id;
+}
+
+void PagePool::rank(Page& page) {
+  page.entry.key() = page.worth > 0 ? evicted_rank_ + page.worth : 0;
+  page.place = idle_.insert(std::move(page.entry));
+}
+
 void PagePool::hold(uint32_t id) {
-  if (pages_[id].holders++ == 0) idle_.erase(pages_[id].idle_place);
+  Page& page = pages_[id];
+  if (page.ref_count++ == 0) page.entry = idle_.extract(page.place);
 }
 
 void PagePool::drop(uint32_t id) {
   Page& page = pages_[id];
-  if (--page.holders > 0) return;
+  if (--page.ref_count > 0) return;
   if (page.node != nullptr) {
-    page.idle_place = idle_.insert(idle_.end(), id);
+    rank(page);
   } else {
     blank_.push_back(id);
   }
+}
+
+void PagePool::set_worth(uint32_t id, size_t worth) {
+  hold(id);
+  pages_[id].worth = worth;
+  drop(id);
 }
 
 uint32_t PagePool::publish(uint32_t id, PrefixTree::Node* node) {
@@ -50,11 +91,21 @@ uint32_t PagePool::publish(uint32_t id, PrefixTree::Node* node) {
   return cached;
 }
 
+void PagePool::clear() {
+  while (!idle_.empty()) evict();
+  pages_.clear();
+  blank_.clear();
+  capacity_ = 0;
+}
+
 PageCounts PagePool::counts() const {
   const auto touched = static_cast<uint32_t>(pages_.size());
   const auto cached = static_cast<uint32_t>(idle_.size());
   const auto blank = static_cast<uint32_t>(blank_.size());
-  return {.held = touched - cached - blank, .cached = cached, .touched = touched};
+  return {.held = touched - cached - blank,
+          .cached = cached,
+          .touched = touched,
+          .size = std::max(budget_.reserved, static_cast<uint32_t>(capacity_))};
 }
 
 }  // namespace tenon

@@ -9,6 +9,9 @@
 namespace tenon {
 namespace {
 
+/// The tokenizer's tables, the grammars' trie, and a few rows for sampling.
+constexpr uint64_t bytes_per_vocabulary_entry = 320;
+
 void warn_if_mostly_packed(const ModelPlan& plan, const Log& log) {
   uint64_t packed = 0;
   uint64_t mapped = 0;
@@ -42,6 +45,17 @@ SystemMemory memory_for(const ModelOptions& options) {
   return {.total = options.memory_limit, .available = options.memory_limit};
 }
 
+uint64_t fixed_bytes(const ModelPlan& plan) {
+  const DeviceMemory host = host_memory(plan);
+  const uint64_t logits =
+      uint64_t{plan.step_outputs} * plan.config.output_columns() * sizeof(float);
+  return host.weights + host.scratch + logits + plan.config.vocabulary * bytes_per_vocabulary_entry;
+}
+
+uint64_t reserved_bytes(const ModelPlan& plan) {
+  return fixed_bytes(plan) + cache_limit(host_memory(plan), plan.page_budgets);
+}
+
 void check_memory(const ModelPlan& plan, const Log& log) {
   const DeviceMemory host = host_memory(plan);
   const SystemMemory system = memory_for(plan.options);
@@ -70,14 +84,14 @@ uint64_t likely_host_peak(const ModelPlan& plan) {
   const DeviceMemory host = host_memory(plan);
   const ModelOptions& options = plan.options;
   const uint64_t rows_used = std::min<uint64_t>(
-      uint64_t{options.max_sequences} * (1 + options.draft_tokens), options.step_rows);
+      uint64_t{options.max_sequences} * (1 + options.draft_tokens), plan.step_outputs);
   const uint64_t logits = rows_used * plan.built.graph.values()[plan.built.logits].columns;
   return host.weights + cache_limit(host, plan.page_budgets) + host.scratch +
          logits * sizeof(float);
 }
 
 uint64_t cache_limit(const DeviceMemory& memory, std::span<const PageBudget> budgets) {
-  return memory.cache(page_limits(budgets));
+  return memory.cache(reserved_pages(budgets));
 }
 
 }  // namespace tenon

@@ -28,13 +28,4 @@ std::vector<uint32_t> share_rows(std::span<const uint32_t> pending, const RowLim
   return rows;
 }
 
-std::vector<uint32_t> whole_prompts(std::span<const uint32_t> pending, uint32_t step_rows) {
-  std::vector<uint32_t> rows(pending.size());
-  for (size_t index = 0; index < pending.size() && pending[index] <= step_rows; ++index) {
-    rows[index] = pending[index];
-    step_rows -= pending[index];
-  }
-  return rows;
-}
-
 }  // namespace tenon

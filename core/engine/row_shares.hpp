@@ -17,7 +17,4 @@ struct RowLimits {
 /// and the other half to the shortest, so that a question does not wait for somebody's book.
 std::vector<uint32_t> share_rows(std::span<const uint32_t> pending, const RowLimits& limits);
 
-/// For an encoder: whole prompts, in order, for as long as they fit in `step_rows`.
-std::vector<uint32_t> whole_prompts(std::span<const uint32_t> pending, uint32_t step_rows);
-
 }  // namespace tenon

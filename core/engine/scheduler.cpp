@@ -3,21 +3,35 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/engine/row_shares.hpp"
+#include "core/engine/turns.hpp"
 
 namespace tenon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+}  // namespace
 
 Scheduler::Scheduler(Model& model, Model* draft, Log log)
     : model_(model),
-      pages_(model.page_budgets()),
+      pages_(model.page_budgets(), std::bind_front(&Model::grow_cache, &model)),
       spare_logits_(model.config().vocabulary),
       log_(std::move(log)) {
+  running_.reserve(model.options().max_sequences);
   if (draft != nullptr) drafter_.emplace(*draft, model);
 }
 
-void Scheduler::add(std::shared_ptr<Sequence> sequence) {
-  waiting_.push_back(std::move(sequence));
+bool Scheduler::add(const std::shared_ptr<Sequence>& sequence) {
+  try {
+    const uint64_t job = sequence->request_.owner.job;
+    auto group = job == 0 ? groups_.end() : std::ranges::find(groups_, job, &SequenceGroup::job);
+    if (group == groups_.end()) group = groups_.insert(group, {.job = job});
+    group->waiting.push_back(sequence);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
   publish_stats();
+  return true;
 }
 
 void Scheduler::step() {
@@ -29,24 +43,47 @@ void Scheduler::step() {
     schedule();
     speculate();
     publish_stats();
-    deliver(model_.forward(chunks_));
-    ++stats_.steps;
+    if (!chunks_.empty()) {
+      const Clock::time_point start = Clock::now();
+      const std::span<float> logits = model_.forward(chunks_);
+      last_step_time_ = Clock::now() - start;
+      deliver(logits);
+      ++stats_.steps;
+    }
   } catch (...) {
+    // The rows of a failed step are undefined. If scheduling threw, fail every running sequence.
     const Error error = current_error();
-    // The rows of a failed step are undefined. If it never got that far, nobody can tell whose.
-    for (const auto& sequence : running_) {
-      const bool spared = !stepping_.empty() && std::ranges::count(stepping_, sequence.get()) == 0;
-      if (!spared && !sequence->finished_) sequence->finish(FinishReason::failed, error);
+    for (Sequence* sequence : stepping_.empty() ? running_ : stepping_) {
+      if (!sequence->finished_) sequence->finish(FinishReason::failed, error);
     }
   }
   stepping_.clear();
+  for (Sequence* sequence : running_) sequence->rows = 0;
   retire();
 }
 
 void Scheduler::cancel_all() {
-  for (const auto& sequence : running_) sequence->cancel();
-  for (const auto& sequence : waiting_) sequence->cancel();
+  for (const SequenceGroup& group : groups_) {
+    for (const auto& sequence : group.running) sequence->cancel();
+    for (const auto& sequence : group.waiting) sequence->cancel();
+  }
   retire();
+}
+
+void Scheduler::give_back_spare_cache() {
+  if (!model_.has_spare_cache()) return;
+  for (SequenceGroup& group : groups_) {
+    while (!group.running.empty()) preempt({&group, std::prev(group.running.end())});
+    group.retry_at = 0;
+  }
+  pages_.clear();
+  try {
+    model_.free_cache();
+    log_.info("emptied the cache, to make room for another model");
+  } catch (...) {
+    log_.warn("the cache's memory could not be given back: {}", current_error().what());
+  }
+  publish_stats();
 }
 
 EngineStats Scheduler::stats() const {
@@ -55,7 +92,8 @@ EngineStats Scheduler::stats() const {
 }
 
 void Scheduler::publish_stats() {
-  stats_.waiting = static_cast<uint32_t>(waiting_.size());
+  stats_.waiting = 0;
+  for (const SequenceGroup& group : groups_) stats_.waiting += group.waiting.size();
   stats_.running = static_cast<uint32_t>(running_.size());
   for (size_t group = 0; group < model_.page_budgets().size(); ++group) {
     stats_.pages[group] = pages_.counts(group);
@@ -65,16 +103,26 @@ void Scheduler::publish_stats() {
 }
 
 void Scheduler::retire() {
-  std::vector<std::shared_ptr<Sequence>> over;
-  const auto is_over = [&](const std::shared_ptr<Sequence>& sequence) {
-    if (!sequence->finished_ && sequence->cancelled_) sequence->finish(FinishReason::cancelled);
-    if (!sequence->finished_) return false;
-    release(*sequence);
-    over.push_back(sequence);
-    return true;
+  SequenceList over;
+  const auto collect = [&](SequenceList& list) {
+    for (auto next = list.begin(); next != list.end();) {
+      Sequence& sequence = **next;
+      const auto place = next++;
+      if (!sequence.finished_ && sequence.cancelled_) sequence.finish(FinishReason::cancelled);
+      if (!sequence.finished_) continue;
+      release(sequence);
+      over.splice(over.end(), list, place);
+    }
   };
-  std::erase_if(running_, is_over);
-  std::erase_if(waiting_, is_over);
+  for (SequenceGroup& group : groups_) {
+    collect(group.running);
+    collect(group.waiting);
+  }
+  groups_.remove_if(
+      [](const auto& group) { return group.running.empty() && group.waiting.empty(); });
+  if (!over.empty()) {
+    for (SequenceGroup& group : groups_) group.retry_at = 0;
+  }
   publish_stats();
   for (const auto& sequence : over) sequence->report();
 }
@@ -82,133 +130,99 @@ void Scheduler::retire() {
 void Scheduler::release(Sequence& sequence) {
   pages_.release(sequence.table_);
   if (drafter_) drafter_->release(sequence.track_);
+  if (std::exchange(sequence.is_running_, false)) std::erase(running_, &sequence);
+  sequence.rows = 0;
+}
+
+/// It is recomputed when it is admitted again, from whatever the prefix cache then has.
+void Scheduler::requeue(Seat seat) {
+  release(**seat.place);
+  seat.group->waiting.splice(seat.group->waiting.begin(), seat.group->running, seat.place);
+}
+
+void Scheduler::preempt(Seat seat) {
+  requeue(seat);
+  ++stats_.preemptions;
 }
 
 /// Past LongRoPE's original context, every key must be rotated by the long factors, and so every
-/// layer's input changes. Such a sequence goes to the head of the queue, to be recomputed as a
-/// preempted one is, from whatever the prefix cache has under those factors.
+/// layer's input changes.
 void Scheduler::requeue_for_long_rope() {
-  for (size_t index = running_.size(); index-- > 0;) {
-    Sequence& sequence = *running_[index];
-    if (!sequence.outgrew_short_rope()) continue;
-    waiting_.push_front(running_[index]);
-    running_.erase(running_.begin() + static_cast<std::ptrdiff_t>(index));
-    release(sequence);
-    sequence.table_.long_rope = true;
-  }
-}
-
-/// Starts waiting sequences until one does not fit. None overtakes that one, so it cannot starve.
-void Scheduler::admit() {
-  auto next = waiting_.begin();
-  while (next != waiting_.end() && running_.size() < model_.options().max_sequences) {
-    Sequence& sequence = **next;
-    if (joins_later(sequence)) {
-      ++next;
-      continue;
+  for (SequenceGroup& group : groups_) {
+    for (auto next = group.running.begin(); next != group.running.end();) {
+      Sequence& sequence = **next;
+      const auto place = next++;
+      if (!sequence.outgrew_short_rope()) continue;
+      requeue({&group, place});
+      sequence.table_.long_rope = true;
+      group.retry_at = 0;
     }
-    sequence.computed_ = pages_.reuse_prefix(sequence.table_, sequence.reusable_tokens());
-    if (!windows_have_room(sequence) || !pages_.extend(sequence.table_, sequence.tokens_.size())) {
-      pages_.release(sequence.table_);
-      return;
-    }
-    running_.push_back(std::move(*next));
-    next = waiting_.erase(next);
-    if (!std::exchange(sequence.started_, true)) start(sequence);
   }
-}
-
-/// Whether a running prompt is about to compute pages that `sequence` could then share. If so, it
-/// is asked to leave its windows and states where the two part.
-bool Scheduler::joins_later(const Sequence& sequence) {
-  const std::span<const TokenId> wanted = sequence.reusable_tokens();
-  for (const auto& leader : running_) {
-    PageTable& table = leader->table_;
-    const size_t next_boundary = (table.full + 1) * page_tokens;
-    if (!table.shares || table.cache_key(0) != sequence.table_.cache_key(0) ||
-        std::min(wanted.size(), leader->tokens_.size()) < next_boundary) {
-      continue;
-    }
-    const auto common = std::ranges::mismatch(wanted, leader->tokens_).in1 - wanted.begin();
-    if (std::cmp_less(common, next_boundary)) continue;
-    if (table.branch <= table.full) table.branch = static_cast<size_t>(common) / page_tokens;
-    return true;
-  }
-  return false;
-}
-
-/// Groups that do not keep all their pages get them step by step. So that a new sequence is not
-/// preempted halfway through its prompt, it counts on the most that each could need.
-bool Scheduler::windows_have_room(const Sequence& sequence) const {
-  return std::ranges::all_of(model_.page_budgets(), [&](const PageBudget& budget) {
-    if (budget.retention.keeps_all()) return true;
-    const auto peak = [&](const Sequence& one) {
-      return budget.peak(one.tokens_.size(), std::min(one.pending(), model_.largest_chunk()));
-    };
-    size_t pages = peak(sequence);
-    for (const auto& other : running_) pages += peak(*other);
-    return pages <= budget.limit;
-  });
-}
-
-void Scheduler::start(Sequence& sequence) {
-  sequence.outcome_.cached_tokens = sequence.computed_;
-  stats_.prompt_tokens += sequence.outcome_.prompt_tokens;
-  stats_.cached_tokens += sequence.computed_;
-  if (sequence.request_.on_start) sequence.request_.on_start();
 }
 
 void Scheduler::schedule() {
-  const ModelOptions& options = model_.options();
-  RowLimits limits{options.step_rows, options.step_rows, model_.largest_chunk()};
-  std::vector<uint32_t> pending;
-  pending.reserve(running_.size());
-  for (const auto& sequence : running_) {
-    pending.push_back(sequence->pending());
-    const bool is_replying = sequence->pending() == 1 && sequence->outcome_.generated_tokens > 0;
-    if (is_replying) limits.prompts = options.prompt_rows;
-  }
-  const std::vector<uint32_t> rows = model_.config().is_encoder
-                                         ? whole_prompts(pending, limits.step)
-                                         : share_rows(pending, limits);
-
   chunks_.clear();
-  for (size_t index = 0; index < running_.size(); ++index) {
-    Sequence& sequence = *running_[index];
-    if (rows[index] == 0 || !make_room(sequence, rows[index])) continue;
-    stepping_.push_back(&sequence);
-    chunks_.push_back(sequence.next_chunk(rows[index]));
+  find_ready(groups_, last_step_time_, model_.grammar_memory());
+  assign_rows(groups_, model_);
+  for (const SequenceGroup& group : groups_) {
+    for (Sequence* sequence : group.ready) allocate_pages(*sequence);
+  }
+  for (SequenceGroup& group : groups_) {
+    for (const auto& sequence : group.running) {
+      if (sequence->rows == 0) continue;
+      sequence->last_step = stats_.steps;
+      stepping_.push_back(sequence.get());
+      chunks_.push_back(sequence->next_chunk(sequence->rows));
+    }
   }
 }
 
-/// Finds pages for a sequence's next rows. False if the sequence itself had to give way, which the
-/// oldest never has to: the budgets hold any one sequence.
-bool Scheduler::make_room(Sequence& keeper, uint32_t rows) {
-  while (!pages_.extend(keeper.table_, keeper.tokens_.size()) ||
-         !pages_.prepare(keeper.table_, keeper.computed_, keeper.computed_ + rows)) {
-    waiting_.push_front(running_.back());
-    running_.pop_back();
-    release(*waiting_.front());
-    ++stats_.preemptions;
-    if (waiting_.front().get() == &keeper) return false;
+/// Finds pages for a sequence's rows, preempting until there are enough. The victim is the newest
+/// sequence of the job that has the most, so the oldest job's first always advances.
+void Scheduler::allocate_pages(Sequence& sequence) {
+  PageTable& table = sequence.table_;
+  while (sequence.rows > 0 &&
+         !(pages_.extend(table, sequence.tokens_.size()) &&
+           pages_.prepare(table, sequence.computed_, sequence.computed_ + sequence.rows))) {
+    if (running_.size() == 1) return refuse_for_memory(sequence);
+    SequenceGroup& largest = *std::max_element(
+        groups_.rbegin(), groups_.rend(),
+        [](const auto& a, const auto& b) { return a.running.size() < b.running.size(); });
+    preempt({&largest, std::prev(largest.running.end())});
   }
-  return true;
+}
+
+/// The budgets hold any one sequence, so this means that the system has less than was planned for.
+void Scheduler::refuse_for_memory(Sequence& sequence) {
+  sequence.rows = 0;
+  sequence.finish(FinishReason::failed,
+                  Error(ErrorKind::out_of_memory,
+                        fmt::format("there is no memory for the cache of {} tokens; send fewer, "
+                                    "or give the model more memory or a smaller kv_type",
+                                    sequence.tokens_.size())));
 }
 
 void Scheduler::deliver(std::span<float> logits) {
-  for (size_t index = 0; index < chunks_.size(); ++index) {
-    Sequence& sequence = *stepping_[index];
-    const size_t floats = size_t{chunks_[index].outputs} * model_.config().output_columns();
-    const uint32_t generated = sequence.outcome_.generated_tokens;
-    try {
-      sequence.advance(chunks_[index], logits.first(floats), spare_logits_);
-      if (!sequence.draft_.empty()) settle_draft(sequence, chunks_[index]);
-      pages_.advance(sequence.table_, std::span(sequence.tokens_).first(sequence.computed_));
-    } catch (...) {
-      sequence.finish(FinishReason::failed, current_error());
+  size_t index = 0;
+  for (SequenceGroup& group : groups_) {
+    for (const auto& sequence : group.running) {
+      if (sequence->rows == 0) continue;
+      const Chunk& chunk = chunks_[index++];
+      const size_t floats = size_t{chunk.outputs} * model_.config().output_columns();
+      const uint32_t generated = sequence->outcome_.generated_tokens;
+      const Clock::time_point start = Clock::now();
+      try {
+        sequence->advance(chunk, logits.first(floats), spare_logits_, start + group.grammar_credit);
+        if (!sequence->draft_.empty()) settle_draft(*sequence, chunk);
+        pages_.advance(sequence->table_, std::span(sequence->tokens_).first(sequence->computed_));
+      } catch (...) {
+        sequence->finish(FinishReason::failed, current_error());
+      }
+      sequence->sampling_time = Clock::now() - start;
+      if (sequence->has_grammar()) group.grammar_credit -= sequence->sampling_time;
+      stats_.generated_tokens += sequence->outcome_.generated_tokens - generated;
+      logits = logits.subspan(floats);
     }
-    stats_.generated_tokens += sequence.outcome_.generated_tokens - generated;
-    logits = logits.subspan(floats);
   }
 }
 

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <chrono>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "core/engine/model.hpp"
 #include "core/engine/page_cache.hpp"
-#include "core/engine/sequence.hpp"
+#include "core/engine/sequence_group.hpp"
 
 namespace tenon {
 
@@ -26,15 +27,16 @@ struct EngineStats {
   uint64_t steps = 0;
 };
 
-/// Decides which rows each step computes: one for each reply that is under way, then chunks of
-/// prompts. Sequences start in their order of arrival. When pages run out, the newest gives up its
-/// own and is computed again later, with the same bits. One thread at a time may use it.
+/// Continuous batching with chunked prefill. Jobs take turns at admission (admission.cpp) and in
+/// each step (turns.hpp). When pages run out, a sequence is preempted, and recomputed later with
+/// the same bits. One thread at a time may use it.
 class Scheduler {
  public:
   explicit Scheduler(Model& model, Model* draft = nullptr, Log log = {});
 
-  void add(std::shared_ptr<Sequence> sequence);
-  bool idle() const { return waiting_.empty() && running_.empty(); }
+  /// False if there is no memory to list it now.
+  bool add(const std::shared_ptr<Sequence>& sequence);
+  bool idle() const { return groups_.empty(); }
 
   /// Runs one step. A failure goes to the requests that it concerns.
   void step();
@@ -42,22 +44,42 @@ class Scheduler {
   /// Finishes every sequence as `cancelled`.
   void cancel_all();
 
+  /// Preempts every sequence and empties the cache, if the model has borrowed memory for it.
+  void give_back_spare_cache();
+
   /// Any thread may ask. By the time that a request is told of its end, these count it as gone.
   EngineStats stats() const;
 
  private:
-  void retire();
-  void requeue_for_long_rope();
+  /// A running sequence, and where it is listed.
+  struct Seat {
+    SequenceGroup* group;
+    SequenceList::iterator place;
+  };
+
+  // admission.cpp
   void admit();
-  bool joins_later(const Sequence& sequence);
-  bool windows_have_room(const Sequence& sequence) const;
+  bool wants_more(const SequenceGroup& group) const;
+  bool waits_for_leader(Sequence& sequence);
+  bool admit_next(SequenceGroup& group, bool is_first_in_line);
+  std::vector<Seat> find_victims(const SequenceGroup& claimant, bool is_first_in_line);
+  bool would_fit(const Sequence& sequence, std::span<const Seat> victims);
   void start(Sequence& sequence);
-  void schedule();
-  bool make_room(Sequence& keeper, uint32_t rows);
+
+  // speculation.cpp
   void speculate();
+  void index_prompt(Sequence& sequence);
   void draft(const std::vector<Drafter::Order>& orders);
   bool find_trial_pages(Sequence& sequence);
   void settle_draft(Sequence& sequence, const Chunk& chunk);
+
+  void retire();
+  void requeue(Seat seat);
+  void preempt(Seat seat);
+  void requeue_for_long_rope();
+  void schedule();
+  void allocate_pages(Sequence& sequence);
+  void refuse_for_memory(Sequence& sequence);
   void release(Sequence& sequence);
   void deliver(std::span<float> logits);
   void publish_stats();
@@ -65,11 +87,12 @@ class Scheduler {
   Model& model_;
   PageCache pages_;
   std::optional<Drafter> drafter_;
-  std::deque<std::shared_ptr<Sequence>> waiting_;
-  std::vector<std::shared_ptr<Sequence>> running_;  ///< In the order that they were admitted.
-  std::vector<Sequence*> stepping_;                 ///< Those of them that have a chunk.
+  std::list<SequenceGroup> groups_;  ///< In their order of arrival.
+  std::vector<Sequence*> running_;   ///< Of all groups.
+  std::vector<Sequence*> stepping_;  ///< Those of them that have a chunk.
   std::vector<Chunk> chunks_;
   std::vector<float> spare_logits_;
+  std::chrono::nanoseconds last_step_time_{};
   EngineStats stats_;
 
   mutable std::mutex stats_mutex_;

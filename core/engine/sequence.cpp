@@ -11,14 +11,25 @@ namespace {
 /// A chat's next turn repeats its prompt, but maybe not the last few tokens, which open the reply.
 constexpr size_t reply_opening = 16;
 
+/// What a request holds outside the cache: its tokens, with room for the list to double, its biases
+/// here and in the sampler, and its penalties' tables.
+uint64_t bytes_of(const Request& request, uint32_t vocabulary) {
+  constexpr uint64_t structs = 8 << 10;
+  return structs + 2 * std::span(request.prompt).size_bytes() +
+         2 * std::span(request.sampling.logit_bias).size_bytes() +
+         (request.max_tokens > 0 ? vocabulary / 8 : 0);
+}
+
 }  // namespace
 
-Sequence::Sequence(Request request, const ModelConfig& model, uint32_t context)
+Sequence::Sequence(Request request, const ModelConfig& model, uint32_t context, Reservation memory)
     : request_(std::move(request)),
       vocabulary_(model.vocabulary),
       columns_(model.output_columns()),
       context_(context),
-      long_rope_start_(long_rope_start(model)) {
+      long_rope_start_(long_rope_start(model)),
+      memory_(std::move(memory)),
+      own_bytes_(bytes_of(request_, vocabulary_)) {
   tokens_ = std::move(request_.prompt);
   const bool generates = request_.max_tokens > 0;
   if (model.embedding && (generates || request_.prompt_logprobs)) {
@@ -32,6 +43,7 @@ Sequence::Sequence(Request request, const ModelConfig& model, uint32_t context)
   }
   for (const TokenId token : tokens_) check_token(token, vocabulary_);
   if (generates) check_sampling_options(request_.sampling, vocabulary_);
+  memory_.resize(own_bytes_, "the request");
   outcome_.prompt_tokens = static_cast<uint32_t>(tokens_.size());
   const bool reads_prompt =
       (request_.on_prompt_logits && !request_.last_logits_only) || request_.prompt_logprobs;
@@ -48,9 +60,33 @@ std::span<const TokenId> Sequence::reusable_tokens() const {
   return std::span(tokens_).first(request_.reuse_cache ? next_logits_ : 0);
 }
 
-Chunk Sequence::next_chunk(uint32_t rows) const {
-  const uint32_t end = computed_ + rows;
-  return {.tokens = std::span(tokens_).subspan(computed_, rows),
+RowDemand Sequence::demand() const {
+  return {.position = computed_,
+          .rows = pending(),
+          .rows_without_logits = std::min(pending(), next_logits_ - computed_),
+          .is_decode = pending() == 1 && outcome_.generated_tokens > 0};
+}
+
+bool Sequence::prepare_mask(Constraint::Deadline deadline) {
+  try {
+    return request_.constraint->prepare(deadline);
+  } catch (...) {
+    finish(FinishReason::failed, current_error());
+    return false;
+  }
+}
+
+void Sequence::bound_grammar_memory(uint64_t most) {
+  Constraint& constraint = *request_.constraint;
+  if (finished_) return;
+  if (constraint.bytes() <= most && memory_.try_resize(own_bytes_ + constraint.bytes())) return;
+  constraint.trim();
+  memory_.try_resize(own_bytes_ + constraint.bytes());
+}
+
+Chunk Sequence::next_chunk(uint32_t count) const {
+  const uint32_t end = computed_ + count;
+  return {.tokens = std::span(tokens_).subspan(computed_, count),
           .first_position = computed_,
           .pages = table_.view(),
           .outputs = end > next_logits_ ? end - next_logits_ : 0,
@@ -75,11 +111,13 @@ Chunk Sequence::trial_chunk() {
   return chunk;
 }
 
-void Sequence::advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare) {
+void Sequence::advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare,
+                       Constraint::Deadline deadline) {
   computed_ += static_cast<uint32_t>(chunk.tokens.size() - draft_.size());
   for (size_t output = 0; output < chunk.outputs && !finished_; ++output) {
     if (output > 0 && !draft_.empty()) {
       if (draft_[output - 1] != tokens_.back()) return;
+      if (has_grammar() && !request_.constraint->prepare(deadline)) return;
       ++computed_;
     }
     const std::span<float> row = logits.subspan(output * columns_, columns_);
@@ -141,7 +179,9 @@ void Sequence::finish(FinishReason reason, std::optional<Error> error) {
 void Sequence::report() {
   const Request request = std::exchange(request_, {});
   sampler_.reset();
-  lookup_ = {};
+  lookup_ = ContextLookup();
+  prompt_index_.reset();
+  memory_ = {};
   if (request.on_finish) request.on_finish(outcome_);
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -11,17 +13,36 @@
 #include "core/engine/drafter.hpp"
 #include "core/engine/page_cache.hpp"
 #include "core/engine/request.hpp"
+#include "core/engine/step_budget.hpp"
+#include "core/support/memory_account.hpp"
 
 namespace tenon {
 
 /// A request on its way through the scheduler. Only cancel() may be called from another thread.
-class Sequence {
+class Sequence : public std::enable_shared_from_this<Sequence> {
  public:
-  /// Fails if the request is not one that such a model can serve.
-  Sequence(Request request, const ModelConfig& model, uint32_t context);
+  /// Fails if the request is not one that such a model can serve, or if `memory` has no room for
+  /// it.
+  Sequence(Request request, const ModelConfig& model, uint32_t context, Reservation memory = {});
 
   /// It finishes as `cancelled` within a step, unless it has finished already.
   void cancel() { cancelled_ = true; }
+
+  RowDemand demand() const;
+  bool has_grammar() const { return request_.constraint && request_.max_tokens > 0; }
+
+  /// Works on the next token's mask until the deadline, and says whether it is ready. A failure
+  /// finishes the sequence.
+  bool prepare_mask(Constraint::Deadline deadline);
+
+  /// Counts what its grammar's matchers have cached, or drops that if it is over `most` bytes.
+  void bound_grammar_memory(uint64_t most);
+
+  // Its turns.
+  uint32_t rows = 0;                         ///< In this step, without a draft.
+  uint64_t last_step = 0;                    ///< In which it had rows.
+  bool had_company = false;                  ///< Another job has run beside it.
+  std::chrono::nanoseconds sampling_time{};  ///< In that step, with its grammar and callbacks.
 
  private:
   friend class Scheduler;
@@ -40,7 +61,7 @@ class Sequence {
   /// The tokens whose pages may come from the cache: those before the first that needs logits.
   std::span<const TokenId> reusable_tokens() const;
 
-  Chunk next_chunk(uint32_t rows) const;
+  Chunk next_chunk(uint32_t count) const;
 
   /// How many tokens could follow the next one. None, unless that is all that the step computes.
   uint32_t room_for_draft() const;
@@ -48,9 +69,10 @@ class Sequence {
   /// The last token and the draft, with logits for each.
   Chunk trial_chunk();
 
-  /// Takes in the logits of a chunk that has run, up to a draft's first wrong token. `spare` has
-  /// room for a row of them.
-  void advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare);
+  /// Takes in the logits of a chunk that has run, up to a draft's first wrong token, or the first
+  /// whose mask is not ready by the deadline. `spare` has room for a row of them.
+  void advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare,
+               Constraint::Deadline deadline);
   bool report_prompt(uint32_t position, std::span<const float> logits) const;
   void report_logprobs(uint32_t position, std::span<const float> logits) const;
   void sample(std::span<float> logits, std::span<float> spare);
@@ -65,7 +87,9 @@ class Sequence {
   uint32_t columns_;  ///< Of a row of logits.
   uint32_t context_;
   uint32_t long_rope_start_;
-  std::optional<Sampler> sampler_;  ///< It is large, so a request gets none while it waits.
+  Reservation memory_;
+  uint64_t own_bytes_;  ///< Of that, all but its grammar's.
+  std::optional<Sampler> sampler_;
   std::atomic<bool> cancelled_ = false;
 
   std::vector<TokenId> tokens_;  ///< The prompt, then the reply.
@@ -73,12 +97,17 @@ class Sequence {
   uint32_t computed_ = 0;     ///< The tokens whose keys and values are in the table's pages.
   uint32_t next_logits_ = 0;  ///< The first position whose logits are still wanted.
   bool started_ = false;
+  bool is_running_ = false;
   bool finished_ = false;
   Outcome outcome_;
+
+  std::weak_ptr<const Sequence> leader_;  ///< While it waits: who computes its first pages,
+  size_t leader_pages_ = 0;               ///< and how many of them.
 
   std::vector<TokenId> draft_;  ///< What the current step guesses will follow `tokens_`.
   std::vector<TokenId> trial_rows_;
   bool is_model_draft_ = false;
+  std::shared_ptr<const BigramIndex> prompt_index_;  ///< Null until it first drafts.
   ContextLookup lookup_;
   Drafter::Track track_;
 };

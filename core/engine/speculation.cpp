@@ -26,9 +26,13 @@ void Scheduler::speculate() {
   const ModelOptions& options = model_.options();
   if (options.draft_tokens == 0) return;
   uint32_t rows = 0;
-  for (const Chunk& chunk : chunks_) rows += static_cast<uint32_t>(chunk.tokens.size());
+  uint32_t outputs = 0;
+  for (const Chunk& chunk : chunks_) {
+    rows += static_cast<uint32_t>(chunk.tokens.size());
+    outputs += chunk.outputs;
+  }
   const float least = break_even(row_cost(model_.config()), rows);
-  uint32_t spare_rows = options.step_rows - rows;
+  uint32_t spare_rows = std::min(options.step_rows - rows, model_.step_outputs() - outputs);
 
   std::vector<Drafter::Order> orders;
   for (Sequence* sequence : stepping_) {
@@ -36,6 +40,7 @@ void Scheduler::speculate() {
     const uint32_t most = std::min(
         {sequence->room_for_draft(), options.draft_tokens, model_.largest_chunk() - 1, spare_rows});
     if (most > 0) {
+      if (!sequence->prompt_index_) index_prompt(*sequence);
       sequence->lookup_.follow(sequence->tokens_);
       sequence->draft_ = sequence->lookup_.guess(sequence->tokens_, most, least);
     }
@@ -59,6 +64,24 @@ void Scheduler::speculate() {
     if (!has_pages) sequence.draft_.clear();
     chunks_[index] = has_pages ? sequence.trial_chunk() : sequence.next_chunk(1);
   }
+}
+
+/// The replies to one prompt index it once.
+void Scheduler::index_prompt(Sequence& sequence) {
+  const auto prompt_of = [](const Sequence& one) {
+    return std::span(one.tokens_).first(one.outcome_.prompt_tokens);
+  };
+  const auto sibling = std::ranges::find_if(running_, [&](const Sequence* other) {
+    return other->prompt_index_ && std::ranges::equal(prompt_of(*other), prompt_of(sequence));
+  });
+  if (sibling != running_.end()) {
+    sequence.prompt_index_ = (*sibling)->prompt_index_;
+  } else {
+    auto index = std::make_shared<BigramIndex>();
+    index->extend(prompt_of(sequence));
+    sequence.prompt_index_ = std::move(index);
+  }
+  sequence.lookup_ = ContextLookup(sequence.prompt_index_);
 }
 
 /// No reply depends on the draft model, so its failure is no request's.

@@ -85,7 +85,7 @@ void collect_importance(Model& model, std::span<const TokenId> tokens, Importanc
   for (const PageBudget& budget : model.page_budgets()) {
     std::vector<uint32_t>& table = tables.emplace_back(pages_for(tokens.size()));
     for (size_t page = 0; page < table.size(); ++page)
-      table[page] = budget.retention.recurrent ? 0 : page % budget.limit;
+      table[page] = budget.retention.recurrent ? 0 : page % budget.reserved;
   }
   for (uint32_t first = 0; first < tokens.size();) {
     const uint32_t rows = std::min<size_t>(model.largest_chunk(), tokens.size() - first);

@@ -56,10 +56,7 @@ Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
   load_weights(progress, mode);
   create_pools();
   create_slots();
-  plans_.reserve(placement_.segments.size());
-  for (size_t segment = 0; segment < placement_.segments.size(); ++segment) {
-    plans_.push_back(compile(segment));
-  }
+  compile_plans();
 }
 
 Executor::~Executor() = default;
@@ -103,6 +100,39 @@ void Executor::create_pools() {
     resident.memory.page[desc.group] += placement_.devices[index]->measure_page(desc);
     resident.pools.emplace(*pool, placement_.devices[index]->create_pool(desc));
   }
+}
+
+void Executor::compile_plans() {
+  std::vector<Owned<tenon_plan>> plans;
+  plans.reserve(placement_.segments.size());
+  for (size_t segment = 0; segment < placement_.segments.size(); ++segment) {
+    plans.push_back(compile(segment));
+  }
+  plans_ = std::move(plans);
+}
+
+/// The ABI can only grow a pool, and a plan names its pools.
+void Executor::recreate_pools() {
+  std::vector<std::map<PoolId, Owned<tenon_pool>>> others(residents_.size());
+  const auto swap_pools = [&] {
+    for (size_t index = 0; index < others.size(); ++index)
+      others[index].swap(residents_[index].pools);
+  };
+  for (size_t index = 0; index < others.size(); ++index) {
+    for (const auto& [id, pool] : residents_[index].pools) {
+      others[index].emplace(
+          id, placement_.devices[index]->create_pool(describe_pool(graph_.pools()[id])));
+    }
+  }
+  swap_pools();
+  try {
+    compile_plans();
+  } catch (...) {
+    swap_pools();
+    throw;
+  }
+  page_counts_ = {};
+  profiler_->forget_plans();
 }
 
 void Executor::create_slots() {

@@ -37,6 +37,9 @@ class Executor {
   /// otherwise take the room that was planned for them.
   void claim_pages(std::span<const uint32_t> limits);
 
+  /// Replaces the pools by empty ones, which returns their memory. If it fails, nothing changes.
+  void recreate_pools();
+
   /// Runs one step. Rows are in the order of the chunks.
   void run(std::span<const Chunk> chunks);
 
@@ -70,6 +73,7 @@ class Executor {
   void load_weights(const LoadProgress& progress, WeightMode mode);
   void create_pools();
   void create_slots();
+  void compile_plans();
   Owned<tenon_plan> compile(size_t segment);
   Device& enqueue(size_t segment, const tenon_step& step);
   void check_indices(std::span<const Chunk> chunks) const;

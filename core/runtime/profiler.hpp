@@ -52,6 +52,9 @@ class Profiler {
   void end_segment(size_t segment);
   void end_step(const tenon_step& step);
 
+  /// For the executor, when it has compiled new plans, which time nothing yet.
+  void forget_plans() { is_timing_ = false; }
+
  private:
   using Clock = std::chrono::steady_clock;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <span>
 
 #include "core/support/token.hpp"
@@ -9,13 +11,23 @@ namespace tenon {
 /// Limits what one reply may say.
 class Constraint {
  public:
+  using Deadline = std::chrono::steady_clock::time_point;
+
   virtual ~Constraint() = default;
+
+  /// Does the work of the next `restrict` ahead of it. If the deadline comes first it returns
+  /// false, and the next call goes on from there. Each call makes some progress.
+  virtual bool prepare(Deadline deadline) = 0;
 
   /// Sets the logit of each token that cannot come next to minus infinity.
   virtual void restrict(std::span<float> logits) = 0;
 
   /// Moves past a token that `restrict` allowed.
   virtual void accept(TokenId token) = 0;
+
+  /// The memory of what it has cached, which `trim` gives up. Prepared work is kept.
+  virtual size_t bytes() const = 0;
+  virtual void trim() = 0;
 };
 
 }  // namespace tenon

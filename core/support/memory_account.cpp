@@ -47,18 +47,15 @@ bool MemoryAccount::has_room(MemoryUse use, uint64_t more, uint64_t whole) const
       room_for_models(), used_locked(MemoryUse::models) + used_locked(MemoryUse::spare_cache));
   const uint64_t requests = used_locked(MemoryUse::requests);
   if (use == MemoryUse::spare_cache) {
-    return more <= less_or_zero(spare, less_or_zero(requests, allowance_));
+    // Other programs may have taken what the budget counted on.
+    return more <= less_or_zero(spare, less_or_zero(requests, allowance_)) &&
+           more <= less_or_zero(system_memory().available, allowance_);
   }
   const uint64_t kept_back = whole > small_request_bytes ? allowance_ / 4 : 0;
   return more <= less_or_zero(allowance_ + spare - kept_back, requests);
 }
 
 bool MemoryAccount::exchange(MemoryUse use, uint64_t from, uint64_t to) {
-  // Other programs may have taken what the budget counted on.
-  if (use == MemoryUse::spare_cache && to > from &&
-      to - from > less_or_zero(system_memory().available, allowance_)) {
-    return false;
-  }
   const std::scoped_lock lock(mutex_);
   if (to > from && !has_room(use, to - from, to)) return false;
   used_[static_cast<size_t>(use)] += to - from;

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/engine/plan_memory.hpp"
 #include "loaders/adapter/load_adapter.hpp"
 #include "loaders/model/load_checkpoint.hpp"
 
@@ -15,6 +16,18 @@ namespace {
 /// For a model whose files recommend nothing: small ones ramble at 1. No filter goes with it, since
 /// that would stay on, unseen, for a caller who sets only the temperature.
 constexpr float fallback_temperature = 0.7F;
+
+constexpr uint32_t least_drafted_context = 1024;
+
+/// A draft model serves the same requests as its target. The placement rules speak of the target's
+/// layers, and so are left out.
+ModelPlan plan_draft(const ModelSource& source, ModelOptions target, const MemoryShare& share) {
+  PlacementPolicy policy = source.backends.policy;
+  policy.rules.clear();
+  policy.split.reset();
+  target.context = std::min(target.context, source.draft->config.context);
+  return plan_model(*source.draft, target, policy, {}, share);
+}
 
 Settings settings_for(const Runtime& runtime, const tenon_load_options& options) {
   const std::span overrides = array(options.settings, options.setting_count, "options.settings");
@@ -70,16 +83,32 @@ ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load
   return source;
 }
 
-PlacementPolicy ModelSource::draft_policy() const {
-  PlacementPolicy policy = backends.policy;
-  policy.rules.clear();
-  policy.split.reset();
-  return policy;
+uint64_t ModelPlans::reserved_bytes() const {
+  return tenon::reserved_bytes(target) + (draft ? tenon::reserved_bytes(*draft) : 0);
 }
 
-ModelOptions ModelSource::draft_options(ModelOptions target) const {
-  target.context = std::min(target.context, draft->config.context);
-  return target;
+ModelPlans plan_models(const Runtime& runtime, const ModelSource& source,
+                       const tenon_load_options& options, const Log& log) {
+  const MemoryShare share{runtime.memory, options.other_models};
+  ModelPlans plans{
+      plan_model(source.checkpoint, source.options, source.backends.policy, log, share)};
+  if (!source.draft) return plans;
+  plans.draft = plan_draft(source, plans.target.options, share);
+
+  // The target was fitted as if it were alone.
+  ModelOptions shorter = source.options;
+  const bool may_shorten = shorter.context == 0 && shorter.cache_tokens == 0;
+  while (may_shorten && runtime.memory->is_strict() &&
+         plans.reserved_bytes() > runtime.memory->room_for_models() &&
+         plans.target.options.context >= 2 * least_drafted_context) {
+    shorter.context = plans.target.options.context / 2;
+    plans.target = plan_model(source.checkpoint, shorter, source.backends.policy, {}, share);
+    plans.draft = plan_draft(source, plans.target.options, share);
+  }
+  if (may_shorten && shorter.context != 0) {
+    log.warn("the context is {}, to leave memory for the draft model", shorter.context);
+  }
+  return plans;
 }
 
 std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<Runtime>& runtime,
@@ -104,8 +133,9 @@ LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name
   const LoadProgress progress = [&](uint64_t done, uint64_t total) {
     return report_progress(options, TENON_LOAD_PACKING, "", done, total);
   };
+  ModelPlans plans = plan_models(*runtime_, source, options, runtime_->log);
   auto model =
-      std::make_unique<Model>(checkpoint, model_options, backends.policy, runtime_->log, progress);
+      std::make_unique<Model>(std::move(plans.target), runtime_->memory, runtime_->log, progress);
   explanation_ = explain(*model);
   device_memory_ = model->executor().memory();
   for (const PluginStatus& plugin : backends.refused) {
@@ -114,8 +144,9 @@ LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name
   for (const auto& device : explanation_.devices) backends_.push_back(device.name.c_str());
   std::unique_ptr<Model> drafter;
   if (draft) {
-    drafter = std::make_unique<Model>(*draft, source.draft_options(model->options()),
-                                      source.draft_policy(), runtime_->log, progress);
+    // Its devices are measured again, now that the target has taken its part of them.
+    drafter = std::make_unique<Model>(plan_draft(source, model->options(), {runtime_->memory}),
+                                      runtime_->memory, runtime_->log, progress);
     for (const DeviceMemory& device : drafter->executor().memory()) {
       add_limits(draft_memory_, device, drafter->page_budgets());
     }

@@ -19,16 +19,21 @@ struct ModelSource {
   std::string path;
   Checkpoint checkpoint;
   std::optional<Checkpoint> draft;
-
-  /// A draft model serves the same requests as its target, whose options have their defaults.
-  ModelOptions draft_options(ModelOptions target) const;
-
-  /// Without the rules, which speak of the target's layers.
-  PlacementPolicy draft_policy() const;
 };
 
 /// Downloads it, if need be.
 ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load_options& options);
+
+struct ModelPlans {
+  ModelPlan target;
+  std::optional<ModelPlan> draft;
+
+  uint64_t reserved_bytes() const;
+};
+
+/// Plans a model and its draft model, to fit the runtime's memory together.
+ModelPlans plan_models(const Runtime& runtime, const ModelSource& source,
+                       const tenon_load_options& options, const Log& log = {});
 
 /// Adds all that a model may come to take on one device.
 void add_limits(tenon_memory& sum, const DeviceMemory& device, std::span<const PageBudget> budgets);

@@ -39,9 +39,10 @@ ReplyOptions read_options(const tenon_reply_options& given) {
 
 }  // namespace
 
-CompiledFormat::CompiledFormat(std::shared_ptr<const Text> of_model, const ReplyOptions& options)
+CompiledFormat::CompiledFormat(std::shared_ptr<const Text> of_model, const ReplyOptions& options,
+                               Reservation memory)
     : text(std::move(of_model)),
-      format(text->style(), options),
+      format(text->style(), options, std::move(memory)),
       unenforced(fmt::to_string(fmt::join(format.unenforced(), ", "))) {}
 
 }  // namespace tenon::library
@@ -52,8 +53,10 @@ tenon_error* tenon_reply_format_create(const tenon_model* model, const tenon_rep
                                        tenon_reply_format** format) {
   return guarded([&] {
     cleared(format, "format");
+    const LoadedModel& loaded = *required(model, "model").state;
     *format = new tenon_reply_format{std::make_shared<const CompiledFormat>(
-        required(model, "model").state->text(), read_options(read_struct(options, "options")))};
+        loaded.text(), read_options(read_struct(options, "options")),
+        tenon::Reservation(loaded.model().account(), tenon::MemoryUse::requests))};
   });
 }
 

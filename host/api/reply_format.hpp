@@ -10,7 +10,8 @@ namespace tenon::library {
 
 /// A format, with the text that it refers to.
 struct CompiledFormat {
-  CompiledFormat(std::shared_ptr<const Text> of_model, const ReplyOptions& options);
+  CompiledFormat(std::shared_ptr<const Text> of_model, const ReplyOptions& options,
+                 Reservation memory);
 
   std::shared_ptr<const Text> text;
   ReplyFormat format;

@@ -29,6 +29,8 @@ void measure(LoadedModel& model, int32_t wanted, tenon_memory& sum) {
     add_limits(sum, device, budgets);
     for (size_t group = 0; group < budgets.size(); ++group) {
       sum.cache_bytes += device.page[group] * stats.pages[group].touched;
+      sum.cache_limit_bytes +=
+          device.page[group] * less_or_zero(stats.pages[group].size, budgets[group].reserved);
     }
   }
   if (wanted != TENON_ALL_DEVICES) return;
@@ -47,7 +49,7 @@ void count(const Engine& engine, tenon_model_stats& out) {
     const PageCounts& pages = stats.pages[group];
     out.held_pages += pages.held;
     out.cached_pages += pages.cached;
-    out.free_pages += budgets[group].limit - pages.held - pages.cached;
+    out.free_pages += std::max(pages.size, budgets[group].reserved) - pages.held - pages.cached;
   }
   out.prompt_tokens = stats.prompt_tokens;
   out.cached_tokens = stats.cached_tokens;
@@ -81,11 +83,11 @@ tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
     tenon_estimate sum{};
     refuse_inside_callback("tenon_model_estimate");
     const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
-    const ModelSource source =
-        open_model(*state, required_text(name, "name"), read_struct(options, "options"));
-    const tenon::ModelPlan plan =
-        plan_model(source.checkpoint, source.options, source.backends.policy);
-    sum.context = plan.options.context;
+    const tenon_load_options given = read_struct(options, "options");
+    const ModelSource source = open_model(*state, required_text(name, "name"), given);
+    const ModelPlans plans = plan_models(*state, source, given);
+    sum.context = plans.target.options.context;
+    sum.reserved_bytes = plans.reserved_bytes();
     const auto add = [&](const tenon::ModelPlan& one) {
       sum.host_peak_bytes += likely_host_peak(one);
       for (const tenon::DeviceMemory& device : one.memory) {
@@ -94,10 +96,8 @@ tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
         sum.scratch_bytes += device.scratch;
       }
     };
-    add(plan);
-    if (source.draft) {
-      add(plan_model(*source.draft, source.draft_options(plan.options), source.draft_policy()));
-    }
+    add(plans.target);
+    if (plans.draft) add(*plans.draft);
     write_struct(estimate, sum, "estimate");
   });
 }

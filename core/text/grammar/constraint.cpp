@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "core/support/error.hpp"
 
@@ -58,13 +59,26 @@ class Follower {
   Follower(const Lexicon& lexicon, const Grammar& grammar, Rule root, Audience audience)
       : lexicon_(lexicon), matcher_(grammar, root, audience) {}
 
+  bool prepare(Constraint::Deadline deadline) {
+    if (masks_.contains(matcher_.start())) return true;
+    if (!lexicon_.search(search_, matcher_, deadline)) return false;
+    if (masks_.size() == most_kept_masks) masks_.clear();
+    masks_.emplace(matcher_.start(), std::exchange(search_, {}).mask);
+    return true;
+  }
+
   const Mask& mask() {
-    const Matcher::State state = matcher_.start();
-    if (!masks_.contains(state)) {
-      if (masks_.size() == most_kept_masks) masks_.clear();
-      masks_.emplace(state, lexicon_.allowed(matcher_, state));
-    }
-    return masks_.at(state);
+    prepare(Constraint::Deadline::max());
+    return masks_.at(matcher_.start());
+  }
+
+  size_t bytes() const { return matcher_.bytes() + (masks_.size() + 1) * (lexicon_.size() / 8); }
+
+  void trim() {
+    auto current = masks_.extract(matcher_.start());
+    masks_.clear();
+    matcher_.trim();
+    if (current) masks_.emplace(matcher_.start(), std::move(current.mapped()));
   }
 
   bool allows(TokenId token) {
@@ -85,6 +99,7 @@ class Follower {
   const Lexicon& lexicon_;
   Matcher matcher_;
   std::unordered_map<Matcher::State, Mask> masks_;
+  Lexicon::Search search_;
 };
 
 class GrammarConstraint final : public Constraint {
@@ -92,16 +107,19 @@ class GrammarConstraint final : public Constraint {
   GrammarConstraint(const Lexicon& lexicon, const Grammar& grammar, Rule root)
       : lexicon_(lexicon), grammar_(grammar), root_(root) {}
 
+  bool prepare(Deadline deadline) override {
+    if (!steering_) start();
+    return steering_->prepare(deadline) && (is_steered() || accepting_->prepare(deadline));
+  }
+
   void restrict(std::span<float> logits) override {
     if (!steering_) start();
-    // Once the reply has taken an unusual way, only the accepting matcher can follow it.
-    const bool is_steered = !accepting_ || !is_empty(steering_->mask());
-    const Mask& mask = (is_steered ? steering_ : accepting_)->mask();
+    const Mask& mask = (is_steered() ? steering_ : accepting_)->mask();
     if (is_empty(mask)) {
       fail(ErrorKind::invalid_argument, "the model has no token for what the schema needs next");
     }
     const std::optional<TokenId> spared =
-        accepting_ && is_steered ? sure_unusual_token(mask, logits) : std::nullopt;
+        accepting_ && is_steered() ? sure_unusual_token(mask, logits) : std::nullopt;
     const float logit = spared ? logits[*spared] : 0;
     apply(mask, logits);
     if (spared) logits[*spared] = logit;
@@ -112,7 +130,19 @@ class GrammarConstraint final : public Constraint {
     if (accepting_) accepting_->accept(token);
   }
 
+  size_t bytes() const override {
+    return (steering_ ? steering_->bytes() : 0) + (accepting_ ? accepting_->bytes() : 0);
+  }
+
+  void trim() override {
+    if (steering_) steering_->trim();
+    if (accepting_) accepting_->trim();
+  }
+
  private:
+  /// Once the reply has taken an unusual way, only the accepting matcher can follow it.
+  bool is_steered() { return !accepting_ || !is_empty(steering_->mask()); }
+
   void start() {
     steering_.emplace(lexicon_, grammar_, root_, audience::steering);
     if (grammar_.has_unusual_texts()) {

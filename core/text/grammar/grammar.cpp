@@ -26,8 +26,9 @@ std::string_view Reading::text_after(size_t index) const {
   return text.substr(0, end).substr(mark(index).position);
 }
 
-Grammar::Grammar()
-    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}, {Kind::commit}} {}
+Grammar::Grammar(Reservation memory)
+    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}, {Kind::commit}},
+      memory_(std::move(memory)) {}
 
 Rule Grammar::add(Node node) {
   if (nodes_.size() == max_rules) {
@@ -35,6 +36,9 @@ Rule Grammar::add(Node node) {
          max_rules);
   }
   spend(4 * (node.text.size() + node.children.size()));
+  // The list of nodes may be half empty, and `finish` lists each child's parents.
+  bytes_ += 2 * sizeof(Node) + node.text.size() + 2 * node.children.size() * sizeof(Rule);
+  if (bytes_ > memory_.bytes()) memory_.resize(bytes_ + bytes_ / 4, "the schema's grammar");
   nodes_.push_back(std::move(node));
   return static_cast<Rule>(nodes_.size() - 1);
 }

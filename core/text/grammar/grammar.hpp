@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/support/memory_account.hpp"
+
 namespace tenon::grammar {
 
 using Rule = uint32_t;
@@ -112,9 +114,10 @@ class Grammar {
   /// required member, it can no longer fail, so the parser drops its costlier rivals.
   static constexpr Rule commit = 4;
 
-  Grammar();
+  /// Its rules are counted in `memory` as they are made.
+  explicit Grammar(Reservation memory = {});
 
-  // Each fails if the grammar outgrows `max_rules`.
+  // Each fails if the grammar outgrows `max_rules` or its memory.
   Rule bytes(const ByteSet& set);
   Rule range(uint8_t first, uint8_t last);
   Rule literal(std::string_view text);
@@ -174,6 +177,8 @@ class Grammar {
   std::array<Rule, 8> gates_{};  ///< By audience. Each is `nothing` until it is made.
   bool has_unusual_texts_ = false;
   size_t work_ = 0;
+  size_t bytes_ = 0;
+  Reservation memory_;
 };
 
 ByteSet byte_set(std::string_view bytes);

@@ -8,6 +8,9 @@
 namespace tenon::grammar {
 namespace {
 
+/// Of the matcher, between two looks at the clock: about 0.1 ms.
+constexpr size_t work_between_looks = 10'000;
+
 void set(Lexicon::Mask& mask, size_t id) { mask[id / 64] |= uint64_t{1} << id % 64; }
 
 }  // namespace
@@ -58,23 +61,33 @@ void Lexicon::build_trie() {
   nodes_.push_back({.first = static_cast<uint32_t>(sorted_.size())});
 }
 
-Lexicon::Mask Lexicon::allowed(Matcher& matcher, Matcher::State state) const {
-  const uint32_t room = std::min<uint32_t>(matcher.plain_room(state), longest_plain);
-  Mask mask = plain_[room];
-  std::vector<Matcher::State> states(longest_ + 1, state);
-  for (size_t index = 0; index + 1 < nodes_.size();) {
+bool Lexicon::search(Search& search, Matcher& matcher,
+                     std::chrono::steady_clock::time_point deadline) const {
+  auto& [mask, index] = search;
+  const uint32_t room = std::min<uint32_t>(matcher.plain_room(matcher.start()), longest_plain);
+  if (mask.empty()) mask = plain_[room];
+  std::vector<Matcher::State> states(longest_ + 1, matcher.start());
+  for (size_t depth = 0; depth < nodes_[index].depth; ++depth) {
+    states[depth + 1] = matcher.next(states[depth], bytes(sorted_[nodes_[index].first])[depth]);
+  }
+
+  for (size_t next_look = matcher.work() + work_between_looks; index + 1 < nodes_.size();) {
     const Node& node = nodes_[index];
     const Matcher::State next =
         node.length > room ? matcher.next(states[node.depth], node.byte) : Matcher::dead;
     if (next == Matcher::dead) {
       index = node.skip;
-      continue;
+    } else {
+      states[node.depth + 1] = next;
+      ++index;
+      for (uint32_t at = node.first; at < nodes_[index].first; ++at) set(mask, sorted_[at]);
     }
-    states[node.depth + 1] = next;
-    ++index;
-    for (uint32_t at = node.first; at < nodes_[index].first; ++at) set(mask, sorted_[at]);
+    // Visits to known states are not counted: a whole trie of them takes about a millisecond.
+    if (matcher.work() < next_look) continue;
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    next_look = matcher.work() + work_between_looks;
   }
-  return mask;
+  return true;
 }
 
 }  // namespace tenon::grammar

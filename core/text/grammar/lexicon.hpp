@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -26,7 +27,17 @@ class Lexicon {
 
   size_t size() const { return tokens_.size(); }
   std::string_view bytes(TokenId id) const { return tokens_.at(id); }
-  Mask allowed(Matcher& matcher, Matcher::State state) const;
+
+  /// A walk over the trie that can be paused.
+  struct Search {
+    Mask mask;        ///< Empty until it has begun.
+    size_t node = 0;  ///< The next to visit.
+  };
+
+  /// Finds the tokens that can follow the matcher's start, and returns false if the deadline came
+  /// first. The matcher may forget its other states in between.
+  bool search(Search& search, Matcher& matcher,
+              std::chrono::steady_clock::time_point deadline) const;
 
  private:
   static constexpr uint8_t longest_plain = 32;

@@ -21,9 +21,10 @@ Matcher::Matcher(const Grammar& grammar, Rule root, Audience audience)
 }
 
 void Matcher::forget_states() {
-  states_.assign(1, {});
+  states_ = std::vector<Readings>(1);
   known_.clear();
-  table_.assign(256, dead);
+  table_ = std::vector<State>(256, dead);
+  state_bytes_ = 0;
 }
 
 /// Opens the rules on top of some stacks, until each is about to read a byte.
@@ -79,6 +80,8 @@ Matcher::State Matcher::state_of(std::vector<Stack> stacks) {
 Matcher::State Matcher::add_state(Readings readings) {
   if (readings.stacks.empty() && !readings.is_complete) return dead;
   stacks_.spend(work_of_state);
+  // Its row of the table, which may be half empty, and its stacks, which `known_` has too.
+  state_bytes_ += 2 * (256 * sizeof(State) + readings.stacks.size() * sizeof(Stack));
   states_.push_back(std::move(readings));
   table_.resize(states_.size() * 256, unknown);
   return static_cast<State>(states_.size() - 1);
@@ -88,12 +91,16 @@ bool Matcher::move_to(State state) {
   start_ = state;
   stacks_.start_token();
   if (states_.size() <= most_kept_states && !stacks_.is_crowded()) return false;
+  trim();
+  return true;
+}
 
-  Readings readings = std::move(states_[state]);
+void Matcher::trim() {
+  stacks_.start_token();
+  Readings readings = std::move(states_[start_]);
   stacks_.keep_only(readings.stacks);
   forget_states();
   start_ = add_state(std::move(readings));
-  return true;
 }
 
 }  // namespace tenon::grammar

@@ -37,6 +37,12 @@ class Matcher {
   /// to bound its memory, which renumbers them.
   bool move_to(State state);
 
+  /// Forgets every state but the start, which is renumbered, and grants new work.
+  void trim();
+
+  size_t work() const { return stacks_.work(); }  ///< Since it was last granted.
+  size_t bytes() const { return state_bytes_ + stacks_.bytes(); }
+
  private:
   static constexpr State unknown = UINT32_MAX;
 
@@ -56,6 +62,7 @@ class Matcher {
   std::vector<Readings> states_;
   std::map<std::vector<Stack>, State> known_;  ///< By their stacks before expansion.
   std::vector<State> table_;                   ///< [state, byte]
+  size_t state_bytes_ = 0;                     ///< Of those three.
   State start_ = dead;
 };
 

@@ -12,6 +12,7 @@ namespace {
 using Kind = Grammar::Kind;
 
 constexpr size_t most_kept_frames = size_t{1} << 18;
+constexpr size_t most_garbage_frames = 1024;
 constexpr size_t most_work = 30'000'000;
 constexpr size_t work_of_frame = 16;
 
@@ -139,12 +140,21 @@ bool Stacks::lacks_member(Stack stack) const {
   return stack != empty && MemberProgress(top(stack), progress(stack)).lacks_required();
 }
 
-bool Stacks::is_crowded() const { return frames_.size() > most_kept_frames; }
+size_t Stacks::bytes() const {
+  constexpr size_t hash_entry_bytes = 64;
+  return frames_.capacity() * sizeof(Frame) + numbers_.size() * hash_entry_bytes;
+}
+
+/// A matcher's old stacks belong to states that it may meet again. A parser's are garbage.
+bool Stacks::is_crowded() const {
+  return frames_.size() >
+         2 * kept_ + (audience_ == audience::parser ? most_garbage_frames : most_kept_frames);
+}
 
 void Stacks::keep_only(std::span<Stack> kept) {
   // A frame always comes after the one below it.
   const std::vector<Frame> old = std::exchange(frames_, std::vector<Frame>(1));
-  numbers_.clear();
+  numbers_ = decltype(numbers_)();
   std::vector<bool> is_used(old.size());
   for (const Stack stack : kept) is_used[stack] = true;
   for (size_t stack = old.size() - 1; stack > 0; --stack) {
@@ -156,6 +166,7 @@ void Stacks::keep_only(std::span<Stack> kept) {
     if (is_used[stack]) moved[stack] = push(frame.rule, moved[frame.below], frame.progress);
   }
   for (Stack& stack : kept) stack = moved[stack];
+  kept_ = frames_.size();
 }
 
 }  // namespace tenon::grammar

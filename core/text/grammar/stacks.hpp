@@ -42,8 +42,10 @@ class Stacks {
   /// Fails if one token's work would hold up other requests. The unit is about 10 ns.
   void spend(size_t work);
   void start_token() { work_ = 0; }
+  size_t work() const { return work_; }
 
   size_t size() const { return frames_.size(); }
+  size_t bytes() const;
   bool is_crowded() const;
 
   /// Forgets all other stacks, and renumbers these.
@@ -71,6 +73,7 @@ class Stacks {
   std::vector<Frame> frames_ = std::vector<Frame>(1);  ///< By stack: its top.
   std::unordered_map<Frame, Stack, FrameHash> numbers_;
   size_t work_ = 0;
+  size_t kept_ = 0;  ///< The frames that `keep_only` last left.
 };
 
 }  // namespace tenon::grammar

@@ -63,8 +63,8 @@ ReplyContents read_tools(const Json& tools, const ReplyOptions& options) {
 
 }  // namespace
 
-ReplyFormat::ReplyFormat(const ChatStyle& style, ReplyOptions options)
-    : style_(style), options_(std::move(options)) {
+ReplyFormat::ReplyFormat(const ChatStyle& style, ReplyOptions options, Reservation memory)
+    : style_(style), options_(std::move(options)), grammar_(std::move(memory)) {
   if (options_.continues && options_.schema) {
     fail(ErrorKind::invalid_argument,
          "a reply that continues a message cannot be held to a schema");

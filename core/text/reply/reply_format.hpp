@@ -14,7 +14,7 @@ namespace tenon {
 class ReplyFormat {
  public:
   /// Fails as invalid_argument, naming the cause. The style must outlive it.
-  ReplyFormat(const ChatStyle& style, ReplyOptions options);
+  ReplyFormat(const ChatStyle& style, ReplyOptions options, Reservation memory = {});
 
   /// Null if a reply may say anything. The format must outlive it.
   std::unique_ptr<Constraint> constraint(std::span<const TokenId> prompt) const;

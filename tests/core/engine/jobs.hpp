@@ -61,6 +61,10 @@ struct Bench {
         draft(drafter ? std::make_unique<Model>(*drafter, model.options(),
                                                 only_on(load_backend("cpu-avx2")))
                       : nullptr) {}
+  Bench(const Checkpoint& checkpoint, const ModelOptions& options,
+        const std::shared_ptr<MemoryAccount>& account)
+      : model(plan_model(checkpoint, options, only_on(load_backend("cpu-avx2")), {}, {account}),
+              account) {}
   explicit Bench(const ModelOptions& options) : Bench(tiny_checkpoint("q8_0"), options) {}
 
   std::shared_ptr<Sequence> add(const Job& job) {

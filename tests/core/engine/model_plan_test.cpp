@@ -42,7 +42,7 @@ TEST_F(ModelPlanTest, OnlyAContextThatNobodyChoseIsShortenedToFit) {
   checkpoint.config.context = 1 << 20;
   const ModelPlan fitted = plan({.memory_limit = 64 << 20});
   EXPECT_LE(cache_limit(fitted.memory.at(0), fitted.page_budgets), 32 << 20);
-  EXPECT_GT(cache_limit(fitted.memory.at(0), fitted.page_budgets), 30 << 20);
+  EXPECT_GT(cache_limit(fitted.memory.at(0), fitted.page_budgets), 29 << 20);
   EXPECT_PRED_FORMAT2(::testing::IsSubstring, "not the model's 1048576",
                       std::exchange(warnings, {}));
 
@@ -52,10 +52,17 @@ TEST_F(ModelPlanTest, OnlyAContextThatNobodyChoseIsShortenedToFit) {
   EXPECT_PRED_FORMAT2(::testing::IsSubstring, "the cache may grow to", warnings);
 }
 
+TEST_F(ModelPlanTest, AnUnsetContextFitsTheCacheThatWasChosen) {
+  EXPECT_EQ(plan({.cache_tokens = 64}).options.context, 64);
+  EXPECT_PRED_FORMAT2(::testing::IsSubstring, "to fit cache_tokens", warnings);
+  EXPECT_EQ(plan({.cache_tokens = 256, .kv_window = 64}).options.context, 600);
+}
+
 TEST_F(ModelPlanTest, OptionsThatCannotWorkAreRefused) {
   EXPECT_TRUE(fails_with([&] { plan({.kv_first = 4}); }, {"kv_first", "kv_window"}));
   EXPECT_TRUE(fails_with([&] { plan({.cache_states = 5}); }, {"cache_states is 5", "6"}));
-  EXPECT_TRUE(fails_with([&] { plan({.cache_tokens = 64}); }, {"64 tokens", "600"}));
+  EXPECT_TRUE(
+      fails_with([&] { plan({.context = 600, .cache_tokens = 64}); }, {"64 tokens", "600"}));
 }
 
 TEST(SystemMemory, IsTheLeastOfTheMachinesAndTheCgroups) {
@@ -74,6 +81,9 @@ TEST(SystemMemory, IsTheLeastOfTheMachinesAndTheCgroups) {
   root.write("sys/fs/cgroup/pod/memory.max", "9000\n");
   root.write("sys/fs/cgroup/pod/memory.stat", "anon 1000\nfile 7000\n");
   EXPECT_EQ(memory(), (Bytes{9000, 8000}));
+
+  root.write("sys/fs/cgroup/pod/box/memory.high", "5000\n");
+  EXPECT_EQ(memory(), (Bytes{5000, 5000}));
 
   root.write("proc/self/cgroup", "4:memory:/elsewhere\n");
   root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");

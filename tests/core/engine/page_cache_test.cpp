@@ -16,6 +16,8 @@ using testing::fails_with;
 const std::vector<Retention> all_kinds{
     {}, {.window = 40}, {.window = 70, .leading = 5}, {.recurrent = true}};
 
+bool always_grow(size_t /*group*/, uint32_t /*count*/) { return true; }
+
 struct Walker {
   std::vector<TokenId> tokens;
   PageTable table;
@@ -47,7 +49,7 @@ class Simulation {
         if (retention.reads(index, first)) {
           EXPECT_EQ(memory_[std::pair(group, pages[index])], walker.content(index, first));
         }
-        EXPECT_TRUE(pages[index] < budgets[group].limit || !retention.writes(index, first, end));
+        EXPECT_TRUE(pages[index] < budgets[group].limit() || !retention.writes(index, first, end));
         if (index >= first / page_tokens && pages[index] != no_page) {
           memory_[{group, pages[index]}] = walker.content(index, end);
         }
@@ -59,7 +61,7 @@ class Simulation {
   }
 
   std::vector<PageBudget> budgets;
-  PageCache cache{budgets};
+  PageCache cache{budgets, always_grow};
 
  private:
   std::map<std::pair<size_t, uint32_t>, uint64_t> memory_;
@@ -107,7 +109,7 @@ TEST(PageCache, EverySequenceReadsItsOwnPastUnderAnySchedule) {
 
 TEST(PageCache, APrefixIsForgottenWithItsLastPage) {
   const std::vector<PageBudget> budgets{{{}, 4}};
-  PageCache cache(budgets);
+  PageCache cache(budgets, always_grow);
   PageTable table;
   ASSERT_TRUE(cache.extend(table, 128));
   cache.advance(table, std::vector<TokenId>(128));

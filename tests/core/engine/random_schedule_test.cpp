@@ -56,6 +56,7 @@ class Traffic {
     Request& request = jobs_.emplace_back(prompt, 1 + below(50), random_()).request;
     request.sampling.temperature = below(2) == 0 ? 0 : 0.9F;
     request.adapter = below(4) == 0 ? 1 : 0;
+    request.owner.job = below(3);
     request.reuse_cache = below(8) > 0;
     // Among a few tokens the context repeats, so that drafts are made.
     if (below(2) == 0) request.sampling.logit_bias = {{1, 30.0F}, {2, 30.0F}};

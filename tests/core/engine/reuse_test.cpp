@@ -107,6 +107,21 @@ TEST_P(Reuse, RepliesToOnePromptComputeItOnce) {
   for (const Job& job : jobs) expect_same_alone(roomy, job);
 }
 
+TEST_P(Reuse, ScopesShareNothingAndEndUsersOnlyTheSharedStart) {
+  const auto cached_tokens = [&](const Owner& owner) {
+    Job job(random_tokens(200, 1), 1);
+    job.request.owner = owner;
+    roomy.run(job);
+    return job.outcome.cached_tokens;
+  };
+  EXPECT_EQ(cached_tokens({.cache_scope = "a", .end_user = "ann", .shared_tokens = 70}), 0);
+  EXPECT_EQ(cached_tokens({.cache_scope = "b", .end_user = "ann", .shared_tokens = 70}), 0);
+  EXPECT_EQ(cached_tokens({}), 0);
+  EXPECT_LE(cached_tokens({.cache_scope = "a", .end_user = "bob", .shared_tokens = 70}), 64);
+  EXPECT_EQ(cached_tokens({.cache_scope = "a", .end_user = "cy", .shared_tokens = 200}), 64);
+  EXPECT_EQ(cached_tokens({.cache_scope = "a", .end_user = "ann", .shared_tokens = 70}), 192);
+}
+
 TEST_P(Reuse, ALongReplyTakesOnlyThePagesThatItsLayersSee) {
   roomy.run(Job(random_tokens(10, 1), 500));
   const std::span<const PageBudget> budgets = roomy.model.page_budgets();

@@ -70,5 +70,27 @@ TEST(Lexicon, AllowsJustTheTokensThatTheMatcherSurvives) {
   }
 }
 
+TEST(Constraint, AMaskIsTheSameWhenItsSearchIsPausedAndItsMatcherTrimmed) {
+  std::mt19937 random(2);
+  const std::vector<std::string> tokens = random_vocabulary(random);
+  const Lexicon lexicon(tokens);
+  const Compiled compiled(R"({"type": "string", "pattern": "^.*a.{12}!!!$"})", true);
+  const auto whole = make_constraint(lexicon, compiled.grammar, compiled.root);
+  const auto paused = make_constraint(lexicon, compiled.grammar, compiled.root);
+  size_t pauses = 0;
+  for (const char byte : std::string_view("\"abaabbba")) {
+    for (; !paused->prepare({}); ++pauses) paused->trim();
+    std::vector<float> expected(tokens.size());
+    std::vector<float> logits(tokens.size());
+    whole->restrict(expected);
+    paused->restrict(logits);
+    ASSERT_EQ(logits, expected);
+    whole->accept(1 + byte);
+    paused->accept(1 + byte);
+  }
+  EXPECT_GT(pauses, 20);
+  EXPECT_LT(10 * paused->bytes(), whole->bytes());
+}
+
 }  // namespace
 }  // namespace tenon::grammar

@@ -52,7 +52,7 @@ typedef struct tenon_model_info {
   uint32_t vocabulary;
   uint32_t layers;
   uint32_t context;       /* The most tokens in a prompt and its reply. */
-  uint32_t cache_tokens;  /* The most tokens cached over all requests. */
+  uint32_t cache_tokens;  /* Reserved for all requests. If unset, it borrows more. */
   uint32_t max_sequences; /* The most requests that run at once. The others wait their turn. */
   uint32_t threads;
   bool has_tokenizer;

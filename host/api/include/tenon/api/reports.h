@@ -9,7 +9,7 @@ typedef struct tenon_memory {
   size_t size;
   uint64_t weight_bytes;
   uint64_t cache_bytes;       /* Of the pages that have been used so far. */
-  uint64_t cache_limit_bytes; /* What the cache may grow to. */
+  uint64_t cache_limit_bytes; /* What the cache has reserved, or borrowed beyond that. */
   uint64_t scratch_bytes;     /* The most that a step works in. */
 } tenon_memory;
 

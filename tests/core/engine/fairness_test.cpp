@@ -1,0 +1,147 @@
+// Jobs take turns. Waits are counted in steps and rows, never in time.
+
+#include <algorithm>
+#include <deque>
+#include <thread>
+
+#include "core/engine/step_budget.hpp"
+#include "tests/core/engine/jobs.hpp"
+
+namespace tenon {
+namespace {
+
+using testing::Bench;
+using testing::Job;
+using testing::random_tokens;
+
+void add_choices(Bench& bench, std::deque<Job>& jobs, uint32_t count, uint32_t max_tokens) {
+  for (uint32_t choice = 0; choice < count; ++choice) {
+    Request& request = jobs.emplace_back(random_tokens(40, 1), max_tokens).request;
+    request.choice = choice;
+    request.owner.job = 1;
+    request.speculates = false;
+    bench.add(jobs.back());
+  }
+}
+
+void run_steps(Bench& bench, int count) {
+  while (count-- > 0) bench.scheduler.step();
+}
+
+TEST(Fairness, AShortRequestOvertakesAPromptThatDoesNotFit) {
+  Bench bench({.context = 600, .step_rows = 32});
+  Job first(random_tokens(400, 1), 1);
+  Job second(random_tokens(400, 2), 1);
+  Job question(random_tokens(10, 3), 1);
+  bench.add(first);
+  bench.add(second);
+  run_steps(bench, 2);
+  bench.add(question);
+  run_steps(bench, 1);
+  EXPECT_EQ(question.finishes, 1);
+  EXPECT_EQ(second.starts, 0);
+  bench.drain();
+}
+
+TEST(Fairness, AnOvertakenPromptStartsOnceOnlyItsOvertakersAreInTheWay) {
+  Bench bench({.context = 600, .step_rows = 32, .draft_tokens = 0});
+  Job first(random_tokens(400, 1), 1);
+  Job second(random_tokens(590, 2), 1);
+  Job endless(random_tokens(10, 3), UINT32_MAX);
+  for (const Job* job : {&first, &second, &endless}) bench.add(*job);
+  while (first.finishes == 0) bench.scheduler.step();
+  EXPECT_GT(endless.reply.size(), 5);
+  run_steps(bench, 1);
+  EXPECT_EQ(second.starts, 1);
+  bench.drain();
+  EXPECT_EQ(endless.reply.size(), 590);
+}
+
+TEST(Fairness, AJobOfManyChoicesGivesUpWhatAnotherNeeds) {
+  const std::vector<std::pair<Checkpoint, ModelOptions>> scarcities{
+      {testing::tiny_hybrid_checkpoint("q8_0"), {.cache_tokens = 1 << 14, .cache_states = 16}},
+      {testing::tiny_checkpoint("q8_0"), {.max_sequences = 4, .cache_tokens = 1 << 14}},
+      {testing::tiny_checkpoint("q8_0"), {.context = 256}}};
+  for (const auto& [checkpoint, options] : scarcities) {
+    Bench bench(checkpoint, options);
+    std::deque<Job> choices;
+    add_choices(bench, choices, 40, 20);
+    run_steps(bench, 5);
+    ASSERT_GT(bench.scheduler.stats().waiting, 0);
+    Job question(random_tokens(40, 2), 1);
+    bench.add(question);
+    run_steps(bench, 1);
+    EXPECT_EQ(question.finishes, 1);
+    bench.drain();
+    for (const Job& choice : choices) EXPECT_EQ(choice.reply.size(), 20);
+  }
+}
+
+TEST(Fairness, ManyChoicesRotateThroughABoundedShareOfEachStep) {
+  Bench bench({.cache_tokens = 1 << 16, .cache_states = 256});
+  std::deque<Job> choices;
+  add_choices(bench, choices, 128, 100);
+  while (choices.back().reply.empty()) bench.scheduler.step();
+  bench.scheduler.cancel_all();
+  const EngineStats stats = bench.scheduler.stats();
+  EXPECT_LE(stats.generated_tokens, 33 * stats.steps);
+  EXPECT_EQ(stats.cached_tokens, 127 * 32);
+  EXPECT_LT(choices.front().reply.size(), 100) << "the last choice waited for the first to end";
+}
+
+TEST(Fairness, AStreamOfShortPromptsDoesNotStarveALongOne) {
+  Bench bench({.step_rows = 64, .prompt_rows = 32, .cache_tokens = 4096});
+  Job book(random_tokens(320, 1), 1);
+  bench.add(book);
+  std::deque<Job> questions;
+  for (uint32_t step = 0; step < 100 && book.finishes == 0; ++step) {
+    bench.add(questions.emplace_back(random_tokens(16, 2 + step), 1));
+    bench.scheduler.step();
+  }
+  EXPECT_EQ(book.finishes, 1);
+  bench.drain();
+}
+
+TEST(StepBudget, RowsCostMoreDeepInAPrompt) {
+  const Bench bench({});
+  const auto rows_at = [&](uint32_t position) {
+    return StepBudget(bench.model, 128).grant({position, 1000, 999});
+  };
+  EXPECT_EQ(rows_at(0), 128);
+  EXPECT_EQ(rows_at(3 * 1024), 32);
+  EXPECT_EQ(rows_at(100 * 1024), 16);
+}
+
+/// Each of its masks takes ten whole time slices.
+class SlowConstraint final : public Constraint {
+ public:
+  bool prepare(Deadline deadline) override {
+    if (slices_left_ == 0) return true;
+    std::this_thread::sleep_until(deadline);
+    return --slices_left_ == 0;
+  }
+  void restrict(std::span<float> /*logits*/) override { EXPECT_EQ(slices_left_, 0); }
+  void accept(TokenId /*token*/) override { slices_left_ = 10; }
+  size_t bytes() const override { return 0; }
+  void trim() override {}
+
+ private:
+  int slices_left_ = 10;
+};
+
+TEST(Fairness, AReplyGoesOnWhileAnothersMaskIsFound) {
+  Bench bench({.draft_tokens = 0});
+  Job costly(random_tokens(5, 1), 3);
+  costly.request.constraint = std::make_shared<SlowConstraint>();
+  Job plain(random_tokens(5, 2), 25);
+  bench.add(costly);
+  bench.add(plain);
+  run_steps(bench, 25);
+  EXPECT_EQ(plain.finishes, 1);
+  EXPECT_EQ(costly.finishes, 0);
+  bench.drain();
+  EXPECT_EQ(costly.reply.size(), 3);
+}
+
+}  // namespace
+}  // namespace tenon
