@@ -4,7 +4,6 @@
 
 #include "core/support/error.hpp"
 #include "core/support/size_text.hpp"
-#include "core/support/system_memory.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/models/question.hpp"
 
@@ -41,9 +40,9 @@ ModelPool::ModelPool(const api::Runtime& runtime, const ServerOptions& options, 
       loop_(loop),
       log_(log),
       decisions_(options.settings.decisions),
-      budget_(options.settings.memory_budget.value_or(
-          options.memory_limit != 0 ? options.memory_limit : system_memory().total / 5 * 4)),
+      budget_(runtime.memory().budget_bytes),
       budget_is_strict_(options.settings.memory_budget.has_value()),
+      planners_(loop, 2),
       loader_(loop, 1) {
   const ServerSettings& settings = options.settings;
   std::vector<std::string> adapters;
@@ -84,6 +83,10 @@ size_t ModelPool::waiting_for(const ModelSlot& slot) const {
   return std::ranges::count(waiting_, &slot, [](const Lease* lease) { return &lease->slot_; });
 }
 
+bool ModelPool::is_loading(const ModelSlot& slot) const {
+  return std::ranges::any_of(loads_, [&](const Load& load) { return &load.slot == &slot; });
+}
+
 uint64_t ModelPool::reserved_bytes() const {
   uint64_t bytes = 0;
   for (const ModelSlot& slot : slots_) bytes += slot.reserved_bytes;
@@ -107,24 +110,41 @@ void ModelPool::advance_soon() {
 }
 
 void ModelPool::advance() {
-  if (load_ && waiting_for(load_->slot) == 0) {
-    load_->abandoned = true;
-    if (load_->needs_room) load_.reset();
+  for (Load& load : loads_) {
+    if (waiting_for(load.slot) == 0) load.abandoned = true;
   }
+  loads_.remove_if(
+      [](const Load& load) { return load.abandoned && load.phase == Load::Phase::needs_room; });
 
   // Models that are in the way get no new users, or a busy one would keep the load out for ever.
-  std::vector<ModelSlot*> victims;
-  if (load_ && load_->needs_room) {
-    victims = choose_victims();
-    if (std::ranges::all_of(victims, [](const ModelSlot* slot) { return slot->users == 0; })) {
-      for (ModelSlot* slot : victims) unload(*slot, "memory");
-      read();
-    }
-  }
+  const std::vector<ModelSlot*> victims = start_next_read();
   answer([&](const ModelSlot& slot) { return slot.model && !std::ranges::count(victims, &slot); },
          nullptr);
 
-  if (!load_ && !waiting_.empty()) measure(waiting_.front()->slot_);
+  for (const Lease* lease : waiting_) {
+    if (!lease->slot_.model && !is_loading(lease->slot_)) measure(lease->slot_);
+  }
+}
+
+/// Reads the first model for which idle ones make enough room. Returns the models that are in the
+/// way of the oldest load that must wait.
+std::vector<ModelSlot*> ModelPool::start_next_read() {
+  bool is_reading = std::ranges::count(loads_, Load::Phase::reading, &Load::phase) > 0;
+  Load* oldest = nullptr;
+  for (Load& load : loads_) {
+    if (load.phase != Load::Phase::needs_room) continue;
+    const std::vector<ModelSlot*> victims = choose_victims(load);
+    const bool has_turn = !is_reading && (oldest == nullptr || oldest->overtaken < slots_.size());
+    if (has_turn && std::ranges::none_of(victims, &ModelSlot::users)) {
+      for (ModelSlot* slot : victims) unload(*slot, "memory");
+      read(load);
+      is_reading = true;
+      if (oldest != nullptr) ++oldest->overtaken;
+    } else if (oldest == nullptr) {
+      oldest = &load;
+    }
+  }
+  return oldest != nullptr ? choose_victims(*oldest) : std::vector<ModelSlot*>();
 }
 
 void ModelPool::answer(const std::function<bool(const ModelSlot&)>& applies,
@@ -144,10 +164,12 @@ void ModelPool::answer(const std::function<bool(const ModelSlot&)>& applies,
   }
 }
 
-api::LoadOptions ModelPool::load_options() const {
-  api::LoadOptions options{[this](const tenon_progress&) { return !load_->abandoned; }};
-  options.settings = settings_of(load_->slot);
-  return options;
+api::LoadOptions ModelPool::load_options(Load& load) const {
+  const auto on_progress = [&load](const tenon_progress& progress) {
+    load.slot.load_progress = progress.done;
+    return !load.abandoned;
+  };
+  return {on_progress, settings_of(load.slot), slots_.size() - 1};
 }
 
 /// The runtime's adapters and draft model are the first model's.
@@ -157,78 +179,95 @@ std::vector<api::Setting> ModelPool::settings_of(const ModelSlot& slot) const {
 }
 
 void ModelPool::measure(ModelSlot& slot) {
-  load_.emplace(slot);
+  Load& load = loads_.emplace_back(slot);
   log_.write(LogLevel::info, "loading", {{"model", slot.id}});
-  const auto estimate = [this] {
-    const tenon_estimate memory = runtime_.estimate_model(load_->slot.source, load_options());
-    load_->bytes = memory.weight_bytes + memory.cache_limit_bytes + memory.scratch_bytes;
-    if (budget_is_strict_ && load_->bytes > budget_) {
-      fail(ErrorKind::out_of_memory,
-           "{} needs {}, of which {} for its cache, but the memory budget is {}; raise "
-           "--memory-budget, or lower --context or --cache-tokens",
-           load_->slot.id, size_text(load_->bytes), size_text(memory.cache_limit_bytes),
-           size_text(budget_));
+  const auto on_measured = [this, &load](const std::exception_ptr& failure) {
+    if (failure || load.abandoned) return end_load(load, failure);
+    load.phase = Load::Phase::needs_room;
+    if (std::ranges::any_of(choose_victims(load), &ModelSlot::users)) {
+      log_.write(LogLevel::info, "waiting_for_room", {{"model", load.slot.id}});
     }
-  };
-  loader_.run(estimate, [this](const std::exception_ptr& failure) {
-    if (failure || load_->abandoned) return end_load(failure);
-    load_->needs_room = true;
     advance();
-    if (load_ && load_->needs_room) {
-      log_.write(LogLevel::info, "waiting_for_room", {{"model", load_->slot.id}});
-    }
-  });
+  };
+  planners_.run([this, &load] { estimate(load); }, on_measured);
+}
+
+void ModelPool::estimate(Load& load) const {
+  const tenon_estimate memory = runtime_.estimate_model(load.slot.source, load_options(load));
+  // What is on a GPU counts too, so that models make room for each other there.
+  load.bytes = std::max(memory.reserved_bytes,
+                        memory.weight_bytes + memory.cache_limit_bytes + memory.scratch_bytes);
+  load.cache_bytes = memory.cache_limit_bytes;
+  if (!budget_is_strict_ || memory.reserved_bytes <= budget_) return;
+  const bool is_cache_at_fault = memory.reserved_bytes < budget_ + memory.cache_limit_bytes;
+  fail(ErrorKind::out_of_memory,
+       "{} needs {}, of which {} for its cache, but the memory budget is {}; raise "
+       "--memory-budget, or {}",
+       load.slot.id, size_text(memory.reserved_bytes), size_text(memory.cache_limit_bytes),
+       size_text(budget_),
+       is_cache_at_fault ? "lower --context, and leave --cache-tokens unset"
+                         : "use a smaller quantization");
 }
 
 /// Idle models go before those in use, and the least recently used first.
-std::vector<ModelSlot*> ModelPool::choose_victims() {
+std::vector<ModelSlot*> ModelPool::choose_victims(const Load& load) {
   std::vector<ModelSlot*> loaded;
   for (ModelSlot& slot : slots_) {
     if (slot.model) loaded.push_back(&slot);
   }
-  std::ranges::sort(loaded, {}, [](const ModelSlot* slot) {
+  std::ranges::sort(loaded, std::greater(), [](const ModelSlot* slot) {
     return std::pair(slot->users > 0, slot->last_used);
   });
-  size_t count = 0;
-  for (uint64_t total = reserved_bytes() + load_->bytes;
-       total > budget_ && count < loaded.size();) {
-    total -= loaded[count++]->reserved_bytes;
+  // Keep all that fit beside the load, the most valuable first.
+  uint64_t total = reserved_bytes() + load.bytes;
+  for (const ModelSlot* slot : loaded) total -= slot->reserved_bytes;
+  std::vector<ModelSlot*> victims;
+  for (ModelSlot* slot : loaded) {
+    if (total + slot->reserved_bytes <= budget_) {
+      total += slot->reserved_bytes;
+    } else {
+      victims.push_back(slot);
+    }
   }
-  loaded.resize(count);
-  return loaded;
+  return victims;
 }
 
-void ModelPool::read() {
-  load_->needs_room = false;
-  load_->slot.reserved_bytes = load_->bytes;
-  const auto load = [this] {
-    load_->model =
-        std::make_shared<ServedModel>(runtime_.load_model(load_->slot.source, load_options()));
+void ModelPool::read(Load& load) {
+  load.phase = Load::Phase::reading;
+  load.slot.reserved_bytes = load.bytes;
+  const auto work = [this, &load] {
+    auto model =
+        std::make_shared<ServedModel>(runtime_.load_model(load.slot.source, load_options(load)));
     // An adapter that was made to decide is of no use without its labels.
-    if (&load_->slot == &slots_.front() && !adapter_decisions_.empty()) load_->model->labels();
+    if (&load.slot == &slots_.front() && !adapter_decisions_.empty()) model->labels();
+    // Its context was fitted again, to the memory that is free now.
+    load.bytes += model->model.memory().cache_limit_bytes - load.cache_bytes;
+    load.model = std::move(model);
   };
-  loader_.run(load, [this](const std::exception_ptr& failure) { end_load(failure); });
+  loader_.run(work, [this, &load](const std::exception_ptr& failure) { end_load(load, failure); });
 }
 
-void ModelPool::end_load(const std::exception_ptr& failure) {
-  ModelSlot& slot = load_->slot;
-  const bool abandoned = load_->abandoned;
-  const Seconds time = Clock::now() - load_->start;
-  slot.model = std::move(load_->model);
-  load_.reset();
+void ModelPool::end_load(Load& load, const std::exception_ptr& failure) {
+  ModelSlot& slot = load.slot;
+  const bool abandoned = load.abandoned;
+  const Seconds time = Clock::now() - load.start;
+  slot.model = std::move(load.model);
+  slot.reserved_bytes = slot.model ? load.bytes : 0;
+  loads_.remove_if([&](const Load& other) { return &other == &load; });
 
-  if (!slot.model) slot.reserved_bytes = 0;
+  const auto is_wanted = [&](const ModelSlot& wanted) { return &wanted == &slot; };
   if (slot.model) {
     slot.error.clear();
     become_idle(slot);
     log_.write(LogLevel::info, "loaded", {{"model", slot.id}, {"seconds", time.count()}});
+    answer(is_wanted, nullptr);  // At once, or the next load could find it idle and unload it.
   } else if (abandoned) {
     // Whoever has come since gets a load of their own.
     log_.write(LogLevel::info, "load_abandoned", {{"model", slot.id}});
   } else {
     slot.error = to_api_error(failure).message;
     log_.write(LogLevel::warning, "load_failed", {{"model", slot.id}, {"message", slot.error}});
-    answer([&](const ModelSlot& wanted) { return &wanted == &slot; }, failure);
+    answer(is_wanted, failure);
   }
   advance();
 }

@@ -31,6 +31,7 @@ struct ModelSlot : CatalogEntry {
   Clock::time_point last_used;
   TokenTotals earlier_totals;  ///< Of the times that it was loaded before.
   Timer idle;
+  std::atomic<uint64_t> load_progress = 0;  ///< It changes for as long as a load advances.
 };
 
 class ModelPool;
@@ -65,8 +66,8 @@ class Lease {
   bool granted_ = false;
 };
 
-/// Loads models when they are asked for, one at a time and in that order, and unloads them when
-/// they are idle or in the way.
+/// Loads models when they are asked for, and unloads them when they are idle or in the way. A load
+/// that fits overtakes one that waits for a busy model to make room.
 class ModelPool {
  public:
   ModelPool(const api::Runtime& runtime, const ServerOptions& options, EventLoop& loop,
@@ -81,7 +82,7 @@ class ModelPool {
   /// there is just one, or else the first model.
   const std::string& decider() const;
 
-  bool is_loading(const ModelSlot& slot) const { return load_ && &load_->slot == &slot; }
+  bool is_loading(const ModelSlot& slot) const;
   size_t waiting_for(const ModelSlot& slot) const;
   uint64_t budget() const { return budget_; }
   uint64_t reserved_bytes() const;
@@ -94,13 +95,17 @@ class ModelPool {
 
   /// It is measured, then waits for room, and then is read.
   struct Load {
+    enum class Phase { measuring, needs_room, reading };
+
     explicit Load(ModelSlot& wanted) : slot(wanted) {}
 
     ModelSlot& slot;
     Clock::time_point start = Clock::now();
-    bool needs_room = false;  ///< Otherwise the loader's thread is at work on it.
+    Phase phase = Phase::measuring;
+    size_t overtaken = 0;  ///< By later loads, while it needed room.
     std::atomic<bool> abandoned = false;
     uint64_t bytes = 0;
+    uint64_t cache_bytes = 0;  ///< Of those.
     std::shared_ptr<const ServedModel> model;
   };
 
@@ -111,12 +116,14 @@ class ModelPool {
   void answer(const std::function<bool(const ModelSlot&)>& applies,
               const std::exception_ptr& failure);
 
-  api::LoadOptions load_options() const;
+  api::LoadOptions load_options(Load& load) const;
   std::vector<api::Setting> settings_of(const ModelSlot& slot) const;
   void measure(ModelSlot& slot);
-  std::vector<ModelSlot*> choose_victims();
-  void read();
-  void end_load(const std::exception_ptr& failure);
+  void estimate(Load& load) const;
+  std::vector<ModelSlot*> start_next_read();
+  std::vector<ModelSlot*> choose_victims(const Load& load);
+  void read(Load& load);
+  void end_load(Load& load, const std::exception_ptr& failure);
   void become_idle(ModelSlot& slot);
   void unload(ModelSlot& slot, const std::string& reason);
 
@@ -130,7 +137,8 @@ class ModelPool {
   bool budget_is_strict_;
   Seconds unload_after_;
   std::list<Lease*> waiting_;  ///< Oldest first.
-  std::optional<Load> load_;
+  std::list<Load> loads_;      ///< The same.
+  Workers planners_;           ///< They download too, which can take long.
   Workers loader_;  ///< One thread, so that a model's memory is free before the next is read.
 };
 

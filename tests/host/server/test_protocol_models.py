@@ -7,6 +7,7 @@ import socket
 import pytest
 from support.protocol import CHAT, Wire, chat, content_of, error_of, json_log, metric, post_bytes
 from support.server import Response, receive, wait_until
+from support.tiny_model_folder import write_tiny_model
 
 JSON_LOG = ["--log-format", "json"]
 
@@ -198,3 +199,18 @@ def test_a_busy_model_finishes_before_it_makes_room(serve, three, gate, stays):
     assert not stays or content_of(receive(other)) == "b"
     loads = [entry["model"] for entry in json_log(server, "loaded")]
     assert loads == (["a", "b", "a"] if stays else ["a"])
+
+
+def test_a_load_that_fits_does_not_wait_behind_one_that_does_not(serve, three, build_dir):
+    large = write_tiny_model(build_dir, three[0].parent / "large", 64, "x", repeats=True)
+    flags = [*JSON_LOG, "--context", 1 << 17]
+    size = serve(large, *flags).status()["memory"]["reserved_bytes"]
+    server = serve(large, f"other={large}", three[0], *flags, "--memory-budget", size * 3 // 2)
+    endless = Wire(server, post_bytes(chat(model="large", stream=True)))
+    assert endless.head()[0] == 200
+    blocked = server.send("POST", CHAT, chat(model="other", max_tokens=1))
+    wait_until(lambda: json_log(server, "waiting_for_room"))
+    assert ask(server, "a") == "a"
+    assert states(server) == {"large": "ready", "other": "loading", "a": "ready"}
+    endless.close()
+    assert content_of(receive(blocked)) == "x"
