@@ -1,7 +1,7 @@
 """Keeps a server on the loopback busy with good, bad, vanishing and too many clients.
 
 It fails unless memory stays flat, every page ends free or cached, and no answer was a 5xx. The
-model is tiny, so that the server's own memory is what shows.
+model is tiny, so that the server's own memory is what shows. soak_budget.py is its second half.
 """
 
 import argparse
@@ -21,10 +21,12 @@ from support.server import Server
 
 from benchmarks import soak_traffic
 from benchmarks.machine import BUILD
+from benchmarks.soak_budget import soak_under_budget
 
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MIB = 1 << 20
 GROWTH_LIMIT = 2 * MIB  # From the second quarter of the run to the last. The first is warm-up.
-MIN_SECONDS = 20
+MIN_SECONDS = 40
 ROUND_SECONDS = 1
 ROUNDS_PER_OVERLOAD = 3
 SETTLING_SECONDS = 5  # Longer than any of the server's timeouts.
@@ -124,7 +126,7 @@ def soak(build: Path, seconds: float, seed: int = 0) -> list[str]:
             page_count = Metrics(server).total("tenon_cache_pages")
             reply, handles = _known_reply(server), _handles(server)
 
-            _run_traffic(server, seconds, seed, record)
+            _run_traffic(server, seconds / 2, seed, record)
 
             handles_now = _handles(server)
             _judge_memory(record)
@@ -132,6 +134,7 @@ def soak(build: Path, seconds: float, seed: int = 0) -> list[str]:
             print(f"handles             {handles} at first, {handles_now} at the end")
             record.require(handles_now == handles, "files or threads were left over")
             record.require(_known_reply(server) == reply, "a known reply has changed")
+        record.faults += soak_under_budget(build, Path(folder), EMBEDDER, seconds / 2, seed)
     return record.faults
 
 

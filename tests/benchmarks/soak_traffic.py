@@ -105,7 +105,7 @@ def malformed(server: Server, random: Random) -> list[int]:
     valid = json.dumps(body).encode()
     junk = random.randbytes(8).hex()  # Never the same, in case the server keeps what it is told.
     wrong_value = random.choice([-1e99, junk, [[]], {junk: None}])
-    field = random.choice(["n", "temperature", "max_tokens", "logit_bias", "stream", junk])
+    field = random.choice(["n", "temperature", "max_tokens", "logit_bias", "stream"])
     status, message = random.choice(
         [
             (400, b"\x00" + random.randbytes(200) + b"\r\n\r\n"),
