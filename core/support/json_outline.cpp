@@ -29,4 +29,26 @@ std::optional<JsonFault> check_json_outline(std::string_view text, size_t max_ke
   return std::nullopt;
 }
 
+JsonCounts count_json_nodes(std::string_view text) {
+  JsonCounts counts;
+  bool in_string = false;
+  bool expects_node = true;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (in_string) {
+      at += byte == '\\' ? 1 : 0;
+      in_string = byte != '"';
+    } else if (byte == ',' || byte == ':') {
+      expects_node = true;
+    } else if (static_cast<unsigned char>(byte) > ' ') {
+      const bool opens = byte == '{' || byte == '[';
+      counts.containers += opens ? 1 : 0;
+      counts.nodes += expects_node && byte != '}' && byte != ']' ? 1 : 0;
+      expects_node = opens;
+      in_string = byte == '"';
+    }
+  }
+  return counts;
+}
+
 }  // namespace tenon

@@ -33,7 +33,7 @@ std::string read_document(Members& block) {
 /// A block that stands for text, in a message or in a result.
 std::string read_text_block(const Field& field) {
   Members block(field);
-  const std::string& type = block.take("type").string();
+  const std::string type = block.take("type").string();
   std::string text;
   if (type == "document") {
     text = read_document(block);
@@ -86,7 +86,7 @@ Message read_result(Members& block) {
 void read_block(const Field& field, Message& message, Chat& chat, ToolList& tools) {
   Members block(field);
   const Field type = block.take("type");
-  const std::string& name = type.string();
+  const std::string name = type.string();
   const auto expect_role = [&](Role role, std::string_view owner) {
     if (message.role != role) refuse_value(type, fmt::format("only {} message may hold it", owner));
   };

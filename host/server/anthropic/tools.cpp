@@ -27,7 +27,7 @@ void read_tool(const Field& field, ToolList& tools, bool redefines) {
 }
 
 void read_tool_change(const Field& field, bool is_addition, ToolList& tools) {
-  const std::string& type = field.member("type").string();
+  const std::string type = field.member("type").string();
   if (type == "tool_definition" && is_addition) {
     return read_tool(field.member("definition"), tools, true);
   }

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
+#include <optional>
+#include <tuple>
 
 #include <nlohmann/json.hpp>
 
 #include "core/support/json_outline.hpp"
+#include "core/support/text.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/base/json_source.hpp"
 #include "host/server/base/near_miss.hpp"
@@ -44,15 +48,38 @@ std::string without_lone_surrogates(std::string_view text) {
   return mended;
 }
 
-Json parse(std::string_view text) {
+void validate(std::string_view text) {
+  if (const auto fault = check_json_outline(text)) reject_body(fault->problem);
+  if (const size_t most = max_nodes(text.size()); count_json_nodes(text).containers > most) {
+    reject_body(fmt::format("has over {} objects and arrays, the limit for its size", most));
+  }
+  if (Json::accept(text)) return;
   try {
-    return Json::parse(text);
+    // Parsed again for the cause, with a filter that keeps nothing.
+    Json::parse(text, [](int, Json::parse_event_t, const Json&) { return false; }).clear();
   } catch (const Json::parse_error& error) {
     if (error.byte > text.size()) reject_body("is not valid JSON: it ends early");
     reject_body(fmt::format("is not valid JSON, at byte {}", error.byte));
   } catch (const Json::out_of_range&) {
     reject_body("holds a number that is too large");
   }
+  reject_body("is not valid JSON");
+}
+
+std::string_view unquoted(std::string_view string) { return string.substr(1, string.size() - 2); }
+
+std::string decode(std::string_view string) {
+  if (!contains(string, "\\")) return std::string(unquoted(string));
+  return std::move(Json::parse(string).get_ref<std::string&>());
+}
+
+/// Nothing if it has a fraction or an exponent, or does not fit.
+template <class Integer>
+std::optional<Integer> to_integer(std::string_view text) {
+  Integer value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
 }
 
 /// Without the indices of arrays. The client chose its keys, so whatever could break a header is
@@ -76,89 +103,125 @@ std::string quote(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Field::operator bool() const { return value_ != nullptr && !value_->is_null(); }
+/// Offsets are into the container's text, which is at most 1 GiB.
+struct Field::Index {
+  struct Member {
+    std::string_view key;
+    uint32_t offset;
+  };
 
-bool Field::is_string() const { return *this && value_->is_string(); }
-bool Field::is_number() const { return *this && value_->is_number(); }
-bool Field::is_array() const { return *this && value_->is_array(); }
-bool Field::is_object() const { return *this && value_->is_object(); }
-bool Field::equals(std::string_view json) const { return *this && *value_ == Json::parse(json); }
+  std::vector<uint32_t> items;
+  std::vector<Member> members;  ///< Sorted by key.
+};
 
-const std::string& Field::string() const {
+const Field::Index& Field::index() const {
+  if (index_) return *index_;
+  auto index = std::make_shared<Index>();
+  for_each_child(value_, [&](std::string_view key, std::string_view value) {
+    const auto offset = static_cast<uint32_t>(value.data() - value_.data());
+    if (key.empty()) return index->items.push_back(offset);
+    key = contains(key, "\\") ? body_->unescaped_keys_.emplace_front(decode(key)) : unquoted(key);
+    index->members.push_back({key, offset});
+  });
+  std::ranges::sort(index->members, [](const Index::Member& a, const Index::Member& b) {
+    return std::tie(a.key, b.offset) < std::tie(b.key, a.offset);
+  });
+  const auto repeats = std::ranges::unique(index->members, {}, &Index::Member::key);
+  index->members.erase(repeats.begin(), repeats.end());
+  index_ = std::move(index);
+  return *index_;
+}
+
+Field::operator bool() const { return !value_.empty() && value_ != "null"; }
+
+bool Field::is_string() const { return value_.starts_with('"'); }
+bool Field::is_number() const { return *this && contains("-0123456789", value_.substr(0, 1)); }
+bool Field::is_array() const { return value_.starts_with('['); }
+bool Field::is_object() const { return value_.starts_with('{'); }
+
+bool Field::equals(std::string_view json) const {
+  // The counts come first, so that a large value is never made into a tree.
+  return *this && count_json_nodes(value_).nodes == count_json_nodes(json).nodes &&
+         Json::parse(value_) == Json::parse(json);
+}
+
+std::string Field::string() const {
   if (!is_string()) reject("a string");
-  return value_->get_ref<const std::string&>();
+  return decode(value_);
 }
 
 bool Field::flag() const {
-  if (*this && !value_->is_boolean()) reject("true or false");
-  return *this && value_->get<bool>();
+  if (*this && value_ != "true" && value_ != "false") reject("true or false");
+  return value_ == "true";
 }
 
 int64_t Field::integer(int64_t low, int64_t high) const {
-  const bool fits = *this && value_->is_number_integer() &&
-                    !(value_->is_number_unsigned() && value_->get<uint64_t>() > INT64_MAX);
-  if (!fits || value_->get<int64_t>() < low || value_->get<int64_t>() > high) {
+  const std::optional<int64_t> value = to_integer<int64_t>(value_);
+  if (!value || *value < low || *value > high) {
     reject(high == INT64_MAX ? fmt::format("an integer of {} or more", low)
                              : fmt::format("an integer from {} to {}", low, high));
   }
-  return value_->get<int64_t>();
+  return *value;
 }
 
 uint64_t Field::bits() const {
-  if (!*this || !value_->is_number_integer()) reject("an integer of 64 bits");
-  return value_->get<uint64_t>();
+  if (const auto value = to_integer<uint64_t>(value_)) return *value;
+  if (const auto value = to_integer<int64_t>(value_)) return *value;
+  reject("an integer of 64 bits");
 }
 
 float Field::number(double low, double high) const {
-  if (!is_number() || value_->get<double>() < low || value_->get<double>() > high) {
-    reject(fmt::format("a number from {} to {}", low, high));
+  if (is_number()) {
+    const auto value = Json::parse(value_).get<double>();
+    if (value >= low && value <= high) return static_cast<float>(value);
   }
-  return value_->get<float>();
+  reject(fmt::format("a number from {} to {}", low, high));
 }
 
 size_t Field::size() const {
   if (!is_array()) reject("an array");
-  return value_->size();
+  return index().items.size();
 }
 
-Field Field::item(size_t index) const {
-  const Json* item = index < size() ? &(*value_)[index] : nullptr;
-  return body_->child(*value_, item, fmt::format("{}[{}]", path_, index));
+Field Field::item(size_t position) const {
+  return {*body_, value_, position < size() ? value_at(value_, index().items[position]) : "",
+          fmt::format("{}[{}]", path_, position)};
 }
 
 std::vector<std::string_view> Field::keys() const {
-  if (!*this || !value_->is_object()) reject("an object");
+  if (!is_object()) reject("an object");
   std::vector<std::string_view> keys;
-  for (const auto& entry : value_->get_ref<const Json::object_t&>()) keys.push_back(entry.first);
+  keys.reserve(index().members.size());
+  for (const Index::Member& member : index().members) keys.push_back(member.key);
   return keys;
 }
 
 Field Field::member(std::string_view key) const {
-  if (!*this || !value_->is_object()) reject("an object");
-  const auto found = value_->find(key);
-  return body_->child(
-      *value_, found != value_->end() ? &*found : nullptr,
-      fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key.substr(0, max_name_length)));
+  if (!is_object()) reject("an object");
+  const auto found = std::ranges::equal_range(index().members, key, {}, &Index::Member::key);
+  return {*body_, value_, found.empty() ? "" : value_at(value_, found.front().offset),
+          fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key.substr(0, max_name_length))};
 }
 
 std::vector<std::string> Field::keys_in_order() const {
   const size_t count = keys().size();
   std::vector<std::string> names;
-  for_each_child(source(), [&](std::string_view key, std::string_view /*value*/) {
+  for_each_child(value_, [&](std::string_view key, std::string_view /*value*/) {
     if (names.size() == count) reject("an object in which no key is repeated");
-    names.push_back(parse(key));
+    names.push_back(decode(key));
   });
   return names;
 }
 
 std::string_view Field::source() const {
-  if (!*this || !value_->is_structured()) reject("an object or an array");
-  return body_->source(*value_);
+  if (!is_object() && !is_array()) reject("an object or an array");
+  return value_;
 }
 
 std::string Field::compact() const {
-  if (!*this || !value_->is_structured()) return *this ? value_->dump() : "null";
-  return compact_json(source(), [](std::string_view text) { return parse(text).dump(); });
+  const auto respell = [](std::string_view scalar) { return Json::parse(scalar).dump(); };
+  if (is_object() || is_array()) return compact_json(value_, respell);
+  return *this ? respell(value_) : "null";
 }
 
 bool Field::report_as_ignored(std::string_view kind) const {
@@ -172,12 +235,12 @@ bool Field::report_as_ignored(std::string_view kind) const {
 }
 
 void Field::reject(std::string_view expected) const {
-  if (value_ == nullptr && parent_ != nullptr && parent_->is_object()) {
-    const std::string key = path_.substr(path_.rfind('.') + 1);
-    for (const auto& [sibling, value] : parent_->get_ref<const Json::object_t&>()) {
-      if (!is_near_miss(sibling, key)) continue;
-      body_->child(*parent_, &value, path_.substr(0, path_.size() - key.size()) + sibling)
-          .reject_as_misspelling(key);
+  if (value_.empty() && parent_.starts_with('{')) {
+    const size_t dot = path_.rfind('.');
+    const std::string key = path_.substr(dot + 1);
+    const Field parent(*body_, {}, parent_, dot != std::string::npos ? path_.substr(0, dot) : "");
+    for (const std::string_view sibling : parent.keys()) {
+      if (is_near_miss(sibling, key)) parent.member(sibling).reject_as_misspelling(key);
     }
   }
   server::reject(path_, "{} {}must be {}", path_, *this ? "" : "is required, and ", expected);
@@ -194,31 +257,10 @@ void Field::reject_as_misspelling(std::string_view known) const {
 
 JsonBody::JsonBody(std::string_view text) : mended_(without_lone_surrogates(text)) {
   if (!mended_.empty()) text = mended_;
-  if (const auto fault = check_json_outline(text)) reject_body(fault->problem);
-  root_ = std::make_unique<Json>(parse(text));
-  if (!root_->is_object()) reject_body("must be a JSON object");
-  sources_[root_.get()] = text;
-}
-
-JsonBody::~JsonBody() = default;
-
-Field JsonBody::child(const Json& parent, const Json* value, std::string path) const {
-  if (value != nullptr && value->is_structured()) parents_[value] = &parent;
-  return {*this, &parent, value, std::move(path)};
-}
-
-/// Locates all of a value's siblings with it, so that no text is scanned twice at one depth. Of a
-/// repeated key the last counts, as in the tree.
-std::string_view JsonBody::source(const Json& value) const {
-  if (!sources_.contains(&value)) {
-    const Json& parent = *parents_.at(&value);
-    size_t index = 0;
-    for_each_child(source(parent), [&](std::string_view key, std::string_view text) {
-      const Json& sibling = key.empty() ? parent[index++] : parent[parse(key).get<std::string>()];
-      if (sibling.is_structured()) sources_[&sibling] = text;
-    });
-  }
-  return sources_.at(&value);
+  validate(text);
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  text_ = trim(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  if (!root().is_object()) reject_body("must be a JSON object");
 }
 
 }  // namespace tenon::server

@@ -1,22 +1,25 @@
-// Reading the JSON of a request, with errors that name the field. It keeps the JSON library, which
-// is slow to compile, out of the files that use it.
+// Reading the JSON of a request, with errors that name the field. Parsing is on demand: the text is
+// validated once, and a value is decoded only when a reader asks for it. A tree would take up to 70
+// times the text's size, and lose the order of keys, which prompts show.
 #pragma once
 
 #include <cstdint>
+#include <forward_list>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <utility>
 #include <vector>
-
-#include <nlohmann/json_fwd.hpp>
 
 namespace tenon::server {
 
 /// A JSON string, with its quotes. Invalid UTF-8 becomes U+FFFD.
 std::string quote(std::string_view text);
+
+/// How many nodes of a tree a body of this size may give rise to. It keeps their memory in
+/// proportion to the body.
+constexpr size_t max_nodes(size_t body_bytes) { return 200'000 + body_bytes / 32; }
 
 class JsonBody;
 
@@ -24,8 +27,7 @@ class JsonBody;
 /// for.
 class Field {
  public:
-  Field(const JsonBody& body, const nlohmann::json* parent, const nlohmann::json* value,
-        std::string path)
+  Field(const JsonBody& body, std::string_view parent, std::string_view value, std::string path)
       : body_(&body), parent_(parent), value_(value), path_(std::move(path)) {}
 
   /// False if it is absent or null.
@@ -38,16 +40,17 @@ class Field {
   bool is_object() const;
   bool equals(std::string_view json) const;
 
-  const std::string& string() const;
+  std::string string() const;
   bool flag() const;  ///< False if it is absent.
   int64_t integer(int64_t low, int64_t high) const;
   uint64_t bits() const;  ///< An integer of 64 bits, signed or not.
   float number(double low, double high) const;
 
   size_t size() const;  ///< Of an array.
-  Field item(size_t index) const;
+  Field item(size_t position) const;
 
-  std::vector<std::string_view> keys() const;  ///< Of an object.
+  /// Of an object, sorted. They last as long as the body. Of a repeated key, the last counts.
+  std::vector<std::string_view> keys() const;
   Field member(std::string_view key) const;
 
   /// As they were written. Throws if one is repeated.
@@ -69,19 +72,26 @@ class Field {
   [[noreturn]] void reject_as_misspelling(std::string_view known) const;
 
  private:
+  struct Index;
+
+  /// Where the children of an object or an array start. It is made when first needed.
+  const Index& index() const;
+
   const JsonBody* body_;
-  const nlohmann::json* parent_;  ///< Null for the body itself.
-  const nlohmann::json* value_;
+  std::string_view parent_;  ///< Empty for the body itself.
+  std::string_view value_;   ///< Empty if it is absent.
   std::string path_;
+  mutable std::shared_ptr<const Index> index_;
 };
 
 /// A request's body, which must be an object and outlive this.
 class JsonBody {
  public:
   explicit JsonBody(std::string_view text);
-  ~JsonBody();
+  JsonBody(const JsonBody&) = delete;
+  JsonBody& operator=(const JsonBody&) = delete;
 
-  Field root() const { return {*this, nullptr, root_.get(), ""}; }
+  Field root() const { return {*this, {}, text_, ""}; }
 
   /// The names that its fields have reported, in printable ASCII without commas.
   const std::set<std::string>& ignored() const { return ignored_; }
@@ -89,16 +99,10 @@ class JsonBody {
  private:
   friend class Field;
 
-  Field child(const nlohmann::json& parent, const nlohmann::json* value, std::string path) const;
-  std::string_view source(const nlohmann::json& value) const;
-
   std::string mended_;  ///< The text, if it had to be changed.
-  std::unique_ptr<nlohmann::json> root_;
+  std::string_view text_;
   mutable std::set<std::string> ignored_;
-
-  // Only what a reader has asked for is ever located.
-  mutable std::unordered_map<const nlohmann::json*, const nlohmann::json*> parents_;
-  mutable std::unordered_map<const nlohmann::json*, std::string_view> sources_;
+  mutable std::forward_list<std::string> unescaped_keys_;
 };
 
 }  // namespace tenon::server

@@ -24,6 +24,10 @@ size_t end_of_string(std::string_view json, size_t at) {
   return at + 1;
 }
 
+std::string_view value_at(std::string_view json, size_t at) {
+  return json.substr(at, end_of_value(json, at) - at);
+}
+
 void for_each_child(
     std::string_view json,
     const std::function<void(std::string_view key, std::string_view value)>& visit) {

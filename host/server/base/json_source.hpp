@@ -1,5 +1,4 @@
-// JSON as it was written. Prompts show the order of keys, which the tree of a request does not
-// keep: an ordered one takes quadratic time. Each function takes valid JSON.
+// Finding values in the text of JSON, with no tree. Each function takes valid JSON.
 #pragma once
 
 #include <functional>
@@ -16,6 +15,9 @@ void for_each_child(std::string_view json,
 /// Without white space. `respell` gives each string's new text.
 std::string compact_json(std::string_view json,
                          const std::function<std::string(std::string_view)>& respell);
+
+/// The text of the value that starts at `at`, inside an object or an array.
+std::string_view value_at(std::string_view json, size_t at);
 
 /// Where the string that opens at `at` ends: just past its quote. This one takes any text.
 size_t end_of_string(std::string_view json, size_t at);

@@ -108,7 +108,7 @@ void read_json_schema(Members& format, api::ReplyOptions& reply) {
 }  // namespace
 
 Role read_role(const Field& field) {
-  const std::string& role = field.string();
+  const std::string role = field.string();
   if (role == "system" || role == "developer") return Role::system;
   if (role == "user") return Role::user;
   if (role == "assistant") return Role::assistant;

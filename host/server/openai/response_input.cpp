@@ -107,7 +107,7 @@ bool read_tool_item(Members& item, std::string_view type, Chat& chat) {
 void read_item(const Field& field, Chat& chat, ToolReader& tools) {
   Members item(field);
   const Field given = item.take("type");
-  const std::string_view type = given ? std::string_view(given.string()) : "message";
+  const std::string type = given ? given.string() : "message";
   if (std::ranges::count(hosted_items, type) > 0) {
     field.report_as_ignored(type);
     return;

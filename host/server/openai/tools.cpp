@@ -11,9 +11,9 @@
 namespace tenon::server::openai {
 namespace {
 
-std::string_view type_of(const Field& tool) {
+std::string type_of(const Field& tool) {
   const Field type = tool.member("type");
-  return type ? std::string_view(type.string()) : "function";
+  return type ? type.string() : "function";
 }
 
 bool is_callable(std::string_view type) { return type == "function" || type == "custom"; }
@@ -21,9 +21,10 @@ bool is_callable(std::string_view type) { return type == "function" || type == "
 /// The tool that a choice names, in either layout.
 std::string read_reference(const Field& field) {
   Members reference(field);
+  const std::string type = type_of(field);
   reference.ignore({"type", "description", "parameters", "strict"});
   std::string name;
-  if (const Field nested = reference.take(type_of(field))) {
+  if (const Field nested = reference.take(type)) {
     Members inner(nested);
     name = read_tool_name(inner);
     inner.finish();
@@ -70,7 +71,7 @@ void ToolReader::read_namespace(const Field& field, bool redefines) {
 }
 
 void ToolReader::read_tool(const Field& field, const Scope& scope) {
-  const std::string_view type = type_of(field);
+  const std::string type = type_of(field);
   if (!is_callable(type)) return leave_out_tool(field, {"function", "custom", "namespace"});
   Members tool(field);
   tool.ignore({"type", "cache_control", "defer_loading"});

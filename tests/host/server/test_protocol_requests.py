@@ -306,6 +306,17 @@ def test_bad_completions(server, prompt, fields, code, param):
     assert param in error_of(complete(server, prompt, **fields), 400, code, param)
 
 
+def test_any_spelling_of_the_same_json_is_read_alike(server):
+    body = (
+        '\ufeff\r\n { "max_tokens" : 1, "temperature" : 0e0, "seed" : 18446744073709551615 ,'
+        ' "m\\u0065ssages" : [ { "content" : "\\"]}\\\\" , "role" : "\\u0075ser" } ] ,'
+        ' "model" : "abc" , "tools" : [ ] , "stream" : false , "max_tokens" : 2\n} '
+    )
+    response = server.post(CHAT, body.encode())
+    assert content_of(response) == "ab"
+    assert response.json()["usage"] == ask(server, content='"]}\\', max_tokens=2).json()["usage"]
+
+
 def test_what_cannot_change_the_reply_is_accepted(server):
     harmless = {"user": "u", "metadata": {"a": "b"}, "store": False, "tools": [], "top_k": -1}
     off = {"tool_choice": "auto", "response_format": {"type": "text"}, "stop": None, "new": None}
