@@ -41,6 +41,13 @@ class Model {
   /// Any thread may ask.
   bool has_spare_cache() const { return has_spare_cache_; }
 
+  bool caches_on_host() const { return host_.page != DeviceMemory().page; }
+
+  /// The threads that it shares with its runtime's other models.
+  const ThreadPool& threads() const {
+    return executor_->placement().devices.front()->ref().backend->threads();
+  }
+
   /// Null for none.
   const std::shared_ptr<MemoryAccount>& account() const { return account_; }
 

@@ -23,6 +23,7 @@ Scheduler::Scheduler(Model& model, Model* draft, Log log)
 
 bool Scheduler::add(const std::shared_ptr<Sequence>& sequence) {
   try {
+    if (idle()) contentions_ = model_.threads().contentions();
     const uint64_t job = sequence->request_.owner.job;
     auto group = job == 0 ? groups_.end() : std::ranges::find(groups_, job, &SequenceGroup::job);
     if (group == groups_.end()) group = groups_.insert(group, {.job = job});
@@ -160,8 +161,15 @@ void Scheduler::requeue_for_long_rope() {
   }
 }
 
+void Scheduler::note_company() {
+  const uint32_t contentions = model_.threads().contentions();
+  const bool met_model = std::exchange(contentions_, contentions) != contentions;
+  for (SequenceGroup& group : groups_) group.had_company |= groups_.size() > 1 || met_model;
+}
+
 void Scheduler::schedule() {
   chunks_.clear();
+  note_company();
   find_ready(groups_, last_step_time_, model_.grammar_memory());
   assign_rows(groups_, model_);
   for (const SequenceGroup& group : groups_) {

@@ -77,6 +77,7 @@ class Scheduler {
   void requeue(Seat seat);
   void preempt(Seat seat);
   void requeue_for_long_rope();
+  void note_company();
   void schedule();
   void allocate_pages(Sequence& sequence);
   void refuse_for_memory(Sequence& sequence);
@@ -93,6 +94,7 @@ class Scheduler {
   std::vector<Chunk> chunks_;
   std::vector<float> spare_logits_;
   std::chrono::nanoseconds last_step_time_{};
+  uint32_t contentions_ = 0;  ///< Of the thread pool, as of the last step.
   EngineStats stats_;
 
   mutable std::mutex stats_mutex_;

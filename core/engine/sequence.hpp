@@ -41,7 +41,6 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   // Its turns.
   uint32_t rows = 0;                         ///< In this step, without a draft.
   uint64_t last_step = 0;                    ///< In which it had rows.
-  bool had_company = false;                  ///< Another job has run beside it.
   std::chrono::nanoseconds sampling_time{};  ///< In that step, with its grammar and callbacks.
 
  private:

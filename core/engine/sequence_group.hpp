@@ -22,6 +22,7 @@ struct SequenceGroup {
 
   uint64_t retry_at = 0;      ///< If it did not fit: the step from which admission tries again.
   uint32_t steps_passed = 0;  ///< How many have gone by since its last turn.
+  bool had_company = false;   ///< Another job has wanted the model or its threads meanwhile.
 
   std::vector<Sequence*> ready;  ///< Those that could have rows in this step, the most due first.
   std::chrono::nanoseconds grammar_credit{};  ///< Negative after work that overran its time slice.

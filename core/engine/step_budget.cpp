@@ -5,8 +5,10 @@
 namespace tenon {
 namespace {
 
-/// With fewer rows, a chunk spends its time reading the weights and the KV cache.
-constexpr uint32_t least_chunk = 16;
+/// With fewer rows, a chunk spends its time reading the weights and the KV cache. A shared step
+/// accepts some of that, and one that is alone next to none.
+constexpr uint32_t least_shared_chunk = 16;
+constexpr uint32_t least_lone_chunk = 128;
 
 /// A decode row also needs logits and a sample, and shares no reads of the KV cache.
 constexpr uint64_t decode_surcharge = 3;
@@ -20,13 +22,16 @@ uint32_t attention_break_even(const ModelConfig& config) {
 
 }  // namespace
 
-StepBudget::StepBudget(const Model& model, uint64_t work)
+StepBudget::StepBudget(const Model& model, Use use)
     : model_(model),
       rows_(model.options().step_rows),
       outputs_(model.step_outputs()),
-      work_(work) {}
+      work_(use == Use::alone ? 2 * rows_ : model.options().prompt_rows),
+      least_rows_(use == Use::alone ? least_lone_chunk
+                                    : std::min(least_shared_chunk, model.options().prompt_rows)) {}
 
 uint64_t StepBudget::row_cost(const RowDemand& demand) const {
+  if (!model_.caches_on_host()) return 1;
   return 1 + demand.position / attention_break_even(model_.config()) +
          (demand.is_decode ? decode_surcharge : 0);
 }
@@ -42,16 +47,14 @@ bool StepBudget::grant_free_row() {
 
 uint32_t StepBudget::grant(const RowDemand& demand) {
   const bool must_be_whole = model_.config().is_encoder;
-  const uint32_t least =
-      must_be_whole ? demand.rows : std::min(least_chunk, model_.options().prompt_rows);
-  const uint64_t affordable =
-      std::max<uint64_t>(work_ / row_cost(demand), has_granted_ ? 0 : least);
+  const uint32_t least = must_be_whole && least_rows_ > 0 ? demand.rows : least_rows_;
+  const uint64_t affordable = std::max<uint64_t>(work_ / row_cost(demand), least);
   const uint32_t fitting =
       std::min({demand.rows, rows_, model_.largest_chunk(), demand.rows_without_logits + outputs_});
   const auto rows = static_cast<uint32_t>(std::min<uint64_t>(fitting, affordable));
   if (rows == 0 || (must_be_whole && rows < demand.rows)) return 0;
 
-  has_granted_ = true;
+  least_rows_ = 0;
   rows_ -= rows;
   outputs_ -= rows - std::min(rows, demand.rows_without_logits);
   work_ -= std::min(work_, rows * row_cost(demand));

@@ -17,10 +17,13 @@ struct RowDemand {
 /// What one step may still take: rows, rows of logits, and work.
 ///
 /// Work bounds the step's time, which is what a request that arrives meanwhile must wait. Its unit
-/// is a row of prefill at the start of a prompt. A row costs more where attention has more to read.
+/// is a row of prefill at the start of a prompt. On a CPU, a row costs more where attention has
+/// more to read.
 class StepBudget {
  public:
-  StepBudget(const Model& model, uint64_t work);
+  enum class Use : uint8_t { alone, shared };
+
+  StepBudget(const Model& model, Use use);
 
   uint64_t cost(const RowDemand& demand) const;
   uint64_t work_left() const { return work_; }
@@ -39,7 +42,7 @@ class StepBudget {
   uint32_t rows_;
   uint32_t outputs_;
   uint64_t work_;
-  bool has_granted_ = false;
+  uint32_t least_rows_;  ///< Of the first grant.
 };
 
 }  // namespace tenon

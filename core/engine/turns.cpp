@@ -50,23 +50,11 @@ void prepare_masks(SequenceGroup& group, uint64_t memory) {
   group.grammar_credit -= Clock::now() - start;
 }
 
-/// A sequence that has had no company gets whole steps, which are the quickest way through a
-/// prompt.
-uint64_t work_of_step(const std::list<SequenceGroup>& groups, const ModelOptions& options) {
-  size_t sequences = 0;
-  size_t jobs = 0;
-  for (const SequenceGroup& group : groups) {
-    sequences += group.running.size();
-    jobs += group.running.empty() ? 0 : 1;
-  }
-  bool is_shared = sequences > 1;
-  for (const SequenceGroup& group : groups) {
-    for (const auto& sequence : group.running) {
-      sequence->had_company |= jobs > 1;
-      is_shared |= sequence->had_company;
-    }
-  }
-  return is_shared ? options.prompt_rows : UINT64_MAX;
+/// A sequence that has had no company gets long steps, which are the quickest way through a prompt.
+StepBudget budget_for(const std::list<SequenceGroup>& groups, const Model& model) {
+  const SequenceGroup& first = groups.front();
+  const bool is_alone = !first.had_company && first.running.size() == 1;
+  return {model, is_alone ? StepBudget::Use::alone : StepBudget::Use::shared};
 }
 
 struct Claim {
@@ -123,7 +111,7 @@ void find_ready(std::list<SequenceGroup>& groups, nanoseconds last_step, uint64_
 }
 
 void assign_rows(std::list<SequenceGroup>& groups, const Model& model) {
-  StepBudget budget(model, work_of_step(groups, model.options()));
+  StepBudget budget = budget_for(groups, model);
   grant_decode_rows(groups, budget);
 
   // A job that completes its prompts waits for this step, so only whole jobs may lengthen it.

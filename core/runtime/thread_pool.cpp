@@ -50,6 +50,7 @@ void ThreadPool::stop() {
 
 void ThreadPool::run(Task task, void* argument) {
   const uint32_t ticket = next_ticket_++;
+  if (ticket != serving_) ++contentions_;
   for (uint32_t now = serving_; now != ticket; now = serving_) serving_.wait(now);
   // The caller's affinity is not ours to change, but it should be where member 0 belongs: near its
   // memory, and off the cores that the workers are bound to.

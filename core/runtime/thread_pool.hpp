@@ -36,6 +36,9 @@ class ThreadPool {
         &body);
   }
 
+  /// How often a caller of run() has had to wait for another.
+  uint32_t contentions() const { return contentions_; }
+
   /// These three are as in tenon_host.
   uint32_t numa_node_count() const { return static_cast<uint32_t>(plan_.system_nodes.size()); }
   std::span<const uint32_t> numa_nodes() const { return plan_.numa_nodes; }
@@ -61,6 +64,7 @@ class ThreadPool {
   // A ticket lock. With a mutex, a busy model would take the threads again before another woke.
   std::atomic<uint32_t> next_ticket_{0};
   std::atomic<uint32_t> serving_{0};
+  std::atomic<uint32_t> contentions_{0};
   Task task_ = nullptr;  ///< Null tells the workers to leave.
   void* argument_ = nullptr;
   alignas(64) std::atomic<uint32_t> tasks_started_{0};

@@ -104,12 +104,16 @@ TEST(Fairness, AStreamOfShortPromptsDoesNotStarveALongOne) {
 
 TEST(StepBudget, RowsCostMoreDeepInAPrompt) {
   const Bench bench({});
-  const auto rows_at = [&](uint32_t position) {
-    return StepBudget(bench.model, 128).grant({position, 1000, 999});
+  const auto rows_at = [&](uint32_t position, StepBudget::Use use) {
+    return StepBudget(bench.model, use).grant({position, 1000, 999});
   };
-  EXPECT_EQ(rows_at(0), 128);
-  EXPECT_EQ(rows_at(3 * 1024), 32);
-  EXPECT_EQ(rows_at(100 * 1024), 16);
+  using enum StepBudget::Use;
+  EXPECT_EQ(rows_at(0, shared), 128);
+  EXPECT_EQ(rows_at(3 * 1024, shared), 32);
+  EXPECT_EQ(rows_at(100 * 1024, shared), 16);
+  EXPECT_EQ(rows_at(1024, alone), 512);
+  EXPECT_EQ(rows_at(3 * 1024, alone), 256);
+  EXPECT_EQ(rows_at(100 * 1024, alone), 128);
 }
 
 /// Each of its masks takes ten whole time slices.
