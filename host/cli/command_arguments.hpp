@@ -69,17 +69,22 @@ inline void declare(const Arguments& add, ServeOptions& options) {
   };
   key("--host", "ADDRESS", "Where to listen (default: 127.0.0.1)");
   key("--port", "N", "0 takes any that is free (default: 8080)");
-  key("--api-key", "KEY", "What clients must send. TENON_API_KEY hides it from `ps`");
-  add.list_setting("--cors-origin", "URL", "Let this site's pages call the server (repeatable)",
-                   "server.cors_origins", settings)
-      ->group("Server");
+  const auto list = [&](Text flag, Text type, Text help, Text name) {
+    add.list_setting(flag, type, help + " (repeatable)", name, settings)->group("Server");
+  };
+  list("--api-key", "KEY", "What clients must send. TENON_API_KEY hides it from `ps`",
+       "server.api_key");
+  list("--allowed-host", "NAME", "Without a key, answer to this name too", "server.allowed_hosts");
+  list("--cors-origin", "URL", "Let this site's pages call the server", "server.cors_origins");
   key("--models-dir", "FOLDER", "Serve the models in this folder too");
   key("--memory-budget", "SIZE", "For all loaded models, such as 24G (default: 80% of memory)");
   key("--unload-after", "S", "Idle seconds; 0 for never (default: 900; never for one model)");
   key("--max-queued-requests", "N", "Past this many waiting, the answer is 429 (default: 200)");
   key("--max-connections", "N", "Past this many open, the answer is 429 (default: 512)");
+  key("--max-requests-per-minute", "N", "For each API key (default: no limit)");
   key("--max-body-size", "SIZE", "The largest request (default: 8M)");
-  key("--request-timeout", "S", "For a whole request; 0 for none (default: 300)");
+  key("--request-timeout", "S", "For a whole request, however healthy (default: none)");
+  key("--stall-timeout", "S", "For no progress (default: 300, unless --request-timeout is given)");
   key("--header-timeout", "S", "For a request's header to arrive (default: 10)");
   key("--io-timeout", "S", "For a body, a stalled reader or an idle connection (default: 60)");
   key("--heartbeat", "S", "The longest silence on a stream (default: 10)");

@@ -1,6 +1,11 @@
 #include <csignal>
+#include <tuple>
+
+#include <poll.h>
+#include <unistd.h>
 
 #include "core/support/error.hpp"
+#include "core/support/thread.hpp"
 #include "host/cli/commands.hpp"
 #include "host/cli/interrupt.hpp"
 #include "host/cli/library.hpp"
@@ -23,18 +28,26 @@ void check_backends(Settings settings, Console& console) {
   }
 }
 
+/// Runs on the server's event loop. A supervisor keeps its pipe across restarts, so that may be
+/// full already, and the line is then left to a thread that can wait.
+void announce(const std::string& url) {
+  const std::string line = fmt::format("listening on {}\n", url);
+  pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT};
+  if (poll(&output, 1, 0) != 0) return print(line);
+  start_background_thread([line] { std::ignore = write_all(STDOUT_FILENO, line); }).detach();
+}
+
 }  // namespace
 
 void serve(const ServeOptions& options, Console& console) {
   const Settings settings = read_settings_quietly(options.flags, console);
-  server::ServerOptions given{
-      .settings = settings.server,
-      .runtime = runtime_options(options.flags, console),
-      .adapters = settings.adapters,
-      .requires_pins = !settings.pins.empty(),
-      .memory_limit = settings.model.memory_limit,
-      .log_level = settings.log_level.value_or(LogLevel::info),
-      .on_ready = [](const std::string& url) { print(fmt::format("listening on {}\n", url)); }};
+  server::ServerOptions given{.settings = settings.server,
+                              .runtime = runtime_options(options.flags, console),
+                              .adapters = settings.adapters,
+                              .requires_pins = !settings.pins.empty(),
+                              .memory_limit = settings.model.memory_limit,
+                              .log_level = settings.log_level.value_or(LogLevel::info),
+                              .on_ready = announce};
   if (!options.models.empty()) given.settings.models.clear();
   for (const std::string& model : options.models) {
     given.settings.models.push_back(NamedModel::parse(model, "MODEL"));

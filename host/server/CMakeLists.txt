@@ -8,13 +8,15 @@ file(CONFIGURE OUTPUT page.inc CONTENT "${page}\n")
 tenon_add_library(server
   SOURCES server.cpp
           anthropic/history.cpp anthropic/replies.cpp anthropic/requests.cpp anthropic/tools.cpp
-          base/api_error.cpp base/event_loop.cpp base/json.cpp base/json_source.cpp base/logger.cpp
+          base/api_error.cpp base/charge.cpp base/event_loop.cpp base/hide_paths.cpp base/json.cpp
+          base/json_source.cpp base/key_ring.cpp base/log_writer.cpp base/logger.cpp
           base/members.cpp base/near_miss.cpp
           decisions/systemone.cpp
           http/access.cpp http/exchange.cpp http/listener.cpp http/model_list.cpp http/page.cpp
           http/routes.cpp http/status.cpp http/wire.cpp
-          jobs/embedding_prompt.cpp jobs/fields.cpp jobs/generation_fields.cpp jobs/job.cpp
-          jobs/metrics.cpp jobs/prompt.cpp jobs/reasoning_fields.cpp jobs/responder.cpp
+          jobs/cache_fields.cpp jobs/cost.cpp jobs/embedding_prompt.cpp jobs/fields.cpp
+          jobs/generation_fields.cpp jobs/job.cpp jobs/metrics.cpp jobs/prompt.cpp
+          jobs/rate_limit.cpp jobs/reasoning_fields.cpp jobs/responder.cpp
           jobs/submission.cpp jobs/tool_list.cpp jobs/truncation.cpp jobs/unsupported_fields.cpp
           models/catalog.cpp models/chat_format.cpp models/model_pool.cpp models/question.cpp
           models/served_model.cpp
@@ -22,8 +24,8 @@ tenon_add_library(server
           openai/response_input.cpp openai/response_request.cpp openai/response_writer.cpp
           openai/tools.cpp
   PUBLIC Tenon::tenon tenon_support
-  PRIVATE tenon_config tenon_hub tenon_metadata Boost::headers nlohmann_json::nlohmann_json
-          OpenSSL::Crypto prometheus-cpp::core spdlog::spdlog)
+  PRIVATE tenon_config tenon_digest tenon_hub tenon_metadata Boost::headers
+          nlohmann_json::nlohmann_json OpenSSL::Crypto prometheus-cpp::core)
 target_include_directories(tenon_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Asio's fences only add to the order that its locks give, so the sanitizer misses nothing.

@@ -51,7 +51,7 @@ class Server {
   int run() {
     signals_.emplace(services_.loop, [this](int signal) { on_signal(signal); });
     log_.write(LogLevel::info, "started", {{"url", listener_.url()}, {"version", tenon_version()}});
-    if (!listener_.is_loopback() && options_.settings.api_key.empty()) {
+    if (!services_.is_loopback && options_.settings.api_keys.empty()) {
       log_.write(LogLevel::warning, "no_api_key",
                  {{"message", "whoever can reach this address can use the server"}});
     }

@@ -16,9 +16,9 @@ bool is_harmless_key(std::string_view key) {
        // These do not change who can reach the server.
        "server.port", "server.memory_budget", "server.unload_after", "server.max_queued_requests",
        "server.max_connections", "server.max_body_size", "server.request_timeout",
-       "server.header_timeout", "server.io_timeout", "server.heartbeat", "server.drain_timeout",
-       "server.log_format", "server.decision_system", "server.decision_closing",
-       "server.decision_temperature"});
+       "server.stall_timeout", "server.header_timeout", "server.io_timeout", "server.heartbeat",
+       "server.drain_timeout", "server.log_format", "server.decision_system",
+       "server.decision_closing", "server.decision_temperature"});
   return std::ranges::count(harmless, key) > 0;
 }
 

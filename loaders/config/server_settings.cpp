@@ -37,14 +37,33 @@ void assign_port(const Assignment& a) {
   a.settings.server.port = static_cast<uint16_t>(a.count(0, 65535));
 }
 
-/// The usual message would quote the secret.
-void assign_api_key(const Assignment& a) {
+/// One key, or a list of them. A key may hold commas, so only line ends divide a variable.
+void assign_api_keys(const Assignment& a) {
   using enum ConfigValue::Type;
-  if ((a.value.type != string && a.value.type != untyped) || !is_visible_ascii(a.value.text)) {
-    fail(ErrorKind::invalid_argument, "{}: {} must be a string of printable ASCII without spaces",
+  const bool is_list = a.value.type == array || a.value.type == untyped;
+  const std::vector<ConfigValue> items = is_list ? a.value.list('\n') : std::vector{a.value};
+  const auto is_key = [](const ConfigValue& item) {
+    return (item.type == string || item.type == untyped) && is_visible_ascii(item.text);
+  };
+  // The usual message would quote the secret.
+  if (items.empty() || !std::ranges::all_of(items, is_key)) {
+    fail(ErrorKind::invalid_argument,
+         "{}: {} must be a string of printable ASCII without spaces, or a list of one or more",
          a.value.origin, a.value.key);
   }
-  a.settings.server.api_key = a.value.text;
+  a.settings.server.api_keys.clear();
+  for (const ConfigValue& item : items) a.settings.server.api_keys.push_back(item.text);
+}
+
+void assign_allowed_hosts(const Assignment& a) {
+  a.settings.server.allowed_hosts.clear();
+  for (const ConfigValue& item : a.value.list()) {
+    std::string name = lower_case(item.string());
+    if (!is_visible_ascii(name) || name.find_first_of(":/*") != std::string::npos) {
+      item.reject("a host name without a scheme or a port, such as llm.example");
+    }
+    a.settings.server.allowed_hosts.push_back(std::move(name));
+  }
 }
 
 /// Browsers send an origin in lower case and without a path, so no other spelling could match.
@@ -84,7 +103,8 @@ using A = const Assignment&;
 constexpr std::array keys{
     SettingKey{"server.host", "TENON_HOST", assign_host},
     SettingKey{"server.port", "TENON_PORT", assign_port},
-    SettingKey{"server.api_key", "TENON_API_KEY", assign_api_key},
+    SettingKey{"server.api_key", "TENON_API_KEY", assign_api_keys},
+    SettingKey{"server.allowed_hosts", "TENON_ALLOWED_HOSTS", assign_allowed_hosts},
     SettingKey{"server.cors_origins", "TENON_CORS_ORIGINS", assign_origins},
     SettingKey{"server.models", "TENON_MODELS", assign_models},
     SettingKey{"server.models_dir", "TENON_MODELS_DIR", assign_models_dir},
@@ -96,10 +116,14 @@ constexpr std::array keys{
                [](A a) { a.settings.server.max_queued_requests = a.count(1, million); }},
     SettingKey{"server.max_connections", "TENON_MAX_CONNECTIONS",
                [](A a) { a.settings.server.max_connections = a.count(1, million); }},
+    SettingKey{"server.max_requests_per_minute", "TENON_MAX_REQUESTS_PER_MINUTE",
+               [](A a) { a.settings.server.max_requests_per_minute = a.count(0, million); }},
     SettingKey{"server.max_body_size", "TENON_MAX_BODY_SIZE",
                [](A a) { a.settings.server.max_body_size = a.value.bytes(uint64_t{1} << 30); }},
     SettingKey{"server.request_timeout", "TENON_REQUEST_TIMEOUT",
                [](A a) { a.settings.server.request_timeout = seconds(a, 0); }},
+    SettingKey{"server.stall_timeout", "TENON_STALL_TIMEOUT",
+               [](A a) { a.settings.server.stall_timeout = seconds(a, 0); }},
     SettingKey{"server.header_timeout", "TENON_HEADER_TIMEOUT",
                [](A a) { a.settings.server.header_timeout = seconds(a, instant); }},
     SettingKey{"server.io_timeout", "TENON_IO_TIMEOUT",

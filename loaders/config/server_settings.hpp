@@ -39,7 +39,8 @@ struct ServerSettings {
 
   std::string host = "127.0.0.1";
   uint16_t port = 8080;
-  std::string api_key;  ///< Empty for none.
+  std::vector<std::string> api_keys;
+  std::vector<std::string> allowed_hosts;  ///< In lower case.
   std::vector<std::string> cors_origins;
 
   std::vector<NamedModel> models;
@@ -49,8 +50,10 @@ struct ServerSettings {
 
   uint32_t max_queued_requests = 200;
   uint32_t max_connections = 512;
+  uint32_t max_requests_per_minute = 0;  ///< For each API key; 0 for no limit.
   uint64_t max_body_size = 8 << 20;
-  Seconds request_timeout{300};  ///< 0 for none.
+  std::optional<Seconds> request_timeout;  ///< 0 for none.
+  std::optional<Seconds> stall_timeout;    ///< Likewise.
   Seconds header_timeout{10};
   Seconds io_timeout{60};
   Seconds heartbeat{10};

@@ -61,6 +61,7 @@ class Fault:
     status: int | None = None
     cut_after: int | None = None  # Closes the connection after this many bytes.
     stall_after: int | None = None  # Falls silent after this many bytes.
+    seconds: float = 0  # Sends the content evenly over this time.
     ignore_range: bool = False
     content: bytes | None = None  # Sent in place of the file.
     redirect: bool = False  # To the same address.
@@ -188,7 +189,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, start = 206, int(re.fullmatch(r"bytes=(\d+)-", self.headers["Range"])[1])
             headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
         limit = fault.cut_after if fault.stall_after is None else fault.stall_after
-        self.send(status, content[start:], headers, limit)
+        self.send(status, content[start:], headers, limit, fault.seconds)
         if fault.stall_after is not None:
             self.hub.closing.wait()
         self.close_connection = limit is not None
@@ -200,10 +201,14 @@ class _Handler(BaseHTTPRequestHandler):
     def send_json(self, value, headers=None):
         self.send(200, json.dumps(value).encode(), headers or {})
 
-    def send(self, status, body, headers, limit=None):
+    def send(self, status, body, headers, limit=None, seconds=0):
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body[:limit])
+        if self.command == "HEAD":
+            return
+        body, pieces = body[:limit], 100 if seconds else 1
+        for piece in range(pieces):
+            self.wfile.write(body[len(body) * piece // pieces : len(body) * (piece + 1) // pieces])
+            self.hub.closing.wait(seconds / pieces)

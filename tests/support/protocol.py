@@ -45,8 +45,8 @@ def json_log(server, event):
 
 def post_bytes(body, path=CHAT, version="1.1", headers=""):
     text = json.dumps(body)
-    head = f"POST {path} HTTP/{version}\r\nHost: x\r\n{headers}Content-Length: {len(text)}\r\n"
-    return f"{head}\r\n{text}".encode()
+    head = f"POST {path} HTTP/{version}\r\nHost: localhost\r\n{headers}"
+    return f"{head}Content-Length: {len(text)}\r\n\r\n{text}".encode()
 
 
 class Wire:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <string>
@@ -17,11 +18,16 @@ struct ApiError : std::exception {
         param(std::move(field)) {}
 
   const char* what() const noexcept override { return message.c_str(); }
+  const std::string& for_log() const { return cause.empty() ? message : cause; }
 
   int status;
   std::string code;
   std::string message;  ///< It may quote the request, unless the status is 500 or above.
   std::string param;    ///< The field at fault, or empty.
+  std::string cause;    ///< For the log alone, if set: the message with the server's paths in it.
+
+  uint32_t retry_after = 1;  ///< Seconds, for a 429.
+  bool is_final = false;     ///< A retry would fail too, though its status would invite one.
 
   struct Overflow {
     size_t tokens;
@@ -43,7 +49,8 @@ template <class... Args>
                  std::move(param));
 }
 
-/// Whatever was thrown. It is the client's fault only if libtenon says so.
+/// Whatever was thrown, without the server's paths. It is the client's fault only if libtenon says
+/// so. A lack of memory is a 429.
 ApiError to_api_error(const std::exception_ptr& failure);
 
 }  // namespace tenon::server

@@ -1,6 +1,7 @@
 #include "host/server/base/event_loop.hpp"
 
 #include <csignal>
+#include <mutex>
 #include <vector>
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -8,9 +9,13 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <sys/resource.h>
 
 #ifdef __GLIBC__
 #include <malloc.h>
+#endif
+#ifdef __APPLE__
+#include <pthread/qos.h>
 #endif
 
 #include "core/support/thread.hpp"
@@ -21,6 +26,15 @@ namespace {
 void trim_heap() {
 #ifdef __GLIBC__
   malloc_trim(0);
+#endif
+}
+
+/// Of the calling thread. Five steps of niceness make a third of the usual share of a core.
+void lower_priority() {
+#ifdef __APPLE__
+  pthread_set_qos_class_self_np(QOS_CLASS_UTILITY, 0);
+#else
+  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);  // Linux keeps it by thread.
 #endif
 }
 
@@ -88,17 +102,42 @@ struct Workers::State {
     for (std::thread& thread : threads) thread.join();
   }
 
+  using WorkGuard = asio::executor_work_guard<asio::io_context::executor_type>;
+
+  struct Pending {
+    Task work;
+    Then then;
+    WorkGuard loop;
+  };
+
+  void run_next() {
+    std::unique_lock lock(mutex);
+    Pending next = pending.pop();
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      next.work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    asio::post(loop.context(),
+               [done = std::move(next), failure = std::move(failure)] { done.then(failure); });
+  }
+
   EventLoop& loop;
-  asio::io_context queue;
-  asio::executor_work_guard<asio::io_context::executor_type> open{queue.get_executor()};
+  std::mutex mutex;
+  FairQueue<Pending> pending;
+  asio::io_context queue;  ///< Of calls to `run_next`, one for each that is pending.
+  WorkGuard open{queue.get_executor()};
   std::vector<std::thread> threads;
 };
 
-Workers::Workers(EventLoop& loop, size_t threads, Heap heap)
+Workers::Workers(EventLoop& loop, size_t threads, Priority priority, Heap heap)
     : state_(std::make_unique<State>(loop)) {
   state_->threads.reserve(threads);
   while (state_->threads.size() < threads) {
-    state_->threads.push_back(start_background_thread([heap, &queue = state_->queue] {
+    state_->threads.push_back(start_background_thread([=, &queue = state_->queue] {
+      if (priority == Priority::low) lower_priority();
       while (queue.run_one() > 0) {
         if (heap == Heap::trim) trim_heap();
       }
@@ -108,18 +147,11 @@ Workers::Workers(EventLoop& loop, size_t threads, Heap heap)
 
 Workers::~Workers() = default;
 
-void Workers::run(Task work, Then then) {
-  asio::post(state_->queue, [work = std::move(work), then = std::move(then),
-                             loop = asio::make_work_guard(state_->loop.context())]() mutable {
-    std::exception_ptr failure;
-    try {
-      work();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    asio::post(loop.get_executor(), [work = std::move(work), then = std::move(then),
-                                     failure = std::move(failure)] { then(failure); });
-  });
+void Workers::run(Task work, Then then, Ticket ticket) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->pending.push(
+      ticket, {std::move(work), std::move(then), asio::make_work_guard(state_->loop.context())});
+  asio::post(state_->queue, [state = state_.get()] { state->run_next(); });
 }
 
 }  // namespace tenon::server

@@ -8,6 +8,8 @@
 #include <memory>
 #include <utility>
 
+#include "host/server/base/fair_queue.hpp"
+
 namespace boost::asio {
 class io_context;
 }
@@ -88,11 +90,15 @@ class Workers {
   /// `trim` returns the heap's free memory to the system after each task, which is not quick.
   enum class Heap { keep, trim };
 
-  Workers(EventLoop& loop, size_t threads, Heap heap = Heap::keep);
+  /// `low` leaves most of a contended core to the engine's threads.
+  enum class Priority { normal, low };
+
+  Workers(EventLoop& loop, size_t threads, Priority priority = Priority::normal,
+          Heap heap = Heap::keep);
   ~Workers();
 
-  /// Work starts in the order given. `then` runs on the loop, and both are destroyed there.
-  void run(Task work, Then then);
+  /// Work starts in a FairQueue's order. `then` runs on the loop, and both are destroyed there.
+  void run(Task work, Then then, Ticket ticket = {});
 
  private:
   struct State;

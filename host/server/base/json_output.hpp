@@ -16,11 +16,16 @@ inline std::string to_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// A non-empty object, with one more member whose value is JSON already.
-inline std::string with_member(const Json& object, std::string_view key, std::string_view json) {
+/// A non-empty object, left open after the key of one more member.
+inline std::string open_member(const Json& object, std::string_view key) {
   std::string text = to_text(object);
   text.back() = ',';
-  return text.append("\"").append(key).append("\":").append(json).append("}");
+  return text.append("\"").append(key).append("\":");
+}
+
+/// A non-empty object, with one more member whose value is JSON already.
+inline std::string with_member(const Json& object, std::string_view key, std::string_view json) {
+  return open_member(object, key).append(json).append("}");
 }
 
 inline std::string named_event(const std::string& name, const std::string& data) {

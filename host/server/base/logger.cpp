@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <fmt/chrono.h>
+#include <unistd.h>
 
 #include "host/server/base/json.hpp"
 
@@ -23,42 +24,43 @@ std::string spell(const LogField& field, LogFormat format) {
   return format == LogFormat::text && is_bare_word(text) ? text : quote(text);
 }
 
+std::string timestamp() {
+  using std::chrono::system_clock;
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(system_clock::now());
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(system_clock::to_time_t(now)),
+                     now.time_since_epoch().count() % 1000);
+}
+
+std::string format_line(LogFormat format, LogLevel level, std::string_view event,
+                        const std::vector<LogField>& fields) {
+  constexpr std::array levels{"debug", "info", "warning", "error"};
+  const char* name = levels.at(static_cast<size_t>(level));
+  const bool json = format == LogFormat::json;
+  std::string line = json ? fmt::format(R"({{"time":"{}","level":"{}","event":{})", timestamp(),
+                                        name, quote(event))
+                          : fmt::format("{} {} {}", timestamp(), name, event);
+  for (const LogField& field : fields) {
+    line += json ? fmt::format(R"(,"{}":)", field.name) : fmt::format(" {}=", field.name);
+    line += spell(field, format);
+  }
+  line += json ? "}\n" : "\n";
+  return line;
+}
+
 }  // namespace
 
 Logger::Logger(LogFormat format, LogLevel lowest)
-    : format_(format),
-      lowest_(lowest),
-      logger_(std::make_unique<spdlog::logger>("tenon",
-                                               std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
-  logger_->set_pattern(format == LogFormat::json
-                           ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})"
-                           : "%Y-%m-%dT%H:%M:%S.%eZ %l %v",
-                       spdlog::pattern_time_type::utc);
-  logger_->set_level(spdlog::level::debug);
-}
-
-Logger::~Logger() = default;
+    : format_(format), lowest_(lowest), writer_(STDERR_FILENO, [format](uint64_t lines) {
+        return format_line(format, LogLevel::warning, "log_dropped", {{"lines", lines}});
+      }) {}
 
 void Logger::write(LogLevel level, std::string_view event,
                    const std::vector<LogField>& fields) const {
-  if (level >= lowest_) emit(level, event, fields);
+  if (level >= lowest_) writer_.write(format_line(format_, level, event, fields));
 }
 
 void Logger::relay(LogLevel level, std::string_view message) const {
-  emit(level, "library", {{"message", std::string(message)}});
-}
-
-void Logger::emit(LogLevel level, std::string_view event,
-                  const std::vector<LogField>& fields) const {
-  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
-                              spdlog::level::err};
-  const bool json = format_ == LogFormat::json;
-  std::string line = json ? R"("event":)" + quote(event) : std::string(event);
-  for (const LogField& field : fields) {
-    line += json ? fmt::format(R"(,"{}":)", field.name) : fmt::format(" {}=", field.name);
-    line += spell(field, format_);
-  }
-  logger_->log(levels.at(static_cast<size_t>(level)), spdlog::string_view_t(line));
+  writer_.write(format_line(format_, level, "library", {{"message", std::string(message)}}));
 }
 
 }  // namespace tenon::server

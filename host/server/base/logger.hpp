@@ -1,18 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "core/support/log.hpp"
+#include "host/server/base/log_writer.hpp"
 #include "loaders/config/server_settings.hpp"
-
-namespace spdlog {
-class logger;
-}
 
 namespace tenon::server {
 
@@ -22,23 +18,22 @@ struct LogField {
 };
 
 /// Writes events to the standard error, one line each, whatever their fields hold. Any thread may
-/// use it.
+/// use it, and none waits for the log's reader.
 class Logger {
  public:
   Logger(LogFormat format, LogLevel lowest);
-  ~Logger();
 
   void write(LogLevel level, std::string_view event, const std::vector<LogField>& fields) const;
 
   /// For libtenon, which has applied the `log_level` setting already.
   void relay(LogLevel level, std::string_view message) const;
 
- private:
-  void emit(LogLevel level, std::string_view event, const std::vector<LogField>& fields) const;
+  uint64_t dropped_lines() const { return writer_.dropped_lines(); }
 
+ private:
   LogFormat format_;
   LogLevel lowest_;
-  std::unique_ptr<spdlog::logger> logger_;
+  LogWriter writer_;
 };
 
 }  // namespace tenon::server

@@ -8,6 +8,7 @@
 
 #include "core/support/utf8.hpp"
 #include "host/server/base/json_output.hpp"
+#include "host/server/jobs/cache_fields.hpp"
 #include "host/server/jobs/fields.hpp"
 
 namespace tenon::server::systemone {
@@ -163,6 +164,7 @@ Call read_decision(const Field& body) {
     question.state = state;
     generation.inputs.emplace_back(std::move(question));
   }
+  read_cache_fields(members, generation);
   members.finish();
   return {.generation = std::move(generation),
           .writer = std::make_unique<DecisionWriter>(std::move(forms))};

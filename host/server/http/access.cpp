@@ -1,28 +1,13 @@
 #include "host/server/http/access.hpp"
 
 #include <algorithm>
-#include <array>
-
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include "core/support/text.hpp"
 #include "host/server/base/api_error.hpp"
+#include "host/server/base/json.hpp"
 
 namespace tenon::server {
 namespace {
-
-/// Digests are compared, so that the time shows neither the key's length nor a matching start.
-bool is_same_secret(std::string_view given, std::string_view secret) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-    if (!SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data())) {
-      throw ApiError(500, "internal_error", "OpenSSL cannot compute SHA-256");
-    }
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(given).data(), digest(secret).data(), SHA256_DIGEST_LENGTH) == 0;
-}
 
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view scheme = "bearer ";
@@ -38,13 +23,26 @@ bool is_allowed(std::string_view origin, const ServerSettings& settings) {
   });
 }
 
-/// A host name proves nothing, since its owner can point it at this machine.
-bool is_own_origin(std::string_view origin, std::string_view host) {
+/// A Host header without its port, or the dot that may end a name.
+std::string name_of(std::string_view host) {
+  std::string name = lower_case(host.substr(0, host.find(':')));
+  if (name.ends_with('.')) name.pop_back();
+  return name;
+}
+
+/// An address, a name that is reserved for loopback, or one that the operator has given. Any other
+/// name proves nothing, since its owner can point it at this machine.
+bool is_own_host(std::string_view host, const ServerSettings& settings) {
+  const std::string name = name_of(host);
+  return name.starts_with('[') || name.find_first_not_of("0123456789.") == std::string::npos ||
+         name == "localhost" || name.ends_with(".localhost") || name == name_of(settings.host) ||
+         std::ranges::count(settings.allowed_hosts, name, name_of) > 0;
+}
+
+bool is_own_origin(std::string_view origin, std::string_view host, const ServerSettings& settings) {
   const size_t mark = origin.find("://");
-  if (mark == std::string_view::npos || origin.substr(mark + 3) != host) return false;
-  const std::string_view name = host.substr(0, host.find(':'));
-  return name == "localhost" || name.starts_with('[') ||
-         name.find_first_not_of("0123456789.") == std::string_view::npos;
+  return mark != std::string_view::npos && origin.substr(mark + 3) == host &&
+         is_own_host(host, settings);
 }
 
 [[noreturn]] void refuse_origin(std::string_view origin) {
@@ -54,21 +52,31 @@ bool is_own_origin(std::string_view origin, std::string_view host) {
 
 }  // namespace
 
-void check_key(const Request& request, const ServerSettings& settings) {
-  if (settings.api_key.empty()) return;
+size_t identify(const Request& request, const KeyRing& keys) {
   for (const std::string_view given :
        {bearer_token(request.header("authorization")), request.header("x-api-key")}) {
-    if (is_same_secret(given, settings.api_key)) return;
+    if (const std::optional<size_t> client = keys.find(given)) return *client;
   }
   throw ApiError(401, "invalid_api_key",
                  "the API key is missing or wrong; send it as a Bearer token, or in X-API-Key");
 }
 
+void check_host(const Request& request, const ServerSettings& settings, bool is_loopback) {
+  // A key keeps such a page out. On a network, the server has names that it cannot know.
+  if (!settings.api_keys.empty() || (!is_loopback && settings.allowed_hosts.empty())) return;
+  const std::string_view host = request.header("host");
+  if (is_own_host(host, settings)) return;
+  throw ApiError(403, "host_not_allowed",
+                 fmt::format("this server does not answer to the name {}; give it "
+                             "--allowed-host with that name, or an API key",
+                             quote(name_of(host).substr(0, 200))));
+}
+
 void check_origin(const Request& request, const ServerSettings& settings) {
   const std::string_view origin = request.header("origin");
   // With a key, such a page gets nowhere: the browser does not add it.
-  if (request.method != "POST" || origin.empty() || !settings.api_key.empty()) return;
-  if (!is_allowed(origin, settings) && !is_own_origin(origin, request.header("host"))) {
+  if (request.method != "POST" || origin.empty() || !settings.api_keys.empty()) return;
+  if (!is_allowed(origin, settings) && !is_own_origin(origin, request.header("host"), settings)) {
     refuse_origin(origin);
   }
 }
@@ -93,7 +101,8 @@ void add_cors_headers(const Request& request, const ServerSettings& settings, He
   if (!is_allowed(request.header("origin"), settings)) return;
   headers.emplace_back("Access-Control-Allow-Origin", request.header("origin"));
   headers.emplace_back("Access-Control-Expose-Headers",
-                       "Retry-After, X-Ignored-Fields, X-Request-Id, X-Unenforced-Keywords");
+                       "Retry-After, X-Ignored-Fields, X-Request-Id, X-Should-Retry, "
+                       "X-Unenforced-Keywords");
 }
 
 }  // namespace tenon::server

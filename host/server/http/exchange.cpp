@@ -54,7 +54,8 @@ Exchange::Exchange(Services& services, Request request, Task wake)
       request_(std::move(request)),
       wake_(std::move(wake)),
       id_(choose_id(request_.header("x-request-id"))),
-      route_(find_route(request_.path)) {}
+      route_(find_route(request_.path)),
+      body_(std::make_shared<Body>(services.runtime)) {}
 
 Exchange::~Exchange() {
   if (!is_recorded_) record(client_left, nullptr);
@@ -62,6 +63,7 @@ Exchange::~Exchange() {
 
 bool Exchange::admit() {
   try {
+    check_host(request_, services_.settings, services_.is_loopback);
     if (is_preflight(request_)) {
       answer_ = whole(answer_preflight(request_, services_.settings), "");
     } else {
@@ -74,8 +76,10 @@ bool Exchange::admit() {
 }
 
 /// The key comes first, so that without it nothing shows which routes exist.
-void Exchange::check_request() const {
-  if (route_ == nullptr || !route_->is_public) check_key(request_, services_.settings);
+void Exchange::check_request() {
+  if (!services_.settings.api_keys.empty() && (route_ == nullptr || !route_->is_public)) {
+    client_ = identify(request_, services_.keys);
+  }
   if (route_ == nullptr) {
     throw ApiError(404, "not_found", "there is no route " + request_.path.substr(0, max_quoted));
   }
@@ -84,13 +88,25 @@ void Exchange::check_request() const {
                    fmt::format("{} takes only {}", route_->pattern, route_->methods()));
   }
   check_origin(request_, services_.settings);
+  if (route_->post != nullptr) services_.rate_limit.admit(client_.value_or(0));
 }
 
-void Exchange::start(std::string body) {
+bool Exchange::receive(std::string_view piece) {
   try {
-    if (services_.settings.log_prompts) logged_body_ = body;
+    body_->append(piece);
+  } catch (...) {
+    body_.reset();
+    refuse(to_api_error(std::current_exception()));
+  }
+  return !answer_;
+}
+
+void Exchange::start() {
+  if (answer_) return;
+  try {
     if (route_->post != nullptr) {
-      responder_ = std::make_unique<Responder>(services_, route_->post, std::move(body), wake_);
+      responder_ =
+          std::make_unique<Responder>(services_, client_.value_or(0), route_->post, body_, wake_);
     } else {
       answer_ = route_->get(services_, request_.path.substr(route_->prefix().size()));
     }
@@ -104,7 +120,10 @@ void Exchange::refuse(const ApiError& error) {
   Head head{.status = refusal.status, .content_type = json_type};
   if (error.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (error.status == 405) head.headers.emplace_back("Allow", route_->methods());
-  if (error.status == 429) head.headers.emplace_back("Retry-After", "1");
+  if (error.status == 429)
+    head.headers.emplace_back("Retry-After", std::to_string(error.retry_after));
+  // OpenAI's and Anthropic's clients retry a 408 and a 429 unless this tells them not to.
+  if (error.is_final) head.headers.emplace_back("X-Should-Retry", "false");
   answer_ = whole(std::move(head), std::move(refusal.body));
   error_ = error;
   error_->status = refusal.status;
@@ -145,11 +164,18 @@ void Exchange::record(int status, const ApiError* error) {
                                {"path", request_.path.substr(0, max_quoted)},
                                {"status", static_cast<uint64_t>(status)},
                                {"seconds", Seconds(Clock::now() - arrival_).count()}};
+  if (client_ && services_.settings.api_keys.size() > 1) {
+    fields.push_back({"key", uint64_t{*client_ + 1}});
+  }
   if (responder_) add_job_fields(responder_->job(), fields);
   if (error != nullptr) fields.push_back({"error", error->code});
   const bool is_our_fault = error != nullptr && status >= 500;
-  if (is_our_fault) fields.push_back({"message", error->message});
-  if (!logged_body_.empty()) fields.push_back({"body", logged_body_});
+  if (error != nullptr && (is_our_fault || !error->cause.empty())) {
+    fields.push_back({"message", error->for_log()});
+  }
+  if (services_.settings.log_prompts && body_ && !body_->text().empty()) {
+    fields.push_back({"body", body_->text()});
+  }
 
   const bool is_routine = route_ != nullptr && route_->is_polled && error == nullptr;
   const LogLevel usual = is_routine ? LogLevel::debug : LogLevel::info;

@@ -10,13 +10,14 @@
 
 namespace tenon::server {
 
+class Body;
 class Responder;
 struct Route;
 struct Services;
 
 /// One request and its response: all that a transport needs of the server. The transport calls
-/// `admit` and `start`, or at any point `refuse`, and then polls until the last output. To destroy
-/// it sooner means that the client has left.
+/// `admit`, `receive` and `start`, or at any point `refuse`, and then polls until the last output.
+/// To destroy it sooner means that the client has left.
 class Exchange {
  public:
   /// `wake` says that `poll` may have more.
@@ -26,14 +27,17 @@ class Exchange {
   /// False if it has been refused on its header alone, so that its body need not be read.
   bool admit();
 
-  void start(std::string body);
+  /// The next piece of the body. False if it has been refused for want of memory.
+  bool receive(std::string_view piece);
+
+  void start();
   void refuse(const ApiError& error);
 
   /// Never waits, and may give nothing.
   Output poll();
 
  private:
-  void check_request() const;
+  void check_request();
   void add_headers(Head& head) const;
   void record(int status, const ApiError* error);
 
@@ -43,7 +47,8 @@ class Exchange {
   std::string id_;
   Clock::time_point arrival_ = Clock::now();
   const Route* route_;
-  std::string logged_body_;
+  std::optional<size_t> client_;  ///< The index of its API key.
+  std::shared_ptr<Body> body_;    ///< A worker may share it.
 
   std::optional<Output> answer_;  ///< If it needs no responder, or has lost it.
   std::optional<ApiError> error_;

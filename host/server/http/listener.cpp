@@ -6,6 +6,7 @@
 #include <array>
 #include <list>
 #include <utility>
+#include <vector>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
@@ -13,10 +14,11 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <boost/beast/core/buffers_suffix.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
 
 #include "core/support/error.hpp"
 #include "core/support/text.hpp"
@@ -34,7 +36,7 @@ namespace http = boost::beast::http;
 using asio::awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
-using Parser = http::request_parser<http::string_body>;
+using Parser = http::request_parser<http::buffer_body>;
 
 constexpr uint32_t max_header_bytes = 32 << 10;
 constexpr Seconds linger_time{5};
@@ -108,10 +110,10 @@ class Connection {
 
     Exchange exchange(services_, describe(parser), [this] { wakeup_.cancel(); });
     if (!problem && exchange.admit()) {
-      if (!parser.is_done()) co_await read_body(parser);
+      if (!parser.is_done()) co_await read_body(parser, exchange);
       problem = diagnose(parser);
       if (error_ && !problem) co_return false;
-      if (!problem) exchange.start(std::move(parser.get().body()));
+      if (!problem) exchange.start();
     }
     if (problem) exchange.refuse(*problem);
     deadline_.clear();
@@ -123,12 +125,19 @@ class Connection {
     co_return framing.keep_alive && !has_lost_input_;
   }
 
-  awaitable<void> read_body(Parser& parser) {
+  awaitable<void> read_body(Parser& parser, Exchange& exchange) {
     if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
-      co_await write("HTTP/1.1 100 Continue\r\n\r\n");
+      const Frame invitation{.before = "HTTP/1.1 100 Continue\r\n\r\n"};
+      co_await write(invitation);
     }
     limit_reading(settings_.io_timeout);
-    co_await http::async_read(socket_, buffer_, parser, into(error_));
+    std::vector<char> piece(16 << 10);
+    for (bool is_wanted = true; is_wanted && !error_ && !parser.is_done();) {
+      parser.get().body() = {.data = piece.data(), .size = piece.size()};
+      co_await http::async_read(socket_, buffer_, parser, into(error_));
+      if (error_ == http::error::need_buffer) error_ = {};
+      is_wanted = exchange.receive({piece.data(), piece.size() - parser.get().body().size});
+    }
   }
 
   /// When the time is up, reads meet the end of the stream, but a refusal can still be sent.
@@ -188,8 +197,8 @@ class Connection {
         reason = std::string(http::obsolete_reason(http::int_to_status(output.head->status)));
         framing.keep_alive = framing.keep_alive && !is_last_;
       }
-      const std::string bytes = framing.frame(output, reason);
-      co_await write(bytes);
+      const Frame frame = framing.frame(output, reason);
+      co_await write(frame);
       if (output.last) break;
     }
     watch_.renew();
@@ -213,11 +222,14 @@ class Connection {
   }
 
   /// Closes the socket if it fails or stalls.
-  awaitable<void> write(std::string_view bytes) {
-    while (!bytes.empty() && socket_.is_open()) {
+  awaitable<void> write(const Frame& frame) {
+    using Parts = std::array<asio::const_buffer, 3>;
+    boost::beast::buffers_suffix<Parts> bytes(
+        Parts{asio::buffer(frame.before), asio::buffer(frame.body), asio::buffer(frame.after)});
+    while (asio::buffer_size(bytes) > 0 && socket_.is_open()) {
       deadline_.set(settings_.io_timeout, [this] { close(); });
-      const size_t count = co_await socket_.async_write_some(asio::buffer(bytes), into(error_));
-      bytes.remove_prefix(count);
+      const size_t count = co_await socket_.async_write_some(bytes, into(error_));
+      bytes.consume(count);
       if (error_) close();
     }
     deadline_.clear();
@@ -273,6 +285,7 @@ class Listener::State {
         acceptor_(listen(services.loop.context(), services.settings)),
         endpoint_(acceptor_.local_endpoint()),
         pause_(services.loop) {
+    services.is_loopback = endpoint_.address().is_loopback();
     accept();
   }
 
@@ -336,7 +349,6 @@ std::string Listener::url() const {
                      state_->endpoint().port());
 }
 
-bool Listener::is_loopback() const { return state_->endpoint().address().is_loopback(); }
 void Listener::drain(Task on_empty) { state_->drain(std::move(on_empty)); }
 void Listener::drop_connections() { state_->drop_connections(); }
 

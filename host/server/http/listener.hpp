@@ -17,7 +17,6 @@ class Listener {
   ~Listener();
 
   std::string url() const;
-  bool is_loopback() const;
 
   /// Stops listening, and closes each connection once it has no request. Then calls `on_empty`.
   void drain(Task on_empty);

@@ -1,5 +1,6 @@
 #include "host/server/http/status.hpp"
 
+#include "host/server/base/hide_paths.hpp"
 #include "host/server/base/json_output.hpp"
 #include "host/server/jobs/services.hpp"
 
@@ -19,6 +20,15 @@ Json describe_devices(const ServedModel& served) {
   return devices;
 }
 
+/// A placement names the config files of its rules, and the libraries of refused plugins.
+Json without_paths(Json value) {
+  if (value.is_string()) return hide_paths(value.get_ref<const std::string&>());
+  if (value.is_structured()) {
+    for (Json& child : value) child = without_paths(std::move(child));
+  }
+  return value;
+}
+
 Json describe(const ServedModel& served) {
   const tenon_model_info& info = served.info;
   const tenon_model_stats stats = served.model.stats();
@@ -33,7 +43,7 @@ Json describe(const ServedModel& served) {
       {"pages",
        {{"held", stats.held_pages}, {"cached", stats.cached_pages}, {"free", stats.free_pages}}},
       {"devices", describe_devices(served)},
-      {"placement", Json::parse(served.model.explain(TENON_REPORT_JSON))}};
+      {"placement", without_paths(Json::parse(served.model.explain(TENON_REPORT_JSON)))}};
 }
 
 const char* state_of(const ModelSlot& slot, const ModelPool& pool) {

@@ -26,7 +26,7 @@ std::string path_of(std::string_view target) {
   return path;
 }
 
-std::string Framing::frame(const Output& output, std::string_view reason) {
+Frame Framing::frame(const Output& output, std::string_view reason) {
   std::string bytes;
   if (const std::optional<Head>& head = output.head) {
     is_chunked = !output.last && can_chunk;
@@ -42,11 +42,14 @@ std::string Framing::frame(const Output& output, std::string_view reason) {
     for (const auto& [name, value] : head->headers) bytes += fmt::format("{}: {}\r\n", name, value);
     bytes += "\r\n";
   }
-  if (!has_body) return bytes;
-  if (!is_chunked) return bytes + output.body;
-  if (!output.body.empty()) bytes += fmt::format("{:x}\r\n{}\r\n", output.body.size(), output.body);
-  if (output.last) bytes += "0\r\n\r\n";
-  return bytes;
+  if (!has_body) return {bytes};
+  Frame frame{bytes, output.body};
+  if (is_chunked && !output.body.empty()) {
+    frame.before += fmt::format("{:x}\r\n", output.body.size());
+    frame.after = "\r\n";
+  }
+  if (is_chunked && output.last) frame.after += "0\r\n\r\n";
+  return frame;
 }
 
 }  // namespace tenon::server

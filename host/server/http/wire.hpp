@@ -12,6 +12,13 @@ namespace tenon::server {
 /// The decoded path of a request's target. A malformed escape stays as it is.
 std::string path_of(std::string_view target);
 
+/// An output's bytes, in three parts, so that a large body is not copied on the event loop.
+struct Frame {
+  std::string before;
+  std::string_view body;  ///< The output's.
+  std::string after;
+};
+
 /// Turns the outputs of one response into bytes.
 struct Framing {
   bool can_chunk = true;  ///< False for HTTP/1.0, where only closing can end a stream.
@@ -20,7 +27,7 @@ struct Framing {
   bool is_chunked = false;
 
   /// `reason` is the name of the head's status, if it has a head.
-  std::string frame(const Output& output, std::string_view reason);
+  Frame frame(const Output& output, std::string_view reason);
 };
 
 }  // namespace tenon::server

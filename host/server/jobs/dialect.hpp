@@ -9,6 +9,7 @@
 
 #include "host/server/base/api_error.hpp"
 #include "host/server/base/json.hpp"
+#include "host/server/jobs/cost.hpp"
 #include "host/server/jobs/generation.hpp"
 
 namespace tenon::server {
@@ -42,6 +43,7 @@ struct Call {
   bool stream = false;
   std::unique_ptr<ReplyWriter> writer;
   std::set<std::string> ignored;  ///< The fields that had no effect.
+  GenerationCost cost;
 };
 
 /// Throws an ApiError if the body is at fault.
@@ -53,6 +55,7 @@ Call read_json(std::string_view body) {
   const JsonBody json(body);
   Call call = read(json.root());
   call.ignored = json.ignored();
+  call.cost = cost_of(call.generation, body.size());
   return call;
 }
 

@@ -36,7 +36,8 @@ struct Generation {
   SamplingOverrides sampling;
   std::vector<std::string> stop_strings;
   bool ignore_end = false;
-  bool uses_prefix_cache = true;
+  std::string cache_salt;  ///< Only requests with the same one share cached prompts.
+  std::string end_user;    ///< Those for different ones share only the system prompt and tools.
   bool drops_old_turns = false;          ///< If a chat is too long for the context.
   bool has_unenforced_grammar = false;   ///< A tool's, which the model is only shown.
   std::optional<uint32_t> top_logprobs;  ///< Set if logprobs are wanted at all.

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "host/server/base/api_error.hpp"
+#include "host/server/jobs/cache_fields.hpp"
 #include "host/server/jobs/fields.hpp"
 #include "host/server/jobs/unsupported_fields.hpp"
 
@@ -64,7 +65,7 @@ void read_sampling(Members& body, SamplingOverrides& sampling) {
 }
 
 std::string read_stop_string(const Field& field) {
-  const std::string& text = field.string();
+  std::string text = field.string();
   if (text.empty() || text.size() > max_stop_bytes || text.find('\0') != std::string::npos) {
     field.reject(fmt::format("a string of 1 to {} bytes, none of them NUL", max_stop_bytes));
   }
@@ -155,7 +156,7 @@ void finish_generation(Members& body, Generation& generation, int64_t fewest_tok
   }
   read_options(body, generation, fewest_tokens);
   generation.ignore_end = body.take("ignore_eos").flag();
-  generation.uses_prefix_cache = !body.take("cache_salt");
+  read_cache_fields(body, generation);
 
   Chat* chat = std::get_if<Chat>(&generation.inputs.front());
   read_json_constraint(body, chat != nullptr ? chat->reply : generation.continuation);
@@ -163,9 +164,9 @@ void finish_generation(Members& body, Generation& generation, int64_t fewest_tok
   // A chat's template writes its own special tokens, and a text gets the tokenizer's.
   body.expect_off("add_special_tokens", {chat != nullptr ? "false" : "true"});
 
-  body.ignore({"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key",
-               "prompt_cache_retention", "prompt_cache_options", "prediction", "client_metadata",
-               "cache_control", "inference_geo", "speed"});
+  body.ignore({"store", "service_tier", "prompt_cache_key", "prompt_cache_retention",
+               "prompt_cache_options", "prediction", "client_metadata", "cache_control",
+               "inference_geo", "speed"});
   body.ignore_hints({"verbosity", "cache_prompt", "keep_alive", "context_management"});
   refuse_unsupported_sampling(body);
   refuse_unsupported_features(body);

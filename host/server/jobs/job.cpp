@@ -7,9 +7,22 @@
 namespace tenon::server {
 namespace {
 
-/// Each choice that waits has its own copy of the prompt, the stop strings and the biases, so the
-/// queue would not bound the memory if it counted only requests.
+/// A job takes a place in the queue for this many choices that wait, up to its share of the queue.
 constexpr size_t choices_per_place = 8;
+constexpr size_t shares_of_queue = 16;
+
+constexpr Seconds default_stall_timeout{300};
+
+/// A dynamic threshold, as in a switch's shared buffer: a group of jobs may hold three times the
+/// places that it leaves free. So one group alone stops at three quarters of the queue, and several
+/// still leave room for a newcomer.
+bool is_within_share(size_t held, size_t wanted, size_t free) {
+  return held == 0 || (wanted < free && held + wanted <= 3 * (free - wanted));
+}
+
+[[noreturn]] void refuse_place(const std::string& why) {
+  throw ApiError(429, "queue_full", why + "; try again shortly");
+}
 
 Finish finish_of(const api::Result& result) {
   if (result.reason == TENON_FINISH_STOP_STRING) return Finish::stop_string;
@@ -19,61 +32,124 @@ Finish finish_of(const api::Result& result) {
 
 }  // namespace
 
-size_t Jobs::queue_depth(const Job* except) const {
-  size_t depth = 0;
-  for (const Job* job : jobs_) depth += job != except ? job->places() : 0;
-  return depth;
+size_t Jobs::places(const std::function<bool(const Job&)>& counts) const {
+  size_t places = 0;
+  for (const Job* job : jobs_) places += counts(*job) ? job->places() : 0;
+  return places;
 }
 
 void Jobs::fail_all(const ApiError& error) {
   while (!jobs_.empty()) (*jobs_.begin())->fail(error);
 }
 
-Job::Job(Services& services, Workers& workers, Task on_change)
+Job::Job(Services& services, size_t client, Task on_change)
     : services_(services),
-      workers_(workers),
+      client_(client),
       on_change_(std::move(on_change)),
-      deadline_(services.loop) {
+      deadline_(services.loop),
+      watchdog_(services.loop),
+      inputs_(services.runtime, Charge::For::request),
+      backlog_(std::make_shared<Backlog>(services.runtime)) {
   check_room();
-  if (const Seconds limit = services.settings.request_timeout; limit > Seconds{}) {
-    deadline_.set(limit, [this, limit] {
-      fail({408, "timeout", fmt::format("the request took over {} seconds", limit.count())});
-    });
-  }
+  start_clocks();
   services.jobs.jobs_.insert(this);
 }
 
 Job::~Job() { end(); }
 
-size_t Job::places() const { return (unstarted_ + choices_per_place - 1) / choices_per_place; }
-
-/// One free place is enough for any job, or a large one might never get in.
-void Job::check_room() const {
-  const size_t limit = services_.settings.max_queued_requests;
-  if (services_.jobs.queue_depth(this) < limit) return;
-  throw ApiError(429, "queue_full",
-                 fmt::format("all {} places in the queue are taken; try again shortly", limit));
+size_t Job::places() const {
+  const size_t share =
+      std::max<size_t>(services_.settings.max_queued_requests / shares_of_queue, 1);
+  return std::min((unstarted_ + choices_per_place - 1) / choices_per_place, share);
 }
 
-void Job::start(Generation generation) {
+/// Called on arrival, and again once the job's size and model are known.
+void Job::check_room() const {
+  const auto held_by = [this](const auto& belongs) {
+    return services_.jobs.places([&](const Job& job) { return &job != this && belongs(job); });
+  };
+  const size_t limit = services_.settings.max_queued_requests;
+  const size_t depth = held_by([](const Job&) { return true; });
+  const bool grows = slot_ == nullptr || places() > 1;
+  if (grows && depth >= limit) {
+    refuse_place(fmt::format("all {} places in the queue are taken", limit));
+  }
+  const auto check_share = [&](std::string_view group, const auto& belongs) {
+    if (is_within_share(held_by(belongs), places(), limit - std::min(depth, limit))) return;
+    refuse_place(fmt::format("requests {} have their share of the queue", group));
+  };
+  if (grows && services_.settings.api_keys.size() > 1) {
+    check_share("with this API key", [this](const Job& job) { return job.client_ == client_; });
+  }
+  if (slot_ != nullptr && services_.models.slots().size() > 1) {
+    check_share("for this model", [this](const Job& job) { return job.slot_ == slot_; });
+  }
+  if (places() > 1) {
+    check_share("with many inputs or replies", [](const Job& job) { return job.places() > 1; });
+  }
+}
+
+void Job::start_clocks() {
+  const ServerSettings& settings = services_.settings;
+  if (const Seconds limit = settings.request_timeout.value_or(Seconds{}); limit > Seconds{}) {
+    deadline_.set(limit, [this, limit] {
+      ApiError error(
+          408, "timeout",
+          fmt::format("the request took over {} seconds, the server's --request-timeout; "
+                      "do not retry it unchanged",
+                      limit.count()));
+      error.is_final = true;
+      fail(error);
+    });
+  }
+  // Whoever has set a total, or none, has said how long a request may wait too.
+  const Seconds limit =
+      settings.stall_timeout.value_or(settings.request_timeout ? Seconds{} : default_stall_timeout);
+  if (limit <= Seconds{}) return;
+  const Task on_stall = [this, limit] {
+    fail({408, "timeout",
+          fmt::format("the request made no progress for {} seconds, the server's --stall-timeout",
+                      limit.count())});
+  };
+  watchdog_.start(limit, [this] { return progress(); }, on_stall);
+}
+
+/// A number that changes while the job advances. A prefill sends no notices, so the engine's steps
+/// count while a choice runs. They do not while all its choices only wait behind other jobs.
+uint64_t Job::progress() const {
+  if (lease_) return slot_->load_progress;
+  const bool is_running = acceptance_ && unstarted_ + finished_ < choices_.size();
+  return notices_ + (is_running ? submission_->lease().model().model.stats().steps : 0);
+}
+
+void Job::start(Generation generation, const GenerationCost& cost) {
   if (is_over_) return;
   generation_ = std::move(generation);
+  cost_ = cost;
   unstarted_ = generation_.inputs.size() * generation_.replies;
-  const auto on_answer = [this](const std::exception_ptr& failure) {
-    if (!failure) return submit();
-    fail({503, "model_load_failed",
-          fmt::format("{} could not be loaded: {}", model_, to_api_error(failure).message)});
-  };
   try {
-    if (places() > 1) check_room();
     if (generation_.goal == Goal::labels && generation_.model.empty()) {
       generation_.model = services_.models.decider();
     }
-    lease_ = std::make_unique<Lease>(services_.models, generation_.model, on_answer);
+    slot_ = &services_.models.find(generation_.model);
+    check_room();
+    inputs_.resize(cost.held_bytes);
+    lease_ = std::make_unique<Lease>(services_.models, generation_.model,
+                                     [this](const auto& failure) { on_model(failure); });
     model_ = lease_->id();
   } catch (const ApiError& error) {
     fail(error);
   }
+}
+
+void Job::on_model(const std::exception_ptr& failure) {
+  if (!failure) return submit();
+  ApiError error = to_api_error(failure);
+  error.status = 503;
+  error.code = "model_load_failed";
+  error.message = fmt::format("{} could not be loaded: {}", model_, error.message);
+  error.param.clear();
+  fail(error);
 }
 
 void Job::submit() {
@@ -81,12 +157,29 @@ void Job::submit() {
                              task = Task(lifetime_.guard([this] { collect(); }))] {
     loop.post(task);
   };
-  submission_ =
-      std::make_shared<Submission>(std::move(generation_), std::move(lease_), collect_soon);
-  workers_.run(lifetime_.guard([submission = submission_] { submission->submit(); }),
-               lifetime_.guard([this](const std::exception_ptr& failure) {
-                 failure ? fail(to_api_error(failure)) : accept();
-               }));
+  api::Owner owner{.job = services_.jobs.next_number_++,
+                   .cache_scope = services_.keys.cache_scope(client_, generation_.cache_salt),
+                   .end_user = generation_.end_user};
+  submission_ = std::make_shared<Submission>(std::move(generation_), std::move(inputs_),
+                                             std::move(owner), std::move(lease_), collect_soon);
+  if (cost_.format.work == 0) return tokenize();
+  services_.workers.compile(
+      lifetime_.guard(with_scratch(services_.runtime, cost_.format.scratch_bytes,
+                                   [submission = submission_] { submission->compile_format(); })),
+      lifetime_.guard([this](const std::exception_ptr& failure) {
+        failure ? fail(to_api_error(failure)) : tokenize();
+      }),
+      {client_, cost_.format.work});
+}
+
+void Job::tokenize() {
+  services_.workers.run(
+      lifetime_.guard(with_scratch(services_.runtime, cost_.prompts.scratch_bytes,
+                                   [submission = submission_] { submission->submit(); })),
+      lifetime_.guard([this](const std::exception_ptr& failure) {
+        failure ? fail(to_api_error(failure)) : accept();
+      }),
+      {client_, cost_.prompts.work});
 }
 
 void Job::accept() {
@@ -103,17 +196,27 @@ void Job::accept() {
 
 void Job::collect() {
   if (!acceptance_) return;  // The engine was quicker than the worker.
-  for (Notice& notice : submission_->take_notices()) {
-    if (notice.error) return fail(*notice.error);
-    switch (notice.kind) {
-      case Notice::Kind::started: on_started(notice.event.choice); break;
-      case Notice::Kind::prompt_scored: echo(std::move(notice.event), notice.position); break;
-      case Notice::Kind::token: on_token(notice); break;
-      case Notice::Kind::finished: on_finished(notice); break;
+  try {
+    for (Notice& notice : submission_->take_notices()) {
+      if (notice.error) return fail(*notice.error);
+      handle(notice);
     }
+  } catch (...) {  // The backlog has no room. Its memory is freed at once, for the other jobs.
+    backlog_->clear();
+    return fail(to_api_error(std::current_exception()));
   }
   if (finished_ == choices_.size()) end();
   on_change_();
+}
+
+void Job::handle(Notice& notice) {
+  ++notices_;
+  switch (notice.kind) {
+    case Notice::Kind::started: return on_started(notice.event.choice);
+    case Notice::Kind::prompt_scored: return echo(std::move(notice.event), notice.position);
+    case Notice::Kind::token: return on_token(notice);
+    case Notice::Kind::finished: return on_finished(notice);
+  }
 }
 
 void Job::echo(Event event, size_t position) {
@@ -121,7 +224,7 @@ void Job::echo(Event event, size_t position) {
   event.token = prompt.tokens[position];
   event.text = prompt.echo[position];
   event.echoed = true;
-  events_.push_back(std::move(event));
+  backlog_->push(std::move(event));
 }
 
 void Job::on_started(uint32_t choice) {
@@ -133,7 +236,7 @@ void Job::on_started(uint32_t choice) {
   for (const std::string& piece : submission_->prompts()[choice / replies_].echo) {
     whole.text += piece;
   }
-  events_.push_back(std::move(whole));
+  backlog_->push(std::move(whole));
 }
 
 void Job::on_token(Notice& notice) {
@@ -146,7 +249,7 @@ void Job::on_token(Notice& notice) {
                                             notice.time - arrival_);
     }
   }
-  events_.push_back(std::move(notice.event));
+  backlog_->push(std::move(notice.event));
 }
 
 void Job::on_finished(const Notice& notice) {
@@ -167,7 +270,7 @@ void Job::on_finished(const Notice& notice) {
       last.finish == Finish::length &&
       submission_->generation().max_tokens != uint64_t{choice.generated_tokens} &&
       choice.prompt_tokens + choice.generated_tokens >= submission_->lease().model().info.context;
-  events_.push_back(std::move(last));
+  backlog_->push(std::move(last));
 }
 
 /// A prompt counts once, and as cached only so far as none of its replies computed it.
@@ -198,6 +301,7 @@ void Job::end() {
   services_.jobs.jobs_.erase(this);
   lifetime_.renew();
   deadline_.clear();
+  watchdog_.stop();
   lease_.reset();
   submission_.reset();
 }

@@ -29,6 +29,10 @@ class Snapshot {
   explicit Snapshot(const Services& services) {
     gauge("tenon_connections", "Open connections", {}, services.connections);
     gauge("tenon_queue_depth", "Places taken in the queue", {}, services.jobs.queue_depth());
+    gauge("tenon_request_memory_bytes", "Bodies, prompts, grammars and unsent replies", {},
+          services.runtime.memory().request_bytes);
+    counter("tenon_log_dropped_lines_total", "Lines that the log's reader was too slow for", {},
+            services.log.dropped_lines());
     for (const ModelSlot& slot : services.models.slots()) {
       add_totals(slot);
       if (slot.model) add_state(slot.id, *slot.model);

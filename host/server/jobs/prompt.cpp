@@ -21,10 +21,33 @@ std::vector<api::Token> tokenize(const Input& input, const std::string& field, c
       return model.chat->prompt(question->chat(lease.decision_settings()));
     }
     return model.chat->prompt(std::get<Chat>(input));
-  } catch (const api::Error& error) {
-    if (error.kind() != TENON_ERROR_INVALID_ARGUMENT) throw;
-    reject(field, "{}", error.what());
+  } catch (const api::Error&) {
+    ApiError error = to_api_error(std::current_exception());
+    if (error.status == 400) error.param = field;
+    throw std::move(error);
   }
+}
+
+/// A plain text has no system prompt, so none of it is shared.
+size_t count_shared_tokens(const Input& input, std::span<const api::Token> tokens,
+                           const Lease& lease) {
+  const std::optional<ChatFormat>& format = lease.model().chat;
+  if (const auto* question = std::get_if<Question>(&input)) {
+    return format->count_shared_tokens(question->chat(lease.decision_settings()), tokens);
+  }
+  const auto* chat = std::get_if<Chat>(&input);
+  return chat != nullptr ? format->count_shared_tokens(*chat, tokens) : 0;
+}
+
+/// `tokens` is the length of the prompts so far.
+void check_echoed_logprobs(uint64_t tokens, const Generation& generation) {
+  constexpr uint64_t max_logprobs = 1 << 20;
+  if (!generation.echo || !generation.top_logprobs) return;
+  if (tokens * generation.replies * (*generation.top_logprobs + 1) <= max_logprobs) return;
+  reject("logprobs",
+         "with echo, the prompts' tokens times n times (logprobs + 1) must be at most {}, and here "
+         "reach {} times {} times {}; send fewer prompts at once, or lower n or logprobs",
+         max_logprobs, tokens, generation.replies, *generation.top_logprobs + 1);
 }
 
 void check(const std::vector<api::Token>& tokens, const Generation& generation,
@@ -92,6 +115,7 @@ std::vector<std::string> echo_of(const Input& input, const std::vector<api::Toke
 std::vector<Prompt> make_prompts(const Generation& generation, const Lease& lease) {
   const ServedModel& model = lease.model();
   std::vector<Prompt> prompts;
+  uint64_t tokens = 0;
   for (const Input& input : generation.inputs) {
     Prompt prompt = generation.goal == Goal::embedding
                         ? make_embedding_prompt(generation, prompts.size(), model)
@@ -102,6 +126,11 @@ std::vector<Prompt> make_prompts(const Generation& generation, const Lease& leas
           [&](Chat chat) { return tokenize(std::move(chat), generation.input_field, lease); });
     }
     check(prompt.tokens, generation, model.info);
+    tokens += prompt.tokens.size();
+    check_echoed_logprobs(tokens, generation);
+    if (!generation.end_user.empty() && generation.goal != Goal::count) {
+      prompt.shared_tokens = count_shared_tokens(input, prompt.tokens, lease);
+    }
     if (generation.echo) prompt.echo = echo_of(input, prompt.tokens, model);
     prompts.push_back(std::move(prompt));
   }

@@ -13,6 +13,7 @@ struct Prompt {
   std::vector<std::string> echo;  ///< Its text, if that is wanted: a piece for each token.
   uint64_t cut_tokens = 0;        ///< This and the next are as in tenon_embed_input.
   uint64_t unpooled_tokens = 0;
+  uint64_t shared_tokens = 0;  ///< Its first, which are cached for all end users alike.
 };
 
 /// One for each input. Throws a 400 if the model cannot take one.

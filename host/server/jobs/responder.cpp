@@ -10,13 +10,6 @@ namespace {
 /// A backlog stays as events, which are compact, and is written a little at a time.
 constexpr size_t slice_bytes = 32 << 10;
 
-/// Megabytes of text take seconds to tokenize, and many times their size in memory. So such bodies
-/// wait for each other, and nobody else waits for them.
-Workers& workers_for(Services& services, std::string_view body) {
-  constexpr size_t bulk_bytes = 128 << 10;
-  return body.size() > bulk_bytes ? services.bulk_worker : services.workers;
-}
-
 /// Proxies refuse a response whose header is over a few KiB, so a long list is cut.
 std::string list_for_header(const std::set<std::string>& names) {
   constexpr size_t max_bytes = 2048;
@@ -46,20 +39,28 @@ Head stream_head() {
 
 }  // namespace
 
-Responder::Responder(Services& services, ReadCall read, std::string body, Task wake)
+Responder::Responder(Services& services, size_t client, ReadCall read,
+                     const std::shared_ptr<const Body>& body, Task wake)
     : services_(services),
       wake_(std::move(wake)),
-      job_(services, workers_for(services, body), wake_),
+      job_(services, client, wake_),
       heartbeat_(services.loop) {
   const auto call = std::make_shared<Call>();
-  job_.workers().run(lifetime_.guard([=, body = std::move(body)] { *call = read(body); }),
-                     lifetime_.guard([=, this](const std::exception_ptr& failure) {
-                       if (failure) return job_.fail(to_api_error(failure));
-                       call_ = call;
-                       log_ignored(services_, call->ignored);
-                       if (call->stream) expect_output();
-                       job_.start(std::move(call->generation));
-                     }));
+  const Cost cost = cost_of_reading(body->text().size());
+  // The body of a client that has left is freed at once, though its task still waits.
+  const auto read_body = [=, weak = std::weak_ptr(body)] {
+    if (const auto held = weak.lock()) *call = read(held->text());
+  };
+  services.workers.run(
+      lifetime_.guard(with_scratch(services.runtime, cost.scratch_bytes, read_body)),
+      lifetime_.guard([=, this](const std::exception_ptr& failure) {
+        if (failure) return job_.fail(to_api_error(failure));
+        call_ = call;
+        log_ignored(services_, call->ignored);
+        if (call->stream) expect_output();
+        job_.start(std::move(call->generation), call->cost);
+      }),
+      {client, cost.work});
 }
 
 Output Responder::poll() {
@@ -75,16 +76,19 @@ Output Responder::poll_whole() {
 
   // With logprobs it can run to many megabytes.
   const auto text = std::make_shared<std::string>();
-  const auto events = std::make_shared<std::deque<Event>>(std::move(job_.events()));
+  const std::shared_ptr<Backlog> backlog = job_.backlog();
+  const Ticket ticket{job_.client(), work_of_writing(backlog->bytes())};
   services_.workers.run(
       lifetime_.guard([=, call = call_, acceptance = *job_.acceptance(), usage = job_.usage()] {
-        *text = call->writer->whole(acceptance, *events, usage);
+        *text = call->writer->whole(acceptance, backlog->events(), usage);
+        backlog->clear(text->capacity());
       }),
       lifetime_.guard([=, this](const std::exception_ptr& failure) {
         failure_ = failure;
         whole_ = std::move(*text);
         wake_();
-      }));
+      }),
+      ticket);
   return {};
 }
 
@@ -93,13 +97,14 @@ Output Responder::poll_whole() {
 Output Responder::poll_stream() {
   Output output;
   if (!has_head_) {
-    if (job_.error() && !job_.acceptance()) throw ApiError(*job_.error());
+    const std::optional<ApiError>& error = job_.error();
+    if (error && (!job_.acceptance() || error->status == 429)) throw ApiError(*error);
     if (!job_.acceptance() && !was_silent_) return {};
     output.head = with_warnings(stream_head());
     has_head_ = true;
   }
   output.body = take_events();
-  if (job_.is_over() && job_.events().empty()) {
+  if (job_.is_over() && job_.backlog()->events().empty()) {
     ReplyWriter& writer = *call_->writer;
     output.body += job_.error() ? writer.fail(*job_.error()) : writer.close(job_.usage());
     output.last = true;
@@ -122,9 +127,10 @@ Head Responder::with_warnings(Head head) const {
 std::string Responder::take_events() {
   if (!job_.acceptance()) return {};
   std::string text = std::exchange(is_open_, true) ? "" : call_->writer->open(*job_.acceptance());
-  for (auto& events = job_.events(); !events.empty() && text.size() < slice_bytes;) {
-    text += call_->writer->write(events.front());
-    events.pop_front();
+  for (Backlog& backlog = *job_.backlog();
+       !backlog.events().empty() && text.size() < slice_bytes;) {
+    text += call_->writer->write(backlog.events().front());
+    backlog.pop();
   }
   return text;
 }

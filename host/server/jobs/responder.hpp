@@ -14,7 +14,8 @@ namespace tenon::server {
 class Responder {
  public:
   /// `wake` says that `poll` may have more. Throws a 429 if the queue is full.
-  Responder(Services& services, ReadCall read, std::string body, Task wake);
+  Responder(Services& services, size_t client, ReadCall read,
+            const std::shared_ptr<const Body>& body, Task wake);
 
   /// Throws the job's error, unless a stream has begun and can carry it.
   Output poll();

@@ -16,18 +16,25 @@ tenon_sampling sampling_for(const SamplingOverrides& given, const ServedModel& m
 
 }  // namespace
 
-Submission::Submission(Generation generation, std::unique_ptr<Lease> lease, Task on_notices)
+Submission::Submission(Generation generation, Charge inputs, api::Owner owner,
+                       std::unique_ptr<Lease> lease, Task on_notices)
     : generation_(std::move(generation)),
+      inputs_(std::move(inputs)),
+      owner_(std::move(owner)),
       lease_(std::move(lease)),
       on_notices_(std::move(on_notices)) {}
 
 void Submission::submit() {
   check_model();
-  if (generation_.goal == Goal::reply) compile_format();
+  if (generation_.goal == Goal::reply && !format_) compile_format();
   prompts_ = make_prompts(generation_, *lease_);
   next_events_.resize(prompts_.size() * generation_.replies);
-  if (generation_.goal == Goal::reply) return submit_replies();
-  for (uint32_t choice = 0; choice < prompts_.size(); ++choice) submit_reading(choice);
+  if (generation_.goal == Goal::reply) {
+    submit_replies();
+  } else {
+    for (uint32_t choice = 0; choice < prompts_.size(); ++choice) submit_reading(choice);
+  }
+  generation_.inputs.clear();  // Here, so that the event loop need not free a long history.
 }
 
 void Submission::check_model() const {
@@ -43,6 +50,7 @@ void Submission::check_model() const {
 }
 
 void Submission::compile_format() {
+  check_model();
   const ServedModel& model = lease_->model();
   const auto* chat = std::get_if<Chat>(&generation_.inputs.front());
   if (chat != nullptr ? !model.chat : generation_.continuation.json_schema.empty()) return;
@@ -72,7 +80,7 @@ void Submission::submit_reading(uint32_t choice) {
     };
     requests_.push_back(model.model.embed_prepared(
         {.ids = prompt, .unpooled_tokens = prompts_[choice].unpooled_tokens}, std::move(listener),
-        lease_->adapter()));
+        lease_->adapter(), owner_of(prompts_[choice])));
   } else {
     const size_t count = std::get<Question>(generation_.inputs[choice]).candidates.size();
     listener.on_logits = [=, labels = model.labels().first(count),
@@ -84,9 +92,12 @@ void Submission::submit_reading(uint32_t choice) {
         scaled.push_back(static_cast<float>(logits[label] / temperature));
       return deliver(std::move(scaled));
     };
-    requests_.push_back(model.model.generate(
-        prompt, {.prompt_only = true, .adapter = lease_->adapter(), .last_logits = true},
-        std::move(listener)));
+    requests_.push_back(model.model.generate(prompt,
+                                             {.prompt_only = true,
+                                              .adapter = lease_->adapter(),
+                                              .last_logits = true,
+                                              .owner = owner_of(prompts_[choice])},
+                                             std::move(listener)));
   }
 }
 
@@ -96,12 +107,19 @@ void Submission::submit_replies() {
   for (uint32_t choice = 0; choice < next_events_.size(); ++choice) {
     const size_t input = choice / generation_.replies;
     const std::vector<api::Token>& prompt = prompts_[input].tokens;
+    given.owner = owner_of(prompts_[input]);
     given.continue_text = !std::holds_alternative<Chat>(generation_.inputs[input]);
     // With a seed, a prompt gets the replies that it would get alone. Without one, equal prompts
     // must not get equal replies.
     given.sampling->choice = generation_.sampling.seed ? choice % generation_.replies : choice;
     requests_.push_back(model.model.generate(prompt, given, callbacks(choice, prompt.size())));
   }
+}
+
+api::Owner Submission::owner_of(const Prompt& prompt) const {
+  api::Owner owner = owner_;
+  owner.shared_tokens = prompt.shared_tokens;
+  return owner;
 }
 
 api::GenerateOptions Submission::options() const {
@@ -111,7 +129,6 @@ api::GenerateOptions Submission::options() const {
           .sampling = sampling_for(generation_.sampling, model),
           .stop_strings = generation_.stop_strings,
           .ignore_end = generation_.ignore_end,
-          .prefix_cache = generation_.uses_prefix_cache,
           .prompt_logprobs = generation_.echo && generation_.top_logprobs.has_value(),
           .prompt_only = generation_.max_tokens == uint64_t{0},
           .top_logprobs = generation_.top_logprobs.value_or(0),
@@ -148,9 +165,10 @@ api::Callbacks Submission::callbacks(uint32_t choice, size_t prompt_size) {
     }
     Notice notice{.kind = finished, .event = {choice}, .result = result};
     if (error != nullptr) notice.error = to_api_error(std::make_exception_ptr(*error));
-    // The server itself cancels only by letting go of a request, and then hears nothing of it.
+    // The server itself cancels only by letting go of a request, and then hears nothing of it. So
+    // one of these callbacks has failed to allocate.
     if (result.reason == TENON_FINISH_CANCELLED) {
-      notice.error.emplace(500, "internal_error", "a part of the reply could not be kept");
+      notice.error.emplace(429, "out_of_memory", "there was no memory for a part of the reply");
     }
     add(std::move(notice));
   };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "host/server/base/api_error.hpp"
+#include "host/server/base/charge.hpp"
 #include "host/server/base/event_loop.hpp"
 #include "host/server/jobs/prompt.hpp"
 #include "host/server/models/model_pool.hpp"
@@ -27,11 +28,15 @@ struct Notice {
 class Submission {
  public:
   /// `on_notices` is called on the model's thread, once for any number of notices.
-  Submission(Generation generation, std::unique_ptr<Lease> lease, Task on_notices);
+  Submission(Generation generation, Charge inputs, api::Owner owner, std::unique_ptr<Lease> lease,
+             Task on_notices);
 
-  /// Tokenizes, and so belongs on a worker. Nothing else may be called until it has returned.
+  // These belong on a worker, and nothing else may be called meanwhile. `submit` tokenizes, and
+  // compiles the format too unless that has been done.
+  void compile_format();
   void submit();
 
+  /// Once it has been submitted, it has no inputs.
   const Generation& generation() const { return generation_; }
   const std::vector<Prompt>& prompts() const { return prompts_; }
   const Lease& lease() const { return *lease_; }
@@ -41,14 +46,16 @@ class Submission {
 
  private:
   void check_model() const;
-  void compile_format();
   void submit_replies();
   void submit_reading(uint32_t choice);
+  api::Owner owner_of(const Prompt& prompt) const;
   api::GenerateOptions options() const;
   api::Callbacks callbacks(uint32_t choice, size_t prompt_size);
   bool add(Notice notice);
 
   Generation generation_;
+  Charge inputs_;
+  api::Owner owner_;
   std::unique_ptr<Lease> lease_;
   Task on_notices_;
   std::vector<Prompt> prompts_;

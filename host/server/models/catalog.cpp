@@ -56,7 +56,11 @@ std::vector<NamedModel> find_models(const ServerSettings& settings) {
   std::vector<NamedModel> found;
   for (const NamedModel& named : settings.models) {
     const std::string id = id_of(named.model);
-    found.push_back({named.name.empty() ? id : named.name, named.model});
+    // An absolute path is one that hide_paths() is sure to recognize in a message.
+    std::error_code ignored;
+    found.push_back({named.name.empty() ? id : named.name, fs::exists(named.model, ignored)
+                                                               ? fs::absolute(named.model).string()
+                                                               : named.model});
   }
   if (!settings.models_dir.empty()) search(settings.models_dir, {}, 2, found);
   if (found.empty() && settings.models_dir.empty()) {

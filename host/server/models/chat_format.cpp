@@ -1,5 +1,6 @@
 #include "host/server/models/chat_format.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/core.h>
@@ -53,6 +54,25 @@ std::vector<api::Token> ChatFormat::prompt(const Chat& chat) const {
                                                         .variables_json = template_variables(chat),
                                                         .open_answer = chat.wants_answer_next,
                                                         .continues = chat.continues_final_message});
+}
+
+/// Templates put these anywhere, even inside the user's first turn. So the chat is rendered again
+/// with a stand-in for its turns, and what the two prompts start with is shared.
+size_t ChatFormat::count_shared_tokens(const Chat& chat, std::span<const api::Token> prompt) const {
+  const auto turns = std::ranges::find_if(
+      chat.messages, [](const Message& message) { return message.role != Role::system; });
+  Chat preamble{.messages = {chat.messages.begin(), turns},
+                .variables_json = chat.variables_json,
+                .thinking = chat.thinking,
+                .effort = chat.effort,
+                .reply = {.tools_json = chat.reply.tools_json}};
+  preamble.messages.push_back({Role::user, "\U0010FFFD"});  // Private use: no real text starts so.
+  try {
+    return std::ranges::mismatch(prompt, this->prompt(preamble)).in1 - prompt.begin();
+  } catch (const api::Error& error) {
+    if (error.kind() != TENON_ERROR_INVALID_ARGUMENT) throw;
+    return 0;
+  }
 }
 
 }  // namespace tenon::server

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,6 +48,9 @@ class ChatFormat {
       : tokenizer_(std::move(tokenizer)) {}
 
   std::vector<api::Token> prompt(const Chat& chat) const;
+
+  /// How many of the first tokens of the chat's `prompt` come from its system prompt and tools.
+  size_t count_shared_tokens(const Chat& chat, std::span<const api::Token> prompt) const;
 
  private:
   std::shared_ptr<const api::Tokenizer> tokenizer_;

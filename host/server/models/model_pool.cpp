@@ -265,8 +265,10 @@ void ModelPool::end_load(Load& load, const std::exception_ptr& failure) {
     // Whoever has come since gets a load of their own.
     log_.write(LogLevel::info, "load_abandoned", {{"model", slot.id}});
   } else {
-    slot.error = to_api_error(failure).message;
-    log_.write(LogLevel::warning, "load_failed", {{"model", slot.id}, {"message", slot.error}});
+    const ApiError error = to_api_error(failure);
+    slot.error = error.message;
+    log_.write(LogLevel::warning, "load_failed",
+               {{"model", slot.id}, {"message", error.for_log()}});
     answer(is_wanted, failure);
   }
   advance();

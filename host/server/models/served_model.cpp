@@ -1,5 +1,6 @@
 #include "host/server/models/served_model.hpp"
 
+#include "host/server/base/hide_paths.hpp"
 #include "host/server/models/question.hpp"
 
 namespace tenon::server {
@@ -39,10 +40,8 @@ void ServedModel::reject_text(const std::string& field) const {
   } catch (const api::Error& error) {
     cause = error.what();
   }
-  // A client has no use for the server's folders.
-  if (const std::string_view path = info.path; cause.starts_with(path))
-    cause.replace(0, path.size(), cause[path.size()] == '/' ? "MODEL" : "the model");
-  reject(field, "this model takes only token ids, so {} cannot be served: {}", field, cause);
+  reject(field, "this model takes only token ids, so {} cannot be served: {}", field,
+         hide_paths(cause));
 }
 
 TokenTotals ServedModel::totals(const TokenTotals& earlier) const {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
+#include "host/server/jobs/cache_fields.hpp"
 #include "host/server/jobs/fields.hpp"
 #include "host/server/jobs/unsupported_fields.hpp"
 #include "host/server/openai/requests.hpp"
@@ -46,21 +47,23 @@ class EmbeddingWriter final : public ReplyWriter {
 
   std::string whole(const Acceptance& acceptance, const std::deque<Event>& events,
                     const Usage& usage) override {
-    std::vector<std::string> items(acceptance.choices);
-    std::map<uint32_t, uint64_t> cuts;
+    std::map<uint32_t, const Event*> by_input;
     for (const Event& event : events) {
-      if (event.values.empty()) continue;
-      if (event.cut_tokens > 0) cuts[event.choice] = event.cut_tokens;
-      const std::vector<float> vector =
-          dimensions_ > 0 ? shortened(event.values, dimensions_) : event.values;
-      items[event.choice] =
-          fmt::format(R"({{"object":"embedding","index":{},"embedding":{}}})", event.choice,
-                      is_base64_ ? base64(vector) : fmt::format("[{}]", fmt::join(vector, ",")));
+      if (!event.values.empty()) by_input[event.choice] = &event;
     }
-    return fmt::format(
-        R"({{"object":"list","data":[{0}],"model":{1},"usage":{{"prompt_tokens":{2},"total_tokens":{2}}}{3}}})",
-        fmt::join(items, ","), quote(acceptance.model), usage.prompt_tokens,
-        truncated_member(cuts));
+    std::string text = R"({"object":"list","data":[)";
+    std::map<uint32_t, uint64_t> cuts;
+    for (const auto& [index, event] : by_input) {
+      if (event->cut_tokens > 0) cuts[index] = event->cut_tokens;
+      const std::vector<float> vector =
+          dimensions_ > 0 ? shortened(event->values, dimensions_) : event->values;
+      text += fmt::format(
+          R"({}{{"object":"embedding","index":{},"embedding":{}}})", index > 0 ? "," : "", index,
+          is_base64_ ? base64(vector) : fmt::format("[{}]", fmt::join(vector, ",")));
+    }
+    text += fmt::format(R"(],"model":{0},"usage":{{"prompt_tokens":{1},"total_tokens":{1}}}{2}}})",
+                        quote(acceptance.model), usage.prompt_tokens, truncated_member(cuts));
+    return text;
   }
 
  private:
@@ -83,7 +86,7 @@ Call read_embedding(const Field& body) {
   const Field encoding = members.take("encoding_format");
   auto writer = std::make_unique<EmbeddingWriter>(
       encoding && read_choice(encoding, {"float", "base64"}) == 1, generation.dimensions);
-  members.ignore({"user"});
+  read_cache_fields(members, generation);
   refuse_unsupported_pooling(members);
   members.finish();
   return {.generation = std::move(generation), .writer = std::move(writer)};

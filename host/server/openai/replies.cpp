@@ -34,6 +34,12 @@ std::string text_of(const Run& run) {
   return text;
 }
 
+/// Adds to the array that `text` has opened.
+void append_item(std::string& text, const Json& item) {
+  if (!text.ends_with('[')) text += ',';
+  text += to_text(item);
+}
+
 Json describe(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.generated_tokens},
@@ -59,13 +65,13 @@ class Writer : public ReplyWriter {
     acceptance_ = acceptance;
     std::vector<Run> runs(acceptance.choices);
     for (const Event& event : events) runs[event.choice].push_back(&event);
-    // One tree at a time: with logprobs, it takes many times the room of its text.
-    std::string choices;
+    std::string text = open_envelope(names_.whole, describe(usage));
     for (const Run& run : runs) {
-      if (!choices.empty()) choices += ',';
-      choices += to_text(choice(run, false));
+      if (&run != &runs.front()) text += ',';
+      append_choice(text, run, false);
     }
-    return envelope(names_.whole, choices, describe(usage));
+    text += "]}";
+    return text;
   }
 
   std::string open(const Acceptance& acceptance) override {
@@ -76,7 +82,9 @@ class Writer : public ReplyWriter {
   std::string write(const Event& event) override {
     const bool shows_token = options_.logprobs || options_.token_ids;
     if (event.text.empty() && event.parts.empty() && !event.finish && !shows_token) return {};
-    return chunk(to_text(choice({&event}, true)));
+    std::string choice;
+    append_choice(choice, {&event}, true);
+    return chunk(choice);
   }
 
   std::string close(const Usage& usage) override {
@@ -89,11 +97,13 @@ class Writer : public ReplyWriter {
 
  protected:
   virtual void add_text(Json& choice, const Run& run, bool is_chunk) = 0;
-  virtual Json logprobs(const Run& run) = 0;
+
+  /// Straight into the text: as a tree, they would take many times the room.
+  virtual void append_logprobs(std::string& text, const Run& run) = 0;
 
   /// `choice` is JSON, or empty.
   std::string chunk(std::string_view choice, Json usage = nullptr) const {
-    return fmt::format("data: {}\n\n", envelope(names_.chunk, choice, std::move(usage)));
+    return fmt::format("data: {}{}]}}\n\n", open_envelope(names_.chunk, std::move(usage)), choice);
   }
 
   const api::Tokenizer* tokenizer() const { return acceptance_.tokenizer.get(); }
@@ -103,13 +113,14 @@ class Writer : public ReplyWriter {
   }
 
  private:
-  std::string envelope(const char* object, std::string_view choices, Json usage) const {
+  /// Up to the first of its choices.
+  std::string open_envelope(const char* object, Json usage) const {
     Json body{{"id", id_}, {"object", object}, {"created", created_}, {"model", acceptance_.model}};
     if (options_.include_usage || !usage.is_null()) body["usage"] = std::move(usage);
-    return with_member(body, "choices", fmt::format("[{}]", choices));
+    return open_member(body, "choices") + '[';
   }
 
-  Json choice(const Run& run, bool is_chunk) {
+  void append_choice(std::string& text, const Run& run, bool is_chunk) {
     Json body{{"index", run.front()->choice}};
     add_text(body, run, is_chunk);
     body["finish_reason"] = nullptr;
@@ -125,9 +136,13 @@ class Writer : public ReplyWriter {
         ids.push_back(event->token);
       }
     }
-    const bool has_logprobs = options_.logprobs && !(is_chunk && run.back()->finish);
-    body["logprobs"] = has_logprobs ? logprobs(run) : Json();
-    return body;
+    text += open_member(body, "logprobs");
+    if (options_.logprobs && !(is_chunk && run.back()->finish)) {
+      append_logprobs(text, run);
+    } else {
+      text += "null";
+    }
+    text += '}';
   }
 
   ReplyOptions options_;
@@ -192,8 +207,8 @@ class ChatWriter final : public Writer {
     if (is_chunk) calls.back()["index"] = state.count - 1;
   }
 
-  Json logprobs(const Run& run) override {
-    Json content = Json::array();
+  void append_logprobs(std::string& text, const Run& run) override {
+    text += R"({"content":[)";
     for (const Event* event : run) {
       if (!event->scores) continue;
       Json top = Json::array();
@@ -201,11 +216,12 @@ class ChatWriter final : public Writer {
         top.push_back(entry(bytes_of(token), logprob));
       }
       // An end token is spelled as nothing, so that the entries still join to the reply.
-      content.push_back(
-          entry(event->is_end_token ? "" : bytes_of(event->token), event->scores->logprob));
-      content.back()["top_logprobs"] = std::move(top);
+      Json chosen =
+          entry(event->is_end_token ? "" : bytes_of(event->token), event->scores->logprob);
+      chosen["top_logprobs"] = std::move(top);
+      append_item(text, chosen);
     }
-    return {{"content", std::move(content)}, {"refusal", nullptr}};
+    text += R"(],"refusal":null})";
   }
 
   static Json entry(const std::string& bytes, float logprob) {
@@ -240,22 +256,21 @@ class CompletionWriter final : public Writer {
     choice["text"] = text_of(run);
   }
 
-  Json logprobs(const Run& run) override {
-    Json tokens = Json::array();
-    Json chosen = Json::array();
-    Json tops = Json::array();
-    Json offsets = Json::array();
-    for (const Event* event : run) {
-      if (event->token == TENON_NO_TOKEN) continue;
-      tokens.push_back(spell(bytes_of(event->token)));
-      chosen.push_back(event->scores ? Json(exact(event->scores->logprob)) : Json());
-      tops.push_back(event->scores ? top_of(*event) : Json());
-      offsets.push_back(advance(*event));
-    }
-    return {{"tokens", std::move(tokens)},
-            {"token_logprobs", std::move(chosen)},
-            {"top_logprobs", std::move(tops)},
-            {"text_offset", std::move(offsets)}};
+  void append_logprobs(std::string& text, const Run& run) override {
+    const auto append_list = [&](std::string_view opening, const auto& item_of) {
+      text += opening;
+      for (const Event* event : run) {
+        if (event->token != TENON_NO_TOKEN) append_item(text, item_of(*event));
+      }
+    };
+    append_list(R"({"tokens":[)", [&](const Event& event) { return spell(bytes_of(event.token)); });
+    append_list(R"(],"token_logprobs":[)", [](const Event& event) {
+      return event.scores ? Json(exact(event.scores->logprob)) : Json();
+    });
+    append_list(R"(],"top_logprobs":[)",
+                [&](const Event& event) { return event.scores ? top_of(event) : Json(); });
+    append_list(R"(],"text_offset":[)", [&](const Event& event) { return advance(event); });
+    text += "]}";
   }
 
   /// The chosen token is always among them. Of tokens that are spelled alike, the likeliest stays.

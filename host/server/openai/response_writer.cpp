@@ -24,7 +24,9 @@ Json describe(const Usage& usage) {
 /// Codex compacts on the first of these, and does not retry the second.
 const char* failure_code(const ApiError& error) {
   if (error.overflow) return "context_length_exceeded";
-  return error.status == 400 ? "invalid_prompt" : "server_error";
+  if (error.status == 429 && !error.is_final) return "rate_limit_exceeded";
+  // The codes are a closed list, and this is the one that says not to try again.
+  return error.status == 400 || error.is_final ? "invalid_prompt" : "server_error";
 }
 
 class ResponseWriter final : public BlockWriter {

@@ -45,9 +45,13 @@ class Gate:
     def fail(self, work="step"):
         (self.folder / f"fail-{work}").touch()
 
+    def slow(self, seconds):
+        (self.folder / "slow-step").write_text(str(round(1000 * seconds)))
+
     def open(self):
-        for file in [*self.folder.glob("fail-*"), *self.folder.glob("hold-*")]:
-            file.unlink()
+        for order in ("slow", "fail", "hold"):
+            for file in self.folder.glob(f"{order}-*"):
+                file.unlink()
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// `hold-WORK` makes it wait, which it shows with `holding-WORK`. `fail-WORK` makes it throw.
+/// `slow-WORK` holds the milliseconds that it sleeps.
 void pass_gate(const fs::path& folder, const std::string& work) {
   if (program_invocation_short_name == std::string("tenon-probe")) return;
   if (fs::exists(folder / ("hold-" + work))) {
@@ -30,6 +31,9 @@ void pass_gate(const fs::path& folder, const std::string& work) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     fs::remove(folder / ("holding-" + work));
+  }
+  if (int delay = 0; std::ifstream(folder / ("slow-" + work)) >> delay) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(delay));
   }
   if (fs::exists(folder / ("fail-" + work))) throw std::runtime_error("the gate failed a " + work);
 }

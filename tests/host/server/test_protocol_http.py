@@ -9,7 +9,7 @@ import pytest
 from support.protocol import CHAT, Wire, chat, content_of, error_of, metric, post_bytes
 from support.server import wait_until
 
-HEALTH = b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n"
+HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 APP = "https://app.example"
 
 

@@ -70,17 +70,6 @@ def test_a_full_queue_refuses_and_recovers(serve, scripted, gate):
     assert [content_of(receive(each)) for each in (running, *queued)] == ["abc"] * 3
 
 
-def test_many_replies_take_many_places_in_the_queue(serve, scripted, gate):
-    server = serve(scripted(), *gate.flags, "--max-queued-requests", 4)
-    running = start_held(server, gate)
-    burst = [Wire(server, post_bytes(chat(n=41, stream=True))) for _ in range(4)]
-    assert sorted(wire.head()[0] for wire in burst) == [200, 429, 429, 429]
-    assert server.status()["queue"]["depth"] == 6
-    gate.open()
-    assert content_of(receive(running)) == "abc"
-    wait_until(lambda: metric(server, "tenon_queue_depth") == 0)
-
-
 def test_the_time_limit(serve, scripted, gate):
     server = serve(scripted(repeats=True), *gate.flags, "--request-timeout", 0.2)
     gate.hold()

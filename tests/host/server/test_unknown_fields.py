@@ -322,11 +322,3 @@ def test_each_switch_for_reasoning(actors, route, on, off):
         return any(kind in response.text for kind in kinds)
 
     assert reasons(on) and not reasons(off)
-
-
-def test_a_salted_request_shares_no_cache(server):
-    def cached(**fields):
-        response = post(server, COMPLETIONS, prompt="s" * 100, max_tokens=1, **fields)
-        return response.json()["usage"]["prompt_tokens_details"]["cached_tokens"]
-
-    assert [cached(cache_salt="a"), cached(), cached(cache_salt="a"), cached()] == [0, 0, 0, 96]

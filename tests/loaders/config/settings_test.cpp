@@ -281,7 +281,7 @@ TEST_F(SettingsTest, ReadsTheServersKeys) {
   EXPECT_EQ(server.cors_origins.at(0), "https://app.example:8443");
   EXPECT_EQ(server.memory_budget, 3 << 29);
   EXPECT_EQ(server.max_body_size, 4096);
-  EXPECT_EQ(server.request_timeout.count(), 0.5);
+  EXPECT_EQ(server.request_timeout, ServerSettings::Seconds(0.5));
   EXPECT_TRUE(server.log_prompts);
 }
 
@@ -292,7 +292,12 @@ TEST_F(SettingsTest, RefusesBadServerValues) {
   EXPECT_TRUE(refuses("server.cors_origins = ['https://a.example/']", {"an origin, such as"}));
   EXPECT_TRUE(refuses("server.models = ['name=']", {"a.toml:1", "NAME=MODEL"}));
   EXPECT_TRUE(refuses("server.log_prompts = 1", {"true or false"}));
-  EXPECT_TRUE(refuses("server.api_key = ''", {"server.api_key must be"}));
+  for (const char* keys : {"''", "[]", "['a', 'b c']", "[1]", "1"}) {
+    EXPECT_TRUE(refuses(fmt::format("server.api_key = {}", keys), {"server.api_key must be"}));
+  }
+  for (const char* name : {"*", "a.example:80", "http://a.example"}) {
+    EXPECT_TRUE(refuses(fmt::format("server.allowed_hosts = ['{}']", name), {"a host name"}));
+  }
   EXPECT_TRUE(refuses("server.prot = 1", {"is server.port"}));
 }
 
@@ -319,7 +324,7 @@ TEST_F(SettingsTest, AFileFoundInTheCurrentFolderLiesOverTheUsers) {
   current.write("tenon.toml", "threads = 3\nbackends.deny = ['b']");
   const Settings settings = load_settings();
   EXPECT_EQ(settings.threads, 3);
-  EXPECT_EQ(settings.server.api_key, "secret");
+  EXPECT_EQ(settings.server.api_keys, std::vector<std::string>{"secret"});
   EXPECT_EQ(settings.pins.size(), 1);
   ASSERT_EQ(settings.backends.deny.size(), 2);
   EXPECT_EQ(settings.backends.deny[0].name, "a");
@@ -332,7 +337,8 @@ TEST_F(SettingsTest, AFileFoundInTheCurrentFolderMayNotExposeLoadOrFetch) {
         "server.models = ['a/b']", "server.models_dir = '.'", "server.log_prompts = true",
         "lora = ['a']", "draft_model = 'a/b'", "require_pin = []", "backends.options.cpu.a = 1",
         "backends.split.profile = 'a'", "plugins.probe = 'in-process'", "plugins.system_dir = '.'",
-        "plugins.paths = ['.']"}) {
+        "plugins.paths = ['.']", "server.allowed_hosts = ['a.example']",
+        "server.max_requests_per_minute = 0"}) {
     current.write("tenon.toml", text);
     EXPECT_TRUE(fails_with([] { load_settings(); }, {"tenon.toml:1:", "--config tenon.toml"}));
   }

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "host/server/base/event_loop.hpp"
+
+namespace tenon::server {
+
+/// The workers, in lanes by a task's cost. Tasks cannot be preempted, so a small one is safe only
+/// in a lane that no costly one enters. The costly lanes have one thread each, which bounds their
+/// memory and their share of the cores. A cost is the bytes of text that take as long to tokenize.
+class Lanes {
+ public:
+  explicit Lanes(EventLoop& loop)
+      : small_(loop, 2),
+        medium_(loop, 1, Workers::Priority::low),
+        schemas_(loop, 1, Workers::Priority::low),
+        bulk_(loop, 1, Workers::Priority::low, Workers::Heap::trim) {}
+
+  void run(Task work, Workers::Then then, Ticket ticket) {
+    Workers& lane = ticket.cost <= small_cost ? small_ : ticket.cost <= bulk_cost ? medium_ : bulk_;
+    lane.run(std::move(work), std::move(then), ticket);
+  }
+
+  /// The cost of compiling a schema is only a guess, so it never shares a lane with small texts.
+  void compile(Task work, Workers::Then then, Ticket ticket) {
+    (ticket.cost <= bulk_cost ? schemas_ : bulk_).run(std::move(work), std::move(then), ticket);
+  }
+
+ private:
+  static constexpr uint64_t small_cost = 16 << 10;
+  static constexpr uint64_t bulk_cost = 256 << 10;
+
+  Workers small_;
+  Workers medium_;
+  Workers schemas_;
+  Workers bulk_;
+};
+
+}  // namespace tenon::server
