@@ -80,7 +80,7 @@ REQUESTS = {
     "references": (CHAT, lambda: with_schema(chain(4000)), "256 levels"),
     "rules": (
         CHAT,
-        lambda: with_schema({"const": [1] * 300_000, "description": 4 * MEGABYTE}),
+        lambda: with_schema({"prefixItems": [{"maximum": 9.87e300}] * 1000}),
         "500000 rules",
     ),
     "a repeated text": (

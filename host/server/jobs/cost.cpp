@@ -59,14 +59,27 @@ Content content_of(const Question& question) {
 Content content_of(const std::string& text) { return {.bytes = text.size()}; }
 Content content_of(const std::vector<api::Token>& ids) { return {.bytes = ids.size()}; }
 
-/// How often a schema uses a keyword that can make its grammar far larger than its text.
-uint64_t count_multipliers(std::string_view schema) {
-  uint64_t count = 0;
-  for (const std::string_view keyword : {R"("$ref")", R"("allOf")", R"("anyOf")", R"("oneOf")",
-                                         R"("pattern")", R"("multipleOf")", R"("uniqueItems")"}) {
-    for (size_t at = 0; (at = schema.find(keyword, at)) != std::string_view::npos; ++at) ++count;
-  }
-  return count;
+/// A guess from the keywords that make a grammar far larger than its text: a reference repeats a
+/// schema, a bound or a pattern expands to many rules, and `allOf` multiplies alternatives.
+uint64_t work_of_compiling(std::string_view schema) {
+  const auto count = [&](std::initializer_list<std::string_view> keywords) {
+    uint64_t found = 0;
+    for (const std::string_view keyword : keywords) {
+      for (size_t at = 0; (at = schema.find(keyword, at)) != std::string_view::npos; ++at) ++found;
+    }
+    return found;
+  };
+  constexpr uint64_t work_per_expansion = 2048;
+  constexpr uint64_t most = uint64_t{8} << 20;  // The compiler gives up at about this.
+  Content content;
+  content.add_json(schema);
+  const uint64_t work =
+      content.cost().work * (1 + count({R"("$ref")"})) +
+      work_per_expansion *
+          count({R"("minimum")", R"("maximum")", R"("exclusiveM)", R"("multipleOf")",
+                 R"("pattern")", R"("format")", R"("uniqueItems")"});
+  const uint64_t doublings = count({R"("allOf")"}) > 0 ? count({R"("anyOf")", R"("oneOf")"}) : 0;
+  return std::min(std::min(work, most) << std::min<uint64_t>(doublings, 20), most);
 }
 
 }  // namespace
@@ -104,9 +117,8 @@ GenerationCost cost_of(const Generation& generation, size_t body_bytes) {
   schemas.add_json(reply.tools_json);
   schemas.add_json(reply.json_schema);
   check(schemas, "response_format");
-  cost.format = schemas.cost();
-  cost.format.work *=
-      1 + count_multipliers(reply.tools_json) + count_multipliers(reply.json_schema);
+  cost.format = {work_of_compiling(reply.tools_json) + work_of_compiling(reply.json_schema),
+                 schemas.cost().scratch_bytes};
   return cost;
 }
 

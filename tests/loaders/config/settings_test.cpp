@@ -337,8 +337,8 @@ TEST_F(SettingsTest, AFileFoundInTheCurrentFolderMayNotExposeLoadOrFetch) {
         "server.models = ['a/b']", "server.models_dir = '.'", "server.log_prompts = true",
         "lora = ['a']", "draft_model = 'a/b'", "require_pin = []", "backends.options.cpu.a = 1",
         "backends.split.profile = 'a'", "plugins.probe = 'in-process'", "plugins.system_dir = '.'",
-        "plugins.paths = ['.']", "server.allowed_hosts = ['a.example']",
-        "server.max_requests_per_minute = 0"}) {
+        "server.allowed_hosts = ['a.example']", "server.max_requests_per_minute = 0",
+        "plugins.paths = ['.']"}) {
     current.write("tenon.toml", text);
     EXPECT_TRUE(fails_with([] { load_settings(); }, {"tenon.toml:1:", "--config tenon.toml"}));
   }
