@@ -77,7 +77,7 @@ inline void declare(const Arguments& add, ServeOptions& options) {
   list("--allowed-host", "NAME", "Without a key, answer to this name too", "server.allowed_hosts");
   list("--cors-origin", "URL", "Let this site's pages call the server", "server.cors_origins");
   key("--models-dir", "FOLDER", "Serve the models in this folder too");
-  key("--memory-budget", "SIZE", "For all loaded models, such as 24G (default: 80% of memory)");
+  key("--memory-budget", "SIZE", "For models and requests, such as 24G (default: 80% of memory)");
   key("--unload-after", "S", "Idle seconds; 0 for never (default: 900; never for one model)");
   key("--max-queued-requests", "N", "Past this many waiting, the answer is 429 (default: 200)");
   key("--max-connections", "N", "Past this many open, the answer is 429 (default: 512)");

@@ -57,7 +57,7 @@ Json describe(const ModelSlot& slot, const Services& services) {
   const Speed speed = services.metrics.speed(slot.id);
   return {{"id", slot.id},
           {"state", state_of(slot, services.models)},
-          {"error", or_null(slot.error)},
+          {"error", or_null(hide_paths(slot.error))},
           {"adapters", slot.adapters},
           {"requests", slot.users + services.models.waiting_for(slot)},
           {"totals",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/server/base/hide_paths.hpp"
 #include "host/server/jobs/services.hpp"
 
 namespace tenon::server {
@@ -144,11 +145,10 @@ void Job::start(Generation generation, const GenerationCost& cost) {
 
 void Job::on_model(const std::exception_ptr& failure) {
   if (!failure) return submit();
-  ApiError error = to_api_error(failure);
-  error.status = 503;
-  error.code = "model_load_failed";
-  error.message = fmt::format("{} could not be loaded: {}", model_, error.message);
-  error.param.clear();
+  const std::string cause = to_api_error(failure).for_log();
+  ApiError error(503, "model_load_failed",
+                 fmt::format("{} could not be loaded: {}", model_, hide_paths(cause)));
+  error.cause = cause;
   fail(error);
 }
 

@@ -265,10 +265,8 @@ void ModelPool::end_load(Load& load, const std::exception_ptr& failure) {
     // Whoever has come since gets a load of their own.
     log_.write(LogLevel::info, "load_abandoned", {{"model", slot.id}});
   } else {
-    const ApiError error = to_api_error(failure);
-    slot.error = error.message;
-    log_.write(LogLevel::warning, "load_failed",
-               {{"model", slot.id}, {"message", error.for_log()}});
+    slot.error = to_api_error(failure).for_log();
+    log_.write(LogLevel::warning, "load_failed", {{"model", slot.id}, {"message", slot.error}});
     answer(is_wanted, failure);
   }
   advance();

@@ -100,7 +100,7 @@ def models(build_dir, tmp_path_factory):
     scripted = write_tiny_model(build_dir, folder / "scripted", script=REPLY)
     endless = write_tiny_model(build_dir, folder / "endless", script="ab ", repeats=True)
     broken = shutil.copytree(scripted, folder / "<i>broken")
-    (broken / "model.safetensors").write_text("")
+    (broken / "config.json").write_text('{"model_type": "<i>broken"}')
     return [scripted, endless, broken, f"{MARKUP_NAME}={scripted}"]
 
 

@@ -7,6 +7,7 @@ import time
 import openai
 import pytest
 from support.protocol import CHAT, COMPLETIONS, chat, content_of, error_of, json_log, metric
+from support.server import wait_until
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
 PAGE = 32
@@ -95,6 +96,22 @@ def test_clients_see_no_paths_and_the_log_does(serve, scripted, tmp_path):
             assert secret not in response.text
     for name in ("config", "weights", "template", "empty.gguf", "gone"):
         assert str(folder / name) in server.log()
+
+
+def test_a_load_that_blames_a_setting_shows_no_path_either(serve, scripted, tmp_path):
+    draft = shutil.copytree(scripted(), tmp_path / "draft")
+    model = shutil.copytree(draft, tmp_path / "model")
+    server = serve(model, "--draft-model", draft, "--unload-after", 0.01)
+    wait_until(lambda: server.status()["models"][0]["state"] == "unloaded")
+    tokenizer = json.loads((draft / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary["a"], vocabulary["b"] = vocabulary["b"], vocabulary["a"]
+    (draft / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+    message = error_of(server.post(CHAT, chat()), 503, "model_load_failed")
+    for shown in (message, server.status()["models"][0]["error"]):
+        assert "<path> cannot draft for <path>:" in shown
+    assert f"cannot draft for {model}" in server.log()
 
 
 # ---- Keys
