@@ -35,6 +35,11 @@ inline constexpr auto companion_files = std::to_array<CompanionFile>({
     {"sentence_bert_config.json", 2},
 });
 
+/// Weights in a model's folder that it runs without, and the settings that only they use. They
+/// need no revision: a pin that lacks one passes, and the file then stays unloaded.
+inline constexpr auto optional_weight_files =
+    std::to_array<std::string_view>({"adapter_config.json", "adapter_model.safetensors"});
+
 /// Tokenizers in forms that are not read. A repository's is downloaded if it has no tokenizer.json,
 /// so that the error can name it.
 inline constexpr auto other_tokenizer_files =

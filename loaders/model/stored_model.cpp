@@ -18,10 +18,25 @@ namespace fs = std::filesystem;
 
 constexpr const char* adapter_weights = "adapter_model.safetensors";
 
+bool has_model_weights(const fs::path& folder) {
+  return is_present(folder / "model.safetensors") ||
+         is_present(folder / "model.safetensors.index.json");
+}
+
 }  // namespace
 
-std::map<std::string, fs::path> stored_files(const fs::path& gguf_file_or_folder) {
-  std::map<std::string, fs::path> files;
+StoredFiles optional_weights(const fs::path& gguf_file_or_folder) {
+  const fs::path& folder = gguf_file_or_folder;
+  StoredFiles files;
+  if (!is_folder(folder) || !has_model_weights(folder)) return files;
+  for (const std::string_view name : optional_weight_files) {
+    if (is_present(folder / name)) files.emplace(name, folder / name);
+  }
+  return files;
+}
+
+StoredFiles stored_files(const fs::path& gguf_file_or_folder, const StoredFiles& left_out) {
+  StoredFiles files;
   if (!is_folder(gguf_file_or_folder)) {
     const GgufFile file(gguf_file_or_folder);
     for (const fs::path& shard : file.shards())
@@ -34,6 +49,7 @@ std::map<std::string, fs::path> stored_files(const fs::path& gguf_file_or_folder
     return files;
   }
   const fs::path& folder = gguf_file_or_folder;
+  files = optional_weights(folder);
   const auto add = [&](const fs::path& path) {
     files.emplace(path.lexically_relative(folder).string(), path);
   };
@@ -47,22 +63,23 @@ std::map<std::string, fs::path> stored_files(const fs::path& gguf_file_or_folder
     if (has_modules && is_folder(path) && is_present(path / "config.json"))
       add(path / "config.json");
   }
-  for (const StoredTensor& tensor : stored_tensors(folder)) add(tensor.file->path());
+  for (const auto& entry : left_out) files.erase(entry.first);
+  // Last, so that a shard is listed whatever its name.
+  for (const StoredTensor& tensor : stored_tensors(folder, left_out)) add(tensor.file->path());
   return files;
 }
 
-std::vector<StoredTensor> stored_tensors(const fs::path& gguf_file_or_folder) {
+std::vector<StoredTensor> stored_tensors(const fs::path& gguf_file_or_folder,
+                                         const StoredFiles& left_out) {
   const fs::path& path = gguf_file_or_folder;
   if (!is_folder(path)) {
     const GgufFile file(path);
     return {file.tensors().begin(), file.tensors().end()};
   }
   std::vector<StoredTensor> tensors;
-  const bool has_adapter = is_present(path / adapter_weights);
-  if (!has_adapter || is_present(path / "model.safetensors") ||
-      is_present(path / "model.safetensors.index.json")) {
-    tensors = read_safetensors_folder(path);
-  }
+  const bool has_adapter =
+      is_present(path / adapter_weights) && !left_out.contains(adapter_weights);
+  if (!has_adapter || has_model_weights(path)) tensors = read_safetensors_folder(path);
   if (has_adapter)
     std::ranges::move(read_safetensors_file(path / adapter_weights), std::back_inserter(tensors));
   return tensors;

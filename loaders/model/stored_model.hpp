@@ -11,12 +11,20 @@
 
 namespace tenon {
 
-/// Every file that loading it may read, by a name that stays when it is moved: its path within the
-/// folder, or "shard 1" and so on for GGUF.
-std::map<std::string, std::filesystem::path> stored_files(
-    const std::filesystem::path& gguf_file_or_folder);
+/// By a name that stays when the model is moved: a file's path within the folder, or "shard 1" and
+/// so on for GGUF.
+using StoredFiles = std::map<std::string, std::filesystem::path>;
 
-std::vector<StoredTensor> stored_tensors(const std::filesystem::path& gguf_file_or_folder);
+/// The files of the weights that a model runs without. Where a pin is required, a loader may open
+/// only those that Pinner::verify returns.
+StoredFiles optional_weights(const std::filesystem::path& gguf_file_or_folder);
+
+/// Every file that loading it may read. `left_out` are optional weights, which are not even opened.
+StoredFiles stored_files(const std::filesystem::path& gguf_file_or_folder,
+                         const StoredFiles& left_out = {});
+
+std::vector<StoredTensor> stored_tensors(const std::filesystem::path& gguf_file_or_folder,
+                                         const StoredFiles& left_out = {});
 
 /// What its files call its architecture. Empty if they do not say.
 std::string stored_architecture(const std::filesystem::path& gguf_file_or_folder);

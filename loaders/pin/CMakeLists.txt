@@ -1,4 +1,4 @@
 tenon_add_library(pin
   SOURCES pin.cpp
-  PUBLIC tenon_support
-  PRIVATE tenon_digest tenon_model_files)
+  PUBLIC tenon_model_files tenon_support
+  PRIVATE tenon_digest)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
@@ -12,7 +14,6 @@
 #include "loaders/files/companion_files.hpp"
 #include "loaders/files/digest.hpp"
 #include "loaders/files/json_file.hpp"
-#include "loaders/model/stored_model.hpp"
 
 namespace tenon {
 namespace {
@@ -34,8 +35,8 @@ std::string sha256_of(const File& file, const Pinner::Progress& progress) {
 }
 
 /// What is wrong with each entry that is not as it was pinned.
-void compare(const Table& pinned, const Table& found, std::string_view what,
-             std::vector<std::string>& faults) {
+void add_faults(const Table& pinned, const Table& found, std::string_view what,
+                std::vector<std::string>& faults) {
   for (const auto& [name, expected] : pinned) {
     const auto actual = found.find(name);
     if (actual == found.end()) {
@@ -84,6 +85,34 @@ struct Pinner::Part {
   }
 };
 
+/// Of a subject with one part of a manifest.
+struct Pinner::Comparison {
+  std::string manifest;
+  std::string pinned_name;
+  std::vector<std::string> faults;
+  std::vector<std::string> later_files;  ///< Read, though the pin's release did not read them.
+  StoredFiles pinned_weights;            ///< Of the optional ones.
+  StoredFiles unpinned_weights;
+
+  auto distance() const {
+    return std::pair(faults.size(), later_files.size() + unpinned_weights.size());
+  }
+
+  /// What a pin that passes does not cover, if anything.
+  std::string omissions() const {
+    std::vector<std::string> clauses;
+    if (!later_files.empty()) {
+      clauses.push_back(fmt::format("{}, which its release did not read and this one does",
+                                    fmt::join(later_files, ", ")));
+    }
+    if (!unpinned_weights.empty()) {
+      clauses.push_back(fmt::format("{}, which will not be loaded",
+                                    fmt::join(std::views::keys(unpinned_weights), ", ")));
+    }
+    return fmt::format("{}", fmt::join(clauses, ", or "));
+  }
+};
+
 std::string Pinner::hash(const fs::path& path, const Progress& progress) {
   const auto identify = [&]() -> std::optional<Identity> {
     struct stat status{};
@@ -104,11 +133,12 @@ std::string Pinner::hash(const fs::path& path, const Progress& progress) {
   return hashes_[*before] = digest;
 }
 
-Pinner::Part Pinner::describe(const PinSubject& subject, const Progress& progress) {
+Pinner::Part Pinner::describe(const PinSubject& subject, const StoredFiles& left_out,
+                              const Progress& progress) {
   Part part{subject.kind, subject.name};
-  for (const auto& [name, path] : stored_files(subject.path))
+  for (const auto& [name, path] : stored_files(subject.path, left_out))
     part.sha256[name] = hash(path, progress);
-  for (const StoredTensor& tensor : stored_tensors(subject.path)) {
+  for (const StoredTensor& tensor : stored_tensors(subject.path, left_out)) {
     part.tensors[tensor.name] = fmt::format("{} [{}]", tensor.type, fmt::join(tensor.shape, ", "));
   }
   return part;
@@ -117,7 +147,7 @@ Pinner::Part Pinner::describe(const PinSubject& subject, const Progress& progres
 std::string Pinner::make_manifest(std::span<const PinSubject> subjects, const Progress& progress) {
   Json manifest{{"format", format}, {"companions", companions_revision}};
   for (const PinSubject& subject : subjects)
-    manifest["parts"].push_back(describe(subject, progress));
+    manifest["parts"].push_back(describe(subject, {}, progress));
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
@@ -127,39 +157,53 @@ std::vector<std::string> Pinner::names_in(const fs::path& manifest) {
   return names;
 }
 
-void Pinner::verify(const PinSubject& subject, std::span<const fs::path> manifests,
-                    const Progress& progress, const Log& log) {
-  std::vector<std::pair<std::string, Part>> candidates;
+Pinner::Comparison Pinner::compare(const PinSubject& subject, const Part& pinned,
+                                   const Progress& progress) {
+  Comparison result{.pinned_name = pinned.name};
+  if (subject.kind == "model") {
+    for (const auto& file : optional_weights(subject.path)) {
+      const bool is_pinned = pinned.sha256.contains(file.first);
+      (is_pinned ? result.pinned_weights : result.unpinned_weights).insert(file);
+    }
+  }
+  Part found = describe(subject, result.unpinned_weights, progress);
+  result.later_files = take_later_files(found.sha256, pinned.sha256, pinned.companions);
+  add_faults(pinned.sha256, found.sha256, "file", result.faults);
+  add_faults(pinned.tensors, found.tensors, "tensor", result.faults);
+  return result;
+}
+
+/// A server checks one model as it starts, as it estimates its memory, and at each load.
+void Pinner::warn_once(const Log& log, const std::string& message) {
+  if (const std::scoped_lock lock(mutex_); !warnings_.insert(message).second) return;
+  log.warn("{}", message);
+}
+
+StoredFiles Pinner::verify(const PinSubject& subject, std::span<const fs::path> manifests,
+                           const Progress& progress, const Log& log) {
+  std::vector<Comparison> comparisons;
   for (const fs::path& manifest : manifests) {
-    for (Part& part : Part::read_all(manifest)) {
-      if (part.kind == subject.kind) candidates.emplace_back(manifest.string(), std::move(part));
+    for (const Part& part : Part::read_all(manifest)) {
+      if (part.kind != subject.kind) continue;
+      comparisons.push_back(compare(subject, part, progress));
+      comparisons.back().manifest = manifest.string();
     }
   }
-  if (candidates.empty())
-    fail(ErrorKind::invalid_file, "{} is not pinned: no pin file has any {}", subject.path.string(),
-         subject.kind);
-  const Part found = describe(subject, progress);
-  size_t fewest = SIZE_MAX;
-  std::string nearest;
-  for (const auto& [manifest, pinned] : candidates) {
-    std::vector<std::string> faults;
-    Table files = found.sha256;
-    const auto unpinned = take_later_files(files, pinned.sha256, pinned.companions);
-    compare(pinned.sha256, files, "file", faults);
-    compare(pinned.tensors, found.tensors, "tensor", faults);
-    if (faults.empty() && !unpinned.empty() && subject.kind == "model") {
-      log.warn(
-          "{0} was made by a release that did not read {1}, which it therefore does not pin. To "
-          "pin again, run `tenon pin {2} --out {0}`, with any --lora or --draft-model as before",
-          manifest, fmt::join(unpinned, ", "), subject.path.string());
-    }
-    if (faults.empty()) return;
-    if (faults.size() >= fewest) continue;
-    fewest = faults.size();
-    nearest = fmt::format("{} that {} pins as {}: {}", subject.kind, manifest, pinned.name,
-                          faults.front());
+  const std::string path = subject.path.string();
+  if (comparisons.empty())
+    fail(ErrorKind::invalid_file, "{} is not pinned: no pin file has any {}", path, subject.kind);
+  const Comparison& nearest = *std::ranges::min_element(comparisons, {}, &Comparison::distance);
+  if (!nearest.faults.empty()) {
+    fail(ErrorKind::invalid_file, "{} is not the {} that {} pins as {}: {}", path, subject.kind,
+         nearest.manifest, nearest.pinned_name, nearest.faults.front());
   }
-  fail(ErrorKind::invalid_file, "{} is not the {}", subject.path.string(), nearest);
+  const std::string omissions = nearest.omissions();
+  if (!omissions.empty() && subject.kind == "model") {
+    warn_once(log, fmt::format("{0} does not pin {1}. To pin again, run `tenon pin {2} --out {0}`, "
+                               "with any --lora or --draft-model as before",
+                               nearest.manifest, omissions, path));
+  }
+  return nearest.pinned_weights;
 }
 
 }  // namespace tenon

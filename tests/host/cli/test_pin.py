@@ -100,9 +100,61 @@ def test_a_file_that_the_pins_release_did_not_read(tenon, pinned, name):
     for command in (run, ["pin", *pinned[:3], "--check", manifest]):
         warning = tenon(*command).stderr
         assert name in warning and f"tenon pin {folder} --out {manifest}" in warning
-    # What 1.0 did read stays a mismatch, and so do weights.
+    # What 1.0 did read stays a mismatch.
     (folder / "chat_template.json").write_text("{}")
     assert "chat_template.json is not pinned" in tenon(*run, expect=1).stderr
-    (folder / "chat_template.json").unlink()
-    shutil.copy(pinned[2] / "adapter_model.safetensors", folder)
-    assert "adapter_model.safetensors is not pinned" in tenon(*run, expect=1).stderr
+
+
+def add_optional_weights(pinned):
+    """An adapter in the model's own folder is such a one."""
+    for path in pinned[2].glob("adapter_*"):
+        shutil.copy(path, pinned[0])
+    return pinned[0] / "adapter_model.safetensors"
+
+
+def test_optional_weights_that_a_pin_lacks_stay_unloaded(tenon, pinned):
+    folder, manifest = pinned[0], pinned[-1]
+    run = ["run", folder, *pinned[-2:], "hi", "--max-tokens", 4, "--temperature", 0]
+    expected = tenon(*run).stdout
+    weights = add_optional_weights(pinned)
+    assert "is not the adapter" in tenon(*run, "--lora", folder, expect=1).stderr
+
+    weights.write_bytes(b"Opening this would fail.")
+    result = tenon(*run)
+    assert result.stdout == expected
+    assert f"{weights.name}, which will not be loaded" in result.stderr
+    assert result.stderr.count(f"tenon pin {folder} --out {manifest}") == 1
+
+
+def test_optional_weights_that_a_pin_has_are_checked(tenon, pinned, tmp_path):
+    weights, again = add_optional_weights(pinned), tmp_path / "again.pin"
+    tenon("pin", pinned[0], "--out", again)
+    run = ["run", pinned[0], "hi", "--max-tokens", 1]
+    assert "pin again" not in tenon(*run, *pinned[-2:], "--require-pin", again).stderr
+    flip(weights, -1)
+    assert weights.name in tenon(*run, "--require-pin", again, expect=1).stderr
+    weights.unlink()
+    assert f"{weights.name} is missing" in tenon(*run, "--require-pin", again, expect=1).stderr
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "adapter_model.safetensors"])
+def test_a_models_own_weights_must_be_pinned_whatever_their_name(tenon, pinned, name):
+    folder, manifest = pinned[0], pinned[-1]
+    edited = json.loads(manifest.read_text())
+    model = edited["parts"][0]
+    del edited["companions"], model["sha256"]["model.safetensors"]
+    if name != "model.safetensors":
+        (folder / "model.safetensors").rename(folder / name)
+        index = folder / "model.safetensors.index.json"
+        index.write_text(json.dumps({"weight_map": dict.fromkeys(model["tensors"], name)}))
+        model["sha256"][index.name] = hashlib.sha256(index.read_bytes()).hexdigest()
+    manifest.write_text(json.dumps(edited))
+    assert f"the file {name} is not pinned" in tenon("run", *pinned, "hi", expect=1).stderr
+
+
+def test_a_server_warns_once(build_dir, pinned):
+    add_optional_weights(pinned)
+    with Server(build_dir, *pinned) as server:
+        request = {"model": "model", "prompt": [1], "max_tokens": 1}
+        assert server.post("/v1/completions", request).status == 200
+        assert server.log().count("To pin again") == 1
