@@ -44,6 +44,7 @@ KEYS = [
         "",
     ),
     *('say "x"', "it's", "größe", "ab", "aé", "<b>", "a>", "</parameter>", "x[0]", "{k}", "}", "7"),
+    *("two\nlines", "\nz", "end\n"),
 ]
 NUMBERS = [0, -7, 1042, 2.5, 5.0, 1e-07, 1.5e300, 0.1 + 0.2, -0.00012345678901234567, 10**25]
 FORMATS = {
@@ -97,7 +98,9 @@ def _leaf(rng):
                 rng.choice([1e-07, 0.1 + 0.2]),
             ),
             ({"type": "number", "multipleOf": 0.01}, rng.choice([0.25, -12.5, 3, 4.0])),
-            ({"type": "integer"}, rng.choice([0, -7, 10**25])),
+            ({"type": "integer"}, rng.choice([0, -7, 10**25, 5.0])),
+            ({"type": "integer", "minimum": 1, "maximum": 9}, rng.choice([9, 9.0])),
+            ({"enum": [5, 7.0, 2.5]}, rng.choice([5, 5.0, 7, 7.0, 2.5])),
             ({"type": "boolean"}, rng.random() < 0.5),
             ({"items": {"enum": colours}, "uniqueItems": True}, rng.sample(colours, 3)),
             ({"minLength": 0}, _anything(rng, 1)),

@@ -24,9 +24,15 @@ Notation::Notation(Grammar& grammar, Coverage coverage, Rule also)
       colon_(g_.sequence({g_.literal(":"), space_})) {}
 
 Rule Notation::number(const NumberRange& range) {
-  if (range.low || range.high || range.scale) return number_rule(g_, range);
+  const auto make = [&] {
+    const Rule usual = number_rule(g_, range);
+    if (range.has_fractions || coverage_ != Coverage::complete) return usual;
+    // To JSON Schema, 5.0 is an integer.
+    return g_.sequence({usual, g_.optional(g_.unusual(g_.literal(".0")))});
+  };
+  if (range.low || range.high || range.scale) return make();
   std::optional<Rule>& known = any_numbers_.at(range.has_fractions ? 1 : 0);
-  if (!known) known = number_rule(g_, range);
+  if (!known) known = make();
   return *known;
 }
 

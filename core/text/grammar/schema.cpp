@@ -26,6 +26,12 @@ constexpr std::string_view bounded_uri =
     R"(^[a-z][a-z0-9+.-]{{0,15}}://[\w.-]{{1,200}}(:\d{{1,4}})?(/[\w.~!$&'()*+,;=:@/?-]{{0,{}}})?$)";
 constexpr uint32_t longest_origin = 225;
 
+/// "5.0" for "5" and the reverse, which are one value to JSON Schema. Empty for any other number.
+std::string other_spelling(const std::string& number) {
+  if (number.ends_with(".0")) return number.substr(0, number.size() - 2);
+  return number.find_first_of(".e") == std::string::npos ? number + ".0" : "";
+}
+
 }  // namespace
 
 Rule SchemaCompiler::value(const Terms& terms, Types wanted, Notation& notation) {
@@ -152,7 +158,12 @@ Rule SchemaCompiler::constant(const Json& value, Notation& notation) {
     return StringSet{.kind = StringSet::Kind::one, .text = text};
   };
   if (value.is_string()) return notation.string(just(value.get_ref<const std::string&>()));
-  if (value.is_number()) return g_.literal(value.dump());
+  if (value.is_number()) {
+    const std::string text = value.dump();
+    const std::string other = other_spelling(text);
+    if (other.empty() || notation.coverage() != Coverage::complete) return g_.literal(text);
+    return g_.choice({g_.literal(text), g_.unusual(g_.literal(other))});
+  }
   if (!value.is_structured()) return notation.keyword(value);
   std::vector<Grammar::Member> members;
   for (auto item = value.begin(); item != value.end(); ++item) {

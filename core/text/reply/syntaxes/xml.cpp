@@ -93,17 +93,39 @@ class BareValues final : public Notation {
 class Keys final : public Notation {
  public:
   explicit Keys(ReplyBuilder& reply)
-      : Notation(reply.grammar()), r_(reply), line_(grammar(), CharSet::of(U"\n").complement()) {}
+      : Notation(reply.grammar()), r_(reply), g_(reply.grammar()), line_(g_, all_but(U"\n")) {
+    // No line end follows a ">", or a key could take in its value and the rest of the call.
+    const Rule line = StringRules(g_, all_but(U">\n")).contents({});
+    first_lines_ = g_.unusual(g_.repeat(g_.sequence({line, g_.literal("\n")}), {1}));
+  }
 
   Rule string(const StringSet& strings) override {
-    const Rule name = strings.kind == StringSet::Kind::one ? grammar().literal(strings.text)
-                                                           : line_.contents(strings);
-    return grammar().sequence({r_.mark(Label::key, "\""), name, r_.mark(Label::syntax, "\": ")});
+    return g_.sequence({r_.mark(Label::key, "\""), name(strings), r_.mark(Label::syntax, "\": ")});
   }
 
  private:
+  static CharSet all_but(std::u32string_view characters) {
+    return CharSet::of(characters).complement();
+  }
+
+  Rule name(const StringSet& strings) {
+    if (strings.kind == StringSet::Kind::one) return g_.literal(strings.text);
+    const Rule one_line = line_.contents(strings);
+    const bool takes_all = strings.is_open_ended() && strings.length.min == 0;
+    if (!takes_all && strings.kind != StringSet::Kind::other) return one_line;
+    // An undeclared key of several lines differs from a declared one in its last.
+    std::vector<std::string> last_lines;
+    for (const std::string& declared : strings.names) {
+      if (contains(declared, "\n")) last_lines.push_back(declared.substr(declared.rfind('\n') + 1));
+    }
+    const Rule last = line_.contents({.kind = StringSet::Kind::other, .names = last_lines});
+    return g_.choice({one_line, g_.sequence({first_lines_, last})});
+  }
+
   ReplyBuilder& r_;
+  Grammar& g_;
   StringRules line_;
+  Rule first_lines_;
 };
 
 /// The notations of what stands inside a <parameter>.
