@@ -60,7 +60,8 @@ Text::Text(const std::filesystem::path& model, const Log& log)
       // Only a chat with tools has calls, so its template says how replies are read.
       const Conventions own = find_conventions(source, tokenizer());
       conventions = conventions.reasoning_open.empty() ? own : with_reasoning_of(own, conventions);
-      result = FittedTemplate(std::move(source), own.knows_tools, offers_tools);
+      result = FittedTemplate(std::move(source), own.knows_tools, offers_tools,
+                              conventions.reasoning_tags());
     } catch (const Error& error) {
       result = Error(error.kind(), fmt::format("{}: {}", model.string(), error.what()));
     }

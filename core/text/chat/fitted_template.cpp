@@ -22,9 +22,11 @@ using jinja::Value;
 /// One rendering of a chat.
 class Fitting {
  public:
-  Fitting(const ChatTemplate& source, const TemplateTraits& traits, const ChatInput& input)
+  Fitting(const ChatTemplate& source, const TemplateTraits& traits,
+          const ReasoningTags& reasoning_tags, const ChatInput& input)
       : source_(source),
         traits_(traits),
+        reasoning_tags_(reasoning_tags),
         input_(input),
         sandbox_(limits_for(input)),
         values_(read_template_values(sandbox_, {input.messages_json, "", input.variables_json,
@@ -35,18 +37,33 @@ class Fitting {
     if (continues) check_continuable(messages);
     check_other_roles(messages);
     fit_effort();
-    const std::string tool_list = fit_tools();
-    messages = fit_history(sandbox_, std::move(messages), traits_, tool_list);
-    if (continues) check_continuable(messages);
-    if (!traits_.takes_empty_reply)
-      fill_empty_replies(std::span(messages).first(messages.size() - (continues ? 1 : 0)));
-    values_.messages = write_messages(sandbox_, messages, traits_, continues);
-    values_.add_generation_prompt = values_.add_generation_prompt && !continues;
-    PromptText prompt = erase_placeholders(source_.render(sandbox_, values_));
-    return continues ? cut_at_end_mark(std::move(prompt)) : prompt;
+    const OrderedJson tools = fit_tools();
+    messages =
+        fit_history(sandbox_, std::move(messages), traits_, tools.empty() ? nullptr : &tools);
+    if (!continues) return write(std::move(messages), false);
+
+    check_continuable(messages);
+    const std::optional<std::string> reasoning =
+        open_reasoning_of(messages.back(), reasoning_tags_);
+    values_.add_generation_prompt = reasoning.has_value();
+    if (!reasoning) return cut_at_end_mark(write(std::move(messages), true));
+
+    messages.pop_back();
+    // Or the generation prompt may hold an empty block of reasoning.
+    set_field(sandbox_, values_.variables, "enable_thinking", Value::boolean(true));
+    PromptText prompt = write(std::move(messages), false);
+    append_open_reasoning(prompt, *reasoning, reasoning_tags_);
+    return prompt;
   }
 
  private:
+  PromptText write(Messages messages, bool marks_end) {
+    if (!traits_.takes_empty_reply)
+      fill_empty_replies(std::span(messages).first(messages.size() - (marks_end ? 1 : 0)));
+    values_.messages = write_messages(sandbox_, messages, traits_, marks_end);
+    return erase_placeholders(source_.render(sandbox_, values_));
+  }
+
   static void check_continuable(const Messages& messages) {
     if (messages.empty() || messages.back().role != Role::assistant ||
         !messages.back().calls.empty()) {
@@ -103,29 +120,26 @@ class Fitting {
                   : jinja::make_text(sandbox_, std::ranges::min(traits_.efforts, {}, distance)));
   }
 
-  /// Gives the tools to the template, or if it knows none, returns them as lines of JSON.
-  std::string fit_tools() {
-    if (input_.tools_json.empty()) return "";
+  /// Gives the tools to the template, or if it knows none, returns them.
+  OrderedJson fit_tools() {
+    if (input_.tools_json.empty()) return {};
     OrderedJson tools = parse_ordered_json(input_.tools_json, "tools");
     if (!tools.is_array() || tools.size() > max_tools ||
         !std::all_of(tools.begin(), tools.end(), std::mem_fn(&OrderedJson::is_object))) {
       fail(ErrorKind::invalid_argument, "tools must be an array of at most {} objects", max_tools);
     }
-    if (tools.empty()) return "";
+    if (tools.empty()) return {};
     chat::fit_tools(tools, traits_, [&](const OrderedJson& marked) {
       return render_made_up({Message::of(Role::user, "?")}, to_value(sandbox_, marked));
     });
-    std::string lines;
-    if (traits_.writes_calls) {
-      values_.tools = to_value(sandbox_, tools);
-    } else {
-      for (const OrderedJson& tool : tools) lines += tool.value("function", tool).dump() + '\n';
-    }
-    return lines;
+    if (!traits_.writes_calls) return tools;
+    values_.tools = to_value(sandbox_, tools);
+    return {};
   }
 
   const ChatTemplate& source_;
   const TemplateTraits& traits_;
+  const ReasoningTags& reasoning_tags_;
   const ChatInput& input_;
   jinja::Sandbox sandbox_;
   TemplateValues values_;
@@ -133,11 +147,14 @@ class Fitting {
 
 }  // namespace
 
-FittedTemplate::FittedTemplate(ChatTemplate source, bool reads_calls, bool offers_tools)
-    : source_(std::move(source)), traits_(probe_template(source_, reads_calls, offers_tools)) {}
+FittedTemplate::FittedTemplate(ChatTemplate source, bool reads_calls, bool offers_tools,
+                               ReasoningTags reasoning_tags)
+    : source_(std::move(source)),
+      traits_(probe_template(source_, reads_calls, offers_tools)),
+      reasoning_tags_(std::move(reasoning_tags)) {}
 
 PromptText FittedTemplate::render(const ChatInput& input, bool continues) const {
-  return Fitting(source_, traits_, input).render(continues);
+  return Fitting(source_, traits_, reasoning_tags_, input).render(continues);
 }
 
 }  // namespace tenon

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/text/chat/open_reasoning.hpp"
 #include "core/text/chat/template_traits.hpp"
 
 namespace tenon {
@@ -8,8 +9,9 @@ namespace tenon {
 /// write. docs/tools.md lists the changes. Any number of threads may render one at once.
 class FittedTemplate {
  public:
-  /// As for chat::probe_template.
-  FittedTemplate(ChatTemplate source, bool reads_calls, bool offers_tools);
+  /// The flags are those of chat::probe_template.
+  FittedTemplate(ChatTemplate source, bool reads_calls, bool offers_tools,
+                 chat::ReasoningTags reasoning_tags);
 
   const ChatTemplate& as_given() const { return source_; }
 
@@ -19,6 +21,7 @@ class FittedTemplate {
  private:
   ChatTemplate source_;
   chat::TemplateTraits traits_;
+  chat::ReasoningTags reasoning_tags_;
 };
 
 }  // namespace tenon

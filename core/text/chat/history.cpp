@@ -5,22 +5,13 @@
 #include <ranges>
 #include <utility>
 
-#include "core/text/chat/json_values.hpp"
+#include <fmt/core.h>
+
+#include "core/text/chat/generic_tools.hpp"
 #include "core/text/chat/tool_results.hpp"
 
 namespace tenon::chat {
 namespace {
-
-/// A small model needs the tags named in words, and writes a <tool_response> itself if told of one.
-constexpr std::string_view tool_instructions =
-    "You can call these functions:\n<tools>\n{}</tools>\n\nTo call one, reply with its name and "
-    "its "
-    "arguments as JSON between <tool_call> and </tool_call>, like this:\n<tool_call>\n"
-    "{{\"name\": \"NAME\", \"arguments\": {{...}}}}\n</tool_call>";
-
-/// Without this, a small model that was not trained on tools repeats its call, or the result.
-constexpr const char* after_results =
-    "Now give the answer in words, if you have all that you need.";
 
 /// For a turn that a template insists on, where nothing was said.
 constexpr const char* silence = "...";
@@ -35,16 +26,6 @@ bool is_answer(const Message& message) {
 
 void join_or_add(Messages& messages, Message message, bool joins, std::string_view gap = "\n\n") {
   joins ? messages.back().append(std::move(message), gap) : messages.push_back(std::move(message));
-}
-
-void write_calls_as_text(jinja::Sandbox& sandbox, Message& message) {
-  for (const ToolCall& call : std::exchange(message.calls, {})) {
-    const std::string text =
-        fmt::format("<tool_call>\n{{\"name\": {}, \"arguments\": {}}}\n</tool_call>",
-                    to_json_text(sandbox, jinja::make_text(sandbox, call.name)),
-                    to_json_text(sandbox, call.arguments));
-    message.append(Message::of(Role::assistant, text), "\n");
-  }
 }
 
 Message as_users_text(Message result) {
@@ -77,12 +58,6 @@ Messages with_tools_as_text(jinja::Sandbox& sandbox, Messages messages,
     follows_result = is_result && !is_taken;
   }
   return written;
-}
-
-void describe_tools(Messages& messages, std::string_view tool_list) {
-  Message description = Message::of(Role::system, fmt::format(tool_instructions, tool_list));
-  if (messages.front().role == Role::system) return messages.front().append(std::move(description));
-  messages.insert(messages.begin(), std::move(description));
 }
 
 /// A system message that the template would refuse, drop or move joins the message before it. At
@@ -208,12 +183,12 @@ void renumber_calls(Messages& messages) {
 }  // namespace
 
 Messages fit_history(jinja::Sandbox& sandbox, Messages messages, const TemplateTraits& traits,
-                     std::string_view tool_list) {
+                     const OrderedJson* tools) {
   if (messages.empty()) return messages;
   messages = bind_results(std::move(messages));
   if (!traits.takes_any_id) renumber_calls(messages);
   messages = with_tools_as_text(sandbox, std::move(messages), traits);
-  if (!tool_list.empty()) describe_tools(messages, tool_list);
+  if (tools != nullptr) describe_tools(sandbox, messages, *tools);
   messages = with_system_folded(std::move(messages), traits);
   if (!traits.takes_repeated_roles) messages = with_roles_merged(std::move(messages));
   if (!traits.takes_parallel_calls) messages = one_call_a_turn(std::move(messages));

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <string_view>
-
 #include "core/text/chat/chat.hpp"
 #include "core/text/chat/template_traits.hpp"
+#include "core/text/grammar/json_document.hpp"
 
 namespace tenon::chat {
 
-/// Rewrites a history into one that such a template takes, with no text dropped. If the template
-/// knows no tools, `tool_list` describes them, one on a line.
+/// Rewrites a history into one that such a template takes, with no text dropped. `tools` are those
+/// that the messages must describe, since the template cannot, or null.
 Messages fit_history(jinja::Sandbox& sandbox, Messages messages, const TemplateTraits& traits,
-                     std::string_view tool_list);
+                     const OrderedJson* tools);
 
 }  // namespace tenon::chat

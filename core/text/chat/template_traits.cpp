@@ -189,4 +189,11 @@ std::string render_probe_call(const ChatTemplate& source, std::string_view argum
   return outcome.is_taken ? outcome.prompt : "";
 }
 
+std::string render_generation_prompt(const ChatTemplate& source) {
+  constexpr std::string_view question = "probe_0_";
+  const std::string prompt = run(source, {}, {.script = "u"}).prompt;
+  const size_t at = prompt.rfind(question);
+  return at == std::string::npos ? "" : prompt.substr(at + question.size());
+}
+
 }  // namespace tenon::chat

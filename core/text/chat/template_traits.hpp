@@ -56,4 +56,7 @@ TemplateTraits probe_template(const ChatTemplate& source, bool reads_calls, bool
 /// its result. Empty unless that shows the tool and the result too.
 std::string render_probe_call(const ChatTemplate& source, std::string_view arguments_json);
 
+/// All that the template writes behind a user's last text, up to where the model begins.
+std::string render_generation_prompt(const ChatTemplate& source);
+
 }  // namespace tenon::chat

@@ -126,6 +126,7 @@ class GrammarConstraint final : public Constraint {
   }
 
   void accept(TokenId token) override {
+    if (!steering_) start();
     steering_->accept(token);
     if (accepting_) accepting_->accept(token);
   }

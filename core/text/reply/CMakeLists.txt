@@ -1,6 +1,6 @@
 tenon_add_library(reply
-  SOURCES chat_style.cpp conventions.cpp python_notation.cpp reply_builder.cpp reply_format.cpp
-          reply_outline.cpp reply_reader.cpp
+  SOURCES chat_style.cpp conventions.cpp prefill.cpp python_notation.cpp reply_builder.cpp
+          reply_format.cpp reply_outline.cpp reply_reader.cpp
           syntaxes/gemma.cpp syntaxes/harmony.cpp syntaxes/hermes.cpp syntaxes/llama.cpp
           syntaxes/mistral_list.cpp syntaxes/mistral_names.cpp syntaxes/xml.cpp
   PUBLIC tenon_chat tenon_grammar tenon_tokenizer)

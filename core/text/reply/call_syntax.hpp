@@ -21,8 +21,13 @@ struct CallSyntax {
   std::vector<std::string_view> markers;    ///< Its tags, which may be control tokens.
   std::vector<std::string_view> handovers;  ///< Tokens that end a reply so that a tool can run.
 
-  /// What precedes an answer, in a syntax whose messages all have headers, reasoning included.
+  /// Ends a tool's result, in a syntax where the reply follows it with no header.
+  std::string_view result_close;
+
+  // In a syntax whose messages all have headers, and so reasoning has no tags of its own.
   std::string_view answer_header;
+  std::string_view reasoning_header;
+  std::string_view message_close;
 };
 
 const CallSyntax& gemma_syntax();

@@ -11,9 +11,7 @@ ChatStyle::ChatStyle(const Tokenizer& tokenizer, Conventions conventions,
     : tokenizer_(tokenizer),
       conventions_(std::move(conventions)),
       end_tokens_(std::move(end_tokens)) {
-  std::vector<std::string_view> tags = conventions_.calls->markers;
-  tags.insert(tags.end(), {conventions_.reasoning_open, conventions_.reasoning_close});
-  for (const std::string_view tag : tags) {
+  for (const std::string_view tag : conventions_.tags()) {
     if (const auto token = control_token(tag)) marker_tokens_.push_back(*token);
   }
   for (const std::string_view text : conventions_.calls->handovers) {

@@ -25,6 +25,19 @@ void find_reasoning(Conventions& found, std::string_view source, const Tokenizer
 
 }  // namespace
 
+std::vector<std::string_view> Conventions::tags() const {
+  std::vector<std::string_view> all = calls->markers;
+  if (!reasoning_open.empty()) all.insert(all.end(), {reasoning_open, reasoning_close});
+  return all;
+}
+
+chat::ReasoningTags Conventions::reasoning_tags() const {
+  if (reasoning_open.empty())
+    return {std::string(calls->reasoning_header), std::string(calls->message_close)};
+  const bool has_line_end = reasoning_open != "[THINK]";
+  return {reasoning_open + reasoning_label + (has_line_end ? "\n" : ""), reasoning_close};
+}
+
 std::span<const CallSyntax* const> call_syntaxes() {
   static const std::array all{&harmony_syntax(), &gemma_syntax(),        &xml_syntax(),
                               &hermes_syntax(),  &mistral_list_syntax(), &mistral_names_syntax(),
@@ -42,6 +55,10 @@ Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenize
   found.knows_tools = syntax != call_syntaxes().end();
   if (found.knows_tools) found.calls = *syntax;
   if (found.calls->answer_header.empty()) find_reasoning(found, chat.text(), tokenizer);
+  found.reply_header = chat::render_generation_prompt(chat);
+  if (!found.reasoning_open.empty())
+    found.reply_header =
+        found.reply_header.substr(0, found.reply_header.find(found.reasoning_open));
   return found;
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "core/text/chat/chat_template.hpp"
+#include "core/text/chat/open_reasoning.hpp"
 #include "core/text/reply/call_syntax.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
 
@@ -20,6 +23,12 @@ struct Conventions {
   std::string reasoning_open;   ///< Empty if the model does not reason.
   std::string reasoning_label;  ///< A word that follows it.
   std::string reasoning_close;
+
+  std::string reply_header;  ///< Stands between a user's text and the reply, reasoning included.
+
+  /// Those of calls and of reasoning.
+  std::vector<std::string_view> tags() const;
+  chat::ReasoningTags reasoning_tags() const;
 };
 
 Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenizer);

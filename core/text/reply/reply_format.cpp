@@ -7,6 +7,8 @@
 #include "core/support/error.hpp"
 #include "core/text/chat/tool_limits.hpp"
 #include "core/text/grammar/constraint.hpp"
+#include "core/text/grammar/matcher.hpp"
+#include "core/text/reply/prefill.hpp"
 
 namespace tenon {
 namespace {
@@ -90,14 +92,31 @@ ReplyFormat::ReplyFormat(const ChatStyle& style, ReplyOptions options, Reservati
   if (is_constrained_) style.lexicon();  // Here, so that the engine's thread never waits for it.
 }
 
-grammar::Rule ReplyFormat::reply_to(std::span<const TokenId> prompt) const {
-  if (options_.is_chat && style_.ends_in_reasoning(prompt)) return rules_.from_reasoning;
-  return options_.continues ? rules_.from_text : rules_.from_start;
+ReplyStart ReplyFormat::reply_to(std::span<const TokenId> prompt) const {
+  if (!options_.is_chat) return {rules_.from_start};
+  if (!options_.continues)
+    return {style_.ends_in_reasoning(prompt) ? rules_.from_reasoning : rules_.from_start};
+
+  // A prefill is replayed through the grammar, so that it may stop anywhere, even inside a tag.
+  Prefill prefill = find_prefill(style_, prompt, options_.may_reason);
+  if (!prefill.tokens.empty() && can_begin_with(prefill.tokens))
+    return {rules_.from_start, std::move(prefill.tokens)};
+  return {prefill.ends_in_reasoning ? rules_.from_reasoning : rules_.from_text};
+}
+
+bool ReplyFormat::can_begin_with(std::span<const TokenId> tokens) const {
+  grammar::Matcher matcher(grammar_, rules_.from_start, grammar::audience::accepting);
+  for (const TokenId token : tokens)
+    matcher.move_to(matcher.next(matcher.start(), style_.bytes(token)));
+  return matcher.start() != grammar::Matcher::dead;
 }
 
 std::unique_ptr<Constraint> ReplyFormat::constraint(std::span<const TokenId> prompt) const {
   if (!is_constrained_) return nullptr;
-  return grammar::make_constraint(style_.lexicon(), grammar_, reply_to(prompt));
+  const auto [rule, prefill] = reply_to(prompt);
+  std::unique_ptr<Constraint> held = grammar::make_constraint(style_.lexicon(), grammar_, rule);
+  for (const TokenId token : prefill) held->accept(token);
+  return held;
 }
 
 }  // namespace tenon

@@ -4,11 +4,18 @@
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/sampling/constraint.hpp"
 #include "core/text/reply/reply_builder.hpp"
 
 namespace tenon {
+
+/// Where in its grammar a reply begins.
+struct ReplyStart {
+  grammar::Rule rule;
+  std::vector<TokenId> prefill;  ///< The part of the rule that the prompt already holds.
+};
 
 /// What replies may hold, compiled for one model. Any number of them may share it.
 class ReplyFormat {
@@ -27,9 +34,11 @@ class ReplyFormat {
   bool may_call() const { return may_call_; }
 
   const grammar::Grammar& grammar() const { return grammar_; }
-  grammar::Rule reply_to(std::span<const TokenId> prompt) const;
+  ReplyStart reply_to(std::span<const TokenId> prompt) const;
 
  private:
+  bool can_begin_with(std::span<const TokenId> tokens) const;
+
   const ChatStyle& style_;
   ReplyOptions options_;
   bool may_call_ = false;

@@ -18,7 +18,7 @@ struct ReplyOptions {
   bool is_single_call = false;
   bool may_reason = true;
   bool is_chat = true;     ///< If not, the reply has none of a chat's markers.
-  bool continues = false;  ///< The prompt ends inside the text of the assistant's message.
+  bool continues = false;  ///< The prompt ends inside the assistant's message.
 };
 
 }  // namespace tenon

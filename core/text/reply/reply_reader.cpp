@@ -28,6 +28,11 @@ std::string ReplyReader::Trimmer::pass(std::string_view text) {
   return passed;
 }
 
+void ReplyReader::Trimmer::skip(std::string_view text) {
+  pass(text);
+  held.clear();
+}
+
 void ReplyReader::Trimmer::start_paragraph() {
   held.clear();
   drops_leading = true;
@@ -35,14 +40,27 @@ void ReplyReader::Trimmer::start_paragraph() {
 
 ReplyReader::ReplyReader(const ReplyFormat& format, std::span<const TokenId> prompt,
                          TextStream text)
+    : ReplyReader(format.reply_to(prompt), format, std::move(text)) {}
+
+ReplyReader::ReplyReader(const ReplyStart& start, const ReplyFormat& format, TextStream text)
     : format_(format),
-      parser_(format.grammar(), format.reply_to(prompt)),
+      parser_(format.grammar(), start.rule),
       text_(std::move(text)),
       reasoning_(format.style().tokenizer(), {}, false),
       arguments_(format.style().tokenizer(), {}, false),
-      text_edges_{.holds_trailing = format.may_call()} {}
+      text_edges_{.holds_trailing = format.may_call()},
+      counted_tokens_(start.prefill.size()) {
+  for (const TokenId token : start.prefill) parse(token);
+  if (!token_ends_.empty()) prefill_bytes_ = token_ends_.back();
+}
 
 std::vector<ReplyPart> ReplyReader::push(TokenId token) {
+  parse(token);
+  read_settled();
+  return std::exchange(parts_, {});
+}
+
+void ReplyReader::parse(TokenId token) {
   parser_.start_token();
   size_t end = token_ends_.empty() ? 0 : token_ends_.back();
   for (const char byte : format_.style().bytes(token)) {
@@ -55,8 +73,6 @@ std::vector<ReplyPart> ReplyReader::push(TokenId token) {
   }
   token_ends_.push_back(end);
   tokens_.push_back(token);
-  read_settled();
-  return std::exchange(parts_, {});
 }
 
 std::vector<ReplyPart> ReplyReader::finish(bool has_ended) {
@@ -75,8 +91,10 @@ void ReplyReader::read_settled() {
   while (!text_.stopped()) {
     const bool has_mark = read_marks_ < reading.mark_count();
     const size_t end = has_mark ? reading.mark(read_marks_).position : reading.text.size();
-    take(reading.text.substr(read_bytes_, end - read_bytes_));
-    read_bytes_ = end;
+    for (const size_t stop : {std::clamp(prefill_bytes_, read_bytes_, end), end}) {
+      take(reading.text.substr(read_bytes_, stop - read_bytes_));
+      read_bytes_ = stop;
+    }
     if (!has_mark || text_.stopped()) return;
     begin(reading.mark(read_marks_++));
   }
@@ -100,6 +118,11 @@ void ReplyReader::begin(const grammar::Mark& mark) {
 
 void ReplyReader::take(std::string_view bytes) {
   if (bytes.empty()) return;
+  if (read_bytes_ < prefill_bytes_) {
+    if (label_ == Label::text) return text_edges_.skip(bytes);
+    if (label_ == Label::reasoning) return reasoning_edges_.skip(bytes);
+    if (label_ == Label::reasoning_tag) return;
+  }
   switch (label_) {
     case Label::text: return add(Kind::text, text_.append(text_edges_.pass(spelled(bytes))));
     case Label::reasoning:

@@ -29,7 +29,8 @@ struct ReplyPart {
 class ReplyReader {
  public:
   /// The format must outlive it, and the reply must be held to the format's constraint. Only the
-  /// reply's text goes through `text`, and so only that is searched for stop strings.
+  /// reply's text goes through `text`, and so only that is searched for stop strings. A prefill's
+  /// text and reasoning are not repeated, but a call that it begins is given whole.
   ReplyReader(const ReplyFormat& format, std::span<const TokenId> prompt, TextStream text);
 
   /// What this token makes final.
@@ -49,6 +50,7 @@ class ReplyReader {
   /// Holds back white space until more follows it.
   struct Trimmer {
     std::string pass(std::string_view text);
+    void skip(std::string_view text);  ///< For text that the caller has already.
     void start_paragraph();
 
     std::string held;
@@ -57,6 +59,9 @@ class ReplyReader {
     bool has_passed = false;
   };
 
+  ReplyReader(const ReplyStart& start, const ReplyFormat& format, TextStream text);
+
+  void parse(TokenId token);
   void read_settled();
   void begin(const grammar::Mark& mark);
   void take(std::string_view bytes);
@@ -68,6 +73,7 @@ class ReplyReader {
 
   const ReplyFormat& format_;
   grammar::Parser parser_;
+  size_t prefill_bytes_ = 0;
   size_t read_bytes_ = 0;
   size_t read_marks_ = 0;
   Label label_ = Label::syntax;

@@ -253,6 +253,14 @@ def test_the_last_string_of_an_xml_call_streams(actors):
     assert sum(bool(chunk.choices[0].delta.tool_calls) for chunk in chunks) > 20
 
 
+@pytest.mark.parametrize(
+    "text", ["</parameter>\n<parameter=count>\nmany", "a\n</parameter>\n<parameter=count>\nb"]
+)
+def test_xml_tags_are_part_of_a_string_if_no_other_reading_is_valid(actors, text):
+    tools = [tool("save", {"text": TEXT, "count": {"type": "integer"}}, required=["text"])]
+    assert hear(actors("qwen3_coder"), xml(text=text), tools)[2] == [("save", {"text": text})]
+
+
 def test_gemmas_keys_stand_bare(actors):
     actor = actors("gemma4")
     tools = [tool("f", {"m": {"type": "object"}, "first name": {"type": "integer"}})]
@@ -292,6 +300,89 @@ def test_an_invented_result_ends_the_reply(actors, family):
     actor = actors(family)
     said = written(actor, SAVE) + "\n<tool_response>\nSaved.\n</tool_response>"
     assert hear(actor, said) == ("", "", SAVE, "tool_calls")
+
+
+# ---- Prefills
+
+
+def go_on(actor, text, tools=TOOLS, fields=None, **prefill):
+    """As `hear`, for a reply that continues a last message with these keys."""
+    messages = [*chat()["messages"], {"role": "assistant", "content": ""} | prefill]
+    return hear(actor, text, tools, messages=messages, continue_final_message=True, **fields or {})
+
+
+def reasoning_tags(actor):
+    """What opens the reasoning, and all from its end to the answer."""
+    opener, closer = actor.family.reasoning.split("{}")
+    return opener or "<think>\n", closer + actor.family.answer.format("")
+
+
+@pytest.mark.parametrize("tools", [None, TOOLS])
+@pytest.mark.parametrize("family", [*REASONERS, "gpt_oss"])
+def test_a_prefill_that_stops_in_reasoning_goes_on_as_reasoning(actors, family, tools):
+    actor = actors(family)
+    opener, closer = reasoning_tags(actor)
+    for prefill in ({"reasoning_content": "Two and"}, {"content": f"{opener}Two and"}):
+        reply = go_on(actor, f" two.{closer}Four.", tools, **prefill)
+        assert reply == (" two.", "Four.", [], "stop")
+
+
+@pytest.mark.parametrize("family", [*REASONERS, "gpt_oss"])
+def test_with_reasoning_off_a_prefills_reasoning_is_closed_at_once(actors, family):
+    actor = actors(family)
+    said = reasoning_tags(actor)[1].lstrip() + "Four."
+    reply = go_on(actor, said, fields={"reasoning_effort": "none"}, reasoning_content="Two and")
+    assert reply == ("", "Four.", [], "stop")
+
+
+@pytest.mark.parametrize("fields", [{}, {"reasoning_effort": "none"}])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_prefill_that_has_left_its_reasoning_goes_on_as_text(actors, family, fields):
+    for prefill in ({"content": "It is", "reasoning_content": "Hm."}, {"content": "`<think>` is"}):
+        reply = go_on(actors(family), " four.", fields=fields, **prefill)
+        assert reply == ("", " four.", [], "stop")
+
+
+@pytest.mark.parametrize("family", [*TAGGED, "llama3"])
+def test_a_call_that_a_prefill_begins_comes_back_whole(actors, family):
+    actor = actors(family)
+    call = written(actor, SAVE).removeprefix("<|python_tag|>")
+    before = "" if family == "llama3" else "Saving.\n"
+    for _, end in actor.tokenizer.encode(call).offsets[:-1]:
+        # Templates trim a message, so the model writes that white space again.
+        start = call[:end].rstrip()
+        reply = go_on(actor, call[len(start) :], content=before + start)
+        assert reply == ("", "", SAVE, "tool_calls"), start
+
+
+def test_a_prefill_may_stop_inside_a_tag(actors):
+    actor = actors("qwen3")
+    call = written(actor, SAVE)
+    assert go_on(actor, call[6:], content=call[:6]) == ("", "", SAVE, "tool_calls")
+    assert go_on(actor, "box> is no tag.", content=call[:6]) == ("", "box> is no tag.", [], "stop")
+    assert go_on(actor, "nk>\n\nFour.", content="<think>Hm.\n</thi") == ("", "Four.", [], "stop")
+
+
+def test_a_call_that_a_prefill_begins_is_held_to_the_tools(actors):
+    actor, start = actors("qwen3"), '<tool_call>\n{"name": "'
+    _, text, calls, _ = go_on(actor, 'other", "arguments": {}}\n</tool_call>', content=start)
+    assert text == "" and calls[0][0] in ("save", "wipe")
+    assert go_on(actor, 'er"}', content=f"{start}oth") == ("", 'er"}', [], "stop")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_call_in_the_history_is_no_part_of_a_prefill(actors, family):
+    actor = actors(family)
+    quoted = "\n" + written(actor, SAVE)
+    call = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "wipe", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": quoted},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": quoted},
+        {"role": "assistant", "content": "It is"},
+    ]
+    reply = hear(actor, " done.", messages=messages, continue_final_message=True)
+    assert reply == ("", " done.", [], "stop")
 
 
 @pytest.mark.full

@@ -190,3 +190,18 @@ def test_the_attribution_is_dropped_after_a_proxy_has_joined_it(actor, gap):
     assert tokens(attribution("1") + gap + SYSTEM) == tokens(SYSTEM)
     assert count(actor, system=attribution("1") + gap) == count(actor)
     assert count(actor, system=f"Explain {attribution('1')}") > count(actor, system="Explain")
+
+
+def test_a_prefill_may_stop_in_thinking_or_in_a_call(actor):
+    def go_on(block, said):
+        actor.will_say(said)
+        fields = MESSAGE | {"messages": [*HI, {"role": "assistant", "content": [block]}]}
+        return actor.anthropic.messages.create(**fields, tools=[NOW], thinking={"type": "adaptive"})
+
+    thought = {"type": "thinking", "thinking": "Two and", "signature": ""}
+    for block in (thought, text("<think>\nTwo and")):
+        thinking, answer = go_on(block, " two.\n</think>\n\nFour.").content
+        assert (thinking.thinking, answer.text) == (" two.", "Four.")
+    reply = go_on(text('<tool_call>\n{"name":'), ' "now", "arguments": {}}\n</tool_call>')
+    assert [(block.name, block.input) for block in reply.content] == [("now", {})]
+    assert reply.stop_reason == "tool_use"

@@ -36,7 +36,7 @@ class Keys final : public Notation {
     const Rule piece = g_.choice({all_but(U"{}[]").encode(g_),
                                   g_.sequence({g_.literal("{"), flat, g_.literal("}")}),
                                   g_.sequence({g_.literal("["), flat, g_.literal("]")})});
-    spaces_ = g_.repeat(g_.literal(" "));
+    spaces_ = g_.repeat(g_.bytes(byte_set(" \n")));
     from_colon_ = g_.sequence({g_.literal(":"), g_.repeat(piece)});
     from_brace_ = g_.sequence(
         {g_.literal("}"),
@@ -60,13 +60,13 @@ class Keys final : public Notation {
     return g_.choice({segment_.contents(strings), g_.unusual(any_.contents(strings))});
   }
 
-  /// A colon usually ends a key, and a brace an empty object. A declared key behind spaces is that
-  /// key.
+  /// A colon usually ends a key, and a brace an empty object. A declared key behind white space is
+  /// that key.
   Rule other_than(std::span<const std::string> declared) {
     std::vector<std::string> names;
     std::vector<std::string> before_colons;
     for (const std::string& name : declared) {
-      names.push_back(name.substr(std::min(name.find_first_not_of(' '), name.size())));
+      names.push_back(name.substr(std::min(name.find_first_not_of(" \n"), name.size())));
       if (contains(name, ":"))
         before_colons.push_back(names.back().substr(0, names.back().find(':')));
     }
@@ -193,7 +193,7 @@ bool is_written_in(std::string_view prompt) { return contains(prompt, "<|tool_ca
 
 const CallSyntax& gemma_syntax() {
   static const CallSyntax syntax{
-      is_written_in, rules, {opener, closer, quote_tag}, {"<|tool_response>"}};
+      is_written_in, rules, {opener, closer, quote_tag}, {"<|tool_response>"}, "<tool_response|>"};
   return syntax;
 }
 

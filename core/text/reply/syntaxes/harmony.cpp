@@ -41,7 +41,7 @@ class Harmony {
     const Rule addressed = g_.sequence({g_.literal(" to="), r_.any_text(), channel});
     g_.define(message_,
               g_.choice({text, g_.sequence({syntax_, g_.choice({started, channel, addressed})})}));
-    return {message_, never, text};
+    return {message_, body(Label::reasoning, message_), text};
   }
 
   ReplyRules constrained_reply() {
@@ -61,9 +61,9 @@ class Harmony {
                                       r_.is_free() ? commentary : never,
                                       g_.sequence({channel("final"), content_type(), opened, last}),
                                       g_.sequence({call, more_calls, r_.end()})})}));
-    const Rule continued = r_.is_free() ? body(Label::text, g_.choice({r_.end(), next}))
-                                        : g_.sequence({syntax_, r_.marker(end_tag), next});
-    return {message_, never, continued};
+    const Rule closed = g_.sequence({syntax_, r_.marker(end_tag), next});
+    return {message_, r_.options().may_reason ? body(Label::reasoning, next) : closed,
+            r_.is_free() ? body(Label::text, g_.choice({r_.end(), next})) : closed};
   }
 
  private:
@@ -114,7 +114,9 @@ const CallSyntax& harmony_syntax() {
       .rules = rules,
       .markers = {start_tag, channel_tag, constrain_tag, message_tag, end_tag},
       .handovers = {"<|call|>", "<|return|>"},
-      .answer_header = "<|channel|>final<|message|>"};
+      .answer_header = "<|channel|>final<|message|>",
+      .reasoning_header = "<|channel|>analysis<|message|>",
+      .message_close = end_tag};
   return syntax;
 }
 

@@ -34,7 +34,7 @@ bool is_written_in(std::string_view prompt) {
 }  // namespace
 
 const CallSyntax& mistral_list_syntax() {
-  static const CallSyntax syntax{is_written_in, rules, {opener}};
+  static const CallSyntax syntax{is_written_in, rules, {opener}, {}, "[/TOOL_RESULTS]"};
   return syntax;
 }
 

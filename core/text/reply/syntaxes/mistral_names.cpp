@@ -30,7 +30,8 @@ bool is_written_in(std::string_view prompt) { return contains(prompt, "[TOOL_CAL
 }  // namespace
 
 const CallSyntax& mistral_names_syntax() {
-  static const CallSyntax syntax{is_written_in, rules, {opener, id_tag, arguments_tag}};
+  static const CallSyntax syntax{
+      is_written_in, rules, {opener, id_tag, arguments_tag}, {}, "[/TOOL_RESULTS]"};
   return syntax;
 }
 

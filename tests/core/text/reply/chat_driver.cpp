@@ -26,8 +26,9 @@ using Json = nlohmann::json;
 struct Model {
   Model(const TextAssets& assets, const ChatTemplate& source)
       : style(*assets.tokenizer, find_conventions(source, *assets.tokenizer), assets.end_tokens),
-        plain(source, style.conventions().knows_tools, false),
-        with_tools(source, style.conventions().knows_tools, true) {}
+        plain(source, style.conventions().knows_tools, false, style.conventions().reasoning_tags()),
+        with_tools(source, style.conventions().knows_tools, true,
+                   style.conventions().reasoning_tags()) {}
 
   ChatStyle style;
   FittedTemplate plain;

@@ -152,6 +152,34 @@ def test_a_last_message_is_continued_as_in_transformers(prompt, name, start):
 
 
 @pytest.mark.parametrize(
+    ("name", "opener"),
+    [
+        ("qwen3", "<think>\n"),
+        ("qwen3_5_think", ""),
+        ("gemma4_v5", "<|channel>thought\n"),
+        ("gptoss", "<|channel|>analysis<|message|>"),
+    ],
+)
+def test_open_reasoning_is_continued_behind_the_generation_prompt(prompt, name, opener):
+    expected = render_with_transformers(TEMPLATES[name], [QUESTION], enable_thinking=True)
+    inline = say("assistant", f"{opener or '<think>'}Let me")
+    for last in (say("assistant", "", reasoning_content="Let me"), inline):
+        text = prompt(TEMPLATES[name], [QUESTION, last], continues=True)
+        assert text == f"{expected}{opener}Let me"
+
+
+def test_the_generic_prompt_shows_a_call_of_each_of_the_first_tools(prompt):
+    purposes = ["First line.\nSecond line.", "größe " * 99, None, "Fourth."]
+    tools = [{"name": f"f{n}", "description": purpose} for n, purpose in enumerate(purposes)]
+    text = prompt(published("smollm2"), [say("system", "Be kind."), QUESTION], tools)
+    assert re.findall(r'{"name": "(f\d)", "arguments": {}}', text) == ["f0", "f1", "f2"]
+    assert [text.count(words) for words in ("First line.", "Second line.")] == [2, 1]
+    assert 99 < text.count("größe") < 2 * 99
+    assert text.index("Be kind.") < text.index("<tools>") < text.index('"name": "f0", ')
+    assert text.endswith("user\nWeather?<|im_end|>\n<|im_start|>assistant\n")
+
+
+@pytest.mark.parametrize(
     ("messages", "continues", "cause"),
     [
         ([QUESTION], True, "the assistant's"),

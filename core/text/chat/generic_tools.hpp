@@ -1,0 +1,19 @@
+// The prompt for tools where a template knows none. Calls are written as Hermes writes them.
+#pragma once
+
+#include "core/text/chat/chat.hpp"
+#include "core/text/grammar/json_document.hpp"
+
+namespace tenon::chat {
+
+/// Lists the tools in the system message, and puts few-shot examples before the user's first turn.
+void describe_tools(jinja::Sandbox& sandbox, Messages& messages, const OrderedJson& tools);
+
+/// Moves a message's calls to the end of its text.
+void write_calls_as_text(jinja::Sandbox& sandbox, Message& message);
+
+/// Follows a turn's last result. Without it, a small model repeats its call, or the result.
+inline constexpr const char* after_results =
+    "Now give the answer in words, if you have all that you need.";
+
+}  // namespace tenon::chat
