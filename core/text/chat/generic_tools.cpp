@@ -48,10 +48,6 @@ const OrderedJson& member(const OrderedJson& object, const char* key) {
   return object.contains(key) ? object[key] : null;
 }
 
-const OrderedJson& function_of(const OrderedJson& tool) {
-  return tool.contains("function") ? tool["function"] : tool;
-}
-
 /// The start of a tool's description, which may run to pages.
 std::string_view summary_of(const OrderedJson& function) {
   constexpr size_t most_bytes = 200;
@@ -70,14 +66,14 @@ Message example_call(jinja::Sandbox& sandbox, const std::string& name) {
   return call;
 }
 
-Messages example_turns(jinja::Sandbox& sandbox, const OrderedJson& tools) {
+Messages example_turns(jinja::Sandbox& sandbox, const OrderedJson& functions) {
   Messages turns;
   for (const auto& [question, reply] : fixed_examples) {
     turns.push_back(Message::of(Role::user, std::string(question)));
     turns.push_back(Message::of(Role::assistant, std::string(reply)));
   }
-  for (size_t i = 0; i < std::min(tools.size(), most_tool_examples); ++i) {
-    const OrderedJson& function = function_of(tools[i]);
+  for (size_t i = 0; i < std::min(functions.size(), most_tool_examples); ++i) {
+    const OrderedJson& function = functions[i];
     if (!member(function, "name").is_string()) continue;
     turns.push_back(Message::of(
         Role::user, fmt::format("How do you reply if I need this? {}", summary_of(function))));
@@ -89,8 +85,10 @@ Messages example_turns(jinja::Sandbox& sandbox, const OrderedJson& tools) {
 }  // namespace
 
 void describe_tools(jinja::Sandbox& sandbox, Messages& messages, const OrderedJson& tools) {
+  OrderedJson functions = OrderedJson::array();
+  for (const OrderedJson& tool : tools) functions.push_back(tool.value("function", tool));
   std::string list;
-  for (const OrderedJson& tool : tools) list += function_of(tool).dump() + '\n';
+  for (const OrderedJson& function : functions) list += function.dump() + '\n';
   Message description = Message::of(Role::system, fmt::format(instructions, list));
 
   const auto first_turn = std::ranges::find_if(
@@ -98,7 +96,7 @@ void describe_tools(jinja::Sandbox& sandbox, Messages& messages, const OrderedJs
   // An assistant that speaks first would seem to go on from the last example.
   if (first_turn != messages.end() && first_turn->role == Role::user) {
     description.append(Message::of(Role::system, examples_note));
-    const Messages examples = example_turns(sandbox, tools);
+    const Messages examples = example_turns(sandbox, functions);
     messages.insert(first_turn, examples.begin(), examples.end());
   }
   if (messages.front().role == Role::system) return messages.front().append(std::move(description));
