@@ -175,7 +175,10 @@ class Outline {
     // What a raw string has let through, before it turned out to be closed, is dropped.
     const Rule dropped = g_.sequence({g_.gate(audience::parser), r_.any_text(), r_.end()});
     if (r_.options().is_single_call || call.is_last) {
-      const Rule second = g_.sequence({g_.choice({call.opener, call.bare_head}), cut});
+      // An opener alone may still be part of a raw string, so the cut waits for the call's head.
+      const Rule head =
+          g_.sequence({g_.optional(g_.sequence({call.opener, r_.gap()})), call.bare_head});
+      const Rule second = g_.sequence({head != never ? head : call.opener, cut});
       return g_.sequence(
           {syntax_, g_.choice({g_.sequence({r_.gap(), g_.optional(second), r_.end()}), dropped})});
     }
