@@ -40,7 +40,8 @@ void assign_port(const Assignment& a) {
 /// One key, or a list of them. A key may hold commas, so only line ends divide a variable.
 void assign_api_keys(const Assignment& a) {
   using enum ConfigValue::Type;
-  const bool is_list = a.value.type == array || a.value.type == untyped;
+  const bool is_list =
+      a.value.type == array || (a.value.type == untyped && contains(a.value.text, "\n"));
   const std::vector<ConfigValue> items = is_list ? a.value.list('\n') : std::vector{a.value};
   const auto is_key = [](const ConfigValue& item) {
     return (item.type == string || item.type == untyped) && is_visible_ascii(item.text);
