@@ -16,6 +16,8 @@ constexpr uint32_t page_growth = 16;
 /// What growing a reserved cache leaves to the allocator, so that other requests can go on.
 constexpr uint64_t system_margin = uint64_t{32} << 20;
 
+constexpr uint64_t most_grammar_memory = uint64_t{128} << 20;
+
 }  // namespace
 
 double active_layer_weights(const ModelConfig& config) {
@@ -129,6 +131,10 @@ uint64_t Model::spare_bytes(const PagesByGroup& pages) const {
 bool Model::has_memory_for(uint64_t bytes) const {
   return bytes == 0 || options_.memory_limit != 0 ||
          bytes <= less_or_zero(system_memory().available, system_margin);
+}
+
+uint64_t Model::grammar_memory() const {
+  return std::min(most_grammar_memory, account_ ? account_->request_allowance() / 4 : UINT64_MAX);
 }
 
 void Model::free_cache() {

@@ -52,9 +52,7 @@ class Model {
   const std::shared_ptr<MemoryAccount>& account() const { return account_; }
 
   /// What the matchers of all its requests may keep cached.
-  uint64_t grammar_memory() const {
-    return account_ ? account_->request_allowance() / 4 : UINT64_MAX;
-  }
+  uint64_t grammar_memory() const;
 
   /// The most rows of logits in a step.
   uint32_t step_outputs() const { return step_outputs_; }
