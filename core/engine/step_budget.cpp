@@ -10,8 +10,11 @@ namespace {
 constexpr uint32_t least_shared_chunk = 16;
 constexpr uint32_t least_lone_chunk = 128;
 
-/// A decode row also needs logits and a sample, and shares no reads of the KV cache.
-constexpr uint64_t decode_surcharge = 3;
+/// A decode row also needs logits and a sample, and shares no reads of the KV cache. In a recurrent
+/// model it reads and writes a whole state too.
+uint64_t decode_surcharge(const ModelConfig& config) {
+  return std::ranges::count(config.delta.layers, true) > 0 ? 9 : 4;
+}
 
 /// The position at which attention takes as long as a row's matmuls. Those run in 8 bits, at about
 /// four times the rate of attention's floats.
@@ -33,7 +36,7 @@ StepBudget::StepBudget(const Model& model, Use use)
 uint64_t StepBudget::row_cost(const RowDemand& demand) const {
   if (!model_.caches_on_host()) return 1;
   return 1 + demand.position / attention_break_even(model_.config()) +
-         (demand.is_decode ? decode_surcharge : 0);
+         (demand.is_decode ? decode_surcharge(model_.config()) : 0);
 }
 
 uint64_t StepBudget::cost(const RowDemand& demand) const { return demand.rows * row_cost(demand); }

@@ -74,6 +74,7 @@ Json describe(const ModelSlot& slot, const Services& services) {
 }  // namespace
 
 std::string status_json(const Services& services) {
+  const tenon_memory_account memory = services.runtime.memory();
   Json models = Json::array();
   for (const ModelSlot& slot : services.models.slots()) models.push_back(describe(slot, services));
   return to_text(
@@ -84,6 +85,8 @@ std::string status_json(const Services& services) {
         {{"depth", services.jobs.queue_depth()}, {"limit", services.settings.max_queued_requests}}},
        {"memory",
         {{"reserved_bytes", services.models.reserved_bytes()},
+         {"spare_cache_bytes", memory.spare_cache_bytes},
+         {"request_bytes", memory.request_bytes},
          {"budget_bytes", services.models.budget()}}},
        {"models", std::move(models)}});
 }

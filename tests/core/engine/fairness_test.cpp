@@ -84,7 +84,7 @@ TEST(Fairness, ManyChoicesRotateThroughABoundedShareOfEachStep) {
   while (choices.back().reply.empty()) bench.scheduler.step();
   bench.scheduler.cancel_all();
   const EngineStats stats = bench.scheduler.stats();
-  EXPECT_LE(stats.generated_tokens, 33 * stats.steps);
+  EXPECT_LE(stats.generated_tokens, 26 * stats.steps);
   EXPECT_EQ(stats.cached_tokens, 127 * 32);
   EXPECT_LT(choices.front().reply.size(), 100) << "the last choice waited for the first to end";
 }
