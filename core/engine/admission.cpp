@@ -1,6 +1,7 @@
 // The part of the scheduler that decides which sequences run.
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/engine/scheduler.hpp"
@@ -99,18 +100,17 @@ bool Scheduler::admit_next(SequenceGroup& group, bool is_first_in_line) {
 std::vector<Scheduler::Seat> Scheduler::find_victims(const SequenceGroup& claimant,
                                                      bool is_first_in_line) {
   const size_t share = claimant.running.size() + 1;
-  std::vector<std::pair<size_t, Seat>> ranked;
-  bool is_younger = true;
-  for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
-    is_younger &= &*group != &claimant;
+  std::multimap<size_t, Seat, std::greater<>> ranked;
+  bool is_younger = false;
+  for (SequenceGroup& group : groups_) {
     size_t rank = 0;
-    for (auto place = group->running.begin(); place != group->running.end(); ++place) {
+    for (auto place = group.running.begin(); place != group.running.end(); ++place) {
       if (++rank > share || (is_younger && is_first_in_line)) {
-        ranked.push_back({rank, {&*group, place}});
+        ranked.emplace_hint(ranked.lower_bound(rank), rank, Seat{&group, place});  // Newest first.
       }
     }
+    is_younger |= &group == &claimant;
   }
-  std::ranges::stable_sort(ranked, std::greater(), &std::pair<size_t, Seat>::first);
   std::vector<Seat> victims;
   victims.reserve(ranked.size());
   for (const auto& [rank, seat] : ranked) victims.push_back(seat);

@@ -1,6 +1,7 @@
 #include "core/engine/engine.hpp"
 
 #include <cfenv>
+#include <chrono>
 #include <utility>
 
 #include "core/support/thread.hpp"
@@ -26,14 +27,26 @@ Engine::~Engine() {
 }
 
 std::shared_ptr<Sequence> Engine::submit(Request request) {
+  const uint64_t job = request.owner.job;
   auto sequence =
       std::make_shared<Sequence>(std::move(request), model_->config(), model_->options().context,
                                  Reservation(model_->account(), MemoryUse::requests));
   const std::lock_guard lock(mutex_);
   if (closing_) fail(ErrorKind::cancelled, "the model is being unloaded");
+  if (job != 0) check_room_for_job(job, sequence);
   arrivals_.push_back(sequence);
   wake_.notify_one();
   return sequence;
+}
+
+/// A job of many small sequences is a large request, and must leave the memory that is kept for
+/// small ones. So it grows only while a large reservation would be granted.
+void Engine::check_room_for_job(uint64_t job, const std::shared_ptr<Sequence>& sequence) {
+  constexpr uint64_t large_bytes = 1 << 20;
+  std::erase_if(latest_of_job_, [](const auto& entry) { return entry.second.expired(); });
+  if (latest_of_job_.insert_or_assign(job, sequence).second) return;
+  Reservation(model_->account(), MemoryUse::requests)
+      .resize(large_bytes, "a further choice or input");
 }
 
 EngineStats Engine::stats() const {
@@ -48,7 +61,7 @@ void Engine::give_back_spare_cache() {
   std::unique_lock lock(mutex_);
   must_give_back_ = true;
   wake_.notify_one();
-  gave_back_.wait(lock, [this] { return !must_give_back_; });
+  gave_back_.wait_for(lock, std::chrono::seconds(10), [this] { return !must_give_back_; });
 }
 
 void Engine::serve() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -36,8 +37,10 @@ class Engine {
 
  private:
   void serve();
+  void check_room_for_job(uint64_t job, const std::shared_ptr<Sequence>& sequence);
 
-  /// Blocks until the engine's thread has done it, between two steps.
+  /// Blocks until the engine's thread has done it between two steps, or for ten seconds: that
+  /// thread may be in a callback that waits for the caller.
   void give_back_spare_cache();
 
   /// Waits until there is work, and moves new requests to the scheduler. False once it is closing.
@@ -50,6 +53,7 @@ class Engine {
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::shared_ptr<Sequence>> arrivals_;
+  std::map<uint64_t, std::weak_ptr<Sequence>> latest_of_job_;
   bool closing_ = false;
   bool must_give_back_ = false;
   std::condition_variable gave_back_;

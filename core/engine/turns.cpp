@@ -1,6 +1,7 @@
 #include "core/engine/turns.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -22,13 +23,19 @@ bool has_grammar(const SequenceGroup& group) {
   return std::ranges::any_of(group.running, &Sequence::has_grammar);
 }
 
-/// Decoding sequences rotate, the longest unserved first. Prompts follow in their order.
+/// The longest unserved sorts first. The address only keeps the order of equals from step to step.
+auto turn_of(const Sequence* sequence) { return std::pair(sequence->last_step, sequence); }
+
+/// Decoding sequences rotate. Prompts follow in their order.
 void list_by_turn(SequenceGroup& group) {
   group.ready.clear();
-  for (const auto& sequence : group.running) group.ready.push_back(sequence.get());
-  std::ranges::stable_sort(group.ready, {}, [](const Sequence* sequence) {
-    return sequence->demand().is_decode ? sequence->last_step : UINT64_MAX;
-  });
+  for (const auto& sequence : group.running) {
+    if (sequence->demand().is_decode) group.ready.push_back(sequence.get());
+  }
+  std::ranges::sort(group.ready, {}, turn_of);
+  for (const auto& sequence : group.running) {
+    if (!sequence->demand().is_decode) group.ready.push_back(sequence.get());
+  }
 }
 
 /// Cuts `ready` at the first sequence that the group's credit does not reach. That one keeps its
@@ -60,11 +67,13 @@ StepBudget budget_for(const std::list<SequenceGroup>& groups, const Model& model
 struct Claim {
   SequenceGroup* group;
   uint64_t work;
-  double response_ratio;
 };
 
-std::vector<Claim> rank_claims(std::list<SequenceGroup>& groups, const StepBudget& budget) {
-  std::vector<Claim> claims;
+/// By response ratio, and of equals the oldest first.
+using Claims = std::multimap<double, Claim, std::greater<>>;
+
+Claims rank_claims(std::list<SequenceGroup>& groups, const StepBudget& budget) {
+  Claims claims;
   for (SequenceGroup& group : groups) {
     uint64_t work = 0;
     for (const Sequence* sequence : group.ready) {
@@ -72,20 +81,25 @@ std::vector<Claim> rank_claims(std::list<SequenceGroup>& groups, const StepBudge
     }
     if (work == 0) continue;
     // A turn is one step, so beyond a couple of steps all work is equally long.
-    const double length = std::min<double>(work, 2.0 * static_cast<double>(budget.work_left()));
-    claims.push_back({&group, work, (group.steps_passed + 1) / length});
+    const double length =
+        std::min(static_cast<double>(work), 2.0 * static_cast<double>(budget.work_left()));
+    claims.emplace((group.steps_passed + 1) / length, Claim{&group, work});
   }
-  std::ranges::stable_sort(claims, std::greater(), &Claim::response_ratio);
   return claims;
 }
 
-/// If there are more replies than rows of logits, the longest unserved go first.
-void grant_decode_rows(std::list<SequenceGroup>& groups, StepBudget& budget) {
+/// If there are more replies than a step has room for, the longest unserved go first. While other
+/// work waits they leave it a quarter of the step, or a prompt would never get its row of logits.
+void grant_decode_rows(std::list<SequenceGroup>& groups, StepBudget& budget, size_t outputs) {
   std::vector<Sequence*> due;
+  bool has_prefill = false;
   for (const SequenceGroup& group : groups) {
-    if (!group.ready.empty() && group.ready[0]->demand().is_decode) due.push_back(group.ready[0]);
+    if (group.ready.empty()) continue;
+    if (group.ready.front()->demand().is_decode) due.push_back(group.ready.front());
+    has_prefill |= !group.ready.back()->demand().is_decode;
   }
-  std::ranges::stable_sort(due, {}, &Sequence::last_step);
+  std::ranges::sort(due, {}, turn_of);
+  if (has_prefill) due.resize(std::min(due.size(), outputs * 3 / 4));
   for (Sequence* sequence : due) sequence->rows = budget.grant_free_row() ? 1 : 0;
 }
 
@@ -100,24 +114,29 @@ void find_ready(std::list<SequenceGroup>& groups, nanoseconds last_step, uint64_
     ++with_grammar;
     bound += group.is_grammar_bound ? 1 : 0;
   }
-  const nanoseconds slice =
-      std::max<nanoseconds>(last_step / 2, least_grammar_time) / std::max<int64_t>(bound, 1);
+  // Half of the time and memory is shared equally. The oldest group that needs more gets the other
+  // half, since with too little memory they would all keep losing the states that they had found.
+  const nanoseconds half = std::max<nanoseconds>(last_step / 2, least_grammar_time) / 2;
+  bool has_favoured = false;
   for (SequenceGroup& group : groups) {
     if (!has_grammar(group)) continue;
-    group.grammar_credit =
-        std::clamp<nanoseconds>(group.grammar_credit, -most_grammar_debt, {}) + slice;
-    prepare_masks(group, memory / with_grammar);
+    const bool is_favoured = group.is_grammar_bound && !std::exchange(has_favoured, true);
+    group.grammar_credit = std::clamp<nanoseconds>(group.grammar_credit, -most_grammar_debt, {}) +
+                           half / std::max<int64_t>(bound, 1) +
+                           (is_favoured || bound == 0 ? half : nanoseconds());
+    prepare_masks(group, memory / 2 / with_grammar + (is_favoured ? memory / 2 : 0));
   }
 }
 
 void assign_rows(std::list<SequenceGroup>& groups, const Model& model) {
   StepBudget budget = budget_for(groups, model);
-  grant_decode_rows(groups, budget);
+  grant_decode_rows(groups, budget, model.step_outputs());
 
   // A job that completes its prompts waits for this step, so only whole jobs may lengthen it.
   bool is_awaited = false;
   bool is_first = true;
-  for (const auto& [group, work, response_ratio] : rank_claims(groups, budget)) {
+  for (const auto& [response_ratio, claim] : rank_claims(groups, budget)) {
+    const auto [group, work] = claim;
     ++group->steps_passed;
     if (is_awaited && work > budget.work_left()) continue;
     bool is_served = true;

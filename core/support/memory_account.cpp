@@ -15,9 +15,17 @@ constexpr uint64_t mib = uint64_t{1} << 20;
 /// Code, stacks, plugins and the allocator's slack.
 constexpr uint64_t program_bytes = 24 * mib;
 
-/// Only reservations up to this size may use the last quarter of the request allowance, so that
-/// large requests cannot lock out small ones.
-constexpr uint64_t small_request_bytes = mib / 4;
+/// A quarter of a small budget, and an eighth of a large one.
+uint64_t allowance_of(uint64_t budget) {
+  return std::max(std::clamp(budget / 4, 32 * mib, 256 * mib), std::min(budget / 8, 2048 * mib));
+}
+
+/// Only small reservations may use the last quarter of the request allowance, so that large
+/// requests cannot lock them out. One that grows a token at a time, as a reply does, stays small
+/// for longer.
+bool is_small(uint64_t more, uint64_t whole) {
+  return whole <= mib / 4 || (more <= mib / 64 && whole <= 4 * mib);
+}
 
 uint64_t choose_budget(uint64_t budget, uint64_t memory_limit) {
   if (memory_limit != 0) return budget != 0 ? budget : memory_limit;
@@ -30,7 +38,7 @@ uint64_t choose_budget(uint64_t budget, uint64_t memory_limit) {
 MemoryAccount::MemoryAccount(uint64_t budget, uint64_t memory_limit)
     : budget_(choose_budget(budget, memory_limit)),
       is_strict_(budget != 0),
-      allowance_(std::clamp(budget_ / 8, 32 * mib, 2048 * mib)) {}
+      allowance_(allowance_of(budget_)) {}
 
 uint64_t MemoryAccount::room_for_models() const {
   return less_or_zero(budget_, allowance_ + program_bytes);
@@ -43,16 +51,15 @@ uint64_t MemoryAccount::used(MemoryUse use) const {
 
 bool MemoryAccount::has_room(MemoryUse use, uint64_t more, uint64_t whole) const {
   if (use == MemoryUse::models) return true;
-  const uint64_t spare = less_or_zero(
-      room_for_models(), used_locked(MemoryUse::models) + used_locked(MemoryUse::spare_cache));
-  const uint64_t requests = used_locked(MemoryUse::requests);
-  if (use == MemoryUse::spare_cache) {
-    // Other programs may have taken what the budget counted on.
-    return more <= less_or_zero(spare, less_or_zero(requests, allowance_)) &&
-           more <= less_or_zero(system_memory().available, allowance_);
+  // Requests keep to their allowance, so that neither a load nor a cache changes what fits.
+  if (use == MemoryUse::requests) {
+    const uint64_t most = is_small(more, whole) ? allowance_ : allowance_ / 4 * 3;
+    return more <= less_or_zero(most, used_locked(use));
   }
-  const uint64_t kept_back = whole > small_request_bytes ? allowance_ / 4 : 0;
-  return more <= less_or_zero(allowance_ + spare - kept_back, requests);
+  // Other programs may have taken what the budget counted on.
+  return more <=
+             less_or_zero(room_for_models(), used_locked(MemoryUse::models) + used_locked(use)) &&
+         more <= less_or_zero(system_memory().available, allowance_);
 }
 
 bool MemoryAccount::exchange(MemoryUse use, uint64_t from, uint64_t to) {
@@ -101,10 +108,10 @@ bool Reservation::try_resize(uint64_t bytes) {
 void Reservation::resize(uint64_t bytes, std::string_view what) {
   if (try_resize(bytes)) return;
   fail(ErrorKind::out_of_memory,
-       "{} needs {} of memory, and requests already hold {} of a budget of {}; try again later, or "
+       "{} needs {} of memory, and requests already hold {} of their {}; try again later, or "
        "ask for less at once",
        what, size_text(bytes), size_text(account_->used(MemoryUse::requests) - bytes_),
-       size_text(account_->budget()));
+       size_text(account_->request_allowance()));
 }
 
 }  // namespace tenon

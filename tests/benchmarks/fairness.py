@@ -96,7 +96,7 @@ def reuse_of_users_in_turn(server: Server, model: str, users: int = 64, turns: i
 def compare_waits(server: Server, model: str, seconds: float, only: list[str]) -> bool:
     random = Random(0)
     clients = [greedy_clients.ordinary_reply, *greedy_clients.GENERATING]
-    medians = []
+    medians: list[float] = []
     for client in [*clients, greedy_clients.many_embeddings]:
         if only and medians and client.__name__ not in only:
             continue

@@ -6,8 +6,9 @@
 
 namespace tenon::chat {
 
-/// Lists the tools in the system message, and puts few-shot examples before the user's first turn.
-void describe_tools(jinja::Sandbox& sandbox, Messages& messages, const OrderedJson& tools);
+/// Lists the tools in the system message. It adds no example turns: a model takes those for the
+/// user's own history, and copies their values into its calls.
+void describe_tools(Messages& messages, const OrderedJson& tools);
 
 /// Moves a message's calls to the end of its text.
 void write_calls_as_text(jinja::Sandbox& sandbox, Message& message);

@@ -188,7 +188,7 @@ Messages fit_history(jinja::Sandbox& sandbox, Messages messages, const TemplateT
   messages = bind_results(std::move(messages));
   if (!traits.takes_any_id) renumber_calls(messages);
   messages = with_tools_as_text(sandbox, std::move(messages), traits);
-  if (tools != nullptr) describe_tools(sandbox, messages, *tools);
+  if (tools != nullptr) describe_tools(messages, *tools);
   messages = with_system_folded(std::move(messages), traits);
   if (!traits.takes_repeated_roles) messages = with_roles_merged(std::move(messages));
   if (!traits.takes_parallel_calls) messages = one_call_a_turn(std::move(messages));

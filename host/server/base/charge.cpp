@@ -8,11 +8,10 @@
 namespace tenon::server {
 namespace {
 
-/// What one large request could count on if all the others ended.
+/// The largest charge that would fit if all other requests ended. Large ones share three quarters
+/// of the allowance, and the request's own body and inputs take up to a fifth of that.
 uint64_t most_for_one(const tenon_memory_account& account) {
-  const uint64_t allowance = account.request_allowance_bytes;
-  const uint64_t taken = account.model_bytes + account.spare_cache_bytes + allowance;
-  return std::max(allowance / 4 * 3, account.budget_bytes - std::min(taken, account.budget_bytes));
+  return account.request_allowance_bytes / 5 * 3;
 }
 
 }  // namespace

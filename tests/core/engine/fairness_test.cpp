@@ -102,6 +102,23 @@ TEST(Fairness, AStreamOfShortPromptsDoesNotStarveALongOne) {
   bench.drain();
 }
 
+TEST(Fairness, APromptGetsItsLogitsBesideMoreRepliesThanAStepHasRowsOfThem) {
+  const Checkpoint checkpoint = testing::tiny_checkpoint("q8_0");
+  ModelPlan plan = plan_model(checkpoint, {.cache_tokens = 1 << 14, .draft_tokens = 0},
+                              testing::only_on(testing::load_backend("cpu-avx2")));
+  plan.step_outputs = 8;
+  Model model(std::move(plan), nullptr);
+  Scheduler scheduler(model);
+  std::deque<Job> jobs;
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    const Job& job = jobs.emplace_back(random_tokens(10, seed), 500);
+    scheduler.add(std::make_shared<Sequence>(job.request, model.config(), 600));
+    for (int step = 0; step < 20; ++step) scheduler.step();
+    EXPECT_FALSE(job.reply.empty()) << "beside " << seed;
+  }
+  scheduler.cancel_all();
+}
+
 TEST(StepBudget, RowsCostMoreDeepInAPrompt) {
   const Bench bench({});
   const auto rows_at = [&](uint32_t position, StepBudget::Use use) {

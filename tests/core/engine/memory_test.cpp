@@ -41,11 +41,23 @@ TEST_F(MemoryTest, LargeRequestsCannotLockOutSmallOnesNorCachesEither) {
   EXPECT_TRUE(cache.try_resize(spare()));
 
   Reservation large(account, MemoryUse::requests);
-  EXPECT_TRUE(fails_with([&] { large.resize(25 * mib, "the body"); }, {"the body", "256.0 MiB"}));
-  EXPECT_TRUE(large.try_resize(24 * mib));
-  EXPECT_TRUE(Reservation(account, MemoryUse::requests).try_resize(mib / 4));
-  cache = {};
-  EXPECT_TRUE(large.try_resize(100 * mib));
+  EXPECT_TRUE(fails_with([&] { large.resize(49 * mib, "the body"); }, {"the body", "64.0 MiB"}));
+  EXPECT_TRUE(large.try_resize(48 * mib));
+  neighbour.resize(256 * mib, "a load");
+  Reservation reply(account, MemoryUse::requests);
+  while (reply.bytes() < mib) ASSERT_TRUE(reply.try_resize(reply.bytes() + 256));
+}
+
+TEST_F(MemoryTest, AJobOfManySequencesIsALargeRequest) {
+  Engine engine(std::make_unique<Model>(plan(dense, {}), account));
+  Reservation large(account, MemoryUse::requests);
+  large.resize(48 * mib, "a body");
+  const auto submit = [&](uint64_t job) {
+    return engine.submit({.prompt = {1}, .max_tokens = 1, .owner = {.job = job}});
+  };
+  const std::shared_ptr<Sequence> first = submit(1);
+  EXPECT_TRUE(fails_with([&] { submit(1); }, {"a further choice"}));
+  EXPECT_NO_THROW(submit(2));
 }
 
 TEST_F(MemoryTest, UnsetContextsFitTheBudgetTogether) {

@@ -188,18 +188,8 @@ def test_openai_agents_runs_a_tool_on_a_small_model(serve, monkeypatch):
     folder = snapshot_download("HuggingFaceTB/SmolLM2-360M-Instruct", allow_patterns=patterns)
     server = serve(f"chat={folder}", *LOGGED)
     monkeypatch.setenv("PYTHONPATH", str(CLIENTS))
-    script = example("openai-agents").replace(ADDRESS, server.url)
-
-    def succeeds():
-        output = run([sys.executable, "-c", script])
-        items = json.loads(json_log(server, "request")[-1]["body"])["input"]
-        calls = [(item["name"], json.loads(item["arguments"])) for item in items if "name" in item]
-        return (
-            calls[:1] == [("get_weather", {"city": "Rome"})]
-            and any(item.get("output") == "It is 23 degrees in Rome." for item in items)
-            and "23" in output
-        )
-
-    # The client sends no seed, and a model this small strays now and then.
-    outcomes = [succeeds() for _ in range(5)]
-    assert sum(outcomes) >= 3, outcomes
+    output = run([sys.executable, "-c", example("openai-agents").replace(ADDRESS, server.url)])
+    assert "23" in output
+    call, result = json.loads(json_log(server, "request")[-1]["body"])["input"][-2:]
+    assert (call["name"], json.loads(call["arguments"])) == ("get_weather", {"city": "Rome"})
+    assert result["output"] == "It is 23 degrees in Rome."

@@ -116,9 +116,7 @@ def test_nothing_of_a_reply_is_lost_from_the_next_prompt(actors, family):
 
     base = prompt_tokens()
     for key in ["tool", "one", "two", "r1", "r2"] + ["thought"] * (family in REASONERS):
-        # The generic prompt repeats a tool's description in its example.
-        times = 2 if (family, key) == ("no_tools", "tool") else 1
-        assert prompt_tokens(**{key: "a b c"}) == base + 2 * times, key
+        assert prompt_tokens(**{key: "a b c"}) == base + 2, key
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "no_tools"])
