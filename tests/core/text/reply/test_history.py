@@ -168,15 +168,11 @@ def test_open_reasoning_is_continued_behind_the_generation_prompt(prompt, name, 
         assert text == f"{expected}{opener}Let me"
 
 
-def test_the_generic_prompt_shows_a_call_of_each_of_the_first_tools(prompt):
-    purposes = ["First line.\nSecond line.", "größe " * 99, None, "Fourth."]
-    tools = [{"name": f"f{n}", "description": purpose} for n, purpose in enumerate(purposes)]
+def test_the_generic_prompt_invents_no_turn(prompt):
+    tools = [{"name": "f", "description": "Does it."}]
     text = prompt(published("smollm2"), [say("system", "Be kind."), QUESTION], tools)
-    assert re.findall(r'{"name": "(f\d)", "arguments": {}}', text) == ["f0", "f1", "f2"]
-    assert [text.count(words) for words in ("First line.", "Second line.")] == [2, 1]
-    assert 99 < text.count("größe") < 2 * 99
-    assert text.index("Be kind.") < text.index("<tools>") < text.index('"name": "f0", ')
-    assert text.endswith("user\nWeather?<|im_end|>\n<|im_start|>assistant\n")
+    assert re.findall(r"<\|im_start\|>(\w+)", text) == ["system", "user", "assistant"]
+    assert text.index("Be kind.") < text.index("<tools>") < text.index("Does it.")
 
 
 @pytest.mark.parametrize(
