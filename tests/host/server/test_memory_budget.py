@@ -39,7 +39,7 @@ def capped(serve):
     """A server that may have so many MiB of data, and two minutes of processor time."""
 
     def start(mib, *args):
-        limits = ["prlimit", f"--data={mib * MIB}:unlimited", "--cpu=120"]
+        limits = ["prlimit", f"--data={mib * MIB}:unlimited", "--cpu=120:unlimited"]
         return serve(*args, "--threads", 1, launcher=limits)
 
     return start
@@ -126,3 +126,16 @@ def test_a_hybrid_remembers_64_users_in_turn(capped, tmp_path):
     shape = Shape("qwen35", 4, 32, 32, 1, 1, 256, 512, True, delta=DeltaNet(2, 64))
     write_shaped_gguf(shape, MIXES["Q8_0"], tmp_path / "hybrid.gguf")
     assert reuse_of_users_in_turn(capped(1024, tmp_path / "hybrid.gguf"), "hybrid") >= 0.85
+
+
+def test_128_replies_to_a_long_prompt_compute_and_index_it_once(capped, tmp_path):
+    shape = Shape("qwen3", 1, 32, 32, 1, 1, 32, 4096, True)
+    write_shaped_gguf(shape, MIXES["Q8_0"], tmp_path / "m.gguf", {"qwen3.context_length": 1 << 18})
+    server = capped(2048, tmp_path / "m.gguf", "--kv-window", 64)
+    prompt = Random(0).choices(range(4000), k=130_000)
+    body = {"prompt": prompt, "n": 128, "max_tokens": 20, "ignore_eos": True}
+    with server.processor_time(10):
+        assert server.post(COMPLETIONS, body).json()["usage"]["completion_tokens"] == 128 * 20
+    totals = server.status()["models"][0]["totals"]
+    assert totals["prompt_tokens"] - totals["cached_tokens"] <= 130_000 + 127 * 32
+    assert peak_resident_bytes(server) < 200 * MIB
