@@ -34,21 +34,6 @@ void print(std::string_view text) {
   if (error) fail(ErrorKind::io, "cannot write to the standard output: {}", error.message());
 }
 
-std::error_code write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {  // The parent has made the pipe non-blocking.
-      pollfd request{.fd = descriptor, .events = POLLOUT};
-      poll(&request, 1, -1);
-    } else if (errno != EINTR) {
-      return {errno, std::generic_category()};
-    }
-  }
-  return {};
-}
-
 bool read_some(int descriptor, std::string_view name, std::string& text) {
   std::array<char, 65536> buffer;
   while (true) {

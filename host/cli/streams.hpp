@@ -2,7 +2,8 @@
 
 #include <string>
 #include <string_view>
-#include <system_error>
+
+#include "core/support/write_all.hpp"
 
 namespace tenon::cli {
 
@@ -11,8 +12,6 @@ struct OutputClosed : std::exception {};
 
 /// Writes to the standard output, unbuffered, and throws if it cannot.
 void print(std::string_view text);
-
-[[nodiscard]] std::error_code write_all(int descriptor, std::string_view bytes);
 
 /// Appends what one read() gives, and returns false at the end. Ctrl-C fails it as `cancelled`.
 bool read_some(int descriptor, std::string_view name, std::string& text);

@@ -165,8 +165,11 @@ class Outline {
       }
     }
     const Rule other_byte = g_.bytes(~byte_set(std::string(before_mention) + ChatStyle::end_byte));
+    // A quote straight after a word closes a quotation, and so opens no mention.
+    const Rule closing_quote = g_.sequence({other_byte, g_.bytes(byte_set("`'\""))});
     const Rule middle =
         r_.text_until(Label::text, {r_.end(), labelled, g_.sequence({other_byte, unquoted}),
+                                    g_.sequence({closing_quote, after_space}),
                                     g_.sequence({g_.literal(" "), after_space})});
     return {g_.choice({middle, unquoted}), middle};
   }

@@ -1,6 +1,5 @@
 #include "host/server/base/log_writer.hpp"
 
-#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -8,11 +7,11 @@
 #include <string_view>
 #include <utility>
 
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/support/thread.hpp"
+#include "core/support/write_all.hpp"
 
 namespace tenon::server {
 namespace {
@@ -25,21 +24,6 @@ bool is_regular_file(int descriptor) {
   return fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {  // The parent has made the pipe non-blocking.
-      pollfd request{.fd = descriptor, .events = POLLOUT};
-      poll(&request, 1, -1);
-    } else if (errno != EINTR) {
-      return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
 struct LogWriter::State {
@@ -50,7 +34,7 @@ struct LogWriter::State {
     std::unique_lock lock(mutex);
     const auto write_unlocked = [&](const std::string& line) {
       lock.unlock();
-      const bool is_written = write_all(descriptor, line);
+      const bool is_written = !write_all(descriptor, line);
       lock.lock();
       return is_written;
     };
@@ -103,7 +87,7 @@ LogWriter::~LogWriter() {
 void LogWriter::write(std::string line) const {
   const std::scoped_lock lock(state_->mutex);
   if (!thread_.joinable()) {
-    if (!write_all(state_->descriptor, line)) ++state_->dropped;
+    if (write_all(state_->descriptor, line)) ++state_->dropped;
   } else if (state_->queued_bytes >= max_queued_bytes) {
     ++state_->dropped;
   } else {

@@ -138,6 +138,13 @@ def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
         assert hear(actor, said)[1:] == (text, [], "stop")
 
 
+@pytest.mark.parametrize("family", ["qwen3", "gemma4"])
+@pytest.mark.parametrize("text", ['I will save "hi"', "I will save `hi`"])
+def test_a_call_straight_after_a_closing_quote_is_a_call(actors, family, text):
+    actor = actors(family)
+    assert hear(actor, text + written(actor, SAVE))[1:] == (text, SAVE, "tool_calls")
+
+
 def test_half_a_call_in_a_sentence_is_text_and_a_whole_one_is_a_call(actors):
     text = 'Write <tool_call>{"name": "wipe", ...} to call it.'
     assert hear(actors("qwen3"), text) == ("", text, [], "stop")
