@@ -1,3 +1,3 @@
 tenon_add_library(graph
-  SOURCES dense_ops.cpp encoding.cpp expert_ops.cpp graph.cpp node.cpp stateful_ops.cpp tensor.cpp
+  SOURCES builders.cpp costs.cpp encoding.cpp graph.cpp ops.cpp shape_rules.cpp tensor.cpp
   PUBLIC tenon_abi tenon_support)

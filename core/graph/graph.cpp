@@ -1,8 +1,10 @@
 #include "core/graph/graph.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "core/graph/shape_rules.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon {
@@ -40,9 +42,10 @@ const Node& Graph::adopt(const Graph& source, Node node, std::vector<Operand> in
   const auto same_shape = [&](Operand ours, Operand theirs) {
     return ours.columns == theirs.columns && rows_of(ours) == source.rows_of(theirs);
   };
-  expect(std::ranges::equal(inputs, node.inputs, same_shape) &&
-             pool.has_value() == node.pool.has_value(),
-         node, "its copy must have the same shapes");
+  expect_of(node,
+            std::ranges::equal(inputs, node.inputs, same_shape) &&
+                pool.has_value() == node.pool.has_value(),
+            "its copy must have the same shapes");
   node.inputs = std::move(inputs);
   node.pool = pool;
   for (std::optional<WeightId>& weight : node.weights) {
@@ -52,43 +55,65 @@ const Node& Graph::adopt(const Graph& source, Node node, std::vector<Operand> in
   return nodes_.emplace_back(std::move(node));
 }
 
-void Graph::expect(bool holds, const Node& node, std::string_view rule) {
-  if (!holds) fail(ErrorKind::invalid_argument, "node {} ({}): {}", node.name, node.op, rule);
+Operand Graph::expose_hidden_rows(size_t node) {
+  Node& experts = nodes_.at(node);
+  const uint32_t intermediate_size = weights_[*experts.weights[experts.first_weight_slot()]].rows;
+  const uint32_t top_k = experts.top_k_ids().columns;
+  return experts.outputs.emplace_back(
+      add_value(rows_of(experts.inputs[0]), top_k * intermediate_size));
 }
 
-void Graph::expect_equal_widths(const Node& node) {
-  expect(node.inputs.front().columns == node.inputs.back().columns, node,
-         "its inputs differ in width");
+void Graph::split_experts(size_t node, const ExpertPart& first, const ExpertPart& second) {
+  const Node whole = nodes_.at(node);
+  expect_of(whole, whole.outputs.size() == 1, "one that shows its hidden rows cannot be split");
+  const std::string prefix = whole.name.substr(0, whole.name.rfind('.') + 1);
+  const auto node_for = [&](const ExpertPart& part) {
+    Node own = whole;
+    own.name = prefix + std::string(part.name);
+    own.outputs = {add_value(rows_of(whole.outputs[0]), whole.outputs[0].columns)};
+    expect_of(own, !part.ids.empty(), "it needs an expert");
+    std::ranges::fill(own.weights, std::nullopt);
+    for (const size_t id : part.ids) {
+      for (size_t slot = id * TENON_WEIGHTS_PER_EXPERT; slot < (id + 1) * TENON_WEIGHTS_PER_EXPERT;
+           ++slot) {
+        own.weights[slot] = whole.weights.at(slot);
+      }
+    }
+    return own;
+  };
+  const std::array parts{node_for(first), node_for(second)};
+  nodes_[node] = {.op = &op_of(TENON_OP_ADD),
+                  .name = prefix + "joined_experts",
+                  .layer = whole.layer,
+                  .inputs = {parts[0].outputs[0], parts[1].outputs[0]},
+                  .outputs = whole.outputs};
+  nodes_.insert(nodes_.begin() + node, parts.begin(), parts.end());
 }
 
-Node Graph::start(const char* op, std::string_view name, std::vector<Operand> inputs) const {
-  Node node{.op = op,
-            .name = layer_ ? fmt::format("layers.{}.{}", *layer_, name) : std::string(name),
-            .layer = layer_,
-            .inputs = std::move(inputs)};
-  for (const Operand& input : node.inputs) {
-    const uint64_t end = uint64_t{input.first_column} + input.columns;
-    expect(input.columns > 0 && end <= values_.at(input.value).columns, node,
-           "an input reaches outside its value");
-    expect(rows_of(input) == rows_of(node.inputs.front()), node, "its inputs differ in their rows");
+Node Graph::make_node(std::string_view op, std::string_view name, std::vector<Operand> inputs,
+                      std::vector<std::optional<WeightId>> weights, Node::Attributes attributes,
+                      std::optional<PoolId> pool) const {
+  return {.op = &op_of(op),
+          .name = layer_ ? fmt::format("layers.{}.{}", *layer_, name) : std::string(name),
+          .layer = layer_,
+          .attributes = attributes,
+          .inputs = std::move(inputs),
+          .weights = std::move(weights),
+          .pool = pool};
+}
+
+const std::vector<Operand>& Graph::append(Node node) {
+  const auto [outputs, state] = infer_shapes(*this, node);
+  if (state) node.pool = add_pool(*state);
+  for (const Value& output : outputs) {
+    node.outputs.push_back(add_value(output.rows, output.columns));
   }
-  return node;
-}
-
-Operand Graph::finish(Node node, RowSet rows, uint32_t columns) {
-  node.outputs = {add_value(rows, columns)};
-  return nodes_.emplace_back(std::move(node)).outputs.front();
+  return nodes_.emplace_back(std::move(node)).outputs;
 }
 
 Operand Graph::add_value(RowSet rows, uint32_t columns) {
   values_.push_back({rows, columns});
   return {static_cast<ValueId>(values_.size() - 1), 0, columns};
-}
-
-bool Graph::is_vector(std::optional<WeightId> weight, uint64_t columns) const {
-  if (!weight) return true;
-  const Tensor& tensor = weights_.at(*weight);
-  return tensor.encoding == &f32_encoding() && tensor.rows == 1 && tensor.columns == columns;
 }
 
 }  // namespace tenon

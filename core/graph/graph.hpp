@@ -17,45 +17,48 @@ struct Affine {
   std::optional<WeightId> bias;
 };
 
-/// What one adapter adds to a product: two f32 matrices, with its scale folded in.
+/// The A and B matrices of one LoRA adapter, in f32, with its scale folded in.
 struct LowRank {
   WeightId down = 0;  ///< rank x inputs.
   WeightId up = 0;    ///< outputs x rank.
 };
 
-/// Each row's choice of experts, with one column for each rank.
+/// The outputs of an MoE router. Each has top_k columns, from the best expert down.
 struct Routing {
-  Operand experts;
-  Operand shares;
+  Operand experts;  ///< The top-k expert ids, as whole numbers in f32.
+  Operand shares;   ///< The routing weights.
 };
 
-/// One gated feed-forward network.
+/// One gated MLP: down(activation(gate(x)) * up(x)).
 struct Expert {
   Affine gate;
   Affine up;
   Affine down;
 };
 
+/// The inputs of a Gated DeltaNet layer. The gates have one column for each value head.
 struct DeltaInputs {
   Operand queries;
   Operand keys;
   Operand values;
-  Operand a;  ///< For each value head, how fast it forgets,
-  Operand b;  ///< and how strongly it writes.
+  Operand a;  ///< The decay gate, before its softplus.
+  Operand b;  ///< The write strength (beta), before its sigmoid.
 };
 
-/// A model's computation, as nodes in the order that they run. abi/ops.md defines the ops. Each
-/// checks its shapes, so plugins see only well-formed nodes.
+/// A model's computation, as nodes in the order that they run. abi/ops.md defines the ops, and
+/// ops.hpp has the host's table of them. Every builder checks shapes, so plugins see only
+/// well-formed nodes.
 class Graph {
  public:
   Operand add_input(uint32_t columns, RowSet rows = RowSet::all);
   WeightId add_weight(Tensor tensor);
   PoolId add_pool(PoolShape shape);
 
-  /// A vector that holds `value` in each column: a factor, or the gain of a norm that has none.
+  /// Adds a weight vector filled with `value`: a constant factor, or the gain of an unweighted
+  /// norm.
   WeightId add_constant(float value, uint32_t columns = 1);
 
-  /// Makes a value readable after each step.
+  /// Makes a value an output of the graph, which the host can read after each step.
   void keep(ValueId value) { values_.at(value).is_kept = true; }
 
   /// The nodes that follow belong to this layer, or to none.
@@ -65,17 +68,19 @@ class Graph {
   Operand select_rows(std::string_view name, Operand x);
   Operand norm(std::string_view name, Operand x, Affine gain,
                const tenon_norm_attributes& attributes);
-  std::vector<Operand> linear(std::string_view name, Operand x, std::span<const Affine> products);
-  Operand linear(std::string_view name, Operand x, Affine product);
+  std::vector<Operand> linear(std::string_view name, Operand x,
+                              std::span<const Affine> projections);
+  Operand linear(std::string_view name, Operand x, Affine projection);
 
-  /// `base` is a product of `x`. `adapters[i]` is for the sequences whose adapter is i + 1.
+  /// Multi-LoRA: adds each row's low-rank delta of `x` to `base`, the base model's matmul of `x`.
+  /// `adapters[i]` is for the sequences whose adapter is i + 1.
   Operand lora(std::string_view name, Operand x, Operand base,
                std::span<const std::optional<LowRank>> adapters);
   Operand activation(std::string_view name, Operand x, std::optional<Operand> factor,
                      const tenon_activation_attributes& attributes);
   Operand add(std::string_view name, Operand a, Operand b);
 
-  /// The factor has the columns of `x`, or one.
+  /// Elementwise. The factor has the columns of `x`, or one column that is broadcast.
   Operand mul(std::string_view name, Operand x, Operand factor);
   Operand mul_by_vector(std::string_view name, Operand x, WeightId factor);
   Operand rope(std::string_view name, Operand x, WeightId frequencies,
@@ -85,14 +90,16 @@ class Graph {
                     const tenon_moe_route_attributes& attributes,
                     std::optional<WeightId> scales = {});
 
-  /// `ids` are those of the experts, in ascending order. If it is empty, they count from 0.
-  Operand moe_experts(std::string_view name, Operand x, Operand chosen,
+  /// Runs each row through its top-k experts. `ids` has the id of each of `experts`, in ascending
+  /// order; if it is empty, they count from 0.
+  Operand moe_experts(std::string_view name, Operand x, Operand top_k_ids,
                       std::span<const Expert> experts,
                       const tenon_moe_experts_attributes& attributes,
                       std::span<const uint32_t> ids = {});
-  Operand moe_combine(std::string_view name, Operand results, Operand shares);
+  Operand moe_combine(std::string_view name, Operand results, Operand routing_weights);
 
-  /// Gives a moe_experts node its second output: what each rank's down matrix multiplies.
+  /// Gives a moe_experts node a second output: the MLPs' intermediate activations, which are the
+  /// inputs of the down projections. Calibration reads them.
   Operand expose_hidden_rows(size_t node);
 
   /// Some experts of a layer, as a node of their own.
@@ -101,24 +108,26 @@ class Graph {
     std::vector<uint32_t> ids;
   };
 
-  /// Replaces a moe_experts node by one for each part, and their sum. Later nodes move up by two.
+  /// Expert parallelism: replaces a moe_experts node by one for each part, and their sum. The index
+  /// of each later node grows by two.
   void split_experts(size_t node, const ExpertPart& first, const ExpertPart& second);
 
   void kv_write(std::string_view name, Operand keys, Operand values, PoolId pool);
 
-  /// Nodes of several layers may read one pool.
+  /// Paged attention over the KV cache in `pool`, which several layers may share. It is
+  /// grouped-query attention (GQA) if the pool has fewer heads than the queries.
   Operand attention(std::string_view name, Operand queries, PoolId pool,
                     const tenon_attention_attributes& attributes,
                     std::optional<WeightId> sinks = {});
 
-  /// These two add their own pools. The filter is one vector, [taps][columns].
+  /// The recurrent ops add their own pools of state. The filter is one vector, [taps][columns].
   Operand causal_conv1d(std::string_view name, Operand x, Affine filter,
                         const tenon_causal_conv1d_attributes& attributes);
   Operand gated_delta(std::string_view name, const DeltaInputs& inputs, WeightId rate,
                       WeightId bias, const tenon_gated_delta_attributes& attributes);
 
-  /// Adds a copy of a node of `source`, and its weights unless that is this graph. The inputs and
-  /// the pool are this graph's, and have the shapes that they had there.
+  /// Copies a node from `source`, with its weights unless `source` is this graph. `inputs` and
+  /// `pool` belong to this graph, and must have the shapes of the originals.
   const Node& adopt(const Graph& source, Node node, std::vector<Operand> inputs,
                     std::optional<PoolId> pool);
 
@@ -128,19 +137,20 @@ class Graph {
   std::span<const PoolShape> pools() const { return pools_; }
   std::span<const Retention> page_groups() const { return page_groups_; }
 
- private:
-  static void expect(bool holds, const Node& node, std::string_view rule);
-  static void expect_equal_widths(const Node& node);
-  static void expect_activation(const Node& node, const tenon_activation_attributes& attributes,
-                                bool gated);
+  const Tensor& weight(WeightId id) const { return weights_.at(id); }
+  const PoolShape& pool(PoolId id) const { return pools_.at(id); }
 
-  Node start(const char* op, std::string_view name, std::vector<Operand> inputs) const;
-  Operand finish(Node node, RowSet rows, uint32_t columns);
-  uint32_t attach_product(Node& node, Affine product, uint32_t columns) const;
-  void attach_state(Node& node, uint32_t heads, uint64_t head_dim);
+ private:
+  /// A node of the current layer, with no outputs yet. `op` is a TENON_OP_ constant.
+  Node make_node(std::string_view op, std::string_view name, std::vector<Operand> inputs,
+                 std::vector<std::optional<WeightId>> weights = {},
+                 Node::Attributes attributes = {}, std::optional<PoolId> pool = {}) const;
+
+  /// Checks a node by its op's shape rule and adds it. Returns its new outputs.
+  const std::vector<Operand>& append(Node node);
+
   Operand add_value(RowSet rows, uint32_t columns);
   RowSet rows_of(Operand operand) const { return values_.at(operand.value).rows; }
-  bool is_vector(std::optional<WeightId> weight, uint64_t columns) const;
 
   std::vector<Node> nodes_;
   std::vector<Value> values_;

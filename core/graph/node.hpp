@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -14,6 +13,7 @@
 #include <tenon/abi/ops.h>
 #include <tenon/abi/step.h>
 
+#include "core/graph/ops.hpp"
 #include "core/graph/retention.hpp"
 
 namespace tenon {
@@ -22,6 +22,7 @@ using ValueId = uint32_t;
 using WeightId = uint32_t;
 using PoolId = uint32_t;
 
+/// Whether a value has a row for every token of a step, or only for those that need logits.
 enum class RowSet : uint32_t { all = TENON_ROWS_ALL, outputs = TENON_ROWS_OUTPUT };
 
 /// A matrix of f32 activations.
@@ -50,17 +51,20 @@ struct Operand {
   }
 };
 
-/// One layer's cache.
+/// One layer's paged KV cache, or its recurrent state.
 struct PoolShape {
   const char* format = TENON_STATE_KV_F16;
   uint32_t heads = 0;
   uint32_t head_dim = 0;
   Retention retention;
-  uint32_t group = 0;  ///< Set by the graph.
+  uint32_t group = 0;  ///< Its KV cache group, which Graph::add_pool() sets.
 };
 
-/// Among an expert's weights, after the gate and the up matrix with their biases.
+/// The slot of the down projection among an expert's weights: gate, bias, up, bias, down, bias.
 inline constexpr size_t expert_down_slot = 4;
+
+/// Expert ids travel as f32, which holds no more integers exactly.
+inline constexpr uint32_t max_expert_ids = 1 << 24;
 
 struct Node {
   using Attributes =
@@ -69,7 +73,7 @@ struct Node {
                    tenon_moe_route_attributes, tenon_moe_experts_attributes,
                    tenon_causal_conv1d_attributes, tenon_gated_delta_attributes>;
 
-  const char* op = nullptr;  ///< From the ABI, with its revision.
+  const Op* op = nullptr;
   std::string name;
   std::optional<uint32_t> layer;
   Attributes attributes;
@@ -78,23 +82,35 @@ struct Node {
   std::vector<std::optional<WeightId>> weights;
   std::optional<PoolId> pool;
 
-  /// Takes a TENON_OP_ constant.
-  bool is(std::string_view op_of_abi) const { return op == op_of_abi; }
+  /// Takes a TENON_OP_ constant. Prefer a trait of `op`, which later ops can have too.
+  bool is(std::string_view abi_name) const { return op->abi_name == abi_name; }
 
   /// The op as users write it: "attention".
-  std::string_view op_name() const;
-
-  /// Of a moe_experts node: those of the whole layer, whichever it holds.
-  size_t expert_count() const { return weights.size() / TENON_WEIGHTS_PER_EXPERT; }
+  std::string_view op_name() const { return op->name(); }
 
   /// The TENON_USE_ flag of the weight in `slot`.
-  uint32_t weight_use(size_t slot) const;
+  uint32_t weight_use(size_t slot) const { return op->weight_uses[slot % 2]; }
 
   /// Whether `slot` holds a matrix or a table, which may have any encoding.
-  bool has_matrix(size_t slot) const;
-};
+  bool has_matrix(size_t slot) const {
+    return weights[slot] && weight_use(slot) != TENON_USE_VECTOR;
+  }
 
-/// The name of every op, without its revision.
-std::span<const std::string_view> op_names();
+  /// The first slot that holds a weight, or the number of slots.
+  size_t first_weight_slot() const {
+    size_t slot = 0;
+    while (slot < weights.size() && !weights[slot]) ++slot;
+    return slot;
+  }
+
+  bool is_router() const { return op->moe_role == MoeRole::router; }
+  bool has_experts() const { return op->moe_role == MoeRole::experts; }
+
+  /// The expert ids that a router writes, or that a node with experts reads.
+  const Operand& top_k_ids() const { return is_router() ? outputs[0] : inputs[1]; }
+
+  /// For a node with experts: the number of expert ids that it has slots for, held or not.
+  size_t expert_count() const { return weights.size() / TENON_WEIGHTS_PER_EXPERT; }
+};
 
 }  // namespace tenon

@@ -25,7 +25,7 @@ Importance guess_importance(const Graph& graph) {
   Importance importance;
   std::map<ValueId, std::vector<double>> squares;
   for (const Node& node : graph.nodes()) {
-    if (node.is(TENON_OP_NORM)) {
+    if (node.op->is_norm) {
       std::vector<double>& sums = squares[node.outputs[0].value];
       for (const std::optional<WeightId> id : node.weights) {
         const std::vector<float> vector =
@@ -34,10 +34,8 @@ Importance guess_importance(const Graph& graph) {
         for (size_t i = 0; i < vector.size(); ++i) sums[i] += double{vector[i]} * vector[i];
       }
     }
-    const bool has_experts = node.is(TENON_OP_MOE_EXPERTS);
-    if ((!has_experts && !node.is(TENON_OP_LINEAR)) || !squares.contains(node.inputs[0].value))
-      continue;
-    for (size_t slot = 0; slot < (has_experts ? expert_down_slot : node.weights.size());
+    if (!node.op->is_matmul() || !squares.contains(node.inputs[0].value)) continue;
+    for (size_t slot = 0; slot < (node.has_experts() ? expert_down_slot : node.weights.size());
          slot += 2) {
       const Tensor& tensor = graph.weights()[node.weights[slot].value()];
       const std::vector<double>& sums = squares.at(node.inputs[0].value);

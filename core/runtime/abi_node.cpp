@@ -59,7 +59,7 @@ AbiNode::AbiNode(const Graph& graph, const Node& node, std::span<const tenon_wei
   }
   if (node.pool) pool_desc_ = describe_pool(graph.pools()[*node.pool]);
   node_ = {.size = sizeof(tenon_node),
-           .op = node.op,
+           .op = node.op->abi_name,
            .name = node.name.c_str(),
            .attributes = address_of(node.attributes),
            .input_count = static_cast<uint32_t>(inputs_.size()),

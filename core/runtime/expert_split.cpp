@@ -16,8 +16,7 @@ ExpertDivision::ExpertDivision(const Graph& graph, const PlacementPolicy& policy
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     const auto decides = [&](const PlacementRule& rule) { return rule.matches(graph, node); };
-    if (!node.is(TENON_OP_MOE_EXPERTS) || !node.layer ||
-        std::ranges::any_of(policy.rules, decides)) {
+    if (!node.has_experts() || !node.layer || std::ranges::any_of(policy.rules, decides)) {
       continue;
     }
     const size_t experts = node.expert_count();

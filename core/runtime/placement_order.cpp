@@ -1,7 +1,6 @@
 #include "core/runtime/placement_order.hpp"
 
 #include <map>
-#include <string_view>
 #include <utility>
 
 namespace tenon {
@@ -23,9 +22,8 @@ std::vector<NodeGroup> group_by_pool(const Graph& graph) {
 }
 
 Kind kind_of(const Node& node, bool is_after_a_layer) {
-  const std::string_view op = node.op;
-  if (op == TENON_OP_MOE_EXPERTS) return Kind::experts;
-  if (op == TENON_OP_MOE_COMBINE) return Kind::mixture;
+  if (node.has_experts()) return Kind::experts;
+  if (node.op->moe_role == MoeRole::combine) return Kind::mixture;
   if (node.layer) return Kind::layer;
   return is_after_a_layer ? Kind::head : Kind::embedding;
 }

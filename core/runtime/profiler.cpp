@@ -71,7 +71,7 @@ Profile::Line Profiler::blank_line(size_t index, bool is_timed) const {
   const Node& node = executor_.graph().nodes()[index];
   line.op = node.op_name();
   line.encodings = encodings_of(executor_.graph(), node);
-  if (node.is(TENON_OP_LINEAR)) {
+  if (node.op->is_matmul() && !node.has_experts()) {
     line.role = node.name.substr(node.name.rfind('.') + 1);
   }
   return line;
@@ -123,7 +123,7 @@ void Profiler::end_step(const tenon_step& step) {
   for (size_t index = 0; index < totals_.size(); ++index) {
     const Node& node = graph.nodes()[index];
     const Work work = work_of(graph, node, step, page_bytes_[index], choices_of(node));
-    if (node.is(TENON_OP_MOE_ROUTE)) count_choices(node, step);
+    if (node.is_router()) count_choices(node, step);
     totals_[index].nanoseconds += step_times_[index];
     totals_[index].work.bytes += work.bytes;
     totals_[index].work.multiply_adds += work.multiply_adds;
@@ -132,19 +132,20 @@ void Profiler::end_step(const tenon_step& step) {
 }
 
 void Profiler::count_choices(const Node& route, const tenon_step& step) {
-  const Value& chosen = executor_.graph().values()[route.outputs[0].value];
-  if (!chosen.is_kept || !route.layer) return;
+  const Value& top_k_ids = executor_.graph().values()[route.top_k_ids().value];
+  if (!top_k_ids.is_kept || !route.layer) return;
   std::vector<uint64_t>& counts = profile_.experts[*route.layer];
   counts.resize(route.inputs[0].columns);
-  const size_t rows = chosen.rows_in(step);
-  for (const float id : executor_.host_value(route.outputs[0].value).first(rows * chosen.columns)) {
+  const size_t rows = top_k_ids.rows_in(step);
+  for (const float id :
+       executor_.host_value(route.top_k_ids().value).first(rows * top_k_ids.columns)) {
     if (id >= 0 && id < static_cast<float>(counts.size())) ++counts[static_cast<size_t>(id)];
   }
 }
 
 std::span<const float> Profiler::choices_of(const Node& node) const {
-  if (!node.is(TENON_OP_MOE_EXPERTS)) return {};
-  const ValueId choices = node.inputs[1].value;
+  if (!node.has_experts()) return {};
+  const ValueId choices = node.top_k_ids().value;
   if (!executor_.graph().values()[choices].is_kept) return {};
   return executor_.host_value(choices);
 }

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/graph/costs.hpp"
 #include "core/runtime/executor.hpp"
-#include "core/runtime/node_work.hpp"
 
 namespace tenon {
 

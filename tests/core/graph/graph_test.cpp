@@ -1,5 +1,6 @@
 #include "core/graph/graph.hpp"
 
+#include "core/graph/costs.hpp"
 #include "core/models/families.hpp"
 #include "tests/support/testing.hpp"
 #include "tests/support/tiny_checkpoint.hpp"
@@ -102,6 +103,32 @@ TEST(Graph, GivesEachRecurrentNodeAPoolInOneGroup) {
   EXPECT_EQ(graph.pools()[1].heads * graph.pools()[1].head_dim, 4U * 3 * 5);
   ASSERT_EQ(graph.page_groups().size(), 1U);
   EXPECT_TRUE(graph.page_groups()[0].recurrent);
+}
+
+TEST(Ops, GiveTheNodesOfAMixtureTheirTraits) {
+  Graph graph;
+  const Operand x = graph.add_input(8);
+  const Expert expert{
+      {add_matrix(graph, 4, 8)}, {add_matrix(graph, 4, 8)}, {add_matrix(graph, 8, 4)}};
+  const Operand logits = graph.linear("router", x, {add_matrix(graph, 3, 8)});
+  const Routing routing = graph.moe_route("route", logits, {2});
+  graph.moe_experts("moe", x, routing.experts, {{expert, expert}}, {}, {{1, 2}});
+
+  const Node& linear = graph.nodes()[0];
+  const Node& router = graph.nodes()[1];
+  const Node& experts = graph.nodes()[2];
+  EXPECT_TRUE(linear.op->is_matmul() && !linear.has_experts());
+  EXPECT_TRUE(router.is_router() && !router.op->is_matmul());
+  EXPECT_TRUE(experts.has_experts() && experts.op->is_matmul());
+  EXPECT_EQ(router.top_k_ids().value, routing.experts.value);
+  EXPECT_EQ(experts.top_k_ids().value, routing.experts.value);
+  EXPECT_EQ(experts.weight_use(expert_down_slot), TENON_USE_PRODUCT);
+  EXPECT_EQ(experts.weight_use(expert_down_slot + 1), TENON_USE_VECTOR);
+
+  // Both rows choose expert 2, and expert 0, which the node does not hold.
+  const Work work = work_of(graph, experts, {.row_count = 2}, 0, {{2.0F, 0.0F, 0.0F, 2.0F}});
+  EXPECT_EQ(work.bytes, sizeof(float) * 3 * 32);
+  EXPECT_EQ(work.multiply_adds, 2U * 3 * 32);
 }
 
 TEST(Families, NameWhatIsWrongWithACheckpoint) {

@@ -1,0 +1,137 @@
+// The builder of each op. It only puts its arguments in the order that abi/ops.h gives them; the
+// op's shape rule checks them.
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "core/graph/graph.hpp"
+#include "core/graph/shape_rules.hpp"
+
+namespace tenon {
+namespace {
+
+void add_weights(Node& node, Affine affine) {
+  node.weights.insert(node.weights.end(), {affine.weight, affine.bias});
+}
+
+}  // namespace
+
+Operand Graph::embed(std::string_view name, WeightId table,
+                     const tenon_embed_attributes& attributes) {
+  return append(make_node(TENON_OP_EMBED, name, {}, {table}, attributes))[0];
+}
+
+Operand Graph::select_rows(std::string_view name, Operand x) {
+  return append(make_node(TENON_OP_SELECT_ROWS, name, {x}))[0];
+}
+
+Operand Graph::norm(std::string_view name, Operand x, Affine gain,
+                    const tenon_norm_attributes& attributes) {
+  return append(make_node(TENON_OP_NORM, name, {x}, {gain.weight, gain.bias}, attributes))[0];
+}
+
+std::vector<Operand> Graph::linear(std::string_view name, Operand x,
+                                   std::span<const Affine> projections) {
+  Node node = make_node(TENON_OP_LINEAR, name, {x});
+  for (const Affine& projection : projections) add_weights(node, projection);
+  return append(std::move(node));
+}
+
+Operand Graph::linear(std::string_view name, Operand x, Affine projection) {
+  return linear(name, x, std::span(&projection, 1))[0];
+}
+
+Operand Graph::lora(std::string_view name, Operand x, Operand base,
+                    std::span<const std::optional<LowRank>> adapters) {
+  Node node = make_node(TENON_OP_LORA, name, {x, base});
+  for (const std::optional<LowRank>& adapter : adapters) {
+    if (adapter) {
+      node.weights.insert(node.weights.end(), {adapter->down, adapter->up});
+    } else {
+      node.weights.resize(node.weights.size() + 2);
+    }
+  }
+  return append(std::move(node))[0];
+}
+
+Operand Graph::activation(std::string_view name, Operand x, std::optional<Operand> factor,
+                          const tenon_activation_attributes& attributes) {
+  Node node = make_node(TENON_OP_ACTIVATION, name, {x}, {}, attributes);
+  if (factor) node.inputs.push_back(*factor);
+  return append(std::move(node))[0];
+}
+
+Operand Graph::add(std::string_view name, Operand a, Operand b) {
+  return append(make_node(TENON_OP_ADD, name, {a, b}))[0];
+}
+
+Operand Graph::mul(std::string_view name, Operand x, Operand factor) {
+  return append(make_node(TENON_OP_MUL, name, {x, factor}))[0];
+}
+
+Operand Graph::mul_by_vector(std::string_view name, Operand x, WeightId factor) {
+  return append(make_node(TENON_OP_MUL, name, {x}, {factor}))[0];
+}
+
+Operand Graph::rope(std::string_view name, Operand x, WeightId frequencies,
+                    const tenon_rope_attributes& attributes) {
+  return append(make_node(TENON_OP_ROPE, name, {x}, {frequencies}, attributes))[0];
+}
+
+Routing Graph::moe_route(std::string_view name, Operand logits,
+                         const tenon_moe_route_attributes& attributes,
+                         std::optional<WeightId> scales) {
+  const std::vector<Operand>& outputs =
+      append(make_node(TENON_OP_MOE_ROUTE, name, {logits}, {scales}, attributes));
+  return {outputs[0], outputs[1]};
+}
+
+Operand Graph::moe_experts(std::string_view name, Operand x, Operand top_k_ids,
+                           std::span<const Expert> experts,
+                           const tenon_moe_experts_attributes& attributes,
+                           std::span<const uint32_t> ids) {
+  Node node = make_node(TENON_OP_MOE_EXPERTS, name, {x, top_k_ids}, {}, attributes);
+  if (!ids.empty()) {
+    const bool ascends = std::ranges::adjacent_find(ids, std::greater_equal()) == ids.end();
+    expect_of(node, ids.size() == experts.size() && ascends,
+              "it needs an id for each expert, in ascending order");
+    expect_of(node, ids.back() < max_expert_ids, "there are too many experts");
+  }
+  for (size_t i = 0; i < experts.size(); ++i) {
+    if (!ids.empty()) node.weights.resize(size_t{ids[i]} * TENON_WEIGHTS_PER_EXPERT);
+    for (const Affine& projection : {experts[i].gate, experts[i].up, experts[i].down}) {
+      add_weights(node, projection);
+    }
+  }
+  return append(std::move(node))[0];
+}
+
+Operand Graph::moe_combine(std::string_view name, Operand results, Operand routing_weights) {
+  return append(make_node(TENON_OP_MOE_COMBINE, name, {results, routing_weights}))[0];
+}
+
+void Graph::kv_write(std::string_view name, Operand keys, Operand values, PoolId pool) {
+  append(make_node(TENON_OP_KV_WRITE, name, {keys, values}, {}, {}, pool));
+}
+
+Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
+                         const tenon_attention_attributes& attributes,
+                         std::optional<WeightId> sinks) {
+  return append(make_node(TENON_OP_ATTENTION, name, {queries}, {sinks}, attributes, pool))[0];
+}
+
+Operand Graph::causal_conv1d(std::string_view name, Operand x, Affine filter,
+                             const tenon_causal_conv1d_attributes& attributes) {
+  return append(
+      make_node(TENON_OP_CAUSAL_CONV1D, name, {x}, {filter.weight, filter.bias}, attributes))[0];
+}
+
+Operand Graph::gated_delta(std::string_view name, const DeltaInputs& inputs, WeightId rate,
+                           WeightId bias, const tenon_gated_delta_attributes& attributes) {
+  const auto& [queries, keys, values, a, b] = inputs;
+  return append(make_node(TENON_OP_GATED_DELTA, name, {queries, keys, values, a, b}, {rate, bias},
+                          attributes))[0];
+}
+
+}  // namespace tenon

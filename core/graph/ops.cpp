@@ -1,0 +1,63 @@
+#include "core/graph/ops.hpp"
+
+#include <algorithm>
+
+#include <tenon/abi/ops.h>
+
+#include "core/graph/costs.hpp"
+#include "core/graph/shape_rules.hpp"
+#include "core/support/error.hpp"
+
+namespace tenon {
+namespace {
+
+using Uses = decltype(Op::weight_uses);
+constexpr Uses lookup_table{TENON_USE_LOOKUP, TENON_USE_LOOKUP};
+constexpr Uses matrices_and_biases{TENON_USE_PRODUCT, TENON_USE_VECTOR};
+constexpr Uses lora_matrices{TENON_USE_ADAPTER, TENON_USE_ADAPTER};
+constexpr Uses vectors{TENON_USE_VECTOR, TENON_USE_VECTOR};
+
+// clang-format off
+constexpr auto ops = std::to_array<Op>({
+  // Name                  Shape check and inference  Cost                 Weights, traits
+  {TENON_OP_EMBED,         shapes::embed,             costs::embed,        lookup_table},
+  {TENON_OP_SELECT_ROWS,   shapes::select_rows,       costs::dense},
+  {TENON_OP_NORM,          shapes::norm,              costs::dense,        vectors, MoeRole::none,
+                                                                           /*is_norm=*/true},
+  {TENON_OP_LINEAR,        shapes::linear,            costs::dense,        matrices_and_biases},
+  {TENON_OP_LORA,          shapes::lora,              costs::lora,         lora_matrices},
+  {TENON_OP_ACTIVATION,    shapes::activation,        costs::dense},
+  {TENON_OP_ADD,           shapes::elementwise,       costs::dense},
+  {TENON_OP_MUL,           shapes::mul,               costs::dense},
+  {TENON_OP_ROPE,          shapes::rope,              costs::dense},
+  {TENON_OP_KV_WRITE,      shapes::kv_write,          costs::kv_write},
+  {TENON_OP_ATTENTION,     shapes::attention,         costs::attention},
+  {TENON_OP_MOE_ROUTE,     shapes::moe_route,         costs::dense,        vectors,
+                                                                           MoeRole::router},
+  {TENON_OP_MOE_EXPERTS,   shapes::moe_experts,       costs::moe_experts,  matrices_and_biases,
+                                                                           MoeRole::experts},
+  {TENON_OP_MOE_COMBINE,   shapes::moe_combine,       costs::dense,        vectors,
+                                                                           MoeRole::combine},
+  {TENON_OP_CAUSAL_CONV1D, shapes::causal_conv1d,     costs::causal_conv1d},
+  {TENON_OP_GATED_DELTA,   shapes::gated_delta,       costs::gated_delta},
+});
+// clang-format on
+
+}  // namespace
+
+const Op& op_of(std::string_view abi_name) {
+  const auto* found = std::ranges::find(ops, abi_name, &Op::abi_name);
+  if (found == ops.end()) fail(ErrorKind::internal, "the table of ops has no {}", abi_name);
+  return *found;
+}
+
+std::span<const std::string_view> op_names() {
+  static constexpr auto names = [] {
+    std::array<std::string_view, ops.size()> all;
+    std::ranges::transform(ops, all.begin(), &Op::name);
+    return all;
+  }();
+  return names;
+}
+
+}  // namespace tenon
