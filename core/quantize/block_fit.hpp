@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include <tenon/plugin/half.hpp>
+#include <tenon/codec/half.hpp>
 
 #include "core/quantize/group_fit.hpp"
 
@@ -14,7 +14,7 @@ namespace tenon::quantize {
 inline constexpr int span_weights = 256;
 
 inline uint16_t to_half(double value) {
-  return plugin::f32_to_f16(static_cast<float>(std::clamp(value, -65504.0, 65504.0)));
+  return codec::f32_to_f16(static_cast<float>(std::clamp(value, -65504.0, 65504.0)));
 }
 
 /// Eight blocks of one group each, whose scale and minimum are f16s.
@@ -25,9 +25,9 @@ struct PlainBlocks {
       const Groups<32, Levels, Kind> groups(values + 32 * first, weights + 32 * first);
       Line line = groups.fit();
       for (int lane = 0; lane < lanes; ++lane) {
-        line.scale[lane] = plugin::f16_to_f32(scales[first + lane] = to_half(line.scale[lane]));
+        line.scale[lane] = codec::f16_to_f32(scales[first + lane] = to_half(line.scale[lane]));
         line.minimum[lane] =
-            -plugin::f16_to_f32(offsets[first + lane] = to_half(-line.minimum[lane]));
+            -codec::f16_to_f32(offsets[first + lane] = to_half(-line.minimum[lane]));
       }
       groups.write_codes(line, &codes[32 * first]);
     }
@@ -80,8 +80,8 @@ class NestedBlock {
   static constexpr bool has_minimums = Kind != Minimum::none;
 
   Line line_of(const Line& multiples) const {
-    return {multiples.scale * plugin::f16_to_f32(scale),
-            multiples.minimum * plugin::f16_to_f32(minimum)};
+    return {multiples.scale * codec::f16_to_f32(scale),
+            multiples.minimum * codec::f16_to_f32(minimum)};
   }
 
   /// The nearest multiples are often not the best, since the levels are chosen anew.

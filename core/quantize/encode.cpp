@@ -56,7 +56,7 @@ void q8_0(const float* values, const float* /*weights*/, Packer out) {
     float peak = 0;
     for (int i = 0; i < 32; ++i) peak = std::max(peak, std::abs(x[i]));
     const uint16_t scale = to_half(peak / 127);
-    const Floats inverse = quotient(all(1), all(plugin::f16_to_f32(scale)));
+    const Floats inverse = quotient(all(1), all(codec::f16_to_f32(scale)));
     out.number(scale);
     for (int i = 0; i < 32; i += lanes) {
       const Integers codes =
@@ -119,7 +119,14 @@ void iq4_xs(const float* values, const float* weights, Packer out) {
 
 uint32_t as_f32(float value) { return std::bit_cast<uint32_t>(value); }
 
-uint16_t as_bf16(float value) { return (as_f32(value) + 0x7fff + (as_f32(value) >> 16 & 1)) >> 16; }
+/// A bf16 is the top half of an f32, rounded to nearest with ties to even.
+uint16_t as_bf16(float value) {
+  constexpr uint16_t halfway = 0x8000;
+  const auto kept = static_cast<uint16_t>(as_f32(value) >> 16);
+  const auto dropped = static_cast<uint16_t>(as_f32(value));
+  const bool rounds_up = dropped + kept % 2 > halfway;
+  return kept + rounds_up;
+}
 
 template <auto Convert>
 void floats(const float* values, const float* /*weights*/, Packer out) {
@@ -134,7 +141,7 @@ struct Encoder {
 
 constexpr auto encoders = std::to_array<Encoder>({
     {"f32", floats<as_f32>, false},
-    {"f16", floats<plugin::f32_to_f16>, false},
+    {"f16", floats<codec::f32_to_f16>, false},
     {"bf16", floats<as_bf16>, false},
     {"q8_0", q8_0, false},
     {"q4_0", plain_blocks<EvenLevels<-8, 7>, Minimum::none>},

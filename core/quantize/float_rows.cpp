@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tenon/plugin/decode.hpp>
+#include <tenon/codec/decode.hpp>
 
 namespace tenon {
 
@@ -14,8 +14,8 @@ std::vector<float> float_rows(const Tensor& tensor, size_t first_row, size_t row
   }
   const auto& [group, scales, order] = tensor.grouping;
   const size_t row_bytes = tensor.row_bytes();
-  const plugin::Decoder decode =
-      plugin::decoder_for({.size = sizeof(tenon_weight_desc),
+  const codec::Decoder decode =
+      codec::find_decoder({.size = sizeof(tenon_weight_desc),
                            .encoding = tensor.encoding->abi_name,
                            .columns = tensor.columns,
                            .row_bytes = row_bytes,

@@ -79,6 +79,14 @@ def test_no_file_names_the_checkout_or_the_first_prefix(prefix, build_dir, pytes
         assert not [place for place in places if f"{place}/".encode() in content], file
 
 
+def test_each_component_carries_the_license_and_ggmls_notice(prefix, pytestconfig):
+    plugins = [f"tenon-plugin-{each.stem}" for each in prefix.glob("lib/tenon/plugins/*.toml")]
+    for component in ["tenon", "tenon-sdk", *plugins]:
+        text = (prefix / "share/doc" / component / "copyright").read_text()
+        assert (pytestconfig.rootpath / "LICENSE").read_text() in text
+        assert "Permission is hereby granted" in text.partition("The ggml authors")[2]
+
+
 def test_it_finds_its_own_plugins(run, prefix):
     plugins = usable_plugins(run, prefix)
     assert plugins["reference"] == str(prefix / "lib/tenon/plugins/reference.toml")

@@ -96,9 +96,9 @@ struct GroupScales {
   }
 };
 
-/// A power of two.
+/// MXFP4's E8M0 scale, halved as in `codec::halved_e8m0_scales`.
 template <class Block>
-struct PowerScales {
+struct E8m0Scales {
   uint8_t exponents[lanes];
 
   TENON_INLINE void pack(const Block* blocks) {
@@ -106,10 +106,10 @@ struct PowerScales {
   }
   void restore(Block& block, uint32_t lane) const { block.exponent = exponents[lane]; }
   TENON_INLINE void read(Factors<ShapeOf<Block>>& factors) const {
-    // The two lowest powers are denormal.
-    const Words exponent = isa::load_uint8(exponents);
-    const Words denormal = (exponent + 1) << 21;
-    factors.scales[0] = std::bit_cast<Floats>(exponent < 2 ? denormal : (exponent - 1) << 23);
+    // 2^(e - 128) may be subnormal, so it is the exact product of two powers that are not.
+    const auto power = [](Words n) { return std::bit_cast<Floats>((n + (127 - 64)) << 23); };
+    const Words e = isa::load_uint8(exponents);
+    factors.scales[0] = power(e / 2) * power(e - e / 2);
   }
 };
 
@@ -133,7 +133,7 @@ struct FloatScales {
 
 template <class Block>
 using ScalesOf =
-    std::conditional_t<std::same_as<Block, plugin::BlockMXFP4>, PowerScales<Block>,
+    std::conditional_t<std::same_as<Block, plugin::BlockMXFP4>, E8m0Scales<Block>,
                        std::conditional_t<HasFloatScales<Block>, FloatScales<Block>,
                                           std::conditional_t<Block::groups == 1, HalfScales<Block>,
                                                              GroupScales<Block>>>>;

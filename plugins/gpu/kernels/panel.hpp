@@ -69,10 +69,7 @@ class Panel {
                 has_minimums ? f16(1) * float(byte(1 + group_words, g)) : 0, 0};
       case Scales::nibbles:
         return {f16(0) * float(byte(1, g) & 15), f16(1) * float(byte(1, g) >> 4), 0};
-      case Scales::powers: {
-        const uint32_t exponent = byte(0, g);  // The two lowest powers are denormal.
-        return {float_of(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23), 0, 0};
-      }
+      case Scales::powers: return {halved_e8m0(byte(0, g)), 0, 0};
       default: {
         const uint32_t span = column * spans_ / panel_columns;
         const float factor = float_of(word(span));
@@ -115,6 +112,11 @@ class Panel {
   }
   TENON_DEVICE uint32_t byte(uint32_t first_word, uint32_t index) const {
     return byte_of(word(first_word + index / 4), index % 4);
+  }
+
+  /// 2^(e - 128) may be subnormal, so it is the exact product of two powers that are not.
+  TENON_DEVICE static float halved_e8m0(uint32_t e) {
+    return float_of((e / 2 + (127 - 64)) << 23) * float_of((e - e / 2 + (127 - 64)) << 23);
   }
 
   TENON_DEVICE static float e4m3(uint32_t code) {

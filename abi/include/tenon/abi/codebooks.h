@@ -1,6 +1,7 @@
 /* The tables that encodings.md refers to. They are part of the definition of GGUF's types. The
  * lattices and the IQ4 levels were chosen by the authors of ggml (MIT license, copyright The ggml
- * authors); the 4-bit floats are the Open Compute Project's E2M1. */
+ * authors). Whoever distributes them must pass on their notice: abi/NOTICE, which is installed as
+ * part of the SDK's copyright file. The 4-bit floats are the Open Compute Project's E2M1. */
 #ifndef TENON_ABI_CODEBOOKS_H
 #define TENON_ABI_CODEBOOKS_H
 
