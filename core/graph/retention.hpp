@@ -10,23 +10,23 @@ namespace tenon {
 inline constexpr uint32_t page_tokens = TENON_PAGE_TOKENS;
 inline constexpr uint32_t no_page = TENON_NO_PAGE;
 
-/// The most kinds of retention in one model.
+/// The most KV cache groups, each with its own Retention, in one model.
 inline constexpr size_t max_page_groups = 4;
 
 constexpr size_t pages_for(size_t tokens) { return (tokens + page_tokens - 1) / page_tokens; }
 
-/// Which of a sequence's pages a layer goes on needing. Layers that agree on it form a group, and
-/// share their page ids.
+/// Which pages of a sequence's paged KV cache a layer still needs: all, a sliding window, or only
+/// its latest recurrent state. Layers that agree form a KV cache group, with one block table.
 struct Retention {
-  uint32_t window = 0;     ///< The latest positions that a row sees, its own included; 0 for all.
-  uint32_t leading = 0;    ///< The first positions, which it sees whatever the window.
+  uint32_t window = 0;     ///< The sliding window, with the row's own position; 0 for none.
+  uint32_t leading = 0;    ///< Attention sinks: first positions, visible outside the window.
   bool recurrent = false;  ///< A page holds only the state after its last computed position.
 
   bool operator==(const Retention&) const = default;
 
   bool keeps_all() const { return window == 0 && !recurrent; }
 
-  /// Whether going on from `position` reads what was computed into this page.
+  /// Whether continuing from `position` reads the existing content of this page.
   bool reads(size_t page, size_t position) const {
     if (page >= pages_for(position)) return false;
     if (recurrent) return page + 1 == pages_for(position);

@@ -16,10 +16,10 @@ namespace tenon {
 
 /// The parameters of a tensor in a grouped encoding.
 struct Grouping {
-  uint32_t columns = 0;              ///< That share a scale. A row's last group may have fewer.
+  uint32_t columns = 0;              ///< The group size. A row's last group may be shorter.
   const Encoding* scales = nullptr;  ///< f32, f16 or bf16.
 
-  /// If set, stored column j is column `(*order)[j]` of the matrix.
+  /// GPTQ's act-order permutation. If set, stored column j is column `(*order)[j]` of the matrix.
   std::shared_ptr<const std::vector<uint32_t>> order;
 };
 
@@ -34,8 +34,9 @@ struct Tensor {
 
     Reader() = default;
 
-    /// `map` is for rows that lie somewhere just as `read` gives them. The two are set together,
-    /// so that whoever converts or reorders rows cannot leave a stale view behind.
+    /// `map` gives zero-copy access, for rows that are stored exactly as `read` returns them. Both
+    /// are set together, so that code which wraps `read` to convert or reorder rows cannot keep a
+    /// stale `map`.
     template <class Function>
       requires(!std::same_as<Function, Reader> && std::convertible_to<Function, Read>)
     Reader(Function read, Map map = {}) : read_(std::move(read)), map_(std::move(map)) {}
@@ -67,7 +68,7 @@ struct Tensor {
 /// Fails unless the shape and the grouping are ones that the encoding can have.
 void check_layout(const Tensor& tensor);
 
-/// `count` rows from `first` on, which can be mapped if the whole can.
+/// A view of `count` rows from `first` on. It can be mapped if the whole tensor can.
 Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count);
 
 /// A tensor over rows that are already in memory.

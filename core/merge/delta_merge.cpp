@@ -17,7 +17,7 @@ using Eigen::Index;
 using Matrix = Eigen::MatrixXd;
 using Stored = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-/// The rows of a delta that are made at once, where it is needed whole.
+/// The rows of a dense delta that are materialized at a time.
 constexpr Index slab_rows = 256;
 
 Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
@@ -37,7 +37,7 @@ Factors factors_of(const Delta& delta) {
           Stored::Map(delta.down.data(), rank, std::ssize(delta.down) / rank).cast<double>()};
 }
 
-/// Of the two products, as flat vectors.
+/// The Frobenius inner product of two deltas, without materializing either.
 double dot(const Factors& a, const Factors& b) {
   return product(a.up.transpose(), b.up).cwiseProduct(product(a.down, b.down.transpose())).sum();
 }
@@ -46,13 +46,13 @@ std::vector<double> slerp_weights(const Factors& a, const Factors& b, double t) 
   const double lengths = std::sqrt(dot(a, a) * dot(b, b));
   const double cosine = lengths > 0 ? dot(a, b) / lengths : 1;
   if (std::abs(cosine) > 1 - 1e-9)
-    return {1 - t, t};  // On one line, they span no plane to turn in.
+    return {1 - t, t};  // Nearly collinear: fall back to linear interpolation.
   const double angle = std::acos(cosine);
   return {std::sin((1 - t) * angle) / std::sin(angle), std::sin(t * angle) / std::sin(angle)};
 }
 
-/// The weighted sum, exactly: the factors side by side.
-Factors joined(std::span<const Factors> parts, std::span<const double> weights) {
+/// The exact weighted sum, by concatenating the factors along the rank.
+Factors concatenated(std::span<const Factors> parts, std::span<const double> weights) {
   Index rank = 0;
   for (const Factors& part : parts) rank += part.down.rows();
   Factors sum{Matrix(parts[0].up.rows(), rank), Matrix(rank, parts[0].down.cols())};
@@ -63,8 +63,8 @@ Factors joined(std::span<const Factors> parts, std::span<const double> weights) 
   return sum;
 }
 
-/// The least magnitude among the largest `density` of a delta's entries.
-float threshold_of(const Factors& delta, double density) {
+/// TIES trimming: the least magnitude among the largest `density` of a delta's entries.
+float trim_threshold(const Factors& delta, double density) {
   std::vector<float> sizes;
   sizes.reserve(delta.up.rows() * delta.down.cols());
   for (Index first = 0; first < delta.up.rows(); first += slab_rows) {
@@ -78,8 +78,9 @@ float threshold_of(const Factors& delta, double density) {
   return *last;
 }
 
-/// One entry of TIES: the weighted mean of the values whose sign is that of their sum.
-double elect(std::span<const double> values, std::span<const double> weights) {
+/// TIES sign election and disjoint merge: the weighted mean of the values with the sign of their
+/// sum.
+double elect_and_merge(std::span<const double> values, std::span<const double> weights) {
   double total = 0;
   for (const double value : values) total += value;
   double sum = 0;
@@ -94,7 +95,7 @@ double elect(std::span<const double> values, std::span<const double> weights) {
 
 Matrix ties(std::span<const Factors> parts, const MergeRule& rule) {
   std::vector<float> thresholds;
-  for (const Factors& part : parts) thresholds.push_back(threshold_of(part, rule.density));
+  for (const Factors& part : parts) thresholds.push_back(trim_threshold(part, rule.density));
   Matrix merged(parts[0].up.rows(), parts[0].down.cols());
   std::vector<double> values(parts.size());
   for (Index first = 0; first < merged.rows(); first += slab_rows) {
@@ -103,7 +104,8 @@ Matrix ties(std::span<const Factors> parts, const MergeRule& rule) {
     for (Index at = 0; at < slabs[0].size(); ++at) {
       for (size_t i = 0; i < parts.size(); ++i)
         values[i] = static_cast<float>(std::abs(slabs[i](at))) >= thresholds[i] ? slabs[i](at) : 0;
-      merged(first + at % slabs[0].rows(), at / slabs[0].rows()) = elect(values, rule.weights);
+      merged(first + at % slabs[0].rows(), at / slabs[0].rows()) =
+          elect_and_merge(values, rule.weights);
     }
   }
   return merged;
@@ -114,7 +116,7 @@ Matrix orthonormal(const Matrix& columns) {
          Matrix::Identity(columns.rows(), std::min(columns.rows(), columns.cols()));
 }
 
-/// Nearly the span of the leading singular vectors, by subspace iteration from a fixed start.
+/// A randomized range finder: approximates the leading singular vectors by subspace iteration.
 Matrix leading_basis(const Matrix& matrix, Index rank) {
   constexpr int rounds = 4;
   std::mt19937
@@ -127,14 +129,15 @@ Matrix leading_basis(const Matrix& matrix, Index rank) {
   return basis;
 }
 
-/// The best factors of that rank for `basis * coordinates`, whose basis is orthonormal.
-Factors truncated(const Matrix& basis, const Matrix& coordinates, Index rank) {
+/// Truncated SVD: the best factors of that rank for `basis * coordinates`, with an orthonormal
+/// basis.
+Factors truncated_svd(const Matrix& basis, const Matrix& coordinates, Index rank) {
   const Eigen::SelfAdjointEigenSolver<Matrix> solver(product(coordinates, coordinates.transpose()));
   const Matrix directions = solver.eigenvectors().rightCols(std::min(rank, basis.cols()));
   return {product(basis, directions), product(directions.transpose(), coordinates)};
 }
 
-/// Padded with zeros to the rank.
+/// Converts factors to f32, padded with zeros to the rank.
 Delta stored(const Factors& factors, Index rank) {
   Delta delta{static_cast<size_t>(rank), std::vector<float>(factors.up.rows() * rank),
               std::vector<float>(rank * factors.down.cols())};
@@ -145,7 +148,7 @@ Delta stored(const Factors& factors, Index rank) {
   return delta;
 }
 
-/// `kept` is a projection of the exact result.
+/// `kept` is an orthogonal projection of the exact result, so the error is a difference of norms.
 MergedDelta result_of(const Factors& kept, double squared_norm, Index rank) {
   return {stored(kept, rank), squared_norm, std::max(squared_norm - dot(kept, kept), 0.0)};
 }
@@ -159,16 +162,17 @@ MergedDelta merge_deltas(std::span<const Delta> deltas, const MergeRule& rule) {
   if (rule.method == MergeRule::Method::ties) {
     const Matrix merged = ties(parts, rule);
     const Matrix basis = leading_basis(merged, rank);
-    return result_of(truncated(basis, product(basis.transpose(), merged), rank),
+    return result_of(truncated_svd(basis, product(basis.transpose(), merged), rank),
                      merged.squaredNorm(), rank);
   }
-  const Factors sum = joined(parts, rule.method == MergeRule::Method::slerp
-                                        ? slerp_weights(parts[0], parts[1], rule.weights[1])
-                                        : rule.weights);
+  const Factors sum = concatenated(parts, rule.method == MergeRule::Method::slerp
+                                              ? slerp_weights(parts[0], parts[1], rule.weights[1])
+                                              : rule.weights);
   if (sum.down.rows() <= rank) return result_of(sum, dot(sum, sum), rank);
   const Matrix basis = orthonormal(sum.up);
-  return result_of(truncated(basis, product(product(basis.transpose(), sum.up), sum.down), rank),
-                   dot(sum, sum), rank);
+  return result_of(
+      truncated_svd(basis, product(product(basis.transpose(), sum.up), sum.down), rank),
+      dot(sum, sum), rank);
 }
 
 }  // namespace tenon

@@ -6,14 +6,14 @@
 
 namespace tenon {
 
-/// What an adapter adds to one matrix: `up * down`. Both are in the order of rows.
+/// The LoRA delta of one matrix: `up * down`. Both are row-major.
 struct Delta {
   size_t rank = 0;
   std::vector<float> up;    ///< outputs x rank.
   std::vector<float> down;  ///< rank x inputs.
 };
 
-/// docs/adapters.md defines each.
+/// How LoRA adapters are merged: linearly, by SLERP, or by TIES.
 struct MergeRule {
   enum class Method { linear, slerp, ties };
 
@@ -25,11 +25,11 @@ struct MergeRule {
 
 struct MergedDelta {
   Delta delta;
-  double squared_norm = 0;   ///< Of the exact result,
-  double squared_error = 0;  ///< and of what the rank leaves out of it.
+  double squared_norm = 0;   ///< Of the exact result.
+  double squared_error = 0;  ///< Of what the truncation to the rank loses.
 };
 
-/// The deltas have one shape, and any ranks.
+/// Merges deltas that have one shape, and any ranks.
 MergedDelta merge_deltas(std::span<const Delta> deltas, const MergeRule& rule);
 
 }  // namespace tenon

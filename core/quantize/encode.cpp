@@ -1,4 +1,4 @@
-// Lays out the blocks that block_fit.hpp chooses, as abi/encodings.md describes them.
+// Quantization: packs the blocks that block_fit.hpp chooses, as abi/encodings.md describes them.
 
 #include "core/quantize/encode.hpp"
 
@@ -14,7 +14,7 @@ namespace {
 
 using namespace quantize;
 
-/// Fills bytes that are zero to begin with, from front to back.
+/// Appends fields to a buffer that starts as zeros.
 class Packer {
  public:
   explicit Packer(uint8_t* out) : out_(out) {}
@@ -24,8 +24,8 @@ class Packer {
     out_ += sizeof value;
   }
 
-  /// `Bits` bits of each code, from bit `shift` up. Code i goes into byte i % Run of its stretch,
-  /// and a stretch ends when its bytes are full.
+  /// Appends a bit plane: `Bits` bits of each code, from bit `shift` up, in runs of `Run` bytes.
+  /// Code i goes into byte i % Run of its run.
   template <int Bits, int Run, class Code>
   void planes(const Code* codes, int count, int shift = 0) {
     for (const Code* end = codes + count; codes != end; out_ += Run) {
@@ -52,11 +52,11 @@ void plain_blocks(const float* values, const float* weights, Packer out) {
 }
 
 void q8_0(const float* values, const float* /*weights*/, Packer out) {
-  for (const float* x = values; x != values + span_weights; x += 32) {
+  for (const float* x = values; x != values + super_block_weights; x += 32) {
     float peak = 0;
     for (int i = 0; i < 32; ++i) peak = std::max(peak, std::abs(x[i]));
     const uint16_t scale = to_half(peak / 127);
-    const Floats inverse = quotient(all(1), all(codec::f16_to_f32(scale)));
+    const Floats inverse = quotient(splat(1), splat(codec::f16_to_f32(scale)));
     out.number(scale);
     for (int i = 0; i < 32; i += lanes) {
       const Integers codes =
@@ -67,7 +67,7 @@ void q8_0(const float* values, const float* /*weights*/, Packer out) {
 }
 
 void q2_k(const float* values, const float* weights, Packer out) {
-  const NestedBlock<16, EvenLevels<0, 3>, Minimum::positive, 0, 15> block(values, weights);
+  const SuperBlock<16, EvenLevels<0, 3>, Minimum::positive, 0, 15> block(values, weights);
   for (int g = 0; g < 16; ++g)
     out.number(static_cast<uint8_t>(block.group_scales[g] | block.group_minimums[g] << 4));
   out.planes<2, 32>(block.codes.data(), 256);
@@ -76,7 +76,7 @@ void q2_k(const float* values, const float* weights, Packer out) {
 }
 
 void q3_k(const float* values, const float* weights, Packer out) {
-  NestedBlock<16, EvenLevels<-4, 3>, Minimum::none, -32, 31> block(values, weights);
+  SuperBlock<16, EvenLevels<-4, 3>, Minimum::none, -32, 31> block(values, weights);
   for (int& scale : block.group_scales) scale += 32;
   out.planes<1, 32>(block.codes.data(), 256, 2);
   out.planes<2, 32>(block.codes.data(), 256);
@@ -87,7 +87,7 @@ void q3_k(const float* values, const float* weights, Packer out) {
 
 template <int Highest>
 void q4_k_or_q5_k(const float* values, const float* weights, Packer out) {
-  const NestedBlock<32, EvenLevels<0, Highest>, Minimum::positive, 0, 63> block(values, weights);
+  const SuperBlock<32, EvenLevels<0, Highest>, Minimum::positive, 0, 63> block(values, weights);
   out.number(block.scale);
   out.number(block.minimum);
   for (const auto& six_bits : {block.group_scales, block.group_minimums}) {
@@ -101,7 +101,7 @@ void q4_k_or_q5_k(const float* values, const float* weights, Packer out) {
 }
 
 void q6_k(const float* values, const float* weights, Packer out) {
-  const NestedBlock<16, EvenLevels<-32, 31>, Minimum::none, -128, 127> block(values, weights);
+  const SuperBlock<16, EvenLevels<-32, 31>, Minimum::none, -128, 127> block(values, weights);
   out.planes<4, 64>(block.codes.data(), 256);
   out.planes<2, 32>(block.codes.data(), 256, 4);
   for (const int scale : block.group_scales) out.number(static_cast<int8_t>(scale));
@@ -109,7 +109,7 @@ void q6_k(const float* values, const float* weights, Packer out) {
 }
 
 void iq4_xs(const float* values, const float* weights, Packer out) {
-  NestedBlock<32, Iq4Levels, Minimum::none, -32, 31> block(values, weights);
+  SuperBlock<32, Iq4Levels, Minimum::none, -32, 31> block(values, weights);
   for (int& scale : block.group_scales) scale += 32;
   out.number(block.scale);
   out.planes<2, 1>(block.group_scales.data(), 8, 4);
@@ -130,7 +130,7 @@ uint16_t as_bf16(float value) {
 
 template <auto Convert>
 void floats(const float* values, const float* /*weights*/, Packer out) {
-  for (int i = 0; i < span_weights; ++i) out.number(Convert(values[i]));
+  for (int i = 0; i < super_block_weights; ++i) out.number(Convert(values[i]));
 }
 
 struct Encoder {
@@ -157,7 +157,7 @@ constexpr auto encoders = std::to_array<Encoder>({
     {"iq4_xs", iq4_xs},
 });
 
-using Span = std::array<float, span_weights>;
+using Span = std::array<float, super_block_weights>;
 
 }  // namespace
 
@@ -183,16 +183,16 @@ std::vector<std::byte> encode_rows(const Encoding& encoding, std::span<const flo
   const auto* encoder = std::ranges::find(encoders, encoding.name, &Encoder::name);
   if (encoder == encoders.end())
     fail(ErrorKind::internal, "there is no encoder for {}", encoding.name);
-  // Blocks know nothing of rows, so spans run across them, and the last is padded with zeros.
-  std::vector<std::byte> bytes(encoding.row_bytes(values.size() + span_weights));
-  for (size_t first = 0; first < values.size(); first += span_weights) {
+  // Blocks are independent, so 256 weights may span rows. The last are padded with zeros.
+  std::vector<std::byte> bytes(encoding.row_bytes(values.size() + super_block_weights));
+  for (size_t first = 0; first < values.size(); first += super_block_weights) {
     Span span{};
-    std::copy_n(&values[first], std::min<size_t>(span_weights, values.size() - first),
+    std::copy_n(&values[first], std::min<size_t>(super_block_weights, values.size() - first),
                 span.begin());
     Span weights;
     weights.fill(1);
     for (size_t i = 0, column = first % columns;
-         encoder->is_fitted && !importance.empty() && i < span_weights; ++i) {
+         encoder->is_fitted && !importance.empty() && i < super_block_weights; ++i) {
       weights[i] = importance[column];
       if (++column == columns) column = 0;
     }

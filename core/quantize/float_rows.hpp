@@ -7,10 +7,10 @@
 
 namespace tenon {
 
-/// The values of some rows of a tensor in any encoding, exactly.
+/// Dequantizes some rows of a tensor in any encoding, exactly.
 std::vector<float> float_rows(const Tensor& tensor, size_t first_row, size_t rows);
 
-/// A tensor in any encoding, as one that is decoded to f32 whenever it is read.
+/// An f32 view of a tensor in any encoding, which dequantizes whenever it is read.
 Tensor as_floats(const Tensor& tensor);
 
 }  // namespace tenon

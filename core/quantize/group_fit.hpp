@@ -15,7 +15,7 @@ inline constexpr int lanes = 4;
 using Floats = float __attribute__((vector_size(lanes * sizeof(float))));
 using Integers = int32_t __attribute__((vector_size(lanes * sizeof(int32_t))));
 
-inline Floats all(float value) { return Floats{} + value; }
+inline Floats splat(float value) { return Floats{} + value; }
 
 #ifdef __SSE__  // g++ would make four instructions of each.
 inline Floats lesser(Floats a, Floats b) { return __builtin_ia32_minps(a, b); }
@@ -27,11 +27,11 @@ inline Floats greater(Floats a, Floats b) { return a > b ? a : b; }
 
 inline Floats magnitude(Floats a) { return greater(a, -a); }
 inline Floats clamped(Floats a, float low, float high) {
-  return lesser(greater(a, all(low)), all(high));
+  return lesser(greater(a, splat(low)), splat(high));
 }
 inline Floats quotient(Floats a, Floats b) { return magnitude(b) > 1e-30F ? a / b : Floats{}; }
 
-/// For magnitudes below 2^22: the sum has no bits for a fraction.
+/// Rounds to nearest by adding a number that leaves no fraction bits. For magnitudes below 2^22.
 inline Floats rounded(Floats a) { return (a + 0x1.8p23F) - 0x1.8p23F; }
 
 template <int Lowest, int Highest>
@@ -49,7 +49,7 @@ struct Iq4Levels {
   static Integers code(Floats a) { return look_up<Integers>(codes, a); }
 
  private:
-  /// By half steps from the lowest level, since every boundary is on one.
+  /// The nearest code, by half steps from the lowest level: every decision boundary lies on one.
   static constexpr auto codes = [] {
     std::array<int32_t, static_cast<size_t>(2 * (highest - lowest)) + 1> table{};
     for (size_t step = 0, code = 0; step < table.size(); ++step) {
@@ -72,29 +72,30 @@ struct Iq4Levels {
   }
 };
 
-struct Line {
+struct ScaleAndMin {
   Floats scale{};
   Floats minimum{};
 };
 
-/// Weighted sums over a group, of 1, of its values x, and of the levels l that they were given.
-struct Sums {
+/// The importance-weighted sums for least squares: of 1, the values x, their levels l, and
+/// products.
+struct Moments {
   Floats one{}, x{}, xx{}, l{}, ll{}, lx{};
 
-  Floats error_of(const Line& line) const {
-    const auto [s, m] = line;
+  Floats error_of(const ScaleAndMin& params) const {
+    const auto [s, m] = params;
     return xx + s * (s * ll - 2 * (lx + m * l)) + m * (m * one + 2 * x);
   }
 };
 
-/// The best of the lines that it has been offered, in each lane.
-struct Best {
-  Line line;
-  Floats error = all(3e38F);
+/// The candidate with the least squared error so far, in each lane.
+struct BestFit {
+  ScaleAndMin params;
+  Floats error = splat(3e38F);
 
-  void offer(const Line& other, Floats other_error) {
+  void offer(const ScaleAndMin& other, Floats other_error) {
     const Integers wins = other_error < error;
-    line = {wins ? other.scale : line.scale, wins ? other.minimum : line.minimum};
+    params = {wins ? other.scale : params.scale, wins ? other.minimum : params.minimum};
     error = wins ? other_error : error;
   }
 };
@@ -102,12 +103,12 @@ struct Best {
 enum class Minimum { none, positive, any };
 
 template <int Size, class Levels, Minimum Kind>
-class Groups {
+class GroupFitter {
  public:
-  Groups() = default;
+  GroupFitter() = default;
 
-  /// Each points to `lanes` groups in a row.
-  Groups(const float* values, const float* weights) {
+  /// `values` and their importance `weights` each point to `lanes` consecutive groups.
+  GroupFitter(const float* values, const float* weights) {
     for (int i = 0; i < Size; ++i) {
       const Floats x = x_[i] =
           Floats{values[i], values[Size + i], values[2 * Size + i], values[3 * Size + i]};
@@ -119,12 +120,12 @@ class Groups {
     }
   }
 
-  /// Gives each value its nearest level on the line.
-  Sums assign(const Line& line) const {
-    const Floats inverse = quotient(all(1), line.scale);
-    Sums sums = fixed_;
+  /// Rounds each value to its nearest level, and returns the moments of that assignment.
+  Moments assign(const ScaleAndMin& params) const {
+    const Floats inverse = quotient(splat(1), params.scale);
+    Moments sums = fixed_;
     for (int i = 0; i < Size; ++i) {
-      const Floats level = Levels::nearest(raised(i, line) * inverse);
+      const Floats level = Levels::nearest(raised(i, params) * inverse);
       const Floats weighted = w_[i] * level;
       if constexpr (Kind != Minimum::none) sums.l += weighted;
       sums.ll += weighted * level;
@@ -133,39 +134,39 @@ class Groups {
     return sums;
   }
 
-  void write_codes(const Line& line, uint8_t* codes) const {
-    const Floats inverse = quotient(all(1), line.scale);
+  void write_codes(const ScaleAndMin& params, uint8_t* codes) const {
+    const Floats inverse = quotient(splat(1), params.scale);
     for (int i = 0; i < Size; ++i) {
-      const Integers four = Levels::code(raised(i, line) * inverse);
+      const Integers four = Levels::code(raised(i, params) * inverse);
       for (int lane = 0; lane < lanes; ++lane) codes[lane * Size + i] = four[lane];
     }
   }
 
-  /// The error has many local minima, so it starts from lines that put the extreme values near the
-  /// extreme levels, and moves each to the best line for the levels that it gives.
-  Line fit() const {
+  /// A multi-start search, since the error has many local minima. Each start maps the extreme
+  /// values near the extreme levels, and is refined by least squares on the levels that it gives.
+  ScaleAndMin fit() const {
     Floats low = x_[0];
     Floats high = x_[0];
     for (const Floats x : x_) {
       low = lesser(low, x);
       high = greater(high, x);
     }
-    Best best;
+    BestFit best;
     if constexpr (Kind == Minimum::none) {
       start_from_peak(-low > high ? low : high, best);
     } else {
       start_from_range(Kind == Minimum::positive ? lesser(low, Floats{}) : low, high, best);
     }
-    try_from(best.line, best);
-    return best.line;
+    try_from(best.params, best);
+    return best.params;
   }
 
  private:
-  Floats raised(int i, const Line& line) const {
-    return Kind == Minimum::none ? x_[i] : x_[i] + line.minimum;
+  Floats raised(int i, const ScaleAndMin& params) const {
+    return Kind == Minimum::none ? x_[i] : x_[i] + params.minimum;
   }
 
-  void start_from_peak(Floats peak, Best& best) const {
+  void start_from_peak(Floats peak, BestFit& best) const {
     constexpr bool is_even = !std::is_same_v<Levels, Iq4Levels>;
     constexpr float step = is_even ? 0.3F : 4;
     constexpr int low_steps = is_even ? 3 : 5;
@@ -176,7 +177,7 @@ class Groups {
       try_from({peak / (Levels::highest + step * i)}, best);
   }
 
-  void start_from_range(Floats low, Floats high, Best& best) const {
+  void start_from_range(Floats low, Floats high, BestFit& best) const {
     constexpr std::array overhangs{-0.45F, -0.15F, 0.15F, 0.45F};  // In levels, at each end.
     for (const float below : overhangs) {
       for (const float above : overhangs) {
@@ -186,23 +187,24 @@ class Groups {
     }
   }
 
-  void try_from(const Line& start, Best& best) const {
-    const Sums s = assign(start);
-    Line line{quotient(s.lx, s.ll)};
+  void try_from(const ScaleAndMin& start, BestFit& best) const {
+    const Moments s = assign(start);
+    ScaleAndMin params{quotient(s.lx, s.ll)};
     if constexpr (Kind != Minimum::none) {
-      const Floats spread = s.one * s.ll - s.l * s.l;
-      const Floats scale =
-          spread > 1e-5F * s.one * s.ll ? quotient(s.one * s.lx - s.l * s.x, spread) : start.scale;
+      const Floats determinant = s.one * s.ll - s.l * s.l;
+      const Floats scale = determinant > 1e-5F * s.one * s.ll
+                               ? quotient(s.one * s.lx - s.l * s.x, determinant)
+                               : start.scale;
       const Floats minimum = quotient(scale * s.l - s.x, s.one);
       const Integers is_allowed = minimum >= (Kind == Minimum::any ? -3e38F : 0.0F);
-      line = {is_allowed ? scale : line.scale, is_allowed ? minimum : Floats{}};
+      params = {is_allowed ? scale : params.scale, is_allowed ? minimum : Floats{}};
     }
-    best.offer(line, s.error_of(line));
+    best.offer(params, s.error_of(params));
   }
 
   std::array<Floats, Size> x_;
   std::array<Floats, Size> w_;
-  Sums fixed_;
+  Moments fixed_;
 };
 
 }  // namespace tenon::quantize

@@ -13,15 +13,15 @@ std::vector<float> Importance::Entry::weights_of(size_t matrix) const {
   const std::span<const double> own = std::span(sums).subspan(matrix * columns, columns);
   const double mean = std::accumulate(own.begin(), own.end(), 0.0) / columns;
   if (!(counts[matrix] > 0 && mean > 0 && std::isfinite(mean))) return {};
-  // A column that the text never reached may matter in another. Few rows say little of any.
-  const double doubt = 1e-3 + 4 / counts[matrix];
+  // Additive smoothing, stronger for few rows: a column unused on this text may matter on another.
+  const double smoothing = 1e-3 + 4 / counts[matrix];
   std::vector<float> weights(columns);
-  std::ranges::transform(own, weights.begin(), [&](double sum) { return sum / mean + doubt; });
+  std::ranges::transform(own, weights.begin(), [&](double sum) { return sum / mean + smoothing; });
   return weights;
 }
 
 Importance guess_importance(const Graph& graph) {
-  constexpr double worth_in_rows = 8;
+  constexpr double pseudo_count = 8;
   Importance importance;
   std::map<ValueId, std::vector<double>> squares;
   for (const Node& node : graph.nodes()) {
@@ -39,7 +39,7 @@ Importance guess_importance(const Graph& graph) {
          slot += 2) {
       const Tensor& tensor = graph.weights()[node.weights[slot].value()];
       const std::vector<double>& sums = squares.at(node.inputs[0].value);
-      if (sums.size() == tensor.columns) importance.entries[tensor.name] = {{worth_in_rows}, sums};
+      if (sums.size() == tensor.columns) importance.entries[tensor.name] = {{pseudo_count}, sums};
     }
   }
   return importance;

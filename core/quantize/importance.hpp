@@ -10,14 +10,15 @@ namespace tenon {
 
 class Graph;
 
-/// How large the inputs of each matrix were on some text: an importance matrix.
+/// An importance matrix (imatrix): the squared activations at each matrix's input, on calibration
+/// text.
 struct Importance {
   /// For a stack of experts, each has a count and a row of sums, unless all share one.
   struct Entry {
-    std::vector<double> counts;  ///< Of the rows that were multiplied.
-    std::vector<double> sums;    ///< Of the squares in each column.
+    std::vector<double> counts;  ///< The number of input rows.
+    std::vector<double> sums;    ///< The sum of squares of each input column.
 
-    /// What encode_rows() takes. It is empty if the matrix was never used.
+    /// The error weight of each column, for encode_rows(). Empty if the matrix was never used.
     std::vector<float> weights_of(size_t matrix) const;
   };
 
@@ -27,8 +28,8 @@ struct Importance {
   uint32_t window_tokens = 0;
 };
 
-/// What can be told without a text: a matrix that follows a norm gets large inputs where the norm's
-/// gain or bias is large. It reads those vectors.
+/// Estimates an imatrix without calibration text: a matrix that follows a norm gets large inputs
+/// where the norm's gain or bias is large. It reads those vectors.
 Importance guess_importance(const Graph& graph);
 
 }  // namespace tenon

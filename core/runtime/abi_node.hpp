@@ -12,7 +12,7 @@ namespace tenon {
 /// The graph's weights as the ABI describes them, with no uses yet. They point into the graph.
 std::vector<tenon_weight_desc> describe_weights(const Graph& graph);
 
-/// Adds the uses that `node` makes of its weights.
+/// Sets the TENON_USE_ flags that `node` needs in the descriptions of its weights.
 void add_uses(const Node& node, std::span<tenon_weight_desc> weights);
 
 tenon_pool_desc describe_pool(const PoolShape& shape);

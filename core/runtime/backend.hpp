@@ -37,10 +37,11 @@ struct BackendCalls {
   tenon_buffer_calls buffer{};
 };
 
-/// How the error begins when a plugin finds nothing to compute on.
+/// The start of the error message when a plugin finds no device.
 inline constexpr std::string_view no_device = "no device";
 
-/// Copies as much of a table as both sides know.
+/// Copies the fields of a size-prefixed ABI struct that both host and plugin know. The rest are
+/// zero.
 template <class Table>
 Table known_part(const Table* table) {
   Table copy{};
@@ -48,7 +49,7 @@ Table known_part(const Table* table) {
   return copy;
 }
 
-/// One instance of a plugin, however its table came to be in memory.
+/// A running instance of a plugin. Its table may come from a shared library or be linked in.
 class Backend {
  public:
   /// Fails, with the reason, if the table breaks the ABI or the plugin does not start. A plugin
@@ -65,7 +66,7 @@ class Backend {
   tenon_plugin* handle() const { return plugin_.get(); }
   ThreadPool& threads() const { return *threads_; }
 
-  /// What it was made from, for making another instance. The table is still its owner's.
+  /// The constructor's arguments, for making another instance. The table is borrowed.
   const tenon_backend& table() const { return *table_; }
   const BackendOptions& options() const { return options_; }
 
@@ -96,7 +97,7 @@ class Backend {
   std::vector<DeviceInfo> devices_;
 };
 
-/// The text of a plugin's message, whether or not the plugin ended it.
+/// The text of a plugin's message, even if it lacks its NUL.
 std::string_view text_of(const tenon_message& message);
 
 }  // namespace tenon

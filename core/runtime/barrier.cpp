@@ -8,14 +8,14 @@ namespace {
 
 constexpr uint32_t group_size = 8;
 
-/// Longer than threads usually differ at a barrier. After it, other threads are offered the core.
+/// How long to spin before yielding: longer than the usual skew between threads at a barrier.
 constexpr std::chrono::microseconds spin_time{300};
 
-/// Longer than a scheduler usually holds a thread back. A sleeper's virtual core goes to another
-/// machine, and is so slow to return that the rest of the team would sleep at the next barrier.
+/// How long to wait before sleeping: longer than a usual preemption. A hypervisor takes a sleeping
+/// vCPU away, and it wakes so slowly that the other threads would sleep at the next barrier.
 constexpr std::chrono::milliseconds awake_at_barrier{20};
 
-void relax() {
+void cpu_relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -33,7 +33,7 @@ void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old,
     if (waited > spin_time) std::this_thread::yield();
     for (int i = 0; i < 64; ++i) {
       if (counter.load(std::memory_order_acquire) != old) return;
-      relax();
+      cpu_relax();
     }
   }
   counter.wait(old);

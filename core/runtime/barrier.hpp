@@ -12,11 +12,12 @@ namespace tenon {
 void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t old,
                      std::chrono::milliseconds awake);
 
-/// Arrivals at one counter take turns, at the price of a cache miss each. So members arrive in
-/// small groups within a NUMA node, and only the last of each group goes on to the team's counter.
+/// A two-level combining-tree barrier. Increments of one counter serialize, at a cache miss each,
+/// so threads arrive in small groups within a NUMA node, and only the last of each group increments
+/// the root.
 class Barrier {
  public:
-  /// `numa_nodes` has each member's, in ascending order.
+  /// `numa_nodes` has the node of each thread, in ascending order.
   Barrier(std::span<const uint32_t> numa_nodes, bool spin);
 
   void arrive_and_wait(uint32_t member);
@@ -24,10 +25,10 @@ class Barrier {
   uint32_t times_passed() const { return passed_; }
 
  private:
-  /// Two cache lines, since processors fetch them in pairs.
-  static constexpr size_t apart = 128;
+  /// Against false sharing. It is two cache lines, since processors fetch them in pairs.
+  static constexpr size_t padded_size = 128;
 
-  struct alignas(apart) Group {
+  struct alignas(padded_size) Group {
     std::atomic<uint32_t> arrived{0};
     uint32_t size = 0;
 
@@ -35,7 +36,7 @@ class Barrier {
   };
 
   Group team_;
-  alignas(apart) std::atomic<uint32_t> passed_{0};
+  alignas(padded_size) std::atomic<uint32_t> passed_{0};
   std::vector<uint32_t> group_of_;
   std::vector<Group> groups_;
   std::chrono::milliseconds awake_;

@@ -10,11 +10,10 @@
 
 namespace tenon {
 
-/// How values pass between segments, and to and from the host: where each is kept, and which
-/// copies that takes. Devices that share the host's memory need none, and the others exchange
-/// values through it.
+/// The buffers and copies for the values that cross a segment's boundary. Devices that share the
+/// host's memory need no copies; the others exchange values through the host.
 struct Boundaries {
-  /// A block of memory, which values whose lifetimes do not overlap use in turn.
+  /// A buffer, shared by values whose lifetimes do not overlap.
   struct Slot {
     std::optional<size_t> device;  ///< Nothing for the host's memory.
     size_t bytes = 0;

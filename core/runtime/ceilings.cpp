@@ -18,16 +18,16 @@ namespace {
 
 constexpr size_t huge_page = size_t{2} << 20;
 
-/// The shortest of several runs of `work(member)` on all threads at once.
-template <class Work>
-double best_seconds(ThreadPool& threads, const Work& work) {
+/// The shortest of several runs of `body(member)` on all threads at once.
+template <class Body>
+double best_seconds(ThreadPool& threads, const Body& body) {
   double best = std::numeric_limits<double>::infinity();
   threads.run([&](const tenon_team& team) {
     for (int run = 0; run < 5; ++run) {
       // The clock starts before any member may, so that a late start cannot shorten the time.
       const auto start = std::chrono::steady_clock::now();
       team.barrier(&team);
-      work(team.index);
+      body(team.index);
       team.barrier(&team);
       const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
       if (team.index == 0) best = std::min(best, time.count());
@@ -63,16 +63,16 @@ double bytes_per_second(ThreadPool& threads) {
   return best;
 }
 
-/// Threads take small lots from a common stock, so that slow cores do not set the pace.
+/// Threads claim small chunks from a shared counter, so that slow cores do not set the pace.
 double multiply_adds_per_second(ThreadPool& threads, MultiplyLoop loop) {
   constexpr uint32_t rounds = 100'000;
-  const uint32_t lots = 100 * threads.size();
+  const uint32_t chunks = 100 * threads.size();
   std::atomic<uint32_t> taken = 0;
   const double seconds = best_seconds(threads, [&](uint32_t /*member*/) {
-    // Each member also takes one number that is past the stock, which ends its run.
-    while (taken++ % (lots + threads.size()) < lots) loop.run(rounds);
+    // Each thread's last claim fails, so a run advances the counter by chunks + threads.
+    while (taken++ % (chunks + threads.size()) < chunks) loop.run(rounds);
   });
-  return loop.multiply_adds_per_round * rounds * lots / seconds;
+  return loop.multiply_adds_per_round * rounds * chunks / seconds;
 }
 
 }  // namespace

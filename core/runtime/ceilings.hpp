@@ -4,7 +4,7 @@ namespace tenon {
 
 class ThreadPool;
 
-/// The most that a pool's threads can do on this machine, with the best instructions that it has.
+/// The roofline of this machine: peak memory bandwidth and arithmetic, with its best instructions.
 /// The host measures it, so that a plugin is not judged by its own code.
 struct Ceilings {
   double bytes_per_s = 0;  ///< Read from memory, past the caches.

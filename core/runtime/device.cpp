@@ -33,7 +33,7 @@ void Device::enqueue(std::string_view doing, Function function, Args... args) {
 }
 
 template <class Function, class... Args>
-bool Device::call_if_served(std::string_view doing, Function function, Args... args) {
+bool Device::call_optional(std::string_view doing, Function function, Args... args) {
   if (function == nullptr) return false;
   try {
     backend().call(doing, function, args...);
@@ -69,24 +69,24 @@ Support Device::supports(const tenon_node& node, const tenon_limits& limits) {
 
 std::optional<uint64_t> Device::free_memory() {
   uint64_t bytes = 0;
-  const bool tells =
-      call_if_served("tell its free memory", calls().device.free_memory, device_.get(), &bytes);
-  return tells ? std::optional(bytes) : std::nullopt;
+  const bool is_known =
+      call_optional("tell its free memory", calls().device.free_memory, device_.get(), &bytes);
+  return is_known ? std::optional(bytes) : std::nullopt;
 }
 
 std::optional<uint64_t> Device::measure_bandwidth() {
   uint64_t rate = 0;
-  const bool tells = call_if_served("measure its bandwidth", calls().device.measure_bandwidth,
-                                    device_.get(), &rate);
-  return tells ? std::optional(rate) : std::nullopt;
+  const bool is_known = call_optional("measure its bandwidth", calls().device.measure_bandwidth,
+                                      device_.get(), &rate);
+  return is_known ? std::optional(rate) : std::nullopt;
 }
 
 std::optional<Device::PlanSize> Device::measure_plan(const tenon_segment& segment,
                                                      const tenon_limits& limits) {
   PlanSize size;
-  const bool tells = call_if_served("measure a segment", calls().plan.measure, device_.get(),
-                                    &segment, &limits, &size.scratch_bytes, &size.own_bytes);
-  return tells ? std::optional(size) : std::nullopt;
+  const bool is_known = call_optional("measure a segment", calls().plan.measure, device_.get(),
+                                      &segment, &limits, &size.scratch_bytes, &size.own_bytes);
+  return is_known ? std::optional(size) : std::nullopt;
 }
 
 Device::WeightSize Device::measure_weight(const tenon_weight_desc& desc) {
@@ -147,7 +147,7 @@ uint64_t Device::scratch_bytes() const {
 }
 
 bool Device::time_nodes(tenon_plan* plan, uint64_t* nanoseconds) {
-  return call_if_served("time its nodes", calls().plan.time_nodes, plan, nanoseconds);
+  return call_optional("time its nodes", calls().plan.time_nodes, plan, nanoseconds);
 }
 
 void Device::upload(tenon_buffer* to, std::span<const std::byte> from) {

@@ -27,7 +27,7 @@ struct DeviceRef {
   bool operator==(const DeviceRef&) const = default;
 };
 
-/// A device's answer about a node: a precision, or else a reason.
+/// Whether a device supports a node: its precision if so, and otherwise the reason.
 struct Support {
   std::optional<Precision> precision;
   std::string refusal;
@@ -53,7 +53,7 @@ class Device {
 
   Support supports(const tenon_node& node, const tenon_limits& limits);
 
-  /// These three give nothing if the device cannot tell.
+  /// Each of the next three returns nothing if the device cannot tell.
   std::optional<uint64_t> free_memory();
   std::optional<uint64_t> measure_bandwidth();
   std::optional<PlanSize> measure_plan(const tenon_segment& segment, const tenon_limits& limits);
@@ -77,7 +77,7 @@ class Device {
   /// False if the device cannot tell the time of each node.
   bool time_nodes(tenon_plan* plan, uint64_t* nanoseconds);
 
-  /// These three only queue their work.
+  /// upload(), run() and download() are asynchronous: they only queue their work.
   void upload(tenon_buffer* to, std::span<const std::byte> from);
   void run(tenon_plan* plan, const tenon_step& step);
   void download(std::span<std::byte> to, tenon_buffer* from);
@@ -85,7 +85,7 @@ class Device {
   /// Waits for all that is queued.
   void wait();
 
-  /// The same after an error, which any further one would only hide.
+  /// Waits for all that is queued and ignores errors, which would hide the one being handled.
   void drain() noexcept;
 
  private:
@@ -96,9 +96,9 @@ class Device {
   template <class Object, class Create, class... Args>
   Owned<Object> make(std::string_view doing, void (*destroy)(Object*), Create create, Args... args);
 
-  /// For a call that may be null or return UNSUPPORTED. False if it does.
+  /// Makes an optional call. False if it is null or returns UNSUPPORTED.
   template <class Function, class... Args>
-  bool call_if_served(std::string_view doing, Function function, Args... args);
+  bool call_optional(std::string_view doing, Function function, Args... args);
 
   template <class Function, class... Args>
   void enqueue(std::string_view doing, Function function, Args... args);

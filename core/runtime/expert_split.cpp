@@ -38,7 +38,7 @@ ExpertDivision::ExpertDivision(const Graph& graph, const PlacementPolicy& policy
     log.warn("{}: backends.split divides no experts of this model", split_.origin);
 }
 
-/// The fewest hot experts with which the longer side is as short as it can be.
+/// The fewest hot experts that minimize the layer's latency: the longer of the two devices' times.
 size_t ExpertDivision::balanced_count(const Layer& layer) const {
   const double all = std::accumulate(layer.counts->begin(), layer.counts->end(), 0.0);
   double hot = 0;
@@ -55,14 +55,14 @@ size_t ExpertDivision::balanced_count(const Layer& layer) const {
 }
 
 void ExpertDivision::promote(Device& faster, uint64_t room, uint64_t excess) {
-  struct Wish {
-    bool helps;
+  struct Promotion {
+    bool lowers_latency;
     uint64_t uses;
     uint64_t bytes;
     Layer* layer;
   };
   std::vector<tenon_weight_desc> weights = describe_weights(graph_);
-  std::vector<Wish> wishes;
+  std::vector<Promotion> promotions;
   for (Layer& layer : layers_) {
     const Node& node = graph_.nodes()[layer.node];
     add_uses(node, weights);
@@ -72,24 +72,23 @@ void ExpertDivision::promote(Device& faster, uint64_t room, uint64_t excess) {
     }
     const size_t balanced = balanced_count(layer);
     for (size_t rank = layer.hot; rank < layer.ranking.size(); ++rank) {
-      wishes.push_back({rank < balanced, (*layer.counts)[layer.ranking[rank]], size, &layer});
+      promotions.push_back({rank < balanced, (*layer.counts)[layer.ranking[rank]], size, &layer});
     }
   }
-  // The time that an expert saves is its uses times its size, and it costs its size.
-  std::ranges::sort(wishes, std::greater(), [](const Wish& wish) {
-    return std::tuple(wish.helps, wish.uses, ~wish.layer->node);
+  // A greedy knapsack. An expert saves its uses times its size, so the gain per byte is its uses.
+  std::ranges::sort(promotions, std::greater(), [](const Promotion& promotion) {
+    return std::tuple(promotion.lowers_latency, promotion.uses, ~promotion.layer->node);
   });
-  for (const Wish& wish : wishes) {
-    if (wish.bytes > room || (!wish.helps && excess == 0)) continue;
-    room -= wish.bytes;
-    excess -= std::min(excess, wish.bytes);
-    ++wish.layer->hot;
+  for (const Promotion& promotion : promotions) {
+    if (promotion.bytes > room || (!promotion.lowers_latency && excess == 0)) continue;
+    room -= promotion.bytes;
+    excess -= std::min(excess, promotion.bytes);
+    ++promotion.layer->hot;
   }
 }
 
 Pins ExpertDivision::apply(Graph& graph) const {
-  // A device in the host's memory does its work as it gets it, so the other must have its own
-  // first.
+  // A CPU device runs synchronously, so the asynchronous one must be launched first to overlap.
   const bool hot_leads = !split_.faster.info().shares_host_memory();
   Pins pins;
   size_t added = 0;

@@ -9,25 +9,26 @@ namespace tenon {
 
 using Pins = decltype(PlacementConstraints::pins);
 
-/// Which experts of each layer are *hot*, and go to the faster device of a policy's split.
+/// Hot/cold expert offloading: chooses which experts of each layer are *hot*, and go to the faster
+/// device of a policy's split.
 class ExpertDivision {
  public:
   /// Each layer starts with its most used expert hot. Fails if the counts are of another model.
   ExpertDivision(const Graph& graph, const PlacementPolicy& policy, const Log& log);
 
-  /// Makes more of them hot, the most used first, within `room` bytes of the faster device. It goes
-  /// on while that shortens the longer side of their layer, or the slower device still has some of
-  /// its `excess` bytes.
+  /// Makes more experts hot, the most used first, within `room` bytes of the faster device. It
+  /// continues while that lowers a layer's latency, or the slower device is still over its budget,
+  /// by `excess` bytes at the start.
   void promote(Device& faster, uint64_t room, uint64_t excess);
 
-  /// Divides the nodes in the graph, or in a copy of it.
+  /// Splits the expert nodes of `graph`, which is the original or a copy, and pins each part.
   Pins apply(Graph& graph) const;
 
  private:
   struct Layer {
     size_t node;
     const std::vector<uint64_t>* counts;
-    std::vector<uint32_t> ranking;  ///< Of ids, the most used first.
+    std::vector<uint32_t> ranking;  ///< Expert ids, the most used first.
     size_t hot = 1;
   };
 

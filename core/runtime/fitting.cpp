@@ -27,8 +27,8 @@ uint64_t uncounted_bytes(const Graph& graph, const Fit& fit, size_t device,
   return fit.memory[device].scratch - std::min(kept, fit.memory[device].scratch);
 }
 
-/// A device's scratch depends on what it runs. So each round places the nodes with room reserved
-/// for the scratch of the one before. `unchecked` may end over its budget.
+/// Iterates placement to a fixed point. A device's scratch depends on what it runs, so each round
+/// reserves the scratch that the previous one measured. `unchecked` may end over its budget.
 Fit fit_pinned(const Graph& graph, const PlacementPolicy& policy, const Demands& demands, Pins pins,
                const Log& log, const DeviceRef& unchecked = {}) {
   PlacementConstraints constraints{.page_limits = demands.page_limits, .pins = std::move(pins)};
@@ -67,10 +67,10 @@ Fit fit(Graph& graph, const PlacementPolicy& policy, const Demands& demands, con
   const ExpertSplit& split = *policy.split;
   ExpertDivision division(graph, policy, log);
 
-  // With one expert of each layer, the faster device has all its other costs already.
-  Graph trial = graph;
-  const Pins first_pins = division.apply(trial);
-  const Fit least = fit_pinned(trial, policy, demands, first_pins, log, split.slower);
+  // Place with one hot expert in each layer first, to measure the faster device's fixed costs.
+  Graph minimal_graph = graph;
+  const Pins first_pins = division.apply(minimal_graph);
+  const Fit least = fit_pinned(minimal_graph, policy, demands, first_pins, log, split.slower);
   Device* faster = nullptr;
   uint64_t room = UINT64_MAX;
   uint64_t excess = 0;

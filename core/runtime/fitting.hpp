@@ -9,7 +9,7 @@
 
 namespace tenon {
 
-/// What a graph needs room for, besides its weights.
+/// What decides the memory of a graph: its step limits, KV cache sizes and weight mode.
 struct Demands {
   tenon_limits limits{};
   std::vector<uint32_t> page_limits;

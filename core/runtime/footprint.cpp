@@ -13,7 +13,7 @@
 namespace tenon {
 namespace {
 
-/// Plans reuse their buffers, so that only a few values are alive at a time.
+/// Estimates scratch as the four widest values, since plans keep only a few alive at a time.
 uint64_t guess_scratch(const Graph& graph, uint32_t rows) {
   std::vector<uint64_t> widths;
   for (const Value& value : graph.values()) {
@@ -24,9 +24,9 @@ uint64_t guess_scratch(const Graph& graph, uint32_t rows) {
   return std::reduce(widths.begin(), widths.end()) * rows * sizeof(float);
 }
 
-class Surveyor {
+class FootprintMeter {
  public:
-  Surveyor(const Graph& graph, const Placement& placement, const tenon_limits& limits)
+  FootprintMeter(const Graph& graph, const Placement& placement, const tenon_limits& limits)
       : graph_(graph),
         placement_(placement),
         limits_(limits),
@@ -106,10 +106,9 @@ uint64_t DeviceMemory::cache(std::span<const uint32_t> pages) const {
 
 std::vector<DeviceMemory> measure_footprints(const Graph& graph, const Placement& placement,
                                              const tenon_limits& limits, WeightMode mode) {
-  const Surveyor surveyor(graph, placement, limits);
+  const FootprintMeter meter(graph, placement, limits);
   std::vector<DeviceMemory> memory(placement.devices.size());
-  for (size_t index = 0; index < memory.size(); ++index)
-    memory[index] = surveyor.measure(index, mode);
+  for (size_t index = 0; index < memory.size(); ++index) memory[index] = meter.measure(index, mode);
   return memory;
 }
 

@@ -14,11 +14,11 @@ namespace tenon {
 /// What a model holds on one device, in bytes.
 struct DeviceMemory {
   uint64_t weights = 0;
-  uint64_t mapped = 0;  ///< Weights besides those, which stay in their files.
+  uint64_t mapped = 0;  ///< Memory-mapped weights, which `weights` does not count.
   std::array<uint64_t, max_page_groups> page{};  ///< By group, over the device's layers.
   uint64_t scratch = 0;  ///< With the buffers for values that enter and leave it.
 
-  /// With that many pages in each group.
+  /// The size of the KV cache and recurrent state, with that many pages in each group.
   uint64_t cache(std::span<const uint32_t> pages) const;
 };
 

@@ -1,5 +1,5 @@
-// The host is compiled for no instruction set. So each loop is assembly, which needs no compiler
-// flag and cannot be optimized away, and runs only if the processor has its instructions.
+// The host is compiled for the baseline instruction set. So each loop is assembly, which needs no
+// compiler flag and cannot be optimized away, and runs only if the processor has its instructions.
 
 #include "core/runtime/peak_loops.hpp"
 

@@ -16,13 +16,13 @@ namespace {
 using Groups = std::vector<NodeGroup>;
 using Kind = PlacementUnit::Kind;
 
-/// A device that has been offered a node, and what it has taken.
-struct Opened {
+/// A device that placement has opened, with the memory and the weights assigned to it so far.
+struct OpenDevice {
   std::unique_ptr<Device> device;
   std::optional<uint64_t> budget;
   uint64_t taken = 0;
   std::set<WeightId> weights;
-  std::optional<Kind> full_for;  ///< Later units of that kind go on, so that layers stay in runs.
+  std::optional<Kind> full_for;  ///< Set once full, so that its layers stay contiguous.
   bool serves = false;
   std::string first_refusal;
 };
@@ -36,7 +36,7 @@ class Placer {
         limits_(limits),
         constraints_(constraints),
         weights_(describe_weights(graph)),
-        homes_(graph.nodes().size()) {
+        device_of_(graph.nodes().size()) {
     for (const Node& node : graph.nodes()) add_uses(node, weights_);
     placement_.nodes.resize(graph.nodes().size());
   }
@@ -44,10 +44,10 @@ class Placer {
   Placement run(const Log& log) && {
     std::vector<PlacementUnit> units = placement_order(graph_);
     for (PlacementUnit& unit : units) {
-      std::erase_if(unit.groups, [&](const NodeGroup& group) { return place_as_told(group); });
+      std::erase_if(unit.groups, [&](const NodeGroup& group) { return place_by_rule(group); });
     }
     for (PlacementUnit& unit : units) place_unit(unit, log);
-    expect_service_from_those_asked_for();
+    expect_requested_backends_used();
     for (const PlacementRule& rule : policy_.rules) {
       if (!used_rules_.contains(&rule)) {
         log.warn("{}: this placement rule decides no node of this model", rule.origin);
@@ -59,39 +59,39 @@ class Placer {
   }
 
  private:
-  /// False if no rule or pin has a say.
-  bool place_as_told(const NodeGroup& group) {
-    PlacementConstraints::Pin told;
+  /// Places a group where a pin or a rule sends it. False if none applies.
+  bool place_by_rule(const NodeGroup& group) {
+    PlacementConstraints::Pin target;
     std::span<const Fallback> fallbacks;
     if (const auto pin = constraints_.pins.find(group.front()); pin != constraints_.pins.end()) {
-      told = pin->second;
+      target = pin->second;
       if (const auto& split = policy_.split) {
         fallbacks =
-            told.device == split->faster ? split->faster_fallbacks : split->slower_fallbacks;
+            target.device == split->faster ? split->faster_fallbacks : split->slower_fallbacks;
       }
     } else if (const PlacementRule* rule = find_rule(group)) {
       used_rules_.insert(rule);
-      told = {rule->device, rule->origin};
+      target = {rule->device, rule->origin};
       fallbacks = rule->fallbacks;
     } else {
       return false;
     }
-    Opened* opened = first_to_accept(group, told.device, fallbacks);
+    OpenDevice* opened = first_to_accept(group, target.device, fallbacks);
     if (opened == nullptr) {
       const Node& first = graph_.nodes()[group.front()];
       fail(ErrorKind::unsupported, "{}: this rule sends {} ({}) to a backend that refuses it{}",
-           told.origin, first.name, first.op_name(), reasons(group));
+           target.origin, first.name, first.op_name(), reasons(group));
     }
     take(*opened, {group});
     for (const size_t node : group) {
-      placement_.nodes[node].rule = told.origin;
-      placement_.nodes[node].overlaps_next = told.overlaps_next;
+      placement_.nodes[node].rule = target.origin;
+      placement_.nodes[node].overlaps_next = target.overlaps_next;
     }
     return true;
   }
 
-  Opened* first_to_accept(const NodeGroup& group, const DeviceRef& device,
-                          std::span<const Fallback> fallbacks) {
+  OpenDevice* first_to_accept(const NodeGroup& group, const DeviceRef& device,
+                              std::span<const Fallback> fallbacks) {
     if (accepts(open(device), group)) return &open(device);
     for (const Fallback& start : fallbacks) {
       const DeviceRef next{start()};
@@ -110,8 +110,8 @@ class Placer {
   }
 
   void place_unit(PlacementUnit& unit, const Log& log) {
-    if (unit.kind == Kind::mixture && !unit.groups.empty()) {
-      if (Opened* source = home_of_input(unit.groups.front().front())) offer(*source, unit);
+    if (unit.kind == Kind::moe_combine && !unit.groups.empty()) {
+      if (OpenDevice* source = device_of_input(unit.groups.front().front())) offer(*source, unit);
     }
     bool lacks_room = false;
     bool last_lacked_room = false;
@@ -145,17 +145,17 @@ class Placer {
     }
   }
 
-  Opened* home_of_input(size_t node) const {
+  OpenDevice* device_of_input(size_t node) const {
     const ValueId input = graph_.nodes()[node].inputs.front().value;
     while (node-- > 0) {
       if (std::ranges::count(graph_.nodes()[node].outputs, input, &Operand::value) > 0)
-        return homes_[node];
+        return device_of_[node];
     }
     return nullptr;
   }
 
   /// Moves the groups that the device accepts out of the unit. False if it has no room for them.
-  bool offer(Opened& opened, PlacementUnit& unit) {
+  bool offer(OpenDevice& opened, PlacementUnit& unit) {
     Groups accepted;
     Groups refused;
     for (const NodeGroup& group : unit.groups)
@@ -173,8 +173,8 @@ class Placer {
     return true;
   }
 
-  /// Records why, if it does not accept all of the group.
-  bool accepts(Opened& opened, const NodeGroup& group) {
+  /// Whether the device supports every node of the group. If not, it records the reason.
+  bool accepts(OpenDevice& opened, const NodeGroup& group) {
     for (const size_t index : group) {
       const Support support = ask(*opened.device, graph_.nodes()[index]);
       if (!support.precision) {
@@ -186,12 +186,13 @@ class Placer {
     return true;
   }
 
-  void refuse(Opened& opened, const NodeGroup& group, size_t culprit, const std::string& reason) {
+  void refuse(OpenDevice& opened, const NodeGroup& group, size_t refused_node,
+              const std::string& reason) {
     for (const size_t member : group) {
       placement_.nodes[member].refusals.push_back({opened.device->ref().name(), reason});
     }
     if (opened.first_refusal.empty()) {
-      opened.first_refusal = fmt::format("{}: {}", graph_.nodes()[culprit].name, reason);
+      opened.first_refusal = fmt::format("{}: {}", graph_.nodes()[refused_node].name, reason);
     }
   }
 
@@ -216,7 +217,7 @@ class Placer {
     return ids;
   }
 
-  uint64_t cost_of(const Opened& opened, const Groups& groups) const {
+  uint64_t cost_of(const OpenDevice& opened, const Groups& groups) const {
     if (!opened.budget) return 0;
     uint64_t bytes = 0;
     for (const WeightId id : weights_of(groups)) {
@@ -232,16 +233,17 @@ class Placer {
     return bytes;
   }
 
-  void take(Opened& opened, const Groups& groups) {
+  void take(OpenDevice& opened, const Groups& groups) {
     opened.taken += cost_of(opened, groups);
     if (opened.budget) opened.weights.merge(weights_of(groups));
     opened.serves = true;
     for (const NodeGroup& group : groups) {
-      for (const size_t node : group) homes_[node] = &opened;
+      for (const size_t node : group) device_of_[node] = &opened;
     }
   }
 
-  /// A GPU that passed its probe may since have been filled, or taken, by another program.
+  /// Opens a device, or warns and returns false: another program may have filled a GPU since its
+  /// probe.
   bool opens(const DeviceRef& ref, const PlacementUnit& unit, const Log& log) {
     const std::string name = ref.name();
     try {
@@ -259,8 +261,8 @@ class Placer {
     return false;
   }
 
-  Opened& open(const DeviceRef& ref) {
-    Opened& opened = opened_[{ref.backend.get(), ref.index}];
+  OpenDevice& open(const DeviceRef& ref) {
+    OpenDevice& opened = opened_[{ref.backend.get(), ref.index}];
     if (opened.device) return opened;
     opened.device = std::make_unique<Device>(ref);
     if (const std::optional<uint64_t> free = opened.device->free_memory()) {
@@ -279,8 +281,8 @@ class Placer {
     return text;
   }
 
-  /// Any of a backend's devices will do, and so will a fallback.
-  void expect_service_from_those_asked_for() const {
+  /// Fails if a backend that the user named got no node, on any of its devices or fallbacks.
+  void expect_requested_backends_used() const {
     for (const auto& candidate : policy_.candidates) {
       const DeviceRef& ref = candidate.device;
       if (served_by_fallback_.contains(ref.backend.get())) continue;
@@ -295,18 +297,18 @@ class Placer {
     }
   }
 
-  /// In the order of their first nodes.
+  /// Numbers the devices in the order of their first nodes.
   void number_devices() {
     for (const auto& [key, opened] : opened_) {
       if (opened.full_for) placement_.full_devices.push_back(opened.device->ref().name());
     }
-    std::map<const Opened*, size_t> numbers;
-    for (size_t node = 0; node < homes_.size(); ++node) {
-      const auto [entry, is_new] = numbers.try_emplace(homes_[node], numbers.size());
+    std::map<const OpenDevice*, size_t> numbers;
+    for (size_t node = 0; node < device_of_.size(); ++node) {
+      const auto [entry, is_new] = numbers.try_emplace(device_of_[node], numbers.size());
       placement_.nodes[node].device = entry->second;
       if (!is_new) continue;
-      placement_.devices.push_back(std::move(homes_[node]->device));
-      placement_.budgets.push_back(homes_[node]->budget);
+      placement_.devices.push_back(std::move(device_of_[node]->device));
+      placement_.budgets.push_back(device_of_[node]->budget);
     }
   }
 
@@ -328,9 +330,9 @@ class Placer {
   const tenon_limits& limits_;
   const PlacementConstraints& constraints_;
   std::vector<tenon_weight_desc> weights_;
-  std::map<std::pair<const Backend*, uint32_t>, Opened> opened_;
-  std::map<std::string, std::string> unopened_;  ///< By name, why.
-  std::vector<Opened*> homes_;                   ///< By node.
+  std::map<std::pair<const Backend*, uint32_t>, OpenDevice> opened_;
+  std::map<std::string, std::string> unopened_;  ///< The error, by device name.
+  std::vector<OpenDevice*> device_of_;           ///< By node.
   std::set<const PlacementRule*> used_rules_;
   std::set<const Backend*> served_by_fallback_;
   Placement placement_;

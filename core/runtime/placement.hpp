@@ -13,8 +13,8 @@
 
 namespace tenon {
 
-/// A later member of a backend's group. Each start costs a probe, so it is started only once a node
-/// has been refused. It gives null if it cannot serve.
+/// Lazily starts the next best build in a backend's group, such as cpu-avx2 after cpu-avx512. A
+/// start costs a probe, so it happens only once a node was refused. Null if that build cannot run.
 using Fallback = std::function<std::shared_ptr<Backend>()>;
 
 /// Sends the nodes that it matches to one device, which must accept them unless a fallback does. A
@@ -58,8 +58,8 @@ struct PlacementPolicy {
     std::vector<Fallback> fallbacks;  ///< Offered what is left, before the next candidate.
   };
 
-  std::vector<PlacementRule> rules;   ///< The first that matches a node decides.
-  std::vector<Candidate> candidates;  ///< Otherwise the first that accepts it and has room.
+  std::vector<PlacementRule> rules;   ///< The first rule that matches a node decides.
+  std::vector<Candidate> candidates;  ///< Else the first that accepts it and has room.
   std::optional<ExpertSplit> split;   ///< For the experts that no rule matches.
   Precision min_precision = Precision::int8;
 };
@@ -97,7 +97,7 @@ struct Placement {
   }
 };
 
-/// What fitting.hpp adds to a policy.
+/// The memory reservations and pinned nodes that fit() adds to a policy.
 struct PlacementConstraints {
   struct Pin {
     DeviceRef device;
@@ -110,7 +110,7 @@ struct PlacementConstraints {
   std::map<size_t, Pin> pins;                ///< By node. They act as rules do.
 };
 
-/// The buffers for those of a node's outputs that the host reads. Placing a node counts them.
+/// The bytes of the node's outputs that the host reads, which count against its device's budget.
 uint64_t kept_bytes(const Graph& graph, const Node& node, const tenon_limits& limits);
 
 /// Nodes that share a pool are placed together. Fails, with every reason, if a node has no device.

@@ -23,7 +23,7 @@ std::vector<NodeGroup> group_by_pool(const Graph& graph) {
 
 Kind kind_of(const Node& node, bool is_after_a_layer) {
   if (node.has_experts()) return Kind::experts;
-  if (node.op->moe_role == MoeRole::combine) return Kind::mixture;
+  if (node.op->moe_role == MoeRole::combine) return Kind::moe_combine;
   if (node.layer) return Kind::layer;
   return is_after_a_layer ? Kind::head : Kind::embedding;
 }
@@ -37,7 +37,7 @@ std::vector<PlacementUnit> placement_order(const Graph& graph) {
     const Node& node = graph.nodes()[group.front()];
     is_after_a_layer |= node.layer.has_value();
     const Kind kind = kind_of(node, is_after_a_layer);
-    const size_t key = kind == Kind::mixture ? group.front() : node.layer.value_or(0);
+    const size_t key = kind == Kind::moe_combine ? group.front() : node.layer.value_or(0);
     sorted[{kind, key}].push_back(std::move(group));
   }
   std::vector<PlacementUnit> units;

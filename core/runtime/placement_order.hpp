@@ -10,15 +10,16 @@ namespace tenon {
 /// Nodes that must run on one device, since they share a pool.
 using NodeGroup = std::vector<size_t>;
 
-/// Groups that are given room together, so that a full device costs few copies.
+/// The unit of offloading: groups that go to a device together, so that a full one costs few
+/// copies.
 struct PlacementUnit {
-  /// In the order in which they get room: by how much of their bytes a token reads.
+  /// In order of priority for device memory: by the share of their bytes that one token reads.
   enum class Kind {
-    layer,      ///< Attention and dense weights, with their cache.
-    head,       ///< All after the layers.
-    experts,    ///< Of one layer.
-    embedding,  ///< All before the layers.
-    mixture,    ///< A sum of experts' results, which is far smaller than they are.
+    layer,        ///< Attention and dense weights, with their cache.
+    head,         ///< The final norm and the LM head.
+    experts,      ///< The expert MLPs of one layer.
+    embedding,    ///< Everything before the first layer.
+    moe_combine,  ///< The sum of the experts' results, kept beside them to copy less.
   };
 
   Kind kind;

@@ -128,7 +128,7 @@ void Profiler::end_step(const tenon_step& step) {
     totals_[index].work.bytes += work.bytes;
     totals_[index].work.multiply_adds += work.multiply_adds;
   }
-  counted_until_ = Clock::now();  // The counting itself is off the clock.
+  counted_until_ = Clock::now();  // The profiler's own time is not counted.
 }
 
 void Profiler::count_choices(const Node& route, const tenon_step& step) {

@@ -11,13 +11,13 @@ namespace tenon {
 
 inline constexpr uint32_t max_threads = 1024;
 
-/// How a pool uses the machine. Its members are ordered by NUMA node, and then fastest first.
+/// The CPU affinity of a pool's threads. Its members are ordered by NUMA node, then fastest first.
 struct ThreadPlan {
   /// By member: the hardware threads that it keeps to, or none if it may run anywhere.
   std::vector<std::vector<unsigned>> cpus;
 
   std::vector<uint32_t> numa_nodes;    ///< By member, numbered from 0.
-  std::vector<unsigned> system_nodes;  ///< What the system calls each of those.
+  std::vector<unsigned> system_nodes;  ///< The operating system's id of each node.
   bool spin = false;                   ///< Whether a waiting thread stays awake for a while.
 
   uint32_t size() const { return static_cast<uint32_t>(cpus.size()); }

@@ -10,8 +10,8 @@
 namespace tenon {
 namespace {
 
-/// Usually covers the sampling between two steps. It is short since it also follows the last step,
-/// and then takes the cores and the quota for nothing.
+/// How long workers spin after a task: enough for the sampling between two steps, but short, since
+/// it wastes CPU time after the last one.
 constexpr std::chrono::milliseconds awake_between_tasks{2};
 
 ThreadPlan plan_for(uint32_t threads, const Topology& topology) {

@@ -39,7 +39,7 @@ class ThreadPool {
   /// How often a caller of run() has had to wait for another.
   uint32_t contentions() const { return contentions_; }
 
-  /// These three are as in tenon_host.
+  /// The NUMA layout and memory placement that tenon_host offers to plugins.
   uint32_t numa_node_count() const { return static_cast<uint32_t>(plan_.system_nodes.size()); }
   std::span<const uint32_t> numa_nodes() const { return plan_.numa_nodes; }
   void place_memory(void* address, uint64_t bytes, uint32_t numa_node) noexcept;
@@ -47,7 +47,7 @@ class ThreadPool {
   /// How much place_memory() has been asked to put on each NUMA node.
   std::vector<uint64_t> placed_bytes() const { return {placed_.begin(), placed_.end()}; }
 
-  /// With the one that ends each task.
+  /// The number of barriers so far, including the one that ends each task.
   uint32_t barriers_passed() const { return barrier_.times_passed(); }
 
  private:
@@ -61,7 +61,7 @@ class ThreadPool {
   std::vector<std::thread> workers_;
   Barrier barrier_;
 
-  // A ticket lock. With a mutex, a busy model would take the threads again before another woke.
+  // A ticket lock, for fairness: with a mutex, a busy model would starve the others.
   std::atomic<uint32_t> next_ticket_{0};
   std::atomic<uint32_t> serving_{0};
   std::atomic<uint32_t> contentions_{0};

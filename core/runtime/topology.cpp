@@ -20,7 +20,7 @@ Bitmap make_bitmap(std::span<const unsigned> members = {}) {
   return bitmap;
 }
 
-/// Memory that hangs higher in the tree, such as an expander's, is local too, but farther.
+/// The closest node. One higher in the tree, such as a CXL expander, is also local, but slower.
 unsigned nearest_numa_node(hwloc_obj_t object) {
   while (object->memory_arity == 0 && object->parent != nullptr) object = object->parent;
   if (object->memory_arity > 0) object = object->memory_first_child;
@@ -116,7 +116,7 @@ void Topology::bind_this_thread(std::span<const unsigned> cpus) const {
   hwloc_set_cpubind(topology_.get(), make_bitmap(cpus).get(), HWLOC_CPUBIND_THREAD);
 }
 
-// It runs in each step, so it uses the system's sets, which need no allocation.
+// This runs in each step, so it uses cpu_set_t, which unlike hwloc's bitmaps needs no allocation.
 void Topology::move_this_thread([[maybe_unused]] std::span<const unsigned> cpus) const {
 #ifdef __linux__
   const auto here = static_cast<unsigned>(sched_getcpu());

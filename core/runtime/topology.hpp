@@ -30,16 +30,17 @@ class Topology {
 
   std::span<const Core> cores() const { return cores_; }
 
-  /// If not, the calls below do nothing. Nor do they if the system refuses.
+  /// False for a synthetic topology. The calls below then do nothing, as when the system refuses.
   bool is_this_machine() const;
 
-  /// Keeps the calling thread on these hardware threads.
+  /// Pins the calling thread to these hardware threads.
   void bind_this_thread(std::span<const unsigned> cpus) const;
 
-  /// Takes the calling thread to one of them, if its affinity allows, and leaves that as it was.
+  /// Migrates the calling thread to one of `cpus`, if its affinity allows, and restores that
+  /// affinity.
   void move_this_thread(std::span<const unsigned> cpus) const;
 
-  /// Prefers a NUMA node for the whole pages of a range that have not been touched yet.
+  /// Sets the preferred NUMA node of the whole pages of a range that are not yet touched.
   void place_memory(void* address, size_t bytes, unsigned numa_node) const;
 
  private:

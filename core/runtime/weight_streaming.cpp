@@ -10,13 +10,13 @@
 namespace tenon {
 namespace {
 
-/// Small enough to be packed out of the cache that it was read into.
+/// Small enough that a slab is still in the CPU cache when it is repacked.
 constexpr size_t slab_bytes = size_t{256} << 10;
 
 /// A thread takes this many slabs in a row, which is more than a huge page holds.
 constexpr size_t slabs_per_claim = 16;
 
-/// The pool is given back between rounds, so that other models keep running during a load.
+/// The thread pool is released between rounds, so that other models keep running during a load.
 constexpr size_t claims_per_round = 8;
 
 struct Slab {

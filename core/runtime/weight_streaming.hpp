@@ -10,11 +10,11 @@
 
 namespace tenon {
 
-/// Told the bytes packed so far and in all, on the loading thread. Returns false to cancel.
+/// Called on the loading thread with the bytes packed so far and in all. Returns false to cancel.
 using LoadProgress = std::function<bool(uint64_t done, uint64_t total)>;
 
-/// A weight that computes from the tensor in place, which must outlive it. Null if the tensor has
-/// to be packed. Reads none of it.
+/// A zero-copy weight over the mapped tensor, which must outlive it. Null if the tensor has to be
+/// packed. Reads none of it.
 Owned<tenon_weight> borrow_weight(Device& device, const tenon_weight_desc& desc,
                                   const Tensor& tensor, WeightMode mode);
 

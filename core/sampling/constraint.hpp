@@ -8,15 +8,15 @@
 
 namespace tenon {
 
-/// Limits what one reply may say.
+/// Constrained (guided) decoding: masks the logits of one reply.
 class Constraint {
  public:
   using Deadline = std::chrono::steady_clock::time_point;
 
   virtual ~Constraint() = default;
 
-  /// Does the work of the next `restrict` ahead of it. If the deadline comes first it returns
-  /// false, and the next call goes on from there. Each call makes some progress.
+  /// Computes the token mask for the next `restrict`. If the deadline comes first it returns false,
+  /// and the next call resumes. Each call makes some progress.
   virtual bool prepare(Deadline deadline) = 0;
 
   /// Sets the logit of each token that cannot come next to minus infinity.
@@ -25,7 +25,7 @@ class Constraint {
   /// Moves past a token that `restrict` allowed.
   virtual void accept(TokenId token) = 0;
 
-  /// The memory of what it has cached, which `trim` gives up. Prepared work is kept.
+  /// The size of its caches, which `trim` frees. A prepared mask is kept.
   virtual size_t bytes() const = 0;
   virtual void trim() = 0;
 };

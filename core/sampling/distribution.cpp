@@ -15,7 +15,7 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// The largest value, or plus infinity if there is a NaN.
 float largest(std::span<const float> values) {
-  // Two maxima, so that one comparison need not wait for the last.
+  // Two accumulators hide the latency of the comparison.
   lanes::Floats even = lanes::splat(-infinity);
   lanes::Floats odd = even;
   lanes::Ints invalid{};

@@ -20,8 +20,9 @@ using lanes::splat;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-/// e^x for x <= 0, to a few units in the last place; 0 below -64, where no draw could land. Ours,
-/// because the C library's last bit varies by version and CPU, and a seed must name one reply.
+/// e^x for x <= 0, to a few units in the last place; 0 below -64, which is never drawn. The C
+/// library's exp is avoided: its last bit varies by version and CPU, which would break seeded
+/// sampling.
 [[gnu::always_inline]] inline Floats exponential(Floats x) {
   constexpr float lowest = -64;
   constexpr float log2_e = 1.44269504F;
@@ -55,8 +56,8 @@ void weigh_block(std::span<float> logits, float best, float least, float tempera
   lanes::transform(logits, [](Floats x) { return exponential(x); });
 }
 
-/// The k-th largest value. Candidates gather in `scratch`, which is thinned to the best k whenever
-/// it fills; that raises the bar, so few values are ever copied.
+/// The top-k threshold, by streaming selection. Candidates gather in `scratch`, which is cut to the
+/// best k whenever it fills; that raises the threshold, so few values are ever copied.
 float kth_largest(std::span<const float> values, size_t k, std::span<float> scratch) {
   const size_t capacity = std::min(scratch.size(), 2 * k + 256);
   size_t count = 0;
@@ -100,7 +101,8 @@ struct Cut {
   float tied_weight;
 };
 
-/// The weight at which the heaviest tokens first hold `share` of the mass.
+/// The top-p (nucleus) threshold: the weight at which the likeliest tokens first hold `share` of
+/// the mass.
 ///
 /// A radix selection: weights in [0, 1] order as their 30 low bits do, so three rounds each sum the
 /// mass under every value of ten bits, and go on with the bin in which the target falls.
@@ -109,7 +111,7 @@ Cut nucleus_cut(std::span<const float> weights, float share, std::span<float> sc
   constexpr size_t bins = 1 << digit_bits;
   const double total = lanes::sum(weights);
   double wanted = share * total;
-  // Most tokens are so light that a whole row of them would fit in the mass to be dropped.
+  // Skip the tokens so unlikely that even a whole vocabulary of them would be dropped.
   const double negligible = (total - wanted) / (2.0 * static_cast<double>(weights.size()));
   weights = gather(weights, static_cast<float>(negligible), scratch);
 
@@ -147,7 +149,7 @@ Filters::Filters(const SamplingOptions& options, uint32_t vocabulary)
       min_p_(options.min_p) {}
 
 void Filters::weigh(std::span<float> logits) const {
-  // One row for all the samplers of a thread: hundreds of replies may be under way.
+  // One buffer for each thread, and not for each sampler: there may be hundreds of those.
   thread_local std::vector<float> scratch;
   if (scratch.size() < logits.size()) scratch.resize(logits.size());
   const float best = logits[argmax(logits)];
@@ -156,7 +158,7 @@ void Filters::weigh(std::span<float> logits) const {
     weigh_block(lanes::block_at(logits, i), best, least, temperature_);
   }
 
-  // The best token weighs 1, so min-p is itself a cut.
+  // The best token's weight is 1, so min_p is already an absolute threshold.
   Cut cut{min_p_, min_p_};
   if (top_p_ < 1) {
     const Cut nucleus = nucleus_cut(logits, top_p_, scratch);

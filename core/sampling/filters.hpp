@@ -7,14 +7,13 @@
 
 namespace tenon {
 
-/// The steps that look at a whole row: temperature, top-k, top-p and min-p. Each filter keeps the
-/// tokens above some cut, so finding the cuts is all there is to do, and nothing is sorted.
+/// The logits processors for a whole row: temperature, top-k, top-p and min-p. Each keeps the
+/// tokens above a threshold, which is found by selection, without sorting.
 class Filters {
  public:
   Filters(const SamplingOptions& options, uint32_t vocabulary);
 
-  /// Turns logits into weights in [0, 1], proportional to each token's chance. Needs a temperature
-  /// above zero.
+  /// Replaces logits by unnormalized probabilities in [0, 1]. Needs a temperature above zero.
   void weigh(std::span<float> logits) const;
 
  private:

@@ -26,7 +26,7 @@ inline Floats load(const float* values) {
 
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
 
-/// Values are taken a block at a time: few enough to sum in f32, and often all ruled out.
+/// The size of a block: small enough to sum in f32, and to be often skipped as a whole.
 constexpr size_t block_size = 64;
 
 inline size_t block_count(size_t size) { return (size + block_size - 1) / block_size; }

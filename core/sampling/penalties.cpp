@@ -7,7 +7,7 @@
 namespace tenon {
 namespace {
 
-/// An extreme setting must not turn a sound logit into one that looks like a backend's fault.
+/// Keeps a logit finite under extreme settings: an infinite one is reported as a backend's fault.
 float saturate(float value) {
   constexpr float limit = std::numeric_limits<float>::max();
   return std::clamp(value, -limit, limit);

@@ -10,7 +10,8 @@
 
 namespace tenon {
 
-/// The steps that change single logits: the bias, and the penalties for tokens already seen.
+/// The logits processors for single tokens: logit bias, and the repetition, frequency and presence
+/// penalties.
 class Penalties {
  public:
   Penalties(const SamplingOptions& options, uint32_t vocabulary, std::span<const TokenId> prompt);

@@ -32,7 +32,7 @@ uint64_t scramble(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-/// A number in [0, 1) that depends on its arguments alone.
+/// A counter-based random number in [0, 1): it depends on its arguments alone.
 double uniform(uint64_t seed, uint32_t choice, uint32_t position) {
   const uint64_t counter = uint64_t{choice} << 32 | position;
   return static_cast<double>(scramble(scramble(scramble(seed)) ^ scramble(counter)) >> 11) *
@@ -54,7 +54,7 @@ size_t locate(size_t count, double& target, Function weight_of) {
   return found;
 }
 
-/// The token at `fraction` of the way through the weights: first its block, then its place there.
+/// Inverse-CDF sampling: finds the block at `fraction` of the total weight, then the token in it.
 TokenId draw(std::span<const float> weights, double fraction) {
   double target = fraction * lanes::sum(weights);
   const size_t block = locate(lanes::block_count(weights.size()), target, [&](size_t i) {

@@ -14,7 +14,8 @@ typedef struct tenon_embed_attributes {
 /* inputs: x, with all rows. outputs: y, with the output rows. */
 #define TENON_OP_SELECT_ROWS "select_rows/1"
 
-/* inputs: x. weights: gain, optional bias. outputs: y. */
+/* RMSNorm or LayerNorm. An l2_norm is an RMSNorm with a constant gain.
+ * inputs: x. weights: gain, optional bias. outputs: y. */
 #define TENON_OP_NORM "norm/1"
 enum { TENON_NORM_RMS = 0, TENON_NORM_LAYER = 1 };
 typedef struct tenon_norm_attributes {
@@ -23,7 +24,8 @@ typedef struct tenon_norm_attributes {
   float epsilon;
 } tenon_norm_attributes;
 
-/* inputs: x. weights: a matrix and an optional bias for each output. outputs: one or more. */
+/* A matmul, or several on one input, such as Q, K and V.
+ * inputs: x. weights: a matrix and an optional bias for each output. outputs: one or more. */
 #define TENON_OP_LINEAR "linear/1"
 
 /* inputs: x, and the base's result. weights: for each adapter, an f32 down matrix and an f32 up
@@ -53,7 +55,8 @@ typedef struct tenon_activation_attributes {
 /* inputs: x, and a factor unless that is the node's one weight. outputs: y. */
 #define TENON_OP_MUL "mul/1"
 
-/* inputs: x. weights: one frequency for each rotated pair. outputs: y. */
+/* HALVES is the NeoX style of RoPE, and ADJACENT the interleaved style of GPT-J.
+ * inputs: x. weights: one frequency for each rotated pair. outputs: y. */
 #define TENON_OP_ROPE "rope/1"
 enum { TENON_ROPE_HALVES = 0, TENON_ROPE_ADJACENT = 1 };
 typedef struct tenon_rope_attributes {
@@ -62,29 +65,30 @@ typedef struct tenon_rope_attributes {
   float scale; /* Multiplies each sine and cosine. */
 } tenon_rope_attributes;
 
-/* inputs: keys, values. Writes the node's pool. */
+/* inputs: keys, values. Writes the node's pool, which is its paged KV cache. */
 #define TENON_OP_KV_WRITE "kv_write/1"
 
 /* inputs: queries. weights: optional sinks, one for each head. Reads the pool. outputs: y. */
 #define TENON_OP_ATTENTION "attention/1"
 typedef struct tenon_attention_attributes {
-  uint32_t heads;  /* Query heads: a multiple of the pool's. */
-  uint32_t window; /* The latest positions that a row sees, its own included; 0 for all. */
+  uint32_t heads;  /* Query heads: a multiple of the pool's KV heads (GQA). */
+  uint32_t window; /* The sliding window, with the row's own position; 0 for none. */
   float scale;
-  uint32_t leading;    /* The first positions, which a row sees whatever the window. */
+  uint32_t leading;    /* Sink tokens: first positions, visible outside the window. */
   float soft_cap;      /* Bounds each score; 0 for no bound. */
-  uint32_t sees_ahead; /* 1 if a row also sees its sequence's later rows in the step, else 0. */
+  uint32_t sees_ahead; /* 1 if bidirectional over its sequence's rows in the step, 0 if causal. */
 } tenon_attention_attributes;
 
 /* inputs: logits, one for each expert. weights: optional scales, one for each expert.
- * outputs: experts and shares, each with one column for each rank. */
+ * outputs: the top-k expert ids and their routing weights (shares), each with `ranks` columns. */
 #define TENON_OP_MOE_ROUTE "moe_route/1"
 typedef struct tenon_moe_route_attributes {
-  uint32_t ranks;      /* How many experts a row chooses. */
+  uint32_t ranks;      /* top_k: how many experts a row chooses. */
   uint32_t normalizes; /* 1 if the chosen scores are divided by their sum, and else 0. */
 } tenon_moe_route_attributes;
 
-/* inputs: x, experts. weights: for each expert by its id, the gate, up and down matrices, each
+/* The gated MLPs of a mixture of experts.
+ * inputs: x, experts. weights: for each expert by its id, the gate, up and down matrices, each
  * followed by an optional bias; or none of them, if the node does not hold that expert.
  * outputs: results, as wide as x for each rank; optionally hidden, the rows that lead to them. */
 #define TENON_OP_MOE_EXPERTS "moe_experts/1"
@@ -93,7 +97,7 @@ typedef struct tenon_moe_experts_attributes {
   tenon_activation_attributes activation;
 } tenon_moe_experts_attributes;
 
-/* inputs: results, shares. outputs: y. */
+/* inputs: results, routing weights. outputs: y. */
 #define TENON_OP_MOE_COMBINE "moe_combine/1"
 
 /* inputs: x. weights: filter, optional bias. Reads and writes its recurrent pool. outputs: y. */

@@ -1,4 +1,4 @@
-/* The state pool object: what one layer remembers, in pages that the host hands out. */
+/* The state pool object: one layer's paged KV cache or recurrent state. The host owns page ids. */
 #ifndef TENON_ABI_POOL_H
 #define TENON_ABI_POOL_H
 
@@ -7,7 +7,7 @@
 /* Position p of a sequence is slot p % TENON_PAGE_TOKENS of its page p / TENON_PAGE_TOKENS. */
 #define TENON_PAGE_TOKENS 32
 
-/* In a page table, a page that no row of the step reads or must write. */
+/* In a page table (block table), a page that no row of the step reads or must write. */
 #define TENON_NO_PAGE UINT32_MAX
 
 /* What a key or value is rounded to when it is stored. state.md defines each. */

@@ -28,7 +28,7 @@ typedef struct tenon_step {
   const uint32_t* row_offsets; /* [sequence_count + 1]: where each sequence's rows begin. */
   const uint32_t* output_rows; /* [output_count], ascending: the rows that need logits. */
 
-  /* [group_count][sequence_count]: each sequence's page ids, up to the page of its last row.
+  /* [group_count][sequence_count]: each sequence's block table, up to the page of its last row.
    * Sequences may share a page that none of them writes in this step. */
   const uint32_t* const* page_tables;
   uint32_t group_count;

@@ -7,7 +7,7 @@
 /* How the nodes on this device use a weight. Tied embeddings have two uses and one copy. A later
  * minor may add uses, with the ops that make them: `create` gets only those of accepted nodes. */
 enum {
-  TENON_USE_PRODUCT = 1 << 0, /* A matrix of a linear or moe_experts node. */
+  TENON_USE_PRODUCT = 1 << 0, /* A matmul weight, of a linear or moe_experts node. */
   TENON_USE_LOOKUP = 1 << 1,  /* The table of an embed node. */
   TENON_USE_VECTOR = 1 << 2,  /* One f32 row: a gain, a bias, frequencies. */
   TENON_USE_ADAPTER = 1 << 3  /* An f32 matrix of a lora node: one of its sides is short. */

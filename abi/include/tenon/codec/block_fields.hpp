@@ -1,4 +1,4 @@
-// The common form into which blocks.hpp and lattices.hpp take GGUF's blocks apart.
+// The common form of a quantized block. blocks.hpp and lattices.hpp unpack GGUF's blocks into it.
 #pragma once
 
 #include <array>
@@ -13,10 +13,10 @@ namespace tenon::codec {
 ///
 ///     scale_of(g) * (level_of(codes[i]) - offset) - minimum_of(g)
 ///
-/// where g = i / group. An encoding derives from this, hides what differs for it, and adds:
+/// where g = i / group. An encoding derives from this, redefines what differs, and adds:
 ///
 /// - `encoding` and `bytes`: its name, and the size of a block;
-/// - `highest` and `offset`: the highest level, and that of zero;
+/// - `highest` and `offset`: the highest level, and the level that stands for zero;
 /// - `read(block)`, which fills the fields.
 template <int Weights, int Group>
 struct BlockFields {
@@ -24,10 +24,11 @@ struct BlockFields {
   static constexpr int group = Group;
   static constexpr int groups = Weights / Group;
   static constexpr bool has_minimums = false;
-  static constexpr int group_scale_bits = 8;  ///< They are signed unless there are minimums.
+  static constexpr int group_scale_bits =
+      8;  ///< Group scales are signed unless there are minimums.
 
   alignas(32) std::array<uint8_t, Weights> codes;
-  std::array<int8_t, groups> group_scales;  ///< A block of a single group has neither of these.
+  std::array<int8_t, groups> group_scales;  ///< Unused in a block of a single group.
   std::array<uint8_t, groups> group_minimums;
   uint16_t scale;    ///< f16.
   uint16_t minimum;  ///< f16.
@@ -42,7 +43,7 @@ struct BlockFields {
   }
 };
 
-/// Writes the `Block::weights` values of a block.
+/// Dequantizes a block into `Block::weights` floats.
 template <class Block>
 void decode_block(const Block& block, float* out) {
   for (int g = 0; g < Block::groups; ++g) {
@@ -55,7 +56,7 @@ void decode_block(const Block& block, float* out) {
   }
 }
 
-/// A number at any alignment. Encodings and the machines that Tenon runs on are little-endian.
+/// An unaligned load. The encodings, and the machines that Tenon runs on, are little-endian.
 template <class Number>
 Number read_number(const void* bytes) {
   Number number;
@@ -78,7 +79,7 @@ constexpr uint64_t in_eight_bytes(uint64_t byte) { return byte * 0x0101010101010
 
 }  // namespace detail
 
-/// Eight 4-bit numbers, from the lowest up, with a byte for each.
+/// Widens eight 4-bit numbers to a byte each, from the lowest up.
 inline uint64_t spread_nibbles(uint32_t nibbles) {
   uint64_t spread = nibbles;
   spread = (spread | spread << 16) & 0x0000ffff0000ffff;

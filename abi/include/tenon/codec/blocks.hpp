@@ -1,4 +1,5 @@
-// The block encodings with a code for each weight. abi/encodings.md describes the layouts.
+// GGUF's blocks with a code for each weight: Q4_0 to Q8_0, the k-quants, IQ4, MXFP4 and NVFP4.
+// abi/encodings.md describes the layouts.
 #pragma once
 
 #include <algorithm>
@@ -16,9 +17,9 @@
 namespace tenon::codec {
 namespace detail {
 
-/// `Count` codes from the low halves of the bytes, then as many from the high halves.
+/// Unpacks `Count` codes from the low nibbles of the bytes, then as many from the high nibbles.
 template <int Count>
-void split_nibbles(const uint8_t* bytes, uint8_t* codes) {
+void deinterleave_nibbles(const uint8_t* bytes, uint8_t* codes) {
   // Spelled out in vectors: g++ makes ten times slower code of a short loop over bytes.
   using Words = uint64_t __attribute__((vector_size(16)));
   constexpr int step = std::min<int>(Count, sizeof(Words));
@@ -91,7 +92,7 @@ inline void read_k_header(const uint8_t* block, BlockFields<256, 32>& fields) {
       std::bit_cast<std::array<uint8_t, 8>>(unpack(read_number<uint32_t>(block + 8), later >> 4));
 }
 
-/// Q4_1 and Q5_1 add their minimum, and the common form subtracts it.
+/// Reads an f16 and negates it: Q4_1 and Q5_1 add their minimum, but BlockFields subtracts it.
 inline uint16_t read_negated(const uint8_t* half) { return read_number<uint16_t>(half) ^ 0x8000; }
 
 }  // namespace detail
@@ -102,7 +103,7 @@ struct BlockQ4_0 : BlockFields<32, 32> {
 
   void read(const uint8_t* block) {
     scale = read_number<uint16_t>(block);
-    detail::split_nibbles<16>(block + 2, codes.data());
+    detail::deinterleave_nibbles<16>(block + 2, codes.data());
   }
 };
 
@@ -114,7 +115,7 @@ struct BlockQ4_1 : BlockFields<32, 32> {
   void read(const uint8_t* block) {
     scale = read_number<uint16_t>(block);
     minimum = detail::read_negated(block + 2);
-    detail::split_nibbles<16>(block + 4, codes.data());
+    detail::deinterleave_nibbles<16>(block + 4, codes.data());
   }
 };
 
@@ -183,7 +184,8 @@ struct BlockQ4_K : BlockFields<256, 32> {
 
   void read(const uint8_t* block) {
     detail::read_k_header(block, *this);
-    for (int i = 0; i < 4; ++i) detail::split_nibbles<32>(block + 16 + 32 * i, &codes[64 * i]);
+    for (int i = 0; i < 4; ++i)
+      detail::deinterleave_nibbles<32>(block + 16 + 32 * i, &codes[64 * i]);
   }
 };
 
@@ -194,7 +196,8 @@ struct BlockQ5_K : BlockFields<256, 32> {
 
   void read(const uint8_t* __restrict block) {
     detail::read_k_header(block, *this);
-    for (int i = 0; i < 4; ++i) detail::split_nibbles<32>(block + 48 + 32 * i, &codes[64 * i]);
+    for (int i = 0; i < 4; ++i)
+      detail::deinterleave_nibbles<32>(block + 48 + 32 * i, &codes[64 * i]);
     detail::add_top_bits<16>(block + 16, codes.data());
   }
 };
@@ -206,7 +209,7 @@ struct BlockQ6_K : BlockFields<256, 16> {
   void read(const uint8_t* __restrict block) {
     for (int half = 0; half < 2; ++half) {
       uint8_t* out = &codes[128 * half];
-      detail::split_nibbles<64>(block + 64 * half, out);
+      detail::deinterleave_nibbles<64>(block + 64 * half, out);
       const uint8_t* high = block + 128 + 32 * half;
       for (int i = 0; i < 32; ++i) {
         out[i] |= high[i] << 4 & 0x30;
@@ -220,7 +223,7 @@ struct BlockQ6_K : BlockFields<256, 16> {
   }
 };
 
-/// A block whose 4-bit codes select from uneven levels, which lie within ±Offset.
+/// A block whose 4-bit codes index a codebook of non-uniform levels, which lie within ±Offset.
 template <int Weights, int Group, const int8_t (&Signed)[16], int Offset, int Highest>
 struct CodebookFields : BlockFields<Weights, Group> {
   static constexpr int highest = Highest, offset = Offset;
@@ -239,7 +242,7 @@ struct BlockIQ4_NL : CodebookFields<32, 32, tenon_iq4_levels, 128, 255> {
 
   void read(const uint8_t* block) {
     scale = read_number<uint16_t>(block);
-    detail::split_nibbles<16>(block + 2, codes.data());
+    detail::deinterleave_nibbles<16>(block + 2, codes.data());
   }
 };
 
@@ -253,7 +256,7 @@ struct BlockIQ4_XS : CodebookFields<256, 32, tenon_iq4_levels, 128, 255> {
     const auto low = read_number<uint32_t>(block + 4);
     for (int g = 0; g < groups; ++g) {
       group_scales[g] = static_cast<int8_t>(((low >> 4 * g & 15) | (high >> 2 * g & 3) << 4) - 32);
-      detail::split_nibbles<16>(block + 8 + 16 * g, &codes[32 * g]);
+      detail::deinterleave_nibbles<16>(block + 8 + 16 * g, &codes[32 * g]);
     }
   }
 };
@@ -266,7 +269,7 @@ struct BlockMXFP4 : CodebookFields<32, 32, tenon_fp4_levels, 12, 24> {
 
   void read(const uint8_t* block) {
     exponent = block[0];
-    detail::split_nibbles<16>(block + 1, codes.data());
+    detail::deinterleave_nibbles<16>(block + 1, codes.data());
   }
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as BlockFields asks.
   float scale_of(int /*g*/) const { return halved_e8m0_scales[exponent]; }
@@ -276,12 +279,12 @@ struct BlockNVFP4 : CodebookFields<64, 16, tenon_fp4_levels, 12, 24> {
   static constexpr std::string_view encoding = TENON_ENCODING_NVFP4;
   static constexpr int bytes = 36;
 
-  std::array<float, groups> float_scales;  ///< These stand for `scale` and `group_scales`.
+  std::array<float, groups> float_scales;  ///< In place of `scale` and `group_scales`.
 
   void read(const uint8_t* __restrict block) {
     for (int g = 0; g < groups; ++g) {
       float_scales[g] = block[g] == 0x7f ? 0 : e4m3_magnitudes[block[g] & 0x7f] / 2;
-      detail::split_nibbles<8>(block + 4 + 8 * g, &codes[16 * g]);
+      detail::deinterleave_nibbles<8>(block + 4 + 8 * g, &codes[16 * g]);
     }
   }
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as BlockFields asks.

@@ -1,4 +1,5 @@
-// Narrow floats, converted so that no floating-point mode can matter.
+// Conversions of f16, bf16, FP8 (E4M3) and E8M0. They use integers and tables, so the
+// floating-point mode cannot change a result.
 #pragma once
 
 #include <array>
@@ -26,7 +27,7 @@ inline float f16_to_f32(uint16_t bits) {
   return std::bit_cast<float>(sign | wide);
 }
 
-/// By the low seven bits of an 8-bit float, as if the last were a number too.
+/// The magnitude of an E4M3 float, by its low seven bits. The last entry is 480, and not NaN.
 inline constexpr auto e4m3_magnitudes = [] {
   std::array<float, 128> magnitudes{};
   for (int bits = 0; bits < 128; ++bits) {
@@ -63,7 +64,7 @@ inline uint16_t f32_to_f16(float value) {
     narrow = 0x7e00;
   } else if (exponent > 127 + 15) {
     narrow = 0x7c00;
-  } else if (exponent > 127 - 15) {  // A carry out of the fraction raises the exponent, rightly.
+  } else if (exponent > 127 - 15) {  // A carry from rounding belongs in the exponent.
     narrow = rounded(magnitude - ((127 - 15) << 23), 13);
   } else if (exponent >= 127 - 25) {
     narrow = rounded((magnitude & 0x7fffff) | 0x800000, 126 - exponent);

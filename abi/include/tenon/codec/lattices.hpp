@@ -1,4 +1,4 @@
-// The block encodings whose codes select points of a lattice, several weights at a time.
+// GGUF's i-quants IQ1 to IQ3, whose codes index a lattice codebook, several weights at a time.
 // abi/encodings.md describes the layouts.
 #pragma once
 
@@ -16,7 +16,8 @@
 namespace tenon::codec {
 namespace detail {
 
-/// A lattice with one byte for each coordinate: its level times `factor`, plus `offset`.
+/// Expands a packed codebook to a byte for each coordinate: its level times `factor`, plus
+/// `offset`.
 template <class Point, size_t Count>
 constexpr std::array<Point, Count> expand(const uint16_t (&points)[Count], const int8_t* levels,
                                           int factor = 1, int offset = 0) {
@@ -33,7 +34,7 @@ constexpr std::array<Point, Count> expand(const uint16_t (&points)[Count], const
   return expanded;
 }
 
-/// The masks of seven sign bits, and of an eighth that makes their number even.
+/// For seven sign bits, their byte masks, with an eighth sign that gives them even parity.
 inline constexpr auto even_byte_masks = [] {
   std::array<uint64_t, 128> masks{};
   for (unsigned bits = 0; bits < masks.size(); ++bits) {
@@ -64,14 +65,14 @@ struct LatticeFields : BlockFields<256, Group> {
     }
   }
 
-  /// A run is eight weights.
+  /// Stores the codes of one run of eight weights.
   void set_run(int run, uint64_t eight) { std::memcpy(&this->codes[8 * run], &eight, 8); }
   void set_run(int run, uint64_t magnitudes, uint64_t negative) {
     set_run(run, detail::in_eight_bytes(Offset) + magnitudes - 2 * (magnitudes & negative));
   }
 };
 
-/// In eighths, a weight is 8 times a level of -1, 0 or 1, plus or minus 1.
+/// An IQ1 weight is a level of -1, 0 or 1, shifted by 1/8 either way. Codes count in eighths.
 template <int Group>
 struct Iq1Fields : LatticeFields<Group, 9, 8> {
  protected:

@@ -37,6 +37,7 @@ inline void decode_floats(const std::byte* encoded, size_t count, float* out) {
 
 template <class Block>
 constexpr Encoding describe() {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a whole string literal.
   return {Block::encoding.data(), Block::weights, Block::bytes, decode_blocks<Block>};
 }
 

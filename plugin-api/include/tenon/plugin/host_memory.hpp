@@ -11,8 +11,7 @@
 
 namespace tenon::plugin {
 
-/// Zeroed memory straight from the kernel: it costs nothing until it is touched, and all of it is
-/// returned when it is destroyed.
+/// An anonymous mmap: zeroed, committed only when touched, and all returned when it is destroyed.
 class HostMemory {
  public:
   /// Huge pages spare the TLB when memory is streamed, but are committed 2 MiB at a time.

@@ -13,7 +13,7 @@
 
 namespace tenon::plugin {
 
-/// An f32 operand in this step.
+/// A view of an f32 operand in this step.
 struct Rows {
   float* data = nullptr;
   size_t stride = 0;
@@ -23,12 +23,12 @@ struct Rows {
   float* operator[](size_t row) const { return data + row * stride; }
 };
 
-/// How many items have been taken from one thread's share.
+/// A work-stealing counter: how many items have been claimed from one thread's share.
 struct alignas(64) Cursor {
   std::atomic<uint32_t> taken{0};
 };
 
-/// The members [begin, end) of a team.
+/// The threads [begin, end) of a team.
 struct Members {
   uint32_t begin = 0;
   uint32_t end = 0;
@@ -42,8 +42,8 @@ inline Members members_on(const tenon_host& host, uint32_t numa_node) {
   return {static_cast<uint32_t>(begin - nodes), static_cast<uint32_t>(end - nodes)};
 }
 
-/// The members that one helps when its own work is done: first on its NUMA node, then on others.
-/// They are at doubling distances, since a look at each of 64 would cost more than it saves.
+/// The threads that `member` steals work from when its own is done: first on its NUMA node, then on
+/// others. They are at doubling distances, since polling all of 64 would cost more than it saves.
 inline std::vector<uint32_t> neighbours_of(const tenon_host& host, uint32_t member) {
   const Members near = members_on(host, host.numa_nodes[member]);
   std::vector<uint32_t> neighbours;
@@ -68,13 +68,14 @@ struct Call {
   Cursor* cursors;       ///< One for each thread, at zero.
   std::span<const uint32_t> neighbours = {};
 
-  /// This thread's part of `count` items, split evenly.
+  /// Static scheduling: this thread's part of `count` items, split evenly.
   auto share(uint32_t count) const {
     return std::views::iota(share_begin(count, team.index), share_begin(count, team.index + 1));
   }
 
-  /// Calls `body(item)` once for each item, across the team. A thread goes through its own share in
-  /// order, and then helps its neighbours with theirs. To call it again, rewind() first.
+  /// A parallel for with work stealing: calls `body(item)` once for each item, across the team. A
+  /// thread does its own share in order, then steals from its neighbours. Call rewind() before a
+  /// second use.
   template <class Body>
   void distribute(uint32_t count, const Body& body) const {
     for (size_t turn = 0; turn <= neighbours.size(); ++turn) {
@@ -128,7 +129,7 @@ struct RowDivision {
   /// is as wide as the output.
   uint32_t pieces = 1;
 
-  /// Whether each thread had better compute a lone row for itself than wait for the others.
+  /// Whether, in a step of one row, every thread should compute it redundantly to save a barrier.
   bool repeats = true;
 };
 

@@ -1,4 +1,4 @@
-// The formats of keys and values, and the facts that state.md gives about the quantized ones.
+// The data types of the KV cache, and the constants that state.md defines for the quantized ones.
 #pragma once
 
 #include <array>
@@ -23,11 +23,12 @@ inline KvFormat kv_format_of(const tenon_pool_desc& desc) {
   refuse("no kernel for a cache of format " + std::string(format));
 }
 
-/// The dimensions of a head that are rotated together, and share a scale.
+/// The quantization block: dimensions of a head that share a Hadamard rotation and a scale. The
+/// tokens in a page are TENON_PAGE_TOKENS.
 inline constexpr size_t kv_block_size = 32;
 using KvBlock = std::array<float, kv_block_size>;
 
-/// The magnitudes of a 4-bit code, and the sizes that a block's largest element is tried at.
+/// The magnitudes of a 4-bit code, and the candidate levels for a block's largest element.
 inline constexpr std::array<float, 8> kv_q4_levels{6, 18, 31, 45, 60, 77, 98, 127};
 inline constexpr std::array<float, 8> kv_q4_peaks{113, 117, 121, 125, 129, 133, 137, 141};
 

@@ -90,12 +90,14 @@ inline uint32_t sequence_of(const tenon_step& step, uint32_t row) {
   return static_cast<uint32_t>(std::upper_bound(ends, ends + step.sequence_count, row) - ends);
 }
 
-/// Which of the step's rows a value's `row` is. `rows` is the value's TENON_ROWS_ constant.
+/// Maps a value's `row` to its index among the step's rows. `rows` is the value's TENON_ROWS_
+/// constant.
 inline uint32_t step_row(const tenon_step& step, uint32_t rows, uint32_t row) {
   return rows == TENON_ROWS_ALL ? row : step.output_rows[row];
 }
 
-/// Where a sequence's rows begin in such a value. They end where the next sequence's begin.
+/// The first row of a sequence in a value with these `rows`. It ends where the next sequence
+/// begins.
 inline uint32_t first_row_of(const tenon_step& step, uint32_t rows, uint32_t sequence) {
   const uint32_t first = step.row_offsets[sequence];
   if (rows == TENON_ROWS_ALL) return first;
@@ -104,22 +106,22 @@ inline uint32_t first_row_of(const tenon_step& step, uint32_t rows, uint32_t seq
                                outputs);
 }
 
-/// The adapter of a row of such a value.
+/// The LoRA adapter of `row`, in a value with these `rows`.
 inline uint32_t adapter_of(const tenon_step& step, uint32_t rows, uint32_t row) {
   return step.adapters[sequence_of(step, step_row(step, rows, row))];
 }
 
-/// A sequence's page ids in the pools of a group.
+/// A sequence's block table: its page ids in the paged KV cache of a group.
 inline const uint32_t* page_table(const tenon_step& step, uint32_t group, uint32_t sequence) {
   return step.page_tables[group * step.sequence_count + sequence];
 }
 
-/// The same, for the sequence that `row` belongs to.
+/// The block table of the sequence that `row` belongs to.
 inline const uint32_t* page_table_of(const tenon_step& step, uint32_t group, uint32_t row) {
   return page_table(step, group, sequence_of(step, row));
 }
 
-/// The page that must get the recurrent state after one of a sequence's rows, or TENON_NO_PAGE.
+/// The page in which to save the recurrent state after one of a sequence's rows, or TENON_NO_PAGE.
 inline uint32_t page_to_save(const tenon_step& step, uint32_t group, uint32_t sequence,
                              uint32_t row) {
   const uint32_t position = step.positions[row];
@@ -133,7 +135,7 @@ inline uint32_t last_visible(const tenon_step& step, uint32_t row, uint32_t sees
   return step.positions[sees_ahead != 0 ? step.row_offsets[sequence_of(step, row) + 1] - 1 : row];
 }
 
-/// The first position in the window of a row at `position`.
+/// The first position in the sliding window of a row at `position`.
 inline uint32_t first_visible(uint32_t position, uint32_t window) {
   return window == 0 || position < window ? 0 : position - window + 1;
 }

@@ -81,7 +81,7 @@ class NodePlan final : public Plan {
  private:
   struct Member {
     std::vector<uint32_t> neighbours;
-    std::vector<Rows> operands;  ///< Of the stage that it is in.
+    std::vector<Rows> operands;  ///< Of the kernel that it is running.
   };
 
   static tenon_limits with_one_row(const tenon_limits& limits) {
@@ -92,7 +92,7 @@ class NodePlan final : public Plan {
 
   void run_phases(const tenon_team& team) noexcept {
     const StandardFloatMode mode;
-    // Two banks of cursors take turns, so that one is cleared while no thread can be using it.
+    // The cursors are double-buffered, so that one bank is cleared while no thread can be using it.
     const size_t bank_size = cursors_.size() / 2;
     Cursor* bank = cursors_.data();
     Cursor* next_bank = bank + bank_size;
@@ -110,7 +110,7 @@ class NodePlan final : public Plan {
     }
   }
 
-  /// False if none of its stages has a row in this step.
+  /// Runs a phase's kernels. False if none has a row in this step.
   bool run_phase(const tenon_team& team, Phase phase, Cursor* bank) noexcept {
     bool ran = false;
     for (size_t node = phase.begin; node < phase.end; ++node) {

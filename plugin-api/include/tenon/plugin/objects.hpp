@@ -47,7 +47,7 @@ class Plan : public Object {
   virtual void time_nodes(uint64_t* /*nanoseconds*/) { refuse("this device times no nodes"); }
 };
 
-/// Does each piece of work at once. A device that works on its own time overrides all four calls.
+/// A synchronous queue. An asynchronous device overrides all four calls.
 class Queue : public Object {
  public:
   virtual void run(Plan& plan, const tenon_step& step) { plan.run(step); }
@@ -121,7 +121,7 @@ class Plugin : public Object {
   virtual std::unique_ptr<Device> open(uint32_t index) = 0;
 };
 
-/// For a plugin that has no options.
+/// Rejects any option, for a plugin that has none.
 inline void expect_no_options(Options options) {
   if (options.empty()) return;
   throw Failure(TENON_CODE_INVALID,

@@ -32,7 +32,7 @@ class PlainWeight final : public Weight {
 
   void decode_row(uint32_t row, float* out) const { decoder_(rows_ + row * row_bytes_, out); }
 
-  /// The values of a weight whose use is TENON_USE_VECTOR, which a host never lends.
+  /// The values of a TENON_USE_VECTOR weight. Those are always copied, and never borrowed.
   const float* vector() const { return reinterpret_cast<const float*>(bytes_.data()); }
 
  private:

@@ -1,4 +1,4 @@
-// Where a segment's kernels need a barrier between them, and where their values live.
+// Barrier elision and scratch allocation for a segment's kernels.
 #pragma once
 
 #include <algorithm>
@@ -22,11 +22,11 @@ struct Phase {
   size_t end = 0;
 };
 
-/// A value's home: an address that the host bound, or else an offset into the scratch.
+/// Where a value is stored: an address that the host bound, or else an offset into the scratch.
 struct Home {
   void* bound = nullptr;
   size_t offset = 0;
-  bool is_repeated = false;  ///< Each thread has a copy. If it is bound, that is the first's.
+  bool is_repeated = false;  ///< Each thread has a copy. A bound address is thread 0's.
 };
 
 struct Slot {
@@ -37,7 +37,7 @@ struct Slot {
 /// How one node runs.
 struct Stage {
   const Kernel* kernel = nullptr;
-  const RowKernel* row_kernel = nullptr;  ///< The same, if it is one.
+  const RowKernel* row_kernel = nullptr;  ///< `kernel`, if that is a RowKernel.
   uint32_t pieces = 1;                    ///< Of each row, for a row kernel.
   bool is_repeated = false;               ///< Every thread computes all of it.
   uint32_t cursor_set = 0;
@@ -47,9 +47,9 @@ struct Stage {
   size_t workspace = 0;
 };
 
-/// A thread waits only for what another thread wrote. So no barrier is needed between kernels that
-/// are independent, between row kernels that divide their rows alike, or after one that is
-/// repeated, as cheap ones are if the limits allow only one row.
+/// Groups kernels into phases, with a barrier only where a thread reads what another wrote. None is
+/// needed between independent kernels, between row kernels that divide their rows alike, or after a
+/// kernel that every thread repeats, as cheap ones are in a step of one row.
 class Schedule {
  public:
   Schedule(const tenon_segment& segment, const tenon_limits& limits,
@@ -77,11 +77,11 @@ class Schedule {
     return std::span(slots_).subspan(stage.first_slot, stage.slot_count);
   }
 
-  /// The most that a stage has, and the most sets of cursors that a phase needs.
+  /// The most operands that a stage has, and the most sets of cursors that a phase needs.
   size_t most_operands() const { return most_operands_; }
   size_t cursor_sets() const { return cursor_sets_; }
 
-  /// What the team shares comes first, and then each thread's copies.
+  /// The shared scratch comes first, and then each thread's private copies.
   size_t scratch_bytes(uint32_t threads) const { return shared_bytes_ + threads * own_bytes_; }
 
   float* address(const Home& home, std::byte* scratch, uint32_t member) const {

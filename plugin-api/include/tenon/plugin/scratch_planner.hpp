@@ -6,8 +6,8 @@
 
 namespace tenon::plugin {
 
-/// Lays out temporaries in one block of memory, reusing the place of each that has been released.
-/// It only computes offsets, so it serves any kind of memory.
+/// A first-fit allocator for temporaries in one arena, which reuses the space of those released. It
+/// only computes offsets, so it serves any kind of memory.
 class ScratchPlanner {
  public:
   static constexpr size_t alignment = 64;
