@@ -14,20 +14,20 @@ set(own_sources
   plugin.cpp)
 set(vector_sources
   formats/floats.cpp
-  lookahead.cpp
-  matrix.cpp
+  matmul/matrix.cpp
   ops/activation.cpp
   ops/attention.cpp
   ops/convolution.cpp
-  ops/experts.cpp
   ops/gated_delta.cpp
   ops/kv_write.cpp
   ops/linear.cpp
   ops/lora.cpp
+  ops/moe_experts.cpp
+  ops/moe_routing.cpp
   ops/rope.cpp
-  ops/routing.cpp
   ops/rowwise.cpp
-  page_pool.cpp)
+  page_pool.cpp
+  prefetch.cpp)
 
 # The vectorizer turns these table look-ups into gathers, one element at a time, which are slower.
 set_source_files_properties(formats/plain_blocks.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -2,23 +2,23 @@
 
 #include <cstddef>
 
-#include "lookahead.hpp"
+#include "prefetch.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
-/// A register tile of an f32 matrix product. Each output is one chain of FMAs in ascending order,
-/// so its bits do not depend on the tile's shape.
+/// The f32 GEMM microkernel: a tile of sums in registers. Each output is one chain of FMAs in
+/// ascending order, so its bits do not depend on the tile's shape.
 template <int Rows, int Vectors>
 struct FloatTile {
   Floats sums[Rows][Vectors] = {};
 
   /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. The depth is not zero.
-  template <class Element, class Ahead = NoLookahead>
+  template <class Element, class Ahead = NoPrefetch>
   TENON_INLINE void accumulate(const float* a, size_t a_stride, const Element* b, size_t b_stride,
                                size_t depth, const Ahead& ahead = {}) {
     constexpr size_t row_bytes = sizeof(Element) * Vectors * lanes;
-    if (depth == 0) __builtin_unreachable();  // A path round the loop makes g++ spill the sums.
+    if (depth == 0) __builtin_unreachable();  // Else g++ spills the sums for an empty loop.
 #pragma GCC unroll 2
     for (size_t k = 0; k < depth; ++k) {
       ahead.template fetch<row_bytes>(b, k);

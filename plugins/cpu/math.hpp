@@ -14,13 +14,13 @@ TENON_INLINE Floats abs(Floats x) {
   return std::bit_cast<Floats>(std::bit_cast<Words>(x) & 0x7fffffff);
 }
 
-/// These two leave a NaN as it is.
+/// at_most() and clamp() propagate a NaN.
 TENON_INLINE Floats at_most(Floats x, float limit) { return x > limit ? splat(limit) : x; }
 TENON_INLINE Floats clamp(Floats x, float limit) {
   return x < -limit ? splat(-limit) : at_most(x, limit);
 }
 
-/// The coefficients begin with that of the highest power.
+/// Horner's rule. The coefficients begin with that of the highest power.
 template <size_t Count>
 TENON_INLINE Floats polynomial(Floats x, const float (&coefficients)[Count]) {
   Floats sum = splat(coefficients[0]);
@@ -28,13 +28,13 @@ TENON_INLINE Floats polynomial(Floats x, const float (&coefficients)[Count]) {
   return sum;
 }
 
-/// e^x as power * (1 + r * series), where the power is one of two and r is small.
-struct Exponential {
+/// Range reduction: e^x = power * (1 + r * series), where `power` is a power of two and r is small.
+struct ExpParts {
   Floats power;
   Floats r;
   Floats series;
 
-  TENON_INLINE explicit Exponential(Floats x) {
+  TENON_INLINE explicit ExpParts(Floats x) {
     constexpr float log2_e = std::numbers::log2e_v<float>;
     constexpr float ln2_high = std::numbers::ln2_v<float>;
     constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - double{ln2_high});
@@ -53,7 +53,7 @@ struct Exponential {
 /// Within 3e-7 of e^x. Below -80 it is zero, which keeps denormals out of the sums that follow,
 /// and above 88 it stays at e^88.
 TENON_INLINE Floats exp(Floats x) {
-  const Exponential e(x);
+  const ExpParts e(x);
   return x < -80.0F ? Floats{} : fma(e.series, e.r, splat(1.0F)) * e.power;
 }
 
@@ -62,7 +62,7 @@ inline float exp(float x) { return exp(splat(x))[0]; }
 /// Within 6e-7 of tanh x, relatively. It is built on e^2x - 1, which does not cancel near zero.
 TENON_INLINE Floats tanh(Floats x) {
   const Words sign = std::bit_cast<Words>(x) & 0x80000000;
-  const Exponential e(2 * abs(x));
+  const ExpParts e(2 * abs(x));
   const Floats excess = fma(e.series * e.r, e.power, e.power - 1);
   return std::bit_cast<Floats>(std::bit_cast<Words>(excess / (excess + 2)) ^ sign);
 }
@@ -127,7 +127,7 @@ inline SinCos sin_cos(double angle) {
   }
 }
 
-/// Reductions run over this many lanes, however many a vector has.
+/// Reductions use this many lanes on every instruction set, so that their order is the same.
 inline constexpr size_t virtual_lanes = 16;
 
 /// Folds element i of `x` into lane i % 16 with `sum = fold(sum, element)`, then adds the lanes in
@@ -161,7 +161,7 @@ inline float sum_of_squares(const float* x, size_t size) {
   return reduce(x, size, [](Floats sum, Floats element) { return fma(element, element, sum); });
 }
 
-/// `size` is a multiple of the lanes. Compared as integers, so that a NaN is the largest.
+/// The absmax, for a `size` in whole vectors. It compares bits as integers, so that a NaN wins.
 inline float largest_magnitude(const float* x, size_t size) {
   Words largest{};
   for (size_t i = 0; i < size; i += lanes) {

@@ -6,13 +6,14 @@ namespace tenon::cpu {
 
 void PagePool::grow(uint32_t page_count) {
   if (page_count <= pages_.size()) return;
-  // Growing ahead keeps the mappings few. Not far ahead, since an rlimit counts unused ones too.
+  // Growing ahead keeps the mappings few, but only a little, since RLIMIT_AS counts unused ones
+  // too.
   constexpr size_t usual_extent_bytes = size_t{4} << 20;
   const size_t ahead =
       std::max(std::min(pages_.size(), usual_extent_bytes / page_bytes), pages_.size() / 8);
   const size_t added = std::max(page_count - pages_.size(), ahead);
   pages_.reserve(pages_.size() + added);
-  // Huge pages are read faster, and by then what one wastes is small beside the pool.
+  // Huge pages are read faster. From this size on, what they waste is small beside the pool.
   constexpr size_t least_for_huge_pages = size_t{4} << 20;
   using Pages = plugin::HostMemory::Pages;
   const Pages kind =

@@ -11,7 +11,7 @@ namespace tenon::cpu {
 
 inline constexpr uint32_t page_tokens = TENON_PAGE_TOKENS;
 
-/// Pages of one size, whatever they hold. They take memory only as they are written.
+/// The pages of a KV cache or a recurrent state. They take memory only as they are written.
 class PagePool : public plugin::Pool {
  public:
   PagePool(uint32_t page_group, size_t bytes) : group(page_group), page_bytes(bytes) {}

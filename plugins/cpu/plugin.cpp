@@ -8,11 +8,11 @@
 #include <tenon/plugin/node_plan.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
-#include "kv/kv_pool.hpp"
-#include "matrix.hpp"
+#include "kv/paged_kv_cache.hpp"
+#include "matmul/lora_matrix.hpp"
+#include "matmul/matrix.hpp"
+#include "matmul/weight_arena.hpp"
 #include "ops/kernels.hpp"
-#include "thin_matrix.hpp"
-#include "weight_arena.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -38,11 +38,11 @@ MakeKernel* maker_for(std::string_view op) {
 }
 
 bool is_vector(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_VECTOR; }
-bool is_thin(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_ADAPTER; }
+bool is_lora(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_ADAPTER; }
 
 std::unique_ptr<PagePool> make_pool(const tenon_pool_desc& desc) {
   if (desc.format != std::string_view(TENON_STATE_RECURRENT_F32))
-    return std::make_unique<KvPool>(desc);
+    return std::make_unique<PagedKvCache>(desc);
   return std::make_unique<PagePool>(
       desc.group, round_up(sizeof(float) * desc.heads * desc.head_dim, cache_line));
 }
@@ -65,7 +65,7 @@ class CpuDevice final : public plugin::KernelDevice {
       if (!is_vector(*weight) && (weight->uses & TENON_USE_VECTOR) != 0) {
         plugin::refuse(std::string(weight->name) + " is used both as a vector and as a matrix");
       }
-      if (!is_thin(*weight) && (weight->uses & TENON_USE_ADAPTER) != 0) {
+      if (!is_lora(*weight) && (weight->uses & TENON_USE_ADAPTER) != 0) {
         plugin::refuse(std::string(weight->name) + " is used both by an adapter and by the model");
       }
       const bool rounds = format.precision != std::string_view(TENON_PRECISION_F32);
@@ -76,13 +76,13 @@ class CpuDevice final : public plugin::KernelDevice {
 
   plugin::WeightSize measure_weight(const tenon_weight_desc& desc) override {
     if (is_vector(desc)) return plugin::PlainWeight::measure(desc);
-    if (is_thin(desc)) return ThinMatrix::measure(desc);
+    if (is_lora(desc)) return LoraMatrix::measure(desc);
     return matrix_format(desc.encoding).measure(desc);
   }
 
   std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
     if (is_vector(desc)) return std::make_unique<plugin::PlainWeight>(desc);
-    if (is_thin(desc)) return std::make_unique<ThinMatrix>(desc);
+    if (is_lora(desc)) return std::make_unique<LoraMatrix>(desc);
     return matrix_format(desc.encoding).create(desc, arena_);
   }
 

@@ -39,7 +39,7 @@ TENON_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
   return __dp4a(int32_t(a), int32_t(b), sum);
 }
 
-/// The instruction wants its selectors in nibbles.
+/// prmt takes its selectors in nibbles.
 TENON_DEVICE uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
   return __byte_perm(low, high, __byte_perm(selectors | selectors >> 4, 0, 0x4420));
 }

@@ -87,7 +87,7 @@ class Cuda {
             "cuda:" + std::to_string(index)};
   }
 
-  /// A cubin runs on later minors of its major.
+  /// Warns if the kernels need JIT compilation. A cubin also runs on later minors of its major.
   std::string warning_for(uint32_t index) const {
     const int own = capability(static_cast<int>(index));
     const auto serves = [own](int built) { return built / 10 == own / 10 && built <= own; };

@@ -58,9 +58,9 @@ const char* Device::supports(const tenon_node& node, const tenon_limits& limits)
   return rounds ? TENON_PRECISION_INT8 : TENON_PRECISION_F32;
 }
 
-/// The best of several rounds, each of which reads far more than any cache holds.
+/// Takes the best of several rounds, each of which reads far more than any cache holds.
 uint64_t Device::measure_bandwidth() {
-  constexpr uint64_t block_bytes = uint64_t{product_threads} * chunks_per_reader * chunk_bytes;
+  constexpr uint64_t block_bytes = uint64_t{matmul_threads} * chunks_per_reader * chunk_bytes;
   const uint32_t blocks =
       narrowed(std::clamp(memory_.available() / 2, block_bytes, uint64_t{1} << 30) / block_bytes);
   const Allocation data = memory_.allocate(blocks * block_bytes);

@@ -16,7 +16,7 @@
 
 namespace tenon::gpu {
 
-/// In a device's memory.
+/// An address in a device's memory.
 using Address = uint64_t;
 
 struct KernelInfo {
@@ -37,7 +37,7 @@ enum class KernelId : uint32_t { TENON_KERNELS(TENON_NAME) };
 TENON_KERNELS(TENON_ID)
 #undef TENON_ID
 
-/// In blocks.
+/// The size of a launch, in thread blocks.
 struct Grid {
   uint32_t x = 1;
   uint32_t y = 1;
@@ -58,7 +58,7 @@ struct Launch {
   std::array<uint64_t, 42> arguments{};
 };
 
-/// Launches that a driver has prepared to repeat.
+/// A CUDA or HIP graph: launches that were captured for replay.
 class Graph : public plugin::Object {
  public:
   virtual void replay() = 0;
@@ -70,7 +70,7 @@ class Driver : public plugin::Object {
   virtual uint64_t free_bytes() = 0;
   virtual Address allocate(uint64_t bytes) = 0;
 
-  /// Waits for the work that might still use it.
+  /// Frees an allocation, after waiting for the work that might still use it.
   virtual void release(Address address) noexcept = 0;
 
   /// `from` is free again when this returns.
@@ -94,7 +94,7 @@ class Platform : public plugin::Object {
   virtual std::vector<plugin::DeviceInfo> devices() const = 0;
   virtual bool has_graphs() const { return false; }
 
-  /// From any thread.
+  /// Thread-safe.
   virtual std::unique_ptr<Driver> open(uint32_t index) = 0;
 };
 

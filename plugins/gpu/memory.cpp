@@ -17,7 +17,7 @@ std::string size_text(uint64_t bytes) {
                           : std::to_string(bytes >> 20) + " MiB";
 }
 
-/// Counts against a budget while it lives.
+/// A device allocation, which counts against a budget while it lives.
 class Block {
  public:
   Block(Memory& memory, Budget& budget, uint64_t bytes)
@@ -67,7 +67,7 @@ Allocation Memory::allocate_constant(uint64_t bytes) {
     slab.used += bytes;
     return {whole->address() + slab.used - bytes, bytes, whole};
   }
-  // A whole number of these, since a model's weights come in few sizes.
+  // A slab is a multiple of this request, since a model's weights come in few sizes.
   const uint64_t wanted = std::min({constant_bytes_ / 64, largest_slab, available()});
   const auto whole =
       std::make_shared<Allocation>(allocate(std::max(wanted / bytes, uint64_t{1}) * bytes));
@@ -81,7 +81,8 @@ Allocation Memory::allocate_constant(uint64_t bytes) {
 
 void Memory::reserve_scratch(uint64_t bytes) {
   if (bytes <= scratch_.bytes()) return;
-  // The old one goes first, so that both need not fit. Each run reserves its own again.
+  // Free the old scratch first, so that both need not fit. If allocating fails, the next run
+  // retries.
   scratch_ = {};
   note_move();
   scratch_ = allocate(bytes);

@@ -43,7 +43,7 @@ class Memory {
   Memory(std::unique_ptr<Driver> driver, Budget& budget)
       : driver_(std::move(driver)), budget_(budget) {}
 
-  /// The driver, for as long as the result lives. Weights are written from several threads.
+  /// Locked access to the driver, since weights are written from several threads.
   struct Access {
     std::unique_lock<std::recursive_mutex> lock;
     Driver* driver;
@@ -57,8 +57,8 @@ class Memory {
   /// Fails with OUT_OF_MEMORY, before it asks the driver, if that is over the budget.
   Allocation allocate(uint64_t bytes);
 
-  /// The same, for what stays as long as the model does. Drivers round each allocation up to as
-  /// much as 2 MiB, so small ones share slabs, which take up to a 64th more.
+  /// Allocates for the lifetime of the model. Drivers round each allocation up to as much as 2 MiB,
+  /// so small ones share slabs, which take up to a 64th more.
   Allocation allocate_constant(uint64_t bytes);
 
   template <class Element>
@@ -72,7 +72,7 @@ class Memory {
   const Allocation& scratch() const { return scratch_; }
   void reserve_scratch(uint64_t bytes);
 
-  /// Changes whenever something moves whose address a launch may hold.
+  /// Incremented whenever a buffer moves, which invalidates the recorded launches.
   uint64_t epoch() const { return epoch_; }
   void note_move() { ++epoch_; }
 
@@ -85,7 +85,7 @@ class Memory {
   std::unique_ptr<Driver> driver_;
   std::recursive_mutex mutex_;
   Budget& budget_;
-  std::vector<Slab> slabs_;  ///< The latest few.
+  std::vector<Slab> slabs_;  ///< The latest few, which may have room.
   uint64_t constant_bytes_ = 0;
   uint64_t epoch_ = 0;
   Allocation scratch_;

@@ -1,4 +1,4 @@
-// From an encoding's rows to the panels of kernels/layout.hpp, without loss.
+// Repacks an encoding's rows into the panels of kernels/layout.hpp, without loss.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ class Packing {
   uint32_t spans() const { return spans_; }
   uint64_t strip_bytes() const;
 
-  /// Whole strips.
+  /// Packs `count` rows, padded to whole strips.
   std::vector<std::byte> pack(const std::byte* rows, uint32_t count) const;
 
  private:

@@ -19,7 +19,7 @@ class Plan final : public plugin::Plan {
   /// Refuses a segment that some step within the limits could not run.
   static uint64_t measure_scratch(const Segment& segment);
 
-  /// What a plan holds besides that.
+  /// The bytes of the plan's own tables, of experts and adapters.
   static uint64_t measure_tables(const Segment& segment);
 
   void run(const tenon_step& step) override;

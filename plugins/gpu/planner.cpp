@@ -42,11 +42,12 @@ void Planner::find_readers() {
     const Node& node = segment_.nodes[index];
     for (const tenon_operand& input : node.inputs) {
       const bool is_first = &input == node.inputs.data();
-      const Reading reading = is_first && is_whole(input) ? node.op->reading(node) : Reading{};
+      const InputForms input_forms =
+          is_first && is_whole(input) ? node.op->input_forms(node) : InputForms{};
       Value& value = values_[input.value];
       value.last_reader = index;
-      value.is_read_as_floats |= reading.floats;
-      value.is_read_quantized |= reading.quantized;
+      value.is_read_as_floats |= input_forms.floats;
+      value.is_read_quantized |= input_forms.quantized;
     }
   }
 }

@@ -13,7 +13,7 @@
 
 namespace tenon::gpu {
 
-/// The most that some steps have. One list of launches serves them all.
+/// A padded batch size. One list of launches, or one graph, serves every step up to it.
 struct Bucket {
   uint32_t rows = 0;
   uint32_t outputs = 0;
@@ -21,8 +21,8 @@ struct Bucket {
   auto operator<=>(const Bucket&) const = default;
 };
 
-/// Turns a segment into launches. Each op asks it for memory and hands it kernels. The memory goes
-/// by the limits, so it is the same for every bucket.
+/// Turns a segment into kernel launches. Each op asks it for memory and adds its kernels. Memory is
+/// sized by the limits, so it is the same for every bucket.
 class Planner {
  public:
   Planner(const Segment& segment, Bucket bucket, Address step = 0, Address scratch = 0);
@@ -30,7 +30,7 @@ class Planner {
   const std::vector<Launch>& launches() const { return launches_; }
   uint64_t scratch_bytes() const { return scratch_.peak(); }
 
-  /// The rows to launch for, and those to leave room for.
+  /// rows() is the bucket's count, for a grid, and max_rows() the limit, for memory.
   uint32_t rows(const tenon_operand& operand) const;
   uint32_t max_rows(const tenon_operand& operand) const;
   uint32_t sequences() const;
@@ -39,7 +39,7 @@ class Planner {
   Step step(const tenon_operand& operand) const { return {{step_}, operand.rows}; }
   Items items(const tenon_operand& operand) const { return {step(operand), {.columns = 1}}; }
 
-  /// An input or an output.
+  /// The f32 rows of an input or an output, allocated on first use.
   Rows floats(const tenon_operand& operand);
 
   /// For a kernel that can write either form of an output: each is absent unless it has a reader.
@@ -50,12 +50,12 @@ class Planner {
   /// The input, if the kernel that made it has quantized it.
   std::optional<Quantized> find_quantized(const tenon_operand& input) const;
 
-  /// These last to the end of the node.
+  /// Temporaries, which are released after the current node.
   Address temporary(uint64_t bytes);
   Rows temporary_rows(uint64_t rows, uint32_t columns);
   Quantized temporary_quantized(uint64_t rows, uint32_t columns);
 
-  /// The node after the current one, or null. An op that fuses it in takes it.
+  /// The node after the current one, or null. An op that fuses it calls take_next().
   const Node* next() const;
   void take_next() { ++index_; }
 

@@ -7,7 +7,8 @@
 
 namespace tenon::gpu {
 
-/// Pages never move, so that growing copies nothing. Kernels find them through a directory.
+/// A paged KV cache or recurrent state. Pages never move, so growing copies nothing. Kernels find a
+/// page's address in a directory.
 class Pool final : public plugin::Pool {
  public:
   Pool(Memory& memory, const tenon_pool_desc& desc)
@@ -16,7 +17,7 @@ class Pool final : public plugin::Pool {
   /// Refuses a format that no kernel reads.
   static uint64_t page_bytes(const tenon_pool_desc& desc);
 
-  /// With its place in the directory.
+  /// The bytes of a page, with its entry in the directory.
   static uint64_t measure(const tenon_pool_desc& desc);
 
   void grow(uint32_t page_count) override;
@@ -31,7 +32,7 @@ class Pool final : public plugin::Pool {
   Allocation directory_;
 };
 
-/// Of one key or value. Refuses any other kind of pool.
+/// The bits of one element of a key or a value. Refuses any other kind of pool.
 uint32_t element_bits(const tenon_pool_desc& desc);
 
 bool is_recurrent(const tenon_pool_desc& desc);

@@ -50,7 +50,7 @@ Node::Node(const tenon_node& node)
   pool_bits = op->is_recurrent ? 32 : element_bits(*desc);
 }
 
-Matrix Node::matrix(size_t index) const {
+DeviceMatrix Node::matrix(size_t index) const {
   const NodeWeight& weight = weights[index];
   const Address bias = index + 1 < weights.size() ? weights[index + 1].floats : 0;
   return {weight.panels, {bias}, {weight.order}, weight.spans};

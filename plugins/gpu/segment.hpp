@@ -49,7 +49,7 @@ struct Node {
   Pointer<float> vector(size_t index) const { return {weights[index].floats}; }
 
   /// Weight `index`, with the bias that follows it.
-  Matrix matrix(size_t index) const;
+  DeviceMatrix matrix(size_t index) const;
   Pages pages() const { return {{pool != nullptr ? pool->directory() : 0}, pool_group}; }
 
   const Op* op;

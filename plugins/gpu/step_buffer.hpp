@@ -16,10 +16,10 @@ class StepBuffer {
   static uint64_t measure(const tenon_limits& limits, uint32_t groups);
   void reserve(const tenon_limits& limits, uint32_t groups);
 
-  /// One copy, or none if the device has this step already.
+  /// Uploads the step in one copy, unless the device has it already.
   void upload(const tenon_step& step);
 
-  /// After an error, the copy may not have arrived.
+  /// Forces the next upload: after an error, the last one may not have arrived.
   void forget() { uploaded_.clear(); }
 
   const Allocation& allocation() const { return allocation_; }

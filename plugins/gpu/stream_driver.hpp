@@ -13,7 +13,7 @@
 
 namespace tenon::gpu {
 
-/// Copies pass through pinned memory, which the GPU reads and writes while the host goes on.
+/// A driver on one CUDA or HIP stream. Copies are asynchronous, through a pinned staging buffer.
 template <class Api>
 class StreamDriver final : public Driver {
   using Gpu = StreamGpu<Api>;
@@ -106,7 +106,7 @@ class StreamDriver final : public Driver {
     try {
       launch(launches);
     } catch (...) {
-      // A capture that a launch has spoiled ends with an error, and with no graph.
+      // A failed launch invalidates the capture, which must still be ended, and may give no graph.
       if (api_.end_capture(stream_, &graph) == Api::success) drop(graph);
       throw;
     }

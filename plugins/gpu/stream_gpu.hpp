@@ -22,8 +22,8 @@ void check(const Api& api, typename Api::Result result, std::string_view doing) 
 template <class Api>
 class StreamGpu {
  public:
-  /// Makes the GPU the calling thread's, and gives the thread its own back. The application may be
-  /// using the same driver.
+  /// Makes the GPU's context current on this thread, and restores the previous one, since the
+  /// application may be using the same driver.
   class Scope {
    public:
     explicit Scope(const StreamGpu& gpu) : gpu_(gpu) {
@@ -58,7 +58,8 @@ class StreamGpu {
     gpu::check(api, result, doing);
   }
 
-  /// For a call whose failure has no one to go to. A lost GPU fails them all, so one is logged.
+  /// Logs a failure that cannot be thrown. Only the first is logged, since a lost GPU fails every
+  /// call.
   void note(typename Api::Result result, const char* doing) const noexcept {
     if (result == Api::success || has_warned_.exchange(true)) return;
     tenon_message message;
@@ -66,7 +67,7 @@ class StreamGpu {
     host_.log(&host_, TENON_HOST_LOG_WARNING, message.text);
   }
 
-  /// Runs the calls that free something.
+  /// Runs clean-up calls with the context current, and never throws.
   template <class Body>
   void clean_up(const Body& body) const noexcept {
     typename Api::Context previous{};

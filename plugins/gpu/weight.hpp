@@ -7,7 +7,7 @@
 
 namespace tenon::gpu {
 
-/// In panels for products and lookups, and in plain rows for any other use.
+/// A weight on the GPU: in panels for matmuls and lookups, and in plain rows for any other use.
 class Weight final : public plugin::Weight {
  public:
   Weight(Memory& memory, const tenon_weight_desc& desc);

@@ -72,7 +72,7 @@ TENON_DEVICE uint32_t shuffle_xor(uint32_t x, uint32_t distance) {
 }
 
 #ifndef TENON_GPU_EMULATED
-/// The detour tells the compiler which memory this is.
+/// The cast through address space 1 lets the compiler use global loads, and not flat ones.
 template <class Element>
 TENON_DEVICE Element* global(uint64_t address) {
   return (Element*)(__attribute__((address_space(1))) Element*)address;

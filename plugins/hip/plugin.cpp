@@ -43,7 +43,7 @@ class Hip {
   static void* buffer_size() { return std::bit_cast<void*>(uintptr_t{2}); }
   static void* end_of_extra() { return std::bit_cast<void*>(uintptr_t{3}); }
 
-  /// The second is what the runtime says if the kernel's driver is absent.
+  /// The runtime returns hipErrorInvalidDevice if the kernel driver is absent.
   static bool means_no_device(Result result) {
     return result == hipErrorNoDevice || result == hipErrorInvalidDevice;
   }

@@ -15,14 +15,14 @@
 #define TENON_ROLLED _Pragma("clang loop unroll(disable)")
 #define TENON_HAS_TENSOR_CORES 0
 
-#define TENON_ENTRY(Name, threads)                                                           \
-  [[max_total_threads_per_threadgroup(tenon::gpu::threads)]] kernel void tenon_##Name(       \
-      constant const tenon::gpu::Name& given [[buffer(0)]],                                  \
-      metal::uint3 block [[threadgroup_position_in_grid]],                                   \
-      uint32_t index [[thread_index_in_threadgroup]]) {                                      \
-    TENON_DECLARE_SHARED(tenon::gpu::Shared<tenon::gpu::Name>, shared);                      \
-    const tenon::gpu::Name arguments = given;                                                \
-    tenon::gpu::run(arguments, tenon::gpu::Place{block.x, block.y, block.z, index}, shared); \
+#define TENON_ENTRY(Name, threads)                                                                 \
+  [[max_total_threads_per_threadgroup(tenon::gpu::threads)]] kernel void tenon_##Name(             \
+      constant const tenon::gpu::Name& given [[buffer(0)]],                                        \
+      metal::uint3 block [[threadgroup_position_in_grid]],                                         \
+      uint32_t index [[thread_index_in_threadgroup]]) {                                            \
+    TENON_DECLARE_SHARED(tenon::gpu::Shared<tenon::gpu::Name>, shared);                            \
+    const tenon::gpu::Name arguments = given;                                                      \
+    tenon::gpu::run(arguments, tenon::gpu::ThreadIndex{block.x, block.y, block.z, index}, shared); \
   }
 
 namespace tenon {

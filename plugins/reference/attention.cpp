@@ -1,4 +1,4 @@
-// The definition of the ops on keys and values.
+// The definition of the ops on the paged KV cache: its write, and grouped-query attention (GQA).
 
 #include <algorithm>
 #include <cmath>
@@ -15,9 +15,9 @@ KernelPointer kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
                        uint32_t /*threads*/) {
   auto* pool = &plugin::from_handle<KvPool>(node.pool);
   return for_each_row([pool](const Call& call, uint32_t row) {
-    const uint32_t* pages = plugin::page_table_of(call.step, pool->group, row);
-    float* key = pool->key(pages, call.step.positions[row]);
-    float* value = pool->value(pages, call.step.positions[row]);
+    const uint32_t* block_table = plugin::page_table_of(call.step, pool->group, row);
+    float* key = pool->key(block_table, call.step.positions[row]);
+    float* value = pool->value(block_table, call.step.positions[row]);
     for (uint32_t first = 0; first < call.inputs[0].columns; first += pool->head_dim) {
       round_head(pool->format, call.inputs[0][row] + first, pool->head_dim, key + first);
       round_head(pool->format, call.inputs[1][row] + first, pool->head_dim, value + first);
@@ -40,7 +40,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       const uint32_t head = item % op.heads;
       const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
       const uint32_t in_step = plugin::step_row(call.step, rows, row);
-      const uint32_t* pages = plugin::page_table_of(call.step, pool->group, in_step);
+      const uint32_t* block_table = plugin::page_table_of(call.step, pool->group, in_step);
       const uint32_t last = plugin::last_visible(call.step, in_step, op.sees_ahead);
       const uint32_t first = plugin::first_visible(last, op.window);
 
@@ -49,7 +49,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       double largest = sink;
       for (uint32_t p = 0; p <= last; ++p) {
         if (p >= op.leading && p < first) continue;
-        scores[p] = op.scale * dot(query, pool->key(pages, p) + kv_column, dim);
+        scores[p] = op.scale * dot(query, pool->key(block_table, p) + kv_column, dim);
         if (op.soft_cap != 0) scores[p] = op.soft_cap * std::tanh(scores[p] / op.soft_cap);
         largest = std::max(largest, scores[p]);
       }
@@ -59,7 +59,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       for (uint32_t p = 0; p <= last; ++p) {
         if (p >= op.leading && p < first) continue;
         const double weight = std::exp(scores[p] - largest);
-        const float* value = pool->value(pages, p) + kv_column;
+        const float* value = pool->value(block_table, p) + kv_column;
         for (uint32_t i = 0; i < dim; ++i) sums[i] += weight * value[i];
         total += weight;
       }

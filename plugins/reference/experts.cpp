@@ -1,4 +1,4 @@
-// The definition of the ops of a mixture of experts.
+// The definition of the mixture-of-experts (MoE) ops: the router, the experts' MLPs and their sum.
 
 #include <algorithm>
 #include <cmath>
@@ -15,15 +15,15 @@ bool ranks_above(const float* logits, uint32_t a, uint32_t b) {
   return logits[a] > logits[b] || (!(logits[a] < logits[b]) && a < b);
 }
 
-struct Expert {
-  Product gate;
-  Product up;
-  Product down;
+struct ExpertMlp {
+  Projection gate;
+  Projection up;
+  Projection down;
 };
 
 }  // namespace
 
-// logits: [rows, experts], scales: [experts] -> experts and shares: [rows, ranks]
+// logits: [rows, experts], scales: [experts] -> ids and routing_weights: [rows, top_k]
 KernelPointer moe_route(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t threads) {
   const auto op = attributes_of<tenon_moe_route_attributes>(node);
   const float* scales = vector_of(node, 0);
@@ -49,41 +49,42 @@ KernelPointer moe_route(const tenon_node& node, const tenon_limits& /*limits*/, 
   });
 }
 
-// x: [rows, columns], experts: [rows, ranks], each gate and up: [width, columns],
-// each down: [columns, width] -> results: [rows, ranks * columns]
+// x: [rows, columns], experts: [rows, top_k], each gate and up: [width, columns],
+// each down: [columns, width] -> results: [rows, top_k * columns]
 KernelPointer moe_experts(const tenon_node& node, const tenon_limits& /*limits*/,
                           uint32_t threads) {
   const auto op = attributes_of<tenon_moe_experts_attributes>(node);
-  std::vector<Expert> experts;
+  std::vector<ExpertMlp> experts;
   for (uint32_t i = 0; i < node.weight_count; i += TENON_WEIGHTS_PER_EXPERT) {
-    experts.push_back({Product::of(node, i), Product::of(node, i + 2), Product::of(node, i + 4)});
+    experts.push_back(
+        {Projection::of(node, i), Projection::of(node, i + 2), Projection::of(node, i + 4)});
   }
   const uint32_t columns = node.inputs[0].columns;
-  const uint32_t ranks = node.inputs[1].columns;
+  const uint32_t top_k = node.inputs[1].columns;
   const uint32_t width =
       node.weight_descs[plugin::experts_of(node).front() * TENON_WEIGHTS_PER_EXPERT]->rows;
 
-  const bool shows_hidden = node.output_count > 1;
+  const bool outputs_hidden = node.output_count > 1;
 
   const auto body = [=](const Call& call, double* hidden) {
     auto* decoded = reinterpret_cast<float*>(hidden + width);
-    call.distribute(call.inputs[0].count * ranks, [&](uint32_t item) {
-      const uint32_t row = item / ranks;
-      const uint32_t rank = item % ranks;
+    call.distribute(call.inputs[0].count * top_k, [&](uint32_t item) {
+      const uint32_t row = item / top_k;
+      const uint32_t rank = item % top_k;
       const float* x = call.inputs[0][row];
       float* y = call.outputs[0][row] + rank * columns;
       const double index = call.inputs[1][row][rank];
       if (!(index >= 0 && index < static_cast<double>(experts.size())) ||
           experts[static_cast<size_t>(index)].gate.matrix == nullptr) {
         std::fill_n(y, columns, 0.0F);
-        if (shows_hidden) std::fill_n(call.outputs[1][row] + rank * width, width, 0.0F);
+        if (outputs_hidden) std::fill_n(call.outputs[1][row] + rank * width, width, 0.0F);
         return;
       }
       const auto& [gate, up, down] = experts[static_cast<size_t>(index)];
       for (uint32_t n = 0; n < width; ++n) {
         const double gated = gate.column(n, x, decoded);
         hidden[n] = activate(op.activation, gated, up.column(n, x, decoded));
-        if (shows_hidden) call.outputs[1][row][rank * width + n] = static_cast<float>(hidden[n]);
+        if (outputs_hidden) call.outputs[1][row][rank * width + n] = static_cast<float>(hidden[n]);
       }
       for (uint32_t n = 0; n < columns; ++n) {
         y[n] = static_cast<float>(down.column(n, hidden, decoded));
@@ -93,7 +94,7 @@ KernelPointer moe_experts(const tenon_node& node, const tenon_limits& /*limits*/
   return kernel_with<double>(size_t{width} * 2 + columns, threads, body);
 }
 
-// results: [rows, ranks * columns], shares: [rows, ranks] -> y: [rows, columns]
+// results: [rows, top_k * columns], routing_weights: [rows, top_k] -> y: [rows, columns]
 KernelPointer moe_combine(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
                           uint32_t /*threads*/) {
   return for_each_row([](const Call& call, uint32_t row) {

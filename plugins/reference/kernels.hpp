@@ -1,4 +1,4 @@
-// What the definitions of the ops are written with.
+// Helpers for the definitions of the ops.
 #pragma once
 
 #include <cmath>
@@ -49,7 +49,7 @@ KernelPointer for_each_row(Body body) {
   });
 }
 
-/// Four running sums, because one would wait on each addition in turn.
+/// A dot product in f64. Four running sums hide the latency of the additions.
 template <class Number>
 double dot(const Number* a, const float* b, size_t count) {
   double sums[4] = {};
@@ -62,9 +62,9 @@ double dot(const Number* a, const float* b, size_t count) {
 }
 
 /// A matrix, and its bias if it has one.
-struct Product {
+struct Projection {
   /// The node's weights `index` and `index + 1`.
-  static Product of(const tenon_node& node, uint32_t index) {
+  static Projection of(const tenon_node& node, uint32_t index) {
     return {weight_of<PlainWeight>(node, index), vector_of(node, index + 1)};
   }
 

@@ -9,7 +9,7 @@
 
 namespace tenon::reference {
 
-/// Keys and values as floats that have been rounded to the pool's format.
+/// A paged KV cache of floats that have been rounded to the pool's format.
 class KvPool final : public plugin::Pool {
  public:
   explicit KvPool(const tenon_pool_desc& desc)
@@ -27,14 +27,14 @@ class KvPool final : public plugin::Pool {
   }
 
   /// [heads, head_dim]
-  float* key(const uint32_t* page_table, uint32_t position) {
-    std::vector<float>& page = pages_[page_table[position / TENON_PAGE_TOKENS]];
+  float* key(const uint32_t* block_table, uint32_t position) {
+    std::vector<float>& page = pages_[block_table[position / TENON_PAGE_TOKENS]];
     return &page[position % TENON_PAGE_TOKENS * 2 * size_t{heads} * head_dim];
   }
 
   /// [heads, head_dim]
-  float* value(const uint32_t* page_table, uint32_t position) {
-    return key(page_table, position) + size_t{heads} * head_dim;
+  float* value(const uint32_t* block_table, uint32_t position) {
+    return key(block_table, position) + size_t{heads} * head_dim;
   }
 
   const plugin::KvFormat format;

@@ -1,4 +1,4 @@
-// The definition of what each cache format keeps of a key or a value.
+// The definition of KV cache quantization: what each format keeps of a key or a value.
 #pragma once
 
 #include <algorithm>

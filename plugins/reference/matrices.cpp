@@ -1,4 +1,4 @@
-// The definition of the ops on matrices of weights.
+// The definition of the ops with weight matrices: embedding lookup, matmul and LoRA.
 
 #include <algorithm>
 #include <vector>
@@ -19,15 +19,15 @@ KernelPointer embed(const tenon_node& node, const tenon_limits& /*limits*/, uint
 
 // x: [rows, columns], each matrix: [n, columns], each bias: [n] -> each y: [rows, n]
 KernelPointer linear(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t threads) {
-  std::vector<Product> products;
-  products.reserve(node.output_count);
+  std::vector<Projection> projections;
+  projections.reserve(node.output_count);
   for (uint32_t i = 0; i < node.output_count; ++i) {
-    products.push_back(Product::of(node, 2 * i));
+    projections.push_back(Projection::of(node, 2 * i));
   }
-  const auto body = [products](const Call& call, float* weights) {
+  const auto body = [projections](const Call& call, float* weights) {
     const Rows& x = call.inputs[0];
-    for (size_t i = 0; i < products.size(); ++i) {
-      const auto [matrix, bias] = products[i];
+    for (size_t i = 0; i < projections.size(); ++i) {
+      const auto [matrix, bias] = projections[i];
       const Rows& y = call.outputs[i];
       for (const uint32_t n : call.share(y.columns)) {
         matrix->decode_row(n, weights);
@@ -40,22 +40,22 @@ KernelPointer linear(const tenon_node& node, const tenon_limits& /*limits*/, uin
   return kernel_with<float>(node.inputs[0].columns, threads, body);
 }
 
-// x: [rows, columns], base: [rows, n], each down: [rank, columns], each up: [n, rank] -> y: [rows,
-// n]
+// x: [rows, columns], base: [rows, n], each down: [rank, columns], each up: [n, rank]
+// -> y: [rows, n]
 KernelPointer lora(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t threads) {
   struct Adapter {
-    Product down;
-    Product up;
+    Projection down;
+    Projection up;
   };
   std::vector<Adapter> adapters(1);  // Adapter 0 is none.
-  uint32_t most_ranks = 0;
+  uint32_t max_rank = 0;
   for (uint32_t i = 0; i < node.weight_count; i += 2) {
     const auto* up = weight_of<PlainWeight>(node, i + 1);
     adapters.push_back({{weight_of<PlainWeight>(node, i)}, {up}});
-    if (up != nullptr) most_ranks = std::max(most_ranks, up->columns());
+    if (up != nullptr) max_rank = std::max(max_rank, up->columns());
   }
   const auto body = [=, rows = node.inputs[0].rows](const Call& call, double* hidden) {
-    auto* decoded = reinterpret_cast<float*>(hidden + most_ranks);
+    auto* decoded = reinterpret_cast<float*>(hidden + max_rank);
     for (const uint32_t row : call.share(call.outputs[0].count)) {
       const float* base = call.inputs[1][row];
       float* y = call.outputs[0][row];
@@ -73,7 +73,7 @@ KernelPointer lora(const tenon_node& node, const tenon_limits& /*limits*/, uint3
       }
     }
   };
-  return kernel_with<double>(size_t{most_ranks} * 2 + node.inputs[0].columns, threads, body);
+  return kernel_with<double>(size_t{max_rank} * 2 + node.inputs[0].columns, threads, body);
 }
 
 }  // namespace tenon::reference

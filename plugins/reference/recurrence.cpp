@@ -76,11 +76,11 @@ KernelPointer gated_delta(const tenon_node& node, const tenon_limits& /*limits*/
     const float* v = call.inputs[2][row] + head * value_dim;
     const double a = call.inputs[3][row][head];
     const double decay = std::exp(rate[head] * softplus(a + bias[head]));
-    const double strength = sigmoid(call.inputs[4][row][head]);
+    const double beta = sigmoid(call.inputs[4][row][head]);
     float* y = call.outputs[0][row] + head * value_dim;
     for (uint32_t j = 0; j < value_dim; ++j) {
       float* s = state + j * key_dim;
-      const double delta = strength * (v[j] - decay * dot(s, k, key_dim));
+      const double delta = beta * (v[j] - decay * dot(s, k, key_dim));
       for (uint32_t i = 0; i < key_dim; ++i) s[i] = static_cast<float>(decay * s[i] + k[i] * delta);
       y[j] = static_cast<float>(dot(s, q, key_dim));
     }

@@ -10,8 +10,8 @@ MULTIPLIES = r"^(vpdpbusd|vpmaddubsw|vfn?madd\d+ps)"
 ON_THE_STACK = r"\(%r[sb]p[,)]"
 
 # By the names of their functions.
-MANY_ROWS = r"::sweep<"
-FEW_ROWS = r"::multiply_few<"
+GEMM = r"::gemm_tiles<"
+GEMV = r"::gemv<"
 ATTENTION = r"::(score|sum)<"
 DELTA_RULE = r"::advance<4,"
 
@@ -40,22 +40,22 @@ def named(loops, pattern):
 
 
 def test_a_loop_is_found_in_every_product(build_dir, kernels):
-    """Otherwise the other tests would pass it unseen. A sweep of one row may need no loop."""
+    """Otherwise the other tests would pass it unseen. A tile of one row may need no loop."""
     for name, loops in kernels.items():
         command = ["nm", "--demangle", build_dir / f"lib/tenon/plugins/libtenon-{name}.so"]
         symbols = subprocess.check_output(command, text=True)
-        products = re.findall(rf" t (.*(?:{MANY_ROWS}(?!1>)|{FEW_ROWS}).*)", symbols)
+        products = re.findall(rf" t (.*(?:{GEMM}(?!1>)|{GEMV}).*)", symbols)
         assert products and set(products) <= {loop.function for loop in loops}
 
 
-@pytest.mark.parametrize("kind", [MANY_ROWS, FEW_ROWS, ATTENTION, DELTA_RULE])
+@pytest.mark.parametrize("kind", [GEMM, GEMV, ATTENTION, DELTA_RULE])
 def test_the_inner_loops_multiply_at_full_width(kernels, kind):
     for loops in kernels.values():
         for loop in named(loops, kind):
             assert loop.count(MULTIPLIES + ".*zmm") == loop.count(MULTIPLIES), loop.function
 
 
-@pytest.mark.parametrize("kind", [MANY_ROWS, ATTENTION, DELTA_RULE])
+@pytest.mark.parametrize("kind", [GEMM, ATTENTION, DELTA_RULE])
 def test_the_inner_loops_keep_no_vector_on_the_stack(kernels, kind):
     for loops in kernels.values():
         spilling = [x.function for x in named(loops, kind) if x.count(f"^v.*{ON_THE_STACK}")]
@@ -65,7 +65,7 @@ def test_the_inner_loops_keep_no_vector_on_the_stack(kernels, kind):
 def test_the_loops_for_few_rows_spill_nothing(kernels):
     """They read an array of scales from the stack, which grouped integers fill in the same loop."""
     for loops in kernels.values():
-        few_rows = named(loops, FEW_ROWS)
+        few_rows = named(loops, GEMV)
         stores = [x.function for x in few_rows if x.count(rf"mm\d+,.*{ON_THE_STACK}")]
         assert [name for name in stores if "GroupedIntegers" not in name] == []
         # Activations that were copied there before the loop.
@@ -77,7 +77,7 @@ def test_the_loops_for_few_rows_spill_nothing(kernels):
 def test_the_vnni_loop_for_many_rows_is_near_its_peak(kernels, cpu):
     shares = {}
     for name, shape in SHAPES.items():
-        loops = named(named(kernels["cpu-avx512-vnni"], MANY_ROWS), f"IntegerShape<{shape}>")
+        loops = named(named(kernels["cpu-avx512-vnni"], GEMM), f"IntegerShape<{shape}>")
         tallest = max(loops, key=lambda loop: loop.count("^vpdpbusd"))
         shares[name] = share_of_peak(tallest, "vpdpbusd", cpu)
     print(cpu, *(f"{name} {share:.0%}" for name, share in shares.items()))

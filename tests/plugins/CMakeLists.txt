@@ -10,6 +10,6 @@ tenon_add_test(cpu_baseline SOURCES cpu_baseline_test.cpp LIBRARIES tenon_plugin
 target_compile_options(cpu_baseline_test PRIVATE -O1)
 target_include_directories(cpu_baseline_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)
 
-tenon_add_test(cpu_products SOURCES cpu_products_test.cpp
+tenon_add_test(cpu_matmul SOURCES cpu_matmul_test.cpp
   LIBRARIES tenon_conformance tenon_plugin_api tenon_test_backends)
-target_include_directories(cpu_products_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)
+target_include_directories(cpu_matmul_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)

@@ -23,7 +23,7 @@ TENON_INLINE void load_quads(const void* rows, size_t stride, Words* quads) {
   }
 }
 
-/// Codes that divide a byte lie side by side in it.
+/// For widths that divide 8, the codes of several quads share each byte.
 template <int Bits>
 struct BitPlanes {
   static_assert(8 % Bits == 0);

@@ -1,5 +1,5 @@
-// Any of GGUF's quantized blocks, on the integer kernel. `Block` takes one apart into a common
-// form, and from there all are treated alike.
+// GGUF's quantized blocks, on the int8 matmul kernel. `Block` unpacks one into a common form, and
+// from there all are treated alike.
 #pragma once
 
 #include <cstddef>
@@ -32,7 +32,7 @@ class PlainBlocks {
   }
 
   void unpack_source(SourceRows rows, uint32_t block, typename Kernel::Unpacked& unpacked) const {
-    // All are read before any is transposed, so that their narrow stores have time to finish.
+    // All rows are read before any is transposed, to avoid stalls on store forwarding.
     Block fields[Kernel::strip_rows];
     read(rows, block, fields);
     for (int p = 0; p < Kernel::panels; ++p) {
@@ -53,7 +53,7 @@ class PlainBlocks {
   }
 };
 
-/// The same, or packed.
+/// Blocks that are repacked at load time. They can also be read in place, from a mapped file.
 template <class Block>
 class PackedBlocks : public PlainBlocks<Block> {
  public:
@@ -94,7 +94,7 @@ class PackedBlocks : public PlainBlocks<Block> {
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block,
                                const typename Kernel::Input* inputs, float* sums,
-                               const Lookahead& ahead) const {
+                               const PrefetchPlan& ahead) const {
     const Panel* packed = panels_of(strip, block);
     Factors<ShapeOf<Block>> factors[panels];
     TENON_UNROLL for (int p = 0; p < panels; ++p) packed[p].scales.read(factors[p]);

@@ -45,7 +45,8 @@ struct HalfScales {
   }
 };
 
-/// Those, and each group's multiples of them.
+/// A k-quant's scales: the block's f16 scale and minimum, and each group's integer multiples of
+/// them.
 template <class Block>
 struct GroupScales {
   static constexpr int bits = Block::group_scale_bits;
@@ -84,7 +85,7 @@ struct GroupScales {
   }
 
  private:
-  /// Where a block has these quads.
+  /// The offset of the group scales in `Block`, which the group minimums follow.
   static constexpr size_t start = offsetof(Block, group_scales);
   static_assert(offsetof(Block, group_minimums) == start + Block::groups);
 

@@ -1,4 +1,4 @@
-// A panel is one block of `lanes` rows. Its codes are read in steps of a whole number of groups.
+// The codes of a panel, which is one block of `lanes` rows. They are read in steps of whole groups.
 #pragma once
 
 #include <algorithm>
@@ -14,14 +14,14 @@
 
 namespace tenon::cpu {
 
-/// The codes are the levels.
+/// Uniform quantization: each code is its own level.
 struct EvenLevels {};
 
-/// The codes have four bits, and select from a table.
+/// Non-uniform quantization: 4-bit codes index a codebook.
 template <class Coding>
 concept HasLevels = requires { Coding::levels; };
 
-/// What the dot product takes for a quad of codes.
+/// Converts a quad of codes to the operand that ByteDot takes.
 template <class Shape, class Coding>
 TENON_INLINE Words operand_for(Words codes) {
   if constexpr (HasLevels<Coding>) {
@@ -42,7 +42,7 @@ struct PackedCodes {
   static constexpr int step_quads = std::max(Shape::group_quads, BitPlanes<bits>::quads);
   static constexpr int steps = Shape::columns / 4 / step_quads;
 
-  /// Codes that stay narrow are looked up when they are read. The others are stored as operands.
+  /// Codebook indices are looked up when they are read. Other codes are stored as operands.
   static constexpr uint32_t flip = has_levels ? 0 : DotOf<Shape>::flip;
 
   PackedQuads<bits, step_quads> codes[steps];
@@ -51,7 +51,7 @@ struct PackedCodes {
     return has_levels ? operand_for<Shape, Coding>(codes[step][index]) : codes[step][index];
   }
 
-  /// From rows with one code to a byte.
+  /// Packs `lanes` rows that have one code in each byte.
   void pack(const uint8_t* rows, size_t stride) {
     for (int step = 0; step < steps; ++step) {
       Words quads[step_quads];
@@ -71,7 +71,7 @@ struct PackedCodes {
   }
 };
 
-/// With one operand to a byte.
+/// A panel unpacked for the GEMM, with one operand in each byte.
 template <class Shape>
 struct UnpackedCodes {
   static constexpr int step_quads = Shape::group_quads;
@@ -90,7 +90,7 @@ struct UnpackedCodes {
     }
   }
 
-  /// From rows with one code to a byte.
+  /// Fills it from `lanes` rows that have one code in each byte.
   template <class Coding>
   TENON_INLINE void transpose(const uint8_t* rows, size_t stride) {
     for (int first = 0; first < steps * step_quads; first += 4) {

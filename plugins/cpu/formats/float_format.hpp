@@ -1,4 +1,5 @@
-// F32, F16 and BF16: weights are widened to f32, and nothing is rounded but the sums.
+// The f32 matmul kernel, for F32, F16 and BF16: weights are widened to f32, and only the sums
+// round.
 #pragma once
 
 #include <algorithm>
@@ -35,7 +36,7 @@ struct FloatKernel {
 
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
-    multiply<Rows>(block.weights, inputs, sums, NoLookahead{});
+    multiply<Rows>(block.weights, inputs, sums, NoPrefetch{});
   }
 
   template <int Rows, class Element, class Ahead>
@@ -95,7 +96,7 @@ class FloatFormat {
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block, const Kernel::Input* inputs,
-                               float* sums, const Lookahead& ahead) const {
+                               float* sums, const PrefetchPlan& ahead) const {
     Kernel::multiply<Rows>(at(strip, block), inputs, sums, ahead);
   }
 

@@ -1,4 +1,4 @@
-// What the tiling needs to know about an encoding.
+// What the GEMM and the GEMV in matmul/ need to know about an encoding.
 //
 // A matrix is cut into strips of `strip_rows` rows, one row to a lane, and each strip into blocks
 // of `block_columns` columns. So no sum ever crosses lanes, and the vector width changes no result.
@@ -12,7 +12,7 @@
 
 #include <tenon/abi/weight.h>
 
-#include "lookahead.hpp"
+#include "prefetch.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
@@ -42,15 +42,16 @@ TENON_INLINE void copy_padded(const std::byte* from, size_t size, size_t index, 
   }
 }
 
-/// The arithmetic, which encodings may share.
+/// A matmul microkernel, which several encodings may share.
 template <class K>
 concept BlockKernel =
     requires(typename K::Unpacked unpacked, typename K::Input input, float* floats) {
       { K::precision } -> std::convertible_to<const char*>;
       { K::strip_rows + K::block_columns + K::tile_rows } -> std::convertible_to<uint32_t>;
 
-      // Input: one block of one row of activations, as the kernel wants it. A row's blocks all take
-      // their values before any is completed, which would have to wait to read them back.
+      // Input: one block of one row of activations, in the kernel's own form. take() runs for all
+      // of a row's blocks before complete() reads any back, which avoids stalls on store
+      // forwarding.
       input.take(floats);
       input.complete();
 
@@ -59,8 +60,8 @@ concept BlockKernel =
       K::template accumulate<1>(unpacked, &input, floats);
     };
 
-/// An encoding that is kept packed: at about its size on disk, in the order in which it is read.
-/// Each call is about one block of one strip.
+/// An encoding that is repacked at load time: at about its size on disk, in the order in which it
+/// is read. Each call is about one block of one strip.
 template <class F, class K = typename F::Kernel>
 concept PackedFormat =
     BlockKernel<K> && std::constructible_from<F, const tenon_weight_desc&> &&
@@ -72,8 +73,8 @@ concept PackedFormat =
       format.decode(strip, block, row, floats);
       format.unpack(strip, block, unpacked);
 
-      // Unpacks in registers, and gives the bits that the kernel does.
-      format.template accumulate<1>(strip, block, &input, floats, Lookahead{});
+      // The GEMV step: unpacks in registers, and gives the same bits as the GEMM.
+      format.template accumulate<1>(strip, block, &input, floats, PrefetchPlan{});
     };
 
 /// An encoding that can be used as the host gave it. A row has `source_bytes` for each block.

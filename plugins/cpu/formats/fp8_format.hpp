@@ -1,4 +1,4 @@
-// FP8: each weight is widened and multiplied by its scale in f32, and then goes as any float does.
+// FP8 (E4M3) on the f32 matmul kernel: each weight is widened and multiplied by its scale.
 #pragma once
 
 #include <cstddef>
@@ -44,14 +44,14 @@ class Fp8Format {
   }
 
   void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
-    for_each_vector_of(strip, block, NoLookahead{}, [&](uint32_t k, int v, Floats weights) {
+    for_each_vector_of(strip, block, NoPrefetch{}, [&](uint32_t k, int v, Floats weights) {
       store(unpacked.weights + k * strip_rows + v * lanes, weights);
     });
   }
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block, const Kernel::Input* inputs,
-                               float* sums, const Lookahead& ahead) const {
+                               float* sums, const PrefetchPlan& ahead) const {
     FloatTile<Rows, vectors> tile;
     for_each_vector_of(strip, block, ahead, [&](uint32_t k, int v, Floats weights) {
       TENON_UNROLL for (int r = 0; r < Rows; ++r) {

@@ -29,30 +29,30 @@ class GroupLayout {
   explicit GroupLayout(const tenon_weight_desc& desc)
       : source_(desc),
         scale_bytes_(plugin::bytes_of(source_.scale_type)),
-        places_(divide_up(desc.columns, Kernel::block_columns)) {
+        offsets_(divide_up(desc.columns, Kernel::block_columns)) {
     size_t header = 0;
-    for (uint32_t block = 0; block < places_.size(); ++block) {
+    for (uint32_t block = 0; block < offsets_.size(); ++block) {
       for (int part = 0; part < Parts; ++part) {
         if (begins_group(block, part)) {
           header = strip_bytes_;
           strip_bytes_ += rows * (scale_bytes_ + HasZeros);
         }
-        places_[block].headers[part] = header;
+        offsets_[block].headers[part] = header;
       }
-      places_[block].codes = strip_bytes_;
+      offsets_[block].codes = strip_bytes_;
       strip_bytes_ += CodeBytes;
     }
   }
 
   const plugin::GroupedRow& source() const { return source_; }
   size_t strip_bytes() const { return strip_bytes_; }
-  size_t codes_offset(uint32_t block) const { return places_[block].codes; }
+  size_t codes_offset(uint32_t block) const { return offsets_[block].codes; }
 
   void pack_headers(SourceRows from, uint32_t block, std::byte* strip) const {
     for (int part = 0; part < Parts; ++part) {
       if (!begins_group(block, part)) continue;
       const size_t group = first_column(block, part) / source_.group;
-      std::byte* header = strip + places_[block].headers[part];
+      std::byte* header = strip + offsets_[block].headers[part];
       for (uint32_t row = 0; row < rows; ++row) {
         std::copy_n(from[row] + source_.scale_offset(group), scale_bytes_,
                     header + row * scale_bytes_);
@@ -64,7 +64,7 @@ class GroupLayout {
   /// Those of `lanes` rows, from `first_row` on.
   TENON_INLINE Floats scales(const std::byte* strip, uint32_t block, int part,
                              uint32_t first_row) const {
-    const std::byte* header = strip + places_[block].headers[part];
+    const std::byte* header = strip + offsets_[block].headers[part];
     if (source_.scale_type == plugin::ScaleType::f16) {
       return load(reinterpret_cast<const F16*>(header) + first_row);
     }
@@ -75,12 +75,12 @@ class GroupLayout {
   }
 
   TENON_INLINE const uint8_t* zeros(const std::byte* strip, uint32_t block, int part) const {
-    return reinterpret_cast<const uint8_t*>(strip) + places_[block].headers[part] +
+    return reinterpret_cast<const uint8_t*>(strip) + offsets_[block].headers[part] +
            rows * scale_bytes_;
   }
 
  private:
-  struct Place {
+  struct BlockOffsets {
     size_t codes;
     std::array<size_t, Parts> headers;
   };
@@ -96,7 +96,7 @@ class GroupLayout {
 
   plugin::GroupedRow source_;
   size_t scale_bytes_;
-  std::vector<Place> places_;
+  std::vector<BlockOffsets> offsets_;
   size_t strip_bytes_ = 0;
 };
 

@@ -1,5 +1,5 @@
-// int4 and int8, on the integer kernel. A zero point becomes a minimum, so that int4 runs as Q4_1
-// does, with a scale and a zero point that several blocks share.
+// Group-wise int4 and int8 (AWQ, GPTQ), on the int8 matmul kernel. A zero point becomes a minimum,
+// so that int4 runs as Q4_1 does, with a scale and a zero point that several blocks share.
 
 #include <array>
 #include <bit>
@@ -61,7 +61,7 @@ class GroupedIntegers {
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block,
                                const typename Kernel::Input* inputs, float* sums,
-                               const Lookahead& ahead) const {
+                               const PrefetchPlan& ahead) const {
     const Codes* packed = codes_of(strip, block);
     Factors<Shape> factors[panels];
     read_factors(strip, block, factors);

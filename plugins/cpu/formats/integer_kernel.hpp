@@ -1,5 +1,6 @@
-// Products in int8. Sums inside a block are exact integers; floats are touched once for each float
-// scale, in the same way for one row as for many.
+// The int8 matmul kernel, for quantized weights and dynamically quantized activations. Sums inside
+// a block are exact integers. Each float scale is applied once, in the same way for the GEMV as for
+// the GEMM.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 #include "formats/format.hpp"
 #include "formats/integer_shape.hpp"
 #include "formats/quantized_input.hpp"
-#include "lookahead.hpp"
+#include "prefetch.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
@@ -36,10 +37,10 @@ class IntegerKernel {
 
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
-    multiply<Rows, 0>(block.codes, block.factors, inputs, sums, NoLookahead{});
+    multiply<Rows, 0>(block.codes, block.factors, inputs, sums, NoPrefetch{});
   }
 
-  /// Takes the codes in either form. Their block has `Bytes`.
+  /// Multiplies one block, with packed (GEMV) or unpacked (GEMM) codes. It prefetches `Bytes`.
   template <int Rows, size_t Bytes, class Codes, class Ahead>
   TENON_INLINE static void multiply(const Codes* weights, const Factors<Shape>* factors,
                                     const Input* inputs, float* sums, const Ahead& ahead) {
@@ -78,7 +79,7 @@ class IntegerKernel {
     Words running[Rows][panels] = {};
     TENON_UNROLL for (int quad = first; quad < first + Input::span; ++quad) {
       fetch_at<Bytes>(weights, step, quad, ahead);
-      // Or g++ would load packed codes early, and spill them.
+      // A compiler barrier: g++ would load the packed codes early, and spill them.
       if constexpr (Bytes != 0) asm volatile("" ::: "memory");
       Words codes[panels];
       TENON_UNROLL for (int p = 0; p < panels; ++p) {
@@ -107,7 +108,8 @@ class IntegerKernel {
     }
   }
 
-  /// Moves the totals under one float scale to the sums.
+  /// Dequantizes the integer totals that share one float scale, adds them to `sums`, and clears
+  /// them.
   template <int Rows>
   TENON_INLINE static void add_totals(Ints (&totals)[Rows][panels], const Factors<Shape>* factors,
                                       const Input* inputs, int scale, float* sums) {
@@ -125,7 +127,7 @@ class IntegerKernel {
     }
   }
 
-  /// How many times a float minimum is to be added, in units of the input's scale.
+  /// The factor of a float minimum: minus the sum of the activations, in units of their scale.
   TENON_INLINE static Floats minimum_count(const Factors<Shape>& factors, const Input& input,
                                            int scale) {
     if constexpr (Shape::has_multiples) {

@@ -4,13 +4,13 @@
 
 namespace tenon::cpu {
 
-/// All that the integer kernel knows of an encoding. A weight is its group's scale times its level
-/// less `offset`, less its group's minimum.
+/// The parameters of an encoding for the int8 kernel. A weight is scale * (level - offset) -
+/// minimum, with the scale and the minimum of its group.
 template <int Columns, int Group, int Highest, int Offset, bool HasMinimums, bool HasMultiples>
 struct IntegerShape {
   static constexpr int columns = Columns;  ///< Of a block, in which the activations share a scale.
   static constexpr int group = Group;
-  static constexpr int highest = Highest;  ///< Level.
+  static constexpr int highest = Highest;  ///< The highest level.
   static constexpr int offset = Offset;
   static constexpr bool has_minimums = HasMinimums;
 

@@ -1,5 +1,5 @@
-// A lattice takes a table look-up for every few weights, which no packing would spare. So these
-// stay as they are in the file, as does NVFP4, whose scales take one.
+// The lattice i-quants and NVFP4, which are not repacked: their table look-ups, for every few
+// weights or for each scale, would remain.
 
 #include <array>
 

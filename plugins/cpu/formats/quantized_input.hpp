@@ -12,8 +12,8 @@
 
 namespace tenon::cpu {
 
-/// One block of one row of activations as int8, with one scale: the largest magnitude becomes ±127.
-/// The block is as long as the weights' own.
+/// Dynamic absmax quantization of one block of activations to int8: the largest magnitude becomes
+/// ±127. The block is as long as the weights' own.
 template <class Shape>
 struct QuantizedInput {
   using Dot = DotOf<Shape>;
@@ -37,7 +37,7 @@ struct QuantizedInput {
     return splat(four);
   }
 
-  /// What a running sum starts from.
+  /// The initial value of a running sum, which corrects for the codes' offset.
   TENON_INLINE Words seed(int index) const {
     if constexpr (Dot::has_seed) return splat(seeds[index]);
     return Words{};
@@ -45,7 +45,8 @@ struct QuantizedInput {
 
   void take(const float* x) {
     const float largest = largest_magnitude(x, Shape::columns);
-    // A NaN spreads from the scale. An infinity becomes one, since CPUs differ on its codes.
+    // A NaN propagates through the scale. An infinity becomes NaN too, as CPUs convert it
+    // differently.
     scale = largest / 127 + largest * 0;
     const float inverse = largest > 1e-36F ? 127 / largest : 0;  // Below that it would overflow.
     for (int i = 0; i < Shape::columns; i += lanes)

@@ -1,4 +1,4 @@
-// Blocks of 256 weights, in groups.
+// The k-quants and IQ4_XS: super-blocks of 256 weights, in groups.
 
 #include <array>
 

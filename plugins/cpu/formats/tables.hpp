@@ -3,9 +3,9 @@
 
 #include <span>
 
-#include "matrix.hpp"
-#include "packed_matrix.hpp"
-#include "plain_matrix.hpp"
+#include "matmul/matrix.hpp"
+#include "matmul/packed_gemv.hpp"
+#include "matmul/plain_matrix.hpp"
 
 namespace tenon::cpu {
 
@@ -15,7 +15,8 @@ std::span<const MatrixFormat> super_block_formats();
 std::span<const MatrixFormat> plain_block_formats();
 std::span<const MatrixFormat> grouped_integer_formats();
 
-/// A format is packed if it can be, and borrowed if it can be.
+/// The table entry of a format. It is repacked if it can be, and can be mapped if it reads plain
+/// rows.
 template <class F>
 constexpr MatrixFormat describe() {
   MatrixFormat format{F::encoding, F::Kernel::precision};

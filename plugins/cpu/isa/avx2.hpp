@@ -188,8 +188,8 @@ struct ByteDot {
   static Ints finish(Ints total, Words sum) { return dot_pairs(total, sum, splat(0x00010001U)); }
 };
 
-/// Full bytes would saturate vpmaddubsw. So the codes are stored signed, and hand their signs to
-/// the activations.
+/// Unsigned 8-bit codes would saturate vpmaddubsw. So they are stored signed, and their signs are
+/// moved to the activations.
 template <>
 struct ByteDot<255, 128> {
   static constexpr uint32_t flip = 0x80808080;

@@ -57,8 +57,8 @@ struct ByteDot {
   static Ints finish(Ints total, Words sum) { return dot_pairs(total, sum, splat(0x00010001U)); }
 };
 
-/// Full bytes are stored signed. There is no vpsignb at this width, so a mask hands their signs to
-/// the activations.
+/// 8-bit codes are stored signed. AVX-512 has no vpsignb, so a mask moves their signs to the
+/// activations.
 template <>
 struct ByteDot<255, 128> : WideSums<Words, Ints> {
   static constexpr uint32_t flip = 0x80808080;

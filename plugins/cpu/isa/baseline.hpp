@@ -56,8 +56,8 @@ inline Floats widen_f16(Ints halves) {
   return std::bit_cast<Floats>(wide | (halves & 0x8000) << 16);
 }
 
-/// a + b, or if f64 cannot hold that, whichever of its two neighbours has an odd last bit. Rounding
-/// to nearest could land halfway between two f32, and the second rounding then go the wrong way.
+/// a + b, rounded to odd, which avoids double rounding in the emulated FMA: rounding to nearest
+/// could land halfway between two f32, and the second rounding then go the wrong way.
 inline Doubles add_to_odd(Doubles a, Doubles b) {
   const Doubles sum = a + b;
   const Doubles from_b = sum - a;

@@ -110,8 +110,8 @@ Vector pinned(Vector sum) {
   return sum;
 }
 
-/// sdot takes signed codes. Narrow ones are that as they stand, and full bytes once they have lost
-/// their offset.
+/// sdot takes signed codes. Codes below 128 need no change, and 8-bit ones have their offset
+/// removed.
 template <int Highest, int Offset>
 struct ByteDot : WideSums<Words, Ints> {
   static constexpr bool is_full = Highest > 127;

@@ -23,7 +23,7 @@ struct WideSums {
   static Ints finish(Ints total, Words sum) { return total + reinterpret_cast<Ints>(sum); }
 };
 
-/// What such a sum starts from, if its steps leave `offset` in the codes.
+/// The initial value of an int32 running sum, which corrects for the `offset` left in the codes.
 inline uint32_t wide_seed(const int8_t* activations, int quads, int offset) {
   return -offset * std::accumulate(activations, activations + 4 * quads, 0);
 }

@@ -1,4 +1,4 @@
-// kv_f32 and kv_f16.
+// The unquantized KV caches: kv_f32 and kv_f16.
 #pragma once
 
 #include <cstddef>
@@ -38,7 +38,7 @@ class FloatLayout {
       FloatTile<Rows, kv_tile_vectors> tile;
       tile.accumulate(queries, width, elements(keys) + slot, page_tokens, dim_,
                       ahead.rest(slot * dim_ * sizeof(Element), slot * sizeof(Element)));
-      tile.store_to(scores + slot, block_tokens);
+      tile.store_to(scores + slot, kv_block_tokens);
     }
   }
 
@@ -50,7 +50,7 @@ class FloatLayout {
       const size_t first = slots.begin * stride + column;
       FloatTile<Rows, kv_tile_vectors> tile;
       tile.load_from(sums + column, stride);
-      tile.accumulate(weights + slots.begin, block_tokens, elements(values) + first, stride,
+      tile.accumulate(weights + slots.begin, kv_block_tokens, elements(values) + first, stride,
                       slots.end - slots.begin,
                       ahead.rest(column * page_tokens * sizeof(Element), first * sizeof(Element)));
       tile.store_to(sums + column, stride);

@@ -1,3 +1,5 @@
+// The fast Walsh-Hadamard transform, which spreads a key's or a value's outliers before
+// quantization.
 #pragma once
 
 #include <algorithm>

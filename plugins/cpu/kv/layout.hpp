@@ -1,6 +1,6 @@
 // What attention needs from a cache format: how one head of one page is stored and multiplied.
 //
-// Keys are stored as [dimension, token] and values as [token, dimension], so in both products the
+// Keys are stored as [dimension, token] and values as [token, dimension], so in both matmuls the
 // lanes run over outputs.
 #pragma once
 
@@ -10,8 +10,8 @@
 #include <cstdint>
 
 #include "float_tile.hpp"
-#include "lookahead.hpp"
 #include "page_pool.hpp"
+#include "prefetch.hpp"
 
 namespace tenon::cpu {
 
@@ -33,8 +33,8 @@ struct HeadBytes {
   size_t values;
 };
 
-/// Scores are kept for this many positions at a time.
-inline constexpr uint32_t block_tokens = 256;
+/// Flash attention's KV block: the positions whose scores are held at once. It spans several pages.
+inline constexpr uint32_t kv_block_tokens = 256;
 
 inline constexpr int kv_tile_vectors = std::min<int>(isa::float_tile_vectors, page_tokens / lanes);
 inline constexpr uint32_t kv_tile_columns = kv_tile_vectors * lanes;
@@ -48,14 +48,14 @@ concept KvLayout = requires(const L layout, std::byte* stored, float* floats, Ra
   // Stores a key and a value in a slot. Only one thread at a time may write to a page's head.
   layout.write(stored, stored, slots.begin, floats, floats);
 
-  // Takes a query into the basis of the stored keys, or a weighted sum out of that of the values.
+  // Applies a quantized cache's Hadamard rotation to a query, or undoes it on a weighted sum.
   layout.change_basis(floats);
 
-  // queries[Rows, width] and a page's keys -> scores[Rows, block_tokens], for all of its slots.
-  layout.template score<1>(floats, stored, floats, Lookahead{});
+  // queries[Rows, width] and a page's keys -> scores[Rows, kv_block_tokens], for all of its slots.
+  layout.template score<1>(floats, stored, floats, PrefetchPlan{});
 
-  // Adds weights[Rows, block_tokens] times the values in some slots to sums[Rows, width].
-  layout.template sum<1>(floats, stored, slots, floats, Lookahead{});
+  // Adds weights[Rows, kv_block_tokens] times the values in some slots to sums[Rows, width].
+  layout.template sum<1>(floats, stored, slots, floats, PrefetchPlan{});
 };
 
 }  // namespace tenon::cpu

@@ -1,5 +1,6 @@
-// kv_q8 and kv_q4. Nothing is rotated back: the query is rotated instead, and the weighted sum once
-// at the end. Codes are widened to f32 on the way into the products, so those round nothing more.
+// The quantized KV caches: kv_q8 and kv_q4. Keys and values stay in the Hadamard basis: the query
+// is rotated instead, and the weighted sum once at the end. Codes are widened to f32 for the
+// matmuls, which therefore round nothing more.
 #pragma once
 
 #include <cstddef>
@@ -47,10 +48,10 @@ class QuantizedLayout {
       for (size_t slot = 0; slot < page_tokens; slot += kv_tile_columns) {
         FloatTile<Rows, kv_tile_vectors> tile;
         tile.accumulate(queries + first, stride, codes + slot, page_tokens, kv_block_size);
-        tile.for_each(block_tokens, [&](Floats sum, size_t at) {
+        tile.for_each(kv_block_tokens, [&](Floats sum, size_t at) {
           const Floats earlier = first == 0 ? Floats{} : load(scores + slot + at);
           store(scores + slot + at,
-                fma(sum, load(stored.scales + slot + at % block_tokens), earlier));
+                fma(sum, load(stored.scales + slot + at % kv_block_tokens), earlier));
         });
       }
     }
@@ -68,7 +69,7 @@ class QuantizedLayout {
       for (size_t slot = 0; slot < page_tokens; slot += lanes) {
         for (size_t row = 0; row < Rows; ++row) {
           store(scaled + row * page_tokens + slot,
-                load(weights + row * block_tokens + slot) * load(stored.scales + slot));
+                load(weights + row * kv_block_tokens + slot) * load(stored.scales + slot));
         }
       }
       for (size_t column = 0; column < kv_block_size; column += kv_tile_columns) {

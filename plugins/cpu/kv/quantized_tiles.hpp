@@ -92,10 +92,10 @@ struct Q4Tile {
     float scale;
   };
 
-  /// Halfway from a level down to the one before.
+  /// The decision boundary between a level and the one below it.
   static constexpr float below(size_t level) { return (levels[level - 1] + levels[level]) / 2; }
 
-  /// Each lane tries one peak.
+  /// Searches for the scale with the least squared error. Each lane tries one of `peaks`.
   static Fit best_fit(const KvBlock& y) {
     const float largest = largest_magnitude(y.data(), y.size());
     float scales[peaks.size()];

@@ -39,7 +39,7 @@ void activate(const tenon_activation_attributes& op, const float* x, const float
 KernelPointer make_activation(const tenon_node& node, const tenon_limits& /*limits*/,
                               KernelContext& /*context*/) {
   const auto op = plugin::attributes_of<tenon_activation_attributes>(node);
-  const auto division = by_column(node.outputs[0].columns, most_repeated_heavy);
+  const auto division = by_column(node.outputs[0].columns, max_repeated_costly);
   return for_each_part(division, [op](const plugin::Call& call, plugin::RowPart part) {
     const float* x = start_of(part, call.inputs[0]);
     const float* factor = call.inputs.size() == 2 ? start_of(part, call.inputs[1]) : nullptr;

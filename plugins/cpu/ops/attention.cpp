@@ -1,4 +1,4 @@
-// Dividing attention among the threads.
+// Paged attention: divides the work of flash_attention.hpp among the threads.
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
-#include "ops/block_attention.hpp"
+#include "ops/flash_attention.hpp"
 #include "ops/kernels.hpp"
 #include "ops/pool_kernel.hpp"
 #include "ops/workspace.hpp"
@@ -16,103 +16,108 @@ namespace {
 
 using plugin::Call;
 
-/// What a query sees: the leading positions that have left its window, and then the window. Their
-/// blocks are taken in that order, one a turn.
-struct Sight {
+/// The positions that a query attends to: the leading (sink) positions outside its sliding window,
+/// and then the window. Its KV blocks are numbered from 0, in that order.
+struct VisibleRange {
   Range leading;
   Range window;
 
-  uint32_t leading_turns() const { return divide_up(leading.end, block_tokens); }
-  uint32_t window_block() const { return window.begin / block_tokens; }
-  uint32_t turns() const {
-    return leading_turns() + divide_up(window.end, block_tokens) - window_block();
+  uint32_t leading_blocks() const { return divide_up(leading.end, kv_block_tokens); }
+  uint32_t first_window_block() const { return window.begin / kv_block_tokens; }
+  uint32_t kv_blocks() const {
+    return leading_blocks() + divide_up(window.end, kv_block_tokens) - first_window_block();
   }
 };
 
-/// A query is one head of one row. A piece of work is a run of the queries that share a sequence
-/// and a key head, so that they read its keys and values from memory once. When the rows are too
-/// few for that to keep the team busy, each block of a piece is a task of its own.
+/// A query is one head of one row. A piece of work is a group of queries that share a sequence and
+/// a KV head (GQA), so that they read its keys and values from memory once. With too few rows to
+/// keep the threads busy, as in decode, it uses split-KV (flash decoding): each KV block is a task
+/// of its own.
 template <KvLayout Layout>
-class Attention final : public RegionKernel {
+class AttentionKernel final : public RegionKernel {
   static constexpr uint32_t max_piece_queries = 48;
   static constexpr uint32_t pieces_per_thread = 4;
 
-  /// Enough for eight rows of 32 heads at 128,000 tokens. More rows make pieces enough as they are.
+  /// For the partial results of split-KV: eight rows of 32 heads at 128,000 tokens. More rows give
+  /// enough parallelism without it.
   static constexpr size_t max_partial_bytes = size_t{64} << 20;
 
  public:
-  Attention(const Layout& layout, const KvPool& pool, const tenon_node& node,
-            const tenon_limits& limits, uint32_t threads)
+  AttentionKernel(const Layout& layout, const PagedKvCache& pool, const tenon_node& node,
+                  const tenon_limits& limits, uint32_t threads)
       : RegionKernel(threads),
         layout_(layout),
         pool_(pool),
         op_(plugin::attributes_of<tenon_attention_attributes>(node)),
         sinks_(plugin::vector_of(node, 0)),
         rows_(node.inputs[0].rows),
-        group_(op_.heads / pool.heads),
+        gqa_group_(op_.heads / pool.heads),
         wanted_pieces_(threads == 1 ? 1 : pieces_per_thread * threads),
-        few_rows_(
+        max_split_rows_(
             std::min((wanted_pieces_ - 1) / pool.heads, plugin::max_rows(node.inputs[0], limits))),
-        vectors_(per_thread<float>(max_piece_queries * layout.width)),
+        queries_(per_thread<float>(max_piece_queries * layout.width)),
         results_(per_thread<float>(max_piece_queries * layout.width)),
-        scratch_(per_thread<float>(BlockAttention<Layout>::scratch_floats(layout))) {
+        scratch_(per_thread<float>(FlashAttention<Layout>::scratch_floats(layout))) {
     // Another position's window may straddle one block more than the last one's does.
-    const size_t wanted =
-        size_t{few_rows_} * op_.heads * (sight_at(limits.context - 1).turns() + 1);
+    const size_t wanted = size_t{max_split_rows_} * op_.heads *
+                          (visible_range_at(limits.context - 1).kv_blocks() + 1);
     partials_ = std::min(wanted, max_partial_bytes / sizeof(float) / layout.width);
-    block_softmaxes_ = shared<Softmax>(partials_);
+    block_softmaxes_ = shared<OnlineSoftmax>(partials_);
     block_sums_ = shared<float>(partials_ * layout.width);
   }
 
   void run(const Call& call) const noexcept override {
     const uint32_t rows = call.inputs[0].count;
-    uint32_t turns = 0;
-    if (rows <= few_rows_) {
-      for (uint32_t row = 0; row < rows; ++row) turns = std::max(turns, sight(call, row).turns());
+    uint32_t kv_blocks = 0;
+    if (rows <= max_split_rows_) {
+      for (uint32_t row = 0; row < rows; ++row)
+        kv_blocks = std::max(kv_blocks, visible_range(call, row).kv_blocks());
     }
-    if (turns > 1 && size_t{rows} * op_.heads * turns <= partials_)
-      return run_by_block(call, turns);
+    if (kv_blocks > 1 && size_t{rows} * op_.heads * kv_blocks <= partials_)
+      return run_split_kv(call, kv_blocks);
 
     constexpr uint32_t tile = isa::float_tile_rows;
     const uint32_t even = round_up(divide_up(rows * op_.heads, wanted_pieces_), tile);
-    const uint32_t size = std::min(std::max(even, group_), max_piece_queries);
+    const uint32_t size = std::min(std::max(even, gqa_group_), max_piece_queries);
     const uint32_t head_pieces = pieces_of_head(call, size);
     call.distribute(pool_.heads * head_pieces, [&](uint32_t item) {
-      run_whole(call, piece_at(call, size, item / head_pieces, item % head_pieces));
+      run_unsplit(call, piece_at(call, size, item / head_pieces, item % head_pieces));
     });
   }
 
  private:
-  /// Queries are numbered by row, and then within the key head's group.
-  struct Piece {
+  /// Consecutive queries of one KV head. They are numbered by row, and then within the GQA group.
+  struct QueryGroup {
     uint32_t sequence;
-    uint32_t key_head;
+    uint32_t kv_head;
     uint32_t first;
     uint32_t count;
   };
 
-  uint32_t row_of(const Piece& piece, size_t i) const { return (piece.first + i) / group_; }
-  uint32_t head_of(const Piece& piece, size_t i) const {
-    return piece.key_head * group_ + (piece.first + i) % group_;
+  uint32_t row_of(const QueryGroup& piece, size_t i) const {
+    return (piece.first + i) / gqa_group_;
+  }
+  uint32_t head_of(const QueryGroup& piece, size_t i) const {
+    return piece.kv_head * gqa_group_ + (piece.first + i) % gqa_group_;
   }
 
-  Sight sight_at(uint32_t position) const {
+  VisibleRange visible_range_at(uint32_t position) const {
     const uint32_t first = plugin::first_visible(position, op_.window);
     return {{0, std::min(op_.leading, first)}, {first, position + 1}};
   }
-  Sight sight(const Call& call, uint32_t row) const {
+  VisibleRange visible_range(const Call& call, uint32_t row) const {
     const uint32_t in_step = plugin::step_row(call.step, rows_, row);
-    return sight_at(plugin::last_visible(call.step, in_step, op_.sees_ahead));
+    return visible_range_at(plugin::last_visible(call.step, in_step, op_.sees_ahead));
   }
-  Sight sight(const Call& call, const Piece& piece) const {
-    Sight all = sight(call, row_of(piece, piece.count - 1));
-    all.window.begin = sight(call, row_of(piece, 0)).window.begin;
+  VisibleRange visible_range(const Call& call, const QueryGroup& piece) const {
+    VisibleRange all = visible_range(call, row_of(piece, piece.count - 1));
+    all.window.begin = visible_range(call, row_of(piece, 0)).window.begin;
     return all;
   }
 
   Range queries_of(const Call& call, uint32_t sequence) const {
-    return {plugin::first_row_of(call.step, rows_, sequence) * group_,
-            plugin::first_row_of(call.step, rows_, sequence + 1) * group_};
+    return {plugin::first_row_of(call.step, rows_, sequence) * gqa_group_,
+            plugin::first_row_of(call.step, rows_, sequence + 1) * gqa_group_};
   }
 
   uint32_t pieces_of_head(const Call& call, uint32_t size) const {
@@ -123,28 +128,28 @@ class Attention final : public RegionKernel {
     return pieces;
   }
 
-  Piece piece_at(const Call& call, uint32_t size, uint32_t key_head, uint32_t index) const {
+  QueryGroup piece_at(const Call& call, uint32_t size, uint32_t kv_head, uint32_t index) const {
     for (uint32_t sequence = 0;; ++sequence) {
       const Range queries = queries_of(call, sequence);
       const uint32_t pieces = divide_up(queries.size(), size);
       if (index < pieces) {
-        // Later queries see more, so they go first and leave the short pieces to even out the end.
+        // Longest first, to balance the load: under a causal mask, later queries have more work.
         const uint32_t first = queries.begin + (pieces - 1 - index) * size;
-        return {sequence, key_head, first, std::min(size, queries.end - first)};
+        return {sequence, kv_head, first, std::min(size, queries.end - first)};
       }
       index -= pieces;
     }
   }
 
-  void run_whole(const Call& call, const Piece& piece) const {
+  void run_unsplit(const Call& call, const QueryGroup& piece) const {
     const size_t width = layout_.width;
     float* results = results_.in(call);
-    std::array<Softmax, max_piece_queries> softmaxes;
+    std::array<OnlineSoftmax, max_piece_queries> softmaxes;
     for (uint32_t i = 0; i < piece.count; ++i) {
       softmaxes[i] = start(head_of(piece, i), results + i * width);
     }
-    attend(call, piece, {0, sight(call, piece).turns()},
-           [&](size_t i, Softmax block, const float* sums) {
+    attend(call, piece, {0, visible_range(call, piece).kv_blocks()},
+           [&](size_t i, OnlineSoftmax block, const float* sums) {
              softmaxes[i].merge(results + i * width, block, sums, width);
            });
     for (uint32_t i = 0; i < piece.count; ++i) {
@@ -152,62 +157,69 @@ class Attention final : public RegionKernel {
     }
   }
 
-  /// No query has more than `turns`.
-  void run_by_block(const Call& call, uint32_t turns) const {
+  /// Split-KV: computes each KV block of each query as a task, and then merges the partial results
+  /// in order. No query has more than `kv_blocks`.
+  void run_split_kv(const Call& call, uint32_t kv_blocks) const {
     const size_t width = layout_.width;
-    Softmax* softmaxes = block_softmaxes_.in(call);
+    OnlineSoftmax* softmaxes = block_softmaxes_.in(call);
     float* sums = block_sums_.in(call);
 
-    // A piece is cut from a single row, and so has the turns of each of its queries.
-    const uint32_t row_pieces = divide_up(group_, max_piece_queries);
+    // Each piece lies within one row, so all its queries have the same KV blocks.
+    const uint32_t row_pieces = divide_up(gqa_group_, max_piece_queries);
     const uint32_t head_pieces = call.inputs[0].count * row_pieces;
-    call.distribute(pool_.heads * head_pieces * turns, [&](uint32_t item) {
-      const uint32_t turn = item % turns;
-      const uint32_t row = item / turns % head_pieces / row_pieces;
-      const uint32_t first = item / turns % row_pieces * max_piece_queries;
-      if (turn >= sight(call, row).turns()) return;
-      const Piece piece{plugin::sequence_of(call.step, plugin::step_row(call.step, rows_, row)),
-                        item / turns / head_pieces, row * group_ + first,
-                        std::min(max_piece_queries, group_ - first)};
-      attend(call, piece, {turn, turn + 1}, [&](size_t i, Softmax block, const float* block_sums) {
-        const size_t at = (size_t{row} * op_.heads + head_of(piece, i)) * turns + turn;
-        softmaxes[at] = block;
-        std::copy_n(block_sums, width, sums + at * width);
-      });
+    call.distribute(pool_.heads * head_pieces * kv_blocks, [&](uint32_t item) {
+      const uint32_t kv_block = item % kv_blocks;
+      const uint32_t row = item / kv_blocks % head_pieces / row_pieces;
+      const uint32_t first = item / kv_blocks % row_pieces * max_piece_queries;
+      if (kv_block >= visible_range(call, row).kv_blocks()) return;
+      const QueryGroup piece{
+          plugin::sequence_of(call.step, plugin::step_row(call.step, rows_, row)),
+          item / kv_blocks / head_pieces, row * gqa_group_ + first,
+          std::min(max_piece_queries, gqa_group_ - first)};
+      attend(call, piece, {kv_block, kv_block + 1},
+             [&](size_t i, OnlineSoftmax block, const float* block_sums) {
+               const size_t at =
+                   (size_t{row} * op_.heads + head_of(piece, i)) * kv_blocks + kv_block;
+               softmaxes[at] = block;
+               std::copy_n(block_sums, width, sums + at * width);
+             });
     });
     call.barrier();
 
     for (const uint32_t query : call.share(call.inputs[0].count * op_.heads)) {
       const uint32_t row = query / op_.heads;
       float* result = results_.in(call);
-      Softmax softmax = start(query % op_.heads, result);
-      for (size_t at = size_t{query} * turns, end = at + sight(call, row).turns(); at < end; ++at) {
+      OnlineSoftmax softmax = start(query % op_.heads, result);
+      for (size_t at = size_t{query} * kv_blocks, end = at + visible_range(call, row).kv_blocks();
+           at < end; ++at) {
         softmax.merge(result, softmaxes[at], sums + at * width, width);
       }
       finish(call, row, query % op_.heads, softmax, result);
     }
   }
 
-  /// Gives `take` what BlockAttention does, for some of the piece's turns.
+  /// Runs flash attention over some of a piece's KV blocks, and passes each partial result to
+  /// `take`.
   template <class Take>
-  void attend(const Call& call, const Piece& piece, Range turns, const Take& take) const {
-    float* vectors = vectors_.in(call);
+  void attend(const Call& call, const QueryGroup& piece, Range blocks, const Take& take) const {
+    float* vectors = queries_.in(call);
     std::array<Range, max_piece_queries> leading;
     std::array<Range, max_piece_queries> windows;
     for (uint32_t i = 0; i < piece.count; ++i) {
-      const Sight own = sight(call, row_of(piece, i));
+      const VisibleRange own = visible_range(call, row_of(piece, i));
       leading[i] = own.leading;
       windows[i] = own.window;
       load_query(call, row_of(piece, i), head_of(piece, i), vectors + i * layout_.width);
     }
-    BlockAttention<Layout> blocks(layout_, pool_,
-                                  plugin::page_table(call.step, pool_.group, piece.sequence),
-                                  piece.key_head, op_.soft_cap, scratch_.in(call));
-    const Sight all = sight(call, piece);
-    for (uint32_t turn = turns.begin; turn < turns.end; ++turn) {
-      const bool is_leading = turn < all.leading_turns();
-      blocks.run(is_leading ? turn : all.window_block() + (turn - all.leading_turns()),
-                 std::span(is_leading ? leading : windows).first(piece.count), vectors, take);
+    FlashAttention<Layout> flash(layout_, pool_,
+                                 plugin::page_table(call.step, pool_.group, piece.sequence),
+                                 piece.kv_head, op_.soft_cap, scratch_.in(call));
+    const VisibleRange all = visible_range(call, piece);
+    for (uint32_t kv_block = blocks.begin; kv_block < blocks.end; ++kv_block) {
+      const bool is_leading = kv_block < all.leading_blocks();
+      flash.run(
+          is_leading ? kv_block : all.first_window_block() + (kv_block - all.leading_blocks()),
+          std::span(is_leading ? leading : windows).first(piece.count), vectors, take);
     }
   }
 
@@ -219,40 +231,42 @@ class Attention final : public RegionKernel {
     layout_.change_basis(vector);
   }
 
-  Softmax start(uint32_t head, float* result) const {
+  OnlineSoftmax start(uint32_t head, float* result) const {
     std::fill_n(result, layout_.width, 0.0F);
-    return sinks_ != nullptr ? Softmax{.largest = sinks_[head], .total = 1} : Softmax{};
+    return sinks_ != nullptr ? OnlineSoftmax{.max_score = sinks_[head], .sum_exp = 1}
+                             : OnlineSoftmax{};
   }
 
-  void finish(const Call& call, uint32_t row, size_t head, Softmax softmax, float* result) const {
+  void finish(const Call& call, uint32_t row, size_t head, OnlineSoftmax softmax,
+              float* result) const {
     layout_.change_basis(result);
     float* y = call.outputs[0][row] + head * pool_.head_dim;
     for_each_vector(pool_.head_dim, [&](size_t at, auto size) {
-      store(y + at, load(result + at) / softmax.total, size);
+      store(y + at, load(result + at) / softmax.sum_exp, size);
     });
   }
 
   Layout layout_;
-  const KvPool& pool_;
+  const PagedKvCache& pool_;
   tenon_attention_attributes op_;
   const float* sinks_;
-  uint32_t rows_;  ///< A TENON_ROWS_ constant.
-  uint32_t group_;
+  uint32_t rows_;       ///< A TENON_ROWS_ constant.
+  uint32_t gqa_group_;  ///< The query heads for each KV head.
   uint32_t wanted_pieces_;
-  uint32_t few_rows_;  ///< Up to this many rows give fewer pieces than that.
-  size_t partials_;    ///< The blocks of queries whose results can wait to be merged.
-  Region<float> vectors_;
+  uint32_t max_split_rows_;  ///< Split-KV is used up to this many rows.
+  size_t partials_;          ///< The partial results that split-KV has room for.
+  Region<float> queries_;
   Region<float> results_;
   Region<float> scratch_;
-  Region<Softmax> block_softmaxes_;  ///< [row, head, turn]
-  Region<float> block_sums_;         ///< [row, head, turn, width]
+  Region<OnlineSoftmax> block_softmaxes_;  ///< [row, head, KV block]
+  Region<float> block_sums_;               ///< [row, head, KV block, width]
 };
 
 }  // namespace
 
 KernelPointer make_attention(const tenon_node& node, const tenon_limits& limits,
                              KernelContext& context) {
-  return for_pool<Attention>(node, node, limits, context.threads);
+  return for_pool<AttentionKernel>(node, node, limits, context.threads);
 }
 
 }  // namespace tenon::cpu

@@ -15,9 +15,9 @@ namespace {
 /// A piece of work is this many columns of one sequence.
 constexpr size_t piece_columns = 256;
 
-class Convolution final : public RegionKernel {
+class ConvolutionKernel final : public RegionKernel {
  public:
-  Convolution(const tenon_node& node, uint32_t threads)
+  ConvolutionKernel(const tenon_node& node, uint32_t threads)
       : RegionKernel(threads),
         pool_(plugin::from_handle<PagePool>(node.pool)),
         filter_(plugin::vector_of(node, 0)),
@@ -87,7 +87,7 @@ class Convolution final : public RegionKernel {
 
 KernelPointer make_causal_conv1d(const tenon_node& node, const tenon_limits& /*limits*/,
                                  KernelContext& context) {
-  return std::make_unique<Convolution>(node, context.threads);
+  return std::make_unique<ConvolutionKernel>(node, context.threads);
 }
 
 }  // namespace tenon::cpu

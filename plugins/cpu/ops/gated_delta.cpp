@@ -1,8 +1,8 @@
-// gated_delta, in its recurrent form for any number of rows.
+// Gated DeltaNet's linear attention, in its recurrent form for any number of rows.
 //
-// The columns of a head's state never meet, so lanes run over them, and a piece of work is a strip
-// of them. A page holds each strip as [key_dim, columns]. It fits the first-level cache, and stays
-// there through all of a sequence's rows.
+// The columns of a head's state are independent, so lanes run over them, and a piece of work is a
+// strip of them. A page holds each strip as [key_dim, columns]. It fits in L1, and stays there
+// through all of a sequence's rows.
 
 #include <algorithm>
 #include <functional>
@@ -30,32 +30,33 @@ struct Update {
   const float* value;
   float* y;
   float decay;
-  float strength;
-  float overlap;  ///< query · key
+  float beta;
+  float q_dot_k;
 };
 
 /// Updates `Vectors` vectors of `size` columns, from `column` on. `to` may be `from`.
 ///
-/// Sᵀ q for the new state is decay * Sᵀ q + (q · k) delta for the old one. So the first pass
-/// over the state has both sums, which fill the FMA pipes where one would wait for itself.
+/// Sᵀ q for the new state is decay * Sᵀ q + (q · k) delta for the old one. So one pass over the
+/// state computes both Sᵀ k and Sᵀ q, and the two independent sums hide the latency of the FMAs.
 template <int Vectors, class Size>
 [[gnu::noinline]] void advance(Update update, const float* from, float* to, size_t depth,
                                size_t stride, size_t column, Size size) {
-  Floats recalled[Vectors] = {};
-  Floats queried[Vectors] = {};
+  Floats state_by_key[Vectors] = {};
+  Floats state_by_query[Vectors] = {};
   for (size_t i = 0; i < depth; ++i) {
     TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
       const Floats state = load(from + i * stride + column + v * lanes, size);
-      recalled[v] = fma(state, splat(update.key[i]), recalled[v]);
-      queried[v] = fma(state, splat(update.query[i]), queried[v]);
+      state_by_key[v] = fma(state, splat(update.key[i]), state_by_key[v]);
+      state_by_query[v] = fma(state, splat(update.query[i]), state_by_query[v]);
     }
   }
   Floats delta[Vectors];
   TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
     const size_t at = column + v * lanes;
     delta[v] =
-        fma(recalled[v], splat(-update.decay), load(update.value + at, size)) * update.strength;
-    store(update.y + at, fma(delta[v], splat(update.overlap), queried[v] * update.decay), size);
+        fma(state_by_key[v], splat(-update.decay), load(update.value + at, size)) * update.beta;
+    store(update.y + at, fma(delta[v], splat(update.q_dot_k), state_by_query[v] * update.decay),
+          size);
   }
   for (size_t i = 0; i < depth; ++i) {
     const Floats key = splat(update.key[i]);
@@ -66,9 +67,9 @@ template <int Vectors, class Size>
   }
 }
 
-class GatedDelta final : public RegionKernel {
+class GatedDeltaKernel final : public RegionKernel {
  public:
-  GatedDelta(const tenon_node& node, const tenon_limits& limits, uint32_t threads)
+  GatedDeltaKernel(const tenon_node& node, const tenon_limits& limits, uint32_t threads)
       : RegionKernel(threads),
         op_(plugin::attributes_of<tenon_gated_delta_attributes>(node)),
         pool_(plugin::from_handle<PagePool>(node.pool)),
@@ -78,8 +79,8 @@ class GatedDelta final : public RegionKernel {
         key_dim_(node.inputs[1].columns / op_.key_heads),
         value_dim_(node.inputs[2].columns / heads_),
         decays_(shared<float>(limits.rows * heads_)),
-        strengths_(shared<float>(limits.rows * heads_)),
-        overlaps_(shared<float>(size_t{limits.rows} * op_.key_heads)),
+        betas_(shared<float>(limits.rows * heads_)),
+        q_dot_k_(shared<float>(size_t{limits.rows} * op_.key_heads)),
         products_(per_thread<float>(key_dim_)),
         state_(per_thread<float>(key_dim_ * strip_columns)) {}
 
@@ -95,12 +96,12 @@ class GatedDelta final : public RegionKernel {
   }
 
  private:
-  /// Computes the numbers that all the strips of a head need.
+  /// Computes a row's decay, beta and q · k, which all the strips of a head need.
   void prepare(const Call& call, size_t row) const {
     for_each_vector(heads_, [&](size_t at, auto size) {
       const Floats time = softplus(load(call.inputs[3][row] + at, size) + load(bias_ + at, size));
       store(decays_.in(call) + row * heads_ + at, exp(load(rate_ + at, size) * time), size);
-      store(strengths_.in(call) + row * heads_ + at, sigmoid(load(call.inputs[4][row] + at, size)),
+      store(betas_.in(call) + row * heads_ + at, sigmoid(load(call.inputs[4][row] + at, size)),
             size);
     });
     float* products = products_.in(call);
@@ -108,7 +109,7 @@ class GatedDelta final : public RegionKernel {
       const float* query = call.inputs[0][row] + head * key_dim_;
       std::transform(query, query + key_dim_, call.inputs[1][row] + head * key_dim_, products,
                      std::multiplies());
-      overlaps_.in(call)[row * op_.key_heads + head] = sum_of(products, key_dim_);
+      q_dot_k_.in(call)[row * op_.key_heads + head] = sum_of(products, key_dim_);
     }
   }
 
@@ -119,8 +120,8 @@ class GatedDelta final : public RegionKernel {
             call.inputs[2][row] + head * value_dim_ + column,
             call.outputs[0][row] + head * value_dim_ + column,
             decays_.in(call)[row * heads_ + head],
-            strengths_.in(call)[row * heads_ + head],
-            overlaps_.in(call)[row * op_.key_heads + key_head]};
+            betas_.in(call)[row * heads_ + head],
+            q_dot_k_.in(call)[row * op_.key_heads + key_head]};
   }
 
   /// Each row reads the state from where the last one left it, so nothing is copied.
@@ -154,7 +155,7 @@ class GatedDelta final : public RegionKernel {
     }
   }
 
-  /// Rows lie too far apart for the hardware to follow.
+  /// Rows lie too far apart for the hardware prefetcher.
   void prefetch_operands(const Update& update) const {
     for (size_t at = 0; at < key_dim_ * sizeof(float); at += cache_line) {
       prefetch<cache_line>(update.query, at);
@@ -171,9 +172,9 @@ class GatedDelta final : public RegionKernel {
   size_t heads_;
   size_t key_dim_;
   size_t value_dim_;
-  Region<float> decays_;     ///< [row, head]
-  Region<float> strengths_;  ///< [row, head]
-  Region<float> overlaps_;   ///< [row, key head]
+  Region<float> decays_;   ///< [row, head]
+  Region<float> betas_;    ///< [row, head]
+  Region<float> q_dot_k_;  ///< [row, key head]
   Region<float> products_;
   Region<float> state_;  ///< A strip, between the rows that have a page to save it in.
 };
@@ -182,7 +183,7 @@ class GatedDelta final : public RegionKernel {
 
 KernelPointer make_gated_delta(const tenon_node& node, const tenon_limits& limits,
                                KernelContext& context) {
-  return std::make_unique<GatedDelta>(node, limits, context.threads);
+  return std::make_unique<GatedDeltaKernel>(node, limits, context.threads);
 }
 
 }  // namespace tenon::cpu

@@ -1,5 +1,6 @@
-// The kernel of each op. Vectors are PlainWeights, an adapter's matrices are ThinMatrix objects,
-// and other matrices are Matrix objects. Pools are KvPools, or plain PagePools for recurrent state.
+// The kernel of each op. Vectors are PlainWeight objects, an adapter's matrices are LoraMatrix
+// objects, and other matrices are Matrix objects. A pool is a PagedKvCache, or a plain PagePool for
+// recurrent state.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +11,13 @@
 
 namespace tenon::cpu {
 
-class RotationTable;
+class CosSinCache;
 
 /// What a device's kernels have in common.
 struct KernelContext {
   uint32_t threads = 1;
   uint32_t numa_nodes = 1;
-  std::vector<std::weak_ptr<RotationTable>> rotation_tables;
+  std::vector<std::weak_ptr<CosSinCache>> cos_sin_caches;
 };
 
 using KernelPointer = std::unique_ptr<plugin::Kernel>;
@@ -28,9 +29,10 @@ MakeKernel make_activation;                                              // acti
 MakeKernel make_linear;                                                  // linear.cpp
 MakeKernel make_lora;                                                    // lora.cpp
 MakeKernel make_rope;                                                    // rope.cpp
-MakeKernel make_kv_write, make_attention;                                // attention.cpp
-MakeKernel make_moe_route, make_moe_combine;                             // routing.cpp
-MakeKernel make_moe_experts;                                             // experts.cpp
+MakeKernel make_kv_write;                                                // kv_write.cpp
+MakeKernel make_attention;                                               // attention.cpp
+MakeKernel make_moe_route, make_moe_combine;                             // moe_routing.cpp
+MakeKernel make_moe_experts;                                             // moe_experts.cpp
 MakeKernel make_causal_conv1d;                                           // convolution.cpp
 MakeKernel make_gated_delta;                                             // gated_delta.cpp
 

@@ -8,11 +8,11 @@ namespace {
 using plugin::Call;
 
 template <KvLayout Layout>
-class KvWrite final : public plugin::Kernel {
+class KvWriteKernel final : public plugin::Kernel {
  public:
-  KvWrite(const Layout& layout, const KvPool& pool) : layout_(layout), pool_(pool) {}
+  KvWriteKernel(const Layout& layout, const PagedKvCache& pool) : layout_(layout), pool_(pool) {}
 
-  /// Divided by head, as attention is, so that a thread reads back what is in its own cache.
+  /// Divided by KV head, as attention is, so that a thread reads back from its own CPU cache.
   void run(const Call& call) const noexcept override {
     const uint32_t rows = call.step.row_count;
     for (const uint32_t item : call.share(pool_.heads * rows))
@@ -20,7 +20,8 @@ class KvWrite final : public plugin::Kernel {
   }
 
  private:
-  /// The tokens of a page share cache lines, and even bytes. So its first row writes them all.
+  /// The tokens of a page share cache lines, and even bytes, so the page's first row writes them
+  /// all.
   void write(const Call& call, uint32_t head, uint32_t row) const {
     const tenon_step& step = call.step;
     const uint32_t sequence = plugin::sequence_of(step, row);
@@ -37,14 +38,14 @@ class KvWrite final : public plugin::Kernel {
   }
 
   Layout layout_;
-  const KvPool& pool_;
+  const PagedKvCache& pool_;
 };
 
 }  // namespace
 
 KernelPointer make_kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
                             KernelContext& /*context*/) {
-  return for_pool<KvWrite>(node);
+  return for_pool<KvWriteKernel>(node);
 }
 
 }  // namespace tenon::cpu

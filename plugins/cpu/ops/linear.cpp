@@ -1,12 +1,14 @@
+// The linear op: one or more matmuls on the same input, such as QKV or the gate and up of an MLP.
+
 #include <algorithm>
 #include <vector>
 
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
-#include "matrix.hpp"
+#include "matmul/matrix.hpp"
+#include "matmul/parallel.hpp"
 #include "ops/kernels.hpp"
-#include "ops/products.hpp"
 #include "ops/workspace.hpp"
 
 namespace tenon::cpu {
@@ -16,12 +18,12 @@ namespace {
 /// sharing the work and waiting for the others.
 constexpr uint32_t private_rows = 2;
 
-class Linear final : public RegionKernel {
+class LinearKernel final : public RegionKernel {
  public:
-  Linear(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
+  LinearKernel(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
       : RegionKernel(context.threads),
         numa_nodes_(context.numa_nodes),
-        products_(per_thread<Product>(node.output_count)),
+        matmuls_(per_thread<Matmul>(node.output_count)),
         ends_(per_thread<uint32_t>(numa_nodes_ * node.output_count)) {
     const uint32_t max_rows = plugin::max_rows(node.inputs[0], limits);
     for (uint32_t i = 0; i < node.output_count; ++i) {
@@ -40,18 +42,18 @@ class Linear final : public RegionKernel {
 
   void run(const plugin::Call& call) const noexcept override {
     prepare(call);
-    const std::span products(products_.in(call), outputs_.size());
-    for (size_t i = 0; i < products.size(); ++i) {
+    const std::span matmuls(matmuls_.in(call), outputs_.size());
+    for (size_t i = 0; i < matmuls.size(); ++i) {
       const auto& [matrix, bias, preparation] = outputs_[i];
-      products[i] = {matrix, preparations_[preparation].in(call), bias, call.outputs[i]};
+      matmuls[i] = {matrix, preparations_[preparation].in(call), bias, call.outputs[i]};
     }
-    multiply_all(call, products, numa_nodes_, ends_.in(call));
+    run_matmuls(call, matmuls, numa_nodes_, ends_.in(call));
   }
 
  private:
   static bool is_private(const plugin::Call& call) { return call.inputs[0].count <= private_rows; }
 
-  /// The activations in one format.
+  /// The prepared activations for all the matrices that can share them.
   struct Preparation {
     const Matrix* matrix;
     Region<std::byte> common;
@@ -79,7 +81,7 @@ class Linear final : public RegionKernel {
   }
 
   uint32_t numa_nodes_;
-  Region<Product> products_;
+  Region<Matmul> matmuls_;
   Region<uint32_t> ends_;
   std::vector<Preparation> preparations_;
   std::vector<Output> outputs_;
@@ -89,7 +91,7 @@ class Linear final : public RegionKernel {
 
 KernelPointer make_linear(const tenon_node& node, const tenon_limits& limits,
                           KernelContext& context) {
-  return std::make_unique<Linear>(node, limits, context);
+  return std::make_unique<LinearKernel>(node, limits, context);
 }
 
 }  // namespace tenon::cpu

@@ -1,3 +1,5 @@
+// Rotary position embedding (RoPE).
+
 #include <algorithm>
 #include <cmath>
 #include <memory>
@@ -14,9 +16,9 @@ namespace tenon::cpu {
 
 /// The cosines and sines of each thread's rows. Every layer needs the same ones, so a thread
 /// computes them when it first asks in a step.
-class RotationTable {
+class CosSinCache {
  public:
-  RotationTable(std::span<const float> frequencies, float scale, uint32_t rows, uint32_t threads)
+  CosSinCache(std::span<const float> frequencies, float scale, uint32_t rows, uint32_t threads)
       : frequencies_(frequencies),
         scale_(scale),
         own_rows_(divide_up(rows, threads) + 1),  // A share may begin and end inside a row.
@@ -29,7 +31,7 @@ class RotationTable {
 
   size_t pairs() const { return frequencies_.size(); }
 
-  /// The cosines, followed by the sines. They last until that member asks again.
+  /// A position's cosines, followed by its sines. They are valid until that thread's next call.
   const float* rotation(uint32_t member, uint32_t row, uint32_t position) {
     const size_t entry = member * own_rows_ + row % own_rows_;
     float* values = &values_[2 * pairs() * entry];
@@ -53,12 +55,12 @@ class RotationTable {
 
 namespace {
 
-template <bool Adjacent>
+template <bool Interleaved>
 void rotate(const float* __restrict x, const float* __restrict rotation, size_t pairs,
             float* __restrict y) {
   for (size_t pair = 0; pair < pairs; ++pair) {
-    const size_t a = Adjacent ? 2 * pair : pair;
-    const size_t b = Adjacent ? a + 1 : a + pairs;
+    const size_t a = Interleaved ? 2 * pair : pair;
+    const size_t b = Interleaved ? a + 1 : a + pairs;
     const float cos = rotation[pair];
     const float sin = rotation[pairs + pair];
     y[a] = std::fma(x[a], cos, -(x[b] * sin));
@@ -66,16 +68,17 @@ void rotate(const float* __restrict x, const float* __restrict rotation, size_t 
   }
 }
 
-/// A table dies with its last plan, so it cannot outlive the weight that identifies it.
-std::shared_ptr<RotationTable> table_for(std::span<const float> frequencies, float scale,
-                                         uint32_t rows, KernelContext& context) {
-  for (const std::weak_ptr<RotationTable>& known : context.rotation_tables) {
-    std::shared_ptr<RotationTable> table = known.lock();
-    if (table && table->serves(frequencies, scale)) return table;
+/// Shares a cache among layers. It is freed with its last plan, so it cannot outlive the weight
+/// whose address identifies it.
+std::shared_ptr<CosSinCache> cache_for(std::span<const float> frequencies, float scale,
+                                       uint32_t rows, KernelContext& context) {
+  for (const std::weak_ptr<CosSinCache>& known : context.cos_sin_caches) {
+    std::shared_ptr<CosSinCache> cache = known.lock();
+    if (cache && cache->serves(frequencies, scale)) return cache;
   }
-  auto table = std::make_shared<RotationTable>(frequencies, scale, rows, context.threads);
-  context.rotation_tables.push_back(table);
-  return table;
+  auto cache = std::make_shared<CosSinCache>(frequencies, scale, rows, context.threads);
+  context.cos_sin_caches.push_back(cache);
+  return cache;
 }
 
 }  // namespace
@@ -84,14 +87,14 @@ KernelPointer make_rope(const tenon_node& node, const tenon_limits& limits,
                         KernelContext& context) {
   const auto op = plugin::attributes_of<tenon_rope_attributes>(node);
   const std::span frequencies(plugin::vector_of(node, 0), node.weight_descs[0]->columns);
-  const auto table = table_for(frequencies, op.scale, limits.rows, context);
+  const auto cache = cache_for(frequencies, op.scale, limits.rows, context);
   const auto rotate_head = op.pairing == TENON_ROPE_ADJACENT ? rotate<true> : rotate<false>;
   const uint32_t rows = node.inputs[0].rows;
   const auto division = by_head(node.inputs[0].columns, op.head_dim);
   return for_each_part(division, [=](const plugin::Call& call, plugin::RowPart part) {
     const uint32_t position = call.step.positions[plugin::step_row(call.step, rows, part.row)];
-    const float* rotation = table->rotation(call.team.index, part.row, position);
-    const size_t pairs = table->pairs();
+    const float* rotation = cache->rotation(call.team.index, part.row, position);
+    const size_t pairs = cache->pairs();
     for (uint32_t head = 0; head < part.columns(); head += op.head_dim) {
       const float* x = start_of(part, call.inputs[0]) + head;
       float* y = start_of(part, call.outputs[0]) + head;

@@ -8,19 +8,19 @@
 
 namespace tenon::cpu {
 
-// The widest lone row that every thread computes for itself: about a microsecond of work, which is
-// what a barrier costs a large team.
-inline constexpr uint32_t most_repeated_light = 8192;  ///< With one operation for each column.
-inline constexpr uint32_t most_repeated_heavy = 1024;
+// In a step of one row, every thread computes a row up to this wide redundantly. That is about a
+// microsecond of work, which is what a barrier costs a large team.
+inline constexpr uint32_t max_repeated_cheap = 8192;  ///< With one operation for each column.
+inline constexpr uint32_t max_repeated_costly = 1024;
 
 /// For columns that do not depend on each other. A piece is a cache line.
-inline plugin::RowDivision by_column(uint32_t columns, uint32_t most_repeated) {
+inline plugin::RowDivision by_column(uint32_t columns, uint32_t max_repeated) {
   constexpr uint32_t piece = 16;
-  return {columns % piece == 0 ? columns / piece : 1, columns <= most_repeated};
+  return {columns % piece == 0 ? columns / piece : 1, columns <= max_repeated};
 }
 
 inline plugin::RowDivision by_head(uint32_t columns, uint32_t head_dim) {
-  return {columns / head_dim, columns == head_dim || columns <= most_repeated_heavy};
+  return {columns / head_dim, columns == head_dim || columns <= max_repeated_costly};
 }
 
 inline constexpr plugin::RowDivision by_whole_row{};

@@ -1,4 +1,4 @@
-// The ops in which each output row comes from one input row, or from none.
+// The row-wise ops: embedding lookup, row selection, RMSNorm and LayerNorm, add and multiply.
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include <tenon/plugin/plain_weight.hpp>
 
 #include "math.hpp"
-#include "matrix.hpp"
+#include "matmul/matrix.hpp"
 #include "ops/row_kernel.hpp"
 
 namespace tenon::cpu {
@@ -70,7 +70,7 @@ KernelPointer make_norm(const tenon_node& node, const tenon_limits& /*limits*/,
 
 KernelPointer make_add(const tenon_node& node, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
-  const auto division = by_column(node.outputs[0].columns, most_repeated_light);
+  const auto division = by_column(node.outputs[0].columns, max_repeated_cheap);
   return for_each_part(division, [](const Call& call, RowPart part) {
     const float* a = start_of(part, call.inputs[0]);
     const float* b = start_of(part, call.inputs[1]);
@@ -85,7 +85,7 @@ KernelPointer make_mul(const tenon_node& node, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
   const float* vector = node.weight_count == 1 ? plugin::vector_of(node, 0) : nullptr;
   const uint32_t width = vector != nullptr ? node.weight_descs[0]->columns : node.inputs[1].columns;
-  const auto division = by_column(node.outputs[0].columns, most_repeated_light);
+  const auto division = by_column(node.outputs[0].columns, max_repeated_cheap);
   return for_each_part(division, [=](const Call& call, RowPart part) {
     const float* x = start_of(part, call.inputs[0]);
     const float* factor = vector != nullptr ? vector : call.inputs[1][part.row];

@@ -1,12 +1,12 @@
 // Every kernel, each as an overload of run().
 #pragma once
 
-#include "kernels/attention.hpp"
-#include "kernels/float_tile.hpp"
-#include "kernels/integer_tile.hpp"
+#include "kernels/flash_attention.hpp"
+#include "kernels/gemm_f32.hpp"
+#include "kernels/gemm_int8.hpp"
+#include "kernels/gemv.hpp"
 #include "kernels/lora.hpp"
-#include "kernels/preparation.hpp"
+#include "kernels/moe_routing.hpp"
+#include "kernels/norm_activation.hpp"
 #include "kernels/recurrence.hpp"
-#include "kernels/routing.hpp"
-#include "kernels/row_products.hpp"
 #include "kernels/rowwise.hpp"

@@ -1,4 +1,5 @@
-// Each kernel takes one struct, and has its name. `grid` says what a block's x, y and z stand for.
+// The arguments of each kernel: one struct, with the kernel's name. `grid` says what the x, y and z
+// of a thread block stand for.
 #pragma once
 
 #include <tenon/abi/ops.h>
@@ -11,14 +12,14 @@
 #define TENON_KERNELS(X)          \
   X(Embed, block_threads)         \
   X(SelectRows, block_threads)    \
-  X(Norm, product_threads)        \
+  X(Norm, matmul_threads)         \
   X(Activate, block_threads)      \
   X(Arithmetic, block_threads)    \
   X(Rope, block_threads)          \
-  X(IntegerRow, product_threads)  \
-  X(IntegerTile, product_threads) \
-  X(FloatRow, product_threads)    \
-  X(FloatTile, product_threads)   \
+  X(GemvInt8, matmul_threads)     \
+  X(GemmInt8, matmul_threads)     \
+  X(GemvF32, matmul_threads)      \
+  X(GemmF32, matmul_threads)      \
   X(LoraDown, block_threads)      \
   X(LoraUp, block_threads)        \
   X(Route, block_threads)         \
@@ -27,10 +28,10 @@
   X(Combine, block_threads)       \
   X(KvWrite, block_threads)       \
   X(Attention, block_threads)     \
-  X(MergeStrands, block_threads)  \
+  X(MergeKvSplits, block_threads) \
   X(Convolution, block_threads)   \
   X(GatedDelta, block_threads)    \
-  X(ReadMemory, product_threads)
+  X(ReadMemory, matmul_threads)
 
 namespace tenon {
 namespace gpu {
@@ -39,39 +40,40 @@ namespace gpu {
 struct Quantized {
   Pointer<uint32_t> quads;
 
-  /// Four for each run: its scale, and the sums of its halves and of all of it, times that scale.
+  /// Four for each run: its scale, and that times the sum of each half of the run and of all of it.
   Pointer<float> factors;
   uint32_t panels;
 };
 
-struct Matrix {
+struct DeviceMatrix {
   uint64_t address;
   Pointer<float> bias;
-  Pointer<uint32_t> order;  ///< If it exists, the place of each stored column.
+  Pointer<uint32_t> order;  ///< The act-order permutation, if there is one.
   uint64_t spans;
 };
 
+/// The local id of an expert that another node holds.
 TENON_CONSTANT uint32_t foreign_expert = 0xffffffff;
 
-/// An *item* is one row's use of one matrix. A plain product has one for each row, and experts have
-/// one for each rank of each row.
+/// An *item* is one row's use of one matrix. A dense matmul has one for each row, and an MoE layer
+/// has top_k for each row.
 struct Items {
   Step step;
-  Rows chosen;  ///< The experts' ids, if there are experts. Its columns are the ranks, or 1.
-  Pointer<uint32_t> places;  ///< By id: an expert's place among the node's, or `foreign_expert`.
+  Rows top_k_ids;               ///< Absent without experts. Its columns are top_k, or else 1.
+  Pointer<uint32_t> local_ids;  ///< By expert id: its index in the node, or `foreign_expert`.
   uint32_t ids;
 };
 
 /// One matrix, or a table with one for each expert.
 struct Matrices {
-  Matrix only;
+  DeviceMatrix only;
   Pointer<uint64_t> table;
 };
 
 /// grid: row, runs.
 struct Embed {
   Step step;
-  Matrix table;
+  DeviceMatrix table;
   Format format;
   uint32_t index_field;
   Rows y;
@@ -94,14 +96,14 @@ struct Norm {
   Quantized quantized;  ///< Only if a run is a whole row.
 };
 
-/// For input that is only to be reordered or quantized.
+/// The activation for input that is only to be permuted or quantized.
 TENON_CONSTANT uint32_t no_activation = 0xffffffff;
 
 /// grid: item, quads of columns.
 struct Activate {
   Items items;
   tenon_activation_attributes op;
-  uint32_t items_per_input;  ///< That many in a row read the same row of x.
+  uint32_t items_per_input;  ///< Consecutive items that read the same row of x.
   Matrices ordered_as;
   Rows x, factor;
   Rows y;  ///< Either result may be absent.
@@ -124,6 +126,7 @@ struct Rope {
   Rows x, y;
 };
 
+/// The weight and the output of one matmul.
 struct Target {
   Matrices matrices;
   Rows y;  ///< By item.
@@ -135,38 +138,39 @@ TENON_CONSTANT uint32_t max_targets = 3;
 TENON_CONSTANT uint32_t max_panels = 256;
 TENON_CONSTANT uint32_t tile_size = 64;
 
-/// Up to three matrices on one input.
+/// Up to three matmuls on one input, such as QKV.
 ///
-/// Every product kernel adds in one order. A panel's sum starts from zero and takes its columns in
-/// ascending order; the result takes the panels' sums in ascending order, and then the bias.
-struct Product {
+/// The GEMV and GEMM kernels add in the same order. A panel's sum starts from zero and takes its
+/// columns in ascending order; the result takes the panels' sums in ascending order, and then the
+/// bias.
+struct MatmulArguments {
   Items items;
   uint32_t items_per_input;
-  uint32_t block_strips;  ///< Of the kernels for one row.
+  uint32_t block_strips;  ///< The strips of a thread block, in a GEMV.
   Rows x;                 ///< The integer kernels read only its width.
   Quantized quantized;
   Target first, second, third;
 
-  /// Of the kernels for tiles, with experts: each one's count of items, and then the items.
+  /// For the grouped GEMM of an MoE layer: each expert's count of items, and then the items.
   Pointer<uint32_t> lists;
   uint32_t list_stride;
 };
 
-/// grid: item, the targets' blocks of strips. So items read the same weights at about the same
-/// time.
-struct IntegerRow {
-  Product product;
+/// grid: item, the targets' blocks of strips. Items are adjacent, so they share weights in the L2
+/// cache.
+struct GemvInt8 {
+  MatmulArguments matmul;
 };
-struct FloatRow {
-  Product product;
+struct GemvF32 {
+  MatmulArguments matmul;
 };
 
 /// grid: tile of items, the targets' tiles of outputs, expert.
-struct IntegerTile {
-  Product product;
+struct GemmInt8 {
+  MatmulArguments matmul;
 };
-struct FloatTile {
-  Product product;
+struct GemmF32 {
+  MatmulArguments matmul;
 };
 
 /// Three words for each adapter: the addresses of its down and up matrices, and its rank or 0.
@@ -194,7 +198,7 @@ struct Route {
   Step step;
   tenon_moe_route_attributes op;
   Pointer<float> scales;
-  Rows logits, experts, shares;
+  Rows logits, experts, routing_weights;
 };
 
 /// grid: expert.
@@ -213,10 +217,10 @@ struct ClearForeign {
 /// grid: row, columns.
 struct Combine {
   Step step;
-  Rows results, shares, y;
+  Rows results, routing_weights, y;
 };
 
-struct Cache {
+struct KvCache {
   Pages pages;
   uint32_t heads;
   uint32_t head_dim;
@@ -226,32 +230,33 @@ struct Cache {
 /// grid: row, the runs of all heads' keys and values.
 struct KvWrite {
   Step step;
-  Cache cache;
+  KvCache cache;
   Rows keys, values;
 };
 
-/// Page p of a sequence belongs to strand p % 32. A query's softmax over one strand depends on
-/// nothing else, and strands are merged in ascending order, by whichever kernel.
-TENON_CONSTANT uint32_t strands = 32;
+/// Split-KV: page p of a sequence belongs to split p % 32. A query's softmax over one split depends
+/// on nothing else, and splits are merged in ascending order, by whichever kernel.
+TENON_CONSTANT uint32_t kv_splits = 32;
 TENON_CONSTANT uint32_t tile_queries = 16;
 TENON_CONSTANT uint32_t tile_dims = 128;
 
-/// grid: tile of rows; key head, tile of its query heads and tile of dimensions; strand.
+/// grid: tile of rows; KV head, tile of its GQA group and tile of dimensions; KV split.
 struct Attention {
   Step step;
-  Cache cache;
+  KvCache cache;
   tenon_attention_attributes op;
   uint32_t tile_rows;
   Pointer<float> sinks;
   Rows queries, y;
 
-  /// If it exists, a block takes one strand and leaves its result here: [row, head, strand] of the
-  /// largest score, the total weight and the weighted sum. Otherwise a block takes all strands.
+  /// If it exists, a block takes one KV split and leaves its partial result here: [row, head,
+  /// split] of the largest score, the sum of exponentials and the weighted sum. Otherwise a block
+  /// takes them all.
   Pointer<float> partials;
 };
 
 /// grid: row, columns.
-struct MergeStrands {
+struct MergeKvSplits {
   Attention attention;
 };
 
@@ -281,7 +286,7 @@ struct GatedDelta {
 
 TENON_CONSTANT uint32_t chunks_per_reader = 8;
 
-/// Reads as fast as the device can, to measure that. grid: chunks, several to a thread.
+/// Measures memory bandwidth. grid: chunks, several to a thread.
 struct ReadMemory {
   uint64_t address;
   Pointer<uint32_t> sink;

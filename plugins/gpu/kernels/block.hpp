@@ -1,4 +1,4 @@
-// A thread's place in its block, and what threads work out together.
+// A thread's index in the grid, and reductions across a warp or a thread block.
 #pragma once
 
 #include "kernels/arguments.hpp"
@@ -6,14 +6,14 @@
 namespace tenon {
 namespace gpu {
 
-struct Place {
+struct ThreadIndex {
   uint32_t x, y, z;  ///< Of the block.
   uint32_t index;    ///< In the block.
 
   TENON_DEVICE uint32_t lane() const { return index % warp_lanes; }
   TENON_DEVICE uint32_t warp() const { return index / warp_lanes; }
 
-  /// Among the threads of all blocks with this x.
+  /// The thread's index among those of all blocks with this x.
   TENON_DEVICE uint32_t across() const { return y * block_threads + index; }
 };
 
@@ -23,7 +23,8 @@ struct Shared {
   uint32_t unused;
 };
 
-/// These leave the same bits in each of `Lanes` neighbours. All of a block must call them together.
+/// Butterfly reductions, which leave the same bits in each of `Lanes` neighbours. Every thread of a
+/// block must call them together.
 template <uint32_t Lanes>
 TENON_DEVICE float sum_of_lanes(float x) {
   TENON_UNROLL for (uint32_t distance = Lanes / 2; distance > 0; distance /= 2) {
@@ -42,9 +43,9 @@ TENON_DEVICE uint32_t largest_of_lanes(uint32_t x) {
 
 /// `warp_sums` has room for a number from each warp.
 template <uint32_t Threads>
-TENON_DEVICE float sum_of_block(float x, Place place, TENON_SHARED float* warp_sums) {
+TENON_DEVICE float sum_of_block(float x, ThreadIndex tid, TENON_SHARED float* warp_sums) {
   x = sum_of_lanes<warp_lanes>(x);
-  if (place.lane() == 0) warp_sums[place.warp()] = x;
+  if (tid.lane() == 0) warp_sums[tid.warp()] = x;
   barrier();
   float sum = 0;
   TENON_UNROLL for (uint32_t warp = 0; warp < Threads / warp_lanes; ++warp) sum += warp_sums[warp];

@@ -17,7 +17,7 @@ namespace gpu {
 TENON_CONSTANT uint32_t warp_lanes = 32;
 
 TENON_CONSTANT uint32_t block_threads = 128;
-TENON_CONSTANT uint32_t product_threads = 256;
+TENON_CONSTANT uint32_t matmul_threads = 256;
 
 /// The unit of a wide load.
 TENON_CONSTANT uint32_t chunk_bytes = 16;

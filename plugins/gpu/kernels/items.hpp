@@ -1,4 +1,4 @@
-// Which matrix and which rows a block works on.
+// Maps a matmul's thread blocks to their matrices and rows, with or without experts.
 #pragma once
 
 #include "kernels/arguments.hpp"
@@ -7,44 +7,45 @@ namespace tenon {
 namespace gpu {
 
 TENON_DEVICE uint32_t count_of(Items items) {
-  return items.step.row_count() * items.chosen.columns;
+  return items.step.row_count() * items.top_k_ids.columns;
 }
 
-/// Its place among the node's.
+/// The local id of an item's expert, or `foreign_expert`.
 TENON_DEVICE uint32_t expert_of(Items items, uint32_t item) {
-  if (!items.chosen.exists()) return 0;
-  const uint32_t ranks = items.chosen.columns;
-  const float id = items.chosen[item / ranks][item % ranks];
-  return id >= 0 && id < float(items.ids) ? items.places[uint32_t(id)] : foreign_expert;
+  if (!items.top_k_ids.exists()) return 0;
+  const uint32_t top_k = items.top_k_ids.columns;
+  const float id = items.top_k_ids[item / top_k][item % top_k];
+  return id >= 0 && id < float(items.ids) ? items.local_ids[uint32_t(id)] : foreign_expert;
 }
 
-TENON_DEVICE Matrix matrix_of(Matrices matrices, uint32_t expert) {
+TENON_DEVICE DeviceMatrix matrix_of(Matrices matrices, uint32_t expert) {
   if (!matrices.table.exists()) return matrices.only;
-  const Pointer<uint64_t> entry = matrices.table + expert * (sizeof(Matrix) / sizeof(uint64_t));
+  const Pointer<uint64_t> entry =
+      matrices.table + expert * (sizeof(DeviceMatrix) / sizeof(uint64_t));
   return {entry[0], {entry[1]}, {entry[2]}, entry[3]};
 }
 
-TENON_DEVICE Target target_of(Product product, uint32_t block) {
-  if (block >= product.third.first_block) return product.third;
-  if (block >= product.second.first_block) return product.second;
-  return product.first;
+TENON_DEVICE Target target_of(MatmulArguments matmul, uint32_t block) {
+  if (block >= matmul.third.first_block) return matmul.third;
+  if (block >= matmul.second.first_block) return matmul.second;
+  return matmul.first;
 }
 
-TENON_DEVICE void store_result(Target target, Matrix matrix, uint32_t item, uint32_t output,
+TENON_DEVICE void store_result(Target target, DeviceMatrix matrix, uint32_t item, uint32_t output,
                                float sum) {
   if (output >= target.y.columns) return;
   target.y[item][output] = matrix.bias.exists() ? sum + matrix.bias[output] : sum;
 }
 
-/// Up to `tile_size` items by as many outputs of one matrix.
+/// A GEMM tile: up to `tile_size` items by as many outputs of one matrix.
 struct Tile {
-  TENON_DEVICE Tile(Product product, Place place)
-      : target(target_of(product, place.y)),
-        matrix(matrix_of(target.matrices, place.z)),
-        list(product.lists + uint64_t(place.z) * product.list_stride),
-        first_item(place.x * tile_size),
-        first_output((place.y - target.first_block) * tile_size) {
-    const uint32_t all = list.exists() ? list[0] : count_of(product.items);
+  TENON_DEVICE Tile(MatmulArguments matmul, ThreadIndex tid)
+      : target(target_of(matmul, tid.y)),
+        matrix(matrix_of(target.matrices, tid.z)),
+        list(matmul.lists + uint64_t(tid.z) * matmul.list_stride),
+        first_item(tid.x * tile_size),
+        first_output((tid.y - target.first_block) * tile_size) {
+    const uint32_t all = list.exists() ? list[0] : count_of(matmul.items);
     count = smaller(larger(all, first_item) - first_item, tile_size);
   }
 
@@ -63,7 +64,7 @@ struct Tile {
   }
 
   Target target;
-  Matrix matrix;
+  DeviceMatrix matrix;
   Pointer<uint32_t> list;
   uint32_t first_item;
   uint32_t first_output;

@@ -1,8 +1,8 @@
-// How weights and the cache lie in the device's memory.
+// The layout of weights and of the KV cache in the device's memory.
 //
 // A matrix is cut into strips of 16 rows, and a strip into panels of 256 columns, both padded with
 // zeros. A panel has each row's codes in chunks of 16 bytes, and then its scales in words. Both are
-// interleaved, so that 16 threads with a row each read 256 or 64 consecutive bytes.
+// interleaved, so that 16 threads with a row each read 256 or 64 consecutive bytes, coalesced.
 #pragma once
 
 #include "kernels/common.hpp"
@@ -22,7 +22,7 @@ TENON_CONSTANT uint32_t run_quads = run_columns / 4;
 
 /// What a code stands for.
 enum class Codes : uint32_t {
-  even,  ///< Itself less the offset. Codes of 8 bits are stored with that done.
+  even,  ///< The code minus the offset, which 8-bit codes have subtracted already.
   iq4,
   fp4,
   f32,
@@ -31,13 +31,13 @@ enum class Codes : uint32_t {
   e4m3
 };
 
-/// What a row of a panel has in its words. Where minimums are words of their own, they come last.
+/// How a row of a panel stores its scales. Minimums that have words of their own come last.
 enum class Scales : uint32_t {
   none,
   halves,   ///< An f16 for each run.
   bytes,    ///< An f16 scale and minimum, and then each group's multiple of them.
-  nibbles,  ///< The same, with both multiples in one byte.
-  powers,   ///< A byte of exponent for each run.
+  nibbles,  ///< As `bytes`, with both multiples in one byte.
+  powers,   ///< An E8M0 exponent for each run.
   floats    ///< An f32 for each span of columns, and in place of a minimum, a byte of zero point.
 };
 

@@ -18,23 +18,23 @@ TENON_DEVICE Adapter adapter_of(Adapters adapters, Step step, uint32_t row) {
   return {{entry[0]}, {entry[1]}, uint32_t(entry[2])};
 }
 
-TENON_DEVICE void run(LoraDown a, Place place, TENON_SHARED Shared<LoraDown>& /*shared*/) {
-  const uint32_t row = place.x;
+TENON_DEVICE void run(LoraDown a, ThreadIndex tid, TENON_SHARED Shared<LoraDown>& /*shared*/) {
+  const uint32_t row = tid.x;
   if (row >= a.step.row_count()) return;
   const Adapter adapter = adapter_of(a.adapters, a.step, row);
-  const uint32_t rank = place.across() / warp_lanes;
+  const uint32_t rank = tid.across() / warp_lanes;
   const uint32_t columns = rank < adapter.rank ? a.x.columns : 0;
   float sum = 0;
-  for (uint32_t i = place.lane(); i < columns; i += warp_lanes) {
+  for (uint32_t i = tid.lane(); i < columns; i += warp_lanes) {
     sum = fma(adapter.down[uint64_t(rank) * columns + i], a.x[row][i], sum);
   }
   sum = sum_of_lanes<warp_lanes>(sum);
-  if (columns != 0 && place.lane() == 0) a.hidden[row][rank] = sum;
+  if (columns != 0 && tid.lane() == 0) a.hidden[row][rank] = sum;
 }
 
-TENON_DEVICE void run(LoraUp a, Place place, TENON_SHARED Shared<LoraUp>& /*shared*/) {
-  const uint32_t row = place.x;
-  const uint32_t column = place.across();
+TENON_DEVICE void run(LoraUp a, ThreadIndex tid, TENON_SHARED Shared<LoraUp>& /*shared*/) {
+  const uint32_t row = tid.x;
+  const uint32_t column = tid.across();
   if (row >= a.step.row_count() || column >= a.y.columns) return;
   const Adapter adapter = adapter_of(a.adapters, a.step, row);
   float sum = 0;

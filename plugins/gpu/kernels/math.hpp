@@ -13,21 +13,21 @@ TENON_DEVICE float magnitude(float x) { return float_of(magnitude_bits(x)); }
 TENON_DEVICE bool is_nan(float x) { return magnitude_bits(x) > 0x7f800000; }
 TENON_DEVICE bool is_finite(float x) { return magnitude_bits(x) < 0x7f800000; }
 
-/// Integers in the order of the floats, with both zeros as one and NaN above all.
-TENON_DEVICE uint32_t rank_of(float x) {
+/// Maps floats to integers with the same order. Both zeros are equal, and NaN is above all.
+TENON_DEVICE uint32_t sort_key(float x) {
   if (is_nan(x)) return 0xffffffff;
   return x < 0 ? ~bits_of(x) : bits_of(x) | 0x80000000;
 }
-TENON_DEVICE float ranked(uint32_t rank) {
+TENON_DEVICE float from_sort_key(uint32_t rank) {
   return float_of(rank >= 0x80000000 ? rank & 0x7fffffff : ~rank);
 }
 
-/// These leave a NaN in x as it is.
+/// at_most(), at_least() and clamp() propagate a NaN in x.
 TENON_DEVICE float at_most(float x, float limit) { return x > limit ? limit : x; }
 TENON_DEVICE float at_least(float x, float limit) { return x < limit ? limit : x; }
 TENON_DEVICE float clamp(float x, float limit) { return at_least(at_most(x, limit), -limit); }
 
-/// e^x is power * (1 + excess), where the power is one of two.
+/// Range reduction: e^x = power * (1 + excess), where `power` is a power of two.
 struct Exponential {
   float power;
   float excess;
@@ -68,7 +68,7 @@ TENON_DEVICE float softplus(float x) {
 }
 
 /// The normal distribution function. Its tail is e^(-x² / 2) times a fitted polynomial.
-TENON_DEVICE float normal_share(float x) {
+TENON_DEVICE float normal_cdf(float x) {
   const float t = 1 / fma(magnitude(x), 0.3125F, 1);
   const float high = fma(fma(fma(0.03567253F, t, -0.13719371F), t, 0.14265837F), t, -0.0065289675F);
   const float fit =
@@ -83,7 +83,7 @@ TENON_DEVICE float activate(tenon_activation_attributes op, float x, float facto
     case TENON_ACTIVATION_SILU: return x / (1 + exp(-x)) * factor;
     case TENON_ACTIVATION_GELU_TANH:
       return x / (1 + exp(x * fma(x * x, -0.0713548163F, -1.59576912F))) * factor;
-    case TENON_ACTIVATION_GELU_ERF: return x * normal_share(x) * factor;
+    case TENON_ACTIVATION_GELU_ERF: return x * normal_cdf(x) * factor;
     case TENON_ACTIVATION_SIGMOID: return sigmoid(x) * factor;
     case TENON_ACTIVATION_SOFT_CAP: return soft_cap(x, op.limit) * factor;
     case TENON_ACTIVATION_CLAMP: return clamp(x, op.limit) * factor;
@@ -94,23 +94,24 @@ TENON_DEVICE float activate(tenon_activation_attributes op, float x, float facto
   }
 }
 
-/// angle - quarters * pi / 2. That takes three floats' worth of pi.
-TENON_DEVICE float less_quarters(float angle, float quarters) {
-  const float rough = fma(quarters, -1.57079637F, angle);
-  return fma(quarters, 1.71512451e-15F, fma(quarters, 4.37113883e-8F, rough));
+/// Cody-Waite reduction: angle - quadrants * pi / 2, with pi / 2 split over three floats.
+TENON_DEVICE float reduce_by_quadrants(float angle, float quadrants) {
+  const float rough = fma(quadrants, -1.57079637F, angle);
+  return fma(quadrants, 1.71512451e-15F, fma(quadrants, 4.37113883e-8F, rough));
 }
 
-struct Turn {
+struct Rotation {
   float sine;
   float cosine;
 };
 
-/// For angles up to 2^24, where the first count of quarters can be off by one.
-TENON_DEVICE Turn turn_by(float angle) {
+/// The sine and cosine of an angle up to 2^24. It reduces twice, as the first can be a quadrant
+/// off.
+TENON_DEVICE Rotation rotation_by(float angle) {
   const float most = rint(angle * 0.636619747F);
-  const float left = less_quarters(angle, most);
+  const float left = reduce_by_quadrants(angle, most);
   const float more = rint(left * 0.636619747F);
-  const float r = less_quarters(left, more);
+  const float r = reduce_by_quadrants(left, more);
   float sine = 1;
   float cosine = 1;
   TENON_UNROLL for (int n = 10; n > 0; n -= 2) {
@@ -118,9 +119,9 @@ TENON_DEVICE Turn turn_by(float angle) {
     cosine = fma(cosine * (r * r), -1.0F / float(n * (n - 1)), 1);
   }
   sine *= r;
-  const int32_t quarters = int32_t(most) + int32_t(more);
-  const Turn near = (quarters & 1) == 0 ? Turn{sine, cosine} : Turn{cosine, -sine};
-  return (quarters & 2) == 0 ? near : Turn{-near.sine, -near.cosine};
+  const int32_t quadrants = int32_t(most) + int32_t(more);
+  const Rotation near = (quadrants & 1) == 0 ? Rotation{sine, cosine} : Rotation{cosine, -sine};
+  return (quadrants & 2) == 0 ? near : Rotation{-near.sine, -near.cosine};
 }
 
 }  // namespace gpu

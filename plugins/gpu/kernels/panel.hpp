@@ -1,4 +1,4 @@
-// Decoding weights in registers. A layout that is a constant leaves none of these branches.
+// Dequantizes weights in registers. With a constant layout, the compiler removes every branch.
 #pragma once
 
 #include "kernels/block.hpp"
@@ -27,14 +27,15 @@ struct Scale {
   float zero;
 };
 
-struct Eight {
+struct EightWeights {
   float values[8];
 };
 
 /// One row's part of a panel.
 class Panel {
  public:
-  TENON_DEVICE Panel(Layout layout, Matrix matrix, uint32_t panels, uint32_t row, uint32_t panel)
+  TENON_DEVICE Panel(Layout layout, DeviceMatrix matrix, uint32_t panels, uint32_t row,
+                     uint32_t panel)
       : layout_(layout), spans_(uint32_t(matrix.spans)) {
     const uint64_t index = uint64_t(row / strip_rows) * panels + panel;
     const uint64_t start = matrix.address + index * panel_bytes(layout, spans_);
@@ -57,7 +58,7 @@ class Panel {
     return levels;
   }
 
-  /// Of the group that has this column.
+  /// The scale of the group that holds this column.
   TENON_DEVICE Scale scale(uint32_t column) const {
     const uint32_t g = layout_.group == run_columns ? column / run_columns : column / 16;
     const uint32_t group_words = layout_.group == run_columns ? 2 : 4;
@@ -81,10 +82,10 @@ class Panel {
   }
 
   /// The weights of a float layout, from a column that is a multiple of 8.
-  TENON_DEVICE Eight eight(uint32_t column) const {
+  TENON_DEVICE EightWeights eight(uint32_t column) const {
     const uint32_t first = column * layout_.low_bits / 8 / chunk_bytes;
     const Chunk bits = chunk(first);
-    Eight result;
+    EightWeights result;
     if (layout_.codes == Codes::f32) {
       const Chunk more = chunk(first + 1);
       TENON_UNROLL for (uint32_t i = 0; i < 8; ++i) {

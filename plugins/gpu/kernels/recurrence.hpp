@@ -18,7 +18,7 @@ struct Recurrence {
         end(step.of_sequence(index, sequence_end_row)),
         first_position(step.of_row(first, row_position)) {}
 
-  /// The state to start from, if it is not zeros.
+  /// The state to start from. If it is absent, the state is zeros.
   TENON_DEVICE Pointer<float> source() const {
     return {pages.of(step.of_sequence(sequence, sequence_resume_page))};
   }
@@ -39,14 +39,15 @@ struct Recurrence {
 };
 
 /// The state is [taps - 1, columns], the latest row first.
-TENON_DEVICE void run(Convolution a, Place place, TENON_SHARED Shared<Convolution>& /*shared*/) {
-  const uint32_t column = place.across();
+TENON_DEVICE void run(Convolution a, ThreadIndex tid,
+                      TENON_SHARED Shared<Convolution>& /*shared*/) {
+  const uint32_t column = tid.across();
   const uint32_t columns = a.y.columns;
-  if (place.x >= a.step.sequence_count() || column >= columns) return;
-  const Recurrence rows(a.step, a.pages, place.x);
+  if (tid.x >= a.step.sequence_count() || column >= columns) return;
+  const Recurrence rows(a.step, a.pages, tid.x);
   const Pointer<float> source = rows.source();
 
-  // By age. Those of taps that the filter does not have stay out of the sum.
+  // The latest inputs and their taps, newest first. Entries from `a.taps` on stay out of the sum.
   float inputs[max_taps] = {};
   float filter[max_taps] = {};
   TENON_UNROLL for (uint32_t age = 0; age < max_taps; ++age) {
@@ -69,16 +70,16 @@ TENON_DEVICE void run(Convolution a, Place place, TENON_SHARED Shared<Convolutio
 TENON_CONSTANT uint32_t delta_depth = max_key_dim / delta_lanes;
 
 /// The state is [value columns, key_dim].
-TENON_DEVICE void run(GatedDelta a, Place place, TENON_SHARED Shared<GatedDelta>& /*shared*/) {
-  if (place.x >= a.step.sequence_count()) return;
-  const Recurrence rows(a.step, a.pages, place.x);
+TENON_DEVICE void run(GatedDelta a, ThreadIndex tid, TENON_SHARED Shared<GatedDelta>& /*shared*/) {
+  if (tid.x >= a.step.sequence_count()) return;
+  const Recurrence rows(a.step, a.pages, tid.x);
   const uint32_t heads = a.a.columns;
   const uint32_t key_dim = a.keys.columns / a.op.key_heads;
-  const uint32_t lane = place.index % delta_lanes;
+  const uint32_t lane = tid.index % delta_lanes;
 
-  // Threads past the last column still take part in the sums, with nothing of their own.
-  const bool is_spare = place.across() / delta_lanes >= a.y.columns;
-  const uint32_t column = is_spare ? 0 : place.across() / delta_lanes;
+  // Threads past the last column must still join the warp shuffles, and add zeros.
+  const bool is_spare = tid.across() / delta_lanes >= a.y.columns;
+  const uint32_t column = is_spare ? 0 : tid.across() / delta_lanes;
   const uint32_t depth = is_spare || lane >= key_dim ? 0 : divide_up(key_dim - lane, delta_lanes);
   const uint32_t head = column / (a.y.columns / heads);
   const uint32_t key_head = a.op.head_order == TENON_HEADS_TILED ? head % a.op.key_heads
@@ -94,12 +95,12 @@ TENON_DEVICE void run(GatedDelta a, Place place, TENON_SHARED Shared<GatedDelta>
     const Pointer<float> query = a.queries[row] + (key_head * key_dim + lane);
     const Pointer<float> key = a.keys[row] + (key_head * key_dim + lane);
     const float decay = exp(a.rate[head] * softplus(a.a[row][head] + a.bias[head]));
-    float recalled = 0;
+    float state_by_key = 0;
     TENON_UNROLL for (uint32_t i = 0; i < delta_depth; ++i) {
-      if (i < depth) recalled = fma(state[i], key[i * delta_lanes], recalled);
+      if (i < depth) state_by_key = fma(state[i], key[i * delta_lanes], state_by_key);
     }
-    recalled = sum_of_lanes<delta_lanes>(recalled);
-    const float delta = sigmoid(a.b[row][head]) * fma(-decay, recalled, a.values[row][column]);
+    state_by_key = sum_of_lanes<delta_lanes>(state_by_key);
+    const float delta = sigmoid(a.b[row][head]) * fma(-decay, state_by_key, a.values[row][column]);
 
     const Pointer<float> target = rows.target(row);
     float y = 0;

@@ -1,4 +1,4 @@
-// The kernels whose threads each work alone.
+// The elementwise kernels, whose threads do not cooperate: embedding, add, multiply and RoPE.
 #pragma once
 
 #include "kernels/block.hpp"
@@ -13,16 +13,16 @@ TENON_DEVICE void store_entry(Embed a, uint32_t row, uint32_t column, float valu
     a.y[row][a.table.order.exists() ? a.table.order[column] : column] = value;
 }
 
-TENON_DEVICE void run(Embed a, Place place, TENON_SHARED Shared<Embed>& /*shared*/) {
-  const uint32_t row = place.x;
-  const uint32_t first = 8 * place.across();
+TENON_DEVICE void run(Embed a, ThreadIndex tid, TENON_SHARED Shared<Embed>& /*shared*/) {
+  const uint32_t row = tid.x;
+  const uint32_t first = 8 * tid.across();
   if (row >= a.step.row_count() || first >= a.y.columns) return;
   const Layout layout = layout_of(a.format);
   const Panel panel(layout, a.table, divide_up(a.y.columns, panel_columns),
                     a.step.of_row(row, a.index_field), first / panel_columns);
   const uint32_t column = first % panel_columns;
   if (!is_integer(layout)) {
-    const Eight weights = panel.eight(column);
+    const EightWeights weights = panel.eight(column);
     TENON_UNROLL for (uint32_t i = 0; i < 8; ++i) store_entry(a, row, first + i, weights.values[i]);
     return;
   }
@@ -38,51 +38,51 @@ TENON_DEVICE void run(Embed a, Place place, TENON_SHARED Shared<Embed>& /*shared
   }
 }
 
-TENON_DEVICE void run(SelectRows a, Place place, TENON_SHARED Shared<SelectRows>& /*shared*/) {
-  const uint32_t i = place.across();
-  if (place.x >= a.step.row_count() || i >= a.y.columns) return;
-  a.y[place.x][i] = a.x[a.step.among_all(place.x)][i];
+TENON_DEVICE void run(SelectRows a, ThreadIndex tid, TENON_SHARED Shared<SelectRows>& /*shared*/) {
+  const uint32_t i = tid.across();
+  if (tid.x >= a.step.row_count() || i >= a.y.columns) return;
+  a.y[tid.x][i] = a.x[a.step.step_row(tid.x)][i];
 }
 
-TENON_DEVICE void run(Arithmetic a, Place place, TENON_SHARED Shared<Arithmetic>& /*shared*/) {
-  const uint32_t i = place.across();
-  if (place.x >= a.step.row_count() || i >= a.y.columns) return;
-  const float left = a.a[place.x][i];
-  const float right = a.b[place.x][a.b.columns == 1 ? 0 : i];
-  a.y[place.x][i] = a.multiplies != 0 ? left * right : left + right;
+TENON_DEVICE void run(Arithmetic a, ThreadIndex tid, TENON_SHARED Shared<Arithmetic>& /*shared*/) {
+  const uint32_t i = tid.across();
+  if (tid.x >= a.step.row_count() || i >= a.y.columns) return;
+  const float left = a.a[tid.x][i];
+  const float right = a.b[tid.x][a.b.columns == 1 ? 0 : i];
+  a.y[tid.x][i] = a.multiplies != 0 ? left * right : left + right;
 }
 
-TENON_DEVICE void run(Rope a, Place place, TENON_SHARED Shared<Rope>& /*shared*/) {
+TENON_DEVICE void run(Rope a, ThreadIndex tid, TENON_SHARED Shared<Rope>& /*shared*/) {
   const uint32_t slots = a.op.head_dim - a.pairs;
-  const uint32_t start = place.across() / slots * a.op.head_dim;
-  const uint32_t slot = place.across() % slots;
-  if (place.x >= a.step.row_count() || start >= a.y.columns) return;
-  const Pointer<float> x = a.x[place.x] + start;
-  const Pointer<float> y = a.y[place.x] + start;
+  const uint32_t start = tid.across() / slots * a.op.head_dim;
+  const uint32_t slot = tid.across() % slots;
+  if (tid.x >= a.step.row_count() || start >= a.y.columns) return;
+  const Pointer<float> x = a.x[tid.x] + start;
+  const Pointer<float> y = a.y[tid.x] + start;
   if (slot >= a.pairs) {
     y[a.pairs + slot] = x[a.pairs + slot];
     return;
   }
-  const Turn turn = turn_by(float(a.step.of_row(place.x, row_position)) * a.frequencies[slot]);
+  const Rotation rotation =
+      rotation_by(float(a.step.of_row(tid.x, row_position)) * a.frequencies[slot]);
   const bool is_adjacent = a.op.pairing == TENON_ROPE_ADJACENT;
   const uint32_t i = is_adjacent ? 2 * slot : slot;
   const uint32_t j = i + (is_adjacent ? 1 : a.pairs);
   const float first = x[i];
   const float second = x[j];
-  y[i] = a.op.scale * fma(first, turn.cosine, -second * turn.sine);
-  y[j] = a.op.scale * fma(second, turn.cosine, first * turn.sine);
+  y[i] = a.op.scale * fma(first, rotation.cosine, -second * rotation.sine);
+  y[j] = a.op.scale * fma(second, rotation.cosine, first * rotation.sine);
 }
 
-TENON_DEVICE void run(ReadMemory a, Place place, TENON_SHARED Shared<ReadMemory>& /*shared*/) {
-  const Pointer<Chunk> own =
-      Pointer<Chunk>{a.address} +
-      (uint64_t(place.x) * chunks_per_reader * product_threads + place.index);
+TENON_DEVICE void run(ReadMemory a, ThreadIndex tid, TENON_SHARED Shared<ReadMemory>& /*shared*/) {
+  const Pointer<Chunk> own = Pointer<Chunk>{a.address} +
+                             (uint64_t(tid.x) * chunks_per_reader * matmul_threads + tid.index);
   uint32_t mixed = 0;
   TENON_UNROLL for (uint32_t i = 0; i < chunks_per_reader; ++i) {
-    const Chunk chunk = own[i * product_threads];
+    const Chunk chunk = own[i * matmul_threads];
     mixed += chunk.x + chunk.y + chunk.z + chunk.w;
   }
-  // Hardly ever, but the compiler cannot leave out the loads.
+  // This is almost never true, but it keeps the compiler from removing the loads.
   if (mixed == 0x7e404e57) a.sink[0] = mixed;
 }
 

@@ -16,7 +16,7 @@ TENON_CONSTANT uint32_t step_row_count = 0, step_output_count = 1, step_sequence
 TENON_CONSTANT uint32_t row_token = 0, row_position = 1, row_sequence = 2, row_adapter = 3,
                         row_words = 4;
 
-/// A sequence's record ends with where its page table begins, for each group.
+/// A sequence's record ends with the offset of its block table in each group.
 TENON_CONSTANT uint32_t sequence_first_row = 0, sequence_end_row = 1, sequence_resume_page = 2,
                         sequence_tables = 3;
 
@@ -32,12 +32,12 @@ struct Step {
   TENON_DEVICE uint32_t row_count() const { return words[rows]; }
   TENON_DEVICE uint32_t sequence_count() const { return words[step_sequence_count]; }
 
-  /// Which of all the rows one of the node's is.
-  TENON_DEVICE uint32_t among_all(uint32_t row) const {
+  /// Maps a row of the node to its index among all the step's rows.
+  TENON_DEVICE uint32_t step_row(uint32_t row) const {
     return rows == step_row_count ? row : words[words[step_outputs_at] + row];
   }
   TENON_DEVICE uint32_t of_row(uint32_t row, uint32_t field) const {
-    return words[step_header_words + among_all(row) * row_words + field];
+    return words[step_header_words + step_row(row) * row_words + field];
   }
   TENON_DEVICE uint32_t of_sequence(uint32_t sequence, uint32_t field) const {
     return words[words[step_sequences_at] + sequence * words[step_sequence_words] + field];
@@ -45,13 +45,14 @@ struct Step {
 #endif
 };
 
-/// One layer's state.
+/// One layer's paged KV cache or recurrent state.
 struct Pages {
   Pointer<uint64_t> addresses;  ///< By page id.
   uint32_t group;
 
 #ifdef TENON_DEVICE
-  /// The address of a sequence's page with that position, or 0 if it has none.
+  /// Looks a position up in a sequence's block table. Returns its page's address, or 0 if it has
+  /// none.
   TENON_DEVICE uint64_t at(Step step, uint32_t sequence, uint32_t position) const {
     const uint32_t table = step.of_sequence(sequence, sequence_tables + group);
     return of(step.words[table + position / page_tokens]);

@@ -1,23 +1,26 @@
+// Plans the mixture-of-experts (MoE) ops.
+
 #include <array>
 #include <bit>
 #include <cstring>
 
+#include "ops/matmul.hpp"
 #include "ops/ops.hpp"
-#include "ops/products.hpp"
 #include "sizes.hpp"
 
 namespace tenon::gpu {
 namespace {
 
-enum Role : size_t { gate, up, down, roles };
+enum Projection : size_t { gate, up, down, projections };
 
-/// Ranking takes time in the square of this.
+/// The router's top-k takes time in the square of the number of experts.
 constexpr uint32_t max_routed = 8192;
 
-/// The node's table has each role's matrices for the experts that it holds, and then their places.
-class Experts {
+/// A node's table on the device: each projection's matrices for the experts that it holds, and then
+/// the local id of every expert.
+class ExpertTable {
  public:
-  explicit Experts(const Node& node) : node_(node) {
+  explicit ExpertTable(const Node& node) : node_(node) {
     for (uint32_t id = 0; id < ids(); ++id) {
       if (weight(id, gate).rows != 0) held_.push_back(id);
     }
@@ -26,14 +29,15 @@ class Experts {
   uint32_t ids() const { return narrowed(node_.weights.size() / TENON_WEIGHTS_PER_EXPERT); }
   uint32_t held() const { return narrowed(held_.size()); }
   uint32_t width() const { return weight(held_.front(), gate).rows; }
-  Pointer<uint32_t> places() const { return {table_of(roles)}; }
+  Pointer<uint32_t> local_ids() const { return {table_of(projections)}; }
 
-  Factor factor(Role role, Rows y = {}) const {
-    Factor all{{{.table = {table_of(role)}}, y, weight(held_.front(), role).format}};
+  MatmulWeight matmul_weight(Projection projection, Rows y = {}) const {
+    MatmulWeight all{
+        {{.table = {table_of(projection)}}, y, weight(held_.front(), projection).format}};
     for (const uint32_t id : held_) {
-      all.has_order |= weight(id, role).has_order;
+      all.has_order |= weight(id, projection).has_order;
       // Groups of 16 and of 32 are stored alike, and the kernel for the first reads both.
-      const Format own = weight(id, role).format;
+      const Format own = weight(id, projection).format;
       if (layout_of(own).group < layout_of(all.target.format).group) all.target.format = own;
     }
     return all;
@@ -41,25 +45,31 @@ class Experts {
 
   std::vector<uint64_t> tabulate() const {
     std::vector<uint64_t> table;
-    for (const Role role : {gate, up, down}) {
+    for (const Projection projection : {gate, up, down}) {
       for (const uint32_t id : held_) {
-        const auto words = std::bit_cast<std::array<uint64_t, 4>>(node_.matrix(slot(id, role)));
+        const auto words =
+            std::bit_cast<std::array<uint64_t, 4>>(node_.matrix(slot(id, projection)));
         table.insert(table.end(), words.begin(), words.end());
       }
     }
-    std::vector<uint32_t> places(ids() + ids() % 2, foreign_expert);
-    for (uint32_t place = 0; place < held(); ++place) places[held_[place]] = place;
-    for (size_t i = 0; i < places.size(); i += 2) {
-      table.push_back(places[i] | uint64_t{places[i + 1]} << 32);
+    std::vector<uint32_t> local_ids(ids() + ids() % 2, foreign_expert);
+    for (uint32_t local_id = 0; local_id < held(); ++local_id)
+      local_ids[held_[local_id]] = local_id;
+    for (size_t i = 0; i < local_ids.size(); i += 2) {
+      table.push_back(local_ids[i] | uint64_t{local_ids[i + 1]} << 32);
     }
     return table;
   }
 
  private:
-  static size_t slot(size_t id, Role role) { return id * TENON_WEIGHTS_PER_EXPERT + 2 * role; }
-  const NodeWeight& weight(size_t id, Role role) const { return node_.weights[slot(id, role)]; }
-  Address table_of(Role role) const {
-    return node_.table.address() + role * held_.size() * sizeof(Matrix);
+  static size_t slot(size_t id, Projection projection) {
+    return id * TENON_WEIGHTS_PER_EXPERT + 2 * projection;
+  }
+  const NodeWeight& weight(size_t id, Projection projection) const {
+    return node_.weights[slot(id, projection)];
+  }
+  Address table_of(Projection projection) const {
+    return node_.table.address() + projection * held_.size() * sizeof(DeviceMatrix);
   }
 
   const Node& node_;
@@ -78,32 +88,32 @@ void plan_route(Planner& p, const Node& node) {
                  p.floats(logits), p.floats(node.outputs[0]), p.floats(node.outputs[1])});
 }
 
-Reading reading_of_experts(const Node& node) {
-  const Experts experts(node);
-  Reading reading{.floats = false};
-  for (const Role role : {gate, up}) {
-    const Factor factor = experts.factor(role);
-    (factor.is_integer() && !factor.has_order ? reading.quantized : reading.floats) = true;
+InputForms input_forms_of_experts(const Node& node) {
+  const ExpertTable experts(node);
+  InputForms forms{.floats = false};
+  for (const Projection projection : {gate, up}) {
+    const MatmulWeight weight = experts.matmul_weight(projection);
+    (weight.is_integer() && !weight.has_order ? forms.quantized : forms.floats) = true;
   }
-  return reading;
+  return forms;
 }
 
-std::vector<uint64_t> tabulate_experts(const Node& node) { return Experts(node).tabulate(); }
+std::vector<uint64_t> tabulate_experts(const Node& node) { return ExpertTable(node).tabulate(); }
 
 void plan_experts(Planner& p, const Node& node) {
   if (node.outputs.size() > 1) plugin::refuse("no kernel that shows the experts' hidden rows");
-  const Experts experts(node);
+  const ExpertTable experts(node);
   const tenon_operand& x = node.inputs[0];
-  const Items items{p.step(x), p.floats(node.inputs[1]), experts.places(), experts.ids()};
-  Products products(p, x, items, experts.held());
+  const Items items{p.step(x), p.floats(node.inputs[1]), experts.local_ids(), experts.ids()};
+  MatmulPlanner matmuls(p, x, items, experts.held());
 
-  const Rows gates = p.temporary_rows(products.max_items(), experts.width());
-  const Rows ups = p.temporary_rows(products.max_items(), experts.width());
+  const Rows gates = p.temporary_rows(matmuls.max_items(), experts.width());
+  const Rows ups = p.temporary_rows(matmuls.max_items(), experts.width());
   const Rows results{p.floats(node.outputs[0]).first, x.columns, x.columns};
-  products.of_input(std::array{experts.factor(gate, gates), experts.factor(up, ups)});
-  products.of_activation(node.attributes<tenon_moe_experts_attributes>().activation, gates, ups,
-                         experts.factor(down, results));
-  if (products.are_tiled()) p.launch({products.item_count()}, ClearForeign{items, results});
+  matmuls.of_input(std::array{experts.matmul_weight(gate, gates), experts.matmul_weight(up, ups)});
+  matmuls.of_activation(node.attributes<tenon_moe_experts_attributes>().activation, gates, ups,
+                        experts.matmul_weight(down, results));
+  if (matmuls.uses_gemm()) p.launch({matmuls.item_count()}, ClearForeign{items, results});
 }
 
 void plan_combine(Planner& p, const Node& node) {

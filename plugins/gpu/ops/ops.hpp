@@ -11,35 +11,35 @@
 namespace tenon::gpu {
 
 /// The forms in which a node reads its first input.
-struct Reading {
+struct InputForms {
   bool floats = true;
   bool quantized = false;
 };
 
 using PlanFunction = void(Planner& planner, const Node& node);
-using ReadingFunction = Reading(const Node& node);
+using InputFormsFunction = InputForms(const Node& node);
 using TableFunction = std::vector<uint64_t>(const Node& node);
 
 struct Op {
   std::string_view name;
   PlanFunction* plan;  ///< Refuses a node that its kernels cannot do.
   size_t attribute_bytes = 0;
-  ReadingFunction* reading = [](const Node& /*node*/) { return Reading{}; };
+  InputFormsFunction* input_forms = [](const Node& /*node*/) { return InputForms{}; };
   TableFunction* tabulate = nullptr;  ///< For more weights than a kernel's arguments can hold.
   bool is_recurrent = false;
 };
 
-/// Refuses any other.
+/// Refuses an op that has no kernel.
 const Op& find_op(std::string_view name);
 
-/// Blocks with a thread for each of some things.
+/// The number of thread blocks that hold this many threads.
 uint32_t blocks_for(uint64_t threads);
 
 PlanFunction plan_embed, plan_select_rows, plan_norm, plan_activation, plan_add, plan_mul,
     plan_rope;
 PlanFunction plan_linear, plan_lora, plan_route, plan_experts, plan_combine;
 PlanFunction plan_kv_write, plan_attention, plan_convolution, plan_gated_delta;
-ReadingFunction reading_of_linear, reading_of_experts;
+InputFormsFunction input_forms_of_linear, input_forms_of_experts;
 TableFunction tabulate_adapters, tabulate_experts;
 
 }  // namespace tenon::gpu

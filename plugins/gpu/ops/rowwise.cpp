@@ -11,19 +11,19 @@ Grid by_column(const Planner& p, const tenon_operand& y) {
   return {p.rows(y), blocks_for(y.columns)};
 }
 
-/// `inputs` has x, or the two terms and their sum.
+/// `inputs` has x, or for a fused residual add, its two terms and their sum.
 void launch_norm(Planner& p, const Node& node, Norm inputs) {
   const tenon_operand& y = node.outputs[0];
   Norm a = inputs;
   a.step = p.step(y);
   a.op = node.attributes<tenon_norm_attributes>();
-  a.team = a.op.width <= narrow_norm ? warp_lanes : product_threads;
+  a.team = a.op.width <= narrow_norm ? warp_lanes : matmul_threads;
   a.gain = node.vector(0);
   a.bias = node.vector(1);
   if (a.op.width == y.columns) a.quantized = p.quantized_if_read(y);
   a.y = p.floats_if_read(y);
   const uint32_t runs = narrowed(product_of(p.rows(y), y.columns / a.op.width));
-  p.launch({divide_up(runs, product_threads / a.team)}, a);
+  p.launch({divide_up(runs, matmul_threads / a.team)}, a);
 }
 
 }  // namespace

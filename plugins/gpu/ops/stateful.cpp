@@ -1,4 +1,4 @@
-// The ops that read or write a pool.
+// Plans the ops that read or write the KV cache or recurrent state.
 
 #include <algorithm>
 #include <string>
@@ -9,10 +9,11 @@
 namespace tenon::gpu {
 namespace {
 
-/// Up to this many rows are too few to fill a GPU, so their strands run side by side.
-constexpr uint32_t split_rows = 16;
+/// Up to this many rows are too few to fill a GPU, so their KV splits run in parallel (flash
+/// decoding).
+constexpr uint32_t max_split_kv_rows = 16;
 
-Cache cache_of(const Node& node) {
+KvCache cache_of(const Node& node) {
   return {node.pages(), node.pool_heads, node.pool_head_dim, node.pool_bits};
 }
 
@@ -20,7 +21,7 @@ Cache cache_of(const Node& node) {
 
 void plan_kv_write(Planner& p, const Node& node) {
   const tenon_operand& keys = node.inputs[0];
-  const Cache cache = cache_of(node);
+  const KvCache cache = cache_of(node);
   const uint64_t runs = product_of(cache.heads, 2, divide_up(cache.head_dim, run_columns));
   p.launch({p.rows(keys), blocks_for(runs)},
            KvWrite{p.step(keys), cache, p.floats(keys), p.floats(node.inputs[1])});
@@ -38,15 +39,16 @@ void plan_attention(Planner& p, const Node& node) {
   const uint32_t group = a.op.heads / a.cache.heads;
   const uint32_t tiles = narrowed(product_of(a.cache.heads, divide_up(group, tile_queries),
                                              divide_up(a.cache.head_dim, tile_dims)));
-  const Address partials = p.temporary(product_of(std::min(p.max_rows(y), split_rows), a.op.heads,
-                                                  strands, 2 + a.cache.head_dim, sizeof(float)));
-  if (p.rows(y) > split_rows) {
+  const Address partials =
+      p.temporary(product_of(std::min(p.max_rows(y), max_split_kv_rows), a.op.heads, kv_splits,
+                             2 + a.cache.head_dim, sizeof(float)));
+  if (p.rows(y) > max_split_kv_rows) {
     a.tile_rows = std::max(tile_queries / group, 1U);
     return p.launch({divide_up(p.rows(y), a.tile_rows), tiles}, a);
   }
   a.partials = {partials};
-  p.launch({p.rows(y), tiles, std::min(strands, divide_up(p.context(), page_tokens))}, a);
-  p.launch({p.rows(y), blocks_for(y.columns)}, MergeStrands{a});
+  p.launch({p.rows(y), tiles, std::min(kv_splits, divide_up(p.context(), page_tokens))}, a);
+  p.launch({p.rows(y), blocks_for(y.columns)}, MergeKvSplits{a});
 }
 
 void plan_convolution(Planner& p, const Node& node) {

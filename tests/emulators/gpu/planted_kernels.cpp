@@ -5,8 +5,8 @@
 #include "kernels/all.hpp"
 #include "tests/emulators/gpu/planted_kernels.hpp"
 
-#define TENON_PLANTED(X)       \
-  X(FloatRow, product_threads) \
+#define TENON_PLANTED(X)     \
+  X(GemvF32, matmul_threads) \
   X(Rope, block_threads) X(Combine, block_threads) X(LoraDown, block_threads)
 TENON_PLANTED(TENON_ENTRY)
 

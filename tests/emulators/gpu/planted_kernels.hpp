@@ -6,7 +6,7 @@
 
 namespace tenon::emulator {
 
-/// FloatRow lacks its barrier, Rope reads out of bounds, Combine has a larger parameter than its
+/// GemvF32 lacks its barrier, Rope reads out of bounds, Combine has a larger parameter than its
 /// machine code, and some lanes of LoraDown skip a shuffle.
 __attribute__((visibility("default"))) std::vector<Kernel> planted_kernels();
 

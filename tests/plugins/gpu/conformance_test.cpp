@@ -67,7 +67,7 @@ using ::testing::IsSubstring;
 
 TEST_F(PlantedFault, AMissingBarrier) {
   EXPECT_PRED_FORMAT2(IsSubstring,
-                      "linear/f16/wide/chunks: ", verdict("tenon_FloatRow", "linear/f16/wide"));
+                      "linear/f16/wide/chunks: ", verdict("tenon_GemvF32", "linear/f16/wide"));
 }
 
 TEST_F(PlantedFault, AReadOutOfBounds) {

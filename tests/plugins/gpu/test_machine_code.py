@@ -58,9 +58,9 @@ def test_cubins_spill_nothing_and_use_wide_loads_and_tensor_cores(image, kernels
     stacks = dict(re.findall(r"Function (\w+):\s+REG:\d+ STACK:(\d+)", usage))
     assert stacks == dict.fromkeys(kernels, "0")
 
-    tile = output_of(*dump, "--dump-sass", "--function", "tenon_IntegerTile")
+    tile = output_of(*dump, "--dump-sass", "--function", "tenon_GemmInt8")
     assert "IMMA.16816.S8.S8" in tile
-    row = output_of(*dump, "--dump-sass", "--function", "tenon_IntegerRow")
+    row = output_of(*dump, "--dump-sass", "--function", "tenon_GemvInt8")
     assert "IDP.4A.S8.S8" in row
     assert "LDG.E.128" in row and "LDG.E.128" in tile
 
@@ -81,7 +81,7 @@ def test_code_objects_spill_nothing_and_use_wide_loads(image, kernels, architect
         assert dict(zip(each("name"), each(key), strict=True)) == dict.fromkeys(kernels, "0")
     assert set(each("wavefront_size")) == {str(WAVE_SIZES[architecture])}
 
-    for kernel in ["tenon_IntegerRow", "tenon_IntegerTile"]:
+    for kernel in ["tenon_GemvInt8", "tenon_GemmInt8"]:
         text = output_of("llvm-objdump-22", f"--disassemble-symbols={kernel}", code)
         assert re.search(r"v_dot4c?_i32_iu?8", text)
         assert re.search(r"global_load_(dwordx4|b128)", text)

@@ -5,11 +5,12 @@
 #include <memory>
 #include <vector>
 
-#include "weight_arena.hpp"
+#include "matmul/weight_arena.hpp"
 
 namespace tenon::cpu {
 
-/// The memory of a matrix. Each NUMA node has a run of its strips, in proportion to its threads.
+/// The memory of a matrix, as strips of a few rows. Each NUMA node holds consecutive strips, in
+/// proportion to its threads.
 class Strips {
  public:
   struct Run {
@@ -30,7 +31,7 @@ class Strips {
     return numa_node < runs_.size() ? runs_[numa_node].count : 0;
   }
 
-  /// For a node that has strips.
+  /// The strips on a NUMA node, which must have some.
   const Run& on(uint32_t numa_node) const { return runs_[numa_node]; }
 
   std::byte* operator[](uint32_t strip) const {

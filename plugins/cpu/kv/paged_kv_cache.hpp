@@ -11,7 +11,7 @@
 
 namespace tenon::cpu {
 
-/// Returns `body(layout)`.
+/// Calls `body` with the KvLayout of a format, and returns its result.
 template <class Body>
 auto with_layout(plugin::KvFormat format, uint32_t head_dim, const Body& body) {
   switch (format) {
@@ -22,13 +22,14 @@ auto with_layout(plugin::KvFormat format, uint32_t head_dim, const Body& body) {
   }
 }
 
-/// A page holds each head's keys and then its values, in the layout of the pool's format.
-class KvPool final : public PagePool {
+/// One layer's paged KV cache. A page holds each KV head's keys and then its values, in the layout
+/// of the cache's format.
+class PagedKvCache final : public PagePool {
  public:
   /// Refuses a format that has no kernel.
-  explicit KvPool(const tenon_pool_desc& desc)
-      : KvPool(desc, with_layout(plugin::kv_format_of(desc), desc.head_dim,
-                                 [](const auto& layout) { return layout.bytes(); })) {}
+  explicit PagedKvCache(const tenon_pool_desc& desc)
+      : PagedKvCache(desc, with_layout(plugin::kv_format_of(desc), desc.head_dim,
+                                       [](const auto& layout) { return layout.bytes(); })) {}
 
   std::byte* keys(uint32_t id, uint32_t head) const {
     return page(id) + head * (bytes_.keys + bytes_.values);
@@ -41,7 +42,7 @@ class KvPool final : public PagePool {
   const uint32_t head_dim;
 
  private:
-  KvPool(const tenon_pool_desc& desc, HeadBytes bytes)
+  PagedKvCache(const tenon_pool_desc& desc, HeadBytes bytes)
       : PagePool(desc.group, desc.heads * (bytes.keys + bytes.values)),
         format(plugin::kv_format_of(desc)),
         heads(desc.heads),

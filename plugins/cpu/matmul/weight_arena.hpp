@@ -13,8 +13,8 @@
 
 namespace tenon::cpu {
 
-/// Lays a device's matrices side by side on each NUMA node, so that thousands of small experts
-/// share huge pages and a few mappings. A chunk goes back to the system with the last matrix in it.
+/// A bump allocator for each NUMA node, so that thousands of small experts share huge pages and a
+/// few mappings. A chunk is freed with the last matrix in it.
 class WeightArena {
  public:
   explicit WeightArena(const tenon_host& host) : host_(host), nodes_(host.numa_node_count) {}

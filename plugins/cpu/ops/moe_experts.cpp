@@ -1,9 +1,9 @@
-// The feed-forward networks of a mixture of experts.
+// Fused MoE: the experts' gated MLPs, as a grouped GEMM.
 //
-// A choice is one rank of one row. The step's choices are sorted by expert and cut into batches, so
-// an expert's matrices are read once for all the rows that chose it, and not at all if none did.
-// The team takes a wave of batches at a time through each stage. That keeps every thread busy even
-// for one row, and keeps the intermediates small enough to stay in cache.
+// A *choice* is a row with one of its top-k experts. The step's choices are sorted by expert and
+// cut into batches, so an expert's matrices are read once for all the rows that chose it, and not
+// at all if none did. The team takes a *wave* of batches at a time through each stage. That keeps
+// every thread busy even for one row, and keeps the intermediates small enough to stay in cache.
 
 #include <algorithm>
 #include <array>
@@ -15,10 +15,10 @@
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
-#include "matrix.hpp"
+#include "matmul/matrix.hpp"
+#include "matmul/parallel.hpp"
 #include "ops/activation.hpp"
 #include "ops/kernels.hpp"
-#include "ops/products.hpp"
 #include "ops/workspace.hpp"
 
 namespace tenon::cpu {
@@ -34,9 +34,9 @@ enum Projection : size_t { gate, up, down, projections };
 
 /// Where a matrix gets its prepared inputs.
 enum class Source {
-  own,   ///< It prepares them: it is a down matrix, or orders its columns in its own way.
-  step,  ///< It copies from the step's rows, prepared once for the first expert's like matrix.
-  gate   ///< It is an up matrix that can read those of its expert's gate.
+  own,   ///< It prepares its own: a down projection, or one with its own act-order.
+  step,  ///< It copies the step's rows, which are prepared once for all the experts.
+  gate   ///< An up projection that shares the prepared inputs of its expert's gate.
 };
 
 struct Weights {
@@ -44,34 +44,35 @@ struct Weights {
   const float* bias;
   Source source = Source::own;
 };
-using Expert = std::array<Weights, projections>;
+using ExpertWeights = std::array<Weights, projections>;
 
 /// Consecutive choices of a wave that have the same expert.
 struct Batch {
-  const Expert* expert;
+  const ExpertWeights* expert;
   uint32_t first;
   uint32_t count;
 };
 
 struct Wave {
-  std::span<const uint32_t> choices;  ///< Each is row * ranks + rank.
+  std::span<const uint32_t> choices;  ///< Each is row * top_k + rank.
   std::span<Batch> batches;
 };
 
-class Experts final : public RegionKernel {
+class MoeExpertsKernel final : public RegionKernel {
  public:
-  Experts(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
+  MoeExpertsKernel(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
       : RegionKernel(context.threads),
         numa_nodes_(context.numa_nodes),
         op_(plugin::attributes_of<tenon_moe_experts_attributes>(node)),
-        ranks_(node.inputs[1].columns),
-        shows_hidden_(node.output_count > 1),
+        top_k_(node.inputs[1].columns),
+        outputs_hidden_(node.output_count > 1),
         ids_(plugin::experts_of(node)),
         experts_(ids_.size()),
-        places_(ids_.back() + 1, ids_.size()) {
-    for (size_t place = 0; place < ids_.size(); ++place) places_[ids_[place]] = place;
+        local_ids_(ids_.back() + 1, ids_.size()) {
+    for (size_t local_id = 0; local_id < ids_.size(); ++local_id)
+      local_ids_[ids_[local_id]] = local_id;
     const uint32_t rows = plugin::max_rows(node.inputs[0], limits);
-    const size_t slots = std::min(rows * ranks_, wave_choices);
+    const size_t slots = std::min(rows * top_k_, wave_choices);
     for (const Projection which : {gate, up, down}) {
       Buffers& buffers = buffers_[which];
       for (uint32_t i = 0; i < experts_.size(); ++i) {
@@ -86,23 +87,23 @@ class Experts final : public RegionKernel {
       buffers.outputs = shared<float>(slots * buffers.columns);
     }
     for (const Projection which : {gate, up}) {
-      for (Expert& expert : experts_) expert[which].source = source_for(expert, which);
+      for (ExpertWeights& expert : experts_) expert[which].source = source_for(expert, which);
       const Weights& first = experts_.front()[which];
       if (first.source == Source::step)
         prepared_rows_[which] = shared<std::byte>(first.matrix->prepared_bytes(rows));
     }
     ends_ = per_thread<uint32_t>(experts_.size() + 1);
-    sorted_ = per_thread<uint32_t>(rows * ranks_);
+    sorted_ = per_thread<uint32_t>(rows * top_k_);
     batches_ = per_thread<Batch>(slots);
-    products_ = per_thread<Product>(2 * slots);
+    matmuls_ = per_thread<Matmul>(2 * slots);
     piece_ends_ = per_thread<uint32_t>(2 * slots * numa_nodes_);
   }
 
   void run(const Call& call) const noexcept override {
-    for (const uint32_t choice : call.share(call.inputs[0].count * ranks_)) {
+    for (const uint32_t choice : call.share(call.inputs[0].count * top_k_)) {
       if (expert_of(call, choice) == experts_.size()) {
         std::fill_n(result_of(call, choice), buffers_[down].columns, 0.0F);
-        if (shows_hidden_) std::fill_n(hidden_of(call, choice), buffers_[gate].columns, 0.0F);
+        if (outputs_hidden_) std::fill_n(hidden_of(call, choice), buffers_[gate].columns, 0.0F);
       }
     }
     prepare_rows(call);
@@ -110,11 +111,11 @@ class Experts final : public RegionKernel {
     call.barrier();
     while (!left.empty()) {
       const Wave wave = cut_wave(call, left);
-      for_each_choice(call, wave, &Experts::gather);
+      for_each_choice(call, wave, &MoeExpertsKernel::gather);
       multiply(call, wave, {gate, up});
-      for_each_choice(call, wave, &Experts::apply_gate);
+      for_each_choice(call, wave, &MoeExpertsKernel::activation_and_mul);
       multiply(call, wave, {down});
-      for_each_choice(call, wave, &Experts::scatter);
+      for_each_choice(call, wave, &MoeExpertsKernel::scatter);
       left = left.subspan(wave.choices.size());
     }
   }
@@ -128,8 +129,8 @@ class Experts final : public RegionKernel {
     uint32_t columns = 0;
   };
 
-  /// The first expert's must be settled before the others'.
-  Source source_for(const Expert& expert, Projection which) const {
+  /// Where a matrix gets its inputs. Call it for the first expert before the others.
+  Source source_for(const ExpertWeights& expert, Projection which) const {
     const Matrix& matrix = *expert[which].matrix;
     if (which == up && matrix.shares_inputs(*expert[gate].matrix)) return Source::gate;
     const Weights& first = experts_.front()[which];
@@ -137,24 +138,24 @@ class Experts final : public RegionKernel {
     return is_prepared ? Source::step : Source::own;
   }
 
-  /// The index of the expert, or one past the last if it is not this node's.
+  /// The local index of a choice's expert, or `experts_.size()` if this node does not hold it.
   size_t expert_of(const Call& call, uint32_t choice) const {
-    const float id = call.inputs[1][choice / ranks_][choice % ranks_];
-    const bool is_known = id >= 0 && id < static_cast<float>(places_.size());
-    return is_known ? places_[static_cast<size_t>(id)] : experts_.size();
+    const float id = call.inputs[1][choice / top_k_][choice % top_k_];
+    const bool is_known = id >= 0 && id < static_cast<float>(local_ids_.size());
+    return is_known ? local_ids_[static_cast<size_t>(id)] : experts_.size();
   }
 
   float* result_of(const Call& call, uint32_t choice) const {
-    return call.outputs[0][choice / ranks_] + size_t{choice % ranks_} * buffers_[down].columns;
+    return call.outputs[0][choice / top_k_] + size_t{choice % top_k_} * buffers_[down].columns;
   }
 
   float* hidden_of(const Call& call, uint32_t choice) const {
-    return call.outputs[1][choice / ranks_] + size_t{choice % ranks_} * buffers_[gate].columns;
+    return call.outputs[1][choice / top_k_] + size_t{choice % top_k_} * buffers_[gate].columns;
   }
 
-  /// A counting sort. Each thread does all of it, which is quicker than waiting for one to.
+  /// Sorts the choices by expert, by counting. Every thread does all of it, which saves a barrier.
   std::span<const uint32_t> sort_choices(const Call& call) const {
-    const uint32_t count = call.inputs[0].count * ranks_;
+    const uint32_t count = call.inputs[0].count * top_k_;
     const std::span ends(ends_.in(call), experts_.size() + 1);
     uint32_t* sorted = sorted_.in(call);
     std::ranges::fill(ends, 0);
@@ -165,7 +166,7 @@ class Experts final : public RegionKernel {
     return {sorted, ends[experts_.size() - 1]};
   }
 
-  /// As many whole batches from the front as fit.
+  /// The next wave: as many whole batches from the front of `left` as fit.
   Wave cut_wave(const Call& call, std::span<const uint32_t> left) const {
     const auto done = static_cast<uint32_t>(left.data() - sorted_.in(call));
     Batch* batches = batches_.in(call);
@@ -181,7 +182,8 @@ class Experts final : public RegionKernel {
     return {left.first(taken), {batches, batch_count}};
   }
 
-  using Stage = void (Experts::*)(const Call&, const Batch&, uint32_t index, uint32_t choice) const;
+  using Stage = void (MoeExpertsKernel::*)(const Call&, const Batch&, uint32_t index,
+                                           uint32_t choice) const;
 
   void for_each_choice(const Call& call, const Wave& wave, Stage stage) const {
     const Batch* batch = wave.batches.data();
@@ -214,7 +216,7 @@ class Experts final : public RegionKernel {
 
   void gather(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
     const Rows& x = call.inputs[0];
-    const uint32_t row = choice / ranks_;
+    const uint32_t row = choice / top_k_;
     for (const Projection which : {gate, up}) {
       const Weights& weights = (*batch.expert)[which];
       std::byte* inputs = inputs_of(call, batch, which);
@@ -227,11 +229,12 @@ class Experts final : public RegionKernel {
     }
   }
 
-  void apply_gate(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
+  void activation_and_mul(const Call& call, const Batch& batch, uint32_t index,
+                          uint32_t choice) const {
     const Rows hidden = outputs_of(call, batch, gate);
     activate(op_.activation, hidden[index], outputs_of(call, batch, up)[index], hidden[index],
              hidden.columns);
-    if (shows_hidden_) std::copy_n(hidden[index], hidden.columns, hidden_of(call, choice));
+    if (outputs_hidden_) std::copy_n(hidden[index], hidden.columns, hidden_of(call, choice));
     (*batch.expert)[down].matrix->prepare(hidden, index, inputs_of(call, batch, down));
   }
 
@@ -240,36 +243,36 @@ class Experts final : public RegionKernel {
     std::copy_n(results[index], results.columns, result_of(call, choice));
   }
 
-  /// Waits for the team's inputs, and afterwards for its outputs.
+  /// Runs these projections for every batch of a wave, with a barrier before and after.
   void multiply(const Call& call, const Wave& wave, std::initializer_list<Projection> list) const {
-    Product* products = products_.in(call);
+    Matmul* matmuls = matmuls_.in(call);
     size_t count = 0;
     for (const Batch& batch : wave.batches) {
       for (const Projection which : list) {
         const Weights& weights = (*batch.expert)[which];
-        products[count++] = {weights.matrix, inputs_of(call, batch, which), weights.bias,
-                             outputs_of(call, batch, which)};
+        matmuls[count++] = {weights.matrix, inputs_of(call, batch, which), weights.bias,
+                            outputs_of(call, batch, which)};
       }
     }
     call.rewind();
     call.barrier();
-    multiply_all(call, {products, count}, numa_nodes_, piece_ends_.in(call));
+    run_matmuls(call, {matmuls, count}, numa_nodes_, piece_ends_.in(call));
     call.barrier();
   }
 
   uint32_t numa_nodes_;
   tenon_moe_experts_attributes op_;
-  uint32_t ranks_;
-  bool shows_hidden_;
+  uint32_t top_k_;
+  bool outputs_hidden_;
   std::vector<uint32_t> ids_;
-  std::vector<Expert> experts_;
-  std::vector<size_t> places_;  ///< By id.
+  std::vector<ExpertWeights> experts_;
+  std::vector<size_t> local_ids_;  ///< By expert id.
   std::array<Buffers, projections> buffers_;
   std::array<Region<std::byte>, 2> prepared_rows_;  ///< The step's, for the gate and the up matrix.
   Region<uint32_t> ends_;  ///< Where each expert's choices end in `sorted_`.
   Region<uint32_t> sorted_;
   Region<Batch> batches_;
-  Region<Product> products_;
+  Region<Matmul> matmuls_;
   Region<uint32_t> piece_ends_;
 };
 
@@ -277,7 +280,7 @@ class Experts final : public RegionKernel {
 
 KernelPointer make_moe_experts(const tenon_node& node, const tenon_limits& limits,
                                KernelContext& context) {
-  return std::make_unique<Experts>(node, limits, context);
+  return std::make_unique<MoeExpertsKernel>(node, limits, context);
 }
 
 }  // namespace tenon::cpu

@@ -1,4 +1,5 @@
-// The tiling of a matrix product, written once for every encoding and instruction set.
+// The GEMM: a cache-blocked matmul for many rows, written once for every encoding and instruction
+// set. Each block of weights is unpacked into L1 once, and multiplied by a whole batch of rows.
 #pragma once
 
 #include <algorithm>
@@ -7,17 +8,16 @@
 #include <vector>
 
 #include "formats/format.hpp"
-#include "matrix.hpp"
-#include "strips.hpp"
+#include "matmul/matrix.hpp"
+#include "matmul/strips.hpp"
 #include "vector.hpp"
 
 namespace tenon::cpu {
 
-/// A derived class knows how a strip holds its weights, and hands them over one block at a time.
+/// A derived class defines how a strip stores its weights, and unpacks them one block at a time.
 template <BlockKernel K>
 class TiledMatrix : public Matrix {
-  /// A block is unpacked once for a batch of this many rows, whose sums stay in the first-level
-  /// cache and whose inputs stay in the second or third.
+  /// A block is unpacked once for this many rows, whose sums stay in L1 and inputs in L2 or L3.
   static constexpr uint32_t batch_rows = 128;
 
  public:
@@ -56,20 +56,20 @@ class TiledMatrix : public Matrix {
   }
 
   void prepare(const plugin::Rows& x, uint32_t row, std::byte* prepared) const final {
-    const auto [start, stride] = place_of(row, x.count);
+    const auto [start, stride] = index_of(row, x.count);
     Input* inputs = reinterpret_cast<Input*>(prepared) + start;
     if (order_.empty()) {
       take_blocks(x[row], columns_, inputs, stride);
     } else {
-      take_in_order(x[row], inputs, stride);
+      take_permuted(x[row], inputs, stride);
     }
     for (uint32_t block = 0; block < blocks_; ++block) inputs[block * stride].complete();
   }
 
   void copy_prepared(const std::byte* from, uint32_t from_rows, uint32_t from_row, std::byte* to,
                      uint32_t to_rows, uint32_t to_row) const final {
-    const Place source = place_of(from_row, from_rows);
-    const Place target = place_of(to_row, to_rows);
+    const InputIndex source = index_of(from_row, from_rows);
+    const InputIndex target = index_of(to_row, to_rows);
     for (uint32_t block = 0; block < blocks_; ++block) {
       reinterpret_cast<Input*>(to)[target.start + block * target.stride] =
           reinterpret_cast<const Input*>(from)[source.start + block * source.stride];
@@ -80,14 +80,13 @@ class TiledMatrix : public Matrix {
     return divide_up(input_rows, batch_rows) * strips_.count_on(numa_node);
   }
 
-  void multiply(const Product& product, uint32_t numa_node, uint32_t piece) const override {
+  void multiply(const Matmul& matmul, uint32_t numa_node, uint32_t piece) const override {
     const Strips::Run& run = strips_.on(numa_node);
     const uint32_t strip = run.first + piece % run.count;
     const uint32_t first = piece / run.count * batch_rows;
-    const uint32_t count = std::min(batch_rows, product.y.count - first);
+    const uint32_t count = std::min(batch_rows, matmul.y.count - first);
     const uint32_t whole = count / K::tile_rows * K::tile_rows;
-    const Input* inputs =
-        reinterpret_cast<const Input*>(product.prepared) + size_t{first} * blocks_;
+    const Input* inputs = reinterpret_cast<const Input*>(matmul.prepared) + size_t{first} * blocks_;
     const std::byte* weights = strips_[strip];
     const uint32_t rows_left = rows_ - strip * K::strip_rows;
 
@@ -95,25 +94,25 @@ class TiledMatrix : public Matrix {
     std::fill_n(sums, count * K::strip_rows, 0.0F);
     Unpacked unpacked;
     const size_t block_bytes = strips_.strip_bytes() / blocks_;
-    Upcoming upcoming{.strip = weights,
-                      .tile_bytes = divide_up(block_bytes, divide_up(count, K::tile_rows))};
+    NextBlock next_block{.strip = weights,
+                         .tile_bytes = divide_up(block_bytes, divide_up(count, K::tile_rows))};
     const size_t distance = prefetch_distance();
     for (uint32_t block = 0; block < blocks_; ++block, inputs += count) {
       unpack(weights, rows_left, block, unpacked);
-      upcoming.offset = distance + block * block_bytes;
-      if (whole != 0) sweep<K::tile_rows>(unpacked, inputs, whole, sums, upcoming);
+      next_block.offset = distance + block * block_bytes;
+      if (whole != 0) gemm_tiles<K::tile_rows>(unpacked, inputs, whole, sums, next_block);
       with_constant<K::tile_rows - 1>(count - whole, [&](auto rows) {
-        sweep<rows>(unpacked, inputs + whole, rows, sums + whole * K::strip_rows, upcoming);
+        gemm_tiles<rows>(unpacked, inputs + whole, rows, sums + whole * K::strip_rows, next_block);
       });
     }
-    finish(sums, strip, first, count, product);
+    finish(sums, strip, first, count, matmul);
   }
 
  protected:
   using Input = typename K::Input;
   using Unpacked = typename K::Unpacked;
 
-  /// Both pad a short block. The matrix has `rows_left` rows from the strip's first on.
+  /// decode() and unpack() pad a short last block. `rows_left` counts from the strip's first row.
   virtual void decode(uint32_t row, uint32_t block, float* out) const = 0;
   virtual void unpack(const std::byte* strip, uint32_t rows_left, uint32_t block,
                       Unpacked& unpacked) const = 0;
@@ -126,11 +125,11 @@ class TiledMatrix : public Matrix {
 
   /// Adds the bias to a strip's sums[count, strip_rows], and stores those that are not padding.
   [[gnu::noinline]] void finish(const float* sums, uint32_t strip, uint32_t first_row,
-                                uint32_t count, const Product& product) const {
-    const float* bias = product.bias;
+                                uint32_t count, const Matmul& matmul) const {
+    const float* bias = matmul.bias;
     const uint32_t column = strip * K::strip_rows;
     for (uint32_t row = 0; row < count; ++row, sums += K::strip_rows) {
-      float* out = product.y[first_row + row] + column;
+      float* out = matmul.y[first_row + row] + column;
       for_each_vector(std::min(K::strip_rows, rows_ - column), [&](size_t at, auto size) {
         const Floats sum = load(sums + at);
         store(out + at, bias != nullptr ? sum + load(bias + column + at, size) : sum, size);
@@ -139,15 +138,15 @@ class TiledMatrix : public Matrix {
   }
 
  private:
-  /// Of a row's first input, and from each of its inputs to the next.
-  struct Place {
+  /// The index of a row's first prepared block, and the stride from each of its blocks to the next.
+  struct InputIndex {
     size_t start;
     size_t stride;
   };
 
-  /// The weights to fetch while a block is swept. Each tile asks for its share, since a core that
-  /// asks for a whole block at once stalls until most of it has come.
-  struct Upcoming {
+  /// Prefetches the next block of weights, a part for each tile: a core that asks for a whole block
+  /// at once stalls until most of it has arrived.
+  struct NextBlock {
     const std::byte* strip;
     size_t tile_bytes;
     size_t offset = 0;
@@ -161,7 +160,7 @@ class TiledMatrix : public Matrix {
   };
 
   /// Inputs are ordered by batch, then block, then row: the order in which they are read.
-  Place place_of(uint32_t row, uint32_t input_rows) const {
+  InputIndex index_of(uint32_t row, uint32_t input_rows) const {
     const uint32_t first = row / batch_rows * batch_rows;
     return {size_t{first} * blocks_ + (row - first), std::min(batch_rows, input_rows - first)};
   }
@@ -179,12 +178,12 @@ class TiledMatrix : public Matrix {
     inputs->take(padded);
   }
 
-  /// Gathers many blocks at a time, since a vector cannot be loaded at once from recent scalar
-  /// stores.
-  void take_in_order(const float* row, Input* inputs, size_t stride) const {
+  /// Applies the act-order permutation. It gathers many blocks at a time, since a vector load from
+  /// recent scalar stores stalls on store forwarding.
+  void take_permuted(const float* row, Input* inputs, size_t stride) const {
     constexpr uint32_t span = 1024;
     static_assert(span % K::block_columns == 0);
-    // The order would defeat the hardware's prefetching.
+    // The permutation would defeat the hardware prefetcher.
     for (size_t at = 0; at < columns_ * sizeof(float); at += cache_line)
       prefetch<cache_line>(row, at);
     for (uint32_t first = 0; first < columns_; first += span) {
@@ -201,10 +200,10 @@ class TiledMatrix : public Matrix {
   }
 
   template <int Rows>
-  [[gnu::noinline]] static void sweep(const Unpacked& weights, const Input* inputs, uint32_t count,
-                                      float* sums, Upcoming& upcoming) {
+  [[gnu::noinline]] static void gemm_tiles(const Unpacked& weights, const Input* inputs,
+                                           uint32_t count, float* sums, NextBlock& next_block) {
     for (size_t row = 0; row < count; row += Rows) {
-      upcoming.fetch_share();
+      next_block.fetch_share();
       prefetch<Rows * sizeof(Input)>(inputs + row, Rows * sizeof(Input));
       K::template accumulate<Rows>(weights, inputs + row, sums + row * K::strip_rows);
     }

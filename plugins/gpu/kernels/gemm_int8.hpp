@@ -1,19 +1,20 @@
-// Integer products for many rows. A block unpacks four runs of 64 matrix rows into shared memory,
-// and sets them against 64 items. The dot products are exact, so tensor cores change no bit.
+// The int8 GEMM: a matmul of quantized weights and many rows. A thread block unpacks four runs of
+// 64 matrix rows into shared memory, and multiplies them by 64 items. The dot products are exact,
+// so tensor cores change no bit.
 #pragma once
 
+#include "kernels/gemv.hpp"
 #include "kernels/items.hpp"
 #include "kernels/panel.hpp"
-#include "kernels/row_products.hpp"
 
 namespace tenon {
 namespace gpu {
 
-TENON_CONSTANT uint32_t stage_runs = product_threads / tile_size;
+TENON_CONSTANT uint32_t stage_runs = matmul_threads / tile_size;
 
 template <>
-struct Shared<IntegerTile> {
-  // The padding puts what a warp reads at once into different banks.
+struct Shared<GemmInt8> {
+  // The padding avoids bank conflicts.
   uint32_t weights[tile_size][stage_runs * run_quads + 4];
   uint32_t inputs[tile_size][stage_runs * run_quads + 4];
 
@@ -33,10 +34,10 @@ struct Fragment {
   uint32_t first_item;
   uint32_t lane;
 
-  TENON_DEVICE Fragment(Place place, uint32_t index)
-      : first_output(place.warp() % 4 * 16),
-        first_item((2 * index + place.warp() / 4) * 8),
-        lane(place.lane()) {}
+  TENON_DEVICE Fragment(ThreadIndex tid, uint32_t index)
+      : first_output(tid.warp() % 4 * 16),
+        first_item((2 * index + tid.warp() / 4) * 8),
+        lane(tid.lane()) {}
 
   TENON_DEVICE uint32_t output(uint32_t result) const {
     return first_output + lane / 4 + result / 2 * 8;
@@ -47,8 +48,8 @@ struct Fragment {
 };
 
 /// Adds the dot products of 16 columns, from `quad` on.
-TENON_DEVICE void add_dots(TENON_SHARED const Shared<IntegerTile>& shared, Fragment f,
-                           uint32_t quad, TENON_LOCAL int32_t* dots) {
+TENON_DEVICE void add_dots(TENON_SHARED const Shared<GemmInt8>& shared, Fragment f, uint32_t quad,
+                           TENON_LOCAL int32_t* dots) {
 #if TENON_HAS_TENSOR_CORES
   quad += f.lane % 4;
   multiply_fragments(shared.weights[f.output(0)][quad], shared.weights[f.output(2)][quad],
@@ -63,17 +64,18 @@ TENON_DEVICE void add_dots(TENON_SHARED const Shared<IntegerTile>& shared, Fragm
 #endif
 }
 
-/// Each thread brings one run of one matrix row, and one of one item.
-TENON_DEVICE void stage(Product product, Tile tile, Layout layout, uint32_t first_run, Place place,
-                        TENON_SHARED Shared<IntegerTile>& shared) {
-  const uint32_t own = place.index % tile_size;
-  const uint32_t slot = place.index / tile_size;
+/// Loads a tile into shared memory. Each thread loads one run of one matrix row, and one of one
+/// item.
+TENON_DEVICE void stage(MatmulArguments matmul, Tile tile, Layout layout, uint32_t first_run,
+                        ThreadIndex tid, TENON_SHARED Shared<GemmInt8>& shared) {
+  const uint32_t own = tid.index % tile_size;
+  const uint32_t slot = tid.index / tile_size;
   const uint32_t index = first_run + slot;
-  const Quantized x = product.quantized;
+  const Quantized x = matmul.quantized;
 
   const Panel panel(layout, tile.matrix, x.panels, tile.row(own), index / panel_runs);
   const Run weights = panel.run(index % panel_runs);
-  const uint32_t input = tile.item(smaller(own, tile.count - 1)) / product.items_per_input;
+  const uint32_t input = tile.item(smaller(own, tile.count - 1)) / matmul.items_per_input;
   const uint64_t input_run = uint64_t(input) * x.panels * panel_runs + index;
   const Chunk factor = Pointer<Chunk>{x.factors.address}[input_run];
   shared.input_scales[slot][own] = float_of(factor.x);
@@ -93,7 +95,7 @@ TENON_DEVICE void stage(Product product, Tile tile, Layout layout, uint32_t firs
 }
 
 /// Adds the group that has the staged halves from `first` to `last`.
-TENON_DEVICE void add_staged_group(TENON_SHARED const Shared<IntegerTile>& shared, Layout layout,
+TENON_DEVICE void add_staged_group(TENON_SHARED const Shared<GemmInt8>& shared, Layout layout,
                                    Fragment f, uint32_t first, uint32_t last,
                                    TENON_LOCAL float* sums) {
   int32_t dots[4] = {};
@@ -106,21 +108,21 @@ TENON_DEVICE void add_staged_group(TENON_SHARED const Shared<IntegerTile>& share
   }
 }
 
-TENON_DEVICE void run(IntegerTile a, Place place, TENON_SHARED Shared<IntegerTile>& shared) {
-  const Tile tile(a.product, place);
+TENON_DEVICE void run(GemmInt8 a, ThreadIndex tid, TENON_SHARED Shared<GemmInt8>& shared) {
+  const Tile tile(a.matmul, tid);
   if (tile.count == 0) return;
   const Layout layout = layout_of(tile.target.format);
   const uint32_t halves = layout.group / 16;
 
   float totals[fragments][4] = {};
-  for (uint32_t panel = 0; panel < a.product.quantized.panels; ++panel) {
+  for (uint32_t panel = 0; panel < a.matmul.quantized.panels; ++panel) {
     float sums[fragments][4] = {};
     TENON_ROLLED for (uint32_t first_run = 0; first_run < panel_runs; first_run += stage_runs) {
-      stage(a.product, tile, layout, panel * panel_runs + first_run, place, shared);
+      stage(a.matmul, tile, layout, panel * panel_runs + first_run, tid, shared);
       barrier();
       TENON_ROLLED for (uint32_t first = 0; first < 2 * stage_runs; first += halves) {
         TENON_UNROLL for (uint32_t n = 0; n < fragments; ++n) {
-          const Fragment f(place, n);
+          const Fragment f(tid, n);
           if (f.first_item >= tile.count) continue;
           add_staged_group(shared, layout, f, first, first + halves - 1, sums[n]);
         }
@@ -132,7 +134,7 @@ TENON_DEVICE void run(IntegerTile a, Place place, TENON_SHARED Shared<IntegerTil
     }
   }
   TENON_UNROLL for (uint32_t i = 0; i < 4 * fragments; ++i) {
-    const Fragment f(place, i / 4);
+    const Fragment f(tid, i / 4);
     tile.store(f.item(i % 4), f.output(i % 4), totals[i / 4][i % 4]);
   }
 }

@@ -1,5 +1,5 @@
-// Products for one row at a time. A thread takes one row of one panel, so that all of a matrix can
-// be on its way from memory at once.
+// The GEMV: a matmul for one row at a time, as in decode. A thread takes one row of one panel, to
+// keep as many loads in flight as it can.
 #pragma once
 
 #include "kernels/items.hpp"
@@ -9,11 +9,11 @@ namespace tenon {
 namespace gpu {
 
 template <>
-struct Shared<IntegerRow> {
+struct Shared<GemvInt8> {
   float sums[max_panels][strip_rows];
 };
 template <>
-struct Shared<FloatRow> {
+struct Shared<GemvF32> {
   float sums[max_panels][strip_rows];
 };
 
@@ -24,7 +24,7 @@ TENON_DEVICE float add_group(float sum, Layout layout, Scale weights, int32_t do
   return layout.has_minimums ? fma(-weights.minimum, inputs, sum) : sum;
 }
 
-/// `inputs` is the place of the run among those of all inputs.
+/// Adds one run to a panel's sum. `inputs` is the run's index among all the quantized activations.
 TENON_DEVICE float add_run(float sum, Layout layout, Panel panel, uint32_t index, Quantized x,
                            uint64_t inputs) {
   const Run weights = panel.run(index);
@@ -44,7 +44,7 @@ TENON_DEVICE float add_run(float sum, Layout layout, Panel panel, uint32_t index
   return sum;
 }
 
-TENON_DEVICE float integer_sum(Layout layout, Matrix matrix, Quantized x, uint32_t input,
+TENON_DEVICE float integer_sum(Layout layout, DeviceMatrix matrix, Quantized x, uint32_t input,
                                uint32_t row, uint32_t index) {
   const Panel panel(layout, matrix, x.panels, row, index);
   const uint64_t inputs = (uint64_t(input) * x.panels + index) * panel_runs;
@@ -59,15 +59,15 @@ TENON_DEVICE float integer_sum(Layout layout, Matrix matrix, Quantized x, uint32
   return sum;
 }
 
-TENON_DEVICE float float_sum(Layout layout, Matrix matrix, Rows x, uint32_t input, uint32_t row,
-                             uint32_t index) {
+TENON_DEVICE float float_sum(Layout layout, DeviceMatrix matrix, Rows x, uint32_t input,
+                             uint32_t row, uint32_t index) {
   const Panel panel(layout, matrix, divide_up(x.columns, panel_columns), row, index);
   const Pointer<float> inputs = x[input] + index * panel_columns;
   const uint32_t count = smaller(x.columns - index * panel_columns, panel_columns);
   float sum = 0;
   for (uint32_t first = 0; first < count; first += run_columns) {
     TENON_UNROLL for (uint32_t at = 0; at < run_columns; at += 8) {
-      const Eight weights = panel.eight(first + at);
+      const EightWeights weights = panel.eight(first + at);
       TENON_UNROLL for (uint32_t i = 0; i < 8; ++i) {
         const uint32_t column = first + at + i;
         sum = fma(weights.values[i], column < count ? inputs[column] : 0.0F, sum);
@@ -81,9 +81,9 @@ TENON_DEVICE float float_sum(Layout layout, Matrix matrix, Rows x, uint32_t inpu
 #define TENON_CASE(name, ...) \
   case Format::name: return TENON_SUM(layout_of(Format::name));
 
-TENON_DEVICE float panel_sum(IntegerRow a, Format format, Matrix matrix, uint32_t input,
+TENON_DEVICE float panel_sum(GemvInt8 a, Format format, DeviceMatrix matrix, uint32_t input,
                              uint32_t row, uint32_t index) {
-#define TENON_SUM(layout) integer_sum(layout, matrix, a.product.quantized, input, row, index)
+#define TENON_SUM(layout) integer_sum(layout, matrix, a.matmul.quantized, input, row, index)
   switch (format) {
     TENON_INTEGER_FORMATS(TENON_CASE)
     default: return 0;
@@ -91,9 +91,9 @@ TENON_DEVICE float panel_sum(IntegerRow a, Format format, Matrix matrix, uint32_
 #undef TENON_SUM
 }
 
-TENON_DEVICE float panel_sum(FloatRow a, Format format, Matrix matrix, uint32_t input, uint32_t row,
-                             uint32_t index) {
-#define TENON_SUM(layout) float_sum(layout, matrix, a.product.x, input, row, index)
+TENON_DEVICE float panel_sum(GemvF32 a, Format format, DeviceMatrix matrix, uint32_t input,
+                             uint32_t row, uint32_t index) {
+#define TENON_SUM(layout) float_sum(layout, matrix, a.matmul.x, input, row, index)
   switch (format) {
     TENON_FLOAT_FORMATS(TENON_CASE)
     default: return 0;
@@ -104,26 +104,26 @@ TENON_DEVICE float panel_sum(FloatRow a, Format format, Matrix matrix, uint32_t 
 #undef TENON_CASE
 
 template <class Kernel>
-TENON_DEVICE void multiply_row(Kernel a, Place place, TENON_SHARED Shared<Kernel>& shared) {
-  const uint32_t item = place.x;
-  if (item >= count_of(a.product.items)) return;
-  const Target target = target_of(a.product, place.y);
-  const uint32_t first_strip = (place.y - target.first_block) * a.product.block_strips;
+TENON_DEVICE void gemv(Kernel a, ThreadIndex tid, TENON_SHARED Shared<Kernel>& shared) {
+  const uint32_t item = tid.x;
+  if (item >= count_of(a.matmul.items)) return;
+  const Target target = target_of(a.matmul, tid.y);
+  const uint32_t first_strip = (tid.y - target.first_block) * a.matmul.block_strips;
   const uint32_t strips =
-      smaller(divide_up(target.y.columns, strip_rows) - first_strip, a.product.block_strips);
-  const uint32_t lane = place.index % strip_rows;
-  const uint32_t slot = place.index / strip_rows;
+      smaller(divide_up(target.y.columns, strip_rows) - first_strip, a.matmul.block_strips);
+  const uint32_t lane = tid.index % strip_rows;
+  const uint32_t slot = tid.index / strip_rows;
   const uint32_t output = (first_strip + slot) * strip_rows + lane;
 
-  const uint32_t expert = expert_of(a.product.items, item);
+  const uint32_t expert = expert_of(a.matmul.items, item);
   if (expert == foreign_expert) {
-    if (slot < strips) store_result(target, Matrix{}, item, output, 0);
+    if (slot < strips) store_result(target, DeviceMatrix{}, item, output, 0);
     return;
   }
-  const Matrix matrix = matrix_of(target.matrices, expert);
-  const uint32_t panels = divide_up(a.product.x.columns, panel_columns);
-  for (uint32_t i = slot; i < strips * panels; i += product_threads / strip_rows) {
-    shared.sums[i][lane] = panel_sum(a, target.format, matrix, item / a.product.items_per_input,
+  const DeviceMatrix matrix = matrix_of(target.matrices, expert);
+  const uint32_t panels = divide_up(a.matmul.x.columns, panel_columns);
+  for (uint32_t i = slot; i < strips * panels; i += matmul_threads / strip_rows) {
+    shared.sums[i][lane] = panel_sum(a, target.format, matrix, item / a.matmul.items_per_input,
                                      (first_strip + i / panels) * strip_rows + lane, i % panels);
   }
   barrier();
@@ -133,11 +133,11 @@ TENON_DEVICE void multiply_row(Kernel a, Place place, TENON_SHARED Shared<Kernel
   store_result(target, matrix, item, output, total);
 }
 
-TENON_DEVICE void run(IntegerRow a, Place place, TENON_SHARED Shared<IntegerRow>& shared) {
-  multiply_row(a, place, shared);
+TENON_DEVICE void run(GemvInt8 a, ThreadIndex tid, TENON_SHARED Shared<GemvInt8>& shared) {
+  gemv(a, tid, shared);
 }
-TENON_DEVICE void run(FloatRow a, Place place, TENON_SHARED Shared<FloatRow>& shared) {
-  multiply_row(a, place, shared);
+TENON_DEVICE void run(GemvF32 a, ThreadIndex tid, TENON_SHARED Shared<GemvF32>& shared) {
+  gemv(a, tid, shared);
 }
 
 }  // namespace gpu

@@ -1,4 +1,4 @@
-#include "matrix.hpp"
+#include "matmul/matrix.hpp"
 
 #include <string>
 

@@ -1,3 +1,5 @@
+// The GEMV: a matmul for one or a few rows, bound by memory bandwidth, which streams the weights
+// and unpacks them in registers.
 #pragma once
 
 #include <algorithm>
@@ -6,20 +8,20 @@
 #include <memory>
 
 #include "formats/format.hpp"
-#include "lookahead.hpp"
-#include "tiled_matrix.hpp"
+#include "matmul/tiled_gemm.hpp"
+#include "matmul/weight_arena.hpp"
+#include "prefetch.hpp"
 #include "vector.hpp"
-#include "weight_arena.hpp"
 
 namespace tenon::cpu {
 
-/// A matrix whose strips are packed, so that a few rows of activations need no unpacked copy.
+/// A matrix that is repacked at load time. It runs the GEMV for few rows, and else the GEMM.
 template <PackedFormat F>
 class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
   using K = typename F::Kernel;
   using Tiled = TiledMatrix<K>;
 
-  /// Up to this many tiles of rows, unpacking a block for each costs less than a copy would.
+  /// Up to this many tiles of rows, unpacking a block for each is faster than the GEMM.
   static constexpr uint32_t max_tiles = 4;
 
  public:
@@ -41,11 +43,11 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     }
   }
 
-  void multiply(const Product& product, uint32_t numa_node, uint32_t piece) const override {
-    const uint32_t tiles = divide_up(product.y.count, K::tile_rows);
-    if (tiles > max_tiles) return Tiled::multiply(product, numa_node, piece);
-    with_constant<K::tile_rows>(divide_up(product.y.count, tiles), [&](auto rows) {
-      multiply_few<rows>(product, this->strips().on(numa_node), piece);
+  void multiply(const Matmul& matmul, uint32_t numa_node, uint32_t piece) const override {
+    const uint32_t tiles = divide_up(matmul.y.count, K::tile_rows);
+    if (tiles > max_tiles) return Tiled::multiply(matmul, numa_node, piece);
+    with_constant<K::tile_rows>(divide_up(matmul.y.count, tiles), [&](auto rows) {
+      gemv<rows>(matmul, this->strips().on(numa_node), piece);
     });
   }
 
@@ -61,31 +63,31 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
 
   size_t prefetch_distance() const override { return std::max<size_t>(F::stored_bytes(), 2304); }
 
-  /// In tiles of `Rows`. The last may overlap the one before it.
+  /// Multiplies one strip, in tiles of `Rows` rows. The last tile may overlap the one before it.
   template <int Rows>
-  [[gnu::noinline]] void multiply_few(const Product& product, const Strips::Run& run,
-                                      uint32_t piece) const {
-    const auto* inputs = reinterpret_cast<const typename K::Input*>(product.prepared);
+  [[gnu::noinline]] void gemv(const Matmul& matmul, const Strips::Run& run, uint32_t piece) const {
+    const auto* inputs = reinterpret_cast<const typename K::Input*>(matmul.prepared);
     const std::byte* strip = this->strips()[run.first + piece];
-    const StripLookahead lookahead(pattern_, run.count / run.threads, this->strips().strip_bytes());
+    const StripPrefetcher prefetcher(pattern_, run.count / run.threads,
+                                     this->strips().strip_bytes());
     const size_t earlier_blocks = size_t{piece} * this->blocks();
-    const uint32_t count = product.y.count;
+    const uint32_t count = matmul.y.count;
     const uint32_t tiles = divide_up(count, Rows);
     const auto first_row = [count](uint32_t tile) { return std::min(tile * Rows, count - Rows); };
     alignas(cache_line) float sums[max_tiles][Rows * K::strip_rows];
     for (uint32_t tile = 0; tile < tiles; ++tile) std::ranges::fill(sums[tile], 0.0F);
     for (uint32_t block = 0; block < this->blocks(); ++block, inputs += count) {
-      const Lookahead ahead = lookahead.at_block<F::stored_bytes()>(earlier_blocks + block);
+      const PrefetchPlan ahead = prefetcher.at_block<F::stored_bytes()>(earlier_blocks + block);
 #pragma GCC unroll 1
       for (uint32_t tile = 0; tile < tiles; ++tile) {
-        // Or g++ would unpack the block before this loop, and spill it.
+        // A compiler barrier: g++ would hoist the unpacking out of this loop, and spill it.
         asm volatile("" : "+r"(strip));
         format_.template accumulate<Rows>(strip, block, inputs + first_row(tile), sums[tile],
                                           ahead);
       }
     }
     for (uint32_t tile = 0; tile < tiles; ++tile) {
-      this->finish(sums[tile], run.first + piece, first_row(tile), Rows, product);
+      this->finish(sums[tile], run.first + piece, first_row(tile), Rows, matmul);
     }
   }
 

@@ -13,13 +13,13 @@
 
 namespace tenon::cpu {
 
-/// An adapter's f32 matrix. One side is only as long as the rank, so the padding of a Matrix's
-/// tiles would be most of it. Here rows are padded to one vector, and columns not at all.
-class ThinMatrix final : public plugin::Weight {
+/// A LoRA adapter's f32 matrix. One side is only as long as the rank, so a Matrix would be mostly
+/// padding. Here rows are padded to one vector, and columns not at all.
+class LoraMatrix final : public plugin::Weight {
  public:
   static constexpr uint32_t strip_rows = isa::float_tile_vectors * lanes;
 
-  explicit ThinMatrix(const tenon_weight_desc& desc)
+  explicit LoraMatrix(const tenon_weight_desc& desc)
       : padded_rows(round_up(desc.rows, lanes)),
         columns(desc.columns),
         values_(size_t{padded_rows} * columns) {}

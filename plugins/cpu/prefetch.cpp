@@ -1,4 +1,4 @@
-#include "lookahead.hpp"
+#include "prefetch.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>

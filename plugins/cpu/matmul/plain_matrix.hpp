@@ -6,14 +6,14 @@
 #include <memory>
 
 #include "formats/format.hpp"
-#include "tiled_matrix.hpp"
+#include "matmul/tiled_gemm.hpp"
+#include "matmul/weight_arena.hpp"
 #include "vector.hpp"
-#include "weight_arena.hpp"
 
 namespace tenon::cpu {
 
-/// A matrix whose rows are as the host gave them, in its own memory or in a mapped file. Each block
-/// is unpacked to just what a packed one would give, so the results have the same bits.
+/// A matrix that is not repacked: its rows are as in the file, copied or memory-mapped. Each block
+/// unpacks to exactly what a packed one would, so the results have the same bits.
 template <PlainFormat F>
 class PlainMatrix final : public TiledMatrix<typename F::Kernel> {
   using K = typename F::Kernel;
@@ -55,7 +55,7 @@ class PlainMatrix final : public TiledMatrix<typename F::Kernel> {
     format_.unpack_source({strip, row_bytes_, rows_left}, block, unpacked);
   }
 
-  /// A block has a little of every row, so the whole next strip must be there when it begins.
+  /// A block takes bytes from every row of its strip, so a whole strip is prefetched ahead.
   size_t prefetch_distance() const override { return this->strips().strip_bytes(); }
 
   F format_;

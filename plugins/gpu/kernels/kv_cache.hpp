@@ -1,5 +1,5 @@
-// Storing keys and values, and reading them back. A thread has 32 dimensions of one position, so it
-// can rotate them in its own registers. abi/state.md fixes every rounding.
+// Writes and reads the paged KV cache. A thread has 32 dimensions of one position, so it can do the
+// Hadamard rotation in its own registers. abi/state.md fixes every rounding.
 #pragma once
 
 #include "kernels/block.hpp"
@@ -24,7 +24,7 @@ TENON_DEVICE void hadamard(TENON_LOCAL float* y) {
 /// A 4-bit code has the number of its level, and the sign above that.
 TENON_DEVICE Chunk q4_levels() { return Chunk{0x2d1f1206, 0x7f624d3c, 0xd3e1eefa, 0x819eb3c4}; }
 
-/// The codes of four elements, once they are stretched.
+/// The 4-bit codes of four elements, after they are multiplied by `stretch`.
 TENON_DEVICE uint32_t q4_quad(TENON_LOCAL const float* y, float stretch) {
   uint32_t quad = 0;
   TENON_UNROLL for (uint32_t i = 0; i < 4; ++i) {
@@ -36,7 +36,7 @@ TENON_DEVICE uint32_t q4_quad(TENON_LOCAL const float* y, float stretch) {
   return quad;
 }
 
-/// One slot's part of one run in a page.
+/// One token's 32 dimensions of a key or a value, in a page.
 class CachedRun {
  public:
   /// `index` counts the runs of the page.
@@ -47,7 +47,7 @@ class CachedRun {
     scale_ = Pointer<uint16_t>{start + page_tokens * bits * run_columns / 8} + slot;
   }
 
-  /// Spoils `x`.
+  /// Overwrites `x`.
   TENON_DEVICE void write(TENON_LOCAL float* x) const {
     uint32_t words[run_columns];
     if (bits_ == 32) {
@@ -151,9 +151,9 @@ class CachedRun {
   Pointer<uint16_t> scale_;
 };
 
-TENON_DEVICE void run(KvWrite a, Place place, TENON_SHARED Shared<KvWrite>& /*shared*/) {
-  const uint32_t row = place.x;
-  const uint32_t index = place.across();
+TENON_DEVICE void run(KvWrite a, ThreadIndex tid, TENON_SHARED Shared<KvWrite>& /*shared*/) {
+  const uint32_t row = tid.x;
+  const uint32_t index = tid.across();
   const uint32_t runs = divide_up(a.cache.head_dim, run_columns);
   const uint32_t head = index / (2 * runs);
   if (row >= a.step.row_count() || head >= a.cache.heads) return;

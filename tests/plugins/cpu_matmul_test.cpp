@@ -1,4 +1,4 @@
-// The CPU plugin's matrix products: who computes what, and what comes of an infinity.
+// The CPU plugin's matmuls: who computes what, and what comes of an infinity.
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 
 #include "core/conformance/weights.hpp"
 #include "core/runtime/executor.hpp"
-#include "ops/products.hpp"
+#include "matmul/parallel.hpp"
 #include "tests/support/test_backends.hpp"
 
 namespace tenon {
@@ -22,7 +22,7 @@ class NotingMatrix final : public cpu::Matrix {
   explicit NotingMatrix(std::vector<uint32_t>& nodes) : nodes_(nodes) {}
 
   uint32_t piece_count(uint32_t /*numa_node*/, uint32_t /*rows*/) const override { return 6; }
-  void multiply(const cpu::Product&, uint32_t numa_node, uint32_t /*piece*/) const override {
+  void multiply(const cpu::Matmul&, uint32_t numa_node, uint32_t /*piece*/) const override {
     nodes_.push_back(numa_node);
   }
 
@@ -38,24 +38,24 @@ class NotingMatrix final : public cpu::Matrix {
   std::vector<uint32_t>& nodes_;
 };
 
-TEST(CpuProducts, AThreadsOwnShareLiesOnItsNumaNode) {
+TEST(CpuMatmul, AThreadsOwnShareLiesOnItsNumaNode) {
   constexpr uint32_t members = 4, numa_nodes = 2;
   for (uint32_t member = 0; member < members; ++member) {
     std::vector<uint32_t> nodes;
     const NotingMatrix matrix(nodes);
-    const std::vector<cpu::Product> products(3, {.matrix = &matrix});
+    const std::vector<cpu::Matmul> matmuls(3, {.matrix = &matrix});
     const tenon_step step{};
     const tenon_team team{.index = member, .count = members};
     std::array<plugin::Cursor, members> cursors;
-    std::vector<uint32_t> ends(numa_nodes * products.size());
-    cpu::multiply_all({.step = step, .team = team, .cursors = cursors.data()}, products, numa_nodes,
-                      ends.data());
+    std::vector<uint32_t> ends(numa_nodes * matmuls.size());
+    cpu::run_matmuls({.step = step, .team = team, .cursors = cursors.data()}, matmuls, numa_nodes,
+                     ends.data());
     EXPECT_EQ(nodes, std::vector<uint32_t>(9, member / 2));
   }
 }
 
 /// As an infinity, its sign would depend on how the CPU rounds a NaN to int8.
-TEST(CpuProducts, AnInfiniteActivationThatIsQuantizedGivesNan) {
+TEST(CpuMatmul, AnInfiniteActivationThatIsQuantizedGivesNan) {
   constexpr uint32_t rows = 16, columns = 256;
   conformance::Random random(1, "infinity");
   for (const char* name : {"q8_0", "q4_k", "q6_k"}) {

@@ -1,5 +1,5 @@
-// Float products for many rows, in f32. Tensor cores add floats in an order of their own, which
-// the kernel for one row could not repeat.
+// The f32 GEMM: a matmul of float weights and many rows. It avoids tensor cores, whose order of
+// addition the GEMV could not reproduce.
 #pragma once
 
 #include "kernels/items.hpp"
@@ -9,43 +9,43 @@ namespace tenon {
 namespace gpu {
 
 template <>
-struct Shared<FloatTile> {
+struct Shared<GemmF32> {
   float weights[run_columns][tile_size];
   float inputs[run_columns][tile_size + 1];
 };
 
-TENON_DEVICE void stage(Product product, Tile tile, Layout layout, uint32_t column, Place place,
-                        TENON_SHARED Shared<FloatTile>& shared) {
-  const Rows x = product.x;
-  const uint32_t own = place.index % tile_size;
-  const uint32_t first = place.index / tile_size * 8;
+TENON_DEVICE void stage(MatmulArguments matmul, Tile tile, Layout layout, uint32_t column,
+                        ThreadIndex tid, TENON_SHARED Shared<GemmF32>& shared) {
+  const Rows x = matmul.x;
+  const uint32_t own = tid.index % tile_size;
+  const uint32_t first = tid.index / tile_size * 8;
   const Panel panel(layout, tile.matrix, divide_up(x.columns, panel_columns), tile.row(own),
                     column / panel_columns);
-  const Eight weights = panel.eight(column % panel_columns + first);
+  const EightWeights weights = panel.eight(column % panel_columns + first);
   TENON_UNROLL for (uint32_t i = 0; i < 8; ++i) shared.weights[first + i][own] = weights.values[i];
 
-  const uint32_t at = column + place.lane();
-  for (uint32_t i = place.warp(); i < tile.count; i += product_threads / warp_lanes) {
-    shared.inputs[place.lane()][i] =
-        at < x.columns ? x[tile.item(i) / product.items_per_input][at] : 0.0F;
+  const uint32_t at = column + tid.lane();
+  for (uint32_t i = tid.warp(); i < tile.count; i += matmul_threads / warp_lanes) {
+    shared.inputs[tid.lane()][i] =
+        at < x.columns ? x[tile.item(i) / matmul.items_per_input][at] : 0.0F;
   }
 }
 
-/// A thread has four items in a row, by four outputs that are 16 apart.
-TENON_DEVICE void run(FloatTile a, Place place, TENON_SHARED Shared<FloatTile>& shared) {
-  const Tile tile(a.product, place);
+/// A thread computes four consecutive items, by four outputs that are 16 apart.
+TENON_DEVICE void run(GemmF32 a, ThreadIndex tid, TENON_SHARED Shared<GemmF32>& shared) {
+  const Tile tile(a.matmul, tid);
   if (tile.count == 0) return;
   const Layout layout = layout_of(tile.target.format);
-  const uint32_t item = place.index / 16 * 4;
-  const uint32_t output = place.index % 16;
-  const uint32_t columns = a.product.x.columns;
+  const uint32_t item = tid.index / 16 * 4;
+  const uint32_t output = tid.index % 16;
+  const uint32_t columns = a.matmul.x.columns;
 
   float totals[16] = {};
   for (uint32_t start = 0; start < columns; start += panel_columns) {
     float sums[16] = {};
     const uint32_t end = smaller(start + panel_columns, columns);
     for (uint32_t column = start; column < end; column += run_columns) {
-      stage(a.product, tile, layout, column, place, shared);
+      stage(a.matmul, tile, layout, column, tid, shared);
       barrier();
       for (uint32_t k = 0; k < run_columns && item < tile.count; ++k) {
         TENON_UNROLL for (uint32_t i = 0; i < 16; ++i) {

@@ -1,10 +1,11 @@
-// Attention. A block takes up to 16 queries that share a key head through its pages, which it reads
-// once for all of them. A warp has every fourth query. Its lanes are a page's positions while they
-// score, and dimensions while they sum.
+// Flash attention over the paged KV cache, with an online softmax and split-KV. A thread block
+// takes up to 16 queries that share a KV head (GQA), and reads each page once for all of them. A
+// warp has every fourth query. Its lanes are a page's positions while they score, and dimensions
+// while they sum.
 #pragma once
 
 #include "kernels/block.hpp"
-#include "kernels/cache.hpp"
+#include "kernels/kv_cache.hpp"
 #include "kernels/math.hpp"
 
 namespace tenon {
@@ -21,41 +22,42 @@ struct Shared<Attention> {
   float weights[tile_queries][page_tokens];
 };
 
-/// A query's softmax over some positions, with `Dims` of their weighted sum.
+/// The running state of an online softmax, with `Dims` dimensions of its weighted sum of values.
 template <uint32_t Dims>
-struct Softmax {
-  float largest;  ///< Of the scores.
-  float total;    ///< Of the weights, which are relative to the largest. 0 for no positions.
+struct SoftmaxState {
+  float max_score;
+  float sum_exp;  ///< The sum of e^(score - shift()). 0 for no positions.
   float sums[Dims];
 
-  TENON_DEVICE static Softmax empty() { return {minus_infinity(), 0, {}}; }
-  TENON_DEVICE static Softmax of_sink(Pointer<float> sinks, uint32_t head) {
-    return sinks.exists() ? Softmax{sinks[head], 1, {}} : empty();
+  TENON_DEVICE static SoftmaxState empty() { return {minus_infinity(), 0, {}}; }
+  TENON_DEVICE static SoftmaxState of_sink(Pointer<float> sinks, uint32_t head) {
+    return sinks.exists() ? SoftmaxState{sinks[head], 1, {}} : empty();
   }
 
-  /// What the weights are relative to.
-  TENON_DEVICE float shift() const { return largest == minus_infinity() ? 0 : largest; }
+  /// What is subtracted from each score before exp: the maximum, or 0 if all are masked.
+  TENON_DEVICE float shift() const { return max_score == minus_infinity() ? 0 : max_score; }
 
-  TENON_DEVICE void raise_to(float score) {
-    const float before = largest;
-    largest = at_least(score, largest);
+  TENON_DEVICE void rescale_to(float score) {
+    const float before = max_score;
+    max_score = at_least(score, max_score);
     const float factor = exp(before - shift());
-    total *= factor;
+    sum_exp *= factor;
     TENON_UNROLL for (uint32_t i = 0; i < Dims; ++i) sums[i] *= factor;
   }
 
-  TENON_DEVICE void merge(Softmax later) {
-    if (later.total == 0) return;
-    raise_to(later.largest);
-    const float factor = exp(later.largest - shift());
-    total = fma(later.total, factor, total);
+  TENON_DEVICE void merge(SoftmaxState later) {
+    if (later.sum_exp == 0) return;
+    rescale_to(later.max_score);
+    const float factor = exp(later.max_score - shift());
+    sum_exp = fma(later.sum_exp, factor, sum_exp);
     TENON_UNROLL for (uint32_t i = 0; i < Dims; ++i) sums[i] = fma(later.sums[i], factor, sums[i]);
   }
 };
 
-TENON_DEVICE Pointer<float> partial_of(Attention a, uint32_t row, uint32_t head, uint32_t strand) {
+TENON_DEVICE Pointer<float> partial_of(Attention a, uint32_t row, uint32_t head,
+                                       uint32_t kv_split) {
   return a.partials +
-         ((uint64_t(row) * a.op.heads + head) * strands + strand) * (2 + a.cache.head_dim);
+         ((uint64_t(row) * a.op.heads + head) * kv_splits + kv_split) * (2 + a.cache.head_dim);
 }
 
 TENON_DEVICE uint32_t window_start(tenon_attention_attributes op, uint32_t position) {
@@ -71,16 +73,16 @@ TENON_DEVICE uint32_t last_visible(Attention a, uint32_t row) {
 /// The queries of some rows of one sequence. Query i is head i % `heads_` of row i / `heads_`.
 class QueryTile {
  public:
-  TENON_DEVICE QueryTile(Attention a, Place place, uint32_t first_row, uint32_t rows)
-      : a_(a), place_(place), first_row_(first_row) {
-    const uint32_t group = a.op.heads / a.cache.heads;
-    const uint32_t head_tiles = divide_up(group, tile_queries);
+  TENON_DEVICE QueryTile(Attention a, ThreadIndex tid, uint32_t first_row, uint32_t rows)
+      : a_(a), tid_(tid), first_row_(first_row) {
+    const uint32_t gqa_group = a.op.heads / a.cache.heads;
+    const uint32_t head_tiles = divide_up(gqa_group, tile_queries);
     const uint32_t dim_tiles = divide_up(a.cache.head_dim, tile_dims);
-    const uint32_t member = place.y / dim_tiles % head_tiles * tile_queries;
-    key_head_ = place.y / dim_tiles / head_tiles;
-    first_dim_ = place.y % dim_tiles * tile_dims;
-    first_head_ = key_head_ * group + member;
-    heads_ = smaller(group - member, tile_queries);
+    const uint32_t member = tid.y / dim_tiles % head_tiles * tile_queries;
+    kv_head_ = tid.y / dim_tiles / head_tiles;
+    first_dim_ = tid.y % dim_tiles * tile_dims;
+    first_head_ = kv_head_ * gqa_group + member;
+    heads_ = smaller(gqa_group - member, tile_queries);
     count_ = rows * heads_;
     sequence_ = a.step.of_row(first_row, row_sequence);
     start_ = window_start(a.op, last_visible(a, first_row));
@@ -91,15 +93,15 @@ class QueryTile {
   }
 
   TENON_DEVICE void run(TENON_SHARED Shared<Attention>& shared) {
-    Softmax<lane_dims> merged[warp_queries];
+    SoftmaxState<lane_dims> merged[warp_queries];
     TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) {
-      merged[k] = Softmax<lane_dims>::of_sink(a_.sinks, head_of(query(k)));
+      merged[k] = SoftmaxState<lane_dims>::of_sink(a_.sinks, head_of(query(k)));
     }
     if (a_.cache.head_dim <= tile_dims) stage_queries(0, shared);
     const bool is_split = a_.partials.exists();
-    const uint32_t end = is_split ? place_.z + 1 : smaller(last_ / page_tokens + 1, strands);
-    for (uint32_t strand = place_.z; strand < end; ++strand) {
-      take_strand(strand, shared);
+    const uint32_t end = is_split ? tid_.z + 1 : smaller(last_ / page_tokens + 1, kv_splits);
+    for (uint32_t kv_split = tid_.z; kv_split < end; ++kv_split) {
+      attend_kv_split(kv_split, shared);
       TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) {
         if (!is_split) merged[k].merge(own_[k]);
       }
@@ -110,14 +112,14 @@ class QueryTile {
         store_partial(query(k), own_[k]);
       } else {
         store(a_.y[row_of(query(k))] + head_of(query(k)) * a_.cache.head_dim, merged[k],
-              merged[k].total);
+              merged[k].sum_exp);
       }
     }
     barrier();
   }
 
  private:
-  TENON_DEVICE uint32_t query(uint32_t k) const { return k * attention_warps + place_.warp(); }
+  TENON_DEVICE uint32_t query(uint32_t k) const { return k * attention_warps + tid_.warp(); }
   TENON_DEVICE uint32_t row_of(uint32_t i) const {
     return first_row_ + smaller(i, count_ - 1) / heads_;
   }
@@ -128,23 +130,25 @@ class QueryTile {
            (position >= window_start(a_.op, positions_[k]) || position < a_.op.leading);
   }
 
-  TENON_DEVICE void take_strand(uint32_t strand, TENON_SHARED Shared<Attention>& shared) {
+  TENON_DEVICE void attend_kv_split(uint32_t kv_split, TENON_SHARED Shared<Attention>& shared) {
     // NOLINTNEXTLINE(modernize-loop-convert): an index needs no address space.
-    TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) own_[k] = Softmax<lane_dims>::empty();
-    for (uint32_t first = strand * page_tokens; first <= last_; first += strands * page_tokens) {
+    TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) own_[k] =
+        SoftmaxState<lane_dims>::empty();
+    for (uint32_t first = kv_split * page_tokens; first <= last_;
+         first += kv_splits * page_tokens) {
       if (first >= a_.op.leading && first + page_tokens <= start_) continue;
       const uint64_t page = a_.cache.pages.at(a_.step, sequence_, first);
       if (page == 0) continue;
-      weigh(page, first, shared);
-      sum(page, first, shared);
+      score_page(page, first, shared);
+      sum_page(page, first, shared);
     }
   }
 
   TENON_DEVICE void stage_queries(uint32_t first_dim,
                                   TENON_SHARED Shared<Attention>& shared) const {
-    const uint32_t dim = first_dim + place_.index;
+    const uint32_t dim = first_dim + tid_.index;
     for (uint32_t i = 0; i < count_ && dim < a_.cache.head_dim; ++i) {
-      shared.queries[i][place_.index] = a_.queries[row_of(i)][head_of(i) * a_.cache.head_dim + dim];
+      shared.queries[i][tid_.index] = a_.queries[row_of(i)][head_of(i) * a_.cache.head_dim + dim];
     }
   }
 
@@ -152,16 +156,17 @@ class QueryTile {
   TENON_DEVICE void stage_page(uint64_t page, uint32_t side, uint32_t first_dim,
                                TENON_SHARED Shared<Attention>& shared) const {
     const uint32_t runs = divide_up(a_.cache.head_dim, run_columns);
-    const uint32_t index = first_dim / run_columns + place_.warp();
+    const uint32_t index = first_dim / run_columns + tid_.warp();
     if (index >= runs) return;
     float x[run_columns];
-    CachedRun(a_.cache.bits, page, (2 * key_head_ + side) * runs + index, place_.lane()).read(x);
+    CachedRun(a_.cache.bits, page, (2 * kv_head_ + side) * runs + index, tid_.lane()).read(x);
     TENON_UNROLL for (uint32_t i = 0; i < run_columns; ++i) {
-      shared.page[place_.lane()][place_.warp() * run_columns + i] = x[i];
+      shared.page[tid_.lane()][tid_.warp() * run_columns + i] = x[i];
     }
   }
 
-  TENON_DEVICE void weigh(uint64_t page, uint32_t first, TENON_SHARED Shared<Attention>& shared) {
+  TENON_DEVICE void score_page(uint64_t page, uint32_t first,
+                               TENON_SHARED Shared<Attention>& shared) {
     float scores[warp_queries] = {};
     for (uint32_t first_dim = 0; first_dim < a_.cache.head_dim; first_dim += tile_dims) {
       if (a_.cache.head_dim > tile_dims) stage_queries(first_dim, shared);
@@ -169,7 +174,7 @@ class QueryTile {
       barrier();
       const uint32_t dims = smaller(a_.cache.head_dim - first_dim, tile_dims);
       for (uint32_t i = 0; i < dims; ++i) {
-        const float key = shared.page[place_.lane()][i];
+        const float key = shared.page[tid_.lane()][i];
         TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) {
           if (query(k) < count_) scores[k] = fma(shared.queries[query(k)][i], key, scores[k]);
         }
@@ -180,16 +185,17 @@ class QueryTile {
       if (k * attention_warps >= count_) continue;
       float score = scores[k] * a_.op.scale;
       if (a_.op.soft_cap != 0) score = soft_cap(score, a_.op.soft_cap);
-      if (!sees(k, first + place_.lane())) score = minus_infinity();
-      own_[k].raise_to(ranked(largest_of_lanes<warp_lanes>(rank_of(score))));
+      if (!sees(k, first + tid_.lane())) score = minus_infinity();
+      own_[k].rescale_to(from_sort_key(largest_of_lanes<warp_lanes>(sort_key(score))));
       const float weight = exp(score - own_[k].shift());
-      own_[k].total += sum_of_lanes<warp_lanes>(weight);
-      shared.weights[query(k)][place_.lane()] = weight;
+      own_[k].sum_exp += sum_of_lanes<warp_lanes>(weight);
+      shared.weights[query(k)][tid_.lane()] = weight;
     }
   }
 
-  /// A value that a query may not see is left out: it could be a NaN.
-  TENON_DEVICE void sum(uint64_t page, uint32_t first, TENON_SHARED Shared<Attention>& shared) {
+  /// Masked values are skipped, and not multiplied by zero, since an unwritten slot may hold a NaN.
+  TENON_DEVICE void sum_page(uint64_t page, uint32_t first,
+                             TENON_SHARED Shared<Attention>& shared) {
     stage_page(page, 1, first_dim_, shared);
     barrier();
     for (uint32_t slot = 0; slot < page_tokens; ++slot) {
@@ -197,70 +203,70 @@ class QueryTile {
         if (query(k) >= count_ || !sees(k, first + slot)) continue;
         TENON_UNROLL for (uint32_t i = 0; i < lane_dims; ++i) {
           own_[k].sums[i] = fma(shared.weights[query(k)][slot],
-                                shared.page[slot][i * warp_lanes + place_.lane()], own_[k].sums[i]);
+                                shared.page[slot][i * warp_lanes + tid_.lane()], own_[k].sums[i]);
         }
       }
     }
     barrier();
   }
 
-  TENON_DEVICE void store(Pointer<float> to, Softmax<lane_dims> softmax, float divisor) const {
+  TENON_DEVICE void store(Pointer<float> to, SoftmaxState<lane_dims> softmax, float divisor) const {
     TENON_UNROLL for (uint32_t i = 0; i < lane_dims; ++i) {
-      const uint32_t dim = first_dim_ + i * warp_lanes + place_.lane();
+      const uint32_t dim = first_dim_ + i * warp_lanes + tid_.lane();
       if (dim < a_.cache.head_dim) to[dim] = softmax.sums[i] / divisor;
     }
   }
 
-  TENON_DEVICE void store_partial(uint32_t i, Softmax<lane_dims> softmax) const {
-    const Pointer<float> partial = partial_of(a_, row_of(i), head_of(i), place_.z);
-    if (first_dim_ == 0 && place_.lane() == 0) {
-      partial[0] = softmax.largest;
-      partial[1] = softmax.total;
+  TENON_DEVICE void store_partial(uint32_t i, SoftmaxState<lane_dims> softmax) const {
+    const Pointer<float> partial = partial_of(a_, row_of(i), head_of(i), tid_.z);
+    if (first_dim_ == 0 && tid_.lane() == 0) {
+      partial[0] = softmax.max_score;
+      partial[1] = softmax.sum_exp;
     }
     store(partial + 2, softmax, 1);
   }
 
   Attention a_;
-  Place place_;
+  ThreadIndex tid_;
   uint32_t first_row_;
   uint32_t sequence_;
-  uint32_t key_head_;
+  uint32_t kv_head_;
   uint32_t first_head_;
   uint32_t heads_;
-  uint32_t count_;      ///< Of queries.
+  uint32_t count_;      ///< The number of queries.
   uint32_t first_dim_;  ///< Of the sums. Wider heads have a block for each tile of dimensions.
-  uint32_t start_;      ///< Of the earliest window.
+  uint32_t start_;      ///< The first position of the earliest window.
   uint32_t last_;       ///< The latest position.
   uint32_t positions_[warp_queries];
-  Softmax<lane_dims> own_[warp_queries];  ///< Over the current strand.
+  SoftmaxState<lane_dims> own_[warp_queries];  ///< Over the current KV split.
 };
 
-TENON_DEVICE void run(Attention a, Place place, TENON_SHARED Shared<Attention>& shared) {
-  const uint32_t end = smaller((place.x + 1) * a.tile_rows, a.step.row_count());
-  for (uint32_t first = place.x * a.tile_rows; first < end;) {
+TENON_DEVICE void run(Attention a, ThreadIndex tid, TENON_SHARED Shared<Attention>& shared) {
+  const uint32_t end = smaller((tid.x + 1) * a.tile_rows, a.step.row_count());
+  for (uint32_t first = tid.x * a.tile_rows; first < end;) {
     const uint32_t sequence = a.step.of_row(first, row_sequence);
-    // Strands that no position has reached are not merged either.
-    if (place.z > last_visible(a, first) / page_tokens) return;
+    // A KV split past the last position is neither computed nor merged.
+    if (tid.z > last_visible(a, first) / page_tokens) return;
     uint32_t rows = 1;
     while (first + rows < end && a.step.of_row(first + rows, row_sequence) == sequence) ++rows;
-    QueryTile(a, place, first, rows).run(shared);
+    QueryTile(a, tid, first, rows).run(shared);
     first += rows;
   }
 }
 
-TENON_DEVICE void run(MergeStrands merge, Place place,
-                      TENON_SHARED Shared<MergeStrands>& /*shared*/) {
+TENON_DEVICE void run(MergeKvSplits merge, ThreadIndex tid,
+                      TENON_SHARED Shared<MergeKvSplits>& /*shared*/) {
   const Attention a = merge.attention;
-  const uint32_t column = place.across();
-  if (place.x >= a.step.row_count() || column >= a.y.columns) return;
+  const uint32_t column = tid.across();
+  if (tid.x >= a.step.row_count() || column >= a.y.columns) return;
   const uint32_t head = column / a.cache.head_dim;
-  const uint32_t reached = smaller(last_visible(a, place.x) / page_tokens + 1, strands);
-  Softmax<1> merged = Softmax<1>::of_sink(a.sinks, head);
-  for (uint32_t strand = 0; strand < reached; ++strand) {
-    const Pointer<float> partial = partial_of(a, place.x, head, strand);
+  const uint32_t reached = smaller(last_visible(a, tid.x) / page_tokens + 1, kv_splits);
+  SoftmaxState<1> merged = SoftmaxState<1>::of_sink(a.sinks, head);
+  for (uint32_t kv_split = 0; kv_split < reached; ++kv_split) {
+    const Pointer<float> partial = partial_of(a, tid.x, head, kv_split);
     merged.merge({partial[0], partial[1], {partial[2 + column % a.cache.head_dim]}});
   }
-  a.y[place.x][column] = merged.sums[0] / merged.total;
+  a.y[tid.x][column] = merged.sums[0] / merged.sum_exp;
 }
 
 }  // namespace gpu

@@ -1,3 +1,5 @@
+// The interface of the matmul kernels. tiled_gemm.hpp has the GEMM, for prefill, and
+// packed_gemv.hpp the GEMV, for decode. formats/ has the inner loops for each encoding.
 #pragma once
 
 #include <cstddef>
@@ -13,21 +15,22 @@ namespace tenon::cpu {
 class Matrix;
 class WeightArena;
 
-/// y = x times the matrix's transpose, plus a bias that may be null.
-struct Product {
+/// One matmul: y = x Wᵀ + bias. `prepared` is x, from Matrix::prepare(), and `bias` may be null.
+struct Matmul {
   const Matrix* matrix;
   const std::byte* prepared;
   const float* bias;
   plugin::Rows y;
 };
 
-/// A weight matrix, whatever its format. A product has two phases: each row of activations
-/// is prepared once, and then independent pieces of the result are computed.
+/// A weight matrix in any encoding. A matmul has two phases: each row of activations is prepared
+/// once, which quantizes it for an integer kernel, and then threads compute independent pieces of
+/// the result.
 class Matrix : public plugin::Weight {
  public:
   virtual void decode_row(uint32_t row, float* out) const = 0;
 
-  /// Whether either can multiply by the activations that the other has prepared.
+  /// Whether the two matrices can use the same prepared activations.
   virtual bool shares_inputs(const Matrix& other) const = 0;
 
   virtual size_t prepared_bytes(uint32_t input_rows) const = 0;
@@ -37,10 +40,11 @@ class Matrix : public plugin::Weight {
   virtual void copy_prepared(const std::byte* from, uint32_t from_rows, uint32_t from_row,
                              std::byte* to, uint32_t to_rows, uint32_t to_row) const = 0;
 
-  /// The pieces whose weights lie on a NUMA node. Consecutive ones read consecutive memory.
+  /// The number of tasks whose weights lie on a NUMA node. Consecutive ones read consecutive
+  /// memory.
   virtual uint32_t piece_count(uint32_t numa_node, uint32_t input_rows) const = 0;
 
-  virtual void multiply(const Product& product, uint32_t numa_node, uint32_t piece) const = 0;
+  virtual void multiply(const Matmul& matmul, uint32_t numa_node, uint32_t piece) const = 0;
 };
 
 struct MatrixFormat {
