@@ -1,4 +1,4 @@
-"""Each parser, on its seeds and on changes to them. docs/testing.md says how to fuzz for longer."""
+"""Each parser, on its seeds and on changes to them. docs/development.md says how to fuzz more."""
 
 import os
 import random

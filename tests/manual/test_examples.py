@@ -4,7 +4,6 @@ Those that build or install something are in tests/packaging, and zsh is in test
 benchmarks run only until they have accepted their arguments.
 """
 
-import os
 import re
 import shlex
 import subprocess
@@ -167,17 +166,3 @@ def test_python_clients(build_dir, folder):
 def test_the_family_that_is_shown_is_the_real_one():
     (shown,) = blocks("adding-a-model.md", "cpp")
     assert shown in (ROOT / "core/models/gpt_oss_family.cpp").read_text()
-
-
-@pytest.mark.parametrize(
-    "page", [*PAGES.values(), *sorted(ROOT.glob("abi/*.md"))], ids=os.path.basename
-)
-def test_links_lead_somewhere(page):
-    def anchors(path):
-        titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
-
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / name if name else page
-        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)

@@ -143,7 +143,7 @@ def test_the_c_example_builds_with_cmake(run, prefix, build_alone, scripted, spl
 
 
 def test_the_manuals_programs_build_and_run(run, prefix, build_alone, scripted, tmp_path):
-    page = (prefix / "share/doc/tenon/docs/embedding.md").read_text()
+    page = (prefix / "share/doc/tenon/docs/libtenon.md").read_text()
     program, calling = re.findall("```cpp\n(.*?)```", page, re.DOTALL)
     unused = "const tenon::api::Model& model, const std::string& tools, "
     unused += "const std::vector<tenon::api::Message>& messages"

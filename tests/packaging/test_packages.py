@@ -94,8 +94,8 @@ def test_the_units_command_serves_the_manuals_config(system, build_dir, tmp_path
     """With the unit's variables and no others, though outside its sandbox."""
     text = (system / UNIT).read_text().replace("%E", f"{tmp_path}/etc")
     unit = dict(re.findall(r"^(\w+)=(.*)", text.replace("%C", f"{tmp_path}/cache"), re.MULTILINE))
-    manual = (system / "usr/share/doc/tenon/docs/operating.md").read_text()
-    config = re.search("```toml\n(.*?)```", manual, re.DOTALL)[1]
+    manual = (system / "usr/share/doc/tenon/docs/server.md").read_text()
+    config = re.search("```toml\n(.*?)```", manual.split("## Run under systemd")[1], re.DOTALL)[1]
     model = write_tiny_model(build_dir, tmp_path / "model", script="Paris")
     (tmp_path / "etc/tenon").mkdir(parents=True)
     (tmp_path / "etc/tenon/tenon.toml").write_text(re.sub('chat=[^"]+', f"chat={model}", config))

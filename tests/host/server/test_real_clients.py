@@ -1,4 +1,4 @@
-"""Other people's programs at their defaults, run with the lines that docs/clients.md gives."""
+"""Other people's programs at their defaults, run with the lines that docs/server.md gives."""
 
 import json
 import re
@@ -16,13 +16,13 @@ from support.protocol import json_log
 pytestmark = pytest.mark.full
 
 CLIENTS = Path(sys.prefix) / "clients"
-MANUAL = Path(__file__).parents[3] / "docs/clients.md"
+MANUAL = Path(__file__).parents[3] / "docs/server.md"
 ADDRESS = "http://127.0.0.1:8080"
 LOGGED = ["--log-format", "json", "--log-prompts"]
 
 
 def example(title):
-    return re.search(rf"^## {title}\n\n```\w+\n(.*?)^```", MANUAL.read_text(), re.M | re.S)[1]
+    return re.search(rf"^### {title}\n\n```\w+\n(.*?)^```", MANUAL.read_text(), re.M | re.S)[1]
 
 
 def run(command, **options):
