@@ -1,6 +1,12 @@
+add_subdirectory(model)
+
 tenon_add_library(engine
-  SOURCES admission.cpp cache_fit.cpp context_lookup.cpp drafter.cpp embedding.cpp engine.cpp
-          model.cpp model_options.cpp model_plan.cpp page_budget.cpp page_cache.cpp page_pool.cpp
-          plan_memory.cpp prefix_tree.cpp row_shares.cpp scheduler.cpp sequence.cpp speculation.cpp
-          step_budget.cpp turns.cpp
-  PUBLIC tenon_models tenon_runtime tenon_sampling)
+  SOURCES engine.cpp engine_core.cpp sequence.cpp
+          cache/cache_manager.cpp cache/page_hash.cpp cache/page_pool.cpp cache/prefix_cache.cpp
+          drafting/draft_model.cpp drafting/draft_runner.cpp drafting/ngram_matcher.cpp
+          drafting/prompt_lookup.cpp drafting/row_shares.cpp drafting/speculator.cpp
+          scheduler/admission.cpp scheduler/grammar_turns.cpp scheduler/row_turns.cpp
+          scheduler/scheduler.cpp scheduler/step_budget.cpp
+          tasks/capture.cpp tasks/embed.cpp tasks/generate.cpp tasks/score.cpp
+  PUBLIC tenon_model tenon_sampling
+  PRIVATE OpenSSL::Crypto)

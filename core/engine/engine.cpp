@@ -11,7 +11,7 @@ namespace tenon {
 Engine::Engine(std::unique_ptr<Model> model, std::unique_ptr<Model> draft, Log log)
     : model_(std::move(model)),
       draft_(std::move(draft)),
-      scheduler_(*model_, draft_.get(), std::move(log)),
+      core_(*model_, draft_.get(), std::move(log)),
       thread_(start_background_thread([this] { serve(); })) {
   if (model_->account()) model_->account()->add_borrower(this, [this] { give_back_spare_cache(); });
 }
@@ -28,9 +28,7 @@ Engine::~Engine() {
 
 std::shared_ptr<Sequence> Engine::submit(Request request) {
   const uint64_t job = request.owner.job;
-  auto sequence =
-      std::make_shared<Sequence>(std::move(request), model_->config(), model_->options().context,
-                                 Reservation(model_->account(), MemoryUse::requests));
+  auto sequence = std::make_shared<Sequence>(std::move(request), *model_);
   const std::lock_guard lock(mutex_);
   if (closing_) fail(ErrorKind::cancelled, "the model is being unloaded");
   if (job != 0) check_room_for_job(job, sequence);
@@ -51,7 +49,7 @@ void Engine::check_room_for_job(uint64_t job, const std::shared_ptr<Sequence>& s
 
 EngineStats Engine::stats() const {
   const std::lock_guard lock(mutex_);
-  EngineStats stats = scheduler_.stats();
+  EngineStats stats = core_.stats();
   stats.waiting += static_cast<uint32_t>(arrivals_.size());
   return stats;
 }
@@ -67,23 +65,22 @@ void Engine::give_back_spare_cache() {
 void Engine::serve() {
   // A thread inherits its maker's rounding mode, and sampling must not depend on that.
   std::fesetenv(FE_DFL_ENV);
-  while (take_arrivals()) scheduler_.step();
-  scheduler_.cancel_all();
+  while (take_arrivals()) core_.step();
+  core_.cancel_all();
 }
 
 bool Engine::take_arrivals() {
   std::unique_lock lock(mutex_);
-  wake_.wait(lock, [this] {
-    return closing_ || must_give_back_ || !arrivals_.empty() || !scheduler_.idle();
-  });
+  wake_.wait(lock,
+             [this] { return closing_ || must_give_back_ || !arrivals_.empty() || !core_.idle(); });
   if (must_give_back_) {
     lock.unlock();
-    scheduler_.give_back_spare_cache();
+    core_.give_back_spare_cache();
     lock.lock();
     must_give_back_ = false;
     gave_back_.notify_all();
   }
-  std::erase_if(arrivals_, [this](const auto& sequence) { return scheduler_.add(sequence); });
+  std::erase_if(arrivals_, [this](const auto& sequence) { return core_.add(sequence); });
   return !closing_;
 }
 

@@ -7,8 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/engine/model.hpp"
-#include "core/engine/scheduler.hpp"
+#include "core/engine/engine_core.hpp"
 
 namespace tenon {
 
@@ -48,7 +47,7 @@ class Engine {
 
   std::unique_ptr<Model> model_;
   std::unique_ptr<Model> draft_;
-  Scheduler scheduler_;
+  EngineCore core_;
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;

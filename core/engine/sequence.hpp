@@ -4,32 +4,72 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "core/engine/context_lookup.hpp"
-#include "core/engine/drafter.hpp"
-#include "core/engine/page_cache.hpp"
+#include "core/engine/cache/page_table.hpp"
+#include "core/engine/model/model.hpp"
 #include "core/engine/request.hpp"
-#include "core/engine/step_budget.hpp"
-#include "core/support/memory_account.hpp"
+#include "core/sampling/constraint.hpp"
 
 namespace tenon {
 
-/// A request on its way through the scheduler. Only cancel() may be called from another thread.
-class Sequence : public std::enable_shared_from_this<Sequence> {
+/// A request inside the engine: its tokens, how many of them are computed, and its tasks. Only
+/// cancel() may be called from another thread.
+class Sequence {
  public:
-  /// Fails if the request is not one that such a model can serve, or if `memory` has no room for
-  /// it.
-  Sequence(Request request, const ModelConfig& model, uint32_t context, Reservation memory = {});
+  /// Fails if the model cannot serve the request, or if its account has no memory for it.
+  Sequence(Request request, const Model& model);
 
   /// It finishes as `cancelled` within a step, unless it has finished already.
-  void cancel() { cancelled_ = true; }
+  void cancel() { is_cancelled_ = true; }
+  bool is_cancelled() const { return is_cancelled_; }
 
-  RowDemand demand() const;
-  bool has_grammar() const { return request_.constraint && request_.max_tokens > 0; }
+  uint64_t job() const { return request_.owner.job; }
+  const Outcome& outcome() const { return outcome_; }
+  PageTable& page_table() { return table_; }
+  const PageTable& page_table() const { return table_; }
+
+  /// The prompt, then the reply.
+  std::span<const TokenId> tokens() const { return tokens_; }
+  std::span<const TokenId> prompt() const { return tokens().first(outcome_.prompt_tokens); }
+
+  /// The tokens that the prefix cache may serve: those before the first whose output is wanted.
+  std::span<const TokenId> reusable_tokens() const;
+
+  /// How many tokens have their keys and values in the table's pages.
+  uint32_t computed() const { return computed_; }
+
+  /// After a lookup in the prefix cache, or the rollback of a draft.
+  void set_computed(uint32_t count) { computed_ = count; }
+
+  /// The tokens that are known but not computed, as far as the table's RoPE factors serve.
+  uint32_t pending() const {
+    return std::min(static_cast<uint32_t>(tokens_.size()), rope_end()) - computed_;
+  }
+
+  /// Of the pending tokens, the first ones, whose outputs no task wants.
+  uint32_t pending_without_output() const { return std::min(pending(), next_output_ - computed_); }
+
+  /// False in prefill, and while a preempted reply is recomputed.
+  bool is_decoding() const { return pending() == 1 && outcome_.generated_tokens > 0; }
+
+  /// Whether the next output needs LongRoPE's long factors, while its pages have the short ones.
+  bool outgrew_short_rope() const { return next_output_ >= rope_end(); }
+
+  Chunk next_chunk(uint32_t rows) const;
+
+  /// Hands a chunk's outputs, which begin at `first_row` of the step's, to the tasks. Rows past the
+  /// known tokens verify a draft: they count up to the first rejected token, or the first whose
+  /// mask is not ready by the deadline.
+  void consume(const Chunk& chunk, const Outputs& outputs, size_t first_row,
+               Constraint::Deadline mask_deadline);
+
+  /// How long the last `consume` took: sampling, grammar work and callbacks.
+  std::chrono::nanoseconds consume_time() const { return consume_time_; }
+
+  bool has_grammar() const { return constraint_ != nullptr; }
 
   /// Works on the next token's mask until the deadline, and says whether it is ready. A failure
   /// finishes the sequence.
@@ -38,77 +78,46 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   /// Counts what its grammar's matchers have cached, or drops that if it is over `most` bytes.
   void bound_grammar_memory(uint64_t most);
 
-  // Its turns.
-  uint32_t rows = 0;                         ///< In this step, without a draft.
-  uint64_t last_step = 0;                    ///< In which it had rows.
-  std::chrono::nanoseconds sampling_time{};  ///< In that step, with its grammar and callbacks.
+  /// Nothing if no task wants speculative decoding.
+  std::optional<DraftHint> draft_hint() const;
 
- private:
-  friend class Scheduler;
-
-  /// The tokens that are known but not computed, up to `rope_end()`.
-  uint32_t pending() const {
-    return std::min(static_cast<uint32_t>(tokens_.size()), rope_end()) - computed_;
-  }
-
-  /// The end of the positions that the table's RoPE factors serve. No chunk or draft crosses it.
-  uint32_t rope_end() const { return table_.long_rope ? UINT32_MAX : long_rope_start_; }
-
-  /// Whether the next logits need LongRoPE's long factors, while its pages have the short ones.
-  bool outgrew_short_rope() const { return next_logits_ >= rope_end(); }
-
-  /// The tokens whose pages may come from the cache: those before the first that needs logits.
-  std::span<const TokenId> reusable_tokens() const;
-
-  Chunk next_chunk(uint32_t count) const;
-
-  /// How many tokens could follow the next one. None, unless that is all that the step computes.
+  /// How many draft tokens could follow the pending one. None, unless it is decoding.
   uint32_t room_for_draft() const;
+  void count_draft(uint32_t drafted, uint32_t accepted);
 
-  /// The last token and the draft, with logits for each.
-  Chunk trial_chunk();
-
-  /// Takes in the logits of a chunk that has run, up to a draft's first wrong token, or the first
-  /// whose mask is not ready by the deadline. `spare` has room for a row of them.
-  void advance(const Chunk& chunk, std::span<float> logits, std::span<float> spare,
-               Constraint::Deadline deadline);
-  bool report_prompt(uint32_t position, std::span<const float> logits) const;
-  void report_logprobs(uint32_t position, std::span<const float> logits) const;
-  void sample(std::span<float> logits, std::span<float> spare);
+  /// Called at the first admission, once the prefix cache has been consulted.
+  void start();
+  bool has_started() const { return has_started_; }
 
   void finish(FinishReason reason, std::optional<Error> error = {});
+  bool is_finished() const { return is_finished_; }
 
-  /// Tells the requester, and lets go of all that its callbacks hold.
+  /// Tells the requester of the outcome, and frees the tasks and all that the callbacks hold.
   void report();
 
+ private:
+  /// The end of the positions that the table's RoPE factors serve. No chunk or draft crosses it.
+  uint32_t rope_end() const { return table_.long_rope() ? UINT32_MAX : long_rope_start_; }
+
+  void run_tasks(const Outputs& outputs, size_t row);
+
   Request request_;
-  uint32_t vocabulary_;
-  uint32_t columns_;  ///< Of a row of logits.
+  std::vector<TaskNeeds> needs_;  ///< By task.
+  Constraint* constraint_ = nullptr;
   uint32_t context_;
   uint32_t long_rope_start_;
   Reservation memory_;
-  uint64_t own_bytes_;  ///< Of that, all but its grammar's.
-  std::optional<Sampler> sampler_;
-  std::atomic<bool> cancelled_ = false;
+  uint64_t own_bytes_ = 0;  ///< Of that memory, all but the grammar's.
+  std::atomic<bool> is_cancelled_ = false;
 
-  std::vector<TokenId> tokens_;  ///< The prompt, then the reply.
+  std::vector<TokenId> tokens_;
   PageTable table_;
-  uint32_t computed_ = 0;     ///< The tokens whose keys and values are in the table's pages.
-  uint32_t next_logits_ = 0;  ///< The first position whose logits are still wanted.
-  bool started_ = false;
-  bool is_running_ = false;
-  bool finished_ = false;
+  uint32_t computed_ = 0;
+  uint32_t next_output_ = 0;  ///< The first position whose output the tasks still want.
+  std::chrono::nanoseconds consume_time_{};
+  bool has_started_ = false;
+  bool is_finished_ = false;
   Outcome outcome_;
-
-  std::weak_ptr<const Sequence> leader_;  ///< While it waits: who computes its first pages,
-  size_t leader_pages_ = 0;               ///< and how many of them.
-
-  std::vector<TokenId> draft_;  ///< What the current step guesses will follow `tokens_`.
-  std::vector<TokenId> trial_rows_;
-  bool is_model_draft_ = false;
-  std::shared_ptr<const BigramIndex> prompt_index_;  ///< Null until it first drafts.
-  ContextLookup lookup_;
-  Drafter::Track track_;
 };
 
 }  // namespace tenon

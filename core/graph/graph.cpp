@@ -48,6 +48,7 @@ const Node& Graph::adopt(const Graph& source, Node node, std::vector<Operand> in
             "its copy must have the same shapes");
   node.inputs = std::move(inputs);
   node.pool = pool;
+  node.stage = stage_;
   for (std::optional<WeightId>& weight : node.weights) {
     if (weight && &source != this) weight = add_weight(source.weights_.at(*weight));
   }
@@ -84,6 +85,7 @@ void Graph::split_experts(size_t node, const ExpertPart& first, const ExpertPart
   const std::array parts{node_for(first), node_for(second)};
   nodes_[node] = {.op = &op_of(TENON_OP_ADD),
                   .name = prefix + "joined_experts",
+                  .stage = whole.stage,
                   .layer = whole.layer,
                   .inputs = {parts[0].outputs[0], parts[1].outputs[0]},
                   .outputs = whole.outputs};
@@ -95,6 +97,7 @@ Node Graph::make_node(std::string_view op, std::string_view name, std::vector<Op
                       std::optional<PoolId> pool) const {
   return {.op = &op_of(op),
           .name = layer_ ? fmt::format("layers.{}.{}", *layer_, name) : std::string(name),
+          .stage = stage_,
           .layer = layer_,
           .attributes = attributes,
           .inputs = std::move(inputs),

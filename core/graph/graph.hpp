@@ -61,6 +61,9 @@ class Graph {
   /// Makes a value an output of the graph, which the host can read after each step.
   void keep(ValueId value) { values_.at(value).is_kept = true; }
 
+  /// The nodes that follow belong to this stage. Program::begin_stage() calls it.
+  void enter_stage(StageId stage) { stage_ = stage; }
+
   /// The nodes that follow belong to this layer, or to none.
   void enter_layer(std::optional<uint32_t> layer) { layer_ = layer; }
 
@@ -157,6 +160,7 @@ class Graph {
   std::vector<Tensor> weights_;
   std::vector<PoolShape> pools_;
   std::vector<Retention> page_groups_;
+  StageId stage_ = 0;
   std::optional<uint32_t> layer_;
 };
 

@@ -21,6 +21,7 @@ namespace tenon {
 using ValueId = uint32_t;
 using WeightId = uint32_t;
 using PoolId = uint32_t;
+using StageId = uint32_t;
 
 /// Whether a value has a row for every token of a step, or only for those that need logits.
 enum class RowSet : uint32_t { all = TENON_ROWS_ALL, outputs = TENON_ROWS_OUTPUT };
@@ -75,6 +76,7 @@ struct Node {
 
   const Op* op = nullptr;
   std::string name;
+  StageId stage = 0;
   std::optional<uint32_t> layer;
   Attributes attributes;
   std::vector<Operand> inputs;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/graph/ports.hpp"
 #include "core/models/model_builder.hpp"
 #include "core/support/error.hpp"
 
@@ -76,6 +77,18 @@ ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) 
   builder.tensors.expect_all_used();
   builder.graph.keep(logits.value);
   return {std::move(builder.graph), logits.value, builder.long_rope_masks()};
+}
+
+Program build_program(const Checkpoint& checkpoint, const CacheOptions& cache) {
+  ModelGraph built = build_graph(checkpoint, cache);
+  Program program(checkpoint.config.is_encoder ? "encoder" : "decoder", std::move(built.graph));
+  program.add_output(checkpoint.config.embedding ? ports::hidden_states : ports::logits,
+                     built.logits);
+  if (const auto& masks = built.long_rope_masks) {
+    program.name_input(ports::is_short_rope, masks->is_short.value);
+    program.name_input(ports::is_long_rope, masks->is_long.value);
+  }
+  return program;
 }
 
 }  // namespace tenon

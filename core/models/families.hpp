@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/graph/graph.hpp"
+#include "core/graph/program.hpp"
 #include "core/models/cache_options.hpp"
 #include "core/models/checkpoint.hpp"
 
@@ -27,5 +27,10 @@ struct ModelGraph {
 
 /// Fails if a tensor or an adapter's target is missing, has the wrong shape, or is left unused.
 ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache = {});
+
+/// The stage that takes a sequence's tokens.
+inline constexpr StageId text_stage = 0;
+
+Program build_program(const Checkpoint& checkpoint, const CacheOptions& cache = {});
 
 }  // namespace tenon

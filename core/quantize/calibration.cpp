@@ -14,8 +14,7 @@ class Tally {
 
   void add_step() {
     for (const Node& node : graph_.nodes()) {
-      if (node.is(TENON_OP_LINEAR)) add_linear(node);
-      if (node.is(TENON_OP_MOE_EXPERTS)) add_experts(node);
+      if (node.op->is_matmul()) node.has_experts() ? add_experts(node) : add_linear(node);
     }
   }
 
@@ -54,16 +53,15 @@ class Tally {
 
   void add_experts(const Node& node) {
     const size_t experts = node.expert_count();
-    const std::set<Importance::Entry*> first_products =
-        entries_of(node, 0, expert_down_slot, experts);
+    const std::set<Importance::Entry*> gate_and_up = entries_of(node, 0, expert_down_slot, experts);
     Importance::Entry& down =
         **entries_of(node, expert_down_slot, expert_down_slot + 1, experts).begin();
     const size_t width = down.sums.size() / experts;
     for (size_t row = 0; row < rows_; ++row) {
-      const std::span<const float> chosen = row_of(node.inputs[1], row);
-      for (size_t rank = 0; rank < chosen.size(); ++rank) {
-        const auto expert = static_cast<size_t>(chosen[rank]);
-        for (Importance::Entry* entry : first_products)
+      const std::span<const float> top_k_ids = row_of(node.inputs[1], row);
+      for (size_t rank = 0; rank < top_k_ids.size(); ++rank) {
+        const auto expert = static_cast<size_t>(top_k_ids[rank]);
+        for (Importance::Entry* entry : gate_and_up)
           add(*entry, expert, row_of(node.inputs[0], row));
         add(down, expert, row_of(node.outputs[1], row).subspan(rank * width, width));
       }
@@ -77,6 +75,15 @@ class Tally {
 };
 
 }  // namespace
+
+void keep_matmul_inputs(Graph& graph) {
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    if (!node.op->is_matmul()) continue;
+    if (node.has_experts()) graph.keep(graph.expose_hidden_rows(index).value);
+    for (const Operand& input : node.inputs) graph.keep(input.value);
+  }
+}
 
 void collect_importance(Model& model, std::span<const TokenId> tokens, Importance& importance,
                         const std::function<void(size_t)>& on_step) {

@@ -27,6 +27,9 @@ class BoundaryPlanner {
       if (graph_.values()[value].is_input) acquire(value, std::nullopt);
     }
     for (size_t segment = 0; segment < placement_.segments.size(); ++segment) {
+      // Stages may be in flight at once, so they share no slot.
+      if (segment > 0 && nodes_of(segment)[0].stage != nodes_of(segment - 1)[0].stage)
+        free_.clear();
       plan_.segments.push_back(plan_segment(segment));
       if (!placement_.overlaps_next(segment)) release_after(segment);
     }

@@ -31,40 +31,64 @@ uint32_t check_tables(const Graph& graph, const tenon_limits& limits) {
 }
 
 /// A profile counts the experts that were chosen. Where keeping those costs no copy, they are kept.
-Graph with_choices_kept(Graph graph, const Placement& placement) {
+Program with_choices_kept(Program program, const Placement& placement) {
+  Graph& graph = program.graph();
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     const DeviceRef& device = placement.devices[placement.nodes[index].device]->ref();
-    const bool has_experts = node.is(TENON_OP_MOE_EXPERTS);
-    if (has_experts && device.info().shares_host_memory()) graph.keep(node.inputs[1].value);
+    if (node.has_experts() && device.info().shares_host_memory())
+      graph.keep(node.top_k_ids().value);
   }
-  return graph;
+  return program;
 }
 
 }  // namespace
 
-Executor::Executor(Graph graph, Placement placement, const tenon_limits& limits,
+Executor::Executor(Program program, Placement placement, const tenon_limits& limits,
                    const LoadProgress& progress, WeightMode mode)
-    : graph_(with_choices_kept(std::move(graph), placement)),
+    : program_(with_choices_kept(std::move(program), placement)),
       placement_(std::move(placement)),
       limits_(limits),
-      boundaries_(plan_boundaries(graph_, placement_, limits)),
+      boundaries_(plan_boundaries(graph(), placement_, limits)),
       residents_(placement_.devices.size()),
       profiler_(std::make_unique<Profiler>(*this)),
-      steps_(limits, graph_.page_groups()),
-      token_count_(check_tables(graph_, limits)) {
+      token_count_(check_tables(graph(), limits)) {
+  list_stages();
   load_weights(progress, mode);
   create_pools();
   create_slots();
   compile_plans();
 }
 
-Executor::~Executor() = default;
+Executor::~Executor() {
+  for (const StageState& stage : stages_) {
+    if (stage.busy != nullptr) stage.busy->drain();
+  }
+}
+
+void Executor::list_stages() {
+  program_.check();
+  for (StageId stage = 0; stage < program_.stages().size(); ++stage) {
+    const bool has_cache = program_.has_cache(stage);
+    const std::span groups =
+        graph().page_groups().first(has_cache ? graph().page_groups().size() : 0);
+    StageState& state = stages_.emplace_back(StageState{StepBuilder(limits_, groups), has_cache});
+    const auto stage_of = [&](const Placement::Segment& segment) {
+      return graph().nodes()[segment.first_node].stage;
+    };
+    const auto own = std::ranges::equal_range(placement_.segments, stage, {}, stage_of);
+    state.first_segment = own.begin() - placement_.segments.begin();
+    state.end_segment = own.end() - placement_.segments.begin();
+    for (const Port& port : program_.stages()[stage].outputs) {
+      state.outputs.push_back({.name = port.name, .columns = graph().values()[port.value].columns});
+    }
+  }
+}
 
 void Executor::load_weights(const LoadProgress& progress, WeightMode mode) {
-  for (Resident& resident : residents_) resident.descs = describe_weights(graph_);
-  for (size_t node = 0; node < graph_.nodes().size(); ++node) {
-    add_uses(graph_.nodes()[node], residents_[placement_.nodes[node].device].descs);
+  for (Resident& resident : residents_) resident.descs = describe_weights(graph());
+  for (size_t node = 0; node < graph().nodes().size(); ++node) {
+    add_uses(graph().nodes()[node], residents_[placement_.nodes[node].device].descs);
   }
 
   std::vector<WeightTransfer> transfers;
@@ -74,7 +98,7 @@ void Executor::load_weights(const LoadProgress& progress, WeightMode mode) {
     for (WeightId id = 0; id < resident.descs.size(); ++id) {
       const tenon_weight_desc& desc = resident.descs[id];
       if (desc.uses == 0) continue;
-      const Tensor& tensor = graph_.weights()[id];
+      const Tensor& tensor = graph().weights()[id];
       if (Owned<tenon_weight> borrowed = borrow_weight(device, desc, tensor, mode)) {
         resident.weights.emplace(id, std::move(borrowed));
         resident.memory.mapped += tensor.bytes();
@@ -91,12 +115,12 @@ void Executor::load_weights(const LoadProgress& progress, WeightMode mode) {
 }
 
 void Executor::create_pools() {
-  for (size_t node = 0; node < graph_.nodes().size(); ++node) {
-    const std::optional<PoolId> pool = graph_.nodes()[node].pool;
+  for (size_t node = 0; node < graph().nodes().size(); ++node) {
+    const std::optional<PoolId> pool = graph().nodes()[node].pool;
     const size_t index = placement_.nodes[node].device;
     Resident& resident = residents_[index];
     if (!pool || resident.pools.contains(*pool)) continue;
-    const tenon_pool_desc desc = describe_pool(graph_.pools()[*pool]);
+    const tenon_pool_desc desc = describe_pool(graph().pools()[*pool]);
     resident.memory.page[desc.group] += placement_.devices[index]->measure_page(desc);
     resident.pools.emplace(*pool, placement_.devices[index]->create_pool(desc));
   }
@@ -113,6 +137,7 @@ void Executor::compile_plans() {
 
 /// The ABI can only grow a pool, and a plan names its pools.
 void Executor::recreate_pools() {
+  finish_steps();
   std::vector<std::map<PoolId, Owned<tenon_pool>>> others(residents_.size());
   const auto swap_pools = [&] {
     for (size_t index = 0; index < others.size(); ++index)
@@ -121,7 +146,7 @@ void Executor::recreate_pools() {
   for (size_t index = 0; index < others.size(); ++index) {
     for (const auto& [id, pool] : residents_[index].pools) {
       others[index].emplace(
-          id, placement_.devices[index]->create_pool(describe_pool(graph_.pools()[id])));
+          id, placement_.devices[index]->create_pool(describe_pool(graph().pools()[id])));
     }
   }
   swap_pools();
@@ -158,13 +183,13 @@ Owned<tenon_plan> Executor::compile(size_t segment) {
 
   std::deque<AbiNode> described;
   std::vector<const tenon_node*> nodes;
-  for (const Node& node : graph_.nodes().subspan(first_node, end_node - first_node)) {
+  for (const Node& node : graph().nodes().subspan(first_node, end_node - first_node)) {
     std::vector<tenon_weight*> weights;
     weights.reserve(node.weights.size());
     for (const std::optional<WeightId>& id : node.weights) {
       weights.push_back(id ? resident.weights.at(*id).get() : nullptr);
     }
-    AbiNode& abi = described.emplace_back(graph_, node, resident.descs);
+    AbiNode& abi = described.emplace_back(graph(), node, resident.descs);
     abi.attach(std::move(weights), node.pool ? resident.pools.at(*node.pool).get() : nullptr);
     nodes.push_back(&abi.get());
   }
@@ -181,9 +206,10 @@ Owned<tenon_plan> Executor::compile(size_t segment) {
 
 void Executor::reserve_pages(size_t group, uint32_t count) {
   if (count <= page_counts_[group]) return;
+  finish_steps();
   for (size_t index = 0; index < residents_.size(); ++index) {
     for (const auto& [id, pool] : residents_[index].pools) {
-      if (graph_.pools()[id].group == group)
+      if (graph().pools()[id].group == group)
         placement_.devices[index]->grow_pool(pool.get(), count);
     }
   }
@@ -194,76 +220,13 @@ void Executor::claim_pages(std::span<const uint32_t> limits) {
   for (size_t index = 0; index < residents_.size(); ++index) {
     if (!placement_.budgets[index]) continue;
     for (const auto& [id, pool] : residents_[index].pools) {
-      placement_.devices[index]->grow_pool(pool.get(), limits[graph_.pools()[id].group]);
+      placement_.devices[index]->grow_pool(pool.get(), limits[graph().pools()[id].group]);
     }
   }
-}
-
-void Executor::run(std::span<const Chunk> chunks) {
-  check_indices(chunks);
-  const tenon_step& step = steps_.build(chunks);
-  profiler_->begin_step(plans_);
-  for (size_t segment = 0; segment < plans_.size(); ++segment) {
-    Device& device = enqueue(segment, step);
-    if (placement_.overlaps_next(segment)) {
-      profiler_->end_segment(segment);
-      try {
-        enqueue(++segment, step).wait();
-      } catch (...) {
-        device.drain();
-        throw;
-      }
-    }
-    device.wait();
-    profiler_->end_segment(segment);
-  }
-  profiler_->end_step(step);
-}
-
-Device& Executor::enqueue(size_t segment, const tenon_step& step) {
-  Device& device = *placement_.devices[placement_.segments[segment].device];
-  const Boundaries::Segment& boundary = boundaries_.segments[segment];
-  for (const Boundaries::Copy& copy : boundary.uploads) {
-    device.upload(slots_[copy.device_slot].buffer.get(), live_bytes(copy, step));
-  }
-  device.run(plans_[segment].get(), step);
-  for (const Boundaries::Copy& copy : boundary.downloads) {
-    device.download(live_bytes(copy, step), slots_[copy.device_slot].buffer.get());
-  }
-  return device;
-}
-
-/// Plugins trust these, so no bad one may reach them.
-void Executor::check_indices(std::span<const Chunk> chunks) const {
-  for (const Chunk& chunk : chunks) {
-    for (const TokenId token : chunk.tokens) check_token(token, token_count_);
-    for (size_t group = 0; group < graph_.page_groups().size(); ++group) check_pages(chunk, group);
-  }
-}
-
-void Executor::check_pages(const Chunk& chunk, size_t group) const {
-  const Retention& retention = graph_.page_groups()[group];
-  const size_t first = chunk.first_position;
-  for (size_t index = 0; index < chunk.pages[group].size(); ++index) {
-    const uint32_t page = chunk.pages[group][index];
-    if (page < page_counts_[group]) continue;
-    if (page != no_page) fail(ErrorKind::invalid_argument, "page {} is not reserved", page);
-    if (retention.reads(index, first) ||
-        retention.writes(index, first, first + chunk.tokens.size())) {
-      fail(ErrorKind::invalid_argument, "a chunk at {} lacks its page {}", first, index);
-    }
-  }
-}
-
-std::span<std::byte> Executor::live_bytes(const Boundaries::Copy& copy,
-                                          const tenon_step& step) const {
-  const Value& value = graph_.values()[copy.value];
-  const size_t rows = value.rows_in(step);
-  return {slots_[copy.host_slot].host.get(), rows * value.columns * sizeof(float)};
 }
 
 std::span<float> Executor::host_value(ValueId value) const {
-  if (!graph_.values()[value].is_input && !graph_.values()[value].is_kept) {
+  if (!graph().values()[value].is_input && !graph().values()[value].is_kept) {
     fail(ErrorKind::invalid_argument, "value {} is neither an input nor kept", value);
   }
   const size_t slot = *boundaries_.host_slots[value];

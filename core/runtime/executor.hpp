@@ -4,27 +4,28 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <exception>
 #include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "core/graph/graph.hpp"
+#include "core/graph/program.hpp"
+#include "core/runtime/batch.hpp"
 #include "core/runtime/boundaries.hpp"
 #include "core/runtime/footprint.hpp"
 #include "core/runtime/placement.hpp"
-#include "core/runtime/step.hpp"
 #include "core/runtime/weight_streaming.hpp"
 
 namespace tenon {
 
 class Profiler;
 
-/// A graph, loaded onto its devices and ready to run steps. One thread at a time may use it.
+/// A program, loaded onto its devices and ready to run steps. One thread at a time may use it.
 class Executor {
  public:
   /// Loads the weights and compiles one plan for each segment.
-  Executor(Graph graph, Placement placement, const tenon_limits& limits,
+  Executor(Program program, Placement placement, const tenon_limits& limits,
            const LoadProgress& progress = {}, WeightMode mode = WeightMode::packed);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
@@ -40,14 +41,19 @@ class Executor {
   /// Replaces the pools by empty ones, which returns their memory. If it fails, nothing changes.
   void recreate_pools();
 
-  /// Runs one step. Rows are in the order of the chunks.
-  void run(std::span<const Chunk> chunks);
+  /// Starts a step of a stage, and returns once its last segment is queued. Each stage can have one
+  /// step in flight. A device that computes on the caller's thread has finished by then.
+  Ticket submit(StageId stage, const Batch& batch);
 
-  /// The packed rows of an input, to fill before a step, or of a kept value, to read after it.
-  /// There is room for the limits' rows.
+  /// Blocks until the step is done, and throws what it failed with. Each ticket is redeemed once.
+  Outputs wait(Ticket ticket);
+
+  /// The packed rows of a value that is no port: an input, to fill before a step, or a kept value,
+  /// to read after it. There is room for the limits' rows.
   std::span<float> host_value(ValueId value) const;
 
-  const Graph& graph() const { return graph_; }
+  const Program& program() const { return program_; }
+  const Graph& graph() const { return program_.graph(); }
   const Placement& placement() const { return placement_; }
   const Boundaries& boundaries() const { return boundaries_; }
 
@@ -69,19 +75,34 @@ class Executor {
     std::unique_ptr<std::byte, void (*)(void*)> host{nullptr, std::free};
     Owned<tenon_buffer> buffer{nullptr, nullptr};
   };
+  struct StageState {
+    StepBuilder steps;
+    bool has_cache = false;
+    size_t first_segment = 0;
+    size_t end_segment = 0;
+    std::vector<OutputRows> outputs;
 
+    uint64_t serial = 0;         ///< Of the ticket that is out; 0 for none.
+    Device* busy = nullptr;      ///< Where its last segment has not been waited for.
+    std::exception_ptr failure;  ///< Of that segment, until the ticket is redeemed.
+  };
+
+  void list_stages();
   void load_weights(const LoadProgress& progress, WeightMode mode);
   void create_pools();
   void create_slots();
   void compile_plans();
   Owned<tenon_plan> compile(size_t segment);
   Device& enqueue(size_t segment, const tenon_step& step);
-  void check_indices(std::span<const Chunk> chunks) const;
+  void run_segments(StageState& stage, const tenon_step& step);
+  void finish_steps(const Device* device = nullptr);
+  void supply_inputs(const Stage& stage, std::span<const InputRows> inputs, const tenon_step& step);
+  void check_indices(std::span<const Chunk> chunks, bool has_cache) const;
   void check_pages(const Chunk& chunk, size_t group) const;
   std::span<std::byte> live_bytes(const Boundaries::Copy& copy, const tenon_step& step) const;
 
   // Destroyed from the bottom up, as the ABI requires.
-  Graph graph_;
+  Program program_;
   Placement placement_;
   tenon_limits limits_;
   Boundaries boundaries_;
@@ -90,7 +111,8 @@ class Executor {
   std::unique_ptr<Profiler> profiler_;
   std::vector<Owned<tenon_plan>> plans_;
 
-  StepBuilder steps_;
+  std::vector<StageState> stages_;
+  uint64_t last_serial_ = 0;
   std::array<uint32_t, max_page_groups> page_counts_{};
   uint32_t token_count_ = UINT32_MAX;  ///< The rows of the smallest table that tokens index.
 };

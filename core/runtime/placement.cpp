@@ -318,7 +318,9 @@ class Placer {
     for (size_t index = 0; index < nodes.size(); ++index) {
       const bool borders_overlap =
           nodes[index].overlaps_next || (index >= 2 && nodes[index - 2].overlaps_next);
-      if (segments.empty() || segments.back().device != nodes[index].device || borders_overlap) {
+      const bool begins_stage =
+          index == 0 || graph_.nodes()[index].stage != graph_.nodes()[index - 1].stage;
+      if (begins_stage || segments.back().device != nodes[index].device || borders_overlap) {
         segments.push_back({nodes[index].device, index});
       }
       segments.back().end_node = index + 1;

@@ -34,6 +34,12 @@ Profile::Line& find_or_add(std::vector<Profile::Line>& lines, Profile::Line blan
 
 }  // namespace
 
+void keep_expert_choices(Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (node.is_router()) graph.keep(node.top_k_ids().value);
+  }
+}
+
 void Profiler::start() {
   const std::lock_guard lock(mutex_);
   profile_ = {};
@@ -77,15 +83,14 @@ Profile::Line Profiler::blank_line(size_t index, bool is_timed) const {
   return line;
 }
 
-void Profiler::begin_step(std::span<const Owned<tenon_plan>> plans) {
-  const bool is_wanted = is_wanted_.load(std::memory_order_relaxed);
-  if (is_wanted != is_timing_) switch_timing(plans, is_wanted);
+void Profiler::begin_step() {
   if (!is_timing_) return;
   std::ranges::fill(step_times_, 0);
   segment_start_ = Clock::now();
 }
 
-void Profiler::switch_timing(std::span<const Owned<tenon_plan>> plans, bool on) {
+void Profiler::switch_timing(std::span<const Owned<tenon_plan>> plans) {
+  const bool on = !is_timing_;
   const std::lock_guard lock(mutex_);
   const Graph& graph = executor_.graph();
   const Placement& placement = executor_.placement();
@@ -113,7 +118,7 @@ void Profiler::end_segment(size_t segment) {
   step_times_[first_node] = in_nanoseconds(segment_start_ - start);
 }
 
-void Profiler::end_step(const tenon_step& step) {
+void Profiler::end_step(StageId stage, const tenon_step& step) {
   if (!is_timing_) return;
   const std::lock_guard lock(mutex_);
   ++profile_.steps;
@@ -122,6 +127,7 @@ void Profiler::end_step(const tenon_step& step) {
   const Graph& graph = executor_.graph();
   for (size_t index = 0; index < totals_.size(); ++index) {
     const Node& node = graph.nodes()[index];
+    if (node.stage != stage) continue;
     const Work work = work_of(graph, node, step, page_bytes_[index], choices_of(node));
     if (node.is_router()) count_choices(node, step);
     totals_[index].nanoseconds += step_times_[index];

@@ -37,6 +37,9 @@ struct Profile {
   ExpertCounts experts;
 };
 
+/// A tap that keeps every router's choice of experts, so that a profile counts them on any device.
+void keep_expert_choices(Graph& graph);
+
 /// Adds up the time and the work of an executor's nodes. Until it is started, it costs a step
 /// nothing but the test of a flag.
 class Profiler {
@@ -47,10 +50,14 @@ class Profiler {
   void start();
   Profile stop();
 
-  /// For the executor, in each step.
-  void begin_step(std::span<const Owned<tenon_plan>> plans);
+  /// For the executor, in each step. A step is timed if a profile has been started. Switching the
+  /// timing of the plans needs all of them idle.
+  bool must_switch() const { return is_wanted_.load(std::memory_order_relaxed) != is_timing_; }
+  void switch_timing(std::span<const Owned<tenon_plan>> plans);
+  bool is_timing() const { return is_timing_; }
+  void begin_step();
   void end_segment(size_t segment);
-  void end_step(const tenon_step& step);
+  void end_step(StageId stage, const tenon_step& step);
 
   /// For the executor, when it has compiled new plans, which time nothing yet.
   void forget_plans() { is_timing_ = false; }
@@ -63,7 +70,6 @@ class Profiler {
     Work work;
   };
 
-  void switch_timing(std::span<const Owned<tenon_plan>> plans, bool on);
   std::span<const float> choices_of(const Node& node) const;
   void count_choices(const Node& route, const tenon_step& step);
   Profile::Line blank_line(size_t index, bool is_timed) const;

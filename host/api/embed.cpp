@@ -95,13 +95,15 @@ std::shared_ptr<LoadedModel> embedder(const tenon_model* model) {
 void submit(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId> ids,
             size_t unpooled_tokens, const tenon_embed_options* options,
             const tenon_callbacks* callbacks, tenon_request*& request) {
-  Request work{.prompt = {ids.begin(), ids.end()}, .max_tokens = 0};
+  Request work{.prompt = {ids.begin(), ids.end()}};
   truncate(work.prompt, *model);
   const tenon_embed_options given = read_struct(options, "options");
   if (given.adapter != nullptr) work.adapter = model->find_adapter(given.adapter);
   work.owner = read_owner(given.owner);
-  tenon_request::submit(model, std::move(work), std::nullopt, read_struct(callbacks, "callbacks"),
-                        request, unpooled_tokens);
+  const EmbedOptions pooling{*model->model().config().embedding, unpooled_tokens,
+                             model->sentences().truncate_dim};
+  tenon_request::submit(model, std::move(work), {.embed = pooling}, std::nullopt,
+                        read_struct(callbacks, "callbacks"), request);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "core/engine/plan_memory.hpp"
+#include "core/engine/model/plan_memory.hpp"
 
 namespace tenon::library {
 namespace {

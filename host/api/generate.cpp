@@ -57,15 +57,19 @@ std::optional<Reply> make_reply(const LoadedModel& model, std::span<const TokenI
 }
 
 /// The request's Reply keeps the format alive for as long as its constraint is used.
-void constrain(Request& request, const LoadedModel& model, const tenon_generate_options& options) {
+std::shared_ptr<Constraint> make_constraint(const LoadedModel& model,
+                                            std::span<const TokenId> prompt,
+                                            const tenon_generate_options& options) {
+  if (options.format == nullptr) return nullptr;
   if (options.format->state->text != model.text()) {
     fail(ErrorKind::invalid_argument, "the reply format was made for another model");
   }
-  request.constraint = options.format->state->format.constraint(request.prompt);
-  if (request.constraint && has_flag(options, TENON_GENERATE_IGNORE_END)) {
+  std::shared_ptr<Constraint> constraint = options.format->state->format.constraint(prompt);
+  if (constraint && has_flag(options, TENON_GENERATE_IGNORE_END)) {
     fail(ErrorKind::invalid_argument,
          "end tokens cannot be ignored in a reply that has a schema, tools, or its reasoning off");
   }
+  return constraint;
 }
 
 uint32_t read_choice(const tenon_sampling& given) {
@@ -98,28 +102,34 @@ uint32_t saturate(uint64_t count) {
 
 Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
                      const tenon_generate_options& options) {
-  Request request{.prompt = {prompt.begin(), prompt.end()}, .sampling = model.default_sampling()};
-  if (options.max_tokens > 0) request.max_tokens = saturate(options.max_tokens);
-  if (has_flag(options, TENON_GENERATE_PROMPT_ONLY)) request.max_tokens = 0;
+  return {.prompt = {prompt.begin(), prompt.end()},
+          .adapter = options.adapter != nullptr ? model.find_adapter(options.adapter) : 0,
+          .reuse_cache = !has_flag(options, TENON_GENERATE_NO_PREFIX_CACHE),
+          .owner = read_owner(options.owner)};
+}
+
+RequestTasks read_tasks(const LoadedModel& model, std::span<const TokenId> prompt,
+                        const tenon_generate_options& options) {
+  GenerateOptions generate{.sampling = model.default_sampling(),
+                           .speculates = !has_flag(options, TENON_GENERATE_NO_SPECULATION),
+                           .constraint = make_constraint(model, prompt, options),
+                           .end_logprobs = has_flag(options, TENON_GENERATE_END_LOGPROBS)};
+  if (options.max_tokens > 0) generate.max_tokens = saturate(options.max_tokens);
   if (options.sampling != nullptr) {
     const tenon_sampling sampling = read_struct(options.sampling, "sampling");
-    request.sampling = read_sampling(sampling);
-    request.choice = read_choice(sampling);
+    generate.sampling = read_sampling(sampling);
+    generate.choice = read_choice(sampling);
   }
-  if (request.max_tokens > 0) model.add_sampling_rules(request.sampling);
-  if (options.adapter != nullptr) request.adapter = model.find_adapter(options.adapter);
-  request.owner = read_owner(options.owner);
-  request.top_logprobs = saturate(options.top_logprobs);
-  request.prompt_logprobs = has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS);
-  request.end_logprobs = has_flag(options, TENON_GENERATE_END_LOGPROBS);
   if (model.has_text() && !has_flag(options, TENON_GENERATE_IGNORE_END)) {
-    request.end_tokens = model.text()->style().end_tokens();
+    generate.end_tokens = model.text()->style().end_tokens();
   }
-  request.reuse_cache = !has_flag(options, TENON_GENERATE_NO_PREFIX_CACHE);
-  request.last_logits_only = has_flag(options, TENON_GENERATE_LAST_LOGITS);
-  request.speculates = !has_flag(options, TENON_GENERATE_NO_SPECULATION);
-  if (options.format != nullptr) constrain(request, model, options);
-  return request;
+  RequestTasks tasks{.scores_prompt = has_flag(options, TENON_GENERATE_PROMPT_LOGPROBS),
+                     .top_logprobs = saturate(options.top_logprobs),
+                     .last_logits_only = has_flag(options, TENON_GENERATE_LAST_LOGITS)};
+  if (has_flag(options, TENON_GENERATE_PROMPT_ONLY)) return tasks;
+  model.add_sampling_rules(generate.sampling);
+  tasks.generate = std::move(generate);
+  return tasks;
 }
 
 }  // namespace
@@ -141,7 +151,8 @@ tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_
     state->expect_kind(false);
     const std::span tokens = array(prompt, count, "prompt");
     tenon_request::submit(state, make_request(*state, tokens, given),
-                          make_reply(*state, tokens, given), listeners, *request);
+                          read_tasks(*state, tokens, given), make_reply(*state, tokens, given),
+                          listeners, *request);
   });
 }
 
@@ -153,9 +164,8 @@ tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t cou
     const std::span tokens = array(ids, count, "ids");
     state->expect_kind(false);
     // Logits at every position leave nothing to reuse, so cached pages would only take memory.
-    tenon::Request work{
-        .prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0, .reuse_cache = false};
-    tenon_request::submit(state, std::move(work), std::nullopt, read_struct(callbacks, "callbacks"),
-                          *request);
+    tenon::Request work{.prompt = {tokens.begin(), tokens.end()}, .reuse_cache = false};
+    tenon_request::submit(state, std::move(work), {}, std::nullopt,
+                          read_struct(callbacks, "callbacks"), *request);
   });
 }

@@ -6,7 +6,9 @@
 
 #include <fmt/format.h>
 
-#include "core/engine/plan_memory.hpp"
+#include "core/engine/model/plan_memory.hpp"
+#include "core/runtime/profiler.hpp"
+#include "core/sampling/sampler.hpp"
 #include "loaders/adapter/load_adapter.hpp"
 #include "loaders/model/load_checkpoint.hpp"
 
@@ -67,6 +69,7 @@ ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load
   if (!settings.pins.empty()) check_pins(runtime, name, settings, options);
   // This can fail quickly, and so goes before the download.
   ModelSource source{settings.model, runtime.plugins.choose(settings.backends)};
+  if (settings.count_experts) source.options.taps.push_back(keep_expert_choices);
   source.path = fetch_model(runtime, name, options).string();
   source.checkpoint = load_checkpoint(source.path, runtime.log);
   for (const auto& [adapter, path] : settings.adapters) {

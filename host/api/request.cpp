@@ -1,34 +1,23 @@
 #include "host/api/request.hpp"
 
+#include <functional>
 #include <utility>
 #include <vector>
 
-#include "core/engine/embedding.hpp"
+#include "core/engine/tasks/capture.hpp"
+#include "core/graph/ports.hpp"
 
 using namespace tenon;
 using namespace tenon::library;
 
 void tenon_request::submit(const std::shared_ptr<LoadedModel>& model, Request request,
-                           std::optional<Reply> reply, const tenon_callbacks& callbacks,
-                           tenon_request*& handle, size_t unpooled_tokens) {
+                           RequestTasks tasks, std::optional<Reply> reply,
+                           const tenon_callbacks& callbacks, tenon_request*& handle) {
   const auto self = std::make_shared<tenon_request>(std::move(reply), callbacks);
-  request.on_token = [self](TokenId token) { return self->on_token(token); };
+  request.tasks = self->connect(std::move(tasks));
   request.on_finish = [self](const Outcome& outcome) { self->on_finish(outcome); };
-  if (const ModelConfig& config = model->engine().model().config(); config.embedding) {
-    const PoolingRange range{unpooled_tokens, model->sentences().truncate_dim};
-    pool_rows(request, *config.embedding, range, [self](std::span<const float> vector) {
-      self->gate_.pass(self->callbacks_.on_embedding, self.get(), vector.data(), vector.size());
-    });
-  } else if (callbacks.on_logits != nullptr) {
-    request.on_prompt_logits = [self](uint32_t position, std::span<const float> logits) {
-      return self->on_logits(position, logits);
-    };
-  }
   if (callbacks.on_start != nullptr) {
     request.on_start = [self] { self->gate_.pass(self->callbacks_.on_start, self.get()); };
-  }
-  if (callbacks.on_logprobs != nullptr) {
-    request.on_logprobs = [self](const Logprobs& logprobs) { self->on_logprobs(logprobs); };
   }
   self->self_ = self;
   self->model_ = model;
@@ -46,6 +35,31 @@ tenon_request::tenon_request(std::optional<Reply> reply, const tenon_callbacks& 
     : callbacks_(callbacks),
       gate_(callbacks.user, callbacks.release_user),
       reply_(std::move(reply)) {}
+
+/// The tasks need no share of their own: the engine frees them before it frees `on_finish`.
+std::vector<std::unique_ptr<Task>> tenon_request::connect(RequestTasks tasks) {
+  LogprobOptions logprobs{tasks.top_logprobs};
+  if (callbacks_.on_logprobs != nullptr) {
+    logprobs.on_logprobs = std::bind_front(&tenon_request::on_logprobs, this);
+  }
+  std::vector<std::unique_ptr<Task>> made;
+  if (tasks.scores_prompt) made.push_back(make_score_task(logprobs));
+  if (tasks.embed) {
+    tasks.embed->on_vector = [this](std::span<const float> vector) {
+      gate_.pass(callbacks_.on_embedding, this, vector.data(), vector.size());
+    };
+    made.push_back(make_embed_task(std::move(*tasks.embed)));
+  } else if (callbacks_.on_logits != nullptr) {
+    made.push_back(make_capture_task({std::string(ports::logits), tasks.last_logits_only,
+                                      std::bind_front(&tenon_request::on_logits, this)}));
+  }
+  if (tasks.generate) {
+    tasks.generate->logprobs = logprobs;
+    tasks.generate->on_token = std::bind_front(&tenon_request::on_token, this);
+    made.push_back(make_generate_task(std::move(*tasks.generate)));
+  }
+  return made;
+}
 
 /// A callback may have cancelled the request already.
 void tenon_request::attach(const std::shared_ptr<Sequence>& sequence) {

@@ -6,8 +6,23 @@
 #include <mutex>
 #include <optional>
 
+#include "core/engine/tasks/embed.hpp"
+#include "core/engine/tasks/generate.hpp"
 #include "host/api/model.hpp"
 #include "host/api/reply.hpp"
+
+namespace tenon::library {
+
+/// The tasks that a call asks for, before they are connected to the application's callbacks.
+struct RequestTasks {
+  std::optional<GenerateOptions> generate;
+  std::optional<EmbedOptions> embed;
+  bool scores_prompt = false;
+  uint32_t top_logprobs = 0;
+  bool last_logits_only = false;  ///< For on_logits.
+};
+
+}  // namespace tenon::library
 
 /// Carries a request's events from the engine to the application. The handle and the engine each
 /// hold a share of it, so it outlives any callback that is running when it is released.
@@ -17,9 +32,9 @@ struct tenon_request {
 
   /// Sets `handle` before any callback can run, and leaves it null if the engine refuses.
   static void submit(const std::shared_ptr<tenon::library::LoadedModel>& model,
-                     tenon::Request request, std::optional<Reply> reply,
-                     const tenon_callbacks& callbacks, tenon_request*& handle,
-                     size_t unpooled_tokens = 0);
+                     tenon::Request request, tenon::library::RequestTasks tasks,
+                     std::optional<Reply> reply, const tenon_callbacks& callbacks,
+                     tenon_request*& handle);
 
   tenon_request(std::optional<Reply> reply, const tenon_callbacks& callbacks);
 
@@ -33,6 +48,7 @@ struct tenon_request {
   tenon::library::OwningProcess process;
 
  private:
+  std::vector<std::unique_ptr<tenon::Task>> connect(tenon::library::RequestTasks tasks);
   void attach(const std::shared_ptr<tenon::Sequence>& sequence);
 
   // On the engine's thread.

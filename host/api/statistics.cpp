@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/engine/plan_memory.hpp"
+#include "core/engine/model/plan_memory.hpp"
 #include "host/api/model.hpp"
 
 namespace tenon::library {

@@ -53,7 +53,7 @@ void imatrix(const ImatrixOptions& options, Console& console) {
                          .max_sequences = 1,
                          .memory_limit = settings.model.memory_limit,
                          .weights = settings.model.weights,
-                         .shows_products = true};
+                         .taps = {keep_matmul_inputs}};
   const auto loading = [&](uint64_t done, uint64_t total) {
     console.progress("loading the weights", done, total, Console::Unit::bytes);
     return !interrupted();

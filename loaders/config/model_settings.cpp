@@ -58,7 +58,7 @@ constexpr std::array keys{
     SettingKey{"memory_limit", "TENON_MEMORY_LIMIT", assign_memory_limit},
     SettingKey{"weights", "TENON_WEIGHTS", assign_weights},
     SettingKey{"count_experts", nullptr,
-               [](const Assignment& a) { a.settings.model.count_experts = a.value.boolean(); }},
+               [](const Assignment& a) { a.settings.count_experts = a.value.boolean(); }},
 };
 
 }  // namespace

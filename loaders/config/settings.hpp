@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/engine/model.hpp"
+#include "core/engine/model/model.hpp"
 #include "core/runtime/placement.hpp"
 #include "core/support/log.hpp"
 #include "loaders/config/adapter_settings.hpp"
@@ -67,6 +67,7 @@ struct PluginSettings {
 struct Settings {
   uint32_t threads = 0;  ///< 0 for one on each core.
   ModelOptions model;
+  bool count_experts = false;  ///< A profile counts the choices of experts on every device.
   std::vector<AdapterSource> adapters;
   std::string draft_model;                  ///< Empty for none.
   std::vector<std::filesystem::path> pins;  ///< If there are any, only what they pin is loaded.

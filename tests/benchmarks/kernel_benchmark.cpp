@@ -29,8 +29,8 @@ class Runner {
       : work_(std::move(work)),
         tokens_(std::max(work_.rows, page_tokens)),
         pages_(pages_for(work_.position + work_.rows)),
-        executor_(work_.graph, place(work_.graph, {.candidates = {{{backend}}}}, limits()),
-                  limits()) {
+        executor_(Program("kernel", work_.graph),
+                  place(work_.graph, {.candidates = {{{backend}}}}, limits()), limits()) {
     std::iota(pages_.begin(), pages_.end(), 0);
     if (!work_.graph.pools().empty()) executor_.reserve_pages(0, pages_.size());
 
@@ -55,7 +55,7 @@ class Runner {
 
   void run(uint32_t rows, uint32_t position, std::span<const uint32_t> pages) {
     const Chunk chunk{std::span(tokens_).first(rows), position, in_all_groups(pages)};
-    executor_.run({&chunk, 1});
+    executor_.wait(executor_.submit(0, {{&chunk, 1}}));
   }
 
   std::span<float> rows_of(ValueId value, uint32_t rows) const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/engine/model.hpp"
+#include "core/engine/model/model.hpp"
 
 namespace tenon::testing {
 

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "core/conformance/weights.hpp"
-#include "core/engine/model.hpp"
+#include "core/engine/model/model.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon::testing {

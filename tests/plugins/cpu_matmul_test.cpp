@@ -68,14 +68,14 @@ TEST(CpuMatmul, AnInfiniteActivationThatIsQuantizedGivesNan) {
     graph.keep(y.value);
     const tenon_limits limits{sizeof(tenon_limits), 1, 1, 1, 1};
     Placement placement = place(graph, testing::only_on(testing::load_backend("cpu-avx2")), limits);
-    Executor executor(std::move(graph), std::move(placement), limits);
+    Executor executor(Program("test", std::move(graph)), std::move(placement), limits);
 
     std::ranges::fill(executor.host_value(x.value).first(columns), 1.0F);
     executor.host_value(x.value)[5] = std::numeric_limits<float>::infinity();
     const TokenId token = 0;
     const uint32_t page = 0;
     const Chunk chunk{{&token, 1}, 0, in_all_groups({&page, 1})};
-    executor.run({&chunk, 1});
+    executor.wait(executor.submit(0, {{&chunk, 1}}));
     for (const float result : executor.host_value(y.value).first(rows)) {
       EXPECT_TRUE(std::isnan(result)) << name << " gives " << result;
     }

@@ -25,13 +25,14 @@ int main(int argc, char** argv) {
   graph.keep(rows.value);
   const tenon_limits limits{sizeof(tenon_limits), table.rows, 1, 1, table.rows};
   Placement placement = place(graph, testing::only_on(testing::load_backend(argv[1])), limits);
-  Executor executor(std::move(graph), std::move(placement), limits, {}, mode);
+  Executor executor(Program("test", std::move(graph)), std::move(placement), limits, {}, mode);
 
   std::vector<TokenId> tokens(table.rows);
   std::iota(tokens.begin(), tokens.end(), 0);
   const std::vector<uint32_t> pages(pages_for(table.rows));
   executor.reserve_pages(0, 1);
-  executor.run(std::vector<Chunk>{{tokens, 0, in_all_groups(pages)}});
+  const Chunk chunk{tokens, 0, in_all_groups(pages)};
+  executor.wait(executor.submit(0, {{&chunk, 1}}));
   const auto decoded = std::as_bytes(executor.host_value(rows.value));
   std::cout.write(reinterpret_cast<const char*>(decoded.data()), std::ssize(decoded));
 }

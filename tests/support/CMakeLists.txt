@@ -15,4 +15,4 @@ target_compile_definitions(tenon_test_backends PRIVATE
 add_dependencies(tenon_test_backends tenon-reference tenon-cpu-avx2 tenon-discrete)
 
 tenon_add_library(tiny_checkpoint SOURCES tiny_checkpoint.cpp
-  PUBLIC tenon_engine tenon_test_backends PRIVATE tenon_plugin_api)
+  PUBLIC tenon_model tenon_test_backends PRIVATE tenon_plugin_api)

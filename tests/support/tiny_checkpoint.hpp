@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/engine/model.hpp"
+#include "core/engine/model/model.hpp"
 
 namespace tenon::testing {
 

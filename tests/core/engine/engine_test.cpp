@@ -19,14 +19,14 @@ TEST(Engine, ServesManyThreadsAndCancelsWhatIsLeft) {
     Engine engine(std::make_unique<Model>(testing::tiny_checkpoint("q8_0"),
                                           ModelOptions{.context = 1 << 20},
                                           testing::only_on(testing::load_backend("cpu-avx2"))));
-    engine.submit(endless.request);
+    engine.submit(endless.with_tasks());
     std::vector<std::jthread> clients;
     clients.reserve(jobs.size());
     for (Job& job : jobs) {
       clients.emplace_back([&engine, &job] {
         auto done = std::make_shared<std::promise<void>>();
         job.request.on_finish = [done](const Outcome&) { done->set_value(); };
-        engine.submit(job.request);
+        engine.submit(job.with_tasks());
         done->get_future().wait();
       });
     }

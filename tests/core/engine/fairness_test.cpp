@@ -4,7 +4,7 @@
 #include <deque>
 #include <thread>
 
-#include "core/engine/step_budget.hpp"
+#include "core/engine/scheduler/step_budget.hpp"
 #include "tests/core/engine/jobs.hpp"
 
 namespace tenon {
@@ -16,16 +16,16 @@ using testing::random_tokens;
 
 void add_choices(Bench& bench, std::deque<Job>& jobs, uint32_t count, uint32_t max_tokens) {
   for (uint32_t choice = 0; choice < count; ++choice) {
-    Request& request = jobs.emplace_back(random_tokens(40, 1), max_tokens).request;
-    request.choice = choice;
-    request.owner.job = 1;
-    request.speculates = false;
+    Job& job = jobs.emplace_back(random_tokens(40, 1), max_tokens);
+    job.generate.choice = choice;
+    job.request.owner.job = 1;
+    job.generate.speculates = false;
     bench.add(jobs.back());
   }
 }
 
 void run_steps(Bench& bench, int count) {
-  while (count-- > 0) bench.scheduler.step();
+  while (count-- > 0) bench.core.step();
 }
 
 TEST(Fairness, AShortRequestOvertakesAPromptThatDoesNotFit) {
@@ -49,7 +49,7 @@ TEST(Fairness, AnOvertakenPromptStartsOnceOnlyItsOvertakersAreInTheWay) {
   Job second(random_tokens(590, 2), 1);
   Job endless(random_tokens(10, 3), UINT32_MAX);
   for (const Job* job : {&first, &second, &endless}) bench.add(*job);
-  while (first.finishes == 0) bench.scheduler.step();
+  while (first.finishes == 0) bench.core.step();
   EXPECT_GT(endless.reply.size(), 5);
   run_steps(bench, 1);
   EXPECT_EQ(second.starts, 1);
@@ -67,7 +67,7 @@ TEST(Fairness, AJobOfManyChoicesGivesUpWhatAnotherNeeds) {
     std::deque<Job> choices;
     add_choices(bench, choices, 40, 20);
     run_steps(bench, 5);
-    ASSERT_GT(bench.scheduler.stats().waiting, 0);
+    ASSERT_GT(bench.core.stats().waiting, 0);
     Job question(random_tokens(40, 2), 1);
     bench.add(question);
     run_steps(bench, 1);
@@ -82,7 +82,7 @@ TEST(Fairness, ManyChoicesTakeABoundedShareOfEachStep) {
   std::deque<Job> choices;
   add_choices(bench, choices, 128, 10);
   bench.drain();
-  const EngineStats stats = bench.scheduler.stats();
+  const EngineStats stats = bench.core.stats();
   EXPECT_EQ(stats.generated_tokens, 128 * 10);
   EXPECT_EQ(stats.cached_tokens, 127 * 32);
   // One free row and five units of work for each other one. First tokens come from prefill.
@@ -96,7 +96,7 @@ TEST(Fairness, AStreamOfShortPromptsDoesNotStarveALongOne) {
   std::deque<Job> questions;
   for (uint32_t step = 0; step < 100 && book.finishes == 0; ++step) {
     bench.add(questions.emplace_back(random_tokens(16, 2 + step), 1));
-    bench.scheduler.step();
+    bench.core.step();
   }
   EXPECT_EQ(book.finishes, 1);
   bench.drain();
@@ -108,15 +108,15 @@ TEST(Fairness, APromptGetsItsLogitsBesideMoreRepliesThanAStepHasRowsOfThem) {
                               testing::only_on(testing::load_backend("cpu-avx2")));
   plan.step_outputs = 8;
   Model model(std::move(plan), nullptr);
-  Scheduler scheduler(model);
+  EngineCore core(model);
   std::deque<Job> jobs;
   for (uint32_t seed = 0; seed < 12; ++seed) {
     const Job& job = jobs.emplace_back(random_tokens(10, seed), 500);
-    scheduler.add(std::make_shared<Sequence>(job.request, model.config(), 600));
-    for (int step = 0; step < 20; ++step) scheduler.step();
+    core.add(std::make_shared<Sequence>(job.with_tasks(), model));
+    for (int step = 0; step < 20; ++step) core.step();
     EXPECT_FALSE(job.reply.empty()) << "beside " << seed;
   }
-  scheduler.cancel_all();
+  core.cancel_all();
 }
 
 TEST(StepBudget, RowsCostMoreDeepInAPrompt) {
@@ -153,7 +153,7 @@ class SlowConstraint final : public Constraint {
 TEST(Fairness, AReplyGoesOnWhileAnothersMaskIsFound) {
   Bench bench({.draft_tokens = 0});
   Job costly(random_tokens(5, 1), 3);
-  costly.request.constraint = std::make_shared<SlowConstraint>();
+  costly.generate.constraint = std::make_shared<SlowConstraint>();
   Job plain(random_tokens(5, 2), 25);
   bench.add(costly);
   bench.add(plain);
@@ -162,6 +162,44 @@ TEST(Fairness, AReplyGoesOnWhileAnothersMaskIsFound) {
   EXPECT_EQ(costly.finishes, 0);
   bench.drain();
   EXPECT_EQ(costly.reply.size(), 3);
+}
+
+/// Each mask is one piece of work that ignores its deadline, as a single costly token does.
+class OverrunningConstraint final : public Constraint {
+ public:
+  explicit OverrunningConstraint(int& masks) : masks_(masks) {}
+
+  bool prepare(Deadline deadline) override {
+    if (std::exchange(is_ready_, true)) return true;
+    ++masks_;
+    // Longer than what is left for all the others, however slow the machine's steps are.
+    std::this_thread::sleep_for(32 * (deadline - std::chrono::steady_clock::now()));
+    return true;
+  }
+  void restrict(std::span<float> /*logits*/) override {}
+  void accept(TokenId /*token*/) override { is_ready_ = false; }
+  size_t bytes() const override { return 0; }
+  void trim() override {}
+
+ private:
+  int& masks_;
+  bool is_ready_ = false;
+};
+
+TEST(Fairness, TheOverrunsOfManyGrammarsDoNotAddUpInOneStep) {
+  Bench bench({.draft_tokens = 0});
+  int masks = 0;
+  std::deque<Job> jobs;
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    Job& job = jobs.emplace_back(random_tokens(5, seed), 2);
+    job.generate.constraint = std::make_shared<OverrunningConstraint>(masks);
+    bench.add(job);
+  }
+  while (!bench.core.idle()) {
+    bench.core.step();
+    EXPECT_LE(std::exchange(masks, 0), 4);
+  }
+  for (const Job& job : jobs) EXPECT_EQ(job.reply.size(), 2);
 }
 
 }  // namespace

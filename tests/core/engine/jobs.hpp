@@ -5,36 +5,49 @@
 #include <utility>
 #include <vector>
 
-#include "core/engine/scheduler.hpp"
+#include "core/engine/engine_core.hpp"
+#include "core/engine/tasks/capture.hpp"
+#include "core/engine/tasks/generate.hpp"
+#include "core/graph/ports.hpp"
 #include "tests/support/test_backends.hpp"
 #include "tests/support/testing.hpp"
 #include "tests/support/tiny_checkpoint.hpp"
 
 namespace tenon::testing {
 
-/// A request, and what came of it.
+/// A request to generate, or with no `max_tokens` only to compute, and what came of it.
 struct Job {
   Job(std::vector<TokenId> prompt, uint32_t max_tokens, uint64_t seed = 0)
-      : request{.prompt = std::move(prompt), .max_tokens = max_tokens, .sampling = {.seed = seed}} {
+      : request{.prompt = std::move(prompt)},
+        generate{.max_tokens = max_tokens, .sampling = {.seed = seed}} {
     request.on_start = [this] { ++starts; };
-    request.on_logprobs = [this](const Logprobs& given) {
-      logprobs.push_back(given.chosen.logprob);
-    };
-    request.on_token = [this](TokenId token) {
-      reply.push_back(token);
-      return true;
-    };
     request.on_finish = [this](const Outcome& result) {
       outcome = result;
       ++finishes;
     };
+    generate.logprobs.on_logprobs = [this](const Logprobs& given) {
+      logprobs.push_back(given.chosen.logprob);
+    };
+    generate.on_token = [this](TokenId token) {
+      reply.push_back(token);
+      return true;
+    };
   }
 
   void record_prompt_logits() {
-    request.on_prompt_logits = [this](uint32_t /*position*/, std::span<const float> row) {
+    capture.on_row = [this](uint32_t /*position*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       return true;
     };
+  }
+
+  Request with_tasks() const {
+    Request made{request.prompt, request.adapter,  request.reuse_cache,
+                 request.owner,  request.on_start, request.on_finish};
+    if (scores_prompt) made.tasks.push_back(make_score_task(generate.logprobs));
+    if (capture.on_row) made.tasks.push_back(make_capture_task(capture));
+    if (generate.max_tokens > 0) made.tasks.push_back(make_generate_task(generate));
+    return made;
   }
 
   /// The prompt and the reply.
@@ -45,6 +58,10 @@ struct Job {
   }
 
   Request request;
+  GenerateOptions generate;
+  CaptureOptions capture{std::string(ports::logits)};
+  bool scores_prompt = false;
+
   std::vector<TokenId> reply;
   std::vector<float> logprobs;
   std::vector<float> logits;
@@ -53,7 +70,7 @@ struct Job {
   int finishes = 0;
 };
 
-/// A scheduler on the CPU plugin, which the test steps.
+/// An engine core on the CPU plugin, which the test steps.
 struct Bench {
   Bench(const Checkpoint& checkpoint, const ModelOptions& options,
         const std::optional<Checkpoint>& drafter = {})
@@ -68,15 +85,14 @@ struct Bench {
   explicit Bench(const ModelOptions& options) : Bench(tiny_checkpoint("q8_0"), options) {}
 
   std::shared_ptr<Sequence> add(const Job& job) {
-    auto sequence =
-        std::make_shared<Sequence>(job.request, model.config(), model.options().context);
-    scheduler.add(sequence);
+    auto sequence = std::make_shared<Sequence>(job.with_tasks(), model);
+    core.add(sequence);
     return sequence;
   }
 
   void drain() {
-    while (!scheduler.idle()) scheduler.step();
-    for (const PageCounts& pages : scheduler.stats().pages) EXPECT_EQ(pages.held, 0);
+    while (!core.idle()) core.step();
+    for (const PageCounts& pages : core.stats().pages) EXPECT_EQ(pages.held, 0);
   }
 
   void run(const Job& job) {
@@ -86,7 +102,7 @@ struct Bench {
 
   Model model;
   std::unique_ptr<Model> draft;
-  Scheduler scheduler{model, draft.get()};
+  EngineCore core{model, draft.get()};
 };
 
 }  // namespace tenon::testing

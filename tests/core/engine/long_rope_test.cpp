@@ -62,13 +62,13 @@ class LongRope : public ::testing::TestWithParam<MakeCheckpoint> {
     std::deque<Job> jobs;
     for (const uint32_t length : {10U, 40U, 40U, original - 1, original, original + 1, 120U}) {
       Job& job = jobs.emplace_back(random_tokens(length, 1), 60, jobs.size());
-      job.request.sampling.temperature = jobs.size() % 2 == 0 ? 0 : 0.8F;
-      job.request.sampling.logit_bias = {{1, 30.0F}, {2, 30.0F}};
+      job.generate.sampling.temperature = jobs.size() % 2 == 0 ? 0 : 0.8F;
+      job.generate.sampling.logit_bias = {{1, 30.0F}, {2, 30.0F}};
       together ? void(bench.add(job)) : bench.run(job);
     }
     bench.drain();
     for (const Job& job : jobs) expect_logprobs_of_the_fixed_models(job);
-    return bench.scheduler.stats();
+    return bench.core.stats();
   }
 
  private:

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "core/engine/engine.hpp"
-#include "core/engine/plan_memory.hpp"
+#include "core/engine/model/plan_memory.hpp"
 #include "tests/core/engine/jobs.hpp"
 
 namespace tenon {
@@ -53,7 +53,7 @@ TEST_F(MemoryTest, AJobOfManySequencesIsALargeRequest) {
   Reservation large(account, MemoryUse::requests);
   large.resize(48 * mib, "a body");
   const auto submit = [&](uint64_t job) {
-    return engine.submit({.prompt = {1}, .max_tokens = 1, .owner = {.job = job}});
+    return engine.submit({.prompt = {1}, .owner = {.job = job}});
   };
   const std::shared_ptr<Sequence> first = submit(1);
   EXPECT_TRUE(fails_with([&] { submit(1); }, {"a further choice"}));
@@ -108,10 +108,10 @@ TEST_F(MemoryTest, ALoadTakesBorrowedMemoryBackAndNoReplyChanges) {
   std::deque<std::promise<void>> ends;
   std::promise<void> has_borrowed;
   for (uint32_t seed = 0; seed < 3; ++seed) {
-    Request& request = jobs.emplace_back(random_tokens(150, seed), 100, seed).request;
-    request.on_finish = [&end = ends.emplace_back()](const Outcome&) { end.set_value(); };
-    if (seed == 2) request.on_start = [&] { has_borrowed.set_value(); };
-    engine.submit(request);
+    Job& job = jobs.emplace_back(random_tokens(150, seed), 100, seed);
+    job.request.on_finish = [&end = ends.emplace_back()](const Outcome&) { end.set_value(); };
+    if (seed == 2) job.request.on_start = [&] { has_borrowed.set_value(); };
+    engine.submit(job.with_tasks());
   }
   has_borrowed.get_future().wait();
   EXPECT_GT(account->used(MemoryUse::spare_cache), 0);

@@ -1,5 +1,5 @@
 
-#include "core/engine/plan_memory.hpp"
+#include "core/engine/model/plan_memory.hpp"
 #include "core/support/system_memory.hpp"
 #include "tests/support/test_backends.hpp"
 #include "tests/support/testing.hpp"

@@ -20,16 +20,16 @@ class Traffic {
       : random_(seed), crowded_(checkpoint, options()) {}
 
   void run(size_t requests) {
-    while (jobs_.size() < requests || !crowded_.scheduler.idle()) {
+    while (jobs_.size() < requests || !crowded_.core.idle()) {
       if (jobs_.size() < requests && below(5) == 0) arrive();
       if (!sequences_.empty() && below(12) == 0) sequences_[below(sequences_.size())]->cancel();
-      crowded_.scheduler.step();
+      crowded_.core.step();
     }
     crowded_.drain();
   }
 
   const std::deque<Job>& jobs() const { return jobs_; }
-  EngineStats stats() const { return crowded_.scheduler.stats(); }
+  EngineStats stats() const { return crowded_.core.stats(); }
   KvType kv_type() const { return crowded_.model.options().kv_type; }
 
  private:
@@ -53,13 +53,13 @@ class Traffic {
     }
     for (uint32_t count = 1 + below(40); count > 0; --count) prompt.push_back(below(100));
 
-    Request& request = jobs_.emplace_back(prompt, 1 + below(50), random_()).request;
-    request.sampling.temperature = below(2) == 0 ? 0 : 0.9F;
-    request.adapter = below(4) == 0 ? 1 : 0;
-    request.owner.job = below(3);
-    request.reuse_cache = below(8) > 0;
+    Job& job = jobs_.emplace_back(prompt, 1 + below(50), random_());
+    job.generate.sampling.temperature = below(2) == 0 ? 0 : 0.9F;
+    job.request.adapter = below(4) == 0 ? 1 : 0;
+    job.request.owner.job = below(3);
+    job.request.reuse_cache = below(8) > 0;
     // Among a few tokens the context repeats, so that drafts are made.
-    if (below(2) == 0) request.sampling.logit_bias = {{1, 30.0F}, {2, 30.0F}};
+    if (below(2) == 0) job.generate.sampling.logit_bias = {{1, 30.0F}, {2, 30.0F}};
     sequences_.push_back(crowded_.add(jobs_.back()));
   }
 
@@ -75,8 +75,8 @@ void expect_as_alone(const Job& job, Bench& quiet) {
   EXPECT_TRUE(was_cancelled || job.outcome.reason == FinishReason::length);
   if (was_cancelled && job.reply.empty()) return;
 
-  Job alone(job.request.prompt, was_cancelled ? job.reply.size() : job.request.max_tokens);
-  alone.request.sampling = job.request.sampling;
+  Job alone(job.request.prompt, was_cancelled ? job.reply.size() : job.generate.max_tokens);
+  alone.generate.sampling = job.generate.sampling;
   alone.request.adapter = job.request.adapter;
   alone.request.reuse_cache = false;
   quiet.run(alone);

@@ -42,11 +42,11 @@ class Reuse : public ::testing::TestWithParam<Kind> {
 
   /// Compares with the same request, alone and without the cache. A cancelled one may end early.
   static void expect_same_alone(Bench& cold, const Job& job) {
-    Job alone(job.request.prompt, job.request.max_tokens, job.request.sampling.seed);
-    alone.request.choice = job.request.choice;
+    Job alone(job.request.prompt, job.generate.max_tokens, job.generate.sampling.seed);
+    alone.generate.choice = job.generate.choice;
     alone.request.adapter = job.request.adapter;
     alone.request.reuse_cache = false;
-    if (job.request.on_prompt_logits) alone.record_prompt_logits();
+    if (job.capture.on_row) alone.record_prompt_logits();
     cold.run(alone);
     ASSERT_EQ(alone.outcome.reason, FinishReason::length);
     if (job.outcome.reason == FinishReason::cancelled) {
@@ -98,11 +98,11 @@ TEST_P(Reuse, AStartThatTwoPromptsHadInCommonIsKeptForTheThird) {
 TEST_P(Reuse, RepliesToOnePromptComputeItOnce) {
   std::deque<Job> jobs;
   for (uint32_t choice = 0; choice < 4; ++choice) {
-    jobs.emplace_back(random_tokens(200, 1), 12).request.choice = choice;
+    jobs.emplace_back(random_tokens(200, 1), 12).generate.choice = choice;
     roomy.add(jobs.back());
   }
   roomy.drain();
-  EXPECT_EQ(roomy.scheduler.stats().cached_tokens, 3 * 192);
+  EXPECT_EQ(roomy.core.stats().cached_tokens, 3 * 192);
   EXPECT_NE(jobs[0].reply, jobs[1].reply);
   for (const Job& job : jobs) expect_same_alone(roomy, job);
 }
@@ -128,7 +128,7 @@ TEST_P(Reuse, ALongReplyTakesOnlyThePagesThatItsLayersSee) {
   for (size_t group = 0; group < budgets.size(); ++group) {
     const Retention& kept = budgets[group].retention;
     const size_t seen = pages_for(kept.leading) + pages_for(kept.window) + 2;
-    EXPECT_LE(roomy.scheduler.stats().pages[group].touched, kept.keeps_all() ? 16 : seen);
+    EXPECT_LE(roomy.core.stats().pages[group].touched, kept.keeps_all() ? 16 : seen);
   }
 }
 
@@ -145,13 +145,13 @@ TEST_P(Reuse, RandomArrivalsCancellationsAndPreemptionsChangeNoBit) {
     job.request.adapter = random() % (adapters + 1);
     if (i % 5 == 0) job.record_prompt_logits();
     sequences.push_back(tight.add(job));
-    for (size_t steps = random() % 30; steps > 0; --steps) tight.scheduler.step();
+    for (size_t steps = random() % 30; steps > 0; --steps) tight.core.step();
     if (i % 4 == 0) sequences[i - random() % std::min(i + 1, 6U)]->cancel();
   }
   tight.drain();
 
-  EXPECT_GT(tight.scheduler.stats().preemptions, 0);
-  EXPECT_GT(tight.scheduler.stats().cached_tokens, 0);
+  EXPECT_GT(tight.core.stats().preemptions, 0);
+  EXPECT_GT(tight.core.stats().cached_tokens, 0);
   EXPECT_TRUE(std::ranges::any_of(
       jobs, [](const Job& job) { return job.outcome.reason == FinishReason::cancelled; }));
   for (const Job& job : jobs) expect_same_alone(roomy, job);
@@ -192,7 +192,7 @@ TEST(Adapters, EachHasItsOwnPrefixesAndNoneChangesTheBase) {
     bench.add(jobs.back());
   }
   bench.drain();
-  EXPECT_EQ(bench.scheduler.stats().cached_tokens, 64);
+  EXPECT_EQ(bench.core.stats().cached_tokens, 64);
   EXPECT_EQ(jobs[3].outcome.cached_tokens, 64);
   EXPECT_EQ(jobs[3].logprobs, jobs[0].logprobs);
   EXPECT_NE(jobs[0].logprobs, jobs[1].logprobs);

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <deque>
 
-#include "core/engine/row_shares.hpp"
+#include "core/engine/drafting/row_shares.hpp"
 #include "tests/core/engine/jobs.hpp"
 
 namespace tenon {
@@ -25,12 +25,12 @@ TEST_F(SchedulerTest, FinishesForEachReason) {
   ASSERT_EQ(limited.reply.size(), 6);
 
   Job ended(random_tokens(5, 1), 6);
-  ended.request.end_tokens = {99, limited.reply[0]};
+  ended.generate.end_tokens = {99, limited.reply[0]};
   Job stopped(random_tokens(5, 1), 6);
-  stopped.request.on_token = [](TokenId) { return false; };
+  stopped.generate.on_token = [](TokenId) { return false; };
   Job full(random_tokens(190, 1), 6);
   Job failed(random_tokens(5, 1), 6);
-  failed.request.on_token = [](TokenId) -> bool { throw std::runtime_error("no"); };
+  failed.generate.on_token = [](TokenId) -> bool { throw std::runtime_error("no"); };
   for (const Job* job : {&ended, &failed, &stopped, &full}) add(*job);
   drain();
 
@@ -51,6 +51,13 @@ TEST_F(SchedulerTest, RefusesAPromptThatCannotBeServed) {
   EXPECT_TRUE(fails_with([&] { add(Job(random_tokens(193, 1), 0)); }, {"193", "192"}));
 }
 
+TEST_F(SchedulerTest, RefusesATaskThatReadsAnOutputWhichTheModelLacks) {
+  Job job({1}, 0);
+  job.record_prompt_logits();
+  job.capture.output = ports::hidden_states;
+  EXPECT_TRUE(fails_with([&] { add(job); }, {"decoder has no output named hidden_states"}));
+}
+
 TEST_F(SchedulerTest, ARequestThatBypassesTheCacheLeavesNothingInIt) {
   Job bypassing(random_tokens(70, 1), 1);
   bypassing.request.reuse_cache = false;
@@ -66,7 +73,7 @@ TEST_F(SchedulerTest, ALongPromptDoesNotStallAReply) {
   add(reply);
   add(prompt);
   for (size_t step = 1; step <= 5; ++step) {
-    scheduler.step();
+    core.step();
     EXPECT_EQ(reply.reply.size(), step);
   }
   EXPECT_EQ(prompt.finishes, 0);
@@ -77,12 +84,12 @@ TEST(Scheduler, PromptsTakeFewRowsOnlyWhileAReplyWaitsForThem) {
   Bench bench({.step_rows = 100, .prompt_rows = 10});
   Job alone(random_tokens(100, 1), 50);
   bench.add(alone);
-  bench.scheduler.step();
+  bench.core.step();
   EXPECT_EQ(alone.reply.size(), 1);
 
   Job late(random_tokens(100, 2), 1);
   bench.add(late);
-  while (late.finishes == 0) bench.scheduler.step();
+  while (late.finishes == 0) bench.core.step();
   EXPECT_EQ(alone.reply.size(), 1 + 10);
   bench.drain();
 }
@@ -102,12 +109,12 @@ TEST(Scheduler, ConcurrencyFollowsTheCacheOrTheSetting) {
         {.context = 32, .max_sequences = setting, .cache_tokens = 100 * 32, .cache_states = 100});
     std::deque<Job> jobs;
     for (uint32_t i = 0; i < 110; ++i) bench.add(jobs.emplace_back(random_tokens(2, i), 2));
-    bench.scheduler.step();
-    EXPECT_EQ(bench.scheduler.stats().running, expected);
-    EXPECT_EQ(bench.scheduler.stats().waiting, 110 - expected);
+    bench.core.step();
+    EXPECT_EQ(bench.core.stats().running, expected);
+    EXPECT_EQ(bench.core.stats().waiting, 110 - expected);
     EXPECT_EQ(jobs[expected - 1].starts, 1);
     EXPECT_EQ(jobs[expected].starts, 0);
-    bench.scheduler.cancel_all();
+    bench.core.cancel_all();
   }
 }
 
@@ -119,7 +126,7 @@ TEST_F(SchedulerTest, RequestsThatFitOnlyOneAtATimeAllFinish) {
     EXPECT_EQ(job.reply.size(), 192 - 20);
     EXPECT_EQ(job.starts, 1);
   }
-  const EngineStats stats = scheduler.stats();
+  const EngineStats stats = core.stats();
   EXPECT_GT(stats.preemptions, 0);
   EXPECT_EQ(stats.prompt_tokens, 4 * 20);
   EXPECT_EQ(stats.generated_tokens, 4 * (192 - 20));
@@ -130,11 +137,11 @@ TEST_F(SchedulerTest, ACancelledRequestEndsWithinAStepWhereverItIs) {
   Job prefilling(random_tokens(150, 2), 1);
   Job queued(random_tokens(150, 3), 1);
   const std::vector sequences{add(replying), add(prefilling), add(queued)};
-  scheduler.step();
+  core.step();
   for (const auto& sequence : sequences) sequence->cancel();
-  scheduler.step();
-  EXPECT_TRUE(scheduler.idle());
-  EXPECT_EQ(scheduler.stats().steps, 1);
+  core.step();
+  EXPECT_TRUE(core.idle());
+  EXPECT_EQ(core.stats().steps, 1);
   EXPECT_EQ(queued.starts, 0);
   EXPECT_EQ(queued.outcome.reason, FinishReason::cancelled);
 }
@@ -155,11 +162,11 @@ TEST_F(SchedulerTest, TheLeastRecentlyUsedPrefixIsEvictedFirst) {
 
 TEST_F(SchedulerTest, LogprobsAreTheModelsOwnWhateverTheSamplerDoes) {
   Job job(random_tokens(10, 1), 5);
-  job.request.sampling = {.temperature = 3, .top_k = 50, .logit_bias = {{7, 5.0F}}};
-  job.request.prompt_logprobs = true;
-  job.request.top_logprobs = 3;
+  job.generate.sampling = {.temperature = 3, .top_k = 50, .logit_bias = {{7, 5.0F}}};
+  job.scores_prompt = true;
+  job.generate.logprobs.top = 3;
   std::vector<Logprobs> all;
-  job.request.on_logprobs = [&](const Logprobs& given) { all.push_back(given); };
+  job.generate.logprobs.on_logprobs = [&](const Logprobs& given) { all.push_back(given); };
   run(job);
   Job scored(job.history(), 0);
   scored.record_prompt_logits();
@@ -190,14 +197,14 @@ TEST(Scheduler, AFailedStepFailsItsOwnRequestsAndTheModelGoesOn) {
   const auto backend = testing::load_backend("discrete", 1, {{"fail_on_token", "99"}});
   Model model(testing::tiny_checkpoint(), {.step_rows = 4, .max_sequences = 2},
               testing::only_on(backend));
-  Scheduler scheduler(model);
+  EngineCore core(model);
   Job doomed({99, 1, 2, 3}, 1);
   Job spared({1, 2, 3, 4, 5}, 1);
   Job later({1, 2}, 1);
   for (const Job* job : {&doomed, &spared, &later}) {
-    scheduler.add(std::make_shared<Sequence>(job->request, model.config(), 600));
+    core.add(std::make_shared<Sequence>(job->with_tasks(), model));
   }
-  while (!scheduler.idle()) scheduler.step();
+  while (!core.idle()) core.step();
   EXPECT_EQ(doomed.outcome.reason, FinishReason::failed);
   EXPECT_EQ(spared.outcome.reason, FinishReason::length);
   EXPECT_EQ(later.outcome.reason, FinishReason::length);

@@ -1,6 +1,8 @@
 #include <deque>
 #include <optional>
 
+#include "core/engine/drafting/draft_runner.hpp"
+#include "core/engine/drafting/ngram_matcher.hpp"
 #include "tests/core/engine/jobs.hpp"
 
 namespace tenon {
@@ -25,7 +27,7 @@ std::deque<Job> make_jobs() {
   std::deque<Job> jobs;
   for (uint32_t seed = 0; seed < 6; ++seed) {
     SamplingOptions& sampling =
-        jobs.emplace_back(random_tokens(20 + 13 * seed, seed), 130, seed).request.sampling;
+        jobs.emplace_back(random_tokens(20 + 13 * seed, seed), 130, seed).generate.sampling;
     sampling.temperature = seed % 2 == 0 ? 0 : 0.8F;
     sampling.frequency_penalty = seed == 2 ? 0.05F : 0;
     sampling.logit_bias = {{1, 30.0F}, {2, 30.0F}, {3, 29.0F}};
@@ -52,7 +54,7 @@ class Speculation : public ::testing::TestWithParam<Kind> {
     Bench reference(target, plain);
     std::deque<Job> expected = make_jobs();
     for (const Job& job : expected) reference.run(job);
-    EXPECT_EQ(reference.scheduler.stats().drafted_tokens, 0);
+    EXPECT_EQ(reference.core.stats().drafted_tokens, 0);
 
     Bench bench(target, given, draft);
     for (const bool is_together : {false, true}) {
@@ -71,7 +73,7 @@ class Speculation : public ::testing::TestWithParam<Kind> {
     bench.run(next);
     reference.run(next_alone);
     EXPECT_TRUE(testing::same_bits(next.logprobs, next_alone.logprobs));
-    return bench.scheduler.stats();
+    return bench.core.stats();
   }
 };
 
@@ -97,7 +99,7 @@ INSTANTIATE_TEST_SUITE_P(Kinds, Speculation,
                          ::testing::PrintToStringParamName());
 
 /// The model drafts for itself, so a guess is wrong only if the drafter mishandles its own cache.
-TEST(Drafter, GoesBackToWhereEachDraftBegan) {
+TEST(DraftRunner, RollsBackToWhereEachDraftBegan) {
   for (const Checkpoint& checkpoint :
        {testing::tiny_checkpoint("q8_0"), testing::tiny_hybrid_checkpoint("q8_0")}) {
     Bench bench(checkpoint, {.context = 200}, checkpoint);
@@ -105,11 +107,11 @@ TEST(Drafter, GoesBackToWhereEachDraftBegan) {
     bench.run(job);
     const std::vector<TokenId> history = job.history();
 
-    Drafter drafter(*bench.draft, bench.model);
-    Drafter::Track track;
+    DraftRunner runner(*bench.draft, bench.model.config().vocabulary);
+    DraftRunner::Progress progress({}, {.sampling = &job.generate.sampling});
     for (size_t known = 90; known < 180; known += 1 + known % 7) {
       std::vector<TokenId> draft;
-      drafter.run({{&track, &job.request, std::span(history).first(known), 9, &draft}});
+      runner.run({{&progress, std::span(history).first(known), 9, &draft}});
       EXPECT_EQ(draft, std::vector(history.begin() + known, history.begin() + known + 9)) << known;
     }
   }
@@ -126,35 +128,35 @@ TEST(DraftModel, ItsFailureIsAWarningAndChangesNoReply) {
       [](size_t /*row*/, std::span<std::byte> out) { std::ranges::fill(out, std::byte{0xFF}); }};
   Bench bench(testing::tiny_checkpoint(), {.context = 128}, broken);
   std::string warnings;
-  Scheduler scheduler(bench.model, bench.draft.get(),
-                      Log([&](LogLevel /*level*/, std::string_view text) { warnings += text; }));
+  EngineCore core(bench.model, bench.draft.get(),
+                  Log([&](LogLevel /*level*/, std::string_view text) { warnings += text; }));
   Job drafted(random_tokens(9, 1), 100);
-  scheduler.add(std::make_shared<Sequence>(drafted.request, bench.model.config(), 128));
-  while (!scheduler.idle()) scheduler.step();
+  core.add(std::make_shared<Sequence>(drafted.with_tasks(), bench.model));
+  while (!core.idle()) core.step();
   EXPECT_TRUE(warnings.starts_with("the draft model failed")) << warnings;
 
   Job plain(random_tokens(9, 1), 100);
-  plain.request.speculates = false;
+  plain.generate.speculates = false;
   bench.run(plain);
   EXPECT_EQ(drafted.outcome.reason, FinishReason::length);
   EXPECT_EQ(drafted.reply, plain.reply);
 }
 
-TEST(ContextLookup, CopiesTheLongestMatchAndFollowsALoop) {
+TEST(NgramMatcher, CopiesTheLongestMatchAndFollowsALoop) {
   const std::vector<TokenId> tokens{1, 2, 3, 4, 50, 51, 9, 3, 4, 60, 1, 2, 3, 4};
-  ContextLookup lookup;
+  NgramMatcher lookup;
   lookup.follow(tokens);
   EXPECT_EQ(lookup.guess(tokens, 2, 0), (std::vector<TokenId>{50, 51}));
 
   const std::vector<TokenId> loop{7, 8, 7, 8, 7};
-  ContextLookup other;
+  NgramMatcher other;
   other.follow(loop);
   EXPECT_EQ(other.guess(loop, 5, 0), (std::vector<TokenId>{8, 7, 8, 7, 8}));
 }
 
-TEST(ContextLookup, BacksOffFromMatchesThatKeepFailing) {
+TEST(NgramMatcher, BacksOffFromMatchesThatKeepFailing) {
   std::vector<TokenId> tokens{1, 2, 3, 4, 99, 1, 2, 3, 4};
-  ContextLookup lookup;
+  NgramMatcher lookup;
   lookup.follow(tokens);
   EXPECT_FALSE(lookup.guess(tokens, 4, 0.25F).empty());
   for (TokenId fresh = 100; fresh < 130; ++fresh) {

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "core/engine/model.hpp"
+#include "core/engine/model/model.hpp"
 #include "tests/support/test_backends.hpp"
 #include "tests/support/testing.hpp"
 #include "tests/support/tiny_checkpoint.hpp"

@@ -29,14 +29,14 @@ class WideLayers {
     const tenon_limits limits{sizeof(tenon_limits), page_tokens, 1, page_tokens, page_tokens};
     Placement placement =
         place(graph_, only_on(load_backend("cpu-avx2", std::move(threads))), limits);
-    executor_.emplace(std::move(graph_), std::move(placement), limits);
+    executor_.emplace(Program("test", std::move(graph_)), std::move(placement), limits);
     executor_->reserve_pages(0, 1);
   }
 
   std::vector<float> run(std::span<const TokenId> tokens, uint32_t first_position = 0) {
     const uint32_t page = 0;
     const Chunk chunk{tokens, first_position, in_all_groups({&page, 1})};
-    executor_->run({&chunk, 1});
+    executor_->wait(executor_->submit(0, {{&chunk, 1}}));
     const float* result = executor_->host_value(result_).data();
     return {result, result + tokens.size() * hidden};
   }

@@ -36,14 +36,14 @@ add_link_options(LINKER:-rpath-link,${hwloc_LIBRARY_DIRS})
 foreach(part abi plugin-api plugins)
   add_subdirectory(${PROJECT_SOURCE_DIR}/${part} ${part})
 endforeach()
-foreach(part support graph runtime models sampling engine conformance)
+foreach(part support graph runtime models engine/model conformance)
   add_subdirectory(${PROJECT_SOURCE_DIR}/core/${part} core/${part})
 endforeach()
 
 set(support ${PROJECT_SOURCE_DIR}/tests/support)
 add_executable(cpu_driver
   ../cpu_driver.cpp ${support}/test_backends.cpp ${support}/tiny_checkpoint.cpp)
-target_link_libraries(cpu_driver PRIVATE tenon_conformance tenon_engine tenon_plugin_api)
+target_link_libraries(cpu_driver PRIVATE tenon_conformance tenon_model tenon_plugin_api)
 target_compile_definitions(cpu_driver PRIVATE
   TENON_BUILT_PLUGINS="${TENON_PLUGIN_OUTPUT_DIRECTORY}" TENON_TEST_PLUGINS="")
 

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <utility>
 
-#include "core/engine/model_plan.hpp"
+#include "core/engine/model/model_plan.hpp"
 #include "tests/evidence/parity.hpp"
 #include "tests/plugins/gpu/emulated_gpu.hpp"
 
@@ -170,7 +170,7 @@ TEST_F(Placing, MoreRoomNeverMeansFewerLayers) {
     nodes.push_back(0);
     for (size_t i = 0; i < plan.placement.nodes.size(); ++i) {
       const bool on_gpu = plan.placement.budgets[plan.placement.nodes[i].device].has_value();
-      nodes.back() += on_gpu && plan.built.graph.nodes()[i].layer ? 1 : 0;
+      nodes.back() += on_gpu && plan.program.graph().nodes()[i].layer ? 1 : 0;
     }
   }
   EXPECT_TRUE(std::ranges::is_sorted(nodes)) << ::testing::PrintToString(nodes);

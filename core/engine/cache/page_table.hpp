@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/engine/cache/prefix_cache.hpp"
+#include "core/engine/model/page_budget.hpp"
+#include "core/runtime/step.hpp"
+
+namespace tenon {
+
+/// One sequence's block table: the pages of the paged KV cache that it holds, in each group of
+/// layers. The CacheManager fills it.
+struct PageTable {
+  PageHashes hashes;
+  bool shares = true;  ///< If false, bypass the prefix cache.
+
+  // Checkpoints, as numbers of full pages; 0 for none. A sliding window or a recurrent state can
+  // resume only from where it was saved: here, where a later prompt is likely to branch off.
+  size_t prompt_end = 0;
+  size_t branch = 0;
+  bool is_next_turn = false;  ///< It was the first to resume from the state that it started at.
+
+  std::array<std::vector<uint32_t>, max_page_groups> pages;
+  size_t full = 0;                       ///< How many of its first pages have been computed whole.
+  std::vector<PrefixCache::Node*> path;  ///< The nodes of those pages, if it shares.
+
+  /// While a draft is computed: the page with the recurrent state to roll back to, if the table no
+  /// longer has it, and the index that it had.
+  std::optional<uint32_t> rollback_state;
+  size_t rollback_index = 0;
+
+  bool long_rope() const { return hashes.key().long_rope; }
+
+  std::array<size_t, checkpoints_per_sequence> checkpoints() const { return {prompt_end, branch}; }
+
+  PageTables view() const {
+    PageTables tables;
+    std::ranges::copy(pages, tables.begin());
+    return tables;
+  }
+};
+
+}  // namespace tenon

@@ -1,0 +1,107 @@
+#include "core/engine/engine_core.hpp"
+
+#include <functional>
+#include <utility>
+
+namespace tenon {
+
+using Clock = std::chrono::steady_clock;
+
+EngineCore::EngineCore(Model& model, Model* draft, Log log)
+    : model_(model),
+      log_(std::move(log)),
+      cache_(model.page_budgets(), std::bind_front(&Model::grow_cache, &model)),
+      speculator_(model, draft, cache_, stats_, log_),
+      scheduler_(model, cache_, stats_, std::bind_front(&Speculator::release, &speculator_)) {}
+
+bool EngineCore::add(const std::shared_ptr<Sequence>& sequence) {
+  if (!scheduler_.add(sequence)) return false;
+  publish_stats();
+  return true;
+}
+
+void EngineCore::step() {
+  retire();
+  if (idle()) return;
+  try {
+    scheduler_.schedule(batch_, last_step_time_);
+    speculator_.add_drafts(batch_);
+    publish_stats();
+    if (!batch_.chunks.empty()) run_batch();
+  } catch (...) {
+    // The rows of a failed step are undefined. If scheduling threw, fail every running sequence.
+    const Error error = current_error();
+    for (Sequence* sequence : batch_.sequences.empty() ? scheduler_.running() : batch_.sequences) {
+      if (!sequence->is_finished()) sequence->finish(FinishReason::failed, error);
+    }
+  }
+  retire();
+}
+
+void EngineCore::run_batch() {
+  const Clock::time_point start = Clock::now();
+  const Outputs outputs = model_.wait(model_.submit(batch_.chunks));
+  last_step_time_ = Clock::now() - start;
+
+  const Constraint::Deadline mask_deadline = Clock::now() + batch_.spare_grammar_time;
+  for (size_t index = 0, row = 0; index < batch_.chunks.size(); ++index) {
+    consume(index, outputs, row, mask_deadline);
+    row += batch_.chunks[index].outputs;
+  }
+  ++stats_.steps;
+}
+
+void EngineCore::consume(size_t index, const Outputs& outputs, size_t first_row,
+                         Constraint::Deadline mask_deadline) {
+  Sequence& sequence = *batch_.sequences[index];
+  const uint32_t generated = sequence.outcome().generated_tokens;
+  try {
+    sequence.consume(batch_.chunks[index], outputs, first_row, mask_deadline);
+    speculator_.settle(batch_, index);
+    cache_.advance(sequence.page_table(), sequence.tokens().first(sequence.computed()));
+  } catch (...) {
+    sequence.finish(FinishReason::failed, current_error());
+  }
+  stats_.generated_tokens += sequence.outcome().generated_tokens - generated;
+}
+
+void EngineCore::retire() {
+  const SequenceList finished = scheduler_.retire();
+  publish_stats();
+  for (const ScheduledSequence& entry : finished) entry.sequence->report();
+}
+
+void EngineCore::cancel_all() {
+  scheduler_.cancel_all();
+  retire();
+}
+
+void EngineCore::give_back_spare_cache() {
+  if (!model_.has_spare_cache()) return;
+  scheduler_.preempt_all();
+  cache_.clear();
+  try {
+    model_.free_cache();
+    log_.info("emptied the cache, to make room for another model");
+  } catch (...) {
+    log_.warn("the cache's memory could not be given back: {}", current_error().what());
+  }
+  publish_stats();
+}
+
+EngineStats EngineCore::stats() const {
+  const std::lock_guard lock(stats_mutex_);
+  return published_stats_;
+}
+
+void EngineCore::publish_stats() {
+  stats_.waiting = static_cast<uint32_t>(scheduler_.waiting_count());
+  stats_.running = static_cast<uint32_t>(scheduler_.running().size());
+  for (size_t group = 0; group < model_.page_budgets().size(); ++group) {
+    stats_.pages[group] = cache_.counts(group);
+  }
+  const std::lock_guard lock(stats_mutex_);
+  published_stats_ = stats_;
+}
+
+}  // namespace tenon

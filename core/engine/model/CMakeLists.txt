@@ -1,0 +1,3 @@
+tenon_add_library(model
+  SOURCES cache_fit.cpp model.cpp model_options.cpp model_plan.cpp page_budget.cpp plan_memory.cpp
+  PUBLIC tenon_models tenon_runtime)

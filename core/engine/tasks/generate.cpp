@@ -1,0 +1,72 @@
+#include "core/engine/tasks/generate.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/graph/ports.hpp"
+
+namespace tenon {
+namespace {
+
+/// A copy for the sampler to overwrite. It is valid until this thread's next call, so that all of
+/// an engine's sequences share one buffer.
+std::span<float> scratch_copy(std::span<const float> logits) {
+  thread_local std::vector<float> copy;
+  copy.assign(logits.begin(), logits.end());
+  return copy;
+}
+
+class GenerateTask final : public Task {
+ public:
+  explicit GenerateTask(GenerateOptions options) : options_(std::move(options)) {}
+
+  TaskNeeds prepare(std::span<const TokenId> prompt, uint32_t vocabulary) override {
+    check_sampling_options(options_.sampling, vocabulary);
+    // The biases are held here and in the sampler, whose penalties take a bit for each token.
+    return {.output = ports::logits,
+            .first_position = static_cast<uint32_t>(prompt.size() - 1),
+            .appends_tokens = true,
+            .bytes = 2 * std::span(options_.sampling.logit_bias).size_bytes() + vocabulary / 8};
+  }
+
+  TaskResult consume(const OutputRow& row) override {
+    const bool has_logprobs = options_.logprobs.on_logprobs != nullptr;
+    const TokenId token = sample(row, has_logprobs ? scratch_copy(row.values) : row.values);
+    const bool is_end = std::ranges::count(options_.end_tokens, token) > 0;
+    if (has_logprobs && (!is_end || options_.end_logprobs)) {
+      options_.logprobs.report(row.position + 1, token, row.values);
+    }
+    if (is_end) return {token, FinishReason::end_token};
+    if (options_.on_token && !options_.on_token(token)) return {token, FinishReason::stopped};
+    if (++generated_ == options_.max_tokens) return {token, FinishReason::length};
+    return {token};
+  }
+
+  Constraint* constraint() override { return options_.constraint.get(); }
+
+  std::optional<DraftHint> draft_hint() const override {
+    if (!options_.speculates || options_.max_tokens < 2) return std::nullopt;
+    return DraftHint{options_.max_tokens - generated_, &options_.sampling, options_.choice};
+  }
+
+ private:
+  TokenId sample(const OutputRow& row, std::span<float> logits) {
+    if (!sampler_) sampler_.emplace(options_.sampling, logits.size(), row.tokens, options_.choice);
+    if (options_.constraint) options_.constraint->restrict(logits);
+    const TokenId token = sampler_->sample(logits, row.position + 1);
+    if (options_.constraint) options_.constraint->accept(token);
+    return token;
+  }
+
+  GenerateOptions options_;
+  std::optional<Sampler> sampler_;  ///< Made for the first token: a waiting request has none.
+  uint32_t generated_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_generate_task(GenerateOptions options) {
+  return std::make_unique<GenerateTask>(std::move(options));
+}
+
+}  // namespace tenon

@@ -1,0 +1,18 @@
+// The names of the inputs and outputs that stages have in common.
+#pragma once
+
+#include <string_view>
+
+namespace tenon::ports {
+
+/// Output: a score for each token of the vocabulary, for each output row.
+inline constexpr std::string_view logits = "logits";
+
+/// Output: the last layer's rows, after the final norm.
+inline constexpr std::string_view hidden_states = "hidden_states";
+
+/// Inputs of one column, which pick each row's LongRoPE factors: one holds 1, and the other 0.
+inline constexpr std::string_view is_short_rope = "is_short_rope";
+inline constexpr std::string_view is_long_rope = "is_long_rope";
+
+}  // namespace tenon::ports
