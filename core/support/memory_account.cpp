@@ -15,9 +15,12 @@ constexpr uint64_t mib = uint64_t{1} << 20;
 /// Code, stacks, plugins and the allocator's slack.
 constexpr uint64_t program_bytes = 24 * mib;
 
+constexpr uint64_t least_allowance = 32 * mib;
+
 /// A quarter of a small budget, and an eighth of a large one.
 uint64_t allowance_of(uint64_t budget) {
-  return std::max(std::clamp(budget / 4, 32 * mib, 256 * mib), std::min(budget / 8, 2048 * mib));
+  return std::max(std::clamp(budget / 4, least_allowance, 256 * mib),
+                  std::min(budget / 8, 2048 * mib));
 }
 
 /// Only small reservations may use the last quarter of the request allowance, so that large
@@ -44,6 +47,17 @@ uint64_t MemoryAccount::room_for_models() const {
   return less_or_zero(budget_, allowance_ + program_bytes);
 }
 
+uint64_t MemoryAccount::request_allowance() const {
+  const std::scoped_lock lock(mutex_);
+  return allowance_locked();
+}
+
+uint64_t MemoryAccount::allowance_locked() const {
+  if (!is_strict_) return allowance_;
+  const uint64_t left = less_or_zero(budget_, program_bytes + used_locked(MemoryUse::models));
+  return std::clamp(left, least_allowance, allowance_);
+}
+
 uint64_t MemoryAccount::used(MemoryUse use) const {
   const std::scoped_lock lock(mutex_);
   return used_locked(use);
@@ -51,9 +65,10 @@ uint64_t MemoryAccount::used(MemoryUse use) const {
 
 bool MemoryAccount::has_room(MemoryUse use, uint64_t more, uint64_t whole) const {
   if (use == MemoryUse::models) return true;
-  // Requests keep to their allowance, so that neither a load nor a cache changes what fits.
+  // Requests keep to their allowance, so that no cache changes what fits.
   if (use == MemoryUse::requests) {
-    const uint64_t most = is_small(more, whole) ? allowance_ : allowance_ / 4 * 3;
+    const uint64_t allowance = allowance_locked();
+    const uint64_t most = is_small(more, whole) ? allowance : allowance / 4 * 3;
     return more <= less_or_zero(most, used_locked(use));
   }
   // Other programs may have taken what the budget counted on.

@@ -29,10 +29,11 @@ class MemoryAccount {
   /// Whether the user set the budget, so that whatever is unset must fit within it.
   bool is_strict() const { return is_strict_; }
 
-  /// What requests can always have, however much the models and their caches take.
-  uint64_t request_allowance() const { return allowance_; }
+  /// What requests can have, however much the caches borrow. It shrinks, to no less than 32 MiB,
+  /// only while the models that a user has asked for take more than their room in a strict budget.
+  uint64_t request_allowance() const;
 
-  /// The budget, less that allowance and what the program itself takes.
+  /// The budget, less the whole allowance and what the program itself takes.
   uint64_t room_for_models() const;
 
   uint64_t used(MemoryUse use) const;
@@ -49,6 +50,7 @@ class MemoryAccount {
 
   bool exchange(MemoryUse use, uint64_t from, uint64_t to);
   bool has_room(MemoryUse use, uint64_t more, uint64_t whole) const;
+  uint64_t allowance_locked() const;
   uint64_t used_locked(MemoryUse use) const { return used_[static_cast<size_t>(use)]; }
 
   uint64_t budget_;

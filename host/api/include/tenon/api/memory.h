@@ -10,7 +10,7 @@ typedef struct tenon_memory_account {
   uint64_t model_bytes;       /* What the loaded models have reserved. */
   uint64_t spare_cache_bytes; /* What their caches have borrowed, until a load needs it. */
   uint64_t request_bytes;     /* Prompts, grammars and the application's reservations. */
-  /* What requests can always have. The last quarter is for reservations of up to 256 KiB. */
+  /* What requests can have. The last quarter is for reservations of up to 256 KiB. */
   uint64_t request_allowance_bytes;
 } tenon_memory_account;
 
