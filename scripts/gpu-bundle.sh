@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs the GPU plugins with a program that tests and times them, for a machine that has a GPU but
-# no compiler or network. It prints the archive's path. docs/gpu.md says how to use it.
+# no compiler or network. It prints the archive's path. docs/development.md has the usage.
 #
 #   scripts/gpu-bundle.sh [BUILD_FOLDER]       default: builds the test preset in build
 caller=$PWD

@@ -1,4 +1,4 @@
-// The one account of the host's memory. docs/memory.md describes it for users.
+// The one account of the host's memory. docs/tuning.md describes it for users.
 #pragma once
 
 #include <array>

@@ -86,7 +86,7 @@ std::string fold_ranges(std::span<const uint32_t> numbers);
 
 std::string to_text(const Explanation& explanation);
 
-/// docs/embedding.md lists the keys.
+/// docs/libtenon.md lists the keys.
 std::string to_json(const Explanation& explanation);
 
 }  // namespace tenon::library

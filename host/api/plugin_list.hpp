@@ -7,7 +7,7 @@
 
 namespace tenon::library {
 
-/// docs/embedding.md lists the keys.
+/// docs/libtenon.md lists the keys.
 std::string plugins_to_json(std::span<const PluginStatus> plugins);
 
 }  // namespace tenon::library

@@ -1,4 +1,4 @@
-// The kernels' dialect in CUDA. docs/gpu.md says what each part must do.
+// The kernels' dialect in CUDA. docs/development.md defines each part.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-# The planner and the kernels of the CUDA, HIP and Metal plugins. docs/gpu.md explains them.
+# The planner and the kernels of the CUDA, HIP and Metal plugins. See docs/development.md.
 
 add_library(tenon_gpu STATIC EXCLUDE_FROM_ALL
   device.cpp memory.cpp packing.cpp plan.cpp planner.cpp plugin.cpp pool.cpp segment.cpp

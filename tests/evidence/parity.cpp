@@ -9,7 +9,7 @@
 namespace tenon::testing {
 namespace {
 
-/// The gates of docs/numerics.md. A rounding may send a few rows to another expert, so that one
+/// The gates against the reference. A rounding may send a few rows to another expert, so that one
 /// judges the median.
 constexpr double exact_limit = 1e-3;
 constexpr double rounded_limit = 0.1;

@@ -23,7 +23,7 @@ inline constexpr std::array<std::string_view, 4> kv_type_names{"f16", "f32", "q8
 /// The ABI's name for a type of cache.
 const char* state_format(KvType type);
 
-/// docs/engine.md says how these work together.
+/// docs/tuning.md says how these work together.
 struct ModelOptions {
   uint32_t context = 0;  ///< The longest sequence; 0 for the model's own, if its cache fits.
   KvType kv_type = KvType::f16;

@@ -11,7 +11,7 @@
 namespace tenon::grammar {
 
 /// Turns a JSON Schema into rules. Whatever they match satisfies the schema. How many of the values
-/// that do are matched depends on the notation's Coverage. docs/structured-output.md has the
+/// that do are matched depends on the notation's Coverage. docs/tools.md has the
 /// details.
 class SchemaCompiler {
  public:

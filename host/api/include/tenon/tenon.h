@@ -1,4 +1,4 @@
-/* libtenon: runs language models inside your program. docs/embedding.md is the guide.
+/* libtenon: runs language models inside your program. docs/libtenon.md is the guide.
  *
  * Errors.     A fallible call returns NULL, or an error that you release. When it fails, it leaves
  *             its handles, strings and token lists empty, and none of its callbacks comes later.

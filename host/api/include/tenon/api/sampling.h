@@ -9,7 +9,7 @@ typedef struct tenon_logit_bias {
   float bias; /* Minus infinity bans the token. */
 } tenon_logit_bias;
 
-/* Start from tenon_model_get_sampling, not from zeros. docs/sampling.md defines each field. */
+/* Start from tenon_model_get_sampling, not from zeros. docs/configuration.md defines them. */
 typedef struct tenon_sampling {
   size_t size;
   uint64_t seed; /* The same seed gives the same reply. */
