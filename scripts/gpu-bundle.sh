@@ -20,7 +20,7 @@ fi
 bundle=$build/tenon-gpu
 rm -rf "$bundle"
 mkdir -p "$bundle"/{lib,plugins}
-cp tests/evidence/run.sh LICENSE "$build/tests/bin/gpu_evidence" "$bundle"
+cp tests/evidence/run.sh LICENSE abi/NOTICE "$build/tests/bin/gpu_evidence" "$bundle"
 for plugin in reference cuda hip; do
   library=$build/lib/tenon/plugins/libtenon-$plugin.so
   if [[ -e $library ]]; then cp "$library" "$bundle/plugins"; else echo "$plugin is not built." >&2; fi
