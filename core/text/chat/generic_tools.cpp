@@ -10,11 +10,18 @@ namespace tenon::chat {
 namespace {
 
 /// A small model needs the tags named in words, and writes a <tool_response> itself if told of one.
+/// It seldom opens a reply with a call unless it has seen one behind the word "assistant", hence
+/// the few-shot sketch. The plain answer in the middle keeps it from calling at every question.
 constexpr std::string_view instructions =
-    "You can call these functions:\n<tools>\n{}</tools>\n\n"
+    "You can call these functions:\n<tools>\n{0}</tools>\n\n"
     "To call one, reply with its name and its arguments as JSON between <tool_call> and "
-    "</tool_call>, like this:\n<tool_call>\n{{\"name\": \"NAME\", \"arguments\": {{...}}}}\n"
-    "</tool_call>";
+    "</tool_call>, like this:\n{1}\n\n"
+    "user\n(a request that a function fits)\nassistant\n{1}\n\n"
+    "user\n(a question of general knowledge)\nassistant\nThe answer is ...\n\n"
+    "user\n(a request that a function fits)\nassistant\n{1}";
+
+constexpr std::string_view call_sketch =
+    "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {...}}\n</tool_call>";
 
 }  // namespace
 
@@ -23,7 +30,7 @@ void describe_tools(Messages& messages, const OrderedJson& tools) {
   for (const OrderedJson& tool : tools) functions.push_back(tool.value("function", tool));
   std::string list;
   for (const OrderedJson& function : functions) list += function.dump() + '\n';
-  Message description = Message::of(Role::system, fmt::format(instructions, list));
+  Message description = Message::of(Role::system, fmt::format(instructions, list, call_sketch));
 
   if (messages.front().role == Role::system) return messages.front().append(std::move(description));
   messages.insert(messages.begin(), std::move(description));
