@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <tuple>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -73,13 +75,24 @@ std::string decode(std::string_view string) {
   return std::move(Json::parse(string).get_ref<std::string&>());
 }
 
-/// Nothing if it has a fraction or an exponent, or does not fit.
-template <class Integer>
-std::optional<Integer> to_integer(std::string_view text) {
-  Integer value = 0;
+template <class Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  Number value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+/// Nothing if it is no integer, or does not fit. As in JSON Schema, 2.0 and 1e3 are integers, but
+/// only while a double holds them exactly.
+template <class Integer>
+std::optional<Integer> to_integer(std::string_view text) {
+  if (const auto value = parse_whole<Integer>(text)) return value;
+  constexpr double first_inexact = 0x1p53;
+  const std::optional<double> real = parse_whole<double>(text);
+  if (!real || *real != std::trunc(*real) || std::abs(*real) >= first_inexact) return std::nullopt;
+  const auto value = static_cast<int64_t>(*real);
+  return std::in_range<Integer>(value) ? std::optional<Integer>(value) : std::nullopt;
 }
 
 /// Without the indices of arrays. The client chose its keys, so whatever could break a header is

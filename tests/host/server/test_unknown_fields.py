@@ -322,3 +322,12 @@ def test_each_switch_for_reasoning(actors, route, on, off):
         return any(kind in response.text for kind in kinds)
 
     assert reasons(on) and not reasons(off)
+
+
+@pytest.mark.parametrize("route", BODIES)
+def test_a_float_without_a_fraction_is_an_integer(server, route):
+    key = "max_output_tokens" if route == RESPONSES else "max_tokens"
+    assert text_of(post(server, route, **{key: 2.0}, seed=-7.0)) == "ab"
+    for wrong in (2.5, -2.0, 1e300, "2"):
+        response = post(server, route, **{key: wrong})
+        assert response.status == 400 and f"{key} must be an integer" in response.text
