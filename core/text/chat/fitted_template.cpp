@@ -35,6 +35,12 @@ class Fitting {
   PromptText render(bool continues) {
     Messages messages = read_messages(sandbox_, values_.messages);
     if (continues) check_continuable(messages);
+    if (continues && ends_with_empty_turn(messages)) {
+      // A template may close the reasoning in a message, or choose its channel.
+      messages.pop_back();
+      continues = false;
+      values_.add_generation_prompt = true;
+    }
     check_other_roles(messages);
     fit_effort();
     const OrderedJson tools = fit_tools();
@@ -71,6 +77,11 @@ class Fitting {
            "a reply can only continue a last message that is the assistant's, and has no tool "
            "calls");
     }
+  }
+
+  static bool ends_with_empty_turn(const Messages& messages) {
+    return messages.size() > 1 && messages[messages.size() - 2].role != Role::assistant &&
+           !messages.back().has_content() && messages.back().reasoning.value_or("").empty();
   }
 
   static void fill_empty_replies(std::span<Message> messages) {

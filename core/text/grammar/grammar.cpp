@@ -27,7 +27,8 @@ std::string_view Reading::text_after(size_t index) const {
 }
 
 Grammar::Grammar(Reservation memory)
-    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}, {Kind::commit}},
+    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut},     {Kind::ban},
+             {Kind::commit},   {Kind::cut},    {Kind::sequence}},
       memory_(std::move(memory)) {}
 
 Rule Grammar::add(Node node) {
@@ -78,8 +79,7 @@ Rule Grammar::repeat(Rule rule, Counts counts, bool takes_plain) {
 }
 
 Rule Grammar::members(std::vector<Member> list, Rule separator, Rule extra, bool in_order) {
-  const size_t required = std::ranges::count_if(list, &Member::is_required);
-  if (!in_order && list.size() > max_unordered_members && required <= max_unordered_members) {
+  if (!in_order && list.size() > max_unordered_members) {
     std::vector<Rule> untracked;
     for (const Member& member : list) {
       if (!member.is_required) untracked.push_back(member.rule);
@@ -88,9 +88,7 @@ Rule Grammar::members(std::vector<Member> list, Rule separator, Rule extra, bool
     extra = choice(std::move(untracked));
     std::erase_if(list, std::not_fn(&Member::is_required));
   }
-  Node node{.kind = Kind::members,
-            .children = {separator, extra},
-            .in_order = in_order || list.size() > max_unordered_members};
+  Node node{.kind = Kind::members, .children = {separator, extra}, .in_order = in_order};
   for (const Member& member : list) {
     node.children.push_back(member.rule);
     node.required.push_back(member.is_required);

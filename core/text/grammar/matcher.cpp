@@ -1,6 +1,7 @@
 #include "core/text/grammar/matcher.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 #include <utility>
 
@@ -32,12 +33,14 @@ Matcher::Readings Matcher::expand(std::vector<Stack> work) {
   Readings readings;
   std::unordered_set<Stack> seen;
   std::vector<Stack> after_cuts;
+  bool spares_sheltered = true;
   while (!work.empty()) {
     const Stack stack = work.back();
     work.pop_back();
     if (!seen.insert(stack).second) continue;
     const Grammar::Node& node = stacks_.top(stack);
     if (node.kind == Kind::ban) return {};
+    if (stacks_.rule(stack) == Grammar::cut) spares_sheltered = false;
     if (node.takes_plain) {
       const auto room = static_cast<uint32_t>(node.counts.max - stacks_.progress(stack));
       readings.plain_room = std::max(readings.plain_room, room);
@@ -50,7 +53,11 @@ Matcher::Readings Matcher::expand(std::vector<Stack> work) {
       stacks_.expand(stack, node.kind == Kind::cut ? after_cuts : work);
     }
   }
-  return after_cuts.empty() ? std::move(readings) : expand(std::move(after_cuts));
+  if (after_cuts.empty()) return readings;
+  for (const Stack stack : readings.stacks) {
+    if (spares_sheltered && stacks_.is_sheltered(stack)) after_cuts.push_back(stack);
+  }
+  return expand(std::move(after_cuts));
 }
 
 Matcher::State Matcher::next(State state, std::string_view bytes) {
@@ -71,10 +78,27 @@ Matcher::State Matcher::explore(State state, uint8_t byte) {
 Matcher::State Matcher::state_of(std::vector<Stack> stacks) {
   std::ranges::sort(stacks);
   stacks.erase(std::ranges::unique(stacks).begin(), stacks.end());
+  prune(stacks);
   if (const auto found = known_.find(stacks); found != known_.end()) return found->second;
   const State state = add_state(expand(stacks));
   known_.emplace(std::move(stacks), state);
   return state;
+}
+
+/// Keeps those that have read the most members.
+void Matcher::prune(std::vector<Stack>& stacks) {
+  if (stacks.size() <= Stacks::beam_width) return;
+  std::vector<std::pair<size_t, Stack>> counted;
+  counted.reserve(stacks.size());
+  for (const Stack stack : stacks) {
+    if (const size_t count = stacks_.count_members(stack); count > 0)
+      counted.emplace_back(count, stack);
+  }
+  std::ranges::sort(counted, std::greater());
+  std::vector<Stack> ranked(counted.size());
+  std::ranges::transform(counted, ranked.begin(), &std::pair<size_t, Stack>::second);
+  const std::unordered_set<Stack> dropped = stacks_.outside_beam(ranked);
+  std::erase_if(stacks, [&](Stack stack) { return dropped.contains(stack); });
 }
 
 Matcher::State Matcher::add_state(Readings readings) {

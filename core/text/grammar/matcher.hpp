@@ -56,6 +56,7 @@ class Matcher {
   Readings expand(std::vector<Stack> work);
   State explore(State state, uint8_t byte);
   State state_of(std::vector<Stack> stacks);
+  void prune(std::vector<Stack>& stacks);
   State add_state(Readings readings);
 
   Stacks stacks_;

@@ -26,9 +26,11 @@ Notation::Notation(Grammar& grammar, Coverage coverage, Rule also)
 Rule Notation::number(const NumberRange& range) {
   const auto make = [&] {
     const Rule usual = number_rule(g_, range);
-    if (range.has_fractions || coverage_ != Coverage::complete) return usual;
-    // To JSON Schema, 5.0 is an integer.
-    return g_.sequence({usual, g_.optional(g_.unusual(g_.literal(".0")))});
+    if (coverage_ != Coverage::complete) return usual;
+    // To JSON Schema, 5.0 and 1e+16 are integers.
+    const Rule point =
+        range.has_fractions ? Grammar::nothing : g_.optional(g_.unusual(g_.literal(".0")));
+    return g_.choice({g_.sequence({usual, point}), g_.unusual(large_floats(g_, range))});
   };
   if (range.low || range.high || range.scale) return make();
   std::optional<Rule>& known = any_numbers_.at(range.has_fractions ? 1 : 0);

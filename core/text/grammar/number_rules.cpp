@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 namespace tenon::grammar {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr size_t most_whole_digits = 19;
 constexpr size_t most_fraction_digits = 20;  ///< Python prints up to 0.0001 without an exponent.
 constexpr int digits_of_double = 15;
+constexpr int first_large_exponent = 16;
 constexpr int least_exponent = -323;
 constexpr int greatest_exponent = 307;
 
@@ -163,14 +165,14 @@ int exponent_of(const Bound& bound) {
                             : -1 - static_cast<int>(bound.fraction.find_first_not_of('0'));
 }
 
-Rule any_mantissa(Grammar& g) {
+Rule any_mantissa(Grammar& g, uint32_t places) {
   return g.sequence(
-      {g.range('1', '9'),
-       g.optional(g.sequence({g.literal("."), digits(g, {1, most_fraction_digits})}))});
+      {g.range('1', '9'), g.optional(g.sequence({g.literal("."), digits(g, {1, places})}))});
 }
 
 /// The positive numbers of the range as 1.5e-7: one digit before the point, and an exponent.
-Rule scientific(Grammar& g, const NumberRange& range) {
+/// `places` bounds the digits behind the point.
+Rule scientific(Grammar& g, const NumberRange& range, std::optional<size_t> places = {}) {
   if (!range.has_fractions || (range.high && (range.high->is_negative || range.high->is_zero()))) {
     return Grammar::never;
   }
@@ -178,7 +180,7 @@ Rule scientific(Grammar& g, const NumberRange& range) {
   int last = range.high ? exponent_of(*range.high) : greatest_exponent;
   const auto with_exponent = [&](int exponent) {
     if (exponent == 0) return Grammar::never;
-    NumberRange mantissas{Bound("1", false), Bound("10", true), true, range.divisor};
+    NumberRange mantissas{Bound("1", false), Bound("10", true), true, range.divisor, places};
     mantissas.raise(range.low->shifted(-exponent));
     if (range.high) mantissas.lower(range.high->shifted(-exponent));
     if (range.scale) mantissas.scale = *range.scale + exponent;
@@ -193,7 +195,10 @@ Rule scientific(Grammar& g, const NumberRange& range) {
   }
   if (!range.low->is_zero() && first <= last) options.push_back(with_exponent(first++));
   if (range.high && first <= last) options.push_back(with_exponent(last--));
-  if (first <= last) options.push_back(g.sequence({any_mantissa(g), exponents(g, first, last)}));
+  if (first <= last) {
+    options.push_back(g.sequence(
+        {any_mantissa(g, places.value_or(most_fraction_digits)), exponents(g, first, last)}));
+  }
   return g.choice(std::move(options));
 }
 
@@ -218,6 +223,11 @@ Rule any_number(Grammar& g, bool has_fractions) {
 std::optional<Bound> negated(std::optional<Bound> bound) {
   if (bound && !bound->is_zero()) bound->is_negative = !bound->is_negative;
   return bound;
+}
+
+NumberRange mirrored(NumberRange range) {
+  range.low = negated(std::exchange(range.high, negated(range.low)));
+  return range;
 }
 
 /// Those of the range that are above 0, or 0 itself unless that is excluded.
@@ -300,12 +310,22 @@ Rule number_rule(Grammar& grammar, const NumberRange& range) {
   if (!range.low && !range.high && !range.scale) {
     return any_number(grammar, range.has_fractions);
   }
-  NumberRange mirrored = range;
-  mirrored.low = negated(range.high);
-  mirrored.high = negated(range.low);
   return grammar.choice(
       {from_zero(grammar, range, false),
-       grammar.sequence({grammar.literal("-"), from_zero(grammar, mirrored, true)})});
+       grammar.sequence({grammar.literal("-"), from_zero(grammar, mirrored(range), true)})});
+}
+
+Rule large_floats(Grammar& grammar, NumberRange range) {
+  if (range.divisor != 1 || (range.has_fractions && !range.scale)) return Grammar::never;
+  range.has_fractions = true;
+  range.scale.reset();
+  const auto positive = [&](NumberRange part) {
+    part.raise(Bound("1", false).shifted(first_large_exponent));
+    if (part.high && part.high->compare(*part.low) < 0) return Grammar::never;
+    return scientific(grammar, part, first_large_exponent);
+  };
+  const Rule negative = positive(mirrored(range));
+  return grammar.choice({positive(range), grammar.sequence({grammar.literal("-"), negative})});
 }
 
 }  // namespace tenon::grammar

@@ -53,4 +53,8 @@ struct NumberRange {
 /// 64 bits and than its bounds is an unusual text.
 Rule number_rule(Grammar& grammar, const NumberRange& range);
 
+/// The numbers from 1e+16 on, which Python writes with an exponent and JSON Schema counts as
+/// integers, where `number_rule` leaves them out. None if they must be multiples of more than 1.
+Rule large_floats(Grammar& grammar, NumberRange range);
+
 }  // namespace tenon::grammar

@@ -32,6 +32,7 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
   std::unordered_map<Stack, Cost> cheapest;
   std::vector<Step> ready;
   std::vector<Step> after_cuts;
+  bool spares_sheltered = true;
   std::optional<Step> committed;
   std::vector<Stack> next;
   while (!work.empty()) {
@@ -45,6 +46,7 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
       continue;
     }
     const Grammar::Node& node = stacks_.top(step.stack);
+    if (stacks_.rule(step.stack) == Grammar::cut) spares_sheltered = false;
     if (node.kind == Kind::mark) {
       trails_.push_back({stacks_.rule(step.stack), step.trail});
       step.trail = trails_.size() - 1;
@@ -62,8 +64,13 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
       (node.kind == Kind::cut ? after_cuts : work).push_back(step);
     }
   }
-  if (!after_cuts.empty()) return expand(std::move(after_cuts));
   std::erase_if(ready, [&](const Step& step) { return cheapest[step.stack] < step.cost; });
+  if (!after_cuts.empty()) {
+    for (const Step& step : ready) {
+      if (spares_sheltered && stacks_.is_sheltered(step.stack)) after_cuts.push_back(step);
+    }
+    return expand(std::move(after_cuts));
+  }
   if (committed) drop_rivals(*committed, ready);
   return ready;
 }
@@ -75,6 +82,17 @@ void Parser::drop_rivals(const Step& committed, std::vector<Step>& ready) const 
     return step.cost > committed.cost &&
            threads_[step.thread].marks != threads_[committed.thread].marks;
   });
+}
+
+/// Keeps the cheapest.
+void Parser::prune(std::vector<Step>& steps) {
+  if (steps.size() <= Stacks::beam_width) return;
+  std::vector<Step> sorted = steps;
+  std::ranges::sort(sorted, {}, [](const Step& step) { return std::tie(step.cost, step.thread); });
+  std::vector<Stack> ranked(sorted.size());
+  std::ranges::transform(sorted, ranked.begin(), &Step::stack);
+  const std::unordered_set<Stack> dropped = stacks_.outside_beam(ranked);
+  std::erase_if(steps, [&](const Step& step) { return dropped.contains(step.stack); });
 }
 
 std::vector<Mark> Parser::marks_of(const Step& step) {
@@ -91,14 +109,18 @@ std::vector<Mark> Parser::marks_of(const Step& step) {
 }
 
 bool Parser::read(char byte) {
-  std::vector<Thread> threads;
+  std::vector<Step> steps;
   for (const Step& step : expand()) {
     if (step.stack == Stacks::empty) continue;
     if (const auto moved = stacks_.read(step.stack, static_cast<uint8_t>(byte))) {
-      threads.push_back({*moved, step.cost, marks_of(step)});
+      steps.push_back({*moved, step.cost, step.thread, step.trail});
     }
   }
-  if (threads.empty()) return false;
+  if (steps.empty()) return false;
+  prune(steps);
+  std::vector<Thread> threads;
+  threads.reserve(steps.size());
+  for (const Step& step : steps) threads.push_back({step.stack, step.cost, marks_of(step)});
   threads_ = std::move(threads);
   text_ += byte;
   settle();

@@ -53,6 +53,7 @@ class Parser {
   std::vector<Step> expand();
   std::vector<Step> expand(std::vector<Step> work);
   void drop_rivals(const Step& committed, std::vector<Step>& ready) const;
+  void prune(std::vector<Step>& steps);
   std::vector<Mark> marks_of(const Step& step);
   void settle();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include <nlohmann/json.hpp>
 
@@ -26,10 +27,14 @@ constexpr std::string_view bounded_uri =
     R"(^[a-z][a-z0-9+.-]{{0,15}}://[\w.-]{{1,200}}(:\d{{1,4}})?(/[\w.~!$&'()*+,;=:@/?-]{{0,{}}})?$)";
 constexpr uint32_t longest_origin = 225;
 
-/// "5.0" for "5" and the reverse, which are one value to JSON Schema. Empty for any other number.
-std::string other_spelling(const std::string& number) {
-  if (number.ends_with(".0")) return number.substr(0, number.size() - 2);
-  return number.find_first_of(".e") == std::string::npos ? number + ".0" : "";
+/// As an integer and as a float, which are one value to JSON Schema: 5 and 5.0, or 1e+16 and its
+/// digits. A float stands for an integer only if it is that one exactly.
+std::set<std::string> spellings_of_integer(const Bound& integer) {
+  const std::string digits = (integer.is_negative ? "-" : "") + integer.whole;
+  std::set<std::string> spellings{digits, digits + ".0"};
+  const double nearest = std::strtod(digits.c_str(), nullptr);
+  if (fmt::format("{:.0f}", nearest) == digits) spellings.insert(fmt::format("{}", nearest));
+  return spellings;
 }
 
 }  // namespace
@@ -136,7 +141,7 @@ void SchemaCompiler::check_exclusive(std::vector<Terms>& all, size_t listed) {
 
 /// Whether a value of `enum` or `const` meets the other keywords.
 bool SchemaCompiler::admits(const Terms& terms, const Json& value) const {
-  if (value.is_number()) return reader_.range(terms, types::all).contains(bound_of(value));
+  if (is_number(value)) return reader_.range(terms, types::all).contains(bound_of(value));
   if (value.is_string()) {
     skip_any(terms, {"pattern"});
     const auto [min, max] = reader_.counts(terms, "minLength", "maxLength");
@@ -158,11 +163,15 @@ Rule SchemaCompiler::constant(const Json& value, Notation& notation) {
     return StringSet{.kind = StringSet::Kind::one, .text = text};
   };
   if (value.is_string()) return notation.string(just(value.get_ref<const std::string&>()));
-  if (value.is_number()) {
-    const std::string text = value.dump();
-    const std::string other = other_spelling(text);
-    if (other.empty() || notation.coverage() != Coverage::complete) return g_.literal(text);
-    return g_.choice({g_.literal(text), g_.unusual(g_.literal(other))});
+  if (is_number(value)) {
+    const std::string text = spell_number(value);
+    std::vector<Rule> options{g_.literal(text)};
+    if (notation.coverage() == Coverage::complete && type_of(value) == types::integer) {
+      for (const std::string& other : spellings_of_integer(bound_of(value))) {
+        if (other != text) options.push_back(g_.unusual(g_.literal(other)));
+      }
+    }
+    return g_.choice(std::move(options));
   }
   if (!value.is_structured()) return notation.keyword(value);
   std::vector<Grammar::Member> members;

@@ -18,7 +18,7 @@ using Json = OrderedJson;
 /// The work of copying or comparing a value once.
 size_t work_of(const Json& value) {
   if (value.is_string()) return 1 + value.get_ref<const std::string&>().size() / 8;
-  size_t work = 1;
+  size_t work = value.is_binary() ? value.get_binary().size() : 1;
   for (auto item = value.begin(); value.is_structured() && item != value.end(); ++item) {
     work += work_of(*item) + (value.is_object() ? item.key().size() / 8 : 0);
   }
@@ -75,13 +75,13 @@ const Json* tuple_of(const Json& schema) {
 }  // namespace
 
 Types type_of(const Json& value) {
-  if (value.is_number()) return bound_of(value).fraction.empty() ? types::integer : types::fraction;
+  if (is_number(value)) return bound_of(value).fraction.empty() ? types::integer : types::fraction;
   if (value.is_structured()) return value.is_array() ? types::array : types::object;
   return value.is_string() ? types::string : value.is_null() ? types::null : types::boolean;
 }
 
 Bound bound_of(const Json& number, bool is_excluded) {
-  if (!number.is_number_float()) return {number.dump(), is_excluded};
+  if (!number.is_number_float()) return {spell_number(number), is_excluded};
   std::array<char, 400> text{};
   const char* end =
       std::to_chars(text.begin(), text.end(), number.get<double>(), std::chars_format::fixed).ptr;

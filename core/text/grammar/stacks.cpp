@@ -15,23 +15,36 @@ constexpr size_t most_kept_frames = size_t{1} << 18;
 constexpr size_t most_garbage_frames = 1024;
 constexpr size_t most_work = 30'000'000;
 constexpr size_t work_of_frame = 16;
+constexpr uint64_t mixer = 0x9E3779B97F4A7C15;
+
+}  // namespace
 
 /// The progress of a `members` node. Its lowest bit says whether anything has been written. Above
 /// it is the index of the next member, or if they may come in any order, a bit for each that has
-/// come.
-class MemberProgress {
+/// come. The bits that do not fit are the progress of empty rules right below that frame.
+class Stacks::MemberProgress {
  public:
-  MemberProgress(const Grammar::Node& node, uint64_t progress)
-      : node_(node), done_(progress >> 1) {}
+  MemberProgress(const Stacks& stacks, const Frame& frame)
+      : node_((*stacks.grammar_)[frame.rule]),
+        rule_(frame.rule),
+        below_(frame.below),
+        done_(frame.progress >> 1),
+        more_(node_.in_order ? 0 : node_.required.size() / word_bits) {
+    for (size_t i = frame.progress != 0 ? more_.size() : 0; i-- > 0;) {
+      more_[i] = stacks.frames_[below_].progress;
+      below_ = stacks.frames_[below_].below;
+    }
+  }
+
+  Stack below() const { return below_; }
+  uint32_t count() const { return node_.in_order ? 0 : std::popcount(done_); }
 
   bool is_due(size_t member) const {
-    return node_.in_order ? member >= done_ : (done_ >> member & 1) == 0;
+    if (node_.in_order) return member >= done_;
+    const size_t bit = member + 1;
+    return ((bit < word_bits ? done_ << 1 : more_[bit / word_bits - 1]) >> bit % word_bits & 1) ==
+           0;
   }
-  uint32_t count() const { return node_.in_order ? 0 : std::popcount(done_); }
-  uint64_t after(size_t member) const {
-    return (node_.in_order ? member + 1 : done_ | uint64_t{1} << member) << 1 | 1;
-  }
-  uint64_t after_extra() const { return (node_.in_order ? node_.required.size() : done_) << 1 | 1; }
 
   bool lacks_required() const {
     for (size_t i = node_.in_order ? done_ : 0; i < node_.required.size(); ++i) {
@@ -40,15 +53,31 @@ class MemberProgress {
     return false;
   }
 
+  /// The stack once `member` has been read, or without one, an extra.
+  Stack after(Stacks& stacks, std::optional<size_t> member) const {
+    if (node_.in_order)
+      return stacks.push(rule_, below_, (member ? *member + 1 : node_.required.size()) << 1 | 1);
+    const size_t bit = member ? *member + 1 : 0;
+    const auto added = [&](size_t word) {
+      return word == bit / word_bits ? uint64_t{1} << bit % word_bits : 0;
+    };
+    Stack stack = below_;
+    for (size_t i = 0; i < more_.size(); ++i)
+      stack = stacks.push(Grammar::nothing, stack, more_[i] | added(i + 1));
+    return stacks.push(rule_, stack, done_ << 1 | added(0) | 1);
+  }
+
  private:
+  static constexpr size_t word_bits = 64;
+
   const Grammar::Node& node_;
+  Rule rule_;
+  Stack below_;
   uint64_t done_;
+  std::vector<uint64_t> more_;
 };
 
-}  // namespace
-
 size_t Stacks::FrameHash::operator()(const Frame& frame) const {
-  constexpr uint64_t mixer = 0x9E3779B97F4A7C15;
   return ((uint64_t{frame.rule} << 32 | frame.below) * mixer + frame.progress) * mixer >> 16;
 }
 
@@ -98,13 +127,20 @@ void Stacks::expand(Stack stack, std::vector<Stack>& next) {
   } else if (node.kind == Kind::choice) {
     for (const Rule option : node.children) enter(option, frame.below, next);
   } else if (node.kind == Kind::sequence && !node.children.empty()) {
-    // The last part takes the sequence's place, so that a loop by recursion needs no depth.
-    const bool is_last = frame.progress + 1 == node.children.size();
-    enter(node.children[frame.progress],
-          is_last ? frame.below : push(frame.rule, frame.below, frame.progress + 1), next);
+    expand_sequence(frame, next);
   } else if (node.kind != Kind::ban) {
     next.push_back(frame.below);
   }
+}
+
+/// The last part takes the sequence's place, so that a loop by recursion needs no depth, and
+/// sequences that end alike have one stack.
+void Stacks::expand_sequence(const Frame& frame, std::vector<Stack>& next) {
+  const std::vector<Rule>& parts = (*grammar_)[frame.rule].children;
+  const Stack rest = frame.progress + 2 == parts.size()
+                         ? push(parts.back(), frame.below)
+                         : push(frame.rule, frame.below, frame.progress + 1);
+  enter(parts[frame.progress], rest, next);
 }
 
 void Stacks::expand_repeat(const Frame& frame, std::vector<Stack>& next) {
@@ -119,25 +155,59 @@ void Stacks::expand_repeat(const Frame& frame, std::vector<Stack>& next) {
 
 void Stacks::expand_members(const Frame& frame, std::vector<Stack>& next) {
   const Grammar::Node& node = (*grammar_)[frame.rule];
-  const MemberProgress done(node, frame.progress);
-  const auto offer = [&](Rule rule, uint64_t after) {
+  const MemberProgress done(*this, frame);
+  const auto offer = [&](Rule rule, std::optional<size_t> index) {
     if (!grammar_->is_live(rule, audience_) || done.count() == node.counts.max) return;
-    const Stack member = push(rule, push(frame.rule, frame.below, after));
+    const Stack member = push(rule, done.after(*this, index));
     enter(frame.progress != 0 ? node.children[Grammar::separator_child] : Grammar::nothing, member,
           next);
   };
-  if (!done.lacks_required() && done.count() >= node.counts.min) next.push_back(frame.below);
+  if (!done.lacks_required() && done.count() >= node.counts.min) next.push_back(done.below());
   for (size_t i = 0; i < node.required.size(); ++i) {
     if (!done.is_due(i)) continue;
-    offer(node.children[Grammar::first_member_child + i], done.after(i));
+    offer(node.children[Grammar::first_member_child + i], i);
     if (node.in_order && node.required[i]) return;
   }
-  offer(node.children[Grammar::extra_child], done.after_extra());
+  offer(node.children[Grammar::extra_child], std::nullopt);
 }
 
 bool Stacks::lacks_member(Stack stack) const {
   while (stack != empty && top(stack).kind != Kind::members) stack = frames_[stack].below;
-  return stack != empty && MemberProgress(top(stack), progress(stack)).lacks_required();
+  return stack != empty && MemberProgress(*this, frames_[stack]).lacks_required();
+}
+
+bool Stacks::is_sheltered(Stack stack) const {
+  while (stack != empty && rule(stack) != Grammar::shelter_end) stack = frames_[stack].below;
+  return stack != empty && audience_ != audience::steering;
+}
+
+bool Stacks::holds_member_bits(Stack stack) const {
+  return !top(stack).in_order || rule(stack) == Grammar::nothing;
+}
+
+size_t Stacks::count_members(Stack stack) const {
+  size_t count = 0;
+  for (; stack != empty; stack = frames_[stack].below) {
+    if (holds_member_bits(stack)) count += std::popcount(progress(stack));
+  }
+  return count;
+}
+
+std::unordered_set<Stack> Stacks::outside_beam(std::span<const Stack> best_first) {
+  std::unordered_set<Stack> outside;
+  std::unordered_map<uint64_t, std::vector<Stack>> beams;  // By a hash of all else in a stack.
+  for (const Stack stack : best_first) {
+    uint64_t hash = 0;
+    for (Stack at = stack; at != empty; at = frames_[at].below) {
+      spend(1);
+      hash = std::rotl((hash + rule(at)) * mixer, 32);
+      if (!holds_member_bits(at)) hash = (hash + progress(at)) * mixer;
+    }
+    std::vector<Stack>& beam = beams[hash];
+    if (std::ranges::count(beam, stack) > 0) continue;
+    beam.size() < beam_width ? beam.push_back(stack) : void(outside.insert(stack));
+  }
+  return outside;
 }
 
 size_t Stacks::bytes() const {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "core/text/grammar/grammar.hpp"
@@ -16,6 +17,7 @@ using Stack = uint32_t;
 class Stacks {
  public:
   static constexpr Stack empty = 0;
+  static constexpr size_t beam_width = 8;
 
   /// The grammar must be finished, and outlive this.
   Stacks(const Grammar& grammar, Audience audience) : grammar_(&grammar), audience_(audience) {}
@@ -38,6 +40,17 @@ class Stacks {
 
   /// Whether the innermost list of members still lacks a required one.
   bool lacks_member(Stack stack) const;
+
+  /// Whether an outer cut spares it.
+  bool is_sheltered(Stack stack) const;
+
+  /// How many members it has read, over all of its lists whose order is free.
+  size_t count_members(Stack stack) const;
+
+  /// Beam pruning. A raw string can take in the members behind it, so n of them have 2^n readings.
+  /// Of stacks that differ only in which members they have read, this returns all but the first
+  /// `beam_width`. One that has read fewer can do more only if the text repeats a key.
+  std::unordered_set<Stack> outside_beam(std::span<const Stack> best_first);
 
   /// Fails if one token's work would hold up other requests. The unit is about 10 ns.
   void spend(size_t work);
@@ -63,8 +76,12 @@ class Stacks {
     size_t operator()(const Frame& frame) const;
   };
 
+  class MemberProgress;
+
+  bool holds_member_bits(Stack stack) const;
   Stack push(Rule rule, Stack below, uint64_t progress = 0);
   void enter(Rule rule, Stack below, std::vector<Stack>& next);
+  void expand_sequence(const Frame& frame, std::vector<Stack>& next);
   void expand_repeat(const Frame& frame, std::vector<Stack>& next);
   void expand_members(const Frame& frame, std::vector<Stack>& next);
 

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "core/support/text.hpp"
+#include "core/text/grammar/parser.hpp"
+#include "core/text/reply/label.hpp"
 
 namespace tenon {
 namespace {
@@ -52,6 +54,21 @@ std::vector<TokenId> encode_with_markers(const ChatStyle& style, std::string_vie
   return style.tokenizer().encode(marked);
 }
 
+/// False if no reading is left.
+bool replay(const ChatStyle& style, std::span<const TokenId> tokens, grammar::Parser& parser) {
+  for (const TokenId token : tokens) {
+    parser.start_token();
+    for (const char byte : style.bytes(token)) {
+      if (!parser.read(byte)) return false;
+    }
+  }
+  return true;
+}
+
+Label label_of(const grammar::Reading& reading, size_t mark) {
+  return static_cast<Label>(reading.mark(mark).label);
+}
+
 }  // namespace
 
 Prefill find_prefill(const ChatStyle& style, std::span<const TokenId> prompt,
@@ -66,7 +83,41 @@ Prefill find_prefill(const ChatStyle& style, std::span<const TokenId> prompt,
   const size_t end = has_reasoning ? reply.find(close) : npos;
   if (has_reasoning && !keeps_reasoning)
     reply = end == npos ? "" : trim_start(reply.substr(end + close.size()));
-  return {encode_with_markers(style, reply), has_reasoning && end == npos};
+  const bool is_open = has_reasoning && end == npos;
+  return {encode_with_markers(style, reply), is_open, reply.empty() && !is_open};
+}
+
+bool has_text_after_call(const ChatStyle& style, const grammar::Grammar& grammar,
+                         grammar::Rule rule, std::span<const TokenId> tokens) {
+  grammar::Parser parser(grammar, rule);
+  if (!replay(style, tokens, parser)) return false;
+  parser.finish();
+  const grammar::Reading reading = parser.settled();
+  bool has_call = false;
+  for (size_t i = 0; i < reading.mark_count(); ++i) {
+    const Label label = label_of(reading, i);
+    if (has_call && label == Label::text && !trim(reading.text_after(i)).empty()) return true;
+    has_call = has_call || label == Label::call;
+  }
+  return false;
+}
+
+void break_line_before_open_call(const ChatStyle& style, const grammar::Grammar& grammar,
+                                 grammar::Rule rule, std::vector<TokenId>& tokens) {
+  grammar::Parser parser(grammar, rule);
+  if (!replay(style, tokens, parser)) return;
+  // The readings part where the settled text ends.
+  const grammar::Reading reading = parser.settled();
+  if (reading.mark_count() == 0 || label_of(reading, reading.mark_count() - 1) != Label::text)
+    return;
+  size_t offset = reading.text.size();
+  auto token = tokens.begin();
+  for (; token != tokens.end() && offset >= style.bytes(*token).size(); ++token)
+    offset -= style.bytes(*token).size();
+  if (token == tokens.end()) return;
+  const std::vector<TokenId> broken =
+      encode_with_markers(style, spell(style.tokenizer(), {&*token, 1}).insert(offset, "\n"));
+  tokens.insert(tokens.erase(token), broken.begin(), broken.end());
 }
 
 }  // namespace tenon

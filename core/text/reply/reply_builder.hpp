@@ -19,6 +19,9 @@ struct ReplyRules {
   grammar::Rule from_start;
   grammar::Rule from_reasoning = grammar::Grammar::never;
   grammar::Rule from_text;
+
+  /// Where a call would end the reply: as `from_start`, for a prefill that has text behind one.
+  grammar::Rule with_text_after_calls = grammar::Grammar::never;
 };
 
 /// What decides between the readings of one reply. An earlier tier outweighs all later ones.

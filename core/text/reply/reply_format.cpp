@@ -71,9 +71,9 @@ ReplyFormat::ReplyFormat(const ChatStyle& style, ReplyOptions options, Reservati
     fail(ErrorKind::invalid_argument,
          "a reply that continues a message cannot be held to a schema");
   }
-  const Json tools = options_.tools_json.empty() ? Json::array()
-                                                 : parse_ordered_json(options_.tools_json, "tools");
-  const Json schema = options_.schema ? parse_ordered_json(*options_.schema, "the schema") : Json();
+  const Json tools =
+      options_.tools_json.empty() ? Json::array() : parse_schema_json(options_.tools_json, "tools");
+  const Json schema = options_.schema ? parse_schema_json(*options_.schema, "the schema") : Json();
   ReplyContents contents = read_tools(tools, options_);
   if (options_.schema) contents.answer = &schema;
   may_call_ = !contents.tools.empty();
@@ -99,13 +99,20 @@ ReplyStart ReplyFormat::reply_to(std::span<const TokenId> prompt) const {
 
   // A prefill is replayed through the grammar, so that it may stop anywhere, even inside a tag.
   Prefill prefill = find_prefill(style_, prompt, options_.may_reason);
-  if (!prefill.tokens.empty() && can_begin_with(prefill.tokens))
-    return {rules_.from_start, std::move(prefill.tokens)};
+  if (prefill.is_empty) return {.rule = rules_.from_start, .has_empty_prefill = true};
+  if (!prefill.tokens.empty()) {
+    const bool keeps_text =
+        may_call_ &&
+        has_text_after_call(style_, grammar_, rules_.with_text_after_calls, prefill.tokens);
+    const grammar::Rule rule = keeps_text ? rules_.with_text_after_calls : rules_.from_start;
+    if (may_call_) break_line_before_open_call(style_, grammar_, rule, prefill.tokens);
+    if (can_begin_with(rule, prefill.tokens)) return {rule, std::move(prefill.tokens)};
+  }
   return {prefill.ends_in_reasoning ? rules_.from_reasoning : rules_.from_text};
 }
 
-bool ReplyFormat::can_begin_with(std::span<const TokenId> tokens) const {
-  grammar::Matcher matcher(grammar_, rules_.from_start, grammar::audience::accepting);
+bool ReplyFormat::can_begin_with(grammar::Rule rule, std::span<const TokenId> tokens) const {
+  grammar::Matcher matcher(grammar_, rule, grammar::audience::accepting);
   for (const TokenId token : tokens)
     matcher.move_to(matcher.next(matcher.start(), style_.bytes(token)));
   return matcher.start() != grammar::Matcher::dead;
@@ -113,9 +120,10 @@ bool ReplyFormat::can_begin_with(std::span<const TokenId> tokens) const {
 
 std::unique_ptr<Constraint> ReplyFormat::constraint(std::span<const TokenId> prompt) const {
   if (!is_constrained_) return nullptr;
-  const auto [rule, prefill] = reply_to(prompt);
-  std::unique_ptr<Constraint> held = grammar::make_constraint(style_.lexicon(), grammar_, rule);
-  for (const TokenId token : prefill) held->accept(token);
+  const ReplyStart start = reply_to(prompt);
+  std::unique_ptr<Constraint> held =
+      grammar::make_constraint(style_.lexicon(), grammar_, start.rule);
+  for (const TokenId token : start.prefill) held->accept(token);
   return held;
 }
 

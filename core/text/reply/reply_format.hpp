@@ -14,7 +14,8 @@ namespace tenon {
 /// Where in its grammar a reply begins.
 struct ReplyStart {
   grammar::Rule rule;
-  std::vector<TokenId> prefill;  ///< The part of the rule that the prompt already holds.
+  std::vector<TokenId> prefill;    ///< The part of the rule that the prompt already holds.
+  bool has_empty_prefill = false;  ///< It continues a message that has nothing in it.
 };
 
 /// What replies may hold, compiled for one model. Any number of them may share it.
@@ -37,7 +38,7 @@ class ReplyFormat {
   ReplyStart reply_to(std::span<const TokenId> prompt) const;
 
  private:
-  bool can_begin_with(std::span<const TokenId> tokens) const;
+  bool can_begin_with(grammar::Rule rule, std::span<const TokenId> tokens) const;
 
   const ChatStyle& style_;
   ReplyOptions options_;

@@ -14,6 +14,7 @@ constexpr Rule cut = Grammar::cut;
 /// Between these, a tag is being talked about.
 constexpr std::string_view before_mention = " `'\"(";
 constexpr std::string_view after_mention = " `'\").,";
+constexpr std::string_view quotes = "`'\"";
 
 /// How much a model may write after a call before it is made to end, if it never learnt to.
 constexpr uint32_t longest_afterthought = 16;
@@ -24,10 +25,12 @@ constexpr int64_t cost_of_open_reasoning = 2 * cost_of_draft;
 
 class Outline {
  public:
-  explicit Outline(ReplyBuilder& reply)
+  /// With `keeps_text`, text may follow a call even where the call would end the reply.
+  explicit Outline(ReplyBuilder& reply, bool keeps_text = false)
       : r_(reply),
         g_(reply.grammar()),
         conventions_(reply.style().conventions()),
+        keeps_text_(keeps_text),
         can_reason_(!conventions_.reasoning_open.empty()),
         syntax_(r_.mark(Label::syntax)),
         open_(tag(conventions_.reasoning_open)),
@@ -60,9 +63,13 @@ class Outline {
     const FreeText first = free_text(opened, in_sentence);
     g_.define(more_text, first.from_middle);
     const Rule text = first.from_start;
-    g_.define(after_call,
-              follows_call(call, whole,
-                           call.has_raw_strings ? free_text(whole, whole).from_start : text));
+    if (call.has_raw_strings && has_tools) {
+      // Until the next call turns out to be valid, it may still be part of a string of this one.
+      const Rule next = g_.sequence({opener, call.rest(Grammar::outer_cut), after_call});
+      g_.define(after_call, follows_call(call, next, free_text(next, next).from_start));
+    } else {
+      g_.define(after_call, follows_call(call, whole, text));
+    }
     const Rule body =
         r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
     return around(body, has_tools ? drafted(draft, call.is_last) : never);
@@ -165,16 +172,27 @@ class Outline {
       }
     }
     const Rule other_byte = g_.bytes(~byte_set(std::string(before_mention) + ChatStyle::end_byte));
-    // A quote straight after a word closes a quotation, and so opens no mention.
-    const Rule closing_quote = g_.sequence({other_byte, g_.bytes(byte_set("`'\""))});
     const Rule middle =
         r_.text_until(Label::text, {r_.end(), labelled, g_.sequence({other_byte, unquoted}),
-                                    g_.sequence({closing_quote, after_space}),
+                                    g_.sequence({closing_quotes(), after_space}),
                                     g_.sequence({g_.literal(" "), after_space})});
     return {g_.choice({middle, unquoted}), middle};
   }
 
+  /// Quotes straight after a word, and a fence on a later line than the first. They close a
+  /// quotation, and so open no mention.
+  Rule closing_quotes() {
+    const Rule quote = g_.bytes(byte_set(quotes));
+    const Rule word_end =
+        g_.bytes(~byte_set(std::string(before_mention) + "\n\t" + ChatStyle::end_byte));
+    const Rule line_start = g_.sequence({g_.literal("\n"), g_.repeat(g_.bytes(byte_set(" \t")))});
+    return g_.choice({g_.sequence({word_end, g_.repeat(quote, {1})}),
+                      g_.sequence({line_start, g_.repeat(quote, {3})})});
+  }
+
   Rule follows_call(const TaggedCall& call, Rule whole, Rule text) {
+    if (keeps_text_ && (r_.options().is_single_call || call.is_last))
+      return free_text(g_.sequence({call.opener, Grammar::ban}), never).from_start;
     // What a raw string has let through, before it turned out to be closed, is dropped.
     const Rule dropped = g_.sequence({g_.gate(audience::parser), r_.any_text(), r_.end()});
     if (r_.options().is_single_call || call.is_last) {
@@ -189,7 +207,7 @@ class Outline {
       return g_.sequence(
           {syntax_, g_.choice({g_.sequence({r_.gap(), g_.choice({whole, r_.end()})}), dropped})});
     }
-    if (conventions_.knows_tools) {
+    if (conventions_.knows_tools || keeps_text_) {
       if (call.result_tag.empty()) return text;
       return g_.choice({text, g_.sequence({syntax_, r_.gap(), g_.literal(call.result_tag), cut,
                                            r_.gap(), r_.end()})});
@@ -218,6 +236,7 @@ class Outline {
   ReplyBuilder& r_;
   Grammar& g_;
   const Conventions& conventions_;
+  bool keeps_text_;
   bool can_reason_;
   Rule syntax_;
   Rule open_;
@@ -228,7 +247,12 @@ class Outline {
 }  // namespace
 
 ReplyRules with_tagged_calls(ReplyBuilder& reply, const TaggedCall& call) {
-  return Outline(reply).with_calls(call);
+  ReplyRules rules = Outline(reply).with_calls(call);
+  const bool ends_with_calls =
+      reply.options().is_single_call || call.is_last || !reply.style().conventions().knows_tools;
+  if (reply.options().continues && ends_with_calls)
+    rules.with_text_after_calls = Outline(reply, true).with_calls(call).from_start;
+  return rules;
 }
 
 ReplyRules with_reasoning(ReplyBuilder& reply, Rule body) {

@@ -50,6 +50,7 @@ ReplyReader::ReplyReader(const ReplyStart& start, const ReplyFormat& format, Tex
       arguments_(format.style().tokenizer(), {}, false),
       text_edges_{.holds_trailing = format.may_call()},
       counted_tokens_(start.prefill.size()) {
+  if (start.has_empty_prefill) text_.start_text();
   for (const TokenId token : start.prefill) parse(token);
   if (!token_ends_.empty()) prefill_bytes_ = token_ends_.back();
 }

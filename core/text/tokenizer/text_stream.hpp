@@ -18,6 +18,9 @@ class TextStream {
   /// reply continues one. The tokenizer must outlive the stream.
   TextStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, bool starts_text);
 
+  /// Before any text: as if it had been made with `starts_text`.
+  void start_text() { drop_space_ = tokenizer_->drops_leading_space(); }
+
   /// The text that `id` makes final. Part of a character, or what may be the start of a stop
   /// string, is held back. The view lasts until the next call.
   std::string_view push(TokenId id);

@@ -12,6 +12,7 @@ TEXT = {"type": "string"}
 REASONERS = [name for name, family in FAMILIES.items() if family.reasoning and name != "gpt_oss"]
 TAGGED = [name for name in FAMILIES if name not in ("gpt_oss", "llama3")]
 SAVE = [("save", {"text": "hi"})]
+ONE_CALL = {"parallel_tool_calls": False}
 
 
 def tool(name, properties, **more):
@@ -132,14 +133,24 @@ def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
     tag = example[: example.index(">" if example[0] == "<" else "]") + 1]
     texts = [f"{tag} opens a call.", f"Like so:\n{tag}"]
     if "<function" not in example:  # That would be a call without its opener.
-        texts.append(f"Write `{example}` for that.")
+        texts += [f"Write `{example}` for that.", f"Write:\n`{example}`", f"So: ```{example}```"]
     for text in texts:
         said = (actor.family.reasoning or "").format("Hm.") + text
         assert hear(actor, said)[1:] == (text, [], "stop")
 
 
 @pytest.mark.parametrize("family", ["qwen3", "gemma4"])
-@pytest.mark.parametrize("text", ['I will save "hi"', "I will save `hi`"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'I will save "hi"',
+        "I will save `hi`",
+        "I will save \"say 'hi'\"",
+        "I will save ``hi``",
+        "I will save:\n```\nhi\n```",
+        "1. Save:\n   ```\n   hi\n   ```",
+    ],
+)
 def test_a_call_straight_after_a_closing_quote_is_a_call(actors, family, text):
     actor = actors(family)
     assert hear(actor, text + written(actor, SAVE))[1:] == (text, SAVE, "tool_calls")
@@ -235,6 +246,13 @@ def test_xml_without_its_line_ends(actors):
     assert hear(actors("qwen3_5"), said, [tool("f", properties, required=[])])[2] == [
         ("f", expected)
     ]
+
+
+def test_xml_without_line_ends_has_no_key_that_takes_in_its_value(actors):
+    tools = [tool("save", {"a": TEXT, "b": TEXT}, required=[])]
+    for a in ("hi", "one\n<p>\ntwo"):
+        said = xml(a=a, b="ho").replace(f"\n{a}\n", a).replace("\nho\n", "ho")
+        assert hear(actors("qwen3_coder"), said, tools)[2] == [("save", {"a": a, "b": "ho"})]
 
 
 def test_xml_calls_with_text_between_them_stay_apart(actors):
@@ -375,6 +393,37 @@ def test_a_call_that_a_prefill_begins_is_held_to_the_tools(actors):
     _, text, calls, _ = go_on(actor, 'other", "arguments": {}}\n</tool_call>', content=start)
     assert text == "" and calls[0][0] in ("save", "wipe")
     assert go_on(actor, 'er"}', content=f"{start}oth") == ("", 'er"}', [], "stop")
+
+
+@pytest.mark.parametrize("family", TAGGED)
+@pytest.mark.parametrize("before", ["Saving. ", 'Saving "hi"'])
+def test_a_call_that_a_prefill_begins_in_a_sentence_is_held_too(actors, family, before):
+    actor = actors(family)
+    call = written(actor, [("wipe_all", {})])
+    name = call.index("wipe")
+    for end in (name, name + 2):
+        reply = go_on(actor, call[end:], TOOLS[1:], ONE_CALL, content=before + call[:end])
+        assert reply == ("", "", [("wipe", {})], "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("family", "fields"),
+    [("no_tools", {}), ("mistral_listed", {}), ("qwen3", ONE_CALL), ("qwen3_coder", ONE_CALL)],
+)
+@pytest.mark.parametrize("text", ["It is", "That was the call, and so now it is"])
+def test_a_prefills_call_and_the_text_behind_it_are_both_kept(actors, family, fields, text):
+    actor = actors(family)
+    rest = " saved, which is all that you asked of me."
+    reply = go_on(actor, rest, fields=fields, content=f"{written(actor, SAVE)}\n{text}")
+    assert reply == ("", rest, SAVE, "tool_calls")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_empty_prefill_is_no_prefill(actors, family):
+    actor = actors(family)
+    thought = (actor.family.reasoning or "").format("Hm.")
+    for said in (thought + actor.family.answer.format("Four."), thought + actor.family.calls(SAVE)):
+        assert go_on(actor, said) == hear(actor, said)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

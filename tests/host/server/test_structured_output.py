@@ -142,3 +142,14 @@ def test_run_takes_a_schema(tenon, scripted, tmp_path):
     cut = tenon("run", scripted(), "hi", "--json-object", "--max-tokens", 1, expect=1)
     assert "cut off" in cut.stderr
     assert "'if'" in tenon("run", scripted(), "hi", "--json-schema", '{"if": {}}', expect=2).stderr
+
+
+@pytest.mark.parametrize("number", [2**64 + 1, -(2**63) - 1, 10**30, 10**40 + 7])
+def test_a_constant_beyond_64_bits_is_exact(actors, number):
+    properties = {"a": {"const": number}, "b": {"type": "integer", "enum": ["x", number]}}
+    schema = {"type": "object", "properties": properties, "required": ["a", "b"]}
+    actor = actors("no_tools")
+    actor.will_say(json.dumps({"a": float(number), "b": float(number)}))
+    request = chat(response_format=strictly(schema), temperature=0, max_tokens=300)
+    message = actor.server.post(CHAT, request).json()["choices"][0]["message"]
+    assert json.loads(message["content"], parse_float=str) == {"a": number, "b": number}

@@ -22,25 +22,32 @@ constexpr std::string_view quote_tag = "<|\"|>";
 
 CharSet all_but(std::u32string_view characters) { return CharSet::of(characters).complement(); }
 
+/// So that a declared key wins against an undeclared one that resembles it.
+constexpr int64_t cost_of_lookalike = 1;
+
 class Keys final : public Notation {
  public:
-  Keys(ReplyBuilder& reply, Notation& values)
+  Keys(ReplyBuilder& reply, Notation& values, bool is_outermost)
       : Notation(reply.grammar()),
         r_(reply),
         g_(reply.grammar()),
         values_(values),
         any_(g_),
-        segment_(g_, all_but(U":")) {
+        segment_(g_, all_but(U":")),
+        flat_(g_, all_but(U"{}[]")),
+        lookalike_(g_.unusual(g_.score(cost(Tier::arguments, cost_of_lookalike)))) {
     // After a colon brackets come in pairs, or a key could take in any part of the structure.
-    const Rule flat = StringRules(g_, all_but(U"{}[]")).contents({});
+    const Rule flat = flat_.contents({});
     const Rule piece = g_.choice({all_but(U"{}[]").encode(g_),
                                   g_.sequence({g_.literal("{"), flat, g_.literal("}")}),
                                   g_.sequence({g_.literal("["), flat, g_.literal("]")})});
     spaces_ = g_.repeat(g_.bytes(byte_set(" \n")));
     from_colon_ = g_.sequence({g_.literal(":"), g_.repeat(piece)});
-    from_brace_ = g_.sequence(
-        {g_.literal("}"),
-         g_.optional(g_.sequence({all_but(U",}]: \n").encode(g_), segment_.contents({})}))});
+    behind_space_ = g_.sequence({g_.bytes(byte_set(" \n")), segment_.contents({})});
+    // Inside another object, a brace that could close an empty one does so.
+    const Rule unclosing =
+        g_.optional(g_.sequence({all_but(U",}]: \n").encode(g_), segment_.contents({})}));
+    from_brace_ = g_.sequence({g_.literal("}"), is_outermost ? segment_.contents({}) : unclosing});
   }
 
   Rule string(const StringSet& strings) override {
@@ -61,7 +68,7 @@ class Keys final : public Notation {
   }
 
   /// A colon usually ends a key, and a brace an empty object. A declared key behind white space is
-  /// that key.
+  /// that key, if it can be.
   Rule other_than(std::span<const std::string> declared) {
     std::vector<std::string> names;
     std::vector<std::string> before_colons;
@@ -79,7 +86,18 @@ class Keys final : public Notation {
     const Rule braced = std::ranges::any_of(declared, has_brace) ? Grammar::never : from_brace_;
     const Rule with_colon = g_.sequence({g_.choice({segment(before_colons), braced}), from_colon_});
     return g_.choice({segment(names), g_.unusual(braced),
-                      declared.empty() ? with_colon : g_.unusual(with_colon)});
+                      declared.empty() ? with_colon : g_.unusual(with_colon),
+                      g_.sequence({lookalike_, lookalikes(declared)})});
+  }
+
+  /// Keys that `other_than` would take for declared ones: " a" beside "a", "dc:b" beside "dc:a".
+  Rule lookalikes(std::span<const std::string> declared) {
+    const auto is_odd = [](const std::string& name) {
+      return contains(name, ":") || name.find_first_of(" \n") == 0;
+    };
+    if (std::ranges::any_of(declared, is_odd))
+      return flat_.contents({.kind = StringSet::Kind::other, .names = declared});
+    return declared.empty() ? Grammar::never : behind_space_;
   }
 
   ReplyBuilder& r_;
@@ -87,7 +105,10 @@ class Keys final : public Notation {
   Notation& values_;
   StringRules any_;
   StringRules segment_;
+  StringRules flat_;
+  Rule lookalike_;
   Rule spaces_;
+  Rule behind_space_;
   Rule from_colon_;
   Rule from_brace_;
 };
@@ -99,7 +120,7 @@ class Values final : public Notation {
         r_(reply),
         g_(reply.grammar()),
         raw_(g_),
-        keys_(reply, *this),
+        keys_(reply, *this, false),
         colon_(r_.spaced(": ")),
         counted_(r_.counting_key()) {
     const Rule quote = r_.marker(quote_tag);
@@ -158,9 +179,12 @@ class Values final : public Notation {
 class Arguments final : public Notation {
  public:
   explicit Arguments(ReplyBuilder& reply)
-      : Notation(reply.grammar(), Coverage::complete), r_(reply), values_(reply) {}
+      : Notation(reply.grammar(), Coverage::complete),
+        r_(reply),
+        values_(reply),
+        keys_(reply, values_, true) {}
 
-  Notation& keys() override { return values_.keys(); }
+  Notation& keys() override { return keys_; }
   Rule entry(Rule key, const ValueRules& value) override { return values_.entry(key, value); }
   Rule object(Rule entries) override {
     return grammar().sequence(
@@ -170,6 +194,7 @@ class Arguments final : public Notation {
  private:
   ReplyBuilder& r_;
   Values values_;
+  Keys keys_;
 };
 
 ReplyRules rules(ReplyBuilder& r) {

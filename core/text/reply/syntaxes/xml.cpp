@@ -5,6 +5,8 @@
 // A string is raw text and has no quotes, so a call may have several readings. docs/tools.md states
 // which one wins, and the costs here are that rule.
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
@@ -25,6 +27,28 @@ constexpr std::string_view closer = "</tool_call>";
 
 constexpr int64_t cost_of_other_spelling =
     2;  ///< So that a string which the template writes so wins.
+
+/// Of a call that has just ended with the mark `end`. Summed over a reading, it favours that whose
+/// last call ends latest, and then that with the most calls.
+Cost cost_of_call(const Reading& reading, Rule end) {
+  constexpr int64_t most_calls = 1 << 24;
+  const size_t last = reading.mark_count() - 1;
+  int64_t advance = reading.mark(last).position;
+  for (size_t i = last; i-- > 0;) {
+    if (reading.mark(i).rule != end) continue;
+    advance -= reading.mark(i).position;
+    break;
+  }
+  return cost(Tier::call_end, -advance * most_calls - 1);
+}
+
+/// Of an undeclared key that has just ended. One that goes on past a ">" to another line or to a
+/// closing tag is more likely a key and its value without their line ends, so it loses to those.
+Cost cost_of_key(const Reading& reading) {
+  const std::string_view key = reading.text_after(reading.mark_count() - 1);
+  const std::string_view rest = key.substr(std::min(key.find('>'), key.size()));
+  return cost(Tier::spelling, contains(rest, "\n") || contains(rest, "</parameter") ? 2 : 0);
+}
 
 /// Right behind an empty string, it outweighs the cost of the loose notation.
 Cost cost_of_short_close(const Reading& reading) {
@@ -63,13 +87,14 @@ class BareValues final : public Notation {
         close_(r_.mark(Label::syntax, "\"")),
         open_ended_close_(
             g_.choice({close_, r_.giving_up(g_.literal("</function>"), raw_.contents({}, also_))})),
+        any_string_(g_.sequence({r_.mark(Label::string, "\""), Grammar::commit,
+                                 raw_.contents({}, also_), open_ended_close_})),
         other_spelling_(g_.score(cost(Tier::arguments, cost_of_other_spelling))) {}
 
   Rule string(const StringSet& strings) override {
-    const bool takes_all = strings.is_open_ended() && strings.length.min == 0;
-    return g_.sequence(
-        {r_.mark(Label::string, "\""), takes_all ? Grammar::commit : Grammar::nothing,
-         raw_.contents(strings, also_), strings.is_open_ended() ? open_ended_close_ : close_});
+    if (strings.is_open_ended() && strings.length.min == 0) return any_string_;
+    return g_.sequence({r_.mark(Label::string, "\""), raw_.contents(strings, also_),
+                        strings.is_open_ended() ? open_ended_close_ : close_});
   }
 
   Rule keyword(const OrderedJson& value) override {
@@ -87,6 +112,7 @@ class BareValues final : public Notation {
   Rule also_;
   Rule close_;
   Rule open_ended_close_;
+  Rule any_string_;  ///< One rule, so that the readings inside any such string share a beam.
   Rule other_spelling_;
 };
 
@@ -94,9 +120,10 @@ class Keys final : public Notation {
  public:
   explicit Keys(ReplyBuilder& reply)
       : Notation(reply.grammar()), r_(reply), g_(reply.grammar()), line_(g_, all_but(U"\n")) {
-    // No line end follows a ">", or a key could take in its value and the rest of the call.
-    const Rule line = StringRules(g_, all_but(U">\n")).contents({});
+    // No line ends with a ">", or a key could take in its value and the rest of the call.
+    const Rule line = g_.optional(g_.sequence({line_.contents({}), all_but(U">\n").encode(g_)}));
     first_lines_ = g_.unusual(g_.repeat(g_.sequence({line, g_.literal("\n")}), {1}));
+    key_cost_ = g_.score(cost_of_key);
   }
 
   Rule string(const StringSet& strings) override {
@@ -119,13 +146,14 @@ class Keys final : public Notation {
       if (contains(declared, "\n")) last_lines.push_back(declared.substr(declared.rfind('\n') + 1));
     }
     const Rule last = line_.contents({.kind = StringSet::Kind::other, .names = last_lines});
-    return g_.choice({one_line, g_.sequence({first_lines_, last})});
+    return g_.sequence({g_.choice({one_line, g_.sequence({first_lines_, last})}), key_cost_});
   }
 
   ReplyBuilder& r_;
   Grammar& g_;
   StringRules line_;
   Rule first_lines_;
+  Rule key_cost_;
 };
 
 /// The notations of what stands inside a <parameter>.
@@ -166,8 +194,8 @@ class Parameters final : public Notation {
         begin_(g_.sequence(
             {r_.mark(Label::syntax, "{"), g_.score(cost(Tier::spelling, is_loose ? 1 : 0))})),
         end_(g_.sequence({r_.mark(Label::syntax, "}"), g_.literal("/function>"),
-                          g_.score([](const Reading& reading) {
-                            return cost(Tier::call_end, -std::ssize(reading.text));
+                          g_.score([end = r_.mark(Label::syntax, "}")](const Reading& reading) {
+                            return cost_of_call(reading, end);
                           })})) {
     const Rule short_close =
         g_.sequence({g_.literal("</parameter>"), g_.score(cost_of_short_close)});
@@ -182,7 +210,7 @@ class Parameters final : public Notation {
 
   Notation& keys() override { return inside_.keys; }
   Rule separator() override { return r_.mark(Label::syntax, ", "); }
-  Rule object(Rule entries) override { return g_.sequence({begin_, entries, end_}); }
+  Rule object(Rule entries) override { return g_.sheltered(g_.sequence({begin_, entries, end_})); }
 
   Rule entry(Rule key, const ValueRules& value) override {
     constexpr Types containers = types::array | types::object;

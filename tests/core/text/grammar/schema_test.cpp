@@ -126,6 +126,36 @@ TEST(Schema, ManyPropertiesComeInAnyOrderToo) {
                   Coverage::any_order);
 }
 
+TEST(Schema, ManyRequiredPropertiesComeOnceEachInAnyOrder) {
+  for (const int count : {63, 64, 127, 128, 200}) {
+    OrderedJson schema;
+    OrderedJson value;
+    for (int i = 0; i < count; ++i) {
+      schema["properties"][std::to_string(i)] = {{"const", 0}};
+      schema["required"].push_back(std::to_string(i));
+      value[std::to_string(count - 1 - i)] = 0;
+    }
+    const Compiled compiled(schema.dump(), true, Coverage::any_order);
+    EXPECT_TRUE(compiled.matches(value.dump())) << count;
+    for (const int odd : {0, 62, count - 1}) {
+      OrderedJson fewer = value;
+      fewer.erase(std::to_string(odd));
+      EXPECT_FALSE(compiled.matches(fewer.dump())) << count;
+      EXPECT_FALSE(compiled.matches(fmt::format(R"({{"{}":0,)", odd) + value.dump().substr(1)));
+    }
+  }
+}
+
+TEST(Schema, AnIntegerWithAnExponentIsAcceptedButNeverSteeredInto) {
+  const Compiled compiled(R"({"type": "integer", "maximum": 3e20})", true, Coverage::complete);
+  for (const char* text : {"1e+16", "1.0000000000000002e+16", "3e+20", "-1.5e+300"}) {
+    EXPECT_TRUE(compiled.matches(text, audience::accepting)) << text;
+    EXPECT_FALSE(compiled.matches(text)) << text;
+  }
+  for (const char* text : {"1.00000000000000002e+16", "1e-16", "3.1e+20", "1e+16.0"})
+    EXPECT_FALSE(compiled.matches(text, audience::accepting)) << text;
+}
+
 TEST(Schema, ItemsFromAShortListAreUnique) {
   expect_language(
       R"({"items": {"enum": ["a", "b", "c"]}, "uniqueItems": true, "minItems": 1, "maxItems": 2})",

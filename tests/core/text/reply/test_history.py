@@ -168,6 +168,12 @@ def test_open_reasoning_is_continued_behind_the_generation_prompt(prompt, name, 
         assert text == f"{expected}{opener}Let me"
 
 
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_an_empty_last_message_is_not_continued(prompt, name):
+    expected = prompt(TEMPLATES[name], [QUESTION])
+    assert prompt(TEMPLATES[name], [QUESTION, say("assistant", "")], continues=True) == expected
+
+
 def test_the_generic_prompt_invents_no_turn(prompt):
     tools = [{"name": "f", "description": "Does it."}]
     text = prompt(published("smollm2"), [say("system", "Be kind."), QUESTION], tools)

@@ -44,6 +44,94 @@ def test_where_the_tags_are_no_control_tokens(drivers, name, tags, seeds):
     check_seeds(drivers(SYNTAXES[name].family, tags), SYNTAXES[name], seeds)
 
 
+def read_back(drivers, name, schema, *calls):
+    """The arguments of each call, as they are read from what the template writes for them."""
+    syntax = SYNTAXES[name]
+    driver = drivers(syntax.family)
+    text = ("\n" if "xml" in name else "").join(map(syntax.write, calls))
+    tools = [{"function": {"name": "f", "parameters": schema, "strict": True}}]
+    reply = driver.read(syntax.source, driver.tokenizer.encode(text + syntax.end_token).ids, tools)
+    assert (reply.banned_at, reply.is_cut_short, reply.text) == (None, False, ""), text
+    return [arguments for _, arguments in reply.calls]
+
+
+def object_of(required=(), **kinds):
+    properties = {key: {"type": kind} for key, kind in kinds.items()}
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+@pytest.mark.parametrize("name", ["xml", "gemma"])
+@pytest.mark.parametrize("is_required", [False, True])
+@pytest.mark.parametrize(("kind", "value"), [("string", "x"), ("integer", 1)])
+def test_many_values_that_could_take_in_the_next(drivers, name, is_required, kind, value):
+    arguments = {f"k{n}": value for n in range(24)}
+    schema = object_of(arguments if is_required else (), **dict.fromkeys(arguments, kind))
+    assert read_back(drivers, name, schema, arguments, arguments) == [arguments] * 2
+
+
+@pytest.mark.parametrize("name", ["hermes", "xml", "gemma"])
+def test_many_required_properties_come_in_any_order(drivers, name):
+    keys = [f"k{n}" for n in range(70)]
+    arguments = dict.fromkeys(reversed(keys), True)
+    schema = object_of(keys, **dict.fromkeys(keys, "boolean"))
+    assert read_back(drivers, name, schema, arguments) == [arguments]
+
+
+@pytest.mark.parametrize("name", SYNTAXES)
+def test_an_integer_may_have_an_exponent(drivers, name):
+    pairs = [
+        ({"type": "integer"}, 1e16),
+        ({"type": "integer", "maximum": -5}, -1.2345678901234568e25),
+        ({"type": "number", "multipleOf": 0.01}, 1.5e300),
+        ({"const": 10**16}, 1e16),
+        ({"const": 1e16}, 10**16),
+        ({"enum": [10**30 + 1]}, 10**30 + 1),
+    ]
+    for schema, value in pairs:
+        [reading] = read_back(drivers, name, {"properties": {"a": schema}}, {"a": value})
+        assert repr(reading) == repr({"a": value})
+
+
+END = "\n</parameter>\n</function>\n</tool_call>"
+SECOND = f"x{END}\n<tool_call>\n<function=f>\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"a": f"{SECOND}<b"},
+        {"a": f"{SECOND}<parameter=n>\nmany"},
+        {"a": f"{SECOND}</function>\n</tool_call>\nThat is all."},
+        {"a": f"{SECOND}<parameter=n>\n1{END}\nThat is all.", "n": 2},
+        {"c>d\ne": "x", "n": 1},
+    ],
+)
+def test_an_xml_text_with_one_reading_is_read_that_way(drivers, arguments):
+    schema = object_of(a="string", b="string", n="integer")
+    assert read_back(drivers, "xml", schema, arguments) == [arguments]
+
+
+def test_an_xml_text_that_is_also_two_calls_is_those(drivers):
+    calls = [{"a": "x"}, {"n": 1}]
+    one = {"a": f"{SECOND}<parameter=n>\n1"}
+    assert SYNTAXES["xml"].write(one) == "\n".join(map(SYNTAXES["xml"].write, calls))
+    assert read_back(drivers, "xml", object_of(a="string", n="integer"), one) == calls
+
+
+@pytest.mark.parametrize(
+    ("declared", "arguments"),
+    [
+        ("a", {"},a": 1}),
+        ("a", {" a": 1, "a": 2}),
+        ("a", {" a": "x"}),
+        ("dc:title", {"dc:creator": "x", "dc:title": 1}),
+    ],
+)
+def test_gemmas_undeclared_keys_may_resemble_declared_ones(drivers, declared, arguments):
+    schema = object_of(**{declared: "integer"})
+    assert read_back(drivers, "gemma", schema, arguments) == [arguments]
+
+
 @pytest.mark.parametrize("name", SYNTAXES)
 def test_the_most_tools_fit_with_many_parameters_each(drivers, name):
     syntax = SYNTAXES[name]
