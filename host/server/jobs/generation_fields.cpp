@@ -138,9 +138,9 @@ void read_continuation(Members& body, Chat& chat) {
     reject("continue_final_message",
            "continue_final_message needs a last message of the assistant's");
   }
-  if (const Field opens = body.take("add_generation_prompt"); opens && opens.flag() == continues) {
-    opens.reject(continues ? "false when the last message is continued"
-                           : "true, unless continue_final_message is");
+  if (const Field opens = body.take("add_generation_prompt")) {
+    if (continues && opens.flag()) opens.reject("false when the last message is continued");
+    chat.add_generation_prompt = continues || opens.flag();
   }
 }
 

@@ -52,6 +52,7 @@ std::string template_variables(const Chat& chat) {
 std::vector<api::Token> ChatFormat::prompt(const Chat& chat) const {
   return tokenizer_->chat_json(to_json(chat.messages), {.tools_json = chat.reply.tools_json,
                                                         .variables_json = template_variables(chat),
+                                                        .reply_prompt = chat.add_generation_prompt,
                                                         .open_answer = chat.wants_answer_next,
                                                         .continues = chat.continues_final_message});
 }

@@ -38,6 +38,7 @@ struct Chat {
   std::optional<Effort> effort;
   bool wants_answer_next = false;  ///< Its very next token is to be the answer's first.
   bool continues_final_message = false;
+  bool add_generation_prompt = true;  ///< Of no effect where the last message is continued.
   api::ReplyOptions reply;  ///< With the tools.
 };
 
