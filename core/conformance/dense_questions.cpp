@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -45,31 +46,41 @@ struct LinearForm {
   bool is_exact;
   bool is_biased;
   RowSet rows = RowSet::all;
+  uint32_t matrices = 1;
 };
 
 void linear(const Encoding& encoding, LinearForm form, Question& q) {
   q.quantizes_exactly = form.is_exact;
   if (form.rows == RowSet::outputs) q.sequences.front().outputs = q.rows();
   const uint32_t columns = whole_blocks(q.size.columns, encoding);
-  const TiledWeight matrix = q.draw_matrix(encoding, q.size.outputs, columns);
-  const Matrix bias = q.draw_vector(q.size.outputs, 0);
   Matrix x = q.draw_distinct(columns);
   if (form.is_exact) x = quantize_exactly(std::move(x));
-  const Matrix y = product(x, matrix);
-  Affine weights{q.graph.add_weight(matrix.tensor)};
-  if (form.is_biased) weights.bias = q.add_vector(bias);
-  q.expect(q.graph.linear("linear", q.tiled_input(x, form.rows), weights),
-           [&](uint32_t row, uint32_t i) {
-             return y[pick(row, y.rows)][i] + (form.is_biased ? bias[0][i] : 0);
-           });
+  std::vector<Affine> weights;
+  std::vector<Matrix> results;
+  for (uint32_t index = 0; index < form.matrices; ++index) {
+    const TiledWeight matrix = q.draw_matrix(encoding, q.size.outputs, columns);
+    weights.push_back({q.graph.add_weight(matrix.tensor)});
+    Matrix& y = results.emplace_back(product(x, matrix));
+    if (!form.is_biased) continue;
+    const Matrix bias = q.draw_vector(q.size.outputs, 0);
+    weights.back().bias = q.add_vector(bias);
+    for (uint32_t row = 0; row < y.rows; ++row) {
+      std::ranges::transform(y[row], bias[0], y[row].begin(), std::plus());
+    }
+  }
+  const auto outputs = q.graph.linear("linear", q.tiled_input(x, form.rows), weights);
+  for (uint32_t index = 0; index < form.matrices; ++index) {
+    q.expect_tiled(outputs[index], results[index]);
+  }
 }
 
-/// Each row has a mean and a spread of its own, and epsilon is large enough to matter.
-void norm(uint32_t kind, Question& q) {
+/// Each head of `width` columns has a mean and a spread of its own, and epsilon is large enough to
+/// matter.
+void norm(uint32_t kind, uint32_t width, Question& q) {
   constexpr double epsilon = 0.125;
-  const uint32_t width = q.size.columns;
+  const uint32_t heads = q.size.columns / width;
   const bool centres = kind == TENON_NORM_LAYER;
-  Matrix x = q.draw(width);
+  Matrix x = q.draw(q.rows() * heads, width);
   Matrix normalized(x.rows, width);
   for (uint32_t row = 0; row < x.rows; ++row) {
     const auto level = static_cast<float>(pick(row, 14));
@@ -84,10 +95,15 @@ void norm(uint32_t kind, Question& q) {
   const Matrix bias = q.draw_vector(width, 0);
   Affine affine{q.add_vector(gain)};
   if (centres) affine.bias = q.add_vector(bias);
+  for (uint32_t row = 0; row < x.rows; ++row) {
+    for (uint32_t i = 0; i < width; ++i) {
+      normalized[row][i] = normalized[row][i] * gain[0][i] + (centres ? bias[0][i] : 0);
+    }
+  }
+  x.reshape(q.rows(), heads * width);
+  normalized.reshape(x.rows, x.columns);
   q.expect(q.graph.norm("norm", q.input(x, {}), affine, {kind, width, epsilon}),
-           [&](uint32_t row, uint32_t i) {
-             return normalized[row][i] * gain[0][i] + (centres ? bias[0][i] : 0);
-           });
+           [&](uint32_t row, uint32_t i) { return normalized[row][i]; });
 }
 
 double sigmoid_of_gelu(double x) {
@@ -174,6 +190,7 @@ void add_matrix_topics(std::vector<Topic>& topics) {
   };
   const Reach head{Axis::outputs, largest_vocabulary};
   std::vector<Topic::Form> on_output_rows;
+  std::vector<Topic::Form> fused_qkv;
   for (const Encoding& encoding : known_encodings()) {
     const std::string name(encoding.name);
     // A whole vocabulary of floats takes long to copy.
@@ -192,7 +209,14 @@ void add_matrix_topics(std::vector<Topic>& topics) {
                       {long_step, wide_input, head},
                       family_of(encoding)});
     on_output_rows.push_back(form(encoding, {true, false, RowSet::outputs}));
+    fused_qkv.push_back(form(encoding, {true, false, RowSet::all, 3}));
   }
+  topics.push_back({"linear",
+                    "three_matrices",
+                    std::move(fused_qkv),
+                    {.outputs = 64},
+                    {full_step, {Axis::outputs, 4096}},
+                    "floats"});
   topics.push_back({"linear",
                     "output_rows",
                     std::move(on_output_rows),
@@ -238,8 +262,10 @@ void add_dense_topics(std::vector<Topic>& topics) {
   };
   put("select_rows", "f32", select_rows);
   topics.back().reaches.push_back(full_batch);
-  put("norm", "rms", [](Question& q) { norm(TENON_NORM_RMS, q); });
-  put("norm", "layer", [](Question& q) { norm(TENON_NORM_LAYER, q); });
+  put("norm", "rms", [](Question& q) { norm(TENON_NORM_RMS, q.size.columns, q); });
+  put("norm", "layer", [](Question& q) { norm(TENON_NORM_LAYER, q.size.columns, q); });
+  put("norm", "rms_per_head", [](Question& q) { norm(TENON_NORM_RMS, 64, q); });
+  topics.back().fewest_columns = 128;
   put("add", "f32", add);
   add_activation_topics(topics);
   put("mul", "vector", [](Question& q) { mul(true, false, q); });

@@ -12,10 +12,18 @@ namespace {
 
 using namespace conformance;
 
-void run_test(const DeviceRef& device, const Topic& topic, const SizedTest& test) {
+struct ProbeTest {
+  const Topic* topic;
+  SizedTest test;
+  bool has_passed = false;
+};
+
+/// `condition` begins the message of a failure.
+void run_test(const DeviceRef& device, const Topic& topic, const SizedTest& test,
+              std::string_view condition = "") {
   const auto refusal = [&](const Error& error) {
-    return fmt::format("{} fails the known-answer test of {} ({}): {}", device.name(), topic.op,
-                       topic.variant, error.what());
+    return fmt::format("{} fails the known-answer test of {} ({}): {}{}", device.name(), topic.op,
+                       topic.variant, condition, error.what());
   };
   try {
     run_sized_test(device, test, Random(0, topic.op + topic.variant));
@@ -43,25 +51,52 @@ void run_small_tests(const DeviceRef& device, std::span<const Topic> topics,
   }
 }
 
-/// False if the device had no memory for one.
-bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
-                     const std::function<void()>& announce) {
-  SizeSearch search(device, topics, SizeSearch::Effort::probe);
+/// Runs those that have not passed yet, in order. False if there was no memory for one.
+bool run_in_order(const DeviceRef& device, std::span<const ProbeTest> tests,
+                  const std::function<void()>& announce, std::string_view condition = "") {
   bool ran_all = true;
-  for (const Topic& topic : topics) {
-    for (const Reach& reach : topic.reaches) {
-      for (const SizedTest& test : search.large_tests(topic, reach)) {
-        announce();
-        try {
-          run_test(device, topic, test);
-        } catch (const Error& error) {
-          if (error.kind() != ErrorKind::out_of_memory) throw;
-          ran_all = false;
-        }
-      }
+  for (const auto& [topic, test, has_passed] : tests) {
+    if (has_passed) continue;
+    announce();
+    try {
+      run_test(device, *topic, test, condition);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::out_of_memory) throw;
+      ran_all = false;
     }
   }
   return ran_all;
+}
+
+/// Another instance of the device's plugin, with one thread.
+DeviceRef single_threaded(const DeviceRef& device) {
+  const Backend& backend = *device.backend;
+  return {std::make_shared<Backend>(backend.table(), std::make_shared<ThreadPool>(1), Log(),
+                                    backend.options()),
+          device.index};
+}
+
+bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
+                     const std::function<void()>& announce) {
+  // On a busy machine, a team would spend longer at its barriers than on the large tests.
+  const DeviceRef serial = single_threaded(device);
+  SizeSearch search(serial, topics, SizeSearch::Effort::probe);
+  std::vector<ProbeTest> tests;
+  std::vector<ProbeTest> threaded_tests;
+  const uint32_t threads = device.backend->threads().size();
+  for (const Topic& topic : topics) {
+    for (const Reach& reach : topic.reaches) {
+      const std::vector<SizedTest> sizes = search.large_tests(topic, reach);
+      for (const SizedTest& test : sizes) tests.push_back({&topic, test});
+      // A few run again on the team, since threads may divide a full step wrongly.
+      if (threads > 1 && reach.axis == Axis::rows && !sizes.empty() && search.leads_family(topic)) {
+        threaded_tests.push_back({&topic, sizes.front()});
+      }
+    }
+  }
+  const bool ran_all = run_in_order(serial, tests, announce);
+  return run_in_order(device, threaded_tests, announce, fmt::format("on {} threads, ", threads)) &&
+         ran_all;
 }
 
 }  // namespace
@@ -72,13 +107,7 @@ bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
   const std::function<void()> announce = before_each ? before_each : [] {};
   // The small tests go first, so that a fault at every size is not put down to a large one.
   run_small_tests(device, topics, announce);
-  if (sizes == TestSizes::small) return true;
-
-  // On a busy machine, a team would spend longer at its barriers than on the large tests.
-  const Backend& backend = *device.backend;
-  const auto on_one_thread = std::make_shared<Backend>(
-      backend.table(), std::make_shared<ThreadPool>(1), Log(), backend.options());
-  return run_large_tests({on_one_thread, device.index}, topics, announce);
+  return sizes == TestSizes::small || run_large_tests(device, topics, announce);
 }
 
 bool probe_devices(const std::shared_ptr<Backend>& backend,

@@ -15,6 +15,12 @@ struct Matrix {
   std::span<float> operator[](size_t row) { return {&values[row * columns], columns}; }
   std::span<const float> operator[](size_t row) const { return {&values[row * columns], columns}; }
 
+  /// The new shape must have as many elements.
+  void reshape(uint32_t height, uint32_t width) {
+    rows = height;
+    columns = width;
+  }
+
   uint32_t rows = 0;
   uint32_t columns = 0;
   std::vector<float> values;

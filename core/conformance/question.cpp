@@ -27,6 +27,14 @@ const Matrix& normal_table() {
   return table;
 }
 
+Matrix tile(const Matrix& distinct, uint32_t rows) {
+  Matrix all(rows, distinct.columns);
+  for (uint32_t row = 0; row < rows; ++row) {
+    std::ranges::copy(distinct[pick(row, distinct.rows)], all[row].begin());
+  }
+  return all;
+}
+
 }  // namespace
 
 uint32_t pick(uint32_t index, uint32_t count) {
@@ -57,11 +65,14 @@ Matrix Question::draw_distinct(uint32_t columns) {
 }
 
 Operand Question::tiled_input(const Matrix& distinct, RowSet row_set) {
-  Matrix all(rows(), distinct.columns);
-  for (uint32_t row = 0; row < all.rows; ++row) {
-    std::ranges::copy(distinct[pick(row, distinct.rows)], all[row].begin());
-  }
-  return input(all, {}, row_set);
+  const Operand whole = graph.add_input(distinct.columns, row_set);
+  inputs[whole.value] = tile(distinct, rows());
+  return whole;
+}
+
+void Question::expect_tiled(Operand result, const Matrix& distinct) {
+  keep(result);
+  answers[result.value] = tile(distinct, rows());
 }
 
 TiledWeight Question::draw_matrix(const Encoding& encoding, uint32_t height, uint32_t columns) {
@@ -93,6 +104,15 @@ std::vector<Topic> all_topics() {
   add_dense_topics(topics);
   add_layer_topics(topics);
   add_attention_topics(topics);
+  for (Topic& topic : topics) {
+    // Every op sees the step's positions, and its plan the context limit, even if it needs neither.
+    const bool has_positions = std::ranges::any_of(topic.reaches, [](Reach reach) {
+      return reach.axis == Axis::position || reach.axis == Axis::context;
+    });
+    if (!has_positions && !topic.reaches.empty() && topic.op != "attention") {
+      topic.reaches.push_back({Axis::position, 4096});
+    }
+  }
   return topics;
 }
 

@@ -78,6 +78,9 @@ struct Question : Scenario {
     answers[result.value] = tabulate(rows(), result.columns, element);
   }
 
+  /// Row r of the result is row `pick(r, distinct.rows)` of `distinct`.
+  void expect_tiled(Operand result, const Matrix& distinct);
+
   Size size;
   Random random;
   Values answers;

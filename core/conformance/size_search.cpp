@@ -14,10 +14,13 @@ namespace {
 constexpr uint64_t probe_budget = 100'000'000;
 constexpr uint64_t kit_budget = 4 * probe_budget;
 
-/// A test that is large on another axis has enough rows for a GEMM tile if it stays this cheap.
-constexpr uint64_t tile_budget = 8'000'000;
-constexpr uint32_t tile_rows = 35;
+/// Plugins switch kernels by the number of rows, as from GEMV to GEMM or to flash attention. So a
+/// test that is large on another axis gets the most rows that its budget allows.
 constexpr uint32_t decode_rows = 3;
+constexpr uint32_t tile_rows = 35;
+constexpr uint32_t gemm_rows = 146;
+constexpr uint64_t small_rows_budget = 8'000'000;
+constexpr uint64_t large_rows_budget = probe_budget;
 
 bool counts_sequences(Axis axis) { return axis == Axis::sequences || axis == Axis::experts; }
 
@@ -59,7 +62,8 @@ Size stretched(Size size, Axis axis, uint32_t extent) {
 std::vector<Size> with_other_shapes(const Size& first) {
   std::vector<Size> sizes{first};
   for (const bool has_default_limits : {false, true}) {
-    for (const uint32_t columns : {first.columns, 128U, 256U, 512U, 768U, 1024U, 2048U, 4096U}) {
+    for (const uint32_t columns :
+         {first.columns, 128U, 256U, 512U, 768U, 1024U, 2048U, 4096U, 8192U}) {
       for (const uint32_t outputs : {first.outputs, 128U, 256U, 512U, 1024U, 4096U, 32'768U}) {
         Size& size = sizes.emplace_back(first);
         size.columns = columns;
@@ -103,13 +107,12 @@ tenon_limits limits_for(const Size& size) {
   tenon_limits limits{.size = sizeof(tenon_limits),
                       .rows = std::max(size.rows, std::min(size.history, prefill_rows)) + spare,
                       .sequences = size.sequences,
-                      .outputs = size.rows + spare,
                       .context = size.first_position + size.history + size.rows / size.sequences};
   if (size.has_default_limits) {
     limits.rows = std::max(limits.rows, 512U);
-    limits.outputs = limits.rows;
     limits.context = std::max(limits.context, 4096U);
   }
+  limits.outputs = limits.rows;
   return limits;
 }
 
@@ -145,14 +148,18 @@ std::vector<SizedTest> SizeSearch::large_tests(const Topic& topic, Reach reach) 
   for (uint32_t power = floor; power >= floor / 8; power /= 2) {
     const std::optional<Accepted> found = near(power);
     if (!found) continue;
-    if (leads || is_kit || found->work <= budget) tests.push_back(found->test);
+    if (leads || is_kit) {
+      tests.push_back(with_more_rows(topic, found->test, large_rows_budget, leads));
+    } else if (found->work <= budget) {
+      tests.push_back(with_more_rows(topic, found->test, small_rows_budget, false));
+    }
     break;
   }
   const uint32_t top = leads ? reach.top : is_kit ? std::min(reach.top, 2 * floor) : floor;
   for (uint32_t power = top; power > floor; power /= 2) {
     const std::optional<Accepted> found = near(power);
     if (!found || found->work > budget) continue;
-    tests.push_back(found->test);
+    tests.push_back(with_more_rows(topic, found->test, small_rows_budget, false));
     break;
   }
   return tests;
@@ -175,16 +182,23 @@ std::optional<SizeSearch::Accepted> SizeSearch::at(const Topic& topic, Axis axis
     if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
   }
   std::optional<Accepted> found = cheapest(topic, sizes);
-  if (!found) return found;
-  const bool has_tiles = topic.op == "linear" || axis != Axis::columns;
-  if (has_tiles && found->test.size.rows == decode_rows) {
-    Size taller = found->test.size;
-    taller.rows = tile_rows;
-    const std::optional<Accepted> tiled = cheapest(topic, {&taller, 1});
-    if (tiled && tiled->work <= tile_budget) found = tiled;
-  }
-  found->test.axis = axis;
+  if (found) found->test.axis = axis;
   return found;
+}
+
+SizedTest SizeSearch::with_more_rows(const Topic& topic, SizedTest test, uint64_t budget,
+                                     bool leads) {
+  const bool is_linear = topic.op == "linear";
+  if (test.size.rows != decode_rows || (test.axis == Axis::columns && !is_linear)) return test;
+  const bool is_gemm = is_linear && leads && test.axis != Axis::position;
+  for (const uint32_t rows : {gemm_rows, tile_rows}) {
+    if (rows == gemm_rows && !is_gemm) continue;
+    Size size = test.size;
+    size.rows = rows;
+    const std::optional<Accepted> found = cheapest(topic, {&size, 1});
+    if (found && found->work <= budget) return {found->test.form, size, test.axis};
+  }
+  return test;
 }
 
 std::optional<SizeSearch::Accepted> SizeSearch::cheapest(const Topic& topic,

@@ -42,6 +42,9 @@ class SizeSearch {
   /// As far along the axis as the device accepts, in ascending order. Empty if it accepts none.
   std::vector<SizedTest> large_tests(const Topic& topic, Reach reach);
 
+  /// Whether it is the first of its op and family that the device accepts.
+  bool leads_family(const Topic& topic);
+
   /// The device's first reason for refusing a size of the topic.
   const std::string& refusal(const Topic& topic) { return refusals_[&topic]; }
 
@@ -51,7 +54,7 @@ class SizeSearch {
     uint64_t work;
   };
 
-  bool leads_family(const Topic& topic);
+  SizedTest with_more_rows(const Topic& topic, SizedTest test, uint64_t budget, bool leads);
   std::optional<Accepted> cheapest(const Topic& topic, std::span<const Size> sizes);
   std::optional<Accepted> at(const Topic& topic, Axis axis, uint32_t extent);
   bool accepts(const Topic& topic, const Graph& graph, const tenon_limits& limits);

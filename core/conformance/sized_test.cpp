@@ -40,23 +40,27 @@ Schedule in_large_steps(const Question& q, bool ends_with_decode) {
   return schedule;
 }
 
-/// The first rows after the history again, in batches of the sizes at which kernels tend to change.
+/// Sizes at which plugins tend to switch kernels. To save time, a large test repeats only a part of
+/// its rows. One of over 1,000 rows follows one of about 500, which has had the smaller batches.
+std::vector<uint32_t> batch_sizes(const Size& size) {
+  if (size.rows > 1000) return {1, 100, 128, 256};
+  if (size.rows > 200) return {1, 2, 3, 4, 5, 8, 16, 17, 32, 33, 64};
+  if (size.rows > 64) return {1, 2, 3, 4, 17};
+  if (size.rows >= 10) return {1, 2, 3, 4};
+  return size.rows >= 6 ? std::vector<uint32_t>{1, 2, 3} : std::vector<uint32_t>{1};
+}
+
+/// The first rows after the history again, in smaller batches.
 Schedule in_small_batches(const Question& q) {
-  static constexpr std::array<uint32_t, 14> batches{1,  2,  3,  4,  5,   8,   16,
-                                                    17, 32, 33, 64, 100, 128, 256};
   Schedule schedule = with_pages(q);
   const uint32_t each = q.rows_per_sequence();
   if (q.is_whole) {
     if (q.size.sequences > 1) schedule.steps.push_back({{0, 0, each}});
     return schedule;
   }
-  // A large test repeats only a part of its rows, to save time.
-  const bool is_small = q.size.rows < 16 && q.size.rows > 3;
-  const uint32_t last = q.size.history + (is_small ? q.size.rows : q.size.rows * 2 / 5);
   uint32_t row = q.size.history;
-  for (const uint32_t batch : batches) {
+  for (const uint32_t batch : batch_sizes(q.size)) {
     const uint32_t end = row + batch;
-    if (end > last) break;
     Schedule::Step& step = schedule.steps.emplace_back();
     for (; row < end; row += step.back().rows) {
       step.push_back({row / each, row % each, std::min(end - row, each - row % each)});

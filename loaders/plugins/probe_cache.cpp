@@ -24,7 +24,7 @@ constexpr std::string_view pass_label = "devices ";
 constexpr std::chrono::minutes timeout_lifetime{10};
 
 /// Raise it whenever the known-answer tests get stricter, so that no earlier pass spares a plugin.
-constexpr std::string_view tests_revision = "2";
+constexpr std::string_view tests_revision = "3";
 
 /// With its length, so that two lists of fields never hash alike.
 void add_field(Digest& digest, std::string_view field) {

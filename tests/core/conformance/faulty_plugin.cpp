@@ -27,13 +27,42 @@ using tenon::reference::KvPool;
 using tenon::reference::RecurrentPool;
 using tenon::reference::ReferenceDevice;
 
-constexpr auto fault_names = std::to_array<std::string_view>(
-    {"scale",        "tail",           "batch",        "overread",      "unwritten",
-     "overrun",      "threads",        "float_mode",   "credulous",     "exact_size",
-     "lost_nan",     "leaked_adapter", "zero_adapter", "tie",           "foreign_expert",
-     "expert_scale", "forgetful",      "no_snapshot",  "stale_state",   "table_state",
-     "late_row",     "late_column",    "late_input",   "late_position", "late_sequence",
-     "late_token",   "large_batch",    "no_memory",    "little_memory"});
+constexpr auto fault_names = std::to_array<std::string_view>({"scale",
+                                                              "tail",
+                                                              "batch",
+                                                              "overread",
+                                                              "unwritten",
+                                                              "overrun",
+                                                              "threads",
+                                                              "float_mode",
+                                                              "credulous",
+                                                              "exact_size",
+                                                              "lost_nan",
+                                                              "leaked_adapter",
+                                                              "zero_adapter",
+                                                              "tie",
+                                                              "foreign_expert",
+                                                              "expert_scale",
+                                                              "forgetful",
+                                                              "no_snapshot",
+                                                              "stale_state",
+                                                              "table_state",
+                                                              "late_row",
+                                                              "late_column",
+                                                              "late_input",
+                                                              "late_position",
+                                                              "late_sequence",
+                                                              "late_token",
+                                                              "large_batch",
+                                                              "no_memory",
+                                                              "little_memory",
+                                                              "prefill_column",
+                                                              "prefill_position",
+                                                              "gemm_blocking",
+                                                              "middle_batch",
+                                                              "last_matrix",
+                                                              "late_head",
+                                                              "late_thread"});
 
 struct Settings {
   std::string fault;
@@ -56,7 +85,7 @@ class Linear final : public Kernel {
         summed_(settings.fault == "tail"         ? columns_ / 64 * 64
                 : settings.fault == "late_input" ? std::min<size_t>(columns_, 4096)
                                                  : columns_),
-        minds_batch_(settings.fault == "batch") {
+        fault_(settings.fault) {
     for (uint32_t i = 0; i < node.output_count; ++i) {
       products_.emplace_back(weight_of<PlainWeight>(node, 2 * i), vector_of(node, 2 * i + 1));
     }
@@ -72,7 +101,10 @@ class Linear final : public Kernel {
     for (const uint32_t row : call.share(x.count)) round(call.inputs[0][row], x[row]);
     call.barrier();
 
-    const size_t lanes = minds_batch_ && x.count == 1 ? 4 : 8;
+    const bool reorders = (fault_ == "batch" && x.count == 1) ||
+                          (fault_ == "gemm_blocking" && x.count > 128 && columns_ > 1024) ||
+                          (fault_ == "middle_batch" && x.count > 128 && x.count <= 512);
+    const size_t lanes = reorders ? 4 : 8;
     for (size_t i = 0; i < products_.size(); ++i) {
       const auto [matrix, bias] = products_[i];
       for (const uint32_t n : call.share(call.outputs[i].columns)) {
@@ -108,7 +140,7 @@ class Linear final : public Kernel {
   size_t block_;
   float gain_;
   size_t summed_;
-  bool minds_batch_;
+  std::string_view fault_;
   std::vector<std::pair<const PlainWeight*, const float*>> products_;
 };
 
@@ -178,18 +210,32 @@ Spoiled::Harm changing_elements(Function function) {
 
 /// Faults that no small test shows, in any op. `rows` says which rows the op's output has.
 Spoiled::Harm harm_at_real_sizes(std::string_view fault, uint32_t rows) {
-  if (!fault.starts_with("late_") && fault != "large_batch") return {};
+  if (!fault.starts_with("late_") && !fault.starts_with("prefill_") && fault != "large_batch") {
+    return {};
+  }
   return changing_rows([fault, rows](const Call& call, uint32_t row, std::span<float> y) {
     const uint32_t in_step = step_row(call.step, rows, row);
     if (fault == "large_batch" && call.step.row_count > 160) y[0] = std::nextafter(y[0], 1e30F);
-    if (fault == "late_column" && y.size() > 4096) std::ranges::fill(y.subspan(4096), 0.0F);
+    const bool is_prefill = call.step.row_count > 32;
+    if ((fault == "late_column" || (fault == "prefill_column" && is_prefill)) && y.size() > 4096) {
+      std::ranges::fill(y.subspan(4096), 0.0F);
+    }
     if ((fault == "late_row" && row >= 256) ||
+        (fault == "late_thread" && row >= 256 && call.team.index > 0) ||
+        (fault == "prefill_position" && is_prefill && call.step.positions[in_step] >= 4096) ||
         (fault == "late_position" && call.step.positions[in_step] >= 4096) ||
         (fault == "late_sequence" && sequence_of(call.step, in_step) >= 256) ||
         (fault == "late_token" && call.step.tokens[in_step] >= 65'536)) {
       std::ranges::reverse(y);
     }
   });
+}
+
+void spoil_the_last_output_past_256_rows(const Kernel& sound, const Call& call) {
+  sound.run(call);
+  call.barrier();
+  const Rows& y = call.outputs.back();
+  if (call.team.index == 0 && y.count > 256) std::fill_n(y[256], y.columns, 0.0F);
 }
 
 void prefer_the_higher_index(const Call& call, uint32_t row, std::span<float> ids) {
@@ -312,6 +358,12 @@ class FaultyDevice final : public ReferenceDevice {
 
   Spoiled::Harm harm_for(const tenon_node& node) const {
     if (node.output_count == 0) return {};
+    if (has("last_matrix") && node.output_count == 3) return spoil_the_last_output_past_256_rows;
+    if (has("late_head") && is_op(node, TENON_OP_NORM)) {
+      const bool has_heads =
+          attributes_of<tenon_norm_attributes>(node).width < node.inputs[0].columns;
+      return harm_at_real_sizes(has_heads ? "late_row" : "", node.outputs[0].rows);
+    }
     if (auto harm = harm_at_real_sizes(settings_.fault, node.outputs[0].rows)) return harm;
     if (has("overread") && is_op(node, TENON_OP_ATTENTION)) {
       return std::bind_front(read_past_the_last_position, std::ref(from_handle<KvPool>(node.pool)));

@@ -77,12 +77,13 @@ TEST(Kit, PassesHonestInt8KernelsOfEitherBlockSize) {
 TEST(Kit, CatchesAScaleHalfAPercentOffOnlyOnExactInputs) {
   EXPECT_EQ(failures_of("scale", "linear/q4_0/", "is off by 0.005, but the limit is 1e-05"),
             (Names{"exact/accuracy", "exact_ragged/accuracy", "saturating/accuracy", "many_rows",
-                   "many_columns", "many_outputs"}));
+                   "many_columns", "many_outputs", "far_position"}));
 }
 
 TEST(Kit, CatchesADroppedTailOnlyInRaggedShapes) {
   EXPECT_EQ(failures_of("tail", "linear/f16/", "is off by"),
-            (Names{"ragged/accuracy", "exact_ragged/accuracy", "many_rows", "many_outputs"}));
+            (Names{"ragged/accuracy", "exact_ragged/accuracy", "many_rows", "many_outputs",
+                   "far_position"}));
 }
 
 TEST(Kit, CatchesASumThatDependsOnTheBatchByItsBits) {
@@ -100,6 +101,7 @@ TEST(Kit, NamesTheBatchSizeEvenInACheckOfThreadsAlone) {
 TEST(Kit, CatchesFaultsThatShowOnlyAtRealSizes) {
   EXPECT_EQ(failures_of("late_row", "add/", "at 530 rows, row 256"), Names{"f32/many_rows"});
   EXPECT_EQ(failures_of("late_column", "linear/q4_k/many_outputs", "column is 4096"), Names{""});
+  EXPECT_EQ(failures_of("prefill_column", "linear/q6_k/many_outputs", "column is 4096"), Names{""});
   EXPECT_EQ(failures_of("late_position", "attention/q4/long_context", "4352 positions"), Names{""});
   EXPECT_EQ(failures_of("large_batch", "norm/rms/", "depend on the batch size"),
             Names{"many_rows"});

@@ -71,10 +71,29 @@ TEST(KnownAnswers, CatchAFaultPast4096ColumnsInEachOp) {
   expect_caught("late_input", {"linear"}, "at 4352 columns");
 }
 
-TEST(KnownAnswers, CatchAFaultPast4096PositionsInEachOpThatHasThem) {
+TEST(KnownAnswers, CatchAFaultPast4096PositionsInEachOp) {
+  expect_caught("late_position", each_op, " 4352 positions");
   expect_caught("late_position", {"embed", "rope"}, "past 4352 positions");
   expect_caught("late_position", {"kv_write attention", "causal_conv1d", "gated_delta"},
                 "in a context of 4352 positions");
+}
+
+TEST(KnownAnswers, CatchAFaultOfThePrefillKernelAloneAtARealSize) {
+  expect_caught("prefill_column", {"linear", "lora"}, "at 4352 outputs");
+  expect_caught("prefill_position", {"kv_write attention"}, "in a context of 4352 positions");
+}
+
+TEST(KnownAnswers, CatchAFaultInALaterMatrixOrHeadOfANode) {
+  expect_caught("last_matrix", {"linear"}, "(three_matrices): at 530 rows, row 256");
+  expect_caught("late_head", {"norm"}, "(rms_per_head): at 530 rows, row 256");
+}
+
+TEST(KnownAnswers, CatchAFaultPast256RowsThatOneThreadDoesNotShow) {
+  const BackendOptions options{{"fault", "late_thread"}, {"only", "add"}};
+  const auto backend = std::make_shared<Backend>(table_at(TENON_FAULTY_PLUGIN),
+                                                 std::make_shared<ThreadPool>(2), Log(), options);
+  EXPECT_TRUE(
+      fails_with([&] { run_known_answer_tests({backend}); }, {"on 2 threads, at 530 rows"}));
 }
 
 TEST(KnownAnswers, CatchAFaultPast256SequencesOr65536Tokens) {
@@ -87,6 +106,8 @@ TEST(KnownAnswers, CatchAFaultPast256SequencesOr65536Tokens) {
 
 TEST(KnownAnswers, CatchBitsThatDependOnTheBatchSizeInEachOp) {
   expect_caught("batch", {"linear"}, "depend on the batch size");
+  expect_caught("gemm_blocking", {"linear"}, "at 4352 columns, its bits depend on the batch size");
+  expect_caught("middle_batch", {"linear"}, "in one of 256");
   expect_caught("large_batch", each_op, "depend on the batch size");
 }
 
@@ -101,6 +122,7 @@ TEST(KnownAnswers, AreAskedAtSizesThatADeviceAccepts) {
     EXPECT_NO_THROW(test_faulty(choosy));
   }
   expect_caught("late_column", {"linear"}, "at 4352 outputs", {{"min_columns", "512"}});
+  expect_caught("late_row", {"add"}, "row 256 is off", {{"min_columns", "5000"}});
   EXPECT_NO_THROW(test_faulty({{"only", "norm add"}, {"min_columns", "4096"}}));
   EXPECT_NO_THROW(
       test_faulty({{"only", "linear"}, {"max_outputs", "4096"}, {"fault", "late_column"}}));
