@@ -69,6 +69,7 @@ void Catalog::refresh() {
   });
   for (Entry& entry : entries_) {
     if (!is_loaded(entry) && is_outdated(entry)) entry = read_entry(entry.manifest.path);
+    std::erase_if(entry.attempts, [](const auto& made) { return made.second.backend == nullptr; });
   }
 }
 

@@ -51,6 +51,8 @@ class Catalog {
 
   /// Reads again the manifest of each plugin whose files have changed, and forgets those that are
   /// gone. One that has been loaded stays as it is, since its code cannot be unloaded.
+  /// Refusals are forgotten too, since a lack of memory or of a device may have ended. The probe
+  /// cache keeps those that would recur.
   void refresh();
 
   /// Loads the plugin, unless it is denied, or shadowed by an earlier one of its name that serves.

@@ -27,9 +27,9 @@ struct BackendChoice {
   std::vector<PluginStatus> refused;
 };
 
-/// The plugins of this machine. It finds their manifests when it is made, and probes and loads each
-/// at most once, when it is first needed. Any thread may call it. Its backends and policies may
-/// outlive it.
+/// The plugins of this machine. It finds their manifests when it is made, and loads each at most
+/// once, when it is first needed. One that was refused is tried again by each later call. Any
+/// thread may call it. Its backends and policies may outlive it.
 class PluginRegistry {
  public:
   enum class Probe { run, skip };

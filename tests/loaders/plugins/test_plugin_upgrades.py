@@ -1,5 +1,7 @@
 """Plugins that are upgraded or removed while a host runs."""
 
+import shutil
+
 import pytest
 
 NAMED = {"TENON_BACKEND": "adder,reference"}
@@ -57,3 +59,12 @@ def test_a_host_forgets_a_plugin_that_was_removed_before_it_was_needed(site, com
     with site.host() as run:
         site("remove", "adder")
         computes(run(), "reference")
+
+
+def test_a_host_tries_a_plugin_again_once_what_it_lacked_is_there(site, build_dir, computes):
+    site.add("missing-dependency")
+    with site.host(TENON_BACKEND="missing-dependency,reference") as run:
+        assert "does not load" in run()["error"][0]
+        built = build_dir / "tests/plugins/missing-dependency"
+        shutil.copy(built / "libadder_dependency.so", site.bundled)
+        computes(run(), "missing-dependency", "reference")
