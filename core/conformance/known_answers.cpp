@@ -1,5 +1,8 @@
 #include "core/conformance/known_answers.hpp"
 
+#include <atomic>
+#include <exception>
+#include <mutex>
 #include <set>
 #include <string>
 #include <utility>
@@ -76,6 +79,30 @@ DeviceRef single_threaded(const DeviceRef& device) {
           device.index};
 }
 
+/// Shares the tests among two instances of the plugin, each on a thread of its own, and marks those
+/// that pass. It stops at a failure and leaves the verdict to run_in_order(), so that a refusal
+/// never depends on timing, or on the memory that the other instance held.
+void run_in_parallel(const DeviceRef& device, std::span<ProbeTest> tests,
+                     const std::function<void()>& announce) {
+  std::mutex mutex;
+  std::atomic<size_t> next = 0;
+  ThreadPool(2).run([&](const tenon_team& team) {
+    try {
+      const DeviceRef own = team.index == 0 ? device : single_threaded(device);
+      for (size_t index = next++; index < tests.size(); index = next++) {
+        {
+          const std::scoped_lock lock(mutex);
+          announce();
+        }
+        run_test(own, *tests[index].topic, tests[index].test);
+        tests[index].has_passed = true;
+      }
+    } catch (const std::exception&) {
+      next = tests.size();
+    }
+  });
+}
+
 bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
                      const std::function<void()>& announce) {
   // On a busy machine, a team would spend longer at its barriers than on the large tests.
@@ -94,6 +121,7 @@ bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
       }
     }
   }
+  if (threads > 1 && device.info().shares_host_memory()) run_in_parallel(serial, tests, announce);
   const bool ran_all = run_in_order(serial, tests, announce);
   return run_in_order(device, threaded_tests, announce, fmt::format("on {} threads, ", threads)) &&
          ran_all;

@@ -9,7 +9,8 @@
 namespace tenon::conformance {
 namespace {
 
-constexpr uint32_t distinct_rows = 64;
+/// Wide rows are costly to generate, and a test of width needs few different ones.
+uint32_t distinct_rows(uint32_t columns) { return std::clamp(65'536 / columns, 8U, 64U); }
 
 std::vector<Scenario::Sequence> sequences_of(const Size& size) {
   const uint32_t rows = size.rows / size.sequences;
@@ -61,7 +62,7 @@ Matrix Question::draw(uint32_t count, uint32_t columns) {
 }
 
 Matrix Question::draw_distinct(uint32_t columns) {
-  return draw(std::min(rows(), distinct_rows), columns);
+  return draw(std::min(rows(), distinct_rows(columns)), columns);
 }
 
 Operand Question::tiled_input(const Matrix& distinct, RowSet row_set) {
@@ -78,7 +79,7 @@ void Question::expect_tiled(Operand result, const Matrix& distinct) {
 TiledWeight Question::draw_matrix(const Encoding& encoding, uint32_t height, uint32_t columns) {
   Tensor tensor{"matrix", &encoding, height, columns, {}, usual_grouping(encoding)};
   if (is_sketch) return {tensor};
-  const uint32_t count = std::min(height, distinct_rows);
+  const uint32_t count = std::min(height, distinct_rows(columns));
   KnownWeight known = make_weight(encoding, count, columns, Fill::product, random);
   const size_t row_bytes = tensor.row_bytes();
   tensor.read = [read = known.tensor.read, count, row_bytes](size_t row, std::span<std::byte> out) {

@@ -21,6 +21,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "core/conformance/known_answers.hpp"
 #include "core/conformance/wrong_answer.hpp"
 #include "host/probe/mappings.hpp"
@@ -98,6 +102,15 @@ void note_libraries_and_crash(int signal) {
   std::raise(signal);
 }
 
+/// Each test frees megabytes that the next one needs again. If malloc returns them to the kernel,
+/// page faults take a third of the probe's time.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
+}
+
 [[noreturn]] void work(const Request& request, Progress& progress) {
   ::setpgid(0, 0);
   const int nowhere = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
@@ -109,6 +122,7 @@ void note_libraries_and_crash(int signal) {
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
 
+  keep_freed_memory();
   try {
     test_plugin(request, progress);
   } catch (const WrongAnswer& wrong) {

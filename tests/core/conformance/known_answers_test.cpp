@@ -88,12 +88,22 @@ TEST(KnownAnswers, CatchAFaultInALaterMatrixOrHeadOfANode) {
   expect_caught("late_head", {"norm"}, "(rms_per_head): at 530 rows, row 256");
 }
 
-TEST(KnownAnswers, CatchAFaultPast256RowsThatOneThreadDoesNotShow) {
-  const BackendOptions options{{"fault", "late_thread"}, {"only", "add"}};
+void test_faulty_on_two_threads(const BackendOptions& options) {
   const auto backend = std::make_shared<Backend>(table_at(TENON_FAULTY_PLUGIN),
                                                  std::make_shared<ThreadPool>(2), Log(), options);
+  run_known_answer_tests({backend});
+}
+
+TEST(KnownAnswers, CatchAFaultPast256RowsThatOneThreadDoesNotShow) {
+  const BackendOptions options{{"fault", "late_thread"}, {"only", "add"}};
   EXPECT_TRUE(
-      fails_with([&] { run_known_answer_tests({backend}); }, {"on 2 threads, at 530 rows"}));
+      fails_with([&] { test_faulty_on_two_threads(options); }, {"on 2 threads, at 530 rows"}));
+}
+
+TEST(KnownAnswers, NameTheFirstFailureWhenLargeTestsRunInParallel) {
+  const BackendOptions options{{"fault", "late_row"}, {"only", "norm add"}};
+  EXPECT_TRUE(fails_with([&] { test_faulty_on_two_threads(options); },
+                         {"norm (rms): at 530 rows, row 256"}));
 }
 
 TEST(KnownAnswers, CatchAFaultPast256SequencesOr65536Tokens) {
