@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 #include "core/runtime/step.hpp"
 
 namespace tenon::conformance {
@@ -47,7 +47,7 @@ Scenario attention(const char* format, const AttentionShape& form, Random& rando
   attend(s, {format, form.kv_heads, form.head_dim}, {queries, stored(), stored()},
          {form.heads, form.window, scale, form.leading, form.soft_cap, form.sees_ahead ? 1U : 0U},
          sinks);
-  s.is_whole = form.sees_ahead;
+  s.is_unchunked = form.sees_ahead;
   return s;
 }
 
@@ -65,18 +65,18 @@ Scenario page_groups(const char* format, Random& random) {
 }
 
 /// Scores of up to ±512, whose exponentials overflow. Any two are either equal or far apart: a near
-/// tie would magnify an honest rounding of the scores.
+/// tie would magnify a correct rounding of the scores.
 Scenario sharp_attention(const char* format, Random& random) {
   constexpr uint32_t dim = 64;
   Scenario s = three_histories(300);
-  const Matrix direction = tabulate(1, dim, [&](auto, auto) { return random.sign(); });
-  const Matrix levels = tabulate(s.rows(), 1, [&](uint32_t row, auto) {
+  const FloatMatrix direction = tabulate(1, dim, [&](auto, auto) { return random.sign(); });
+  const FloatMatrix levels = tabulate(s.rows(), 1, [&](uint32_t row, auto) {
     const int highest = std::min(4, 1 + static_cast<int>(row) / 90);
     return random.between(row < 5 ? 1 : -highest, highest);
   });
-  const Matrix keys = tabulate(
+  const FloatMatrix keys = tabulate(
       s.rows(), dim, [&](uint32_t row, uint32_t i) { return levels[row][0] * direction[0][i]; });
-  const Matrix queries = tabulate(s.rows(), 2 * dim, [&](auto, uint32_t i) {
+  const FloatMatrix queries = tabulate(s.rows(), 2 * dim, [&](auto, uint32_t i) {
     return (i < dim ? 16.0F : -16.0F) * direction[0][i % dim];
   });
   attend(s, {format, 1, dim},
@@ -86,7 +86,7 @@ Scenario sharp_attention(const char* format, Random& random) {
 }
 
 /// Halfway between two f16s, or subnormal in f16.
-Matrix hard_for_f16(uint32_t rows, uint32_t columns, Random& random) {
+FloatMatrix hard_for_f16(uint32_t rows, uint32_t columns, Random& random) {
   return tabulate(rows, columns, [&](uint32_t row, auto) {
     if (row % 2 == 0) return 1e-6F * random.normal();
     return random.sign() * (static_cast<float>(random.between(1024, 2046)) + 0.5F) * 32;
@@ -94,7 +94,7 @@ Matrix hard_for_f16(uint32_t rows, uint32_t columns, Random& random) {
 }
 
 /// Once rotated, halfway between two codes. With a peak of 125, so are some for 4 bits.
-Matrix hard_for_codes(uint32_t rows, uint32_t columns, Random& random) {
+FloatMatrix hard_for_codes(uint32_t rows, uint32_t columns, Random& random) {
   return unrotate(tabulate(rows, columns, [&](uint32_t row, uint32_t i) {
     if (i % 32 == row % 32) return row % 2 == 0 ? 127.0F : -125.0F;
     return static_cast<float>(random.between(-240, 240)) / 2;
@@ -105,7 +105,7 @@ Matrix hard_for_codes(uint32_t rows, uint32_t columns, Random& random) {
 Scenario stored_values(const char* format, decltype(&hard_for_f16) draw, Random& random) {
   constexpr uint32_t columns = 128;
   Scenario s = three_histories(70);
-  const Matrix values = draw(s.rows(), columns, random);
+  const FloatMatrix values = draw(s.rows(), columns, random);
   attend(s, {format, 2, columns / 2},
          {input(s, Shape::plain, columns, random), input(s, Shape::plain, columns, random),
           s.input(values, {})},
@@ -151,7 +151,7 @@ void add_attention_recipes(Catalog& catalog) {
     if (is_quantized)
       catalog.put({"kv_write", cache, "ties"}, stored_values, format, &hard_for_codes);
     for (const AttentionShape& form : forms) {
-      catalog.put({"attention", cache, form.name}, attention, format, form).is_brief =
+      catalog.put({"attention", cache, form.name}, attention, format, form).is_costly =
           is_quantized && form.shape == Shape::plain;
     }
     catalog.put({"attention", cache, "page_groups"}, page_groups, format);

@@ -14,7 +14,7 @@ namespace tenon::conformance {
 struct Recipe {
   std::string name;  ///< Begins with the op: "linear/q4_k/ragged".
   std::function<Scenario(Random&)> make;
-  bool is_brief = false;  ///< A costly variation, which gets only the first few checks.
+  bool is_costly = false;  ///< A costly variation, which gets only the first few checks.
 };
 
 /// The scenarios of the conformance kit, none of them built yet.
@@ -33,10 +33,10 @@ struct Catalog {
   std::vector<Recipe> recipes;
 };
 
-/// Those of embed and linear.
+/// embed and linear.
 void add_matrix_recipes(Catalog& catalog);
 
-/// Those of the ops that need no matrix and no state.
+/// The ops that need no matrix and no state.
 void add_rowwise_recipes(Catalog& catalog);
 
 void add_attention_recipes(Catalog& catalog);

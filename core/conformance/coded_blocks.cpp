@@ -1,4 +1,4 @@
-// Made-up blocks with a code for each weight.
+// Synthetic blocks with a code for each weight.
 
 #include <algorithm>
 #include <array>
@@ -6,13 +6,13 @@
 
 #include <tenon/abi/codebooks.h>
 
-#include "core/conformance/row_maker.hpp"
+#include "core/conformance/row_generator.hpp"
 
 namespace tenon::conformance {
 namespace {
 
-/// The scales begin as wishes. Packing rounds them to what the encoding can hold.
-struct Block {
+/// The scales are drawn unrounded. Packing rounds them to what the encoding can hold.
+struct CodedBlock {
   float scale = 0;
   float minimum = 0;
   std::array<float, 16> group_scales{};
@@ -29,7 +29,7 @@ void put_rounded(float& number, uint8_t* out, float sign = 1) {
 
 /// Cuts the codes into runs that fill `span` bytes, and puts `width` bits of each code, from bit
 /// `from` up, into them: the first `span` codes in the lowest bits of the bytes, and so on.
-void put_runs(const Block& block, int count, int span, int width, int from, uint8_t* out) {
+void put_runs(const CodedBlock& block, int count, int span, int width, int from, uint8_t* out) {
   const int per_byte = 8 / width;
   for (int i = 0; i < count; ++i) {
     put_field(out + i / (per_byte * span) * span + i % span, width, i / span % per_byte,
@@ -37,43 +37,43 @@ void put_runs(const Block& block, int count, int span, int width, int from, uint
   }
 }
 
-void pack_q4_0(Block& block, uint8_t* out) {
+void pack_q4_0(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   put_runs(block, 32, 16, 4, 0, out + 2);
 }
 
-void pack_q4_1(Block& block, uint8_t* out) {
+void pack_q4_1(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   put_rounded(block.minimum, out + 2, -1);
   put_runs(block, 32, 16, 4, 0, out + 4);
 }
 
-void pack_q5_0(Block& block, uint8_t* out) {
+void pack_q5_0(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   put_runs(block, 32, 1, 1, 4, out + 2);
   put_runs(block, 32, 16, 4, 0, out + 6);
 }
 
-void pack_q5_1(Block& block, uint8_t* out) {
+void pack_q5_1(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   put_rounded(block.minimum, out + 2, -1);
   put_runs(block, 32, 1, 1, 4, out + 4);
   put_runs(block, 32, 16, 4, 0, out + 8);
 }
 
-void pack_q8_0(Block& block, uint8_t* out) {
+void pack_q8_0(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   for (int i = 0; i < 32; ++i) out[2 + i] = static_cast<uint8_t>(block.codes[i] - 128);
 }
 
-void pack_q2_k(Block& block, uint8_t* out) {
+void pack_q2_k(CodedBlock& block, uint8_t* out) {
   for (int g = 0; g < 16; ++g) out[g] = block.group_scale(g) | block.group_minimums[g] << 4;
   put_runs(block, 256, 32, 2, 0, out + 16);
   put_rounded(block.scale, out + 80);
   put_rounded(block.minimum, out + 82);
 }
 
-void pack_q3_k(Block& block, uint8_t* out) {
+void pack_q3_k(CodedBlock& block, uint8_t* out) {
   put_runs(block, 256, 32, 1, 2, out);
   put_runs(block, 256, 32, 2, 0, out + 32);
   for (int g = 0; g < 16; ++g) {
@@ -83,7 +83,7 @@ void pack_q3_k(Block& block, uint8_t* out) {
   put_rounded(block.scale, out + 108);
 }
 
-void put_k_header(Block& block, uint8_t* out) {
+void put_k_header(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   put_rounded(block.minimum, out + 2);
   for (int g = 0; g < 4; ++g) {
@@ -95,25 +95,25 @@ void put_k_header(Block& block, uint8_t* out) {
   }
 }
 
-void pack_q4_k(Block& block, uint8_t* out) {
+void pack_q4_k(CodedBlock& block, uint8_t* out) {
   put_k_header(block, out);
   put_runs(block, 256, 32, 4, 0, out + 16);
 }
 
-void pack_q5_k(Block& block, uint8_t* out) {
+void pack_q5_k(CodedBlock& block, uint8_t* out) {
   put_k_header(block, out);
   put_runs(block, 256, 32, 1, 4, out + 16);
   put_runs(block, 256, 32, 4, 0, out + 48);
 }
 
-void pack_q6_k(Block& block, uint8_t* out) {
+void pack_q6_k(CodedBlock& block, uint8_t* out) {
   put_runs(block, 256, 64, 4, 0, out);
   put_runs(block, 256, 32, 2, 4, out + 128);
   for (int g = 0; g < 16; ++g) out[192 + g] = static_cast<uint8_t>(block.group_scale(g));
   put_rounded(block.scale, out + 208);
 }
 
-void pack_iq4_xs(Block& block, uint8_t* out) {
+void pack_iq4_xs(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   for (int g = 0; g < 8; ++g) {
     put_field(out + 2, 2, g, (block.group_scale(g) + 32) >> 4);
@@ -122,7 +122,7 @@ void pack_iq4_xs(Block& block, uint8_t* out) {
   put_runs(block, 256, 16, 4, 0, out + 8);
 }
 
-void pack_mxfp4(Block& block, uint8_t* out) {
+void pack_mxfp4(CodedBlock& block, uint8_t* out) {
   const int exponent = std::ilogb(block.scale);
   out[0] = static_cast<uint8_t>(exponent + 128);
   block.scale = std::ldexp(1.0F, exponent);
@@ -130,17 +130,17 @@ void pack_mxfp4(Block& block, uint8_t* out) {
 }
 
 /// It has no scale of the whole block, so each group takes its share of that.
-void pack_nvfp4(Block& block, uint8_t* out) {
+void pack_nvfp4(CodedBlock& block, uint8_t* out) {
   for (int g = 0; g < 4; ++g) {
-    const float wish = std::abs(2 * block.scale * block.group_scales[g]);
-    out[g] = to_e4m3_magnitude(std::clamp(wish, 0x1p-9F, 448.0F));
+    const float unrounded = std::abs(2 * block.scale * block.group_scales[g]);
+    out[g] = to_e4m3_magnitude(std::clamp(unrounded, 0x1p-9F, 448.0F));
     block.group_scales[g] = from_e4m3_magnitude(out[g]) / 2;
   }
   block.scale = 1;
   put_runs(block, 64, 8, 4, 0, out + 4);
 }
 
-struct Format {
+struct CodedFormat {
   std::string_view name;
   int highest_code;
   int offset;  ///< The code of zero. A format with neither this nor levels has minimums.
@@ -148,7 +148,7 @@ struct Format {
   int lowest_group_scale;
   int highest_group_scale;
   float spread;
-  void (*pack)(Block&, uint8_t* zeroed);
+  void (*pack)(CodedBlock&, uint8_t* zeroed);
   const int8_t* levels = nullptr;
 
   int level(int code) const { return levels != nullptr ? levels[code] : code - offset; }
@@ -162,57 +162,58 @@ struct Format {
 };
 
 constexpr std::array formats{
-    Format{"q4_0", 15, 8, 32, 1, 1, 4.6F, pack_q4_0},
-    Format{"q4_1", 15, 0, 32, 1, 1, 4.6F, pack_q4_1},
-    Format{"q5_0", 31, 16, 32, 1, 1, 9.2F, pack_q5_0},
-    Format{"q5_1", 31, 0, 32, 1, 1, 9.2F, pack_q5_1},
-    Format{"q8_0", 255, 128, 32, 1, 1, 74, pack_q8_0},
-    Format{"q2_k", 3, 0, 16, 0, 15, 10, pack_q2_k},
-    Format{"q3_k", 7, 4, 16, -32, 31, 43, pack_q3_k},
-    Format{"q4_k", 15, 0, 32, 0, 63, 170, pack_q4_k},
-    Format{"q5_k", 31, 0, 32, 0, 63, 342, pack_q5_k},
-    Format{"q6_k", 63, 32, 16, -128, 127, 1366, pack_q6_k},
-    Format{"iq4_nl", 15, 0, 32, 1, 1, 67, pack_q4_0, tenon_iq4_levels},
-    Format{"iq4_xs", 15, 0, 32, -32, 31, 1245, pack_iq4_xs, tenon_iq4_levels},
-    Format{"mxfp4", 15, 0, 32, 1, 1, 4.4F, pack_mxfp4, tenon_fp4_levels},
-    Format{"nvfp4", 15, 0, 16, 1, 7, 26, pack_nvfp4, tenon_fp4_levels},
+    CodedFormat{"q4_0", 15, 8, 32, 1, 1, 4.6F, pack_q4_0},
+    CodedFormat{"q4_1", 15, 0, 32, 1, 1, 4.6F, pack_q4_1},
+    CodedFormat{"q5_0", 31, 16, 32, 1, 1, 9.2F, pack_q5_0},
+    CodedFormat{"q5_1", 31, 0, 32, 1, 1, 9.2F, pack_q5_1},
+    CodedFormat{"q8_0", 255, 128, 32, 1, 1, 74, pack_q8_0},
+    CodedFormat{"q2_k", 3, 0, 16, 0, 15, 10, pack_q2_k},
+    CodedFormat{"q3_k", 7, 4, 16, -32, 31, 43, pack_q3_k},
+    CodedFormat{"q4_k", 15, 0, 32, 0, 63, 170, pack_q4_k},
+    CodedFormat{"q5_k", 31, 0, 32, 0, 63, 342, pack_q5_k},
+    CodedFormat{"q6_k", 63, 32, 16, -128, 127, 1366, pack_q6_k},
+    CodedFormat{"iq4_nl", 15, 0, 32, 1, 1, 67, pack_q4_0, tenon_iq4_levels},
+    CodedFormat{"iq4_xs", 15, 0, 32, -32, 31, 1245, pack_iq4_xs, tenon_iq4_levels},
+    CodedFormat{"mxfp4", 15, 0, 32, 1, 1, 4.4F, pack_mxfp4, tenon_fp4_levels},
+    CodedFormat{"nvfp4", 15, 0, 16, 1, 7, 26, pack_nvfp4, tenon_fp4_levels},
 };
 
 /// A quantizer gives a group of real weights a minimum that nearly centres it. Without that, the
 /// groups' means would outweigh their codes, a product would hang on a few sums of its input, and
-/// the error of an honest kernel would vary widely from row to row.
-int minimum_beside(int group_scale, const Format& format, const RowMaker& maker) {
+/// the error of a correct kernel would vary widely from row to row.
+int minimum_beside(int group_scale, const CodedFormat& format, const RowGenerator& generator) {
   const int low = format.lowest_group_scale;
   const int high = format.highest_group_scale;
-  if (maker.saturates() || maker.fill == Fill::any_scale) return maker.field(low, high, high);
-  return std::clamp(group_scale + maker.random.between(-high / 10, high / 10), low, high);
+  if (generator.saturates() || generator.fill == Fill::any_scale)
+    return generator.field(low, high, high);
+  return std::clamp(group_scale + generator.random.between(-high / 10, high / 10), low, high);
 }
 
-Block draw_block(const Format& format, int weights, const RowMaker& maker) {
-  Block block{maker.scale(format.spread)};
+CodedBlock draw_block(const CodedFormat& format, int weights, const RowGenerator& generator) {
+  CodedBlock block{generator.scale(format.spread)};
   // This centres the weights on zero.
   block.minimum = block.scale * static_cast<float>(format.highest_code) / 2;
   const int low = format.lowest_group_scale;
   const int high = format.highest_group_scale;
   for (int g = 0; g < weights / format.group; ++g) {
-    const int scale = maker.field(low, high, low < 0 && maker.row % 2 == 1 ? low : high);
+    const int scale = generator.field(low, high, low < 0 && generator.row % 2 == 1 ? low : high);
     block.group_scales[g] = static_cast<float>(scale);
-    if (format.has_minimums()) block.group_minimums[g] = minimum_beside(scale, format, maker);
+    if (format.has_minimums()) block.group_minimums[g] = minimum_beside(scale, format, generator);
   }
   for (int i = 0; i < weights; ++i) {
-    block.codes[i] = maker.saturates() ? format.extreme_code(maker.is_highest())
-                                       : maker.random.between(0, format.highest_code);
+    block.codes[i] = generator.saturates() ? format.extreme_code(generator.is_highest())
+                                           : generator.random.between(0, format.highest_code);
   }
   return block;
 }
 
 }  // namespace
 
-bool make_coded_block(const Encoding& encoding, const RowMaker& maker, std::span<float> values,
-                      uint8_t* out) {
-  const auto* format = std::ranges::find(formats, encoding.name, &Format::name);
+bool make_coded_block(const Encoding& encoding, const RowGenerator& generator,
+                      std::span<float> values, uint8_t* out) {
+  const auto* format = std::ranges::find(formats, encoding.name, &CodedFormat::name);
   if (format == formats.end()) return false;
-  Block block = draw_block(*format, static_cast<int>(values.size()), maker);
+  CodedBlock block = draw_block(*format, static_cast<int>(values.size()), generator);
   format->pack(block, out);
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t g = i / format->group;

@@ -19,7 +19,7 @@ double square(double x) { return x * x; }
 
 uint32_t bits(float x) { return std::bit_cast<uint32_t>(x); }
 
-/// Makes both zero wherever the reference has a NaN, which the subject must have too.
+/// Fails unless `actual` has a NaN wherever `expected` does, and sets those elements to zero.
 void cancel_nans(Values& actual, Values& expected) {
   for (auto& [id, matrix] : expected) {
     for (size_t i = 0; i < matrix.values.size(); ++i) {

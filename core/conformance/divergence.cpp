@@ -1,5 +1,5 @@
-// The host's tolerances hold for normal random inputs. Real ones have outliers, beside which an
-// honest kernel rounds away much more. So each node is judged twice:
+// The host's tolerances hold for normal random inputs. Real ones have outliers, beside which a
+// correct kernel rounds away much more. So each node is judged twice:
 //
 //  - on its real inputs, with the tolerance widened by how far the reference's own result moves
 //    when those inputs are rounded as the node's precision class allows;
@@ -39,7 +39,7 @@ void round_to_digits(std::span<float> values, int digits) {
   }
 }
 
-Matrix round_as(Precision precision, Matrix matrix) {
+FloatMatrix round_as(Precision precision, FloatMatrix matrix) {
   constexpr size_t largest_block = 256;
   for (uint32_t index = 0; index < matrix.rows; ++index) {
     const std::span<float> row = matrix[index];
@@ -60,10 +60,10 @@ Matrix round_as(Precision precision, Matrix matrix) {
 
 const Node& last_node(const Scenario& scenario) { return *scenario.graph.nodes().rbegin(); }
 
-class Search {
+class DivergenceSearch {
  public:
-  Search(const Graph& graph, std::span<const TokenId> tokens, const DeviceRef& plugin,
-         const DeviceRef& reference)
+  DivergenceSearch(const Graph& graph, std::span<const TokenId> tokens, const DeviceRef& plugin,
+                   const DeviceRef& reference)
       : graph_(graph), tokens_(tokens), plugin_(plugin), reference_(reference) {}
 
   DivergenceReport run() && {
@@ -146,12 +146,13 @@ class Search {
   }
 
   /// The scenario, with `change` made to each input of its last node but the ids of experts.
-  static Scenario with_inputs(Scenario scenario, const std::function<Matrix(Matrix)>& change) {
+  static Scenario with_inputs(Scenario scenario,
+                              const std::function<FloatMatrix(FloatMatrix)>& change) {
     const Node& node = last_node(scenario);
     const size_t count = node.is(TENON_OP_MOE_EXPERTS) ? 1 : node.inputs.size();
     for (const Operand& input : std::span(node.inputs).first(count)) {
-      Matrix& whole = scenario.inputs.at(input.value);
-      const Matrix part = change(tabulate(whole.rows, input.columns, [&](auto row, auto i) {
+      FloatMatrix& whole = scenario.inputs.at(input.value);
+      const FloatMatrix part = change(tabulate(whole.rows, input.columns, [&](auto row, auto i) {
         return whole[row][input.first_column + i];
       }));
       for (uint32_t row = 0; row < whole.rows; ++row) {
@@ -172,7 +173,7 @@ class Search {
     for (uint32_t row = 0; row < scenario.rows(); ++row) {
       if (row_error(node, actual, expected, row) <= limit) continue;
       if (!rounded) {
-        const auto round = [&](Matrix x) { return round_as(precision, std::move(x)); };
+        const auto round = [&](FloatMatrix x) { return round_as(precision, std::move(x)); };
         rounded = reference.run(with_inputs(scenario, round), schedule);
       }
       double noise = row_error(node, *rounded, expected, row);
@@ -229,7 +230,7 @@ class Search {
   DivergenceReport report_;
 };
 
-/// Plugins trust their indices.
+/// Plugins do not check token ids or positions against a table's size, so the host must.
 void check_arguments(const Graph& graph, std::span<const TokenId> tokens) {
   if (tokens.empty()) fail(ErrorKind::invalid_argument, "there are no tokens to run the model on");
   if (std::ranges::any_of(graph.values(), &Value::is_input)) {
@@ -258,7 +259,7 @@ void check_arguments(const Graph& graph, std::span<const TokenId> tokens) {
 DivergenceReport find_divergence(const Graph& graph, std::span<const TokenId> tokens,
                                  const DeviceRef& plugin, const DeviceRef& reference) {
   conformance::check_arguments(graph, tokens);
-  return conformance::Search(graph, tokens, plugin, reference).run();
+  return conformance::DivergenceSearch(graph, tokens, plugin, reference).run();
 }
 
 }  // namespace tenon

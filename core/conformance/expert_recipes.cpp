@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -96,7 +96,8 @@ Scenario exact_experts(const Encoding& encoding, Random& random) {
   s.quantizes_exactly = true;
   std::vector<Expert> all;
   for (const uint32_t open : {5U, 130U}) {
-    const Matrix bias = tabulate(1, size, [&](auto, uint32_t i) { return i == open ? 500 : -1e4; });
+    const FloatMatrix bias =
+        tabulate(1, size, [&](auto, uint32_t i) { return i == open ? 500 : -1e4; });
     Expert& added = all.emplace_back(expert(s, encoding, encoding, size, size, random));
     added.gate.bias = s.graph.add_weight(tensor_from_floats("bias", bias[0]));
     added.up.bias = vector(s, size, 500, random);
@@ -185,7 +186,7 @@ void add_network_recipes(Catalog& catalog) {
               ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, silu, true, 1, true});
   catalog.put({"moe_experts/int4/reordered"}, reordered_experts);
   for (const Encoding& known : known_encodings()) {
-    catalog.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_brief =
+    catalog.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_costly =
         true;
   }
 }

@@ -31,7 +31,7 @@ void flush_denormals() { asm volatile("msr fpcr, %0" : : "r"(read_controls() | 1
 
 #else
 
-// Standard C++ can reach only the rounding mode.
+// Standard C++ can set only the rounding mode.
 uint64_t read_controls() { return static_cast<uint64_t>(std::fegetround()); }
 void flush_denormals() {}
 

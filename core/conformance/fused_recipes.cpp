@@ -1,14 +1,14 @@
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/made_up_model.hpp"
+#include "core/conformance/synthetic_model.hpp"
 #include "core/models/families.hpp"
 #include "core/runtime/step.hpp"
 
 namespace tenon::conformance {
 namespace {
 
-Scenario model(const ModelShape& shape, const char* kv_format, bool is_brief, Random& random) {
-  Scenario s = is_brief ? Scenario({{13, 4}, {1, 1}})
-                        : Scenario({{39, 5}, {page_tokens + 3, 2}, {1, 1}}, page_tokens);
+Scenario model(const ModelShape& shape, const char* kv_format, bool is_costly, Random& random) {
+  Scenario s = is_costly ? Scenario({{13, 4}, {1, 1}})
+                         : Scenario({{39, 5}, {page_tokens + 3, 2}, {1, 1}}, page_tokens);
   const Checkpoint checkpoint = make_checkpoint(shape, random);
   s.graph = build_graph(checkpoint, {kv_format}).graph;
   s.draw_tokens(checkpoint.config.vocabulary, random);
@@ -20,9 +20,9 @@ Scenario model(const ModelShape& shape, const char* kv_format, bool is_brief, Ra
 
 void add_fused_recipes(Catalog& catalog) {
   const auto put = [&](std::string_view name, const ModelShape& shape, const char* kv_format,
-                       bool is_brief = false) {
-    catalog.put({"fused", shape.family, name}, model, shape, kv_format, is_brief).is_brief =
-        is_brief;
+                       bool is_costly = false) {
+    catalog.put({"fused", shape.family, name}, model, shape, kv_format, is_costly).is_costly =
+        is_costly;
   };
   const std::vector<std::string_view> mixed{"q6_k", "q4_k", "q4_k", "q8_0", "q5_k", "q5_0", "f16"};
   for (const std::string_view family : {"gpt2", "qwen3"}) {

@@ -9,7 +9,7 @@
 namespace tenon::conformance {
 
 /// The host's memory for a bound value. NaN fills its spare rows and a guard on either side, so
-/// that a stray read spoils a result and a stray write is seen.
+/// that a stray read poisons a result and a stray write is seen.
 class GuardedValue {
  public:
   GuardedValue(uint32_t max_rows, uint32_t columns);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -18,9 +18,9 @@ constexpr uint32_t value_heads = hidden / head_dim;
 constexpr uint32_t key_columns = key_heads * head_dim;
 
 /// Each node is where a model would have it, so that a plugin's fusions apply.
-class Layer {
+class HybridLayer {
  public:
-  Layer(Scenario& scenario, const Encoding& encoding, Random& random)
+  HybridLayer(Scenario& scenario, const Encoding& encoding, Random& random)
       : s_(scenario), graph_(scenario.graph), encoding_(encoding), random_(random) {}
 
   Operand build() {
@@ -68,7 +68,7 @@ class Layer {
     return graph_.linear("mixer_output", y, product(hidden));
   }
 
-  /// The logits are an input: computed ones could tip an honest plugin to another expert.
+  /// The logits are an input: rounding in computed ones could change the top-k of experts.
   Operand mix_experts(Operand x) {
     std::array<Expert, 6> experts;
     for (Expert& each : experts) each = expert(s_, encoding_, encoding_, hidden, 64, random_);
@@ -98,7 +98,7 @@ class Layer {
 Scenario hybrid(const Encoding& encoding, Random& random) {
   Scenario s({{70, 5, 0, 1}, {page_tokens + 3, 2, 0, 1}, {3, 1}}, page_tokens);
   s.is_fused = true;
-  s.keep(Layer(s, encoding, random).build());
+  s.keep(HybridLayer(s, encoding, random).build());
   return s;
 }
 

@@ -34,8 +34,8 @@ std::shared_ptr<ThreadPool> pool_in_odd_float_mode() {
   return std::make_shared<ThreadPool>(2);
 }
 
-/// Why the subject has no part in a scenario, or nothing if it has one.
-std::optional<std::string> excuse(const Scenario& scenario, const Rig& rig) {
+/// Why the scenario is skipped for the plugin under test, or nothing if it is to run.
+std::optional<std::string> skip_reason(const Scenario& scenario, const Rig& rig) {
   bool runs_a_node = false;
   for (size_t node = 0; node < scenario.graph.nodes().size(); ++node) {
     runs_a_node |= rig.precisions()[node].has_value();
@@ -87,12 +87,12 @@ class Kit {
 
  private:
   /// A scenario that the subject has run in one step, on one thread.
-  struct Trial {
+  struct Baseline {
     const Recipe& recipe;
     const Scenario& scenario;
     Rig::Precisions precisions;
-    Values baseline;
-    bool depends_on_batch = false;  ///< Then a run in other steps can show nothing more.
+    Values values;
+    bool depends_on_batch = false;  ///< If so, later checks keep the baseline's single step.
 
     std::string_view batch_cause() const {
       return scenario.graph.pools().empty() ? batch_dependence : chunk_dependence;
@@ -135,11 +135,11 @@ class Kit {
     return rig.run(scenario, schedule);
   }
 
-  Values rerun(const Trial& trial, const DeviceRef& device, const Schedule& schedule,
+  Values rerun(const Baseline& baseline, const DeviceRef& device, const Schedule& schedule,
                StructSizes sizes = StructSizes::same) const {
-    const Scenario& scenario = trial.scenario;
+    const Scenario& scenario = baseline.scenario;
     Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
-    if (rig.precisions() != trial.precisions) {
+    if (rig.precisions() != baseline.precisions) {
       fail(ErrorKind::backend, "it now refuses a node, or gives it another precision class ({})",
            rig.refusal().empty() ? "it gave no reason" : rig.refusal());
     }
@@ -148,43 +148,43 @@ class Kit {
   }
 
   /// For a schedule that differs from the baseline's only in its steps.
-  void expect_batch_invariant(Trial& trial, const Schedule& schedule) const {
-    const Values actual = rerun(trial, subject_, schedule);
-    trial.depends_on_batch |=
-        find_mismatch(trial.scenario, schedule, actual, trial.baseline).has_value();
-    expect_same_bits(trial.scenario, schedule, actual, trial.baseline, trial.batch_cause());
+  void expect_batch_invariant(Baseline& baseline, const Schedule& schedule) const {
+    const Values actual = rerun(baseline, subject_, schedule);
+    baseline.depends_on_batch |=
+        find_mismatch(baseline.scenario, schedule, actual, baseline.values).has_value();
+    expect_same_bits(baseline.scenario, schedule, actual, baseline.values, baseline.batch_cause());
   }
 
   /// Most checks also cut the rows into other steps. So before one blames threads or pages for a
   /// mismatch, a control run shows whether those steps alone cause it.
-  void expect_baseline(Trial& trial, const DeviceRef& device, const Schedule& schedule,
+  void expect_baseline(Baseline& baseline, const DeviceRef& device, const Schedule& schedule,
                        StructSizes sizes = StructSizes::same) const {
-    const Scenario& scenario = trial.scenario;
-    const Values actual = rerun(trial, device, schedule, sizes);
-    if (!find_mismatch(scenario, schedule, actual, trial.baseline)) return;
+    const Scenario& scenario = baseline.scenario;
+    const Values actual = rerun(baseline, device, schedule, sizes);
+    if (!find_mismatch(scenario, schedule, actual, baseline.values)) return;
     uint32_t rows = 0;
     for (const Schedule::Step& step : schedule.steps) {
       for (const Schedule::Piece& piece : step) rows += piece.rows;
     }
     // Steps that skip the rows of a shared page cannot run on plain pages.
     if (schedule.steps.size() > 1 && rows == scenario.rows()) {
-      expect_batch_invariant(trial, on_plain_pages(scenario, schedule));
+      expect_batch_invariant(baseline, on_plain_pages(scenario, schedule));
     }
-    expect_same_bits(scenario, schedule, actual, trial.baseline);
+    expect_same_bits(scenario, schedule, actual, baseline.values);
   }
 
   /// The probe's tests at real sizes, for every variant. Their answers are built in.
   void check_real_sizes() {
-    const std::vector<Topic> topics = all_topics();
+    const std::vector<TestSuite> suites = all_suites();
     std::optional<SizeSearch> search;
-    for (const Topic& topic : topics) {
-      for (const Reach& reach : topic.reaches) {
+    for (const TestSuite& suite : suites) {
+      for (const SizeTarget& target : suite.targets) {
         const std::string name =
-            fmt::format("{}/{}/{}", topic.op, topic.variant, name_of(reach.axis));
+            fmt::format("{}/{}/{}", suite.op, suite.variant, name_of(target.axis));
         bool is_refused = false;
         check(name, [&] {
-          if (!search) search.emplace(on_two_threads_, topics, SizeSearch::Effort::kit);
-          const std::vector<SizedTest> tests = search->large_tests(topic, reach);
+          if (!search) search.emplace(on_two_threads_, suites, SizeSearch::Effort::kit);
+          const std::vector<SizedTest> tests = search->large_tests(suite, target);
           is_refused = tests.empty();
           for (const SizedTest& test : tests) {
             run_sized_test(on_two_threads_, test, Random(options_.seed, name));
@@ -192,31 +192,31 @@ class Kit {
         });
         if (!is_refused) continue;
         report_.cases.back().outcome = Outcome::refused;
-        report_.cases.back().detail = search->refusal(topic);
+        report_.cases.back().detail = search->refusal(suite);
       }
     }
   }
 
-  /// The other checks build on the first run, so its failure is reported whichever was asked for.
+  /// Every check needs the baseline run, so a failure of that is reported whatever the filter.
   void try_recipe(const Recipe& recipe) {
     if (!is_within(recipe.name, filter_) && !is_within(filter_, recipe.name)) return;
     Random random(options_.seed, recipe.name);
     const Scenario scenario = recipe.make(random);
     const Schedule schedule = in_one_step(scenario);
     const std::string first = recipe.name + "/outputs";
-    Trial trial{recipe, scenario};
+    Baseline baseline{recipe, scenario};
     std::optional<Rig> rig;
     announce(first);
     try {
       const SavedFloatMode saved;
       rig.emplace(scenario.graph, limits_for(scenario, schedule), subject_, reference_);
-      if (auto reason = excuse(scenario, *rig)) {
+      if (auto reason = skip_reason(scenario, *rig)) {
         record(recipe.name, Outcome::refused, *std::move(reason));
         return;
       }
       rig->load(scenario.graph.weights());
-      trial.precisions = rig->precisions();
-      trial.baseline = rig->run(scenario, schedule);
+      baseline.precisions = rig->precisions();
+      baseline.values = rig->run(scenario, schedule);
     } catch (const Error& error) {
       record(first, Outcome::failed, error.what());
       return;
@@ -224,84 +224,89 @@ class Kit {
     if (is_within(first, filter_)) record(first, Outcome::passed);
 
     check(recipe.name + "/accuracy", [&] {
-      expect_accurate(scenario, *rig, trial.baseline, run_on(reference_, scenario, schedule));
+      expect_accurate(scenario, *rig, baseline.values, run_on(reference_, scenario, schedule));
     });
-    if (scenario.is_whole) return check_whole(trial, *rig);
+    if (scenario.is_unchunked) return check_whole(baseline, *rig);
     check(recipe.name + "/chunks", [&] {
-      expect_batch_invariant(trial, in_uneven_pieces(scenario));
-      if (!recipe.is_brief) expect_batch_invariant(trial, in_turn(scenario, 1));
+      expect_batch_invariant(baseline, in_uneven_pieces(scenario));
+      if (!recipe.is_costly) expect_batch_invariant(baseline, in_turn(scenario, 1));
     });
-    if (recipe.is_brief) return;
-    check_invariance(trial);
-    if (!scenario.graph.pools().empty() && !trial.depends_on_batch) check_paging(trial, random);
-    check_contract(trial, *rig);
+    if (recipe.is_costly) return;
+    check_invariance(baseline);
+    if (!scenario.graph.pools().empty() && !baseline.depends_on_batch)
+      check_paging(baseline, random);
+    check_contract(baseline, *rig);
   }
 
-  void check_whole(Trial& trial, Rig& rig) {
-    const Scenario& scenario = trial.scenario;
+  void check_whole(Baseline& baseline, Rig& rig) {
+    const Scenario& scenario = baseline.scenario;
     Schedule apart = in_turn(scenario, scenario.rows());
-    check(trial.recipe.name + "/batches", [&] { expect_batch_invariant(trial, apart); });
-    if (trial.depends_on_batch) apart = in_one_step(scenario);
-    check(trial.recipe.name + "/threads", [&] { expect_baseline(trial, on_five_threads_, apart); });
-    apart.spoils_cache = true;
-    check(trial.recipe.name + "/spare_cache", [&] { expect_baseline(trial, subject_, apart); });
-    check_contract(trial, rig);
+    check(baseline.recipe.name + "/batches", [&] { expect_batch_invariant(baseline, apart); });
+    if (baseline.depends_on_batch) apart = in_one_step(scenario);
+    check(baseline.recipe.name + "/threads",
+          [&] { expect_baseline(baseline, on_five_threads_, apart); });
+    apart.poisons_cache = true;
+    check(baseline.recipe.name + "/spare_cache",
+          [&] { expect_baseline(baseline, subject_, apart); });
+    check_contract(baseline, rig);
   }
 
-  void check_invariance(Trial& trial) {
-    const Scenario& scenario = trial.scenario;
-    check(trial.recipe.name + "/batches",
-          [&] { expect_batch_invariant(trial, in_turn(scenario, scenario.rows())); });
+  void check_invariance(Baseline& baseline) {
+    const Scenario& scenario = baseline.scenario;
+    check(baseline.recipe.name + "/batches",
+          [&] { expect_batch_invariant(baseline, in_turn(scenario, scenario.rows())); });
     const Schedule steps =
-        trial.depends_on_batch ? in_one_step(scenario) : with_last_row_apart(scenario);
-    check(trial.recipe.name + "/threads", [&] {
-      expect_baseline(trial, on_two_threads_, steps);
-      expect_baseline(trial, on_five_threads_, steps);
+        baseline.depends_on_batch ? in_one_step(scenario) : with_last_row_apart(scenario);
+    check(baseline.recipe.name + "/threads", [&] {
+      expect_baseline(baseline, on_two_threads_, steps);
+      expect_baseline(baseline, on_five_threads_, steps);
     });
-    check(trial.recipe.name + "/float_mode", [&] {
+    check(baseline.recipe.name + "/float_mode", [&] {
       enter_odd_float_mode();
       const SavedFloatMode odd;
-      expect_baseline(trial, in_odd_mode_, steps);
+      expect_baseline(baseline, in_odd_mode_, steps);
       if (odd.has_changed()) fail(ErrorKind::backend, "loading changed the floating-point mode");
     });
   }
 
-  void check_paging(Trial& trial, Random& random) {
+  void check_paging(Baseline& baseline, Random& random) {
     const auto check_on = [&](std::string_view name, const Schedule& schedule) {
-      check(fmt::format("{}/{}", trial.recipe.name, name),
-            [&] { expect_baseline(trial, subject_, schedule); });
+      check(fmt::format("{}/{}", baseline.recipe.name, name),
+            [&] { expect_baseline(baseline, subject_, schedule); });
     };
-    check_on("page_order", on_shuffled_pages(trial.scenario, random));
-    check_on("shared_pages", on_shared_pages(trial.scenario));
-    check_on("growth", on_growing_pools(trial.scenario));
-    check_on("spare_cache", on_spoiled_cache(trial.scenario));
-    if (std::ranges::any_of(trial.scenario.graph.page_groups(), &Retention::recurrent)) {
-      check_on("rollback", on_trial(trial.scenario));
+    check_on("page_order", on_shuffled_pages(baseline.scenario, random));
+    check_on("shared_pages", on_shared_pages(baseline.scenario));
+    check_on("growth", on_growing_pools(baseline.scenario));
+    check_on("spare_cache", on_poisoned_cache(baseline.scenario));
+    if (std::ranges::any_of(baseline.scenario.graph.page_groups(), &Retention::recurrent)) {
+      check_on("rollback", with_rollback(baseline.scenario));
     }
   }
 
-  void check_contract(Trial& trial, Rig& rig) {
-    const Scenario& scenario = trial.scenario;
+  void check_contract(Baseline& baseline, Rig& rig) {
+    const Scenario& scenario = baseline.scenario;
     const Schedule schedule = in_one_step(scenario);
     if (!scenario.graph.weights().empty()) {
-      check(trial.recipe.name + "/borrowed", [&] {
+      check(baseline.recipe.name + "/borrowed", [&] {
         rig.load(scenario.graph.weights(), WeightMode::mapped);
-        expect_same_bits(scenario, schedule, rig.run(scenario, schedule), trial.baseline);
+        expect_same_bits(scenario, schedule, rig.run(scenario, schedule), baseline.values);
       });
-      check(trial.recipe.name + "/reload", [&] {
-        Random random(options_.seed, trial.recipe.name + "/reload");
-        const Scenario other = trial.recipe.make(random);
+      check(baseline.recipe.name + "/reload", [&] {
+        Random random(options_.seed, baseline.recipe.name + "/reload");
+        const Scenario other = baseline.recipe.make(random);
         rig.load(other.graph.weights());
         expect_same_bits(other, schedule, rig.run(other, schedule),
                          run_on(subject_, other, schedule));
       });
     }
-    check(trial.recipe.name + "/struct_sizes", [&] {
-      expect_baseline(trial, {shorter_.backend(), options_.device}, schedule, StructSizes::shorter);
-      expect_baseline(trial, {longer_.backend(), options_.device}, schedule, StructSizes::longer);
+    check(baseline.recipe.name + "/struct_sizes", [&] {
+      expect_baseline(baseline, {shorter_.backend(), options_.device}, schedule,
+                      StructSizes::shorter);
+      expect_baseline(baseline, {longer_.backend(), options_.device}, schedule,
+                      StructSizes::longer);
     });
     if (scenario.is_fused) return;
-    check(trial.recipe.name + "/unknowns", [&] {
+    check(baseline.recipe.name + "/unknowns", [&] {
       expect_unknowns_refused(scenario.graph, limits_for(scenario, schedule), subject_);
     });
   }
@@ -352,7 +357,7 @@ std::vector<KitReport::OpSummary> KitReport::by_op() const {
 bool KitReport::passed() const {
   OpSummary all;
   for (const OpSummary& summary : by_op()) {
-    // A plugin that refuses every node earns nothing by refusing an option too.
+    // The ABI cases alone do not pass a plugin that refuses every node.
     const bool is_all_that_was_asked = summary.passed == cases.size();
     if (summary.op != "abi" || is_all_that_was_asked) all.passed += summary.passed;
     all.failed += summary.failed;

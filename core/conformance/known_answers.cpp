@@ -3,6 +3,7 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <new>
 #include <set>
 #include <string>
 #include <utility>
@@ -16,20 +17,20 @@ namespace {
 using namespace conformance;
 
 struct ProbeTest {
-  const Topic* topic;
+  const TestSuite* suite;
   SizedTest test;
   bool has_passed = false;
 };
 
 /// `condition` begins the message of a failure.
-void run_test(const DeviceRef& device, const Topic& topic, const SizedTest& test,
+void run_test(const DeviceRef& device, const TestSuite& suite, const SizedTest& test,
               std::string_view condition = "") {
   const auto refusal = [&](const Error& error) {
-    return fmt::format("{} fails the known-answer test of {} ({}): {}{}", device.name(), topic.op,
-                       topic.variant, condition, error.what());
+    return fmt::format("{} fails the known-answer test of {} ({}): {}{}", device.name(), suite.op,
+                       suite.variant, condition, error.what());
   };
   try {
-    run_sized_test(device, test, Random(0, topic.op + topic.variant));
+    run_sized_test(device, test, Random(0, suite.op + suite.variant));
   } catch (const WrongAnswer& wrong) {
     throw WrongAnswer("{}", refusal(wrong));
   } catch (const Error& error) {
@@ -37,15 +38,15 @@ void run_test(const DeviceRef& device, const Topic& topic, const SizedTest& test
   }
 }
 
-void run_small_tests(const DeviceRef& device, std::span<const Topic> topics,
+void run_small_tests(const DeviceRef& device, std::span<const TestSuite> suites,
                      const std::function<void()>& announce) {
-  SizeSearch search(device, topics, SizeSearch::Effort::probe);
+  SizeSearch search(device, suites, SizeSearch::Effort::probe);
   bool accepts_any = false;
-  for (const Topic& topic : topics) {
-    const std::optional<SizedTest>& test = search.small_test(topic);
+  for (const TestSuite& suite : suites) {
+    const std::optional<SizedTest>& test = search.small_test(suite);
     if (!test) continue;
     announce();
-    run_test(device, topic, *test);
+    run_test(device, suite, *test);
     accepts_any = true;
   }
   if (!accepts_any) {
@@ -58,13 +59,15 @@ void run_small_tests(const DeviceRef& device, std::span<const Topic> topics,
 bool run_in_order(const DeviceRef& device, std::span<const ProbeTest> tests,
                   const std::function<void()>& announce, std::string_view condition = "") {
   bool ran_all = true;
-  for (const auto& [topic, test, has_passed] : tests) {
+  for (const auto& [suite, test, has_passed] : tests) {
     if (has_passed) continue;
     announce();
     try {
-      run_test(device, *topic, test, condition);
+      run_test(device, *suite, test, condition);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::out_of_memory) throw;
+      ran_all = false;
+    } catch (const std::bad_alloc&) {
       ran_all = false;
     }
   }
@@ -94,7 +97,7 @@ void run_in_parallel(const DeviceRef& device, std::span<ProbeTest> tests,
           const std::scoped_lock lock(mutex);
           announce();
         }
-        run_test(own, *tests[index].topic, tests[index].test);
+        run_test(own, *tests[index].suite, tests[index].test);
         tests[index].has_passed = true;
       }
     } catch (const std::exception&) {
@@ -103,21 +106,22 @@ void run_in_parallel(const DeviceRef& device, std::span<ProbeTest> tests,
   });
 }
 
-bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
+bool run_large_tests(const DeviceRef& device, std::span<const TestSuite> suites,
                      const std::function<void()>& announce) {
   // On a busy machine, a team would spend longer at its barriers than on the large tests.
   const DeviceRef serial = single_threaded(device);
-  SizeSearch search(serial, topics, SizeSearch::Effort::probe);
+  SizeSearch search(serial, suites, SizeSearch::Effort::probe);
   std::vector<ProbeTest> tests;
   std::vector<ProbeTest> threaded_tests;
   const uint32_t threads = device.backend->threads().size();
-  for (const Topic& topic : topics) {
-    for (const Reach& reach : topic.reaches) {
-      const std::vector<SizedTest> sizes = search.large_tests(topic, reach);
-      for (const SizedTest& test : sizes) tests.push_back({&topic, test});
+  for (const TestSuite& suite : suites) {
+    for (const SizeTarget& target : suite.targets) {
+      const std::vector<SizedTest> sizes = search.large_tests(suite, target);
+      for (const SizedTest& test : sizes) tests.push_back({&suite, test});
       // A few run again on the team, since threads may divide a full step wrongly.
-      if (threads > 1 && reach.axis == Axis::rows && !sizes.empty() && search.leads_family(topic)) {
-        threaded_tests.push_back({&topic, sizes.front()});
+      if (threads > 1 && target.axis == Axis::rows && !sizes.empty() &&
+          search.is_first_of_family(suite)) {
+        threaded_tests.push_back({&suite, sizes.front()});
       }
     }
   }
@@ -131,11 +135,11 @@ bool run_large_tests(const DeviceRef& device, std::span<const Topic> topics,
 
 bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
                             const std::function<void()>& before_each) {
-  const std::vector<Topic> topics = all_topics();
+  const std::vector<TestSuite> suites = all_suites();
   const std::function<void()> announce = before_each ? before_each : [] {};
   // The small tests go first, so that a fault at every size is not put down to a large one.
-  run_small_tests(device, topics, announce);
-  return sizes == TestSizes::small || run_large_tests(device, topics, announce);
+  run_small_tests(device, suites, announce);
+  return sizes == TestSizes::small || run_large_tests(device, suites, announce);
 }
 
 bool probe_devices(const std::shared_ptr<Backend>& backend,

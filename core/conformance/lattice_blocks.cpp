@@ -1,4 +1,4 @@
-// Made-up blocks whose codes select points of a lattice.
+// Synthetic blocks whose codes select points of a lattice.
 
 #include <algorithm>
 #include <array>
@@ -7,14 +7,14 @@
 
 #include <tenon/abi/codebooks.h>
 
-#include "core/conformance/row_maker.hpp"
+#include "core/conformance/row_generator.hpp"
 
 namespace tenon::conformance {
 namespace {
 
 constexpr int runs = 32;  // Of eight weights.
 
-struct Block {
+struct LatticeBlock {
   uint16_t scale = 0;  ///< f16.
   std::array<unsigned, 16> group_scales{};
   std::array<unsigned, 2 * runs> points{};
@@ -22,14 +22,14 @@ struct Block {
 };
 
 /// The word of a group that holds seven signs for each of its runs, and its scale.
-void put_signs_and_scale(const Block& block, int g, uint8_t* out) {
+void put_signs_and_scale(const LatticeBlock& block, int g, uint8_t* out) {
   for (int i = 0; i < 4; ++i) put_field(out, 7, i, block.signs[4 * g + i]);
   put_field(out, 4, 7, block.group_scales[g]);
 }
 
 /// The layout that IQ2_S and IQ3_S share, but for its order: the low bytes of the indices, their
 /// `width` high bits, the signs and the scales.
-void put_planes(const Block& block, int width, int high_at, int signs_at, int scales_at,
+void put_planes(const LatticeBlock& block, int width, int high_at, int signs_at, int scales_at,
                 uint8_t* out) {
   put_half(block.scale, out);
   for (int i = 0; i < 2 * runs / width; ++i) {
@@ -40,7 +40,7 @@ void put_planes(const Block& block, int width, int high_at, int signs_at, int sc
   for (int g = 0; g < 8 * width; ++g) put_field(out + scales_at, 4, g, block.group_scales[g]);
 }
 
-void pack_iq1_s(const Block& block, uint8_t* out) {
+void pack_iq1_s(const LatticeBlock& block, uint8_t* out) {
   put_half(block.scale, out);
   for (int run = 0; run < runs; ++run) {
     uint8_t* word = out + 34 + run / 4 * 2;
@@ -51,7 +51,7 @@ void pack_iq1_s(const Block& block, uint8_t* out) {
   }
 }
 
-void pack_iq1_m(const Block& block, uint8_t* out) {
+void pack_iq1_m(const LatticeBlock& block, uint8_t* out) {
   for (int run = 0; run < runs; ++run) {
     put_field(out, 8, run, block.points[run]);
     put_field(out + 32, 4, run, block.points[run] >> 8 | block.signs[run] << 3);
@@ -60,14 +60,14 @@ void pack_iq1_m(const Block& block, uint8_t* out) {
   for (int i = 0; i < 4; ++i) put_field(out + 48 + 2 * i, 4, 3, block.scale >> 4 * i);
 }
 
-void pack_iq2_xxs(const Block& block, uint8_t* out) {
+void pack_iq2_xxs(const LatticeBlock& block, uint8_t* out) {
   put_half(block.scale, out);
   for (int run = 0; run < runs; ++run)
     put_field(out + 2 + run / 4 * 8, 8, run % 4, block.points[run]);
   for (int g = 0; g < 8; ++g) put_signs_and_scale(block, g, out + 6 + 8 * g);
 }
 
-void pack_iq2_xs(const Block& block, uint8_t* out) {
+void pack_iq2_xs(const LatticeBlock& block, uint8_t* out) {
   put_half(block.scale, out);
   for (int run = 0; run < runs; ++run) {
     put_field(out + 2, 16, run, block.points[run] | block.signs[run] << 9);
@@ -75,19 +75,19 @@ void pack_iq2_xs(const Block& block, uint8_t* out) {
   for (int g = 0; g < 16; ++g) put_field(out + 66, 4, g, block.group_scales[g]);
 }
 
-void pack_iq2_s(const Block& block, uint8_t* out) { put_planes(block, 2, 66, 34, 74, out); }
+void pack_iq2_s(const LatticeBlock& block, uint8_t* out) { put_planes(block, 2, 66, 34, 74, out); }
 
-void pack_iq3_xxs(const Block& block, uint8_t* out) {
+void pack_iq3_xxs(const LatticeBlock& block, uint8_t* out) {
   put_half(block.scale, out);
   for (int i = 0; i < 2 * runs; ++i) put_field(out + 2, 8, i, block.points[i]);
   for (int g = 0; g < 8; ++g) put_signs_and_scale(block, g, out + 66 + 4 * g);
 }
 
-void pack_iq3_s(const Block& block, uint8_t* out) { put_planes(block, 1, 66, 74, 106, out); }
+void pack_iq3_s(const LatticeBlock& block, uint8_t* out) { put_planes(block, 1, 66, 74, 106, out); }
 
 enum class Signs { any, even, shift_by_run, shift_by_group };
 
-struct Format {
+struct LatticeFormat {
   std::string_view name;
   std::span<const uint16_t> points;
   const int8_t* levels;
@@ -96,7 +96,7 @@ struct Format {
   Signs signs;
   float unit;
   float spread;
-  void (*pack)(const Block&, uint8_t* zeroed);
+  void (*pack)(const LatticeBlock&, uint8_t* zeroed);
 
   bool shifts() const { return signs == Signs::shift_by_run || signs == Signs::shift_by_group; }
 
@@ -111,54 +111,56 @@ struct Format {
 };
 
 constexpr std::array formats{
-    Format{"iq1_s", tenon_iq1_points, tenon_iq1_levels, 8, 32, Signs::shift_by_group, 1, 7,
-           pack_iq1_s},
-    Format{"iq1_m", tenon_iq1_points, tenon_iq1_levels, 8, 16, Signs::shift_by_run, 1, 7,
-           pack_iq1_m},
-    Format{"iq2_xxs", tenon_iq2_xxs_points, tenon_iq2_levels, 8, 32, Signs::even, 0.125, 52,
-           pack_iq2_xxs},
-    Format{"iq2_xs", tenon_iq2_xs_points, tenon_iq2_levels, 8, 16, Signs::even, 0.125, 52,
-           pack_iq2_xs},
-    Format{"iq2_s", tenon_iq2_s_points, tenon_iq2_levels, 8, 16, Signs::any, 0.125, 52, pack_iq2_s},
-    Format{"iq3_xxs", tenon_iq3_xxs_points, tenon_iq3_xxs_levels, 4, 32, Signs::even, 0.25, 150,
-           pack_iq3_xxs},
-    Format{"iq3_s", tenon_iq3_s_points, tenon_iq3_s_levels, 4, 32, Signs::any, 1, 145, pack_iq3_s},
+    LatticeFormat{"iq1_s", tenon_iq1_points, tenon_iq1_levels, 8, 32, Signs::shift_by_group, 1, 7,
+                  pack_iq1_s},
+    LatticeFormat{"iq1_m", tenon_iq1_points, tenon_iq1_levels, 8, 16, Signs::shift_by_run, 1, 7,
+                  pack_iq1_m},
+    LatticeFormat{"iq2_xxs", tenon_iq2_xxs_points, tenon_iq2_levels, 8, 32, Signs::even, 0.125, 52,
+                  pack_iq2_xxs},
+    LatticeFormat{"iq2_xs", tenon_iq2_xs_points, tenon_iq2_levels, 8, 16, Signs::even, 0.125, 52,
+                  pack_iq2_xs},
+    LatticeFormat{"iq2_s", tenon_iq2_s_points, tenon_iq2_levels, 8, 16, Signs::any, 0.125, 52,
+                  pack_iq2_s},
+    LatticeFormat{"iq3_xxs", tenon_iq3_xxs_points, tenon_iq3_xxs_levels, 4, 32, Signs::even, 0.25,
+                  150, pack_iq3_xxs},
+    LatticeFormat{"iq3_s", tenon_iq3_s_points, tenon_iq3_s_levels, 4, 32, Signs::any, 1, 145,
+                  pack_iq3_s},
 };
 
-unsigned draw_signs(const Format& format, const RowMaker& maker) {
+unsigned draw_signs(const LatticeFormat& format, const RowGenerator& generator) {
   const int all = format.shifts() ? 1 : 255;
-  const unsigned signs = maker.field(0, all, maker.is_highest() ? 0 : all);
+  const unsigned signs = generator.field(0, all, generator.is_highest() ? 0 : all);
   return format.signs == Signs::even ? signs ^ std::popcount(signs) % 2 << 7 : signs;
 }
 
-Block draw_block(const Format& format, const RowMaker& maker) {
-  Block block{to_half(maker.scale(format.spread))};
+LatticeBlock draw_block(const LatticeFormat& format, const RowGenerator& generator) {
+  LatticeBlock block{to_half(generator.scale(format.spread))};
   const int high = format.shifts() ? 7 : 15;
-  for (unsigned& scale : block.group_scales) scale = maker.field(0, high, high);
+  for (unsigned& scale : block.group_scales) scale = generator.field(0, high, high);
 
   auto largest = format.points.begin();
-  if (maker.saturates()) {
+  if (generator.saturates()) {
     largest = std::ranges::max_element(format.points, {},
                                        [&](uint16_t point) { return format.sum(point); });
   }
   for (unsigned& point : block.points) {
-    point = maker.field(0, static_cast<int>(format.points.size()) - 1,
-                        static_cast<int>(largest - format.points.begin()));
+    point = generator.field(0, static_cast<int>(format.points.size()) - 1,
+                            static_cast<int>(largest - format.points.begin()));
   }
   for (int run = 0; run < runs; ++run) {
     const bool repeats = format.signs == Signs::shift_by_group && run % 4 != 0;
-    block.signs[run] = repeats ? block.signs[run - 1] : draw_signs(format, maker);
+    block.signs[run] = repeats ? block.signs[run - 1] : draw_signs(format, generator);
   }
   return block;
 }
 
 }  // namespace
 
-bool make_lattice_block(const Encoding& encoding, const RowMaker& maker, std::span<float> values,
-                        uint8_t* out) {
-  const auto* format = std::ranges::find(formats, encoding.name, &Format::name);
+bool make_lattice_block(const Encoding& encoding, const RowGenerator& generator,
+                        std::span<float> values, uint8_t* out) {
+  const auto* format = std::ranges::find(formats, encoding.name, &LatticeFormat::name);
   if (format == formats.end()) return false;
-  const Block block = draw_block(*format, maker);
+  const LatticeBlock block = draw_block(*format, generator);
   format->pack(block, out);
   for (int i = 0; i < 8 * runs; ++i) {
     const uint16_t point = format->points[block.points[i / format->coordinates]];

@@ -7,9 +7,9 @@
 
 namespace tenon::conformance {
 
-struct Matrix {
-  Matrix() = default;
-  Matrix(uint32_t height, uint32_t width, float fill = 0)
+struct FloatMatrix {
+  FloatMatrix() = default;
+  FloatMatrix(uint32_t height, uint32_t width, float fill = 0)
       : rows(height), columns(width), values(size_t{height} * width, fill) {}
 
   std::span<float> operator[](size_t row) { return {&values[row * columns], columns}; }
@@ -28,8 +28,8 @@ struct Matrix {
 
 /// The matrix whose elements are `element(row, column)`, called in row order.
 template <class Element>
-Matrix tabulate(uint32_t rows, uint32_t columns, Element element) {
-  Matrix matrix(rows, columns);
+FloatMatrix tabulate(uint32_t rows, uint32_t columns, Element element) {
+  FloatMatrix matrix(rows, columns);
   for (uint32_t row = 0; row < rows; ++row) {
     for (uint32_t i = 0; i < columns; ++i) matrix[row][i] = static_cast<float>(element(row, i));
   }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -63,7 +63,7 @@ Scenario exact_linear(const Encoding& encoding, uint32_t rows, uint32_t columns,
   s.quantizes_exactly = true;
   const Affine product{matrix(s, encoding, rows, columns, Fill::product, random),
                        vector(s, rows, 0, random)};
-  const Matrix x = quantize_exactly(normal_matrix(s.rows(), columns, random));
+  const FloatMatrix x = quantize_exactly(normal_matrix(s.rows(), columns, random));
   s.keep(s.graph.linear("linear", s.input(x, {}), product));
   return s;
 }
@@ -72,7 +72,7 @@ Scenario exact_linear(const Encoding& encoding, uint32_t rows, uint32_t columns,
 Scenario saturating_linear(const Encoding& encoding, Random& random) {
   Scenario s = three_sequences();
   s.quantizes_exactly = true;
-  const Matrix x = tabulate(s.rows(), 256, [&](uint32_t row, uint32_t i) {
+  const FloatMatrix x = tabulate(s.rows(), 256, [&](uint32_t row, uint32_t i) {
     if (row % 4 == 2) return 127 * random.sign();
     if (row % 4 == 3) return i < 192 ? 127.0F : -127.0F;
     return row % 4 == 0 ? 127.0F : -127.0F;
@@ -117,7 +117,7 @@ std::shared_ptr<const std::vector<uint32_t>> shuffled_columns(uint32_t columns, 
   return order;
 }
 
-/// A table, and two matrices on one input. Where they are reordered, each is in its own way.
+/// A table, and two matrices on one input. With act-order, each has its own column order.
 Scenario grouped(const Encoding& encoding, const GroupVariant& variant, Random& random) {
   Scenario s = three_sequences();
   s.quantizes_exactly = true;
@@ -135,7 +135,7 @@ Scenario grouped(const Encoding& encoding, const GroupVariant& variant, Random& 
   const std::array products{Affine{draw(Fill::product)}, Affine{draw(Fill::product)}};
 
   // Only inputs of one magnitude quantize exactly whichever columns share a block.
-  const Matrix x =
+  const FloatMatrix x =
       variant.is_reordered
           ? tabulate(s.rows(), columns, [&](auto, auto) { return 127 * random.sign(); })
           : quantize_exactly(normal_matrix(s.rows(), columns, random));
@@ -148,7 +148,7 @@ void add_embed_recipes(Catalog& catalog) {
     const auto encoding = std::cref(known);
     catalog.put({"embed", known.name, "by_token"}, embed, encoding, TENON_EMBED_BY_TOKEN);
     catalog.put({"embed", known.name, "by_position"}, embed, encoding, TENON_EMBED_BY_POSITION)
-        .is_brief = true;
+        .is_costly = true;
     catalog.put({"embed", known.name, "tied"}, tied_embed, encoding);
   }
 }
@@ -160,12 +160,12 @@ void add_linear_recipes(Catalog& catalog) {
       if (shape != Shape::extreme)
         catalog.put({"linear", known.name, name}, linear, encoding, shape);
     }
-    catalog.put({"linear", known.name, "exact"}, exact_linear, encoding, 32U, 2304U).is_brief =
+    catalog.put({"linear", known.name, "exact"}, exact_linear, encoding, 32U, 2304U).is_costly =
         true;
     catalog.put({"linear", known.name, "exact_ragged"}, exact_linear, encoding, 43U,
                 ragged_width(known));
-    catalog.put({"linear", known.name, "saturating"}, saturating_linear, encoding).is_brief = true;
-    catalog.put({"linear", known.name, "huge"}, scaled_linear, encoding, Fill::huge).is_brief =
+    catalog.put({"linear", known.name, "saturating"}, saturating_linear, encoding).is_costly = true;
+    catalog.put({"linear", known.name, "huge"}, scaled_linear, encoding, Fill::huge).is_costly =
         true;
     catalog.put({"linear", known.name, "tiny"}, scaled_linear, encoding, Fill::tiny);
     if (!known.is_grouped()) continue;

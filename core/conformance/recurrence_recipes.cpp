@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -35,8 +35,8 @@ struct DeltaShape {
 };
 
 /// Each head has length 1, which keeps the state bounded.
-Matrix unit_heads(uint32_t rows, uint32_t heads, uint32_t dim, Random& random) {
-  Matrix matrix = normal_matrix(rows, heads * dim, random);
+FloatMatrix unit_heads(uint32_t rows, uint32_t heads, uint32_t dim, Random& random) {
+  FloatMatrix matrix = normal_matrix(rows, heads * dim, random);
   for (size_t first = 0; first < matrix.values.size(); first += dim) {
     const std::span head(&matrix.values[first], dim);
     float squares = 0;
@@ -49,9 +49,9 @@ Matrix unit_heads(uint32_t rows, uint32_t heads, uint32_t dim, Random& random) {
 Scenario gated_delta(uint32_t head_order, const DeltaShape& form, Random& random) {
   Scenario s = three_histories(form.rows);
   const Scenario::Margins margins{form.shape == Shape::ragged ? 3U : 0U};
-  const Matrix keys = unit_heads(s.rows(), form.key_heads, form.key_dim, random);
-  // A query leans toward its key, or else a sequence's first result could cancel to nothing.
-  const Matrix queries = tabulate(keys.rows, keys.columns, [&](uint32_t row, uint32_t i) {
+  const FloatMatrix keys = unit_heads(s.rows(), form.key_heads, form.key_dim, random);
+  // A query is correlated with its key, or else a sequence's first result could cancel to zero.
+  const FloatMatrix queries = tabulate(keys.rows, keys.columns, [&](uint32_t row, uint32_t i) {
     return keys[row][i] + random.normal() / std::sqrt(form.key_dim);
   });
   const auto gate = [&] {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "core/conformance/lender.hpp"
+#include "core/conformance/argument_arena.hpp"
 #include "core/runtime/backend.hpp"
 
 namespace tenon::conformance {

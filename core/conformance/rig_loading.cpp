@@ -47,7 +47,7 @@ void write_weight(const Tensor& tensor, const Device& device, tenon_weight* weig
   }
 }
 
-/// A step has a table for each group that there could be.
+/// Pads to `max_page_groups`, so that a step also has page tables that no node should read.
 std::array<Retention, max_page_groups> with_unused_groups(std::span<const Retention> groups) {
   std::array<Retention, max_page_groups> all{};
   std::ranges::copy(groups, all.begin());
@@ -69,19 +69,20 @@ Rig::Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subjec
       node_count_(graph.nodes().size()),
       limits_(limits),
       sizes_(sizes),
-      lender_(sizes),
+      arguments_(sizes),
       steps_(limits, with_unused_groups(graph.page_groups())) {
   devices_.emplace_back(subject);
   if (fallback) devices_.emplace_back(*fallback);
-  add_spoilers();
+  add_pool_writers();
   place();
 }
 
-/// A pool's layout is private, so the only way to put NaN into it is a node that writes it.
-void Rig::add_spoilers() {
+/// Adds a copy of the node that writes each pool. A pool's layout is private to the plugin, so only
+/// such a node can poison it with NaN.
+void Rig::add_pool_writers() {
   for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
     Node writer = *std::ranges::find(graph_.nodes(), pool, &Node::pool);
-    writer.name = "spoiler";
+    writer.name = "pool_writer";
     std::vector<Operand> inputs = writer.inputs;
     for (Operand& input : inputs) input = graph_.add_input(input.columns);
     graph_.adopt(graph_, std::move(writer), std::move(inputs), pool);
@@ -95,8 +96,8 @@ void Rig::place() {
   std::set<PoolId> refused_pools;
   for (const Node& node : graph_.nodes()) {
     const Support support = devices_.front().supports(
-        lender_.lend(node, AbiNode(graph_, node, descs).get()), lender_.lend(limits_));
-    lender_.wipe();
+        arguments_.copy_of(node, AbiNode(graph_, node, descs).get()), arguments_.copy_of(limits_));
+    arguments_.wipe();
     precisions_.push_back(support.precision);
     if (support.precision) continue;
     if (refusal_.empty()) refusal_ = support.refusal;
@@ -116,7 +117,7 @@ void Rig::load(std::span<const Tensor> weights, WeightMode mode) {
   weights_.clear();
   cut_segments();
   for (Device& device : devices_) load_weights(device, weights, mode);
-  for (Segment& segment : segments_) {
+  for (CompiledSegment& segment : segments_) {
     bind(segment);
     compile(segment);
   }
@@ -135,30 +136,31 @@ void Rig::cut_segments() {
 
 void Rig::load_weights(Device& device, std::span<const Tensor> tensors, WeightMode mode) {
   std::vector<tenon_weight_desc>& descs = descs_[&device] = describe_weights(graph_);
-  for (const Segment& segment : segments_) {
+  for (const CompiledSegment& segment : segments_) {
     if (segment.device != &device) continue;
     for (const Node& node : segment.nodes) add_uses(node, descs);
   }
   for (WeightId id = 0; id < descs.size(); ++id) {
     if (descs[id].uses == 0) continue;
     if (mode == WeightMode::mapped) {
-      const Tensor& lent = lent_.emplace_back(at_odd_address(tensors[id]));
-      Owned<tenon_weight> borrowed = borrow_weight(device, lender_.lend(descs[id]), lent, mode);
-      lender_.wipe();
+      const Tensor& mapped = mapped_weights_.emplace_back(at_odd_address(tensors[id]));
+      Owned<tenon_weight> borrowed =
+          borrow_weight(device, arguments_.copy_of(descs[id]), mapped, mode);
+      arguments_.wipe();
       if (borrowed) {
         weights_.emplace(std::pair(&device, id), std::move(borrowed));
         continue;
       }
     }
-    const uint32_t granule = device.measure_weight(lender_.lend(descs[id])).row_granule;
-    Owned<tenon_weight> weight = device.create_weight(lender_.lend(descs[id]));
-    lender_.wipe();
+    const uint32_t granule = device.measure_weight(arguments_.copy_of(descs[id])).row_granule;
+    Owned<tenon_weight> weight = device.create_weight(arguments_.copy_of(descs[id]));
+    arguments_.wipe();
     write_weight(tensors[id], device, weight.get(), granule);
     weights_.emplace(std::pair(&device, id), std::move(weight));
   }
 }
 
-void Rig::bind(Segment& segment) {
+void Rig::bind(CompiledSegment& segment) {
   std::set<ValueId> read_later;
   for (const Node& node :
        std::span(std::to_address(segment.nodes.end()), std::to_address(graph_.nodes().end()))) {
@@ -176,7 +178,7 @@ void Rig::bind(Segment& segment) {
       }
     }
   }
-  for (Binding& binding : segment.bindings) {
+  for (BoundValue& binding : segment.bindings) {
     const Value& value = graph_.values()[binding.value];
     const uint32_t rows = value.rows_in(limits_);
     GuardedValue& memory = memory_.try_emplace(binding.value, rows, value.columns).first->second;
@@ -186,14 +188,14 @@ void Rig::bind(Segment& segment) {
   }
 }
 
-void Rig::compile(Segment& segment) {
+void Rig::compile(CompiledSegment& segment) {
   Device& device = *segment.device;
   std::vector<const tenon_node*> nodes;
   for (const Node& node : segment.nodes) {
     if (node.pool && !pools_.contains(*node.pool)) {
       const tenon_pool_desc desc = describe_pool(graph_.pools()[*node.pool]);
-      device.measure_page(lender_.lend(desc));
-      pools_.emplace(*node.pool, device.create_pool(lender_.lend(desc)));
+      device.measure_page(arguments_.copy_of(desc));
+      pools_.emplace(*node.pool, device.create_pool(arguments_.copy_of(desc)));
     }
     std::vector<tenon_weight*> weights;
     weights.reserve(node.weights.size());
@@ -202,20 +204,20 @@ void Rig::compile(Segment& segment) {
     }
     AbiNode described(graph_, node, descs_.at(&device));
     described.attach(std::move(weights), node.pool ? pools_.at(*node.pool).get() : nullptr);
-    nodes.push_back(&lender_.lend(node, described.get()));
+    nodes.push_back(&arguments_.copy_of(node, described.get()));
   }
 
   std::vector<tenon_binding> bindings;
-  for (const Binding& binding : segment.bindings) {
+  for (const BoundValue& binding : segment.bindings) {
     void* address = binding.buffer ? nullptr : memory_.at(binding.value).row(0);
     bindings.push_back({binding.value, address, binding.buffer.get()});
   }
   const tenon_segment described{sizeof(tenon_segment), static_cast<uint32_t>(nodes.size()),
                                 static_cast<uint32_t>(bindings.size()),
-                                lender_.array<const tenon_node*>(nodes),
-                                lender_.array<tenon_binding>(bindings)};
-  segment.plan = device.compile(lender_.lend(described), lender_.lend(limits_));
-  lender_.wipe();
+                                arguments_.array<const tenon_node*>(nodes),
+                                arguments_.array<tenon_binding>(bindings)};
+  segment.plan = device.compile(arguments_.copy_of(described), arguments_.copy_of(limits_));
+  arguments_.wipe();
 }
 
 }  // namespace tenon::conformance

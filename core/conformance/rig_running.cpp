@@ -13,7 +13,7 @@ namespace {
 
 using Table = std::vector<uint32_t>;
 
-/// Each group has other ids than the one before, so that reading the wrong table shows.
+/// Page ids differ between groups, so that a kernel that reads the wrong page table fails.
 Table table_in(uint32_t group, const Schedule& schedule, uint32_t sequence) {
   Table table = schedule.page_tables[sequence];
   for (uint32_t& page : table) page += group;
@@ -49,8 +49,9 @@ Chunk chunk_of(const Scenario& scenario, const Schedule& schedule, const Schedul
   return chunk;
 }
 
-/// A chunk that leaves the recurrent state that it starts from alone, and writes to `spare`.
-Chunk tried(Chunk chunk, const Graph& graph, uint32_t spare, std::deque<Table>& tables) {
+/// As in speculative decoding: the chunk writes its recurrent state to the page `spare`, and must
+/// not change the page that it resumes from.
+Chunk speculative(Chunk chunk, const Graph& graph, uint32_t spare, std::deque<Table>& tables) {
   const std::span<const Retention> groups = graph.page_groups();
   const auto group = std::ranges::find_if(groups, &Retention::recurrent) - groups.begin();
   if (chunk.first_position % page_tokens == 0) return chunk;
@@ -77,14 +78,14 @@ Values Rig::run(const Scenario& scenario, const Schedule& schedule) {
   Values results;
   for (ValueId id = 0; id < graph_.values().size(); ++id) {
     const Value& value = graph_.values()[id];
-    if (value.is_kept) results[id] = Matrix(scenario.rows(), value.columns);
+    if (value.is_kept) results[id] = FloatMatrix(scenario.rows(), value.columns);
   }
   if (!schedule.grows_late) {
     for (const auto& table : schedule.page_tables) grow_pools(pages_needed(graph_, table));
   }
-  if (schedule.spoils_cache) {
+  if (schedule.poisons_cache) {
     for (uint32_t page = 0; page < page_count_; ++page) {
-      for (const auto& [pool, handle] : pools_) spoil(pool, std::span(&page, 1), 0, page_tokens);
+      for (const auto& [pool, handle] : pools_) poison(pool, std::span(&page, 1), 0, page_tokens);
     }
   }
   const std::span steps(schedule.steps);
@@ -99,42 +100,42 @@ Values Rig::run(const Scenario& scenario, const Schedule& schedule) {
 
 void Rig::grow_pools(uint32_t pages) {
   if (pages <= page_count_) return;
-  for (const Segment& spoiler : std::span(segments_).last(pools_.size())) {
-    spoiler.device->grow_pool(pools_.at(*spoiler.nodes.front().pool).get(), pages);
+  for (const CompiledSegment& pool_writer : std::span(segments_).last(pools_.size())) {
+    pool_writer.device->grow_pool(pools_.at(*pool_writer.nodes.front().pool).get(), pages);
   }
   page_count_ = pages;
 }
 
-void Rig::spoil(PoolId pool, std::span<const uint32_t> pages, uint32_t first, uint32_t end) {
-  Segment& spoiler = std::span(segments_).last(pools_.size())[pool];
-  for (const Binding& binding : spoiler.bindings) memory_.at(binding.value).reset_as_input();
+void Rig::poison(PoolId pool, std::span<const uint32_t> pages, uint32_t first, uint32_t end) {
+  CompiledSegment& pool_writer = std::span(segments_).last(pools_.size())[pool];
+  for (const BoundValue& binding : pool_writer.bindings) memory_.at(binding.value).reset_as_input();
   const std::vector<TokenId> tokens(limits_.rows);
   for (; first < end; first += limits_.rows) {
     const Chunk chunk{std::span(tokens).first(std::min(limits_.rows, end - first)), first,
                       in_all_groups(pages)};
-    run_segment(spoiler, steps_.build(std::span(&chunk, 1)));
+    run_segment(pool_writer, steps_.build(std::span(&chunk, 1)));
   }
 }
 
-void Rig::spoil_behind_windows(const Schedule& schedule, const Schedule::Piece& piece) {
+void Rig::poison_behind_windows(const Schedule& schedule, const Schedule::Piece& piece) {
   for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
     const PoolShape& shape = graph_.pools()[pool];
     const uint32_t window = shape.retention.window;
     if (window == 0 || piece.first < window) continue;
-    spoil(pool, table_in(shape.group, schedule, piece.sequence), shape.retention.leading,
-          piece.first - window + 1);
+    poison(pool, table_in(shape.group, schedule, piece.sequence), shape.retention.leading,
+           piece.first - window + 1);
   }
 }
 
-/// A pool's spoiler is its kv_write alone. Through it, a long context costs time in proportion to
-/// its length, and not to the square of that.
+/// Prefills the KV cache with kv_write alone. Skipping attention makes a long context cost linear
+/// time, and not quadratic.
 void Rig::fill_cache(const Scenario& scenario, const Schedule& schedule,
                      const Schedule::Piece& piece) {
   std::deque<Table> tables;
   const Chunk chunk = chunk_of(scenario, schedule, piece, tables);
   const uint32_t first = scenario.first_row(piece.sequence) + piece.first;
-  for (Segment& spoiler : std::span(segments_).last(pools_.size())) {
-    const Node& copy = spoiler.nodes.front();
+  for (CompiledSegment& pool_writer : std::span(segments_).last(pools_.size())) {
+    const Node& copy = pool_writer.nodes.front();
     const Node& writer = *std::ranges::find(graph_.nodes(), copy.pool, &Node::pool);
     for (size_t i = 0; i < writer.inputs.size(); ++i) {
       const Operand& from = writer.inputs[i];
@@ -145,7 +146,7 @@ void Rig::fill_cache(const Scenario& scenario, const Schedule& schedule,
         std::ranges::copy(whole.subspan(from.first_column, from.columns), memory.row(row));
       }
     }
-    run_segment(spoiler, steps_.build(std::span(&chunk, 1)));
+    run_segment(pool_writer, steps_.build(std::span(&chunk, 1)));
   }
 }
 
@@ -159,7 +160,7 @@ void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Sch
       const std::span table(schedule.page_tables[piece.sequence]);
       grow_pools(pages_needed(graph_, table.first(chunks.back().pages.front().size())));
     }
-    if (schedule.spoils_cache) spoil_behind_windows(schedule, piece);
+    if (schedule.poisons_cache) poison_behind_windows(schedule, piece);
   }
   for (const auto& [id, matrix] : scenario.inputs) {
     GuardedValue& memory = memory_.at(id);
@@ -170,14 +171,14 @@ void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Sch
 
   const auto run_all = [&](std::span<const Chunk> list) {
     const tenon_step& described = steps_.build(list);
-    for (Segment& segment : std::span(segments_).first(segments_.size() - pools_.size())) {
+    for (CompiledSegment& segment : std::span(segments_).first(segments_.size() - pools_.size())) {
       run_segment(segment, described);
     }
   };
   std::vector<Chunk> observed = chunks;
-  if (schedule.has_trials) {
+  if (schedule.is_speculative) {
     uint32_t spare = pages_needed(graph_, schedule.page_tables.back());
-    for (Chunk& chunk : observed) chunk = tried(chunk, graph_, spare++, tables);
+    for (Chunk& chunk : observed) chunk = speculative(chunk, graph_, spare++, tables);
     grow_pools(spare);
   }
   run_all(observed);
@@ -187,28 +188,28 @@ void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Sch
       std::copy_n(memory_.at(id).row(i), matrix.columns, matrix[rows[i]].begin());
     }
   }
-  if (schedule.has_trials) run_all(chunks);
+  if (schedule.is_speculative) run_all(chunks);
 }
 
-/// A device with its own memory is sent, and returns, all of every binding, so the same checks
-/// hold for it.
-void Rig::run_segment(Segment& segment, const tenon_step& step) {
+/// For a device with its own memory, each binding is uploaded and downloaded whole, so the guards
+/// work there too.
+void Rig::run_segment(CompiledSegment& segment, const tenon_step& step) {
   Device& device = *segment.device;
-  const Padded<tenon_step> lent(step, sizes_);
+  const Padded<tenon_step> padded(step, sizes_);
   const SavedFloatMode mode;
-  for (const Binding& binding : segment.bindings) {
+  for (const BoundValue& binding : segment.bindings) {
     GuardedValue& memory = memory_.at(binding.value);
     binding.is_output ? memory.reset_as_output() : memory.remember();
     if (binding.buffer) device.upload(binding.buffer.get(), memory.bytes());
   }
-  device.run(segment.plan.get(), lent.value);
-  for (const Binding& binding : segment.bindings) {
+  device.run(segment.plan.get(), padded.value);
+  for (const BoundValue& binding : segment.bindings) {
     if (binding.buffer) device.download(memory_.at(binding.value).bytes(), binding.buffer.get());
   }
   device.wait();
 
   if (mode.has_changed()) throw WrongAnswer("it changed the caller's floating-point mode");
-  for (const Binding& binding : segment.bindings) {
+  for (const BoundValue& binding : segment.bindings) {
     const GuardedValue& memory = memory_.at(binding.value);
     if (binding.is_output) {
       const bool all = graph_.values()[binding.value].rows == RowSet::all;

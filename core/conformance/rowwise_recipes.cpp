@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/conformance/catalog.hpp"
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -90,7 +90,7 @@ struct RopeShape {
 
 Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
   Scenario s({{37, 3}, {11, 2, 1'000'000}, {5, 0, 65'533}, {1, 1, 4095}});
-  const Matrix frequencies = tabulate(1, form.pairs, [&](uint32_t, uint32_t pair) {
+  const FloatMatrix frequencies = tabulate(1, form.pairs, [&](uint32_t, uint32_t pair) {
     return std::pow(5e5, -1.0 * pair / form.pairs);
   });
   const WeightId weight = s.graph.add_weight(tensor_from_floats("frequencies", frequencies[0]));
@@ -134,7 +134,7 @@ void add_activation_recipes(Catalog& catalog) {
       }
       catalog.put({"activation", gated, name}, activation, function, true, shape);
     }
-    catalog.put({"activation", gated, "nan"}, activation_of_nan, function).is_brief = true;
+    catalog.put({"activation", gated, "nan"}, activation_of_nan, function).is_costly = true;
   }
 }
 

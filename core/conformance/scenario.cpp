@@ -14,7 +14,7 @@ float& largest_of(std::span<float> values) {
 
 }  // namespace
 
-Scenario::Scenario(std::vector<Sequence> list, uint32_t shared)
+Scenario::Scenario(std::vector<SequenceShape> list, uint32_t shared)
     : sequences(std::move(list)), shared_rows(shared) {
   tokens.resize(first_row(sequences.size()));
 }
@@ -26,7 +26,7 @@ uint32_t Scenario::first_row(size_t sequence) const {
 }
 
 bool Scenario::is_output(uint32_t row) const {
-  for (const Sequence& sequence : sequences) {
+  for (const SequenceShape& sequence : sequences) {
     if (row < sequence.rows) return row >= sequence.rows - sequence.outputs;
     row -= sequence.rows;
   }
@@ -39,9 +39,9 @@ uint32_t Scenario::adapter_of(uint32_t row) const {
   return sequences[sequence].adapter;
 }
 
-Operand Scenario::input(const Matrix& matrix, Margins margins, RowSet row_set) {
-  Matrix wide(rows(), margins.before + matrix.columns + margins.after,
-              std::numeric_limits<float>::quiet_NaN());
+Operand Scenario::input(const FloatMatrix& matrix, Margins margins, RowSet row_set) {
+  FloatMatrix wide(rows(), margins.before + matrix.columns + margins.after,
+                   std::numeric_limits<float>::quiet_NaN());
   const uint32_t second = first_row(1);
   for (uint32_t row = 0; row < rows(); ++row) {
     const bool is_shared = row >= second && row < second + shared_rows;
@@ -60,11 +60,11 @@ void Scenario::draw_tokens(uint32_t vocabulary, Random& random) {
   std::copy_n(tokens.begin(), shared_rows, tokens.begin() + first_row(1));
 }
 
-Matrix normal_matrix(uint32_t rows, uint32_t columns, Random& random) {
+FloatMatrix normal_matrix(uint32_t rows, uint32_t columns, Random& random) {
   return tabulate(rows, columns, [&](uint32_t, uint32_t) { return random.normal(); });
 }
 
-Matrix quantize_exactly(Matrix matrix) {
+FloatMatrix quantize_exactly(FloatMatrix matrix) {
   constexpr uint32_t block = 32;
   for (uint32_t index = 0; index < matrix.rows; ++index) {
     const std::span<float> row = matrix[index];
@@ -79,7 +79,7 @@ Matrix quantize_exactly(Matrix matrix) {
 }
 
 /// The fast Walsh-Hadamard transform, which is its own inverse but for a factor.
-Matrix unrotate(Matrix rotated) {
+FloatMatrix unrotate(FloatMatrix rotated) {
   constexpr size_t block = 32;
   std::vector<float>& x = rotated.values;
   for (size_t gap = 1; gap < block; gap *= 2) {

@@ -13,7 +13,7 @@ namespace {
 Schedule start(const Scenario& scenario) {
   Schedule schedule;
   uint32_t next = 0;
-  for (const Scenario::Sequence& sequence : scenario.sequences) {
+  for (const Scenario::SequenceShape& sequence : scenario.sequences) {
     auto& table =
         schedule.page_tables.emplace_back(pages_for(sequence.first_position + sequence.rows));
     for (uint32_t& page : table) page = next++;
@@ -97,15 +97,15 @@ Schedule on_growing_pools(const Scenario& scenario) {
   return schedule;
 }
 
-Schedule on_spoiled_cache(const Scenario& scenario) {
+Schedule on_poisoned_cache(const Scenario& scenario) {
   Schedule schedule = in_uneven_pieces(scenario);
-  schedule.spoils_cache = true;
+  schedule.poisons_cache = true;
   return schedule;
 }
 
-Schedule on_trial(const Scenario& scenario) {
+Schedule with_rollback(const Scenario& scenario) {
   Schedule schedule = in_uneven_pieces(scenario);
-  schedule.has_trials = true;
+  schedule.is_speculative = true;
   return schedule;
 }
 
@@ -129,7 +129,7 @@ Schedule on_plain_pages(const Scenario& scenario, const Schedule& schedule) {
   return plain;
 }
 
-uint32_t rows_beside(const Scenario& scenario, const Schedule& schedule, uint32_t row) {
+uint32_t batch_size_of(const Scenario& scenario, const Schedule& schedule, uint32_t row) {
   for (const Schedule::Step& step : schedule.steps) {
     uint32_t rows = 0;
     bool computes_it = false;
@@ -144,7 +144,7 @@ uint32_t rows_beside(const Scenario& scenario, const Schedule& schedule, uint32_
 }
 
 uint32_t outputs_of(const Scenario& scenario, const Schedule::Piece& piece) {
-  const Scenario::Sequence& sequence = scenario.sequences[piece.sequence];
+  const Scenario::SequenceShape& sequence = scenario.sequences[piece.sequence];
   const uint32_t end = piece.first + piece.rows;
   return end - std::clamp(sequence.rows - sequence.outputs, piece.first, end);
 }
@@ -163,11 +163,11 @@ tenon_limits limits_for(const Scenario& scenario, const Schedule& schedule) {
     limits.rows = std::max({limits.rows, rows + spare, limits.sequences});
     limits.outputs = std::max(limits.outputs, outputs + spare);
   }
-  for (const Scenario::Sequence& sequence : scenario.sequences) {
+  for (const Scenario::SequenceShape& sequence : scenario.sequences) {
     limits.context = std::max(limits.context, sequence.first_position + sequence.rows);
   }
-  // Spoiling writes whole pages.
-  if (schedule.spoils_cache) limits.context = std::max(limits.context, page_tokens);
+  // Poisoning writes whole pages.
+  if (schedule.poisons_cache) limits.context = std::max(limits.context, page_tokens);
   return limits;
 }
 

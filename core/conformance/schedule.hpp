@@ -27,12 +27,12 @@ struct Schedule {
   /// has to save its state in every page.
   bool has_holes = true;
   bool grows_late = false;      ///< Pools gain each page only when a step needs it.
-  bool spoils_cache = false;    ///< Every slot that no row may see holds NaN.
-  bool has_trials = false;      ///< Each step gives its results on trial, and is then run again.
+  bool poisons_cache = false;   ///< Every slot that no row may see holds NaN.
+  bool is_speculative = false;  ///< Each step runs speculatively, and then again for real.
   size_t cache_only_steps = 0;  ///< The first steps, which run only kv_write and give no results.
 };
 
-/// With no holes.
+/// Every row in a single step, with no holes in the page tables.
 Schedule in_one_step(const Scenario& scenario);
 
 /// All but the last row in one step, and then that row alone.
@@ -46,17 +46,18 @@ Schedule in_uneven_pieces(const Scenario& scenario);
 
 Schedule on_shuffled_pages(const Scenario& scenario, Random& random);
 Schedule on_growing_pools(const Scenario& scenario);
-Schedule on_spoiled_cache(const Scenario& scenario);
-Schedule on_trial(const Scenario& scenario);
+Schedule on_poisoned_cache(const Scenario& scenario);
+Schedule with_rollback(const Scenario& scenario);
 
-/// The second sequence skips its shared rows, and reads the pages that the first filled in passing.
+/// As after a prefix cache hit: the second sequence skips its shared rows, and reads the pages that
+/// the first filled.
 Schedule on_shared_pages(const Scenario& scenario);
 
 /// The same steps, with nothing unusual about their pages.
 Schedule on_plain_pages(const Scenario& scenario, const Schedule& schedule);
 
-/// The size of the step that computes a row.
-uint32_t rows_beside(const Scenario& scenario, const Schedule& schedule, uint32_t row);
+/// The number of rows in the step that computes `row`.
+uint32_t batch_size_of(const Scenario& scenario, const Schedule& schedule, uint32_t row);
 
 /// How many of a piece's last rows are output rows.
 uint32_t outputs_of(const Scenario& scenario, const Schedule::Piece& piece);

@@ -58,7 +58,7 @@ Size stretched(Size size, Axis axis, uint32_t extent) {
   return size;
 }
 
-/// `first`, and then the same with the shapes that a choosy device may want, the smallest first.
+/// `first`, and then larger shapes in ascending order, for a device that refuses small ones.
 std::vector<Size> with_other_shapes(const Size& first) {
   std::vector<Size> sizes{first};
   for (const bool has_default_limits : {false, true}) {
@@ -116,111 +116,113 @@ tenon_limits limits_for(const Size& size) {
   return limits;
 }
 
-SizeSearch::SizeSearch(const DeviceRef& device, std::span<const Topic> topics, Effort effort)
-    : device_(device), topics_(topics), effort_(effort) {}
+SizeSearch::SizeSearch(const DeviceRef& device, std::span<const TestSuite> suites, Effort effort)
+    : device_(device), suites_(suites), effort_(effort) {}
 
-const std::optional<SizedTest>& SizeSearch::small_test(const Topic& topic) {
-  const auto [entry, is_new] = small_tests_.try_emplace(&topic);
+const std::optional<SizedTest>& SizeSearch::small_test(const TestSuite& suite) {
+  const auto [entry, is_new] = small_tests_.try_emplace(&suite);
   if (!is_new) return entry->second;
-  if (auto found = cheapest(topic, with_other_shapes(topic.usual))) {
+  if (auto found = cheapest(suite, with_other_shapes(suite.default_size))) {
     Size fewer = found->test.size;
     fewer.rows = decode_rows;
-    const auto cheaper = found->work > probe_budget ? cheapest(topic, {&fewer, 1}) : std::nullopt;
+    const auto cheaper = found->work > probe_budget ? cheapest(suite, {&fewer, 1}) : std::nullopt;
     entry->second = cheaper.value_or(*found).test;
   }
   return entry->second;
 }
 
-std::vector<SizedTest> SizeSearch::large_tests(const Topic& topic, Reach reach) {
-  if (!small_test(topic)) return {};
-  const bool leads = leads_family(topic);
+std::vector<SizedTest> SizeSearch::large_tests(const TestSuite& suite, SizeTarget target) {
+  if (!small_test(suite)) return {};
+  const bool is_first = is_first_of_family(suite);
   const bool is_kit = effort_ == Effort::kit;
   const uint64_t budget = is_kit ? kit_budget : probe_budget;
   const auto near = [&](uint32_t power) -> std::optional<Accepted> {
-    for (const uint32_t extent : extents_near(reach.axis, power)) {
-      if (auto found = at(topic, reach.axis, extent)) return found;
+    for (const uint32_t extent : extents_near(target.axis, power)) {
+      if (auto found = at(suite, target.axis, extent)) return found;
     }
     return std::nullopt;
   };
 
   std::vector<SizedTest> tests;
-  const uint32_t floor = std::min(reach.top, floor_of(reach.axis));
+  const uint32_t floor = std::min(target.top, floor_of(target.axis));
   for (uint32_t power = floor; power >= floor / 8; power /= 2) {
     const std::optional<Accepted> found = near(power);
     if (!found) continue;
-    if (leads || is_kit) {
-      tests.push_back(with_more_rows(topic, found->test, large_rows_budget, leads));
+    if (is_first || is_kit) {
+      tests.push_back(with_more_rows(suite, found->test, large_rows_budget, is_first));
     } else if (found->work <= budget) {
-      tests.push_back(with_more_rows(topic, found->test, small_rows_budget, false));
+      tests.push_back(with_more_rows(suite, found->test, small_rows_budget, false));
     }
     break;
   }
-  const uint32_t top = leads ? reach.top : is_kit ? std::min(reach.top, 2 * floor) : floor;
+  const uint32_t top = is_first ? target.top : is_kit ? std::min(target.top, 2 * floor) : floor;
   for (uint32_t power = top; power > floor; power /= 2) {
     const std::optional<Accepted> found = near(power);
     if (!found || found->work > budget) continue;
-    tests.push_back(with_more_rows(topic, found->test, small_rows_budget, false));
+    tests.push_back(with_more_rows(suite, found->test, small_rows_budget, false));
     break;
   }
   return tests;
 }
 
-bool SizeSearch::leads_family(const Topic& topic) {
-  return std::none_of(topics_.data(), &topic, [&](const Topic& other) {
-    return other.op == topic.op && other.family == topic.family && !other.reaches.empty() &&
+bool SizeSearch::is_first_of_family(const TestSuite& suite) {
+  return std::none_of(suites_.data(), &suite, [&](const TestSuite& other) {
+    return other.op == suite.op && other.family == suite.family && !other.targets.empty() &&
            small_test(other);
   });
 }
 
-std::optional<SizeSearch::Accepted> SizeSearch::at(const Topic& topic, Axis axis, uint32_t extent) {
-  const Size lean{.rows = decode_rows,
-                  .columns = topic.fewest_columns,
-                  .outputs = std::min(topic.usual.outputs, axis == Axis::columns ? 16U : 32U)};
+std::optional<SizeSearch::Accepted> SizeSearch::at(const TestSuite& suite, Axis axis,
+                                                   uint32_t extent) {
+  const Size lean{
+      .rows = decode_rows,
+      .columns = suite.fewest_columns,
+      .outputs = std::min(suite.default_size.outputs, axis == Axis::columns ? 16U : 32U)};
   std::vector<Size> sizes;
   for (const Size& shape : with_other_shapes(lean)) {
     const Size size = stretched(shape, axis, extent);
     if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
   }
-  std::optional<Accepted> found = cheapest(topic, sizes);
+  std::optional<Accepted> found = cheapest(suite, sizes);
   if (found) found->test.axis = axis;
   return found;
 }
 
-SizedTest SizeSearch::with_more_rows(const Topic& topic, SizedTest test, uint64_t budget,
-                                     bool leads) {
-  const bool is_linear = topic.op == "linear";
+SizedTest SizeSearch::with_more_rows(const TestSuite& suite, SizedTest test, uint64_t budget,
+                                     bool is_first) {
+  const bool is_linear = suite.op == "linear";
   if (test.size.rows != decode_rows || (test.axis == Axis::columns && !is_linear)) return test;
-  const bool is_gemm = is_linear && leads && test.axis != Axis::position;
+  const bool is_gemm = is_linear && is_first && test.axis != Axis::position;
   for (const uint32_t rows : {gemm_rows, tile_rows}) {
     if (rows == gemm_rows && !is_gemm) continue;
     Size size = test.size;
     size.rows = rows;
-    const std::optional<Accepted> found = cheapest(topic, {&size, 1});
-    if (found && found->work <= budget) return {found->test.form, size, test.axis};
+    const std::optional<Accepted> found = cheapest(suite, {&size, 1});
+    if (found && found->work <= budget) return {found->test.generator, size, test.axis};
   }
   return test;
 }
 
-std::optional<SizeSearch::Accepted> SizeSearch::cheapest(const Topic& topic,
+std::optional<SizeSearch::Accepted> SizeSearch::cheapest(const TestSuite& suite,
                                                          std::span<const Size> sizes) {
   for (const Size& size : sizes) {
-    for (const Topic::Form& form : topic.forms) {
-      Question sketch = Question::sketch(size);
-      form(sketch);
-      if (accepts(topic, sketch.graph, limits_for(size))) {
-        return Accepted{{&form, size}, work_of(sketch.graph, size)};
+    for (const TestSuite::Generator& generator : suite.generators) {
+      TestCase graph_only = TestCase::graph_only(size);
+      generator(graph_only);
+      if (accepts(suite, graph_only.graph, limits_for(size))) {
+        return Accepted{{&generator, size}, work_of(graph_only.graph, size)};
       }
     }
   }
   return std::nullopt;
 }
 
-bool SizeSearch::accepts(const Topic& topic, const Graph& graph, const tenon_limits& limits) {
+bool SizeSearch::accepts(const TestSuite& suite, const Graph& graph, const tenon_limits& limits) {
   std::vector<tenon_weight_desc> descs = describe_weights(graph);
   for (const Node& node : graph.nodes()) add_uses(node, descs);
   return std::ranges::all_of(graph.nodes(), [&](const Node& node) {
     Support support = device_.supports(AbiNode(graph, node, descs).get(), limits);
-    if (!support.precision) refusals_.try_emplace(&topic, std::move(support.refusal));
+    if (!support.precision) refusals_.try_emplace(&suite, std::move(support.refusal));
     return support.precision.has_value();
   });
 }

@@ -7,16 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "core/conformance/question.hpp"
+#include "core/conformance/test_case.hpp"
 #include "core/runtime/device.hpp"
 
 namespace tenon::conformance {
 
-/// A topic in a form and at a size that a device accepts.
+/// One of a suite's generators, at a size that a device accepts.
 struct SizedTest {
-  const Topic::Form* form;
+  const TestSuite::Generator* generator;
   Size size;
-  std::optional<Axis> axis;  ///< The one on which it is large.
+  std::optional<Axis> axis;  ///< The axis on which the size is large, if any.
 };
 
 /// The most rows of history in one step.
@@ -33,20 +33,20 @@ class SizeSearch {
     kit     ///< Each variant, and at larger sizes.
   };
 
-  /// `topics` must outlive this object and its results.
-  SizeSearch(const DeviceRef& device, std::span<const Topic> topics, Effort effort);
+  /// `suites` must outlive this object and its results.
+  SizeSearch(const DeviceRef& device, std::span<const TestSuite> suites, Effort effort);
 
-  /// At the topic's usual size, or else at the smallest that the device accepts.
-  const std::optional<SizedTest>& small_test(const Topic& topic);
+  /// At the suite's default size, or else at the smallest that the device accepts.
+  const std::optional<SizedTest>& small_test(const TestSuite& suite);
 
   /// As far along the axis as the device accepts, in ascending order. Empty if it accepts none.
-  std::vector<SizedTest> large_tests(const Topic& topic, Reach reach);
+  std::vector<SizedTest> large_tests(const TestSuite& suite, SizeTarget target);
 
   /// Whether it is the first of its op and family that the device accepts.
-  bool leads_family(const Topic& topic);
+  bool is_first_of_family(const TestSuite& suite);
 
-  /// The device's first reason for refusing a size of the topic.
-  const std::string& refusal(const Topic& topic) { return refusals_[&topic]; }
+  /// The device's first reason for refusing a size of the suite.
+  const std::string& refusal(const TestSuite& suite) { return refusals_[&suite]; }
 
  private:
   struct Accepted {
@@ -54,16 +54,16 @@ class SizeSearch {
     uint64_t work;
   };
 
-  SizedTest with_more_rows(const Topic& topic, SizedTest test, uint64_t budget, bool leads);
-  std::optional<Accepted> cheapest(const Topic& topic, std::span<const Size> sizes);
-  std::optional<Accepted> at(const Topic& topic, Axis axis, uint32_t extent);
-  bool accepts(const Topic& topic, const Graph& graph, const tenon_limits& limits);
+  SizedTest with_more_rows(const TestSuite& suite, SizedTest test, uint64_t budget, bool is_first);
+  std::optional<Accepted> cheapest(const TestSuite& suite, std::span<const Size> sizes);
+  std::optional<Accepted> at(const TestSuite& suite, Axis axis, uint32_t extent);
+  bool accepts(const TestSuite& suite, const Graph& graph, const tenon_limits& limits);
 
   Device device_;
-  std::span<const Topic> topics_;
+  std::span<const TestSuite> suites_;
   Effort effort_;
-  std::map<const Topic*, std::optional<SizedTest>> small_tests_;
-  std::map<const Topic*, std::string> refusals_;
+  std::map<const TestSuite*, std::optional<SizedTest>> small_tests_;
+  std::map<const TestSuite*, std::string> refusals_;
 };
 
 }  // namespace tenon::conformance

@@ -10,12 +10,13 @@
 namespace tenon::conformance {
 namespace {
 
-/// With no steps yet. Positions before a sequence's first get no pages of their own.
-Schedule with_pages(const Question& q) {
-  Schedule schedule = in_one_step(q);
+/// A schedule with page tables but no steps. Positions before a sequence's first get no pages of
+/// their own.
+Schedule with_pages(const TestCase& tc) {
+  Schedule schedule = in_one_step(tc);
   schedule.steps.clear();
   schedule.has_holes = true;
-  const uint32_t skipped = q.size.first_position / page_tokens;
+  const uint32_t skipped = tc.size.first_position / page_tokens;
   for (auto& table : schedule.page_tables) {
     for (uint32_t& page : table) page -= std::min(page, skipped);
   }
@@ -23,18 +24,18 @@ Schedule with_pages(const Question& q) {
 }
 
 /// The history, a step of nearly all the rows, and a decode step with the last of each sequence.
-Schedule in_large_steps(const Question& q, bool ends_with_decode) {
-  Schedule schedule = with_pages(q);
-  const uint32_t history = q.size.history;
+Schedule in_large_steps(const TestCase& tc, bool ends_with_decode) {
+  Schedule schedule = with_pages(tc);
+  const uint32_t history = tc.size.history;
   for (uint32_t first = 0; first < history; first += prefill_rows) {
     schedule.steps.push_back({{0, first, std::min(prefill_rows, history - first)}});
   }
-  if (q.caches_history) schedule.cache_only_steps = schedule.steps.size();
+  if (tc.caches_history) schedule.cache_only_steps = schedule.steps.size();
   const auto add_step = [&](uint32_t first, uint32_t end) {
     Schedule::Step& step = schedule.steps.emplace_back();
-    for (uint32_t i = 0; i < q.size.sequences; ++i) step.push_back({i, first, end - first});
+    for (uint32_t i = 0; i < tc.size.sequences; ++i) step.push_back({i, first, end - first});
   };
-  const uint32_t rows = q.rows_per_sequence();
+  const uint32_t rows = tc.rows_per_sequence();
   add_step(history, ends_with_decode ? rows - 1 : rows);
   if (ends_with_decode) add_step(rows - 1, rows);
   return schedule;
@@ -51,15 +52,15 @@ std::vector<uint32_t> batch_sizes(const Size& size) {
 }
 
 /// The first rows after the history again, in smaller batches.
-Schedule in_small_batches(const Question& q) {
-  Schedule schedule = with_pages(q);
-  const uint32_t each = q.rows_per_sequence();
-  if (q.is_whole) {
-    if (q.size.sequences > 1) schedule.steps.push_back({{0, 0, each}});
+Schedule in_small_batches(const TestCase& tc) {
+  Schedule schedule = with_pages(tc);
+  const uint32_t each = tc.rows_per_sequence();
+  if (tc.is_unchunked) {
+    if (tc.size.sequences > 1) schedule.steps.push_back({{0, 0, each}});
     return schedule;
   }
-  uint32_t row = q.size.history;
-  for (const uint32_t batch : batch_sizes(q.size)) {
+  uint32_t row = tc.size.history;
+  for (const uint32_t batch : batch_sizes(tc.size)) {
     const uint32_t end = row + batch;
     Schedule::Step& step = schedule.steps.emplace_back();
     for (; row < end; row += step.back().rows) {
@@ -69,20 +70,20 @@ Schedule in_small_batches(const Question& q) {
   return schedule;
 }
 
-void expect_batch_invariant(const Question& q, const Schedule& small, const Values& in_small,
+void expect_batch_invariant(const TestCase& tc, const Schedule& small, const Values& in_small,
                             const Schedule& large, const Values& in_large) {
-  const std::optional<Mismatch> mismatch = find_mismatch(q, small, in_small, in_large);
+  const std::optional<Mismatch> mismatch = find_mismatch(tc, small, in_small, in_large);
   if (!mismatch) return;
   throw WrongAnswer(
       "its bits depend on the batch size, which the contract forbids: row {}, column {} is {} in a "
       "step of {} rows, but {} in one of {}",
-      mismatch->row, mismatch->column, mismatch->expected, rows_beside(q, large, mismatch->row),
-      mismatch->actual, rows_beside(q, small, mismatch->row));
+      mismatch->row, mismatch->column, mismatch->expected, batch_size_of(tc, large, mismatch->row),
+      mismatch->actual, batch_size_of(tc, small, mismatch->row));
 }
 
-/// Where a wide row begins to go wrong tells more than where it is worst.
-std::string first_wrong_column(const Question& q, const Values& actual) {
-  const auto& [id, answers] = *q.answers.rbegin();
+/// In a wide row, the first wrong column locates an index overflow better than the worst one does.
+std::string first_wrong_column(const TestCase& tc, const Values& actual) {
+  const auto& [id, answers] = *tc.expected.rbegin();
   const std::span<const float> wanted = answers[answers.rows - 1];
   const std::span<const float> got = actual.at(id)[answers.rows - 1];
   const double margin = 0.1 * std::sqrt(dot(wanted, wanted) / answers.columns);
@@ -95,27 +96,28 @@ std::string first_wrong_column(const Question& q, const Values& actual) {
 }
 
 void run(const DeviceRef& device, const SizedTest& test, const Random& random) {
-  Question q(test.size, random);
-  (*test.form)(q);
-  Rig rig(q.graph, limits_for(q.size), device);
-  rig.load(q.graph.weights());
+  TestCase tc(test.size, random);
+  (*test.generator)(tc);
+  Rig rig(tc.graph, limits_for(tc.size), device);
+  rig.load(tc.graph.weights());
   // A decode step would cost a wide matrix one more pass, and the small batches begin with one.
   const bool is_wide = test.axis == Axis::columns || test.axis == Axis::outputs;
-  const Schedule large = in_large_steps(q, !q.is_whole && !is_wide);
-  const Schedule small = in_small_batches(q);
-  const Values in_large = rig.run(q, large);
-  const Values in_small = rig.run(q, small);
+  const Schedule large = in_large_steps(tc, !tc.is_unchunked && !is_wide);
+  const Schedule small = in_small_batches(tc);
+  const Values in_large = rig.run(tc, large);
+  const Values in_small = rig.run(tc, small);
 
-  // If even the first row changes in company, the cause is the batch size, and not a row's index.
+  // If even row 0 differs between a batch of one and a large batch, the cause is the batch size,
+  // and not a row index. So this check comes before that of accuracy.
   Schedule first_row = small;
   first_row.steps.resize(std::min<size_t>(small.steps.size(), 1));
-  expect_batch_invariant(q, first_row, in_small, large, in_large);
+  expect_batch_invariant(tc, first_row, in_small, large, in_large);
   try {
-    expect_accurate(q, rig, in_large, q.answers);
+    expect_accurate(tc, rig, in_large, tc.expected);
   } catch (const WrongAnswer& wrong) {
-    throw WrongAnswer("{}{}", wrong.what(), is_wide ? first_wrong_column(q, in_large) : "");
+    throw WrongAnswer("{}{}", wrong.what(), is_wide ? first_wrong_column(tc, in_large) : "");
   }
-  expect_batch_invariant(q, small, in_small, large, in_large);
+  expect_batch_invariant(tc, small, in_small, large, in_large);
 }
 
 std::string describe(Axis axis, const Size& size) {

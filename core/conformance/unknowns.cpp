@@ -30,9 +30,9 @@ uint32_t* variant_of(Node::Attributes& attributes) {
   return nullptr;
 }
 
-class Interview {
+class UnknownsCheck {
  public:
-  Interview(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject)
+  UnknownsCheck(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject)
       : graph_(graph), limits_(limits), device_(subject), descs_(describe_weights(graph)) {
     for (const Node& node : graph.nodes()) add_uses(node, descs_);
   }
@@ -109,8 +109,8 @@ class Interview {
 
 void expect_unknowns_refused(const Graph& graph, const tenon_limits& limits,
                              const DeviceRef& subject) {
-  Interview interview(graph, limits, subject);
-  for (const Node& node : graph.nodes()) interview.vary(node);
+  UnknownsCheck check(graph, limits, subject);
+  for (const Node& node : graph.nodes()) check.vary(node);
 }
 
 }  // namespace tenon::conformance

@@ -5,13 +5,13 @@
 #include <cstring>
 #include <utility>
 
-#include "core/conformance/row_maker.hpp"
+#include "core/conformance/row_generator.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon::conformance {
 namespace {
 
-/// Returns what is left of `number` in f32, f16 or bf16.
+/// Writes `number` as f32, f16 or bf16, and returns its value after rounding.
 float put_float(const Encoding& encoding, float number, uint8_t* out) {
   if (encoding.name == "f16") {
     put_half(to_half(number), out);
@@ -26,46 +26,47 @@ float put_float(const Encoding& encoding, float number, uint8_t* out) {
   return number;
 }
 
-void make_floats(const Tensor& tensor, const RowMaker& maker, std::span<float> values,
+void make_floats(const Tensor& tensor, const RowGenerator& generator, std::span<float> values,
                  uint8_t* out) {
   for (float& value : values) {
-    const float size = maker.magnitude(1);
-    const float number =
-        maker.saturates() ? (maker.is_highest() ? 127 : -128) : size * maker.random.normal();
+    const float size = generator.magnitude(1);
+    const float number = generator.saturates() ? (generator.is_highest() ? 127 : -128)
+                                               : size * generator.random.normal();
     value = put_float(*tensor.encoding, number, out);
     out += tensor.encoding->block_bytes;
   }
 }
 
-void make_blocks(const Tensor& tensor, const RowMaker& maker, std::span<float> values,
+void make_blocks(const Tensor& tensor, const RowGenerator& generator, std::span<float> values,
                  uint8_t* out) {
   const Encoding& encoding = *tensor.encoding;
   for (; !values.empty(); values = values.subspan(encoding.block_weights)) {
     const std::span<float> block = values.first(encoding.block_weights);
-    if (!make_coded_block(encoding, maker, block, out) &&
-        !make_lattice_block(encoding, maker, block, out)) {
+    if (!make_coded_block(encoding, generator, block, out) &&
+        !make_lattice_block(encoding, generator, block, out)) {
       fail(ErrorKind::internal, "cannot make {} weights", encoding.name);
     }
     out += encoding.block_bytes;
   }
 }
 
-/// Near the middle, for the reason that a block's minimum is. A saturating row has it at the far
-/// end from its codes.
-int draw_zero(int highest, const RowMaker& maker) {
-  if (maker.fill == Fill::any_scale) return maker.random.between(0, 255);
-  const int extreme = maker.row % 3 == 0 ? 0 : maker.row % 3 == 1 ? highest : highest / 2;
-  return maker.field(highest * 2 / 5, highest * 3 / 5, extreme);
+/// A zero point near the middle of the codes, which centres the weights as a real quantizer does.
+/// In a saturating row it is at the far end from the codes.
+int draw_zero(int highest, const RowGenerator& generator) {
+  if (generator.fill == Fill::any_scale) return generator.random.between(0, 255);
+  const int extreme = generator.row % 3 == 0 ? 0 : generator.row % 3 == 1 ? highest : highest / 2;
+  return generator.field(highest * 2 / 5, highest * 3 / 5, extreme);
 }
 
-float put_fp8(const RowMaker& maker, uint8_t* out) {
-  const auto bits = static_cast<uint8_t>(maker.field(0, 126, 126));
-  const bool positive = maker.saturates() ? maker.is_highest() : maker.random.sign() > 0;
+float put_fp8(const RowGenerator& generator, uint8_t* out) {
+  const auto bits = static_cast<uint8_t>(generator.field(0, 126, 126));
+  const bool positive =
+      generator.saturates() ? generator.is_highest() : generator.random.sign() > 0;
   *out = positive ? bits : bits | 0x80;
   return positive ? from_e4m3_magnitude(bits) : -from_e4m3_magnitude(bits);
 }
 
-void make_groups(const Tensor& tensor, const RowMaker& maker, std::span<float> values,
+void make_groups(const Tensor& tensor, const RowGenerator& generator, std::span<float> values,
                  uint8_t* out) {
   const auto& [group, scale_encoding, order] = tensor.grouping;
   const bool is_float = tensor.encoding->zero_bytes == 0;
@@ -77,14 +78,14 @@ void make_groups(const Tensor& tensor, const RowMaker& maker, std::span<float> v
 
   for (uint32_t g = 0; g < groups; ++g, scales += scale_encoding->block_bytes) {
     const float spread = is_float ? 100 : 0.3F * static_cast<float>(highest);
-    const float scale = put_float(*scale_encoding, maker.scale(spread), scales);
-    if (!is_float) zeros[g] = static_cast<uint8_t>(draw_zero(highest, maker));
+    const float scale = put_float(*scale_encoding, generator.scale(spread), scales);
+    if (!is_float) zeros[g] = static_cast<uint8_t>(draw_zero(highest, generator));
     for (uint32_t i = g * group; i < std::min((g + 1) * group, tensor.columns); ++i) {
       float& value = values[order ? (*order)[i] : i];
       if (is_float) {
-        value = scale * put_fp8(maker, out + i);
+        value = scale * put_fp8(generator, out + i);
       } else {
-        const int code = maker.field(0, highest, maker.is_highest() ? highest : 0);
+        const int code = generator.field(0, highest, generator.is_highest() ? highest : 0);
         put_field(out, width, static_cast<int>(i), code);
         value = scale * static_cast<float>(code - zeros[g]);
       }
@@ -106,7 +107,7 @@ KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t column
   const auto make_row = encoding.is_grouped()         ? make_groups
                         : encoding.block_weights == 1 ? make_floats
                                                       : make_blocks;
-  Matrix values(rows, columns);
+  FloatMatrix values(rows, columns);
   std::vector<std::byte> bytes(shape.bytes());
   for (uint32_t row = 0; row < rows; ++row) {
     make_row(shape, {fill, row, columns, random}, values[row],
@@ -117,7 +118,7 @@ KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t column
 }
 
 KnownWeight make_vector(uint32_t columns, float mean, Random& random) {
-  const Matrix values =
+  const FloatMatrix values =
       tabulate(1, columns, [&](uint32_t, uint32_t) { return mean + random.normal() / 4; });
   return {tensor_from_floats("vector", values[0]), values};
 }

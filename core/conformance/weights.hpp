@@ -8,7 +8,7 @@
 
 namespace tenon::conformance {
 
-/// What a made-up weight holds. Its codes are random, except where noted.
+/// What a synthetic weight holds. Its codes are random, except where noted.
 enum class Fill {
   product,    ///< Sized so that a product is about as large as its input.
   unit,       ///< Values of about 1.
@@ -21,7 +21,7 @@ enum class Fill {
 /// An encoded weight, and the values that it was built to decode to.
 struct KnownWeight {
   Tensor tensor;
-  Matrix values;
+  FloatMatrix values;
 };
 
 /// The one that most files have, or none for an encoding that is not grouped.

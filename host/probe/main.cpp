@@ -40,7 +40,7 @@ using Kind = ProbeRefusal::Kind;
 
 constexpr std::array crash_signals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 
-/// Enough for a kernel's barriers to matter.
+/// The fewest threads that exercise a kernel's barriers.
 constexpr uint32_t probe_threads = 2;
 
 struct Request {
@@ -93,13 +93,20 @@ void test_plugin(const Request& request, Progress& progress) {
   progress.begin("while shutting down");
 }
 
-/// The worker's, for its signal handler.
+/// Where the worker's signal handler saves its memory map.
 Mappings* crash_mappings = nullptr;
 
 void note_libraries_and_crash(int signal) {
   crash_mappings->copy_own();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
+}
+
+bool is_memory_capped() {
+  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
+    rlimit limit{};
+    return ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  });
 }
 
 /// Each test frees megabytes that the next one needs again. If malloc returns them to the kernel,
@@ -122,7 +129,7 @@ void keep_freed_memory() {
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
 
-  keep_freed_memory();
+  if (!is_memory_capped()) keep_freed_memory();
   try {
     test_plugin(request, progress);
   } catch (const WrongAnswer& wrong) {
@@ -135,7 +142,7 @@ void keep_freed_memory() {
     std::_Exit(0);
   }
   progress.state = Progress::State::passed;
-  std::exit(0);  // The library's destructors are on trial too.
+  std::exit(0);  // Runs the library's static destructors, which may crash too.
 }
 
 /// The worker's status, unless one stage outlasts `timeout` or the host goes away first. A plugin
@@ -156,14 +163,6 @@ std::optional<int> wait_for(pid_t worker, const Progress& progress, milliseconds
   }
 }
 
-/// Under a cap on memory, a crash may be only an allocation that failed.
-bool is_memory_capped() {
-  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
-    rlimit limit{};
-    return ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-  });
-}
-
 /// `status` is that of a worker that has ended.
 std::optional<ProbeRefusal> judge(int status, const Progress& progress) {
   if (progress.state == Progress::State::refused) {
@@ -171,6 +170,7 @@ std::optional<ProbeRefusal> judge(int status, const Progress& progress) {
   }
   if (WIFSIGNALED(status)) {
     // Any other signal came from outside, as SIGKILL does when the system is out of memory.
+    // Under a cap on memory, a crash may be only an allocation that failed.
     const int signal = WTERMSIG(status);
     const bool is_own = std::ranges::count(crash_signals, signal) > 0 && !is_memory_capped();
     return ProbeRefusal{

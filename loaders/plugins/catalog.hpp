@@ -13,7 +13,7 @@
 
 namespace tenon {
 
-/// What came of trying a plugin: a backend, or else why not.
+/// The result of loading a plugin: a backend, or the reason for its refusal.
 struct Attempt {
   enum class Cause {
     fault,
@@ -34,7 +34,7 @@ class Catalog {
     Manifest manifest;
     std::string damage;  ///< Why the manifest cannot be read. Then it has only a path and names.
     std::map<std::pair<BackendOptions, bool>, Attempt> attempts;  ///< By options and probing.
-    std::string stamp;  ///< Of its files, when the manifest was read.
+    std::string stamp;  ///< stamp_of() its files when they were read, to detect an upgrade.
 
     bool is_called(std::string_view name) const {
       return manifest.name == name || manifest.group == name;
@@ -55,8 +55,8 @@ class Catalog {
   /// cache keeps those that would recur.
   void refresh();
 
-  /// Loads the plugin, unless it is denied, or shadowed by an earlier one of its name that serves.
-  /// One that does not serve shadows nothing, so a stale copy cannot disable a good one.
+  /// Loads the plugin, unless it is denied, or shadowed by an earlier one of its name that loads.
+  /// A refused plugin shadows nothing, so a stale copy cannot disable a good one.
   Attempt attempt(Entry& entry, const BackendSettings& backends, bool probe);
 
   /// Files that are named like a plugin's library, but that no manifest names.

@@ -32,8 +32,8 @@ std::string stamp_of_file(const std::filesystem::path& path) {
                      std::filesystem::last_write_time(path, gone).time_since_epoch().count());
 }
 
-/// The dynamic loader answers a path that it has seen with the code that it has, whatever is now in
-/// the file. Like its table, this one belongs to the process and not to one runtime.
+/// The stamps of the libraries that were loaded. For a path that it has seen, dlopen returns the
+/// old code even if the file has changed. That holds for the whole process, so this table does too.
 class LoadedFiles {
  public:
   static LoadedFiles& of_process() {

@@ -82,7 +82,7 @@ Manifest read_manifest(const fs::path& path) {
   try {
     return read_fields(fs::absolute(path));
   } catch (...) {
-    // Unlike a config file, a manifest is not of the user's writing.
+    // A malformed manifest is a bad file. Only a config file counts as the user's bad argument.
     const Error error = current_error();
     const bool malformed = error.kind() == ErrorKind::invalid_argument;
     throw Error(malformed ? ErrorKind::invalid_file : error.kind(), error.what());

@@ -15,8 +15,9 @@
 namespace tenon {
 namespace {
 
-/// The devices, with the power of two of each one's free memory. A pass that left out tests for
-/// lack of memory is recorded for these, so it ends when there is more. Nothing if one cannot tell.
+/// The devices, with each one's free memory, as a power of two, added to its description. A pass
+/// that skipped tests for lack of memory is cached under these, so it expires once more is free.
+/// Nothing if a device does not report its free memory.
 std::optional<std::vector<DeviceInfo>> with_free_memory(const std::shared_ptr<Backend>& backend) {
   std::vector<DeviceInfo> devices = backend->devices();
   try {

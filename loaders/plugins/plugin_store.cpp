@@ -39,7 +39,7 @@ class OpenFile {
     if (descriptor_.get() < 0) throw_errno(path_);
   }
 
-  /// Until it is closed.
+  /// Takes an exclusive lock, which holds until the file is closed.
   void lock() const {
     while (::flock(descriptor_.get(), LOCK_EX) != 0) {
       if (errno != EINTR) throw_errno(path_);
@@ -112,7 +112,7 @@ void replace_all(std::string& text, const std::string& from, const std::string& 
   }
 }
 
-/// It is the copy that is probed: the original may lean on files beside it, which stay behind.
+/// Probes the copy, since the original may depend on files beside it that are not installed.
 void probe_copy(PluginRegistry& registry, const fs::path& copy, const Manifest& source) {
   try {
     registry.open(copy.string());

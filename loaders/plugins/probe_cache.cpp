@@ -23,10 +23,10 @@ constexpr size_t digest_bytes = 32;
 constexpr std::string_view pass_label = "devices ";
 constexpr std::chrono::minutes timeout_lifetime{10};
 
-/// Raise it whenever the known-answer tests get stricter, so that no earlier pass spares a plugin.
+/// Raise it whenever the known-answer tests get stricter, to invalidate the cached passes.
 constexpr std::string_view tests_revision = "3";
 
-/// With its length, so that two lists of fields never hash alike.
+/// The length prefix keeps two different lists of fields from hashing alike.
 void add_field(Digest& digest, std::string_view field) {
   digest.add(fmt::format("{}:{}", field.size(), field));
 }
@@ -34,7 +34,7 @@ void add_field(Digest& digest, std::string_view field) {
 std::string key_of(const Manifest& manifest, const Machine& machine, const BackendOptions& options,
                    ProbeMode mode) {
   Digest digest;
-  add_field(digest, mode == ProbeMode::spawn ? "spawn" : "in-process");  // The second misses more.
+  add_field(digest, mode == ProbeMode::spawn ? "spawn" : "in-process");  // In-process tests less.
   add_field(digest, TENON_HOST_VERSION);  // A later host may test more.
   add_field(digest, tests_revision);
   add_field(digest, machine.architecture);
@@ -65,10 +65,11 @@ std::string read_if_possible(const fs::path& file) {
   }
 }
 
-/// A refused plugin is not started to ask about its devices, so these stand for them: the boot,
-/// since hardware and kernel drivers change across one, and the variables that choose libraries and
-/// devices or are named after the plugin, as CUDA_* and HIP_* are.
-std::string circumstances_of(const Manifest& manifest, std::chrono::milliseconds timeout) {
+/// A hash of what may invalidate a cached refusal. A refused plugin cannot be started to list its
+/// devices, so this uses proxies: the boot id, since hardware and kernel drivers change at a
+/// reboot, and the variables that choose libraries and devices or are named after the plugin, like
+/// CUDA_*.
+std::string environment_digest(const Manifest& manifest, std::chrono::milliseconds timeout) {
   std::string prefix = manifest.name + "_";
   for (char& c : prefix) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
   std::set<std::string_view> variables;
@@ -100,7 +101,7 @@ ProbeCache::ProbeCache(const Manifest& manifest, const Machine& machine,
   const std::string key = key_of(manifest, machine, options, mode);
   file_ = *folder / "probes" / fmt::format("{}-{}", manifest.name, key.substr(0, 16));
   heading_ = fmt::format("tenon probe, format {}\nkey {}\n", cache_format, key);
-  circumstances_ = circumstances_of(manifest, timeout);
+  environment_digest_ = environment_digest(manifest, timeout);
 
   const std::string text = read_if_possible(*file_);
   if (!text.starts_with(heading_)) return;
@@ -132,11 +133,11 @@ void ProbeCache::read_refusal(const std::string& body) {
 }
 
 std::string ProbeCache::refusal_text(const ProbeRefusal& refusal) const {
-  return fmt::format("{}\ncircumstances {}{}", probe_protocol::write(refusal), circumstances_,
+  return fmt::format("{}\ncircumstances {}{}", probe_protocol::write(refusal), environment_digest_,
                      describe(refusal.libraries));
 }
 
-/// Drivers are too large to hash at each start, so their sizes and dates stand for them.
+/// Drivers are too large to hash at each start, so this lists their sizes and dates instead.
 std::string ProbeCache::describe(const std::set<std::string>& dependencies) const {
   std::string text = "\n";
   // A copy of the plugin in another folder may find other libraries.
@@ -165,7 +166,7 @@ void ProbeCache::record(ProbeRefusal refusal) const {
   write(refusal_text(refusal));
 }
 
-/// Its hash is in the key.
+/// The plugin's own library is no dependency: the cache key already has its hash.
 void ProbeCache::drop_own_library(std::set<std::string>& libraries) const {
   std::error_code error;
   std::erase_if(libraries, [&](const auto& path) { return fs::equivalent(path, library_, error); });

@@ -15,8 +15,8 @@
 
 namespace tenon {
 
-/// The record of how one library fared in its probe, with these options, on this CPU and under this
-/// host. Each has a file of its own, so processes need no lock. A damaged one counts as absent.
+/// The cached probe verdict of one library, keyed by its hash, its options, the CPU and the host's
+/// version. Each key has its own file, so processes need no lock. A damaged file is a cache miss.
 class ProbeCache {
  public:
   /// Reads the whole library, to hash it.
@@ -26,7 +26,7 @@ class ProbeCache {
   /// False too if a library that the plugin brought in has changed since.
   bool has_pass() const { return !devices_digest_.empty(); }
 
-  /// Whether the pass was earned on these devices and drivers.
+  /// Whether the pass was recorded with these devices and drivers.
   bool covers(const std::vector<DeviceInfo>& devices) const;
 
   /// `libraries` are those that starting the plugin loaded. False if there is no cache folder that
@@ -36,7 +36,7 @@ class ProbeCache {
   /// The reason of an earlier refusal, if that still holds; else "".
   const std::string& refusal() const { return refusal_; }
 
-  /// Keeps a fault, and a timeout for ten minutes.
+  /// Caches a fault, or a timeout for ten minutes, but never a transient refusal.
   void record(ProbeRefusal refusal) const;
 
   /// Nothing if the user has no cache folder.
@@ -53,7 +53,7 @@ class ProbeCache {
   std::filesystem::path library_;
   std::optional<std::filesystem::path> file_;
   std::string heading_;
-  std::string circumstances_;
+  std::string environment_digest_;
   std::string devices_digest_;
   std::string refusal_;
 };

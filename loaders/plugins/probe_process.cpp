@@ -24,7 +24,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// The program keeps the deadline itself. This much later, it is taken to be stuck too.
+/// The probe program enforces the timeout. If it is silent this much longer, it has hung itself.
 constexpr std::chrono::seconds grace{5};
 constexpr size_t max_report_bytes = 1 << 16;
 constexpr std::array<std::string_view, 3> kind_names{"fault", "timeout", "transient"};
@@ -85,7 +85,7 @@ class Process {
   Process& operator=(const Process&) = delete;
 
   ~Process() {
-    // Once it has finished, the application may have reaped it, and its number may be another's.
+    // Once it has finished, the application may have reaped it, and its pid may be reused.
     if (!finished_) ::kill(child_, SIGKILL);
     ::close(output_);
     while (::waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {

@@ -30,7 +30,7 @@ bool includes(const std::vector<Candidate>& candidates, const DeviceRef& device)
   return std::ranges::find(candidates, device, &Candidate::device) != candidates.end();
 }
 
-/// A plugin's later devices take what its first has no room for.
+/// Adds a plugin's other devices as overflow, for the nodes that do not fit on its first.
 void add_later_devices(std::vector<Candidate>& candidates) {
   const Candidate first = candidates.back();
   for (uint32_t index = 1; index < first.device.backend->devices().size(); ++index) {
@@ -141,7 +141,7 @@ std::vector<Candidate> Selection::preferred_candidates(const Defer& defer) {
 }
 
 std::vector<Candidate> Selection::default_candidates(const Defer& defer) {
-  // The priority in a manifest that cannot be read may have been any.
+  // An unreadable manifest has no known priority, so it is included and its error is reported.
   const std::vector<Entry*> eligible = those_of(ranked_, [](const Entry& entry) {
     return entry.manifest.priority > 0 || !entry.damage.empty();
   });

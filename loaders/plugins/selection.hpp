@@ -15,7 +15,7 @@ class Selection {
  public:
   Selection(Catalog& catalog, const BackendSettings& backends, bool probe = true);
 
-  /// Makes the means to start a plugin later, once this object is gone.
+  /// Makes a callback that starts a plugin lazily, and that may outlive this object.
   using Defer = std::function<Fallback(const Manifest&)>;
 
   PlacementPolicy policy(const Defer& defer);
@@ -26,7 +26,7 @@ class Selection {
   /// The plugin of that name, or the best of that group that serves.
   DeviceRef resolve(const BackendName& name);
 
-  /// What went wrong on the way to a result.
+  /// Problems that did not prevent a result, such as a refused plugin.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// Why each plugin that was tried is not used.

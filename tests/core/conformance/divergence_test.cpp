@@ -1,7 +1,7 @@
 #include "core/conformance/divergence.hpp"
 
-#include "core/conformance/ingredients.hpp"
-#include "core/conformance/made_up_model.hpp"
+#include "core/conformance/generators.hpp"
+#include "core/conformance/synthetic_model.hpp"
 #include "core/models/families.hpp"
 #include "tests/core/conformance/kit_testing.hpp"
 #include "tests/support/testing.hpp"

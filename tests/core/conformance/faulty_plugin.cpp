@@ -288,7 +288,7 @@ void mishandle_state(std::string_view fault, RecurrentPool& pool, const Kernel& 
   });
 }
 
-/// Looks for its state in the page table, as if no step were ever on trial.
+/// Looks for its state in the page table, and so ignores the resume page of a speculative step.
 void resume_from_table(const RecurrentPool& pool, const Kernel& sound, const Call& call) {
   tenon_step step = call.step;
   std::vector<uint32_t> pages;

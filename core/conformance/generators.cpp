@@ -1,4 +1,4 @@
-#include "core/conformance/ingredients.hpp"
+#include "core/conformance/generators.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -11,8 +11,8 @@ namespace {
 using Margins = Scenario::Margins;
 
 /// Normal numbers, but for a row of zeros and a row that begins with them.
-Matrix activations(uint32_t rows, uint32_t columns, Random& random) {
-  Matrix matrix = normal_matrix(rows, columns, random);
+FloatMatrix activations(uint32_t rows, uint32_t columns, Random& random) {
+  FloatMatrix matrix = normal_matrix(rows, columns, random);
   std::ranges::fill(matrix[2], 0.0F);
   std::ranges::fill(matrix[3].first(columns / 2), 0.0F);
   return matrix;
@@ -27,7 +27,7 @@ Scenario three_histories(uint32_t longest) {
 }
 
 Operand input(Scenario& s, Shape shape, uint32_t columns, Random& random) {
-  Matrix matrix = activations(s.rows(), columns, random);
+  FloatMatrix matrix = activations(s.rows(), columns, random);
   if (shape == Shape::extreme) {
     static constexpr std::array sizes{1.0F, 0x1p40F, 0x1p-40F, 100.0F, 0x1p-140F, 1e-3F, 12.0F};
     for (uint32_t row = 0; row < matrix.rows; ++row) {
@@ -49,7 +49,7 @@ WeightId vector(Scenario& s, uint32_t columns, float mean, Random& random) {
   return s.graph.add_weight(make_vector(columns, mean, random).tensor);
 }
 
-Matrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random& random) {
+FloatMatrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random& random) {
   std::vector<uint32_t> order(experts);
   std::iota(order.begin(), order.end(), 0);
   return tabulate(rows, ranks, [&](uint32_t, uint32_t rank) {
@@ -72,7 +72,7 @@ LowRank low_rank(Scenario& s, uint32_t inputs, uint32_t rank, uint32_t outputs, 
 }
 
 WeightId decay_rates(Scenario& s, uint32_t heads) {
-  const Matrix rates = tabulate(
+  const FloatMatrix rates = tabulate(
       1, heads, [&](uint32_t, uint32_t head) { return -0.01 * std::pow(400, 1.0 * head / heads); });
   return s.graph.add_weight(tensor_from_floats("rates", rates[0]));
 }

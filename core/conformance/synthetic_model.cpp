@@ -1,4 +1,4 @@
-#include "core/conformance/made_up_model.hpp"
+#include "core/conformance/synthetic_model.hpp"
 
 #include <string>
 #include <utility>
@@ -29,9 +29,9 @@ ModelConfig config_of(const ModelShape& shape) {
   return config;
 }
 
-class Maker {
+class CheckpointGenerator {
  public:
-  Maker(const ModelShape& shape, Random& random)
+  CheckpointGenerator(const ModelShape& shape, Random& random)
       : shape_(shape), random_(random), made_{"a made-up model", config_of(shape)} {}
 
   Checkpoint make() && {
@@ -91,7 +91,7 @@ class Maker {
 }  // namespace
 
 Checkpoint make_checkpoint(const ModelShape& shape, Random& random) {
-  return Maker(shape, random).make();
+  return CheckpointGenerator(shape, random).make();
 }
 
 }  // namespace tenon::conformance

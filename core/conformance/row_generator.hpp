@@ -1,4 +1,5 @@
-// Made-up weights are drawn as fields and then packed, so their values are known without a decoder.
+// Synthetic weights are drawn as fields and then packed, so their values are known without a
+// decoder.
 #pragma once
 
 #include <bit>
@@ -41,7 +42,7 @@ inline void put_field(uint8_t* fields, int width, int index, unsigned value) {
 inline void put_half(uint16_t bits, uint8_t* out) { put_field(out, 16, 0, bits); }
 
 /// Draws the parts of one row.
-struct RowMaker {
+struct RowGenerator {
   Fill fill;
   uint32_t row;
   uint32_t columns;
@@ -69,8 +70,8 @@ struct RowMaker {
     return sign * size * (0.75F + random.unit() / 2);
   }
 
-  /// Only a saturating row is all of one kind, and every third is not, so that no input cancels in
-  /// all of them.
+  /// Whether a saturating row takes the highest code or the lowest. Every third row mixes the two,
+  /// so that no input sums to zero in every row.
   bool is_highest() const { return row % 3 == 0 || (row % 3 == 2 && random.sign() > 0); }
 
   /// Any from `low` to `high`, but `extreme` in a saturating row.
@@ -81,9 +82,9 @@ struct RowMaker {
 
 /// Each of these makes one block in zeroed memory, and returns false if the encoding is not its
 /// own.
-bool make_coded_block(const Encoding& encoding, const RowMaker& maker, std::span<float> values,
-                      uint8_t* out);
-bool make_lattice_block(const Encoding& encoding, const RowMaker& maker, std::span<float> values,
-                        uint8_t* out);
+bool make_coded_block(const Encoding& encoding, const RowGenerator& generator,
+                      std::span<float> values, uint8_t* out);
+bool make_lattice_block(const Encoding& encoding, const RowGenerator& generator,
+                        std::span<float> values, uint8_t* out);
 
 }  // namespace tenon::conformance

@@ -1,4 +1,4 @@
-#include "core/conformance/question.hpp"
+#include "core/conformance/test_case.hpp"
 
 #include <algorithm>
 #include <array>
@@ -12,109 +12,109 @@ namespace {
 /// Wide rows are costly to generate, and a test of width needs few different ones.
 uint32_t distinct_rows(uint32_t columns) { return std::clamp(65'536 / columns, 8U, 64U); }
 
-std::vector<Scenario::Sequence> sequences_of(const Size& size) {
+std::vector<Scenario::SequenceShape> sequences_of(const Size& size) {
   const uint32_t rows = size.rows / size.sequences;
-  const Scenario::Sequence each{size.history + rows, rows / 2, size.first_position};
-  std::vector<Scenario::Sequence> all(size.sequences, each);
+  const Scenario::SequenceShape each{size.history + rows, rows / 2, size.first_position};
+  std::vector<Scenario::SequenceShape> all(size.sequences, each);
   return all;
 }
 
 /// Drawing from a table is ten times as fast as the Box-Muller transform.
-const Matrix& normal_table() {
-  static const Matrix table = [] {
+const FloatMatrix& normal_table() {
+  static const FloatMatrix table = [] {
     Random random(0, "normal table");
     return normal_matrix(1, 4096, random);
   }();
   return table;
 }
 
-Matrix tile(const Matrix& distinct, uint32_t rows) {
-  Matrix all(rows, distinct.columns);
+FloatMatrix tile(const FloatMatrix& distinct, uint32_t rows) {
+  FloatMatrix all(rows, distinct.columns);
   for (uint32_t row = 0; row < rows; ++row) {
-    std::ranges::copy(distinct[pick(row, distinct.rows)], all[row].begin());
+    std::ranges::copy(distinct[tile_index(row, distinct.rows)], all[row].begin());
   }
   return all;
 }
 
 }  // namespace
 
-uint32_t pick(uint32_t index, uint32_t count) {
+uint32_t tile_index(uint32_t index, uint32_t count) {
   if (index < count) return index;
   return static_cast<uint32_t>((Random(index, "").bits() >> 32) * count >> 32);
 }
 
-Question::Question(const Size& shape, const Random& source)
+TestCase::TestCase(const Size& shape, const Random& source)
     : Scenario(sequences_of(shape)), size(shape), random(source) {}
 
-Question Question::sketch(const Size& shape) {
-  Question question({.rows = 0}, Random(0, ""));
-  question.size = shape;
-  question.is_sketch = true;
-  return question;
+TestCase TestCase::graph_only(const Size& shape) {
+  TestCase tc({.rows = 0}, Random(0, ""));
+  tc.size = shape;
+  tc.is_graph_only = true;
+  return tc;
 }
 
-Matrix Question::draw(uint32_t count, uint32_t columns) {
-  Matrix matrix(count, columns);
+FloatMatrix TestCase::draw(uint32_t count, uint32_t columns) {
+  FloatMatrix matrix(count, columns);
   const std::vector<float>& table = normal_table().values;
-  if (is_sketch) return matrix;
+  if (is_graph_only) return matrix;
   for (float& x : matrix.values) x = table[random.bits() % 4096];
   return matrix;
 }
 
-Matrix Question::draw_distinct(uint32_t columns) {
+FloatMatrix TestCase::draw_distinct(uint32_t columns) {
   return draw(std::min(rows(), distinct_rows(columns)), columns);
 }
 
-Operand Question::tiled_input(const Matrix& distinct, RowSet row_set) {
+Operand TestCase::tiled_input(const FloatMatrix& distinct, RowSet row_set) {
   const Operand whole = graph.add_input(distinct.columns, row_set);
   inputs[whole.value] = tile(distinct, rows());
   return whole;
 }
 
-void Question::expect_tiled(Operand result, const Matrix& distinct) {
+void TestCase::expect_tiled(Operand result, const FloatMatrix& distinct) {
   keep(result);
-  answers[result.value] = tile(distinct, rows());
+  expected[result.value] = tile(distinct, rows());
 }
 
-TiledWeight Question::draw_matrix(const Encoding& encoding, uint32_t height, uint32_t columns) {
+TiledWeight TestCase::draw_matrix(const Encoding& encoding, uint32_t height, uint32_t columns) {
   Tensor tensor{"matrix", &encoding, height, columns, {}, usual_grouping(encoding)};
-  if (is_sketch) return {tensor};
+  if (is_graph_only) return {tensor};
   const uint32_t count = std::min(height, distinct_rows(columns));
   KnownWeight known = make_weight(encoding, count, columns, Fill::product, random);
   const size_t row_bytes = tensor.row_bytes();
   tensor.read = [read = known.tensor.read, count, row_bytes](size_t row, std::span<std::byte> out) {
     for (; !out.empty(); out = out.subspan(row_bytes)) {
-      read(pick(static_cast<uint32_t>(row++), count), out.first(row_bytes));
+      read(tile_index(static_cast<uint32_t>(row++), count), out.first(row_bytes));
     }
   };
   return {std::move(tensor), std::move(known.values)};
 }
 
-Matrix Question::draw_vector(uint32_t columns, float mean) {
-  Matrix vector = draw(1, columns);
+FloatMatrix TestCase::draw_vector(uint32_t columns, float mean) {
+  FloatMatrix vector = draw(1, columns);
   for (float& x : vector.values) x = mean + x / 4;
   return vector;
 }
 
-WeightId Question::add_vector(const Matrix& vector) {
+WeightId TestCase::add_vector(const FloatMatrix& vector) {
   return graph.add_weight(tensor_from_floats("vector", vector[0]));
 }
 
-std::vector<Topic> all_topics() {
-  std::vector<Topic> topics;
-  add_dense_topics(topics);
-  add_layer_topics(topics);
-  add_attention_topics(topics);
-  for (Topic& topic : topics) {
+std::vector<TestSuite> all_suites() {
+  std::vector<TestSuite> suites;
+  add_dense_suites(suites);
+  add_layer_suites(suites);
+  add_attention_suites(suites);
+  for (TestSuite& suite : suites) {
     // Every op sees the step's positions, and its plan the context limit, even if it needs neither.
-    const bool has_positions = std::ranges::any_of(topic.reaches, [](Reach reach) {
-      return reach.axis == Axis::position || reach.axis == Axis::context;
+    const bool has_positions = std::ranges::any_of(suite.targets, [](SizeTarget target) {
+      return target.axis == Axis::position || target.axis == Axis::context;
     });
-    if (!has_positions && !topic.reaches.empty() && topic.op != "attention") {
-      topic.reaches.push_back({Axis::position, 4096});
+    if (!has_positions && !suite.targets.empty() && suite.op != "attention") {
+      suite.targets.push_back({Axis::position, 4096});
     }
   }
-  return topics;
+  return suites;
 }
 
 double dot(std::span<const float> a, std::span<const float> b) {
@@ -128,12 +128,12 @@ double dot(std::span<const float> a, std::span<const float> b) {
   return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
-Matrix product(const Matrix& x, const TiledWeight& weight) {
-  const Matrix few = tabulate(x.rows, weight.distinct.rows, [&](uint32_t row, uint32_t i) {
+FloatMatrix product(const FloatMatrix& x, const TiledWeight& weight) {
+  const FloatMatrix few = tabulate(x.rows, weight.distinct.rows, [&](uint32_t row, uint32_t i) {
     return dot(x[row], weight.distinct[i]);
   });
   return tabulate(x.rows, weight.tensor.rows,
-                  [&](uint32_t row, uint32_t i) { return few[row][pick(i, few.columns)]; });
+                  [&](uint32_t row, uint32_t i) { return few[row][tile_index(i, few.columns)]; });
 }
 
 }  // namespace tenon::conformance

@@ -1,4 +1,4 @@
-// The known answers of attention, which kv_write is judged through.
+// Known-answer tests of attention. They also cover kv_write, which has no output of its own.
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/conformance/question.hpp"
+#include "core/conformance/test_case.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -19,11 +19,11 @@ enum class Mask {
 };
 
 /// Keys or values that every cache format holds exactly: once rotated, they are 4-bit levels.
-Matrix draw_storable(Question& q, uint32_t columns) {
+FloatMatrix draw_storable(TestCase& tc, uint32_t columns) {
   static constexpr std::array<float, 16> levels{6,  18,  31,  45,  60,  77,  98,  127,
                                                 -6, -18, -31, -45, -60, -77, -98, -127};
-  Matrix matrix = unrotate(tabulate(q.rows(), columns, [&](uint32_t row, uint32_t i) {
-    return levels[(q.random.bits() & 15) | (i % 32 == row % 32 ? 7 : 0)] / 16;
+  FloatMatrix matrix = unrotate(tabulate(tc.rows(), columns, [&](uint32_t row, uint32_t i) {
+    return levels[(tc.random.bits() & 15) | (i % 32 == row % 32 ? 7 : 0)] / 16;
   }));
   // The elements are multiples of 1/512, which f16 holds only below 4. One in millions is larger.
   for (size_t i = 0; i < matrix.values.size(); ++i) {
@@ -32,7 +32,7 @@ Matrix draw_storable(Question& q, uint32_t columns) {
   return matrix;
 }
 
-/// In a long context, the window is nearly as long.
+/// In a long context, the sliding window covers all but 100 positions.
 tenon_attention_attributes attributes_for(Mask mask, uint32_t heads, const Size& size) {
   tenon_attention_attributes op{heads, 0, 0.125F};
   op.sees_ahead = mask == Mask::bidirectional ? 1 : 0;
@@ -43,22 +43,22 @@ tenon_attention_attributes attributes_for(Mask mask, uint32_t heads, const Size&
   return op;
 }
 
-void attention(const char* format, uint32_t head_dim, Mask mask, Question& q) {
-  const uint32_t heads = std::max(q.size.columns / head_dim, 1U);
+void attention(const char* format, uint32_t head_dim, Mask mask, TestCase& tc) {
+  const uint32_t heads = std::max(tc.size.columns / head_dim, 1U);
   const uint32_t group = std::gcd(heads, 4U);
   const uint32_t kv_heads = heads / group;
-  const Matrix keys = draw_storable(q, kv_heads * head_dim);
-  const Matrix values = draw_storable(q, kv_heads * head_dim);
-  const Matrix queries = q.draw(heads * head_dim);
-  const Matrix sinks = q.draw_vector(heads, 1);
-  const tenon_attention_attributes op = attributes_for(mask, heads, q.size);
-  q.is_whole = mask == Mask::bidirectional;
-  q.caches_history = true;
+  const FloatMatrix keys = draw_storable(tc, kv_heads * head_dim);
+  const FloatMatrix values = draw_storable(tc, kv_heads * head_dim);
+  const FloatMatrix queries = tc.draw(heads * head_dim);
+  const FloatMatrix sinks = tc.draw_vector(heads, 1);
+  const tenon_attention_attributes op = attributes_for(mask, heads, tc.size);
+  tc.is_unchunked = mask == Mask::bidirectional;
+  tc.caches_history = true;
 
-  Matrix y(q.rows(), queries.columns);
+  FloatMatrix y(tc.rows(), queries.columns);
   const auto attend = [&](uint32_t row, uint32_t head) {
-    const uint32_t first = row - q.offset_of(row);
-    const uint32_t end = q.is_whole ? first + q.rows_per_sequence() : row + 1;
+    const uint32_t first = row - tc.offset_of(row);
+    const uint32_t end = tc.is_unchunked ? first + tc.rows_per_sequence() : row + 1;
     const auto query = queries[row].subspan(head * head_dim, head_dim);
     const uint32_t kv_column = head / group * head_dim;
     double total = mask == Mask::window ? std::exp(sinks[0][head]) : 0;
@@ -75,25 +75,26 @@ void attention(const char* format, uint32_t head_dim, Mask mask, Question& q) {
     std::ranges::transform(sums, &y[row][head * head_dim],
                            [&](double sum) { return static_cast<float>(sum / total); });
   };
-  for (uint32_t row = q.size.history; row < q.rows(); ++row) {
+  for (uint32_t row = tc.size.history; row < tc.rows(); ++row) {
     for (uint32_t head = 0; head < heads; ++head) attend(row, head);
   }
 
-  const PoolId pool = q.graph.add_pool({format, kv_heads, head_dim, {op.window, op.leading}});
-  const Operand first = q.input(keys, {});
-  q.graph.kv_write("kv_write", first, q.input(values, {}), pool);
+  const PoolId pool = tc.graph.add_pool({format, kv_heads, head_dim, {op.window, op.leading}});
+  const Operand first = tc.input(keys, {});
+  tc.graph.kv_write("kv_write", first, tc.input(values, {}), pool);
   std::optional<WeightId> weight;
-  if (mask == Mask::window) weight = q.add_vector(sinks);
-  q.expect(q.graph.attention("attention", q.input(queries, {}), pool, op, weight),
-           [&](uint32_t row, uint32_t i) { return y[row][i]; });
+  if (mask == Mask::window) weight = tc.add_vector(sinks);
+  tc.expect(tc.graph.attention("attention", tc.input(queries, {}), pool, op, weight),
+            [&](uint32_t row, uint32_t i) { return y[row][i]; });
 }
 
 /// One for each size of head, from `smallest` up, in each of the cache formats.
-std::vector<Topic::Form> forms(std::span<const char* const> formats, uint32_t smallest, Mask mask) {
-  std::vector<Topic::Form> all;
+std::vector<TestSuite::Generator> generators(std::span<const char* const> formats,
+                                             uint32_t smallest, Mask mask) {
+  std::vector<TestSuite::Generator> all;
   for (const char* format : formats) {
     for (uint32_t head_dim = smallest; head_dim <= 256; head_dim *= 2) {
-      all.emplace_back([=](Question& q) { attention(format, head_dim, mask, q); });
+      all.emplace_back([=](TestCase& tc) { attention(format, head_dim, mask, tc); });
     }
   }
   return all;
@@ -101,34 +102,34 @@ std::vector<Topic::Form> forms(std::span<const char* const> formats, uint32_t sm
 
 }  // namespace
 
-void add_attention_topics(std::vector<Topic>& topics) {
+void add_attention_suites(std::vector<TestSuite>& suites) {
   static constexpr std::array names{"f16", "f32", "q8", "q4"};
   static constexpr std::array<const char*, 4> formats{TENON_STATE_KV_F16, TENON_STATE_KV_F32,
                                                       TENON_STATE_KV_Q8, TENON_STATE_KV_Q4};
   const Size two_pages{.rows = page_tokens + 4};
-  // Over a longer context, an honest sum in f32 nears the tolerance of that class.
-  const Reach long_context{Axis::context, 16'384};
-  const Reach many_heads{Axis::columns, 8192};
+  // Over a longer context, the rounding error of a correct f32 sum nears that class's tolerance.
+  const SizeTarget long_context{Axis::context, 16'384};
+  const SizeTarget many_heads{Axis::columns, 8192};
   for (size_t i = 0; i < formats.size(); ++i) {
     const std::span format(&formats[i], 1);
-    topics.push_back({"attention",
+    suites.push_back({"attention",
                       names[i],
-                      forms(format, 64, Mask::causal),
+                      generators(format, 64, Mask::causal),
                       two_pages,
                       {full_step, full_batch, many_heads, long_context}});
-    topics.push_back({"attention", names[i] + std::string("_head128"),
-                      forms(format, 128, Mask::causal), two_pages,
-                      i == 0 ? std::vector{full_step, long_context} : std::vector<Reach>{}});
+    suites.push_back({"attention", names[i] + std::string("_head128"),
+                      generators(format, 128, Mask::causal), two_pages,
+                      i == 0 ? std::vector{full_step, long_context} : std::vector<SizeTarget>{}});
   }
-  topics.push_back({"attention",
+  suites.push_back({"attention",
                     "window",
-                    forms(formats, 64, Mask::window),
+                    generators(formats, 64, Mask::window),
                     two_pages,
                     {long_step, {Axis::context, 4096}, {Axis::position, 1U << 20}},
                     "window"});
-  topics.push_back({"attention",
+  suites.push_back({"attention",
                     "bidirectional",
-                    forms(formats, 64, Mask::bidirectional),
+                    generators(formats, 64, Mask::bidirectional),
                     two_pages,
                     {full_step, {Axis::sequences, 256}}});
 }

@@ -30,11 +30,11 @@ struct Padded {
   unsigned char tail[64];
 };
 
-/// Holds copies of a call's arguments, and can wipe them afterwards, which exposes a plugin that
-/// keeps what it only borrowed.
-class Lender {
+/// Holds copies of an ABI call's arguments. Wiping them after the call exposes a plugin that keeps
+/// a pointer to a borrowed struct.
+class ArgumentArena {
  public:
-  explicit Lender(StructSizes sizes) : sizes_(sizes) {}
+  explicit ArgumentArena(StructSizes sizes) : sizes_(sizes) {}
 
   template <class Element>
   const Element* array(std::span<const Element> elements) {
@@ -42,13 +42,13 @@ class Lender {
   }
 
   template <class Struct>
-  const Struct& lend(const Struct& original) {
+  const Struct& copy_of(const Struct& original) {
     const Padded<Struct> padded(original, sizes_);
     return array(std::span(&padded, 1))->value;
   }
 
   /// `described` is the ABI's form of `node`.
-  const tenon_node& lend(const Node& node, tenon_node described);
+  const tenon_node& copy_of(const Node& node, tenon_node described);
 
   void wipe();
 

@@ -1,4 +1,4 @@
-// What the recipes for single ops have in common.
+// Generators of random inputs and weights, which the kit's fixtures share.
 #pragma once
 
 #include <array>
@@ -37,7 +37,7 @@ WeightId matrix(Scenario& s, const Encoding& encoding, uint32_t rows, uint32_t c
 WeightId vector(Scenario& s, uint32_t columns, float mean, Random& random);
 
 /// Each row's experts: `ranks` different ids below `experts`.
-Matrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random& random);
+FloatMatrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random& random);
 
 /// An expert that leads from `columns` through `width`, and back.
 Expert expert(Scenario& s, const Encoding& gate_and_up, const Encoding& down, uint32_t columns,
