@@ -108,10 +108,12 @@ void run(const DeviceRef& device, const SizedTest& test, const Random& random) {
   const Values in_small = rig.run(tc, small);
 
   // If even row 0 differs between a batch of one and a large batch, the cause is the batch size,
-  // and not a row index. So this check comes before that of accuracy.
-  Schedule first_row = small;
-  first_row.steps.resize(std::min<size_t>(small.steps.size(), 1));
-  expect_batch_invariant(tc, first_row, in_small, large, in_large);
+  // and not a row index. On the other axes, a wrong answer is better blamed on the large size.
+  if (!test.axis || test.axis == Axis::rows || test.axis == Axis::sequences) {
+    Schedule first_row = small;
+    first_row.steps.resize(std::min<size_t>(small.steps.size(), 1));
+    expect_batch_invariant(tc, first_row, in_small, large, in_large);
+  }
   try {
     expect_accurate(tc, rig, in_large, tc.expected);
   } catch (const WrongAnswer& wrong) {
