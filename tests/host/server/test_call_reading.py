@@ -243,9 +243,7 @@ def test_xml_without_its_line_ends(actors):
     inside = "".join(f"<parameter={key}>\n{text}</parameter>\n" for key, text in values.items())
     said = f"</think><tool_call>\n<function=f>\n{inside}</function>\n</tool_call>"
     expected = {"a": None, "b": True, "c": "", "d": "None", "e": "# T\n\nhello"}
-    assert hear(actors("qwen3_5"), said, [tool("f", properties, required=[])])[2] == [
-        ("f", expected)
-    ]
+    assert hear(actors("qwen3_5"), said, [tool("f", properties)])[2] == [("f", expected)]
 
 
 def test_xml_without_line_ends_has_no_key_that_takes_in_its_value(actors):

@@ -50,15 +50,6 @@ Cost cost_of_key(const Reading& reading) {
   return cost(Tier::spelling, contains(rest, "\n") || contains(rest, "</parameter") ? 2 : 0);
 }
 
-/// Right behind an empty string, it outweighs the cost of the loose notation.
-Cost cost_of_short_close(const Reading& reading) {
-  const size_t value = reading.mark_count() - 2;
-  const bool is_empty = static_cast<Label>(reading.mark(value).label) == Label::string &&
-                        reading.text_after(value).empty() &&
-                        reading.text.ends_with("\n</parameter>");
-  return cost(Tier::spelling, is_empty ? -2 : 0);
-}
-
 /// Of a number, an array or an object that has just ended.
 Cost cost_of_spelling(const Reading& reading, bool is_python) {
   size_t key = reading.mark_count() - 1;
@@ -180,8 +171,7 @@ struct ParameterNotations {
 class Parameters final : public Notation {
  public:
   /// Models sometimes leave out the line ends around a value. A template never does, so the
-  /// loose notation is used only where the exact one fails, or where an empty value shows that
-  /// habit.
+  /// loose notation is used only where the exact one fails.
   Parameters(ReplyBuilder& reply, ParameterNotations& inside, bool is_loose)
       : Notation(reply.grammar(), is_loose ? Coverage::any_order : Coverage::complete),
         r_(reply),
@@ -197,8 +187,7 @@ class Parameters final : public Notation {
                           g_.score([end = r_.mark(Label::syntax, "}")](const Reading& reading) {
                             return cost_of_call(reading, end);
                           })})) {
-    const Rule short_close =
-        g_.sequence({g_.literal("</parameter>"), g_.score(cost_of_short_close)});
+    const Rule short_close = g_.literal("</parameter>");
     close_ = g_.sequence(
         {g_.choice({g_.literal("\n</parameter>"), is_loose ? short_close : Grammar::never}),
          g_.choice({g_.sequence({g_.literal("\n<"), g_.soft_cut()}), next_element(g_)})});

@@ -103,6 +103,7 @@ SECOND = f"x{END}\n<tool_call>\n<function=f>\n"
         {"a": f"{SECOND}<parameter=n>\nmany"},
         {"a": f"{SECOND}</function>\n</tool_call>\nThat is all."},
         {"a": f"{SECOND}<parameter=n>\n1{END}\nThat is all.", "n": 2},
+        {"a": "</parameter>\n<parameter=b>\nx"},
         {"c>d\ne": "x", "n": 1},
     ],
 )
