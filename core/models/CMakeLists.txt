@@ -1,6 +1,27 @@
+# Each NAME is families/NAME.cpp, which defines NAME_family().
+set(families
+  llama
+  olmoe
+  phi3
+  qwen2
+  qwen2_moe
+  qwen3
+  qwen3_5
+  gemma2
+  gemma3
+  gemma4
+  gpt_oss
+  gpt2
+  bert
+)
+list(TRANSFORM families REPLACE ".+" "families/\\0.cpp" OUTPUT_VARIABLE family_sources)
+list(TRANSFORM families REPLACE ".+" "TENON_FAMILY(\\0)" OUTPUT_VARIABLE family_list)
+list(JOIN family_list "\n" family_list)
+file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
+
 tenon_add_library(models
-  SOURCES families.cpp feed_forward.cpp inventory.cpp matrix.cpp model_builder.cpp
-          rope_frequencies.cpp
-          bert_family.cpp gemma_family.cpp gemma4_family.cpp gpt2_family.cpp gpt_oss_family.cpp
-          llama_family.cpp qwen3_5_family.cpp
+  SOURCES config_field.cpp decoder.cpp families.cpp inventory.cpp layer_pattern.cpp matrix.cpp
+          mlp.cpp model_builder.cpp rope_frequencies.cpp ${family_sources}
+          families/gemma.cpp families/gemma4_graph.cpp
   PUBLIC tenon_graph)
+set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

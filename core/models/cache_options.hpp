@@ -10,13 +10,13 @@ namespace tenon {
 struct CacheOptions {
   const char* format = TENON_STATE_KV_F16;
 
-  /// Eviction. A layer that would see every position sees only the `leading` first and the `window`
-  /// latest. A layer with a window of its own keeps that. A window of 0 evicts nothing.
+  /// KV cache eviction, as in StreamingLLM: a full-attention layer sees only the `leading` first
+  /// positions and the `window` latest. A sliding-window layer keeps its own. 0 evicts nothing.
   uint32_t window = 0;
   uint32_t leading = 0;
 
-  /// The longest sequence that will be run. A graph has LongRoPE's long factors, beside the short
-  /// ones, only if this exceeds the original context.
+  /// The longest sequence that will be run, or 0 if that is unknown. A graph has LongRoPE's long
+  /// factors, beside the short ones, only if this exceeds the original context.
   uint32_t context = 0;
 };
 

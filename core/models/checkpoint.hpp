@@ -21,8 +21,8 @@ namespace tenon {
 ///
 /// A matrix may also have a ".scale" of one element, which multiplies its weights.
 ///
-/// Matrices that the file joins stay joined, under a role such as "qkv" or "gate_up". Experts are
-/// "layers.N.experts.E.gate" and so on, or one under the other as "layers.N.experts.gate".
+/// Matrices that the file fuses stay fused, under a role such as "qkv" or "gate_up". Experts are
+/// "layers.N.experts.E.gate" and so on, or stacked as "layers.N.experts.gate".
 struct Checkpoint {
   std::string source;  ///< The file or folder, for messages.
   ModelConfig config;

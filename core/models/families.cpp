@@ -1,75 +1,46 @@
 #include "core/models/families.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include <fmt/format.h>
 
 #include "core/graph/ports.hpp"
+#include "core/models/family.hpp"
 #include "core/models/model_builder.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon {
 
-// Each is defined in its family's file, and returns the logits.
-Operand build_bert(ModelBuilder& m);
-Operand build_gemma2(ModelBuilder& m);
-Operand build_gemma3(ModelBuilder& m);
-Operand build_gemma4(ModelBuilder& m);
-Operand build_gpt2(ModelBuilder& m);
-Operand build_gpt_oss(ModelBuilder& m);
-Operand build_llama(ModelBuilder& m);
-Operand build_olmoe(ModelBuilder& m);
-Operand build_qwen2(ModelBuilder& m);
-Operand build_qwen3(ModelBuilder& m);
-Operand build_qwen3_5(ModelBuilder& m);
+// family_list.inc has TENON_FAMILY(NAME) for each name in CMakeLists.txt.
+#define TENON_FAMILY(name) ModelFamily name##_family();
+#include "family_list.inc"
+#undef TENON_FAMILY
 
-namespace {
+std::span<const ModelFamily> model_families() {
+  static const std::array families{
+#define TENON_FAMILY(name) name##_family(),
+#include "family_list.inc"  // NOLINT(readability-duplicate-include)
+#undef TENON_FAMILY
+  };
+  return families;
+}
 
-struct Family {
-  std::string_view name;
-  Operand (*build)(ModelBuilder&);
-};
-
-constexpr auto families = std::to_array<Family>({
-    {"bert", build_bert},
-    {"gemma2", build_gemma2},
-    {"gemma3", build_gemma3},
-    {"gemma4", build_gemma4},
-    {"gpt2", build_gpt2},
-    {"gpt_oss", build_gpt_oss},
-    {"llama", build_llama},
-    {"olmoe", build_olmoe},
-    {"phi3", build_llama},
-    {"qwen2", build_qwen2},
-    {"qwen2_moe", build_llama},
-    {"qwen3", build_qwen3},
-    {"qwen3_5", build_qwen3_5},
-});
-
-}  // namespace
-
-std::span<const std::string_view> model_families() {
-  static constexpr auto names = [] {
-    std::array<std::string_view, families.size()> list;
-    std::ranges::transform(families, list.begin(), &Family::name);
-    return list;
-  }();
-  return names;
+const ModelFamily& family_of(const ModelConfig& config) {
+  std::vector<std::string_view> names;
+  for (const ModelFamily& family : model_families()) {
+    if (family.name == config.family) return family;
+    names.push_back(family.name);
+  }
+  fail(ErrorKind::unsupported, "the architecture '{}' is not supported; these are: {}",
+       config.family, fmt::join(names, ", "));
 }
 
 ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) {
-  const auto* family = std::ranges::find(families, checkpoint.config.family, &Family::name);
-  if (family == families.end()) {
-    fail(ErrorKind::unsupported, "{}: the architecture '{}' is not supported; these are: {}",
-         checkpoint.source, checkpoint.config.family, fmt::join(model_families(), ", "));
-  }
+  const ModelFamily& family = family_of(checkpoint.config);
   ModelBuilder builder(checkpoint, cache);
   Operand logits;
   try {
-    logits = family->build(builder);
+    logits = family.build(builder);
   } catch (const Error& error) {
-    // The graph takes a malformed node for its caller's mistake, but here the config caused it.
+    // The graph reports a malformed node as a bad argument, but here the file's config caused it.
     if (error.kind() != ErrorKind::invalid_argument) throw;
     fail(ErrorKind::invalid_file, "{}: its sizes do not fit together: {}", checkpoint.source,
          error.what());

@@ -1,17 +1,12 @@
 #pragma once
 
 #include <optional>
-#include <span>
-#include <string_view>
 
 #include "core/graph/program.hpp"
 #include "core/models/cache_options.hpp"
 #include "core/models/checkpoint.hpp"
 
 namespace tenon {
-
-/// The values that ModelConfig::family may take.
-std::span<const std::string_view> model_families();
 
 /// Two inputs of one column, which pick each row's LongRoPE factors: one holds 1, and the other 0.
 struct LongRopeMasks {
@@ -21,7 +16,7 @@ struct LongRopeMasks {
 
 struct ModelGraph {
   Graph graph;
-  ValueId logits = 0;  ///< Kept: the config's output columns, for each output row.
+  ValueId logits = 0;  ///< Readable after a step: output_columns() for each output row.
   std::optional<LongRopeMasks> long_rope_masks;  ///< If the graph has both sets of factors.
 };
 

@@ -16,7 +16,7 @@ namespace tenon {
 enum class Bias { optional, required };
 
 /// Hands out a checkpoint's tensors by their role in the current layer. Checks each against the
-/// shape that the config implies, and keeps track of those that nobody has asked for.
+/// shape that the config implies, and keeps track of the unused ones.
 class Inventory {
  public:
   struct Part {
@@ -32,22 +32,22 @@ class Inventory {
   const Tensor& weight(std::string_view role, uint32_t rows, uint32_t columns);
   std::optional<Tensor> bias(std::string_view role, uint32_t columns, Bias need, uint32_t rows = 1);
 
-  /// `count` matrices of one shape, one under the other. No adapter applies to them.
+  /// A stack of `count` matrices of one shape. No adapter applies to them.
   Matrix stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
                Bias need = Bias::optional);
 
-  /// With its adapters. If `tied_to` is given, that role supplies the weight.
+  /// A linear layer, with its LoRA adapters. If `tied_to` is given, that role supplies the weight.
   Matrix matrix(std::string_view role, uint32_t outputs, uint32_t inputs,
                 Bias need = Bias::optional, std::string_view tied_to = {});
 
-  /// Matrices on one input, which the file holds each under its own role or all under `joined`.
+  /// Matrices on one input, which the file holds each under its own role or fused as `joined`.
   std::vector<Matrix> matrices(std::string_view joined, std::span<const Part> parts,
                                uint32_t inputs, Bias need = Bias::optional);
 
   /// Lets the file and its adapters hold tensors of this role, for which the model has no use.
   void ignore(std::string_view role);
 
-  /// Fails for a tensor, or an adapter's target, that nobody has asked for.
+  /// Fails for a tensor, or an adapter's target, that no layer has used.
   void expect_all_used() const;
 
  private:

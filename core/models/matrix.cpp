@@ -6,7 +6,7 @@ namespace tenon {
 namespace {
 
 template <class Cut>
-Matrix cut_rows(const Matrix& whole, const Cut& cut) {
+Matrix map_rows(const Matrix& whole, const Cut& cut) {
   Matrix part{whole.role, cut(whole.weight), std::nullopt, whole.adapters, whole.scale};
   if (whole.bias) part.bias = cut(*whole.bias);
   for (auto& factors : part.adapters) {
@@ -15,12 +15,12 @@ Matrix cut_rows(const Matrix& whole, const Cut& cut) {
   return part;
 }
 
-Tensor strand_of(const Tensor& both, size_t which, size_t run) {
-  Tensor strand = both;
-  strand.rows = both.rows / 2;
-  strand.read = [both, which, run](size_t first_row, std::span<std::byte> out) {
+Tensor deinterleave_rows(const Tensor& both, size_t which, size_t run) {
+  Tensor half = both;
+  half.rows = both.rows / 2;
+  half.read = [both, which, run](size_t first_row, std::span<std::byte> out) {
     const auto source = [&](size_t row) { return (row / run * 2 + which) * run + row % run; };
-    // One read serves the slab. It takes in the other strand's half of each turn that it completes.
+    // Read the interleaved rows of both matrices at once, and copy out this one's.
     const auto edge = [&](size_t row) { return row % run == 0 ? 2 * row : source(row); };
     const size_t row_bytes = both.row_bytes();
     const size_t rows = out.size() / row_bytes;
@@ -32,17 +32,18 @@ Tensor strand_of(const Tensor& both, size_t which, size_t run) {
                   row_bytes);
     }
   };
-  return strand;
+  return half;
 }
 
 }  // namespace
 
 Matrix Matrix::outputs(uint32_t first, uint32_t count) const {
-  return cut_rows(*this, [&](const Tensor& tensor) { return slice_rows(tensor, first, count); });
+  return map_rows(*this, [&](const Tensor& tensor) { return slice_rows(tensor, first, count); });
 }
 
-Matrix Matrix::strand(uint32_t which, uint32_t run) const {
-  return cut_rows(*this, [&](const Tensor& tensor) { return strand_of(tensor, which, run); });
+Matrix Matrix::deinterleave(uint32_t which, uint32_t run) const {
+  return map_rows(*this,
+                  [&](const Tensor& tensor) { return deinterleave_rows(tensor, which, run); });
 }
 
 Tensor reshaped(const Tensor& tensor, uint32_t columns) {

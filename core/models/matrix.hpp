@@ -10,8 +10,8 @@
 
 namespace tenon {
 
-/// A product's weight with all else that has one entry for each of its outputs, so that they are
-/// cut up together. Cutting reads nothing.
+/// A linear layer's weight with its bias and LoRA factors, so that all are sliced by output
+/// together. Slicing reads nothing.
 struct Matrix {
   std::string role;  ///< Names its nodes.
   Tensor weight;
@@ -24,8 +24,8 @@ struct Matrix {
 
   Matrix outputs(uint32_t first, uint32_t count) const;
 
-  /// The first (0) or the second (1) of two matrices that take turns, with `run` outputs each.
-  Matrix strand(uint32_t which, uint32_t run) const;
+  /// The first (0) or the second (1) of two matrices that are interleaved in runs of `run` outputs.
+  Matrix deinterleave(uint32_t which, uint32_t run) const;
 };
 
 /// The values of an f32 tensor, in rows of another length.

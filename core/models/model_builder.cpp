@@ -97,6 +97,11 @@ Heads ModelBuilder::project_heads(Operand x, Bias bias) {
   return {qkv[0], qkv[1], qkv[2]};
 }
 
+Heads ModelBuilder::qk_norm(Heads heads) {
+  return {rms_norm("query_norm", heads.queries, heads_.head_dim),
+          rms_norm("key_norm", heads.keys, heads_.head_dim), heads.values};
+}
+
 Operand ModelBuilder::adapt(const Matrix& matrix, Operand x, Operand product) {
   if (matrix.adapters.empty()) return product;
   std::vector<std::optional<LowRank>> adapters;
@@ -178,16 +183,16 @@ Retention ModelBuilder::retention() const {
   return {.window = cache_.window, .leading = cache_.leading};
 }
 
-Operand ModelBuilder::narrow(std::string_view name, Operand x) {
-  const bool caches_are_written = *layer_ + 1 + config.borrowing_layers >= config.layers;
+Operand ModelBuilder::select_output_rows(std::string_view name, Operand x) {
+  const bool caches_are_written = *layer_ + 1 + num_kv_shared_layers >= config.layers;
   const bool has_all_rows = graph.values()[x.value].rows == RowSet::all;
   return caches_are_written && has_all_rows ? graph.select_rows(name, x) : x;
 }
 
 Operand ModelBuilder::add_attention(Operand x, Operand attention, Bias bias,
                                     std::string_view role) {
-  x = narrow("select_residual", x);
-  attention = narrow("select_attention", attention);
+  x = select_output_rows("select_residual", x);
+  attention = select_output_rows("select_attention", attention);
   return graph.add("attention_residual", x, project(role, attention, config.hidden, bias));
 }
 

@@ -27,7 +27,7 @@ class ModelBuilder {
  public:
   ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cache);
 
-  /// What follows belongs to this layer, or to none.
+  /// The tensors and nodes that follow belong to this layer, or to none.
   void enter_layer(std::optional<uint32_t> layer);
   const HeadConfig& layer_heads() const { return heads_; }
 
@@ -42,13 +42,18 @@ class ModelBuilder {
   Operand layer_norm(std::string_view role, Operand x);
   Operand scale(std::string_view name, Operand x, double factor);
 
-  /// The products of one input, as one node.
+  /// Multiplies one input by several matrices, as one matmul node.
   std::vector<Operand> multiply(std::string_view name, Operand x, std::span<const Matrix> matrices);
   Operand project(std::string_view role, Operand x, uint32_t outputs, Bias bias = Bias::optional);
   std::vector<Operand> project(std::string_view joined, Operand x,
                                std::initializer_list<Inventory::Part> parts,
                                Bias bias = Bias::optional);
+
+  /// The QKV projection, with as many key and value heads as GQA gives the layer.
   Heads project_heads(Operand x, Bias bias = Bias::optional);
+
+  /// QK-norm: an RMS norm over each head of the queries and the keys.
+  Heads qk_norm(Heads heads);
 
   tenon_activation_attributes activation() const;
   Operand activate(Operand x, std::optional<Operand> factor = {});
@@ -62,12 +67,12 @@ class ModelBuilder {
   /// Caches the keys and values, and attends over the layer's window.
   Operand attend(const Heads& heads, std::optional<WeightId> sinks = {});
 
-  /// Attends over the cache of the latest layer that has this one's window.
+  /// Attends over the KV cache of the latest layer that has this one's window (KV sharing).
   Operand attend_to_cache(Operand queries, std::optional<WeightId> sinks = {});
 
-  /// Once the last cache is written no row depends on another, so from that layer on this keeps
-  /// only the rows that need logits.
-  Operand narrow(std::string_view name, Operand x);
+  /// Drops the rows that need no logits, once the last KV cache is written and so no row depends on
+  /// another. In earlier layers it returns `x`.
+  Operand select_output_rows(std::string_view name, Operand x);
 
   /// Adds the attention, projected by the matrix of that role, to the residual stream `x`.
   Operand add_attention(Operand x, Operand attention, Bias bias = Bias::optional,
@@ -79,6 +84,7 @@ class ModelBuilder {
   const ModelConfig& config;
   Inventory tensors;
   Graph graph;
+  uint32_t num_kv_shared_layers = 0;  ///< The last layers, which write no KV cache of their own.
 
  private:
   Operand adapt(const Matrix& matrix, Operand x, Operand product);

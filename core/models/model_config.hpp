@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -30,81 +31,87 @@ struct RopeConfig {
   std::vector<float> long_divisors;
 };
 
-/// What may differ between the layers that see everything and those that slide.
+/// The attention settings that may differ between full and sliding-window layers.
 struct HeadConfig {
   uint32_t kv_heads = 0;
   uint32_t head_dim = 0;
   RopeConfig rope;
 };
 
-/// A mixture of experts. A model without one has a count of 0.
+/// A mixture of experts (MoE). A dense model has a count of 0.
 struct ExpertConfig {
   uint32_t count = 0;
-  uint32_t chosen = 0;        ///< By each row.
-  uint32_t width = 0;         ///< Of each expert's feed-forward network.
-  uint32_t shared_width = 0;  ///< Of the expert that every row goes through; 0 for none.
-  bool normalizes = true;     ///< The chosen experts' shares add up to 1.
-  float swiglu_limit = 0;     ///< If not 0, the activation is a SwiGLU that is clamped here,
-  float swiglu_slope = 0;     ///< and whose sigmoid has this slope.
+  uint32_t top_k = 0;          ///< The experts that the router picks for each token.
+  uint32_t width = 0;          ///< The intermediate size of each expert's MLP.
+  uint32_t shared_width = 0;   ///< That of the shared expert, which every token uses; 0 for none.
+  bool norm_topk_prob = true;  ///< Rescale the top-k routing weights to add up to 1.
 };
 
-/// The gated delta nets of a hybrid model.
+/// The linear-attention (Gated DeltaNet) layers of a hybrid model.
 struct DeltaConfig {
-  std::vector<bool> layers;  ///< Per layer, whether it has one in place of attention.
+  std::vector<bool> layers;  ///< Per layer, whether it has linear attention. May be empty.
   uint32_t key_heads = 0;
   uint32_t value_heads = 0;
   uint32_t key_dim = 0;
   uint32_t value_dim = 0;
-  uint32_t taps = 0;   ///< Of the convolution.
+  uint32_t taps = 0;   ///< The kernel size of the causal convolution.
   bool tiled = false;  ///< Value head h goes with key head h % key_heads, and not with h / ratio.
 };
 
-/// How an embedding model makes one vector of a text's rows.
+/// How an embedding model pools a text's hidden states into one vector.
 struct EmbeddingConfig {
   enum class Pooling { mean, first, last };
 
   Pooling pooling = Pooling::mean;
-  bool normalizes = true;  ///< To a length of 1.
+  bool normalizes = true;  ///< Scale the vector to an L2 norm of 1.
 };
 
 /// A model's shape, in the same terms whatever file it came from.
 struct ModelConfig {
   enum class Activation { silu, gelu_tanh, gelu_erf };
 
-  std::string family;  ///< One of model_families().
+  std::string family;  ///< The name of a ModelFamily.
   uint32_t vocabulary = 0;
   uint32_t context = 0;  ///< The longest sequence that the model is made for.
   uint32_t layers = 0;
   uint32_t hidden = 0;
-  uint32_t feed_forward = 0;
+  uint32_t feed_forward = 0;  ///< The intermediate size of a dense MLP.
   uint32_t heads = 0;
-  uint32_t kv_heads = 0;
+  uint32_t kv_heads = 0;  ///< Fewer than `heads` in grouped-query attention (GQA).
   uint32_t head_dim = 0;
   float norm_epsilon = 0;
   Activation activation = Activation::silu;
   RopeConfig rope;
-  std::vector<uint32_t> windows;  ///< Per layer, the positions a row sees; 0 for all. May be empty.
+  std::vector<uint32_t> windows;      ///< Per layer, the sliding window; 0 for none. May be empty.
   std::optional<HeadConfig> sliding;  ///< If set, it holds for the layers that have a window.
 
   // Each of these is 0 if the model does not set it.
   float attention_scale = 0;  ///< In place of 1 / sqrt(head_dim).
-  float attention_cap = 0;    ///< A soft bound on attention's scores.
-  float logit_cap = 0;        ///< A soft bound on the logits.
-  float qkv_limit = 0;        ///< A hard bound on queries, keys and values.
+  float attention_cap = 0;    ///< The soft cap on attention scores.
+  float logit_cap = 0;        ///< The soft cap on the logits.
 
   ExpertConfig experts;
   DeltaConfig delta;
 
-  /// If set, the model has no head: it gives its last hidden rows in place of logits.
+  /// If set, the model has no head: it gives its last hidden states in place of logits.
   std::optional<EmbeddingConfig> embedding;
-  bool is_encoder = false;   ///< Each row sees its whole sequence.
-  uint32_t token_types = 0;  ///< BERT's kinds of segment. Every token is of the first.
+  bool is_encoder = false;  ///< Attention is bidirectional.
 
-  // Gemma 4.
-  uint32_t layer_input = 0;             ///< The width of the embedding that each layer is given.
-  uint32_t borrowing_layers = 0;        ///< The last layers, which read earlier layers' caches.
-  uint32_t borrowing_feed_forward = 0;  ///< Their feed-forward width.
-  bool keys_are_values = false;         ///< Layers that see everything project only keys.
+  /// The settings that only this family has, in a struct that the family's file defines.
+  std::any family_config;
+
+  /// `family_config` as its type. Until one of its members is set, all have their defaults.
+  template <class FamilyConfig>
+  FamilyConfig& own() {
+    if (!family_config.has_value()) family_config = FamilyConfig{};
+    return std::any_cast<FamilyConfig&>(family_config);
+  }
+
+  template <class FamilyConfig>
+  const FamilyConfig& own() const {
+    static const FamilyConfig defaults{};
+    return family_config.has_value() ? std::any_cast<const FamilyConfig&>(family_config) : defaults;
+  }
 
   uint32_t output_columns() const { return embedding ? hidden : vocabulary; }
 

@@ -11,17 +11,18 @@ namespace {
 
 constexpr double full_turn = 2 * std::numbers::pi;
 
-/// GGUF stops a pair by dividing its frequency by 1e30, which would fill kernels with denormals.
-constexpr double standstill = 1e-29;
+/// GGUF marks an unrotated pair by dividing its frequency by 1e30. Frequencies below this become 0,
+/// since they would fill kernels with denormals.
+constexpr double least_frequency = 1e-29;
 
-/// Rounded to f32 at each stage, as it was in training: a last bit shows at long positions.
+/// Rounded to f32 at each stage, as in training: at long positions the last bit changes the angle.
 float base_frequency(const RopeConfig& rope, uint32_t pair) {
   const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rope.dimensions);
   return 1.0F / static_cast<float>(std::pow(rope.theta, double{exponent}));
 }
 
-/// Llama 3 slows the pairs that turned few times in the original context, and leaves fast ones be.
-double llama3_share(const RopeConfig& rope, double frequency) {
+/// Llama 3 interpolates the pairs that turn few times in the original context, and not fast ones.
+double llama3_interpolation(const RopeConfig& rope, double frequency) {
   const double turns = rope.original_context * frequency / full_turn;
   if (turns >= rope.high_frequency_factor) return 0;
   if (turns <= rope.low_frequency_factor) return 1;
@@ -29,8 +30,8 @@ double llama3_share(const RopeConfig& rope, double frequency) {
          (rope.high_frequency_factor - rope.low_frequency_factor);
 }
 
-/// YaRN does the same, on a ramp that is linear in the pair's index.
-double yarn_share(const RopeConfig& rope, uint32_t pair) {
+/// YaRN (NTK-by-parts) interpolates slow pairs too, on a ramp that is linear in the pair's index.
+double yarn_interpolation(const RopeConfig& rope, uint32_t pair) {
   const auto pair_that_turns = [&](double turns) {
     return rope.dimensions * std::log(rope.original_context / (turns * full_turn)) /
            (2 * std::log(rope.theta));
@@ -42,12 +43,12 @@ double yarn_share(const RopeConfig& rope, uint32_t pair) {
   return std::clamp((pair - low) / (high == low ? 0.001 : high - low), 0.0, 1.0);
 }
 
-/// How much of the slowing by `factor` a pair gets, from 0 to 1.
-double slowed_share(const RopeConfig& rope, uint32_t pair, double frequency) {
+/// How far a pair is interpolated: 0 keeps its frequency, and 1 divides that by `factor`.
+double interpolation(const RopeConfig& rope, uint32_t pair, double frequency) {
   switch (rope.scaling) {
     case RopeConfig::Scaling::linear: return 1;
-    case RopeConfig::Scaling::llama3: return llama3_share(rope, frequency);
-    case RopeConfig::Scaling::yarn: return yarn_share(rope, pair);
+    case RopeConfig::Scaling::llama3: return llama3_interpolation(rope, frequency);
+    case RopeConfig::Scaling::yarn: return yarn_interpolation(rope, pair);
     case RopeConfig::Scaling::none: break;
   }
   return 0;
@@ -69,13 +70,13 @@ std::vector<float> rope_frequencies(const RopeConfig& rope, bool long_rope) {
   std::vector<float> frequencies(pairs);
   for (uint32_t pair = 0; pair < pairs; ++pair) {
     const double base = base_frequency(rope, pair);
-    double frequency = std::lerp(base, base / rope.factor, slowed_share(rope, pair, base));
+    double frequency = std::lerp(base, base / rope.factor, interpolation(rope, pair, base));
     if (!divisors.empty()) frequency /= divisors[pair];
     if (!(frequency >= 0 && frequency <= 1e4)) {
       fail(ErrorKind::invalid_file, "the RoPE settings give pair {} a frequency of {}", pair,
            frequency);
     }
-    frequencies[pair] = frequency < standstill ? 0 : static_cast<float>(frequency);
+    frequencies[pair] = frequency < least_frequency ? 0 : static_cast<float>(frequency);
   }
   return frequencies;
 }

@@ -3,26 +3,23 @@
 
 #include <algorithm>
 
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
 #include "loaders/adapter/stored_adapter.hpp"
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/metadata/config_reader.hpp"
-#include "loaders/model/family_table.hpp"
 
 namespace tenon {
 namespace {
 
 constexpr double max_alpha = 1e9;
 
-GgufFamily family_of(const GgufMetadata& metadata, const ModelConfig& base) {
+void check_architecture(const GgufMetadata& metadata, const ModelFamily& base) {
   const auto architecture = metadata.get<std::string_view>("general.architecture");
-  const auto families = gguf_families();
-  const auto family = std::ranges::find(families, architecture, &GgufFamily::architecture);
-  if (family == families.end() || family->family != base.family) {
+  if (std::ranges::count(base.gguf.architectures, architecture, &GgufArchitecture::name) == 0) {
     fail(ErrorKind::invalid_argument, "{} is an adapter for {}, but the base is a {} model",
-         metadata.source(), architecture, base.family);
+         metadata.source(), architecture, base.name);
   }
-  return *family;
 }
 
 double read_alpha(const GgufMetadata& metadata) {
@@ -52,11 +49,11 @@ StoredAdapter read_gguf_adapter(const std::filesystem::path& path, const ModelCo
          path.string());
   }
   const double alpha = read_alpha(file.metadata());
-  const GgufFamily family = family_of(file.metadata(), base);
+  const ModelFamily& family = family_of(base);
+  check_architecture(file.metadata(), family);
 
-  StoredAdapter adapter{
-      gguf_naming(base.family),
-      {.adjacent_pairs = family.rope == GgufFamily::Rope::adjacent_pairs, .tiled = true}};
+  StoredAdapter adapter{gguf_naming(base),
+                        {.adjacent_pairs = family.gguf.adjacent_pairs, .tiled = true}};
   for (const StoredTensor& tensor : file.tensors()) {
     const bool is_down = tensor.name.ends_with(".weight.lora_a");
     if (!is_down && !tensor.name.ends_with(".weight.lora_b")) {

@@ -5,13 +5,13 @@
 namespace tenon {
 namespace {
 
-/// From Hugging Face's order to GGUF's, where a head's two halves take turns.
+/// From Hugging Face's order to GGUF's, which interleaves a head's two halves.
 Shuffles pair_halves(std::string_view role, const ModelConfig& config) {
   if (!role.ends_with(".query") && !role.ends_with(".key")) return {};
   return {.outputs = {.height = 2, .width = config.head_dim / 2}};
 }
 
-/// Likewise: in GGUF, the first value head of every key head comes first.
+/// From Hugging Face's order to GGUF's, where the first value head of every key head comes first.
 Shuffles tile_value_heads(std::string_view role, const DeltaConfig& delta) {
   if (delta.key_heads == 0) return {};
   const auto heads = [&](uint64_t first, uint64_t run) {

@@ -3,7 +3,6 @@
 #include "core/support/error.hpp"
 #include "loaders/adapter/factors.hpp"
 #include "loaders/adapter/stored_adapter.hpp"
-#include "loaders/model/family_table.hpp"
 
 namespace tenon {
 namespace {
@@ -13,8 +12,7 @@ constexpr std::string_view head_role = "head";
 
 StoredAdapter read_stored(const std::filesystem::path& path, const ModelConfig& base) {
   std::error_code ignored;  // Opening it as a file says what is wrong.
-  if (std::filesystem::is_directory(path, ignored))
-    return read_peft_adapter(path, hf_naming(base.family));
+  if (std::filesystem::is_directory(path, ignored)) return read_peft_adapter(path, hf_naming(base));
   if (path.extension() == ".safetensors" || path.extension() == ".json") {
     fail(ErrorKind::invalid_argument,
          "{} is only part of an adapter; give the folder that holds it", path.string());

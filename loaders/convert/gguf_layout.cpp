@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/models/family.hpp"
 #include "core/models/matrix.hpp"
 #include "core/quantize/float_rows.hpp"
 #include "core/support/error.hpp"
 #include "loaders/adapter/factors.hpp"
+#include "loaders/model/tensor_names.hpp"
 
 namespace tenon {
 namespace {
 
 using Tensors = decltype(Checkpoint::tensors);
 
-/// Parts of one shape, one under the other.
+/// Concatenates matrices of one shape by rows.
 Tensor stacked(std::vector<Tensor> parts) {
   const auto differs = [&](const Tensor& part) {
     return part.encoding != parts.front().encoding || part.encoding->is_grouped();
@@ -52,14 +54,14 @@ void stack_experts(Tensors& tensors, const std::string& prefix, const ExpertConf
       const bool is_bias = ending == "bias";
       const Matrix whole{"", is_bias ? reshaped(both.mapped(), 1) : both.mapped()};
       for (const auto& [role, which] : {std::pair{"gate", 0U}, {"up", 1U}}) {
-        const Tensor half = whole.strand(which, run).weight;
+        const Tensor half = whole.deinterleave(which, run).weight;
         tensors[key(role)] = is_bias ? reshaped(half, experts.width) : half;
       }
     }
   }
 }
 
-/// `target` has GGUF's order.
+/// Reorders a tensor's heads from Hugging Face's order to that of `target`, which is GGUF's.
 Tensor with_heads_ordered(const std::string& key, const Tensor& tensor, const ModelConfig& target) {
   const std::string role = key.substr(0, key.rfind('.'));
   const auto outputs_of = [&](std::string_view matrix) {
@@ -79,7 +81,7 @@ Tensor with_heads_ordered(const std::string& key, const Tensor& tensor, const Mo
 std::string gguf_name(const std::string& key, const Tensor& tensor, const Checkpoint& checkpoint) {
   const size_t dot = key.rfind('.');
   const std::optional<std::string> stem =
-      stored_name_of(key.substr(0, dot), gguf_naming(checkpoint.config.family));
+      stored_name_of(key.substr(0, dot), gguf_naming(checkpoint.config));
   if (!stem)
     fail(ErrorKind::unsupported, "{}: GGUF has no place for the tensor {}", checkpoint.source,
          tensor.name);
@@ -90,22 +92,9 @@ std::string gguf_name(const std::string& key, const Tensor& tensor, const Checkp
 
 }  // namespace
 
-const GgufFamily& gguf_family_of(const Checkpoint& checkpoint) {
-  const GgufFamily* found = nullptr;
-  const bool has_experts = checkpoint.config.experts.count > 0;
-  for (const GgufFamily& row : gguf_families()) {
-    if (row.family == checkpoint.config.family && (found == nullptr || has_experts)) found = &row;
-  }
-  if (found == nullptr) {
-    fail(ErrorKind::unsupported, "{} is a {} model, which Tenon does not write as GGUF",
-         checkpoint.source, checkpoint.config.family);
-  }
-  return *found;
-}
-
 Checkpoint in_gguf_layout(Checkpoint from_folder) {
   ModelConfig& config = from_folder.config;
-  config.rope.adjacent_pairs = gguf_family_of(from_folder).rope == GgufFamily::Rope::adjacent_pairs;
+  config.rope.adjacent_pairs = family_of(config).gguf.adjacent_pairs;
   if (config.sliding) config.sliding->rope.adjacent_pairs = config.rope.adjacent_pairs;
   config.delta.tiled = config.delta.key_heads > 0;
   for (uint32_t layer = 0; layer < config.layers; ++layer) {

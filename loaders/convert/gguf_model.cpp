@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "core/models/families.hpp"
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
 #include "loaders/convert/gguf_layout.hpp"
 #include "loaders/files/file.hpp"
@@ -47,7 +48,7 @@ void read_folder(const fs::path& folder, const Checkpoint& checkpoint, GgufConte
   content.fields.set_text("general.type", "model");
   content.fields.set_text("general.name", name_of(folder));
   try {
-    export_text_assets(folder, gguf_family_of(checkpoint).architecture,
+    export_text_assets(folder, family_of(checkpoint.config).gguf.ranked_merges,
                        checkpoint.config.vocabulary, content.fields, log);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found) throw;

@@ -43,6 +43,12 @@ Json scalar_to_json(const GgufMetadata& metadata, const std::string& key, GgufTy
   }
 }
 
+Json entry_to_json(const GgufMetadata& metadata, const std::string& key,
+                   const GgufMetadata::Entry& entry) {
+  return entry.is_array ? list_to_json(metadata, key, entry)
+                        : scalar_to_json(metadata, key, entry.type);
+}
+
 /// False for NaN.
 bool is_between(const Json& value, double min, double max) {
   return value.is_number() && value.get<double>() >= min && value.get<double>() <= max;
@@ -56,6 +62,8 @@ bool is_list_of(const Json& value, size_t length, Json::value_t type) {
 
 }  // namespace
 
+ConfigReader::ConfigReader() : values_(std::make_shared<const Json>(Json::object())) {}
+
 ConfigReader ConfigReader::from_json_file(const std::filesystem::path& path) {
   return {std::make_shared<const Json>(read_json_file(path, max_config_bytes)), path.string(), ""};
 }
@@ -63,12 +71,18 @@ ConfigReader ConfigReader::from_json_file(const std::filesystem::path& path) {
 ConfigReader ConfigReader::from_gguf(const GgufMetadata& metadata, const std::string& prefix) {
   auto values = std::make_shared<Json>(Json::object());
   for (const auto& [key, entry] : metadata.entries()) {
-    if (!key.starts_with(prefix)) continue;
-    (*values)[key.substr(prefix.size())] = entry.is_array
-                                               ? list_to_json(metadata, key, entry)
-                                               : scalar_to_json(metadata, key, entry.type);
+    if (key.starts_with(prefix))
+      (*values)[key.substr(prefix.size())] = entry_to_json(metadata, key, entry);
   }
   return {std::move(values), metadata.source(), prefix};
+}
+
+ConfigReader ConfigReader::from_gguf_key(const GgufMetadata& metadata, std::string_view key) {
+  auto values = std::make_shared<Json>(Json::object());
+  for (const auto& [name, entry] : metadata.entries()) {
+    if (name == key) (*values)[name] = entry_to_json(metadata, name, entry);
+  }
+  return {std::move(values), metadata.source(), ""};
 }
 
 ConfigReader ConfigReader::with_defaults(std::string_view json) const {
@@ -83,10 +97,6 @@ ConfigReader ConfigReader::defaults() const {
   return {defaults_ ? defaults_ : std::make_shared<const Json>(Json::object()), source_, prefix_};
 }
 
-bool ConfigReader::knows(std::string_view key) const {
-  return defaults_ && defaults_->contains(key);
-}
-
 std::vector<std::string> ConfigReader::keys() const {
   std::vector<std::string> keys;
   for (const auto& item : values_->items()) keys.push_back(item.key());
@@ -95,7 +105,7 @@ std::vector<std::string> ConfigReader::keys() const {
 
 std::vector<std::string> ConfigReader::unread_keys() const {
   std::vector<std::string> unread = keys();
-  std::erase_if(unread, [&](const std::string& key) { return read_keys_->contains(key); });
+  std::erase_if(unread, [&](const std::string& key) { return was_read(key); });
   return unread;
 }
 
@@ -149,6 +159,11 @@ std::optional<ConfigReader> ConfigReader::object(std::string_view key) const {
   if (value == nullptr) return std::nullopt;
   if (!value->is_object()) reject(key, "an object");
   return ConfigReader({values_, value}, source_, fmt::format("{}{}.", prefix_, key));
+}
+
+std::unique_ptr<ConfigSource> ConfigReader::section(std::string_view key) const {
+  const std::optional<ConfigReader> nested = object(key);
+  return nested ? std::make_unique<ConfigReader>(*nested) : nullptr;
 }
 
 std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key) const {
@@ -211,7 +226,7 @@ std::string ConfigReader::required_text(std::string_view key) const {
 
 void ConfigReader::refuse_any(std::span<const Unsupported> settings) const {
   for (const Unsupported& setting : settings) {
-    if (!knows(setting.key) && has(setting.key) && !equals(setting.key, setting.neutral)) {
+    if (has(setting.key) && !equals(setting.key, setting.neutral)) {
       refuse(setting.key, fmt::format("there is no support for {}", setting.feature));
     }
   }

@@ -12,75 +12,69 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "core/models/config_source.hpp"
+
 namespace tenon {
 
 class GgufMetadata;
 
-/// A model's settings, from config.json or from GGUF metadata. Every getter checks type and range,
-/// and names the file and the key if it fails. A key that is absent or null gives no value.
-class ConfigReader {
+/// A model's settings, from config.json or from GGUF metadata.
+class ConfigReader final : public ConfigSource {
  public:
-  /// A setting that changes the arithmetic in a way that no graph does, unless it is `neutral`.
-  struct Unsupported {
-    std::string_view key;
-    std::string_view neutral;  ///< As JSON.
-    std::string_view feature;  ///< What it asks for.
-  };
+  /// One with no keys.
+  ConfigReader();
 
   static ConfigReader from_json_file(const std::filesystem::path& path);
 
   /// The keys that begin with `prefix`, which is dropped from them.
   static ConfigReader from_gguf(const GgufMetadata& metadata, const std::string& prefix);
 
+  /// Just this key, under its whole name.
+  static ConfigReader from_gguf_key(const GgufMetadata& metadata, std::string_view key);
+
   /// Adds a JSON object of the values that absent keys have. Earlier defaults win over later ones.
   ConfigReader with_defaults(std::string_view json) const;
   ConfigReader defaults() const;
 
-  /// Whether the defaults name the key, even as null. That is how a family declares a setting.
-  bool knows(std::string_view key) const;
-
   const std::string& source() const { return source_; }
-  std::vector<std::string> keys() const;
+  std::vector<std::string> keys() const override;
 
-  /// The keys that nothing has looked up, here or in a copy. So one thread at a time may use those.
+  /// Whether anything has looked the key up, here or in a copy. Copies share that record, so they
+  /// may be used by only one thread at a time.
+  bool was_read(std::string_view key) const { return read_keys_->contains(key); }
   std::vector<std::string> unread_keys() const;
+  void ignore(std::string_view key) const override { read_keys_->emplace(key); }
 
-  bool has(std::string_view key) const { return find(key) != nullptr; }
-  bool is_list(std::string_view key) const;
+  bool has(std::string_view key) const override { return find(key) != nullptr; }
+  bool is_list(std::string_view key) const override;
+  bool mentions(std::string_view key) const override;
 
   /// Whether the value is the one that `json` spells. An absent key is "null".
   bool equals(std::string_view key, std::string_view json) const;
 
-  /// Whether the key is there, even as null, which some settings use to switch a default off.
-  bool mentions(std::string_view key) const;
-
-  std::optional<uint32_t> integer(std::string_view key, uint32_t min, uint32_t max) const;
+  std::optional<uint32_t> integer(std::string_view key, uint32_t min, uint32_t max) const override;
   std::optional<double> number(std::string_view key, double min, double max) const;
-  std::optional<bool> flag(std::string_view key) const;
-  std::optional<std::string> text(std::string_view key) const;
-  std::optional<ConfigReader> object(std::string_view key) const;
+  std::optional<bool> flag(std::string_view key) const override;
+  std::optional<std::string> text(std::string_view key) const override;
   std::optional<std::vector<std::string>> texts(std::string_view key) const;
+  std::optional<ConfigReader> object(std::string_view key) const;
+  std::unique_ptr<ConfigSource> section(std::string_view key) const override;
 
   /// Lists of exactly `length` items.
-  std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const;
+  std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const override;
   std::optional<std::vector<std::string>> texts(std::string_view key, size_t length) const;
   std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length, uint32_t min,
-                                                uint32_t max) const;
+                                                uint32_t max) const override;
   std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
                                             double max) const;
 
-  uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const;
+  uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const override;
   double required_number(std::string_view key, double min, double max) const;
   std::string required_text(std::string_view key) const;
 
-  /// Passes over those that it `knows`.
-  void refuse_any(std::span<const Unsupported> settings) const;
-
-  /// Fails as unsupported, quoting the key and its value before `reason`.
-  [[noreturn]] void refuse(std::string_view key, std::string_view reason) const;
-
-  /// Fails as invalid, likewise. `expected` follows "must be".
-  [[noreturn]] void reject(std::string_view key, std::string_view expected) const;
+  void refuse_any(std::span<const Unsupported> settings) const override;
+  [[noreturn]] void refuse(std::string_view key, std::string_view reason) const override;
+  [[noreturn]] void reject(std::string_view key, std::string_view expected) const override;
 
  private:
   using Json = nlohmann::json;

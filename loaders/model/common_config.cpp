@@ -25,16 +25,11 @@ void check_heads(uint32_t heads, const HeadConfig& own, bool rotary, std::string
 
 }  // namespace
 
-ConfigReader with_defaults(ConfigReader settings, std::span<const std::string_view> defaults) {
-  for (const std::string_view json : defaults) {
-    if (!json.empty()) settings = settings.with_defaults(json);
-  }
-  return settings;
-}
-
-float optional_factor(const ConfigReader& settings, std::string_view key) {
-  if (!settings.knows(key) || settings.number(key, 0, max_factor).value_or(0) == 0) return 0;
-  return static_cast<float>(settings.required_number(key, min_factor, max_factor));
+std::vector<ConfigReader::Unsupported> not_honoured(
+    const ConfigReader& settings, std::span<const ConfigReader::Unsupported> unsupported) {
+  std::vector<ConfigReader::Unsupported> left(unsupported.begin(), unsupported.end());
+  std::erase_if(left, [&](const auto& setting) { return settings.was_read(setting.key); });
+  return left;
 }
 
 uint32_t default_head_dim(const ModelConfig& config, std::string_view source) {

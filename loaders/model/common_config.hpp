@@ -8,26 +8,13 @@
 
 #include <fmt/format.h>
 
+#include "core/models/config_limits.hpp"
 #include "core/models/model_config.hpp"
 #include "loaders/metadata/config_reader.hpp"
 
 // What reading a ModelConfig takes, whichever format it comes from.
 
 namespace tenon {
-
-// Far beyond any published model, and small enough that products of two fit in 64 bits with room.
-inline constexpr uint32_t max_layers = 1 << 12;
-inline constexpr uint32_t max_heads = 1 << 12;
-inline constexpr uint32_t max_head_dim = 1 << 12;
-inline constexpr uint32_t max_experts = 1 << 12;
-inline constexpr uint32_t max_taps = 1 << 6;
-inline constexpr uint32_t max_width = 1 << 24;  ///< Vocabulary, hidden and feed-forward sizes.
-inline constexpr uint32_t max_positions = 1 << 30;
-inline constexpr double min_epsilon = 1e-30;
-inline constexpr double min_theta = 2;
-inline constexpr double max_theta = 1e30;
-inline constexpr double min_factor = 1e-6;  ///< For scales, caps and thresholds.
-inline constexpr double max_factor = 1e9;
 
 /// The row of `table` whose `name` is `value`, the setting at `key`. An error lists the names.
 template <class Table, class Projection>
@@ -40,16 +27,14 @@ auto choose(const ConfigReader& settings, std::string_view key, std::string_view
   settings.refuse(key, fmt::format("the supported values are {}", fmt::join(names, ", ")));
 }
 
-/// `settings` with a family's defaults, which may have gaps.
-ConfigReader with_defaults(ConfigReader settings, std::span<const std::string_view> defaults);
-
-/// A scale or a bound, or 0 if the family or the file has none.
-float optional_factor(const ConfigReader& settings, std::string_view key);
+/// Those of `unsupported` whose keys the family has not read, and so does not honour.
+std::vector<ConfigReader::Unsupported> not_honoured(
+    const ConfigReader& settings, std::span<const ConfigReader::Unsupported> unsupported);
 
 /// The head size of a config that does not state one.
 uint32_t default_head_dim(const ModelConfig& config, std::string_view source);
 
-/// How much YaRN lengthens queries and keys when positions are stretched by `factor`.
+/// YaRN's mscale: the factor on queries and keys when the context is extended by `factor`.
 double yarn_magnitude(double factor, double strength = 1);
 
 /// Lets each token see its whole text, as the setting at `key` asks. Fails unless `model` is an

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "loaders/model/common_config.hpp"
+
 namespace tenon {
 namespace {
 
@@ -21,7 +23,7 @@ constexpr auto aliases = std::to_array<Alias>({
     {"rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow"},
 });
 
-// Each is refused only in the families that do not declare it.
+// Each is refused only in the families that do not read it.
 constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
     {"expert_count", "0", "mixtures of experts"},
     {"expert_gating_func", "1", "experts that are not scored by a softmax"},
@@ -104,7 +106,7 @@ std::string_view spelling(const ConfigReader& settings, std::string_view key) {
 }
 
 void refuse_unsupported_keys(const ConfigReader& settings) {
-  settings.refuse_any(unsupported);
+  settings.refuse_any(not_honoured(settings, unsupported));
   if (settings.integer("expert_group_count", 0, UINT32_MAX).value_or(0) > 1) {
     settings.refuse("expert_group_count", "there is no support for routing by groups of experts");
   }

@@ -12,7 +12,7 @@ namespace tenon {
 /// `key`, or Ollama's name for that setting if the file has only that.
 std::string_view spelling(const ConfigReader& settings, std::string_view key);
 
-/// Fails for a known setting that asks for arithmetic which the family's graph lacks.
+/// Fails for a known setting that would change the arithmetic, unless the family has read it.
 void refuse_unsupported_keys(const ConfigReader& settings);
 
 /// Fails for a key that nothing has read, unless it is known to be harmless. Call it last.

@@ -95,10 +95,11 @@ void read_all_divisors(const GgufFile& file, const ConfigReader& settings, RopeC
 }
 
 /// Where the family gives them a theta of their own, sliding layers are not scaled with the others.
-RopeConfig read_sliding(const ConfigReader& settings, const ModelConfig& model) {
+RopeConfig read_sliding(const ConfigReader& settings, const GgufFormat& format,
+                        const ModelConfig& model) {
   constexpr std::string_view theta_key = "rope.freq_base_swa";
   RopeConfig rope = model.rope;
-  if (settings.knows(theta_key)) {
+  if (format.has_local_rope) {
     rope = {.dimensions = model.sliding->head_dim, .adjacent_pairs = rope.adjacent_pairs};
   }
   rope.theta =
@@ -110,10 +111,10 @@ RopeConfig read_sliding(const ConfigReader& settings, const ModelConfig& model) 
 
 }  // namespace
 
-void read_gguf_rope(const GgufFile& file, const ConfigReader& settings, bool adjacent_pairs,
+void read_gguf_rope(const GgufFile& file, const ConfigReader& settings, const GgufFormat& format,
                     ModelConfig& model) {
   RopeConfig& rope = model.rope;
-  rope.adjacent_pairs = adjacent_pairs;
+  rope.adjacent_pairs = format.adjacent_pairs;
   rope.theta = settings.number(spelling(settings, "rope.freq_base"), min_theta, max_theta)
                    .value_or(rope.theta);
   rope.dimensions =
@@ -122,7 +123,7 @@ void read_gguf_rope(const GgufFile& file, const ConfigReader& settings, bool adj
   rope.attention_factor *=
       settings.number("rope.scaling.attn_factor", min_factor, max_factor).value_or(1);
   read_all_divisors(file, settings, rope);
-  if (model.sliding) model.sliding->rope = read_sliding(settings, model);
+  if (model.sliding) model.sliding->rope = read_sliding(settings, format, model);
 }
 
 }  // namespace tenon

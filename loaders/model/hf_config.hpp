@@ -2,17 +2,15 @@
 
 #include <filesystem>
 #include <optional>
-#include <string_view>
 #include <vector>
 
-#include "core/models/model_config.hpp"
+#include "core/models/family.hpp"
 
 namespace tenon {
 
-/// A setting that says whether the matrices of some roles have biases.
+/// What config.json says about some of the biases.
 struct BiasRule {
-  std::string_view key;
-  std::vector<std::string_view> roles;
+  BiasFlag flag;
   bool expected = false;
 };
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/models/model_config.hpp"
+#include "core/models/layer_pattern.hpp"
 #include "loaders/metadata/config_reader.hpp"
 
 namespace tenon {
@@ -12,8 +12,8 @@ inline constexpr std::string_view full_attention = "full_attention";
 inline constexpr std::string_view sliding_attention = "sliding_attention";
 inline constexpr std::string_view linear_attention = "linear_attention";
 
-/// Reads how the layers differ: their windows, their delta nets, and all that Gemma 4 varies.
-/// `model` has the sizes that hold for the others.
-void read_hf_layers(const ConfigReader& settings, ModelConfig& model);
+/// Gives each layer its window or its linear attention, by `layer_types` or else by `pattern`.
+void read_layer_types(const ConfigReader& settings, const LayerPattern& pattern,
+                      ModelConfig& model);
 
 }  // namespace tenon

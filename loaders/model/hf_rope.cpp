@@ -100,7 +100,7 @@ void read_yarn(const ConfigReader& parameters, RopeConfig& rope) {
   if (rope.beta_fast < rope.beta_slow) parameters.reject("beta_fast", "at least beta_slow");
   rope.truncate = parameters.flag("truncate").value_or(true);
 
-  // The two strengths count only together.
+  // As in transformers, mscale and mscale_all_dim count only if both are set.
   const double strength = parameters.number("mscale", 0, max_factor).value_or(0);
   const double overall = parameters.number("mscale_all_dim", 0, max_factor).value_or(0);
   const double implied = strength > 0 && overall > 0 ? yarn_magnitude(rope.factor, strength) /
@@ -122,7 +122,7 @@ void read_longrope(const ConfigReader& parameters, RopeConfig& rope) {
       parameters.number("attention_factor", min_factor, max_factor).value_or(std::sqrt(1 + growth));
 }
 
-/// The pairs and their frequencies are those of a whole head, but only the first of them turn.
+/// Proportional RoPE: the frequencies are those of a whole head, but only the first pairs rotate.
 void make_proportional(uint32_t head_dim, RopeConfig& rope) {
   rope.divisors.assign(rope.dimensions / 2, 1);
   rope.divisors.resize(head_dim / 2, std::numeric_limits<float>::infinity());
@@ -174,19 +174,19 @@ std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& paramete
   return parameters->object(type);
 }
 
-RopeConfig read_rope(const ConfigReader& config, std::string_view type, uint32_t head_dim,
-                     uint32_t context) {
+RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std::string_view type,
+                     uint32_t head_dim, uint32_t context) {
   RopeConfig rope{.dimensions = head_dim};
   read_base(config, head_dim, rope);
-  // Gemma 3's sliding layers have a theta of their own, and are not scaled with the others.
-  constexpr std::string_view local_key = "rope_local_base_freq";
-  const bool local = type == sliding_attention && config.knows(local_key);
+  // Sliding layers that have a theta of their own are not scaled with the others.
+  const std::string_view local_key = family.hf.local_theta_key;
+  const bool local = type == sliding_attention && !local_key.empty();
   if (local) rope.theta = config.required_number(local_key, min_theta, max_theta);
 
   constexpr std::string_view key = "rope_parameters";
   auto parameters =
       for_type((config.has(key) ? config : config.defaults()).object(key), type, !local);
-  // If someone added the old spelling to a config in the new one, that still holds the theta.
+  // If a user added rope_scaling to a config that has rope_parameters, those still hold the theta.
   if (parameters) read_base(*parameters, head_dim, rope);
   if (const auto old = for_type(config.object("rope_scaling"), type, !local)) {
     read_base(*old, head_dim, rope);
@@ -201,9 +201,9 @@ RopeConfig read_rope(const ConfigReader& config, std::string_view type, uint32_t
 
 }  // namespace
 
-void read_hf_rope(const ConfigReader& config, ModelConfig& model) {
+void read_hf_rope(const ConfigReader& config, const ModelFamily& family, ModelConfig& model) {
   const auto read = [&](std::string_view type, uint32_t head_dim) {
-    return read_rope(config, type, head_dim, model.context);
+    return read_rope(config, family, type, head_dim, model.context);
   };
   const auto sliding = std::ranges::count_if(model.windows, [](uint32_t size) { return size > 0; });
   model.rope = read(sliding < model.layers ? full_attention : sliding_attention, model.head_dim);

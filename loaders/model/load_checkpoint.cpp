@@ -1,13 +1,14 @@
 #include "loaders/model/load_checkpoint.hpp"
 
+#include <algorithm>
 #include <vector>
 
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
-#include "loaders/model/family_table.hpp"
 #include "loaders/model/gguf_config.hpp"
 #include "loaders/model/hf_config.hpp"
 #include "loaders/model/pooling_config.hpp"
-#include "loaders/model/tensor_readers.hpp"
+#include "loaders/model/tensor_names.hpp"
 #include "loaders/quantized/convert_quantized.hpp"
 #include "loaders/safetensors/safetensors.hpp"
 
@@ -43,12 +44,13 @@ void tie_as_configured(Checkpoint& checkpoint, const Log& log) {
 /// Graph builders use the biases that they find, so only the loader can tell a wrong one.
 void check_biases(const Checkpoint& checkpoint, const BiasRule& rule) {
   for (uint32_t layer = 0; layer < checkpoint.config.layers; ++layer) {
-    for (const std::string_view role : rule.roles) {
+    for (const std::string_view role : rule.flag.roles) {
       const auto weight = checkpoint.tensors.find(fmt::format("layers.{}.{}.weight", layer, role));
       const bool found = checkpoint.tensors.contains(fmt::format("layers.{}.{}.bias", layer, role));
       if (weight != checkpoint.tensors.end() && found != rule.expected) {
         fail(ErrorKind::invalid_file, "{}: {} is {} in config.json, but {} has {} bias",
-             checkpoint.source, rule.key, rule.expected, weight->second.name, found ? "a" : "no");
+             checkpoint.source, rule.flag.key, rule.expected, weight->second.name,
+             found ? "a" : "no");
       }
     }
   }
@@ -63,7 +65,7 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
   }
   const HfConfig config = read_hf_config(folder / "config.json", read_pooling_config(folder));
   Checkpoint checkpoint{folder.string(), config.model};
-  const NamingScheme naming = hf_naming(config.model.family);
+  const NamingScheme naming = hf_naming(config.model);
   std::vector<StoredTensor> stored = read_safetensors_folder(folder);
   // Before converting, since an image encoder may be quantized in a way that we cannot read.
   std::erase_if(stored, [&](const StoredTensor& tensor) { return is_spare(tensor.name, naming); });
@@ -86,47 +88,36 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
   return checkpoint;
 }
 
-/// Only the ones that the config took are dropped, so that any other is an error.
+/// True only for the factors that the config has read, so that an unused set is an error.
 bool holds_rope_factors(std::string_view name, const RopeConfig& rope) {
   if (rope.long_divisors.empty()) return !rope.divisors.empty() && name == "rope_freqs.weight";
   return name == "rope_factors_short.weight" || name == "rope_factors_long.weight";
 }
 
-/// Without RoPE's factors, the layers that draft tokens, and the image encoder of Ollama's Gemma 3.
+/// Without RoPE's factors, the layers that draft tokens (MTP), and the family's spare tensors.
 std::vector<StoredTensor> language_model_weights(const GgufFile& file, const GgufConfig& config) {
   std::vector<StoredTensor> kept(file.tensors().begin(), file.tensors().end());
-  std::erase_if(kept, [&](const StoredTensor& tensor) {
-    const bool is_visual = tensor.name.starts_with("v.") || tensor.name.starts_with("mm.");
-    return holds_rope_factors(tensor.name, config.model.rope) ||
-           (is_visual && config.model.family == "gemma3");
-  });
-  for (uint32_t block = config.model.layers; block < config.blocks; ++block) {
-    const std::string prefix = fmt::format("blk.{}.", block);
+  const auto drop = [&](std::string_view prefix) {
     std::erase_if(kept,
                   [&](const StoredTensor& tensor) { return tensor.name.starts_with(prefix); });
+  };
+  std::erase_if(kept, [&](const StoredTensor& tensor) {
+    return holds_rope_factors(tensor.name, config.model.rope);
+  });
+  std::ranges::for_each(family_of(config.model).gguf.spare_prefixes, drop);
+  for (uint32_t block = config.model.layers; block < config.blocks; ++block) {
+    drop(fmt::format("blk.{}.", block));
   }
   return kept;
-}
-
-/// In a hybrid, GGUF has one name for the joined matrices of a delta net and those of attention.
-void tell_joined_matrices_apart(Checkpoint& checkpoint) {
-  const std::vector<bool>& recurrent = checkpoint.config.delta.layers;
-  for (size_t layer = 0; layer < recurrent.size(); ++layer) {
-    if (recurrent[layer]) continue;
-    if (auto entry = checkpoint.tensors.extract(fmt::format("layers.{}.delta_qkv.weight", layer))) {
-      entry.key() = fmt::format("layers.{}.qkv.weight", layer);
-      checkpoint.tensors.insert(std::move(entry));
-    }
-  }
 }
 
 Checkpoint load_gguf(const std::filesystem::path& path) {
   const GgufFile file(path);
   const GgufConfig config = read_gguf_config(file);
   Checkpoint checkpoint{path.string(), config.model};
-  checkpoint.tensors = assign_roles(language_model_weights(file, config),
-                                    gguf_naming(config.model.family), checkpoint.source);
-  tell_joined_matrices_apart(checkpoint);
+  checkpoint.tensors = assign_roles(language_model_weights(file, config), gguf_naming(config.model),
+                                    checkpoint.source);
+  if (const auto hook = family_of(config.model).gguf.after_tensors) hook(checkpoint);
   tie_if_equal(checkpoint);
   return checkpoint;
 }

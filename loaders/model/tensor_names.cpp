@@ -106,9 +106,11 @@ void refuse_unknown_types(std::span<const StoredTensor* const> tensors, std::str
 
 bool is_spare(std::string_view name, const NamingScheme& scheme) {
   const std::string dotted = fmt::format(".{}.", name);
-  return std::ranges::any_of(scheme.spare, [&](std::string_view part) {
+  const auto is_in_name = [&](std::string_view part) {
     return dotted.find(fmt::format(".{}.", part)) != std::string::npos;
-  });
+  };
+  return std::ranges::any_of(scheme.own_spare, is_in_name) ||
+         std::ranges::any_of(scheme.usual_spare, is_in_name);
 }
 
 std::optional<std::string> role_of(std::string_view name, const NamingScheme& scheme) {

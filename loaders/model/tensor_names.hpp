@@ -11,15 +11,6 @@
 
 namespace tenon {
 
-/// A name in a file and its role in a Checkpoint, both without ".weight" or ".bias". Each '#'
-/// stands for a number: a layer's, and then an expert's. In a file, "_bias" counts as ".bias", and
-/// a name with neither ending is a weight's.
-struct TensorName {
-  std::string_view stored;
-  std::string_view role;
-  TensorForm form = TensorForm::plain;
-};
-
 /// How one kind of file names the tensors of one family.
 struct NamingScheme {
   std::span<const TensorName> own_names;  ///< These win over the usual ones.
@@ -28,18 +19,22 @@ struct NamingScheme {
 
   /// Tensors that are no weights of the language model, by whole dot-separated parts of their
   /// names.
-  std::span<const std::string_view> spare;
+  std::span<const std::string_view> own_spare;
+  std::span<const std::string_view> usual_spare;
 
   float gain_offset = 0;    ///< Added to each tensor in the form of a gain.
   bool has_scales = false;  ///< A matrix may have a ".scale" beside its ".weight".
 };
+
+NamingScheme hf_naming(const ModelConfig& config);
+NamingScheme gguf_naming(const ModelConfig& config);
 
 bool is_spare(std::string_view name, const NamingScheme& scheme);
 
 /// The key that a tensor of this name has in a Checkpoint: "layers.3.query.weight".
 std::optional<std::string> role_of(std::string_view name, const NamingScheme& scheme);
 
-/// The other way round, with both names lacking their endings.
+/// The reverse of role_of(), with neither name ending in ".weight" or ".bias".
 std::optional<std::string> stored_name_of(std::string_view role, const NamingScheme& scheme);
 
 /// Keys a file's tensors by role, and drops the spare ones. Fails for any other name, and for types

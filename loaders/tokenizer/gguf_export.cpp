@@ -62,7 +62,7 @@ class Exporter {
     }
   }
 
-  void add_rules(std::string_view architecture) {
+  void add_rules(bool ranked_merges) {
     auto& steps = spec_.normalizer;
     lowers_ = !steps.empty() && std::holds_alternative<Spec::Lowercase>(steps.front());
     if (lowers_) {
@@ -79,7 +79,7 @@ class Exporter {
     }
     if (spec_.alphabet == Spec::Alphabet::word_pieces) return add_word_piece_rules();
     if (!is_sentencepiece()) refuse("its rules");
-    const bool by_rank = architecture == "gemma4" && !spec_.drops_leading_space;
+    const bool by_rank = ranked_merges && !spec_.drops_leading_space;
     set("model", std::string(by_rank ? "gemma4" : "llama"));
     set("add_space_prefix", spec_.drops_leading_space);
     by_rank ? add_merges() : add_scores();
@@ -194,7 +194,7 @@ void add_chat_templates(const TextAssets& assets, GgufFields& fields) {
 
 }  // namespace
 
-void export_text_assets(const std::filesystem::path& folder, std::string_view architecture,
+void export_text_assets(const std::filesystem::path& folder, bool ranked_merges,
                         uint32_t vocabulary, GgufFields& fields, const Log& log) {
   // First, since these apply to a model without a tokenizer too.
   write_sampling_settings(load_sampling_settings(folder), fields);
@@ -203,7 +203,7 @@ void export_text_assets(const std::filesystem::path& folder, std::string_view ar
   load_folder_assets(folder, log, [&](const Spec& spec, const TextAssets& assets) {
     Exporter exporter(spec, folder.string(), vocabulary, fields);
     exporter.add_tokens();
-    exporter.add_rules(architecture);
+    exporter.add_rules(ranked_merges);
     exporter.add_special_ids(assets);
     add_chat_templates(assets, fields);
   });

@@ -142,7 +142,7 @@ Checkpoint tiny_checkpoint(std::string_view encoding) {
 
 Checkpoint tiny_moe_checkpoint(std::string_view encoding) {
   ModelConfig config = tiny_config();
-  config.experts = {.count = 6, .chosen = 2, .width = width, .shared_width = width};
+  config.experts = {.count = 6, .top_k = 2, .width = width, .shared_width = width};
   return Maker(config, encoding).make();
 }
 

@@ -106,7 +106,7 @@ TEST(Adapters, ATargetMustBeAProductOfItsShape) {
   }
 }
 
-TEST(Matrix, AStrandServesAnySlab) {
+TEST(Matrix, DeinterleavingServesAnySlab) {
   std::vector<float> values(24);
   std::iota(values.begin(), values.end(), 0.F);
   const Matrix both{.weight = matrix_of(values, 1)};
@@ -116,10 +116,10 @@ TEST(Matrix, AStrandServesAnySlab) {
       for (uint32_t row = 0; row < 24; ++row) {
         if (row / run % 2 == which) expected.push_back(values[row]);
       }
-      const Tensor strand = both.strand(which, run).weight;
+      const Tensor half = both.deinterleave(which, run).weight;
       for (uint32_t first = 0; first < 12; ++first) {
         for (uint32_t count = 1; first + count <= 12; ++count) {
-          EXPECT_TRUE(std::ranges::equal(read_floats(slice_rows(strand, first, count)),
+          EXPECT_TRUE(std::ranges::equal(read_floats(slice_rows(half, first, count)),
                                          std::span(expected).subspan(first, count)));
         }
       }
@@ -141,8 +141,7 @@ TEST(Families, ExpertsAndDeltaNetsMustFitTheConfig) {
   };
   const Checkpoint moe = tiny_moe_checkpoint("q8_0");
   EXPECT_TRUE(fails_with(after(moe, [](ModelConfig& c) { c.experts.count = 5; }), {"router"}));
-  EXPECT_TRUE(
-      fails_with(after(moe, [](ModelConfig& c) { c.experts.chosen = 7; }), {"at most all"}));
+  EXPECT_TRUE(fails_with(after(moe, [](ModelConfig& c) { c.experts.top_k = 7; }), {"at most all"}));
   EXPECT_TRUE(fails_with(after(moe, [](ModelConfig& c) { c.experts.width = 128; }),
                          {"experts.gate is 1536 x 256", "768 x 256"}));
   EXPECT_TRUE(fails_with(after(moe, [](ModelConfig& c) { c.experts.shared_width = 0; }),

@@ -66,7 +66,7 @@ def test_what_gguf_cannot_express_is_refused(tenon, tmp_path):
     def refusal(model):
         return tenon("quantize", model, "--out", tmp_path / "out.gguf", expect=1).stderr
 
-    assert "its activation" in refusal(make_tiny(tmp_path / "gelu", "llama", hidden_act="gelu"))
+    assert "its hidden_act" in refusal(make_tiny(tmp_path / "gelu", "llama", hidden_act="gelu"))
     folder = make_tiny(tmp_path / "words", "llama", vocab_size=3000)
     assert "splitting words" in refusal(samples.write_folder(folder, samples.byte_level()))
     assert not list(tmp_path.glob("*.gguf")) and not list(tmp_path.glob(".*"))

@@ -141,7 +141,7 @@ TEST_F(GgufCheckpointTest, ReadsOllamasNamesForSettings) {
   bytes.keys["llama.rope.scaling.beta_fast"] = gguf_f32(64);
   const ModelConfig config = load().config;
   EXPECT_EQ(config.head_dim, 6);
-  EXPECT_FALSE(config.experts.normalizes);
+  EXPECT_FALSE(config.experts.norm_topk_prob);
   EXPECT_FALSE(config.embedding->normalizes);
   EXPECT_EQ(config.rope.beta_fast, 64);
 }

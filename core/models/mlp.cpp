@@ -1,4 +1,4 @@
-#include "core/models/feed_forward.hpp"
+#include "core/models/mlp.hpp"
 
 #include <fmt/core.h>
 
@@ -37,8 +37,8 @@ std::vector<Expert> gather_experts(ModelBuilder& m, Bias bias) {
     }
   } else if (m.tensors.has("experts.interleaved")) {
     for (const Matrix& both : expert_matrices(m, "interleaved", 2 * width, hidden, bias)) {
-      gates.push_back(both.strand(0, 1));
-      ups.push_back(both.strand(1, 1));
+      gates.push_back(both.deinterleave(0, 1));
+      ups.push_back(both.deinterleave(1, 1));
     }
   } else {
     gates = expert_matrices(m, "gate", width, hidden, bias);
@@ -53,7 +53,7 @@ std::vector<Expert> gather_experts(ModelBuilder& m, Bias bias) {
   return experts;
 }
 
-/// Every row goes through it, and a router of one output says how much it counts.
+/// The expert that every token uses, weighted by a sigmoid gate of one output.
 Operand shared_expert(ModelBuilder& m, Operand x) {
   const uint32_t width = m.config.experts.shared_width;
   const auto gate_up =
@@ -61,34 +61,32 @@ Operand shared_expert(ModelBuilder& m, Operand x) {
   const Operand result =
       m.project("shared_down", m.activate(gate_up[0], gate_up[1]), m.config.hidden);
   const Operand logit = m.project("shared_router", x, 1);
-  const Operand share = m.graph.activation("shared_share", logit, {}, {TENON_ACTIVATION_SIGMOID});
-  return m.graph.mul("shared_expert", result, share);
+  const Operand weight = m.graph.activation("shared_weight", logit, {}, {TENON_ACTIVATION_SIGMOID});
+  return m.graph.mul("shared_expert", result, weight);
 }
 
 }  // namespace
 
-Operand dense_network(ModelBuilder& m, Operand x, uint32_t width) {
+Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width) {
   const auto gate_up = m.project("gate_up", x, {{"gate", width}, {"up", width}});
   return m.project("down", m.activate(gate_up[0], gate_up[1]), m.config.hidden);
 }
 
-Operand routed_experts(ModelBuilder& m, Operand x, Operand cue, Bias bias,
-                       std::optional<WeightId> scales) {
+Operand moe(ModelBuilder& m, Operand x, Operand router_input, const MoeOptions& options) {
   const ExpertConfig& c = m.config.experts;
-  const Operand logits = m.project("router", cue, c.count, bias);
-  const Routing routing = m.graph.moe_route("route", logits, {c.chosen, c.normalizes}, scales);
-  const tenon_activation_attributes clamped{TENON_ACTIVATION_CLAMPED_SWIGLU, c.swiglu_limit,
-                                            c.swiglu_slope};
+  const Operand logits = m.project("router", router_input, c.count, options.bias);
+  const auto [expert_ids, routing_weights] =
+      m.graph.moe_route("route", logits, {c.top_k, c.norm_topk_prob}, options.expert_scales);
   const Operand results =
-      m.graph.moe_experts("experts", x, routing.experts, gather_experts(m, bias),
-                          {c.swiglu_limit > 0 ? clamped : m.activation()});
-  return m.graph.moe_combine("mixture", results, routing.shares);
+      m.graph.moe_experts("experts", x, expert_ids, gather_experts(m, options.bias),
+                          {options.activation.value_or(m.activation())});
+  return m.graph.moe_combine("mixture", results, routing_weights);
 }
 
-Operand feed_forward(ModelBuilder& m, Operand x) {
+Operand mlp_or_moe(ModelBuilder& m, Operand x) {
   const ModelConfig& c = m.config;
-  if (c.experts.count == 0 || m.tensors.has("down")) return dense_network(m, x, c.feed_forward);
-  const Operand routed = routed_experts(m, x, x);
+  if (c.experts.count == 0 || m.tensors.has("down")) return gated_mlp(m, x, c.feed_forward);
+  const Operand routed = moe(m, x, x);
   if (c.experts.shared_width == 0) return routed;
   return m.graph.add("all_experts", routed, shared_expert(m, x));
 }

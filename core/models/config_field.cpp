@@ -1,0 +1,78 @@
+#include "core/models/config_field.hpp"
+
+#include <algorithm>
+
+namespace tenon {
+
+bool ConfigMember::operator==(const ConfigMember& other) const {
+  ModelConfig config;
+  return in(config) == other.in(config);
+}
+
+void add_or_replace(ConfigFields& fields, const ConfigField& field) {
+  const auto same = std::ranges::find(fields, field.member, &ConfigField::member);
+  if (same == fields.end()) {
+    fields.push_back(field);
+  } else {
+    *same = field;
+  }
+}
+
+ConfigFields transformer_fields() {
+  using C = ModelConfig;
+  return {
+      {&C::vocabulary, {"vocab_size"}, derived, valid_width},
+      {&C::context, {"max_position_embeddings"}, {"context_length"}, {1, max_positions}},
+      {&C::layers, {"num_hidden_layers", 32}, {"block_count"}, {1, max_layers}},
+      {&C::hidden, {"hidden_size", 4096}, {"embedding_length"}, valid_width},
+      {&C::heads, {"num_attention_heads", 32}, {"attention.head_count"}, valid_heads},
+      {&C::feed_forward, nullable("intermediate_size"), derived, valid_width},
+      {&C::norm_epsilon,
+       {"rms_norm_eps", 1e-6},
+       {"attention.layer_norm_rms_epsilon"},
+       {min_epsilon, 1}},
+      {&C::activation, {"hidden_act", "silu"}, always("silu")},
+  };
+}
+
+ConfigFields decoder_fields() {
+  ConfigFields fields = transformer_fields();
+  fields.push_back({&ModelConfig::kv_heads, nullable("num_key_value_heads"), derived, valid_heads});
+  fields.push_back({&ModelConfig::head_dim, nullable("head_dim"), derived, valid_head_dim});
+  return fields;
+}
+
+ConfigFields moe_fields() {
+  return {
+      top_k_field("num_experts_per_tok"),
+      {&ExpertConfig::width, derived, nullable("expert_feed_forward_length"), valid_width},
+      {&ExpertConfig::norm_topk_prob, always(true), {"expert_weights_norm", true}},
+  };
+}
+
+ConfigField top_k_field(std::string_view hf_key) {
+  const auto all_experts = [](const ModelConfig& config) { return config.experts.count; };
+  return {&ExpertConfig::top_k, {hf_key}, {"expert_used_count"}, {.min = 1, .max_of = all_experts}};
+}
+
+ConfigField layer_norm_epsilon_field(ConfigKey hf) {
+  return {&ModelConfig::norm_epsilon, hf, {"attention.layer_norm_epsilon"}, {min_epsilon, 1}};
+}
+
+ConfigField expert_width_field() {
+  return {&ExpertConfig::width, nullable("moe_intermediate_size"),
+          nullable("expert_feed_forward_length"), valid_width};
+}
+
+ConfigField shared_expert_field() {
+  return {&ExpertConfig::shared_width, nullable("shared_expert_intermediate_size"),
+          nullable("expert_shared_feed_forward_length"), valid_width};
+}
+
+ConfigField norm_topk_prob_field(bool gguf_default) {
+  return {&ExpertConfig::norm_topk_prob,
+          {"norm_topk_prob", false},
+          {"expert_weights_norm", gguf_default}};
+}
+
+}  // namespace tenon

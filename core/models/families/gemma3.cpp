@@ -1,0 +1,48 @@
+// Gemma 3: QK-norm, and five sliding layers with a RoPE of their own to each global one.
+
+#include "core/models/families/gemma.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr std::string_view hf_defaults = R"({
+  "vocab_size": 262208, "rope_theta": 1e6, "rope_local_base_freq": 10000})";
+
+// Only Ollama's files leave out the last two.
+constexpr std::string_view gguf_defaults = R"({
+  "attention.sliding_window_pattern": 6, "rope.freq_base_swa": 10000,
+  "attention.layer_norm_rms_epsilon": 1e-6, "rope.freq_base": 1e6})";
+
+/// Ollama's files, which alone lack `rope.freq_base`, misstate two settings. Its own runtime tells
+/// the models by their layers: the 1B has no cap on its logits, and the larger ones scale the RoPE
+/// of their global layers by 8.
+void correct_ollama_file(const ConfigSource& file, ModelConfig& config) {
+  if (file.mentions("rope.freq_base") || config.windows.empty()) return;
+  if (config.layers == 26) config.logit_cap = 0;
+  const bool is_larger = config.layers == 34 || config.layers == 48 || config.layers == 62;
+  if (is_larger && !file.has("rope.scaling.type") && !file.has("rope.scaling.factor")) {
+    config.rope.scaling = RopeConfig::Scaling::linear;
+    config.rope.factor = 8;
+  }
+}
+
+}  // namespace
+
+ModelFamily gemma3_family() {
+  ModelFamily family = gemma_base("gemma3", [](ModelBuilder& m) { return build_gemma(m, true); });
+  family.hf.model_types = {{"gemma3_text", {hf_defaults, gemma_defaults}, interleaved_windows()}};
+  family.hf.local_theta_key = "rope_local_base_freq";
+  family.hf.gain_offset = 1;
+
+  family.gguf.architectures = {{"gemma3"}};
+  family.gguf.defaults = gguf_defaults;
+  family.gguf.has_local_rope = true;
+  family.gguf.spare_prefixes = {"v.", "mm."};  // Ollama's files hold the vision encoder too.
+  family.gguf.read = [](const ConfigSource& file, ModelConfig& config) {
+    infer_27b_attention_scale(config, 62);
+    correct_ollama_file(file, config);
+  };
+  return family;
+}
+
+}  // namespace tenon

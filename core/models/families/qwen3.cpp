@@ -1,0 +1,39 @@
+// Qwen3, dense or with experts: Llama with QK-norm.
+
+#include "core/models/decoder.hpp"
+#include "core/models/families/qwen2.hpp"
+#include "core/models/family.hpp"
+
+namespace tenon {
+namespace {
+
+Operand build(ModelBuilder& m) {
+  return build_decoder(
+      m, [&](Operand x, uint32_t) { return m.attend(m.rope(m.qk_norm(m.project_heads(x)))); });
+}
+
+constexpr std::string_view dense_defaults = R"({"head_dim": 128})";
+
+constexpr std::string_view moe_defaults = R"({
+  "num_hidden_layers": 24, "hidden_size": 2048, "intermediate_size": 6144, "num_key_value_heads": 4,
+  "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768})";
+
+}  // namespace
+
+ModelFamily qwen3_family() {
+  ModelFamily family{"qwen3", build};
+  family.declare_for_experts(expert_width_field());
+  family.declare_for_experts(norm_topk_prob_field(true));
+  family.hf.model_types = {
+      {"qwen3", {dense_defaults, qwen2_defaults}, qwen2_windows},
+      {.name = "qwen3_moe",
+       .defaults = {moe_defaults, qwen2_defaults},
+       .layers = LayerPattern{.enabled_by = "use_sliding_window"},
+       .has_experts = true},
+  };
+  family.hf.biases = {attention_bias, mlp_bias};
+  family.gguf.architectures = {{"qwen3"}, {.name = "qwen3moe", .has_experts = true}};
+  return family;
+}
+
+}  // namespace tenon

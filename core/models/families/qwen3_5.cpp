@@ -1,0 +1,202 @@
+// Qwen3.5, dense or with experts: most layers have Gated DeltaNet, the others gated attention.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "core/models/family.hpp"
+#include "core/models/mlp.hpp"
+#include "core/models/model_builder.hpp"
+
+namespace tenon {
+namespace {
+
+Operand gated_attention(ModelBuilder& m, Operand x) {
+  const uint32_t head_dim = m.layer_heads().head_dim;
+  const uint32_t keys = m.layer_heads().kv_heads * head_dim;
+  // Each head's query is followed by its gate.
+  const auto parts = std::to_array<Inventory::Part>(
+      {{"query", 2 * m.config.heads * head_dim}, {"key", keys}, {"value", keys}});
+  std::vector<Matrix> matrices = m.tensors.matrices("qkv", parts, x.columns);
+  matrices.push_back(matrices[0].deinterleave(1, head_dim));
+  matrices[3].role = "query_gate";
+  matrices[0] = matrices[0].deinterleave(0, head_dim);
+  const std::vector<Operand> products = m.multiply("qkv", x, matrices);
+
+  const Heads heads = m.qk_norm({products[0], products[1], products[2]});
+  return m.graph.activation("gated_attention", products[3], m.attend(m.rope(heads)),
+                            {TENON_ACTIVATION_SIGMOID});
+}
+
+/// Scales each head to an L2 norm of `length`, by way of an RMS norm.
+Operand l2_norm(ModelBuilder& m, std::string_view name, Operand x, double length) {
+  constexpr float epsilon = 1e-6F;  // Added to the sum of squares, where an RMS norm has the mean.
+  const uint32_t width = m.config.delta.key_dim;
+  const WeightId gain = m.graph.add_constant(static_cast<float>(length / std::sqrt(width)), width);
+  return m.graph.norm(name, x, {gain}, {TENON_NORM_RMS, width, epsilon / width});
+}
+
+Operand delta_net(ModelBuilder& m, Operand x) {
+  const DeltaConfig& c = m.config.delta;
+  const uint32_t keys = c.key_heads * c.key_dim;
+  const uint32_t values = c.value_heads * c.value_dim;
+  const uint32_t channels = 2 * keys + values;
+  const auto wide =
+      m.project("delta_qkv_gate", x, {{"delta_qkv", channels}, {"delta_gate", values}});
+  const auto gates = m.project("delta_beta_alpha", x,
+                               {{"delta_beta", c.value_heads}, {"delta_alpha", c.value_heads}});
+
+  const WeightId filter = m.vector("delta_filter", c.taps * channels);
+  Operand qkv = m.graph.causal_conv1d("delta_filter", wide[0], {filter}, {c.taps});
+  qkv = m.graph.activation("delta_activation", qkv, {}, m.activation());
+  const DeltaInputs inputs{
+      .queries = l2_norm(m, "delta_queries", qkv.slice(0, keys), 1 / std::sqrt(c.key_dim)),
+      .keys = l2_norm(m, "delta_keys", qkv.slice(keys, keys), 1),
+      .values = qkv.slice(2 * keys, values),
+      .a = gates[1],
+      .b = gates[0]};
+  const WeightId rate = m.vector("delta_decay", c.value_heads);
+  const WeightId bias =
+      m.graph.add_weight(*m.tensors.bias("delta_decay", c.value_heads, Bias::required));
+  const Operand y =
+      m.graph.gated_delta("delta", inputs, rate, bias,
+                          {c.tiled ? TENON_HEADS_TILED : TENON_HEADS_GROUPED, c.key_heads});
+  return m.graph.activation("gated_delta", wide[1], m.rms_norm("delta_norm", y, c.value_dim),
+                            {TENON_ACTIVATION_SILU});
+}
+
+Operand build(ModelBuilder& m) {
+  const std::vector<bool>& recurrent = m.config.delta.layers;
+  Operand x = m.embed_tokens();
+  for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
+    m.enter_layer(layer);
+    const Operand normed = m.rms_norm("attention_norm", x);
+    x = layer < recurrent.size() && recurrent[layer]
+            ? m.add_attention(x, delta_net(m, normed), Bias::optional, "delta_output")
+            : m.add_attention(x, gated_attention(m, normed));
+    x = m.graph.add("ffn_residual", x, mlp_or_moe(m, m.rms_norm("ffn_norm", x)));
+  }
+  m.enter_layer(std::nullopt);
+  return m.head(m.rms_norm("final_norm", x));
+}
+
+void read_hf(const ConfigSource& file, ModelConfig& /*config*/) {
+  if (const auto gate = file.text("output_gate_type"); gate && gate != "swish" && gate != "silu") {
+    file.refuse("output_gate_type", "the only supported gate is swish");
+  }
+}
+
+void read_gguf(const ConfigSource& file, ModelConfig& config) {
+  DeltaConfig& delta = config.delta;
+  const auto listed = file.flags("attention.recurrent_layers", read_block_count(file));
+  delta.layers = listed ? *listed : read_layer_mask(file, "full_attention_interval");
+  delta.tiled = file.flag("ssm.v_head_reordered").value_or(true);
+  const uint32_t values =
+      file.required_integer("ssm.inner_size", 1, delta.value_heads * max_head_dim);
+  if (values % delta.value_heads != 0) {
+    file.reject("ssm.inner_size", "a multiple of ssm.time_step_rank");
+  }
+  delta.value_dim = values / delta.value_heads;
+  // Text has the same position on all of M-RoPE's axes, so their sections make no difference.
+  file.ignore("rope.dimension_sections");
+}
+
+void write_gguf(const ModelConfig& config, ConfigSink& file) {
+  const DeltaConfig& delta = config.delta;
+  const auto first_full = std::ranges::find(delta.layers, false) - delta.layers.begin();
+  file.set("attention.recurrent_layers", delta.layers);
+  file.set("full_attention_interval", static_cast<uint32_t>(first_full + 1));
+  file.set("ssm.inner_size", delta.value_heads * delta.value_dim);
+  // M-RoPE interleaves its three axes over the pairs. For text, any division gives the same result.
+  const auto pairs = static_cast<int32_t>(config.rope.dimensions / 2);
+  file.set("rope.dimension_sections", std::vector{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+}
+
+/// GGUF has one name, attn_qkv, for the fused matrix of either type of layer.
+void rename_fused_attention(Checkpoint& checkpoint) {
+  const std::vector<bool>& recurrent = checkpoint.config.delta.layers;
+  for (size_t layer = 0; layer < recurrent.size(); ++layer) {
+    if (recurrent[layer]) continue;
+    if (auto entry = checkpoint.tensors.extract(fmt::format("layers.{}.delta_qkv.weight", layer))) {
+      entry.key() = fmt::format("layers.{}.qkv.weight", layer);
+      checkpoint.tensors.insert(std::move(entry));
+    }
+  }
+}
+
+constexpr std::string_view dense_defaults = R"({
+  "vocab_size": 248320, "max_position_embeddings": 32768, "intermediate_size": 12288,
+  "num_attention_heads": 16, "num_key_value_heads": 4, "head_dim": 256,
+  "partial_rotary_factor": 0.25, "full_attention_interval": 4})";
+
+constexpr std::string_view moe_defaults = R"({
+  "num_hidden_layers": 40, "hidden_size": 2048, "num_key_value_heads": 2, "num_experts": 256,
+  "num_experts_per_tok": 8, "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512})";
+
+bool is_linear(const ConfigSource& file, const ModelConfig& /*config*/, uint32_t layer) {
+  return !ends_period(file, "full_attention_interval", layer);
+}
+
+}  // namespace
+
+ModelFamily qwen3_5_family() {
+  using enum TensorForm;
+  using C = DeltaConfig;
+  ModelFamily family{"qwen3_5", build};
+  family.declare({&C::key_heads, {"linear_num_key_heads", 16}, {"ssm.group_count"}, valid_heads});
+  family.declare(
+      {&C::value_heads, {"linear_num_value_heads", 32}, {"ssm.time_step_rank"}, valid_heads});
+  family.declare({&C::key_dim, {"linear_key_head_dim", 128}, {"ssm.state_size"}, valid_head_dim});
+  family.declare({&C::value_dim, {"linear_value_head_dim", 128}, derived, valid_head_dim});
+  family.declare({&C::taps, {"linear_conv_kernel_dim", 4}, {"ssm.conv_kernel"}, {2, 64}});
+  family.declare_for_experts(expert_width_field());
+  family.declare_for_experts(shared_expert_field());
+
+  constexpr LayerPattern hybrid{LayerPattern::Type::linear_attention, is_linear};
+  family.hf.model_types = {
+      {"qwen3_5_text", {dense_defaults}, hybrid},
+      {.name = "qwen3_5_moe_text",
+       .defaults = {moe_defaults, dense_defaults},
+       .layers = hybrid,
+       .has_experts = true},
+  };
+  family.hf.biases = {attention_bias};
+  family.hf.tensors = {
+      {"layers.#.linear_attn.in_proj_qkv", "layers.#.delta_qkv"},
+      {"layers.#.linear_attn.in_proj_z", "layers.#.delta_gate"},
+      {"layers.#.linear_attn.in_proj_a", "layers.#.delta_alpha"},
+      {"layers.#.linear_attn.in_proj_b", "layers.#.delta_beta"},
+      {"layers.#.linear_attn.conv1d", "layers.#.delta_filter", filter},
+      {"layers.#.linear_attn.A_log", "layers.#.delta_decay", log_decay},
+      {"layers.#.linear_attn.dt", "layers.#.delta_decay"},
+      {"layers.#.linear_attn.norm", "layers.#.delta_norm"},  // The only gain without the offset.
+      {"layers.#.linear_attn.out_proj", "layers.#.delta_output"},
+  };
+  family.hf.gain_offset = 1;
+  family.hf.read = read_hf;
+
+  family.gguf.architectures = {{"qwen35"}, {.name = "qwen35moe", .has_experts = true}};
+  family.gguf.defaults = R"({"full_attention_interval": 4})";
+  family.gguf.tensors = {
+      {"blk.#.post_attention_norm", "layers.#.ffn_norm"},
+      {"blk.#.attn_qkv", "layers.#.delta_qkv"},
+      {"blk.#.attn_gate", "layers.#.delta_gate"},
+      {"blk.#.attn_qkv_gate", "layers.#.delta_qkv_gate"},
+      {"blk.#.ssm_beta", "layers.#.delta_beta"},
+      {"blk.#.ssm_alpha", "layers.#.delta_alpha"},
+      {"blk.#.ssm_beta_alpha", "layers.#.delta_beta_alpha"},
+      {"blk.#.ssm_conv1d", "layers.#.delta_filter", filter},
+      {"blk.#.ssm_a", "layers.#.delta_decay"},
+      {"blk.#.ssm_dt", "layers.#.delta_decay"},
+      {"blk.#.ssm_norm", "layers.#.delta_norm"},
+      {"blk.#.ssm_out", "layers.#.delta_output"},
+  };
+  family.gguf.read = read_gguf;
+  family.gguf.after_tensors = rename_fused_attention;
+  family.gguf.write = write_gguf;
+  return family;
+}
+
+}  // namespace tenon

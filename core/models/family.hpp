@@ -1,0 +1,118 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/node.hpp"
+#include "core/models/checkpoint.hpp"
+#include "core/models/config_field.hpp"
+#include "core/models/config_source.hpp"
+#include "core/models/layer_pattern.hpp"
+#include "core/models/tensor_name.hpp"
+
+// All that Tenon knows about a model family. Each file in families/ fills in one ModelFamily, and
+// the loaders work from that alone.
+
+namespace tenon {
+
+class ModelBuilder;
+
+/// A flag of config.json that says whether the matrices of some roles have biases.
+struct BiasFlag {
+  std::string_view key;
+  std::array<std::string_view, 4> roles;
+};
+
+inline constexpr BiasFlag attention_bias{"attention_bias",
+                                         {"query", "key", "value", "attention_output"}};
+inline constexpr BiasFlag mlp_bias{"mlp_bias", {"gate", "up", "down"}};
+
+/// A `model_type` of config.json.
+struct HfModelType {
+  std::string_view name;
+
+  /// The defaults of its config class in transformers, where the fields have none or another. Each
+  /// is a JSON object, and the earlier win.
+  std::vector<std::string_view> defaults;
+
+  std::optional<LayerPattern> layers;  ///< Without one, every layer has full attention.
+  bool has_experts = false;
+};
+
+/// How Hugging Face folders hold a family.
+struct HfFormat {
+  /// Another name for a key, as in transformers' `attribute_map`. It counts if the key is absent.
+  struct Alias {
+    std::string_view key;
+    std::string_view alias;
+  };
+
+  std::vector<HfModelType> model_types;
+  std::vector<Alias> aliases;
+  std::vector<BiasFlag> biases;
+  std::string_view experts_enabled_by;  ///< If not empty, a flag without which it is dense.
+  std::string_view local_theta_key;     ///< The theta of the sliding layers' unscaled RoPE, if any.
+
+  std::vector<TensorName> tensors;              ///< Those whose names are not the usual ones.
+  std::vector<std::string_view> spare_tensors;  ///< Dropped, by dot-separated parts of their names.
+  float gain_offset = 0;                        ///< Its norms multiply by their weights plus this.
+
+  /// Reads what no field describes. It runs after the fields and layer types, and before RoPE.
+  void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;
+};
+
+/// A `general.architecture` of GGUF.
+struct GgufArchitecture {
+  std::string_view name;
+  bool has_experts = false;
+};
+
+/// How GGUF files hold a family.
+struct GgufFormat {
+  /// A model is written as the first that can hold its experts.
+  std::vector<GgufArchitecture> architectures;
+
+  /// What llama.cpp assumes for absent keys, where no field says, as a JSON object.
+  std::string_view defaults = "{}";
+
+  bool adjacent_pairs = false;  ///< Query and key rows are reordered for RopeConfig's pairing.
+  bool has_local_rope = false;  ///< Sliding layers have a RoPE of their own, which is never scaled.
+  bool ranked_merges = false;   ///< A SentencePiece vocabulary is stored with merges, not scores.
+
+  std::vector<TensorName> tensors;               ///< Those whose names are not the usual ones.
+  std::vector<std::string_view> spare_prefixes;  ///< Tensors whose names begin so are dropped.
+
+  /// Reads what no field describes, after the fields, the windows and RoPE.
+  void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;
+
+  /// Settles what only the tensors tell, once they have their roles.
+  void (*after_tensors)(Checkpoint& checkpoint) = nullptr;
+
+  /// The reverse of `read`. It runs last.
+  void (*write)(const ModelConfig& config, ConfigSink& file) = nullptr;
+};
+
+struct ModelFamily {
+  std::string_view name;
+  Operand (*build)(ModelBuilder& m) = nullptr;  ///< Returns the logits.
+  ConfigFields fields = decoder_fields();
+  ConfigFields expert_fields = moe_fields();  ///< These count only in a model that has experts.
+  bool has_rope = true;
+  HfFormat hf;
+  GgufFormat gguf;
+
+  /// Adds a field, or replaces the one for the same member.
+  void declare(const ConfigField& field) { add_or_replace(fields, field); }
+  void declare_for_experts(const ConfigField& field) { add_or_replace(expert_fields, field); }
+};
+
+/// In the order of the list in CMakeLists.txt.
+std::span<const ModelFamily> model_families();
+
+/// Fails if `config.family` names none.
+const ModelFamily& family_of(const ModelConfig& config);
+
+}  // namespace tenon

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/models/model_builder.hpp"
+
+namespace tenon {
+
+/// A gated MLP (SwiGLU or GeGLU), from the roles "gate", "up" and "down".
+Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width);
+
+struct MoeOptions {
+  Bias bias = Bias::optional;
+  std::optional<WeightId> expert_scales;  ///< A factor on each expert's routing weight.
+  std::optional<tenon_activation_attributes> activation;  ///< In place of the config's.
+};
+
+/// A mixture of experts: each row of `x` goes through the top-k experts that the router picks from
+/// its row of `router_input`.
+Operand moe(ModelBuilder& m, Operand x, Operand router_input, const MoeOptions& options = {});
+
+/// The layer's dense MLP if it has one, and otherwise its experts, with the shared one if any.
+Operand mlp_or_moe(ModelBuilder& m, Operand x);
+
+}  // namespace tenon
