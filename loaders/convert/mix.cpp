@@ -1,3 +1,7 @@
+// The tables here state the convention that gives names such as Q4_K_M their meaning: which
+// matrices, in which layers, get a finer encoding, and which encoding stands in for another.
+// llama.cpp's quantizer defined it, and users expect a file of that name to have that makeup.
+
 #include "loaders/convert/mix.hpp"
 
 #include <algorithm>
@@ -11,34 +15,48 @@ namespace tenon {
 namespace {
 
 using enum MatrixKind;
-using enum Mix::Scope;
+using enum Mix::Condition;
 using Raise = Mix::Raise;
+using LayerRange = Mix::LayerRange;
+
+constexpr std::array all{LayerRange{}};
+constexpr std::array first_two{LayerRange{.end = {.layers = 2}}};
+constexpr std::array first_four{LayerRange{.end = {.layers = 4}}};
+constexpr std::array first_sixteenth{LayerRange{.end = {.sixteenths = 1}}};
+constexpr std::array first_eighth{LayerRange{.end = {.sixteenths = 2}}};
+
+// The "_M" of Q4_K_M and Q5_K_M: the first and last eighths, and every third layer between.
+constexpr std::array medium_layers{
+    LayerRange{.end = {.sixteenths = 2}},
+    LayerRange{.begin = {.sixteenths = 2, .layers = 2}, .end = {.sixteenths = 14}, .stride = 3},
+    LayerRange{.begin = {.sixteenths = 14}},
+};
 
 constexpr auto q2_k = std::to_array<Raise>({{value, all, "q3_k"},
-                                            {value, grouped_heads, "q4_k"},
+                                            {value, all, "q4_k", wide_gqa},
                                             {down, all, "q3_k"},
                                             {attention_output, all, "q3_k"},
-                                            {attention_output, eight_experts, "q5_k"}});
-constexpr auto q3_k_s = std::to_array<Raise>({{attention_output, eight_experts, "q5_k"}});
+                                            {attention_output, all, "q5_k", eight_experts}});
+constexpr auto q3_k_s = std::to_array<Raise>({{attention_output, all, "q5_k", eight_experts}});
 constexpr auto q3_k_m = std::to_array<Raise>({{value, all, "q4_k"},
                                               {value, first_two, "q5_k"},
                                               {down, all, "q4_k"},
                                               {down, first_sixteenth, "q5_k"},
                                               {attention_output, all, "q4_k"},
-                                              {attention_output, eight_experts, "q5_k"}});
+                                              {attention_output, all, "q5_k", eight_experts}});
 constexpr auto q3_k_l = std::to_array<Raise>(
     {{value, all, "q5_k"}, {down, all, "q5_k"}, {attention_output, all, "q5_k"}});
 constexpr auto q4_k_s = std::to_array<Raise>({{value, first_four, "q5_k"},
                                               {down, first_eighth, "q5_k"},
-                                              {attention_output, eight_experts, "q5_k"}});
-constexpr auto medium = std::to_array<Raise>({{value, ends_and_every_third, "q6_k"},
-                                              {down, ends_and_every_third, "q6_k"},
-                                              {attention_output, eight_experts, "q5_k"}});
-constexpr auto iq4 = std::to_array<Raise>({{value, grouped_heads, "q5_k"},
-                                           {down, first_eighth_without_importance, "q5_k"},
-                                           {attention_output, eight_experts, "q5_k"}});
-constexpr auto q4_0 = std::to_array<Raise>({{down, first_eighth_with_importance, "q4_1"}});
-constexpr auto q5_0 = std::to_array<Raise>({{down, first_eighth_with_importance, "q5_1"}});
+                                              {attention_output, all, "q5_k", eight_experts}});
+constexpr auto medium = std::to_array<Raise>({{value, medium_layers, "q6_k"},
+                                              {down, medium_layers, "q6_k"},
+                                              {attention_output, all, "q5_k", eight_experts}});
+constexpr auto iq4 = std::to_array<Raise>({{value, all, "q5_k", wide_gqa},
+                                           {down, first_eighth, "q5_k", without_importance},
+                                           {attention_output, all, "q5_k", eight_experts}});
+constexpr auto q4_0 = std::to_array<Raise>({{down, first_eighth, "q4_1", with_importance}});
+constexpr auto q5_0 = std::to_array<Raise>({{down, first_eighth, "q5_1", with_importance}});
 
 constexpr auto mixes = std::to_array<Mix>({
     {"Q2_K", 10, "q2_k", q2_k},
@@ -62,19 +80,20 @@ constexpr auto mixes = std::to_array<Mix>({
     {"F32", 0, "f32"},
 });
 
-bool applies(Mix::Scope scope, uint32_t layer, const ModelConfig& config, bool has_importance) {
-  const uint32_t eighth = config.layers / 8;
-  switch (scope) {
-    case all: break;
-    case first_two: return layer < 2;
-    case first_four: return layer < 4;
-    case first_sixteenth: return layer < config.layers / 16;
-    case first_eighth: return layer < eighth;
-    case first_eighth_with_importance: return layer < eighth && has_importance;
-    case first_eighth_without_importance: return layer < eighth && !has_importance;
-    case ends_and_every_third:
-      return layer < eighth || layer >= 7 * config.layers / 8 || (layer - eighth) % 3 == 2;
-    case grouped_heads: return config.heads >= 4 * config.heads_of(0).kv_heads;
+bool includes(const LayerRange& range, uint32_t layer, uint32_t layers) {
+  const auto index_of = [&](Mix::Depth depth) {
+    return uint64_t{layers} * depth.sixteenths / 16 + depth.layers;
+  };
+  const uint64_t begin = index_of(range.begin);
+  return layer >= begin && layer < index_of(range.end) && (layer - begin) % range.stride == 0;
+}
+
+bool holds(Mix::Condition condition, const ModelConfig& config, bool has_importance) {
+  switch (condition) {
+    case none: break;
+    case with_importance: return has_importance;
+    case without_importance: return !has_importance;
+    case wide_gqa: return config.heads >= 4 * config.heads_of(0).kv_heads;
     case eight_experts: return config.experts.count == 8;
   }
   return true;
@@ -87,11 +106,16 @@ const Encoding& Mix::encoding_for(MatrixKind kind, uint32_t layer, const ModelCo
   std::string_view chosen = encoding;
   if (find_encoding(encoding)->block_weights > 1 && encoding != "q8_0") {
     if (kind == head) chosen = "q6_k";
+    const auto has_layer = [&](const LayerRange& range) {
+      return includes(range, layer, config.layers);
+    };
     for (const Raise& raise : raises) {
-      if (raise.kind == kind && applies(raise.scope, layer, config, has_importance))
+      if (raise.kind == kind && std::ranges::any_of(raise.layers, has_layer) &&
+          holds(raise.condition, config, has_importance)) {
         chosen = raise.encoding;
+      }
     }
-    // Beside a few large experts, these take next to no room.
+    // Keys and values are a tiny share of a model with eight large experts, such as Mixtral.
     if ((kind == key || kind == value) && config.experts.count == 8) chosen = "q8_0";
   }
   return *find_encoding(chosen);

@@ -12,26 +12,36 @@ namespace tenon {
 /// What a matrix does, as far as a mix cares.
 enum class MatrixKind { other, head, key, value, attention_output, down };
 
-/// An encoding for most matrices, and finer ones for those that suffer most. Names and sizes are
-/// those that users know from GGUF files.
+/// A quantization mix: an encoding for most matrices, and finer ones for the most sensitive.
 struct Mix {
-  /// Where a raise applies.
-  enum class Scope {
-    all,
-    first_two,
-    first_four,
-    first_sixteenth,
-    first_eighth,
-    first_eighth_with_importance,
-    first_eighth_without_importance,
-    ends_and_every_third,
-    grouped_heads,  ///< Models with four or more query heads to a key head.
+  /// A place in a stack of n layers: n * sixteenths / 16, rounded down, plus `layers`.
+  struct Depth {
+    uint32_t sixteenths = 0;
+    uint32_t layers = 0;
+  };
+
+  /// Every `stride`th layer from `begin` up to `end`, which is left out.
+  struct LayerRange {
+    Depth begin;
+    Depth end{.layers = UINT32_MAX};
+    uint32_t stride = 1;
+  };
+
+  /// The models and runs that a raise is for.
+  enum class Condition {
+    none,
+    with_importance,
+    without_importance,
+    wide_gqa,  ///< Four or more query heads to a key head.
     eight_experts,
   };
+
+  /// A finer encoding for one kind of matrix.
   struct Raise {
     MatrixKind kind;
-    Scope scope;
+    std::span<const LayerRange> layers;
     std::string_view encoding;
+    Condition condition = Condition::none;
   };
 
   std::string_view name;

@@ -160,10 +160,19 @@ def _feed_forward(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
     yield Tensor(f"ffn_down{suffix}.weight", (shape.ffn, shape.hidden, *stack), wide)
 
 
+def _promoted_layers(layers: int) -> set[int]:
+    """Where Q4_K_M has finer matrices, by llama.cpp's convention, which defines that name."""
+    first_eighth, last_eighth = layers // 8, layers * 7 // 8
+    ranges = (
+        range(first_eighth),
+        range(first_eighth + 2, last_eighth, 3),
+        range(last_eighth, layers),
+    )
+    return set().union(*ranges)
+
+
 def _layer(shape: Shape, mix: Mix, index: int) -> list[Tensor]:
-    edge = shape.layers // 8
-    promoted = index < edge or index >= 7 * shape.layers // 8 or (index - edge) % 3 == 2
-    wide = mix.promoted if promoted else mix.base
+    wide = mix.promoted if index in _promoted_layers(shape.layers) else mix.base
     delta = shape.delta_of(index)
     second_norm = "post_attention_norm" if shape.delta else "ffn_norm"
     parts = [
