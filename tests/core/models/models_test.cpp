@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "core/models/families.hpp"
+#include "core/models/family.hpp"
 #include "core/models/matrix.hpp"
 #include "tests/support/test_backends.hpp"
 #include "tests/support/testing.hpp"
@@ -123,6 +125,21 @@ TEST(Matrix, DeinterleavingServesAnySlab) {
                                          std::span(expected).subspan(first, count)));
         }
       }
+    }
+  }
+}
+
+TEST(Families, NoTwoClaimOneName) {
+  std::set<std::string_view> names;
+  std::set<std::string_view> model_types;
+  std::set<std::string_view> architectures;
+  for (const ModelFamily& family : model_families()) {
+    EXPECT_TRUE(names.insert(family.name).second) << family.name;
+    for (const HfModelType& type : family.hf.model_types) {
+      EXPECT_TRUE(model_types.insert(type.name).second) << type.name;
+    }
+    for (const GgufArchitecture& architecture : family.gguf.architectures) {
+      EXPECT_TRUE(architectures.insert(architecture.name).second) << architecture.name;
     }
   }
 }

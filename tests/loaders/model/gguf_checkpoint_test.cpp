@@ -129,6 +129,17 @@ TEST_F(GgufCheckpointTest, OllamasGemma3IsCorrectedByItsSize) {
   EXPECT_EQ(load().config.logit_cap, 30);
 }
 
+TEST_F(GgufCheckpointTest, BertMayHaveAVocabularyLongerThanAnyListOfSettings) {
+  become("bert");
+  bytes.keys["bert.attention.layer_norm_epsilon"] = gguf_f32(1e-12F);
+  EXPECT_TRUE(fails_with([&] { load(); }, {"tokenizer.ggml.token_type_count is missing"}));
+  constexpr size_t tokens = 100'000;
+  bytes.keys["tokenizer.ggml.token_type_count"] = gguf_u32(2);
+  bytes.keys["tokenizer.ggml.token_type"] =
+      gguf_array(GgufType::u32, tokens, std::string(4 * tokens, 0));
+  EXPECT_TRUE(load().config.is_encoder);
+}
+
 TEST_F(GgufCheckpointTest, ReadsOllamasNamesForSettings) {
   bytes.keys["llama.attention.head_dim"] = gguf_u32(6);
   bytes.keys["llama.expert_count"] = gguf_u32(8);
