@@ -19,7 +19,9 @@ namespace tenon {
 /// struct (ModelConfig::own).
 class ConfigMember {
  public:
-  using Pointer = std::variant<bool*, uint32_t*, float*, ModelConfig::Activation*>;
+  /// A vector is a list with an integer for each layer.
+  using Pointer =
+      std::variant<bool*, uint32_t*, float*, std::vector<uint32_t>*, ModelConfig::Activation*>;
 
   template <class Struct, class T>
   ConfigMember(T Struct::* member)
@@ -56,6 +58,7 @@ struct ConfigKey {
   std::string_view name;
   Default default_value;     ///< For a file that lacks the key. Without one, it is required.
   bool is_nullable = false;  ///< See nullable().
+  bool is_in_rope = false;   ///< See in_rope_parameters().
   float (*convert)(float) = nullptr;  ///< From config.json's number to the member's.
 };
 
@@ -63,6 +66,11 @@ struct ConfigKey {
 /// real number of 0. GGUF is written without the key if that reads back as 0.
 constexpr ConfigKey nullable(std::string_view name, ConfigKey::Default default_value = {}) {
   return {name, default_value, true};
+}
+
+/// A nullable key of config.json's RoPE object: `rope_parameters`, or the older `rope_scaling`.
+constexpr ConfigKey in_rope_parameters(std::string_view name) {
+  return {.name = name, .is_nullable = true, .is_in_rope = true};
 }
 
 /// For a format that has no key for the setting, and always means this value. A model with another

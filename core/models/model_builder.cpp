@@ -1,6 +1,7 @@
 #include "core/models/model_builder.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "core/models/rope_frequencies.hpp"
 #include "core/support/error.hpp"
@@ -48,6 +49,19 @@ Operand ModelBuilder::embed_tokens() {
 Operand ModelBuilder::embed(std::string_view role, uint32_t rows, uint32_t columns,
                             uint32_t index) {
   return graph.embed(role, graph.add_weight(tensors.weight(role, rows, columns)), {index});
+}
+
+Operand ModelBuilder::by_position(std::string_view name,
+                                  std::function<float(uint32_t position)> value) {
+  const uint32_t positions = cache_.context > 0 ? cache_.context : config.context;
+  const auto read = [value = std::move(value)](size_t position, std::span<std::byte> out) {
+    for (; !out.empty(); out = out.subspan(sizeof(float))) {
+      const float entry = value(static_cast<uint32_t>(position++));
+      std::memcpy(out.data(), &entry, sizeof entry);
+    }
+  };
+  const WeightId table = graph.add_weight({std::string(name), &f32_encoding(), positions, 1, read});
+  return graph.embed(name, table, {TENON_EMBED_BY_POSITION});
 }
 
 Operand ModelBuilder::rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width) {

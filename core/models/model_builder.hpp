@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -31,11 +32,18 @@ class ModelBuilder {
   void enter_layer(std::optional<uint32_t> layer);
   const HeadConfig& layer_heads() const { return heads_; }
 
+  /// The file or folder, for messages.
+  std::string_view source() const { return source_; }
+
   WeightId vector(std::string_view role, uint32_t columns);
   Affine affine(const Matrix& matrix);
 
   Operand embed_tokens();
   Operand embed(std::string_view role, uint32_t rows, uint32_t columns, uint32_t index);
+
+  /// A value of one column that depends only on each row's position. It is looked up in a table
+  /// that covers the context.
+  Operand by_position(std::string_view name, std::function<float(uint32_t position)> value);
 
   /// Normalizes each run of `width` columns; by default, the whole row.
   Operand rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width = {});

@@ -42,6 +42,7 @@ struct MemberReader {
   const ConfigKey& key;
   double min;
   double max;
+  uint32_t layers;
 
   void operator()(bool* member) const { *member = settings.flag(key.name) == true; }
 
@@ -54,6 +55,13 @@ struct MemberReader {
     if (is_null() || (key.is_nullable && settings.number(key.name, 0, max) == 0)) return;
     *member = static_cast<float>(settings.required_number(key.name, min, max));
     if (key.convert != nullptr) *member = key.convert(*member);
+  }
+
+  void operator()(std::vector<uint32_t>* member) const {
+    member->clear();
+    if (is_null()) return;
+    if (!settings.has(key.name)) settings.reject(key.name, "a list of integers");
+    *member = *settings.integers(key.name, layers, min, max);
   }
 
   void operator()(Activation* member) const {
@@ -76,7 +84,7 @@ void read_field(const ConfigReader& settings, const ConfigField& field, const Co
   const ConfigReader source = with_default(key.name.empty() ? ConfigReader() : settings, key);
   const ValidRange& range = field.range;
   const double max = range.max_of != nullptr ? range.max_of(config) : range.max;
-  std::visit(MemberReader{source, key, range.min, max}, field.member.in(config));
+  std::visit(MemberReader{source, key, range.min, max, config.layers}, field.member.in(config));
 }
 
 bool holds_default(const ConfigField& field, const ConfigKey& key, ModelConfig config) {

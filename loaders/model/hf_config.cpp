@@ -50,6 +50,7 @@ void read_fields(const ConfigReader& settings, const ConfigFields& fields, const
                  ModelConfig& model) {
   for (const ConfigField& field : fields) {
     ConfigKey key = field.hf;
+    if (key.is_in_rope) continue;  // read_hf_rope() reads those.
     for (const auto& [name, alias] : format.aliases) {
       if (key.name == name && !settings.mentions(name) && settings.mentions(alias))
         key.name = alias;

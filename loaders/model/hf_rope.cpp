@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "loaders/model/common_config.hpp"
+#include "loaders/model/config_fields.hpp"
 #include "loaders/model/hf_layers.hpp"
 
 namespace tenon {
@@ -59,7 +60,7 @@ constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>(
 
 void refuse_unknown_keys(const ConfigReader& parameters) {
   parameters.refuse_any(unsupported);
-  for (const std::string& key : parameters.keys()) {
+  for (const std::string& key : parameters.unread_keys()) {
     if (!parameters.has(key) || std::ranges::count(known_keys, key) > 0) continue;
     parameters.refuse(key,
                       "this release knows no such RoPE setting, and ignoring it could give wrong "
@@ -175,7 +176,7 @@ std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& paramete
 }
 
 RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std::string_view type,
-                     uint32_t head_dim, uint32_t context) {
+                     uint32_t head_dim, ModelConfig& model) {
   RopeConfig rope{.dimensions = head_dim};
   read_base(config, head_dim, rope);
   // Sliding layers that have a theta of their own are not scaled with the others.
@@ -183,18 +184,26 @@ RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std:
   const bool local = type == sliding_attention && !local_key.empty();
   if (local) rope.theta = config.required_number(local_key, min_theta, max_theta);
 
+  const auto read_object = [&](const ConfigReader& object) {
+    read_base(object, head_dim, rope);
+    for (const ConfigField& field : family.fields) {
+      if (field.hf.is_in_rope && object.has(field.hf.name))
+        read_field(object, field, field.hf, model);
+    }
+  };
+
   constexpr std::string_view key = "rope_parameters";
   auto parameters =
       for_type((config.has(key) ? config : config.defaults()).object(key), type, !local);
   // If a user added rope_scaling to a config that has rope_parameters, those still hold the theta.
-  if (parameters) read_base(*parameters, head_dim, rope);
+  if (parameters) read_object(*parameters);
   if (const auto old = for_type(config.object("rope_scaling"), type, !local)) {
-    read_base(*old, head_dim, rope);
+    read_object(*old);
     parameters = old;
   }
   if (!parameters) return rope;
 
-  read_scaling(config, *parameters, head_dim, context, rope);
+  read_scaling(config, *parameters, head_dim, model.context, rope);
   refuse_unknown_keys(*parameters);
   return rope;
 }
@@ -203,7 +212,7 @@ RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std:
 
 void read_hf_rope(const ConfigReader& config, const ModelFamily& family, ModelConfig& model) {
   const auto read = [&](std::string_view type, uint32_t head_dim) {
-    return read_rope(config, family, type, head_dim, model.context);
+    return read_rope(config, family, type, head_dim, model);
   };
   const auto sliding = std::ranges::count_if(model.windows, [](uint32_t size) { return size > 0; });
   model.rope = read(sliding < model.layers ? full_attention : sliding_attention, model.head_dim);
