@@ -13,6 +13,7 @@ set(families
   gpt_oss
   gpt2
   bert
+  smollm3
 )
 list(TRANSFORM families REPLACE ".+" "families/\\0.cpp" OUTPUT_VARIABLE family_sources)
 list(TRANSFORM families REPLACE ".+" "TENON_FAMILY(\\0)" OUTPUT_VARIABLE family_list)

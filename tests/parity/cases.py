@@ -111,4 +111,10 @@ CASES = {
     "gemma4-moe": ("gemma4_text", SHORT, GEMMA4_MOE | KEYS_ARE_VALUES),
     "gemma4-unified": ("gemma4_unified_text", SHORT, KEYS_ARE_VALUES),
     "gpt-oss": ("gpt_oss", SHORT, {}),
+    "smollm3": ("smollm3", SHORT, {}),
+    "smollm3-varied": (
+        "smollm3",
+        SHORT,
+        QWEN_WINDOW | {"rope_scaling": YARN, "tie_word_embeddings": False},
+    ),
 }

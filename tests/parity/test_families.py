@@ -106,3 +106,15 @@ def test_exact_gelu(logits, tmp_path):
     folder = make_tiny(tmp_path, "gpt2", activation_function="gelu")
     ids = random_ids(SHORT)
     assert_exact_gate(logits(folder, ids, kv_type="f32"), transformers_logits(folder, ids))
+
+
+@pytest.mark.parametrize(
+    "nope", [{"no_rope_layer_interval": 2}, {"no_rope_layers": [0, 1, 0, 1, 1]}]
+)
+def test_smollm3_with_other_nope_layers(logits, tmp_path, nope):
+    """Not among the cases, since `tenon quantize` refuses these."""
+    folder = make_tiny(tmp_path / "hf", "smollm3", **nope)
+    ids = random_ids(SHORT)
+    expected = transformers_logits(folder, ids)
+    for model in (folder, write_gguf(folder, tmp_path / "model.gguf")):
+        assert_exact_gate(logits(model, ids, kv_type="f32"), expected)

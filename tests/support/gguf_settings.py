@@ -24,6 +24,7 @@ ARCHITECTURES = {
     "gemma4_unified_text": Arch.GEMMA4,
     "gpt_oss": Arch.GPT_OSS,
     "gpt2": Arch.GPT2,
+    "smollm3": Arch.SMOLLM3,
 }
 
 # Settings that carry over as they are, wherever a config has them.
@@ -72,6 +73,8 @@ def add_settings(writer, config):
         writer.add_expert_weights_norm(config.norm_topk_prob)
     if "query_pre_attn_scalar" in values:
         writer.add_attention_scale(config.query_pre_attn_scalar**-0.5)
+    if has_rope := values.get("no_rope_layers"):
+        writer.add_array(f"{writer.arch}.attention.rope_pattern", list(map(bool, has_rope)))
     types = values.get("layer_types") or []
     if types and values.get("sliding_window"):
         writer.add_sliding_window_pattern([kind == "sliding_attention" for kind in types])

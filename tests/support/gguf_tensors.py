@@ -19,6 +19,7 @@ _RENAMED = {
     r"_proj_bias$": "_proj.bias",
     r"(_proj|sinks|layer_scalar)$": r"\1.weight",
 }
+_ADJACENT_PAIRS = (Arch.LLAMA, Arch.SMOLLM3)
 
 
 def is_matrix(name, values):
@@ -72,9 +73,10 @@ def in_gguf_layout(name, values, config):
     hybrid = architecture in (Arch.QWEN35, Arch.QWEN35MOE)
     if architecture == Arch.GPT2 and name.startswith("blk."):
         return values.T
-    if architecture == Arch.LLAMA and re.search(r"\.attn_[qk]\.", name):
+    if architecture in _ADJACENT_PAIRS and re.search(r"\.attn_[qk]\.", name):
+        head_dim = getattr(config, "head_dim", None)
         return with_adjacent_pairs(
-            values, config.head_dim or config.hidden_size // config.num_attention_heads
+            values, head_dim or config.hidden_size // config.num_attention_heads
         )
     if architecture == Arch.GPT_OSS and values.ndim == 3:
         return values.swapaxes(1, 2)

@@ -62,6 +62,7 @@ CONFIGS = {
     "gemma4_unified_text": _GEMMA4,
     "gpt_oss": _ROTARY
     | {"head_dim": 32, "sliding_window": 37, "num_local_experts": 7, "num_experts_per_tok": 3},
+    "smollm3": _ROTARY | _SMALL_IDS | {"num_hidden_layers": 5},
     "gpt2": {
         "vocab_size": VOCABULARY,
         "n_embd": 64,

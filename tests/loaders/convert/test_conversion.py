@@ -17,7 +17,7 @@ from loaders.tokenizer import samples
 # The other cases have settings that llama.cpp does not read, such as Mistral's window.
 FAMILIES = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral", "olmoe"]
 FAMILIES += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3-longrope"]
-FAMILIES += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss"]
+FAMILIES += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3"]
 
 # It assumes these sizes, which the published models have.
 EQUAL_HEADS = {"linear_value_head_dim": 32}
@@ -67,6 +67,9 @@ def test_what_gguf_cannot_express_is_refused(tenon, tmp_path):
         return tenon("quantize", model, "--out", tmp_path / "out.gguf", expect=1).stderr
 
     assert "its hidden_act" in refusal(make_tiny(tmp_path / "gelu", "llama", hidden_act="gelu"))
+    assert "no_rope_layers" in refusal(
+        make_tiny(tmp_path / "nope", "smollm3", no_rope_layer_interval=2)
+    )
     folder = make_tiny(tmp_path / "words", "llama", vocab_size=3000)
     assert "splitting words" in refusal(samples.write_folder(folder, samples.byte_level()))
     assert not list(tmp_path.glob("*.gguf")) and not list(tmp_path.glob(".*"))

@@ -168,6 +168,15 @@ TEST_F(HfConfigTest, TheArithmeticOfOtherFamiliesIsRefusedByName) {
   EXPECT_EQ(read("llama", R"("logits_scaling": 1.0, "unsloth_version": "1")").layers, 3);
 }
 
+TEST_F(HfConfigTest, SmolLm3SlidesItsNopeLayers) {
+  EXPECT_EQ(read("smollm3", R"("no_rope_layers": [1, 0, 1], "use_sliding_window": true,
+                               "sliding_window": 5)")
+                .windows,
+            (Windows{0, 5, 0}));
+  EXPECT_TRUE(refuses(R"("no_rope_layers": [1, 0])", "a list of 3 integers", "smollm3"));
+  EXPECT_TRUE(refuses(R"("no_rope_layer_interval": 0)", "interval is 0", "smollm3"));
+}
+
 TEST_F(HfConfigTest, OnlyAnEmbeddingModelMayBeBidirectional) {
   constexpr std::string_view bidirectional = R"("is_causal": false)";
   EXPECT_TRUE(refuses(bidirectional, "names its pooling", "qwen2"));
