@@ -14,6 +14,7 @@ set(families
   gpt2
   bert
   smollm3
+  ministral3
 )
 list(TRANSFORM families REPLACE ".+" "families/\\0.cpp" OUTPUT_VARIABLE family_sources)
 list(TRANSFORM families REPLACE ".+" "TENON_FAMILY(\\0)" OUTPUT_VARIABLE family_list)

@@ -117,4 +117,6 @@ CASES = {
         SHORT,
         QWEN_WINDOW | {"rope_scaling": YARN, "tie_word_embeddings": False},
     ),
+    "ministral3": ("ministral3", SHORT, {}),
+    "ministral3-window": ("ministral3", LONG, {"sliding_window": 37, "tie_word_embeddings": True}),
 }

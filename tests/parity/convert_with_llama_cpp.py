@@ -16,6 +16,7 @@ def convert(arguments):
 
     with open(f"{arguments[0]}/config.json", encoding="utf-8") as file:
         family = conversion.get_model_class(json.load(file)["architectures"][0])
+    family = getattr(family, "Ministral3Model", family)  # Mistral 3's class hands over to this one.
     family.set_vocab = lambda model: model.gguf_writer.add_tokenizer_model("none")
     sys.argv = ["convert_hf_to_gguf.py", *arguments]
     runpy.run_path(f"{source}/convert_hf_to_gguf.py", run_name="__main__")

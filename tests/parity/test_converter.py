@@ -15,7 +15,7 @@ pytestmark = pytest.mark.full
 # The other cases have settings that the converter drops, such as Mistral's window.
 PLAIN = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral", "olmoe"]
 PLAIN += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3", "phi3-longrope"]
-PLAIN += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3"]
+PLAIN += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3", "ministral3"]
 PLAIN += ["rope-linear", "rope-yarn-tuned", "rope-yarn-untruncated", "rope-yarn-attn-factor"]
 QKV, EXPERTS = "--fuse-qkv", "--fuse-gate-up-exps"
 FUSED = {"llama": [QKV], "qwen3-moe": [QKV], "qwen3.5-moe": [QKV, EXPERTS], "gemma4-moe": [QKV]}

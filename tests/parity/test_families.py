@@ -12,7 +12,13 @@ from support.parity import (
     assert_same_bits,
     transformers_logits,
 )
-from support.tiny_models import add_byte_tokenizer, make_tiny, random_ids
+from support.tiny_models import (
+    MINISTRAL3_ROPE,
+    add_byte_tokenizer,
+    edited_copy,
+    make_tiny,
+    random_ids,
+)
 
 BACKENDS = ["reference", "cpu"]
 
@@ -118,3 +124,15 @@ def test_smollm3_with_other_nope_layers(logits, tmp_path, nope):
     expected = transformers_logits(folder, ids)
     for model in (folder, write_gguf(folder, tmp_path / "model.gguf")):
         assert_exact_gate(logits(model, ids, kv_type="f32"), expected)
+
+
+def test_ministral3_scales_queries_past_its_own_context(logits, tiny):
+    folder, ids = tiny("ministral3"), random_ids(2100)
+    actual = logits(folder, ids, kv_type="f32", context=len(ids))
+    assert_exact_gate(actual, transformers_logits(folder, ids))
+
+
+def test_ministral3_refuses_query_scaling_without_yarn(tenon, tiny, tmp_path):
+    plain = MINISTRAL3_ROPE | {"rope_type": "default"}
+    folder = edited_copy(tiny("ministral3"), tmp_path / "hf", rope_parameters=plain)
+    assert "llama_4_scaling_beta" in tenon("explain", folder, expect=1).stderr

@@ -28,6 +28,7 @@ TINY = {
     "gemma2-q8_0": ("gemma2", "Q8_0", {}),
     "gemma4-moe-q8_0": ("gemma4_text", "Q8_0", GEMMA4_MOE | {"num_kv_shared_layers": 2}),
     "gpt_oss-mxfp4": ("gpt_oss", lambda name: "MXFP4" if "_exps" in name else "Q8_0", {}),
+    "ministral3-q8_0": ("ministral3", "Q8_0", {}),
     "gpt2-f16": ("gpt2", "F16", {"n_positions": 512}),
 }
 

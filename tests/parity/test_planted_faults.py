@@ -3,7 +3,7 @@
 import pytest
 from support.gguf_tensors import with_adjacent_pairs
 from support.parity import assert_exact_gate, transformers_logits
-from support.tiny_models import edited_copy, random_ids
+from support.tiny_models import MINISTRAL3_ROPE, edited_copy, random_ids
 
 IDS = random_ids(200)
 
@@ -39,6 +39,10 @@ FAULTS = {
     "local-theta": ("gemma3_text", {"rope_local_base_freq": 10010.0}),
     "layer-scalar": ("gemma4_text", scale("layers.0.layer_scalar")),
     "sinks": ("gpt_oss", scale("layers.1.self_attn.sinks")),
+    "query-scale": (
+        "ministral3",
+        {"rope_parameters": MINISTRAL3_ROPE | {"llama_4_scaling_beta": 0.101}},
+    ),
     "swiglu-limit": ("gpt_oss", {"swiglu_limit": 7.05}),
 }
 

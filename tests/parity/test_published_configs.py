@@ -168,8 +168,9 @@ def test_published_config(tenon, serve, logits, tmp_path, name):
         actual = logits(write_config(packed, config), ids)
         assert_rounded_gate(actual, transformers_logits(dense, ids))
     else:
-        packed, dense = quantize_model(
-            folder, tmp_path, Fp8(tuple(quantization["weight_block_size"]))
-        )
+        block = tuple(quantization["weight_block_size"] or ()) or "tensor"
+        packed, dense = quantize_model(folder, tmp_path, Fp8(block))
         actual = logits(write_config(packed, config), ids)
-        assert_default_gate(actual, transformers_logits(dense, ids))
+        # By its own class, since AutoModelForCausalLM does not load every multimodal wrapper.
+        decoded = type(model).from_pretrained(dense, dtype="float32", attn_implementation="eager")
+        assert_default_gate(actual, model_logits(decoded, ids))

@@ -25,6 +25,7 @@ ARCHITECTURES = {
     "gpt_oss": Arch.GPT_OSS,
     "gpt2": Arch.GPT2,
     "smollm3": Arch.SMOLLM3,
+    "ministral3": Arch.MISTRAL3,
 }
 
 # Settings that carry over as they are, wherever a config has them.
@@ -138,6 +139,8 @@ def _add_rope(writer, config):
         return
     if "attention_factor" in rope or "mscale" in rope:
         writer.add_rope_scaling_yarn_attn_factor(attention_factor)
+    if "llama_4_scaling_beta" in rope:
+        writer.add_attn_temperature_scale(rope["llama_4_scaling_beta"])
     if "beta_fast" in rope:
         writer.add_rope_scaling_yarn_beta_fast(rope["beta_fast"])
     if "beta_slow" in rope:

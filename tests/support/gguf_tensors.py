@@ -19,7 +19,7 @@ _RENAMED = {
     r"_proj_bias$": "_proj.bias",
     r"(_proj|sinks|layer_scalar)$": r"\1.weight",
 }
-_ADJACENT_PAIRS = (Arch.LLAMA, Arch.SMOLLM3)
+_ADJACENT_PAIRS = (Arch.LLAMA, Arch.SMOLLM3, Arch.MISTRAL3)
 
 
 def is_matrix(name, values):

@@ -41,6 +41,15 @@ _HYBRID = _ROTARY | {
     "linear_value_head_dim": 16,
     "rope_parameters": {"rope_theta": 1e5, "mrope_section": [2, 1, 1], "mrope_interleaved": True},
 }
+MINISTRAL3_ROPE = {
+    "rope_type": "yarn",
+    "rope_theta": 1e6,
+    "factor": 64.0,
+    "original_max_position_embeddings": 32,  # Short prompts cross it several times.
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
+    "llama_4_scaling_beta": 0.1,
+}
 
 CONFIGS = {
     "llama": _ROTARY | {"head_dim": 32},
@@ -63,6 +72,7 @@ CONFIGS = {
     "gpt_oss": _ROTARY
     | {"head_dim": 32, "sliding_window": 37, "num_local_experts": 7, "num_experts_per_tok": 3},
     "smollm3": _ROTARY | _SMALL_IDS | {"num_hidden_layers": 5},
+    "ministral3": _ROTARY | {"head_dim": 32, "rope_parameters": MINISTRAL3_ROPE},
     "gpt2": {
         "vocab_size": VOCABULARY,
         "n_embd": 64,

@@ -17,7 +17,7 @@ from loaders.tokenizer import samples
 # The other cases have settings that llama.cpp does not read, such as Mistral's window.
 FAMILIES = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral", "olmoe"]
 FAMILIES += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3-longrope"]
-FAMILIES += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3"]
+FAMILIES += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3", "ministral3"]
 
 # It assumes these sizes, which the published models have.
 EQUAL_HEADS = {"linear_value_head_dim": 32}
