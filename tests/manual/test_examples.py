@@ -165,4 +165,4 @@ def test_python_clients(build_dir, folder):
 
 def test_the_family_that_is_shown_is_the_real_one():
     (shown,) = blocks("adding-a-model.md", "cpp")
-    assert shown in (ROOT / "core/models/gpt_oss_family.cpp").read_text()
+    assert shown in (ROOT / "core/models/families/gpt_oss.cpp").read_text()

@@ -23,7 +23,7 @@ constexpr uint64_t most_grammar_memory = uint64_t{128} << 20;
 
 double active_layer_weights(const ModelConfig& config) {
   const ExpertConfig& experts = config.experts;
-  const double width = experts.count > 0 ? experts.chosen * experts.width + experts.shared_width
+  const double width = experts.count > 0 ? experts.top_k * experts.width + experts.shared_width
                                          : config.feed_forward;
   const double attention = 2.0 * (config.heads + config.kv_heads) * config.head_dim;
   return config.hidden * (attention + 3 * width);
