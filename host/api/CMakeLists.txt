@@ -4,8 +4,10 @@ tenon_add_library(explanation
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(tenon SHARED
-  boundary.cpp callbacks.cpp disposer.cpp embed.cpp generate.cpp memory.cpp model.cpp
-  plugin_list.cpp profile.cpp reply_format.cpp request.cpp runtime.cpp statistics.cpp text.cpp)
+  boundary.cpp callbacks.cpp disposer.cpp embed.cpp event_queue.cpp files.cpp generate.cpp hub.cpp
+  imatrix.cpp inspect.cpp memory.cpp merge.cpp model.cpp pin.cpp plugin_check.cpp plugins.cpp
+  profile.cpp quantize.cpp queue.cpp reply_format.cpp request.cpp runtime.cpp sampling.cpp
+  settings.cpp statistics.cpp text.cpp)
 add_library(Tenon::tenon ALIAS tenon)
 set_target_properties(tenon PROPERTIES
   VERSION ${PROJECT_VERSION}
@@ -17,8 +19,9 @@ target_include_directories(tenon PUBLIC
 set_source_files_properties(boundary.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(tenon PRIVATE
-  tenon_adapter_files tenon_chat tenon_config tenon_convert tenon_explanation tenon_hub
-  tenon_model_files tenon_pin tenon_plugin_loader tenon_reply tenon_text_assets
+  tenon_adapter_files tenon_adapter_merge tenon_calibration tenon_chat tenon_config
+  tenon_conformance tenon_convert tenon_explanation tenon_hub tenon_model_files tenon_pin
+  tenon_plugin_loader tenon_reply tenon_text_assets
   nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Like its plugins it is never unloaded: a model released in a callback is still being freed later.
 # macOS never unloads a library that has thread-local variables.

@@ -1,6 +1,7 @@
 #include "host/api/boundary.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tenon::library {
 namespace {
@@ -57,6 +58,21 @@ void check_later_fields(std::span<const std::byte> tail, std::string_view name) 
   }
 }
 
+/// One allocation holds the items, and then their strings.
+tenon_list export_list(std::span<const Item> items) {
+  size_t bytes = items.size() * sizeof(tenon_item);
+  for (const Item& item : items) bytes += item.name.size() + item.value.size() + 2;
+  const tenon_list list{static_cast<tenon_item*>(operator new(bytes)), items.size()};
+  char* next = reinterpret_cast<char*>(list.items + list.count);
+  const auto copy = [&next](const std::string& text) {
+    return std::exchange(next, std::copy_n(text.c_str(), text.size() + 1, next));
+  };
+  for (size_t i = 0; i < items.size(); ++i) {
+    list.items[i] = {copy(items[i].name), copy(items[i].value)};
+  }
+  return list;
+}
+
 tenon_string export_string(std::string_view text) {
   const tenon_string string{new char[text.size() + 1], text.size()};
   *std::ranges::copy(text, string.data).out = '\0';
@@ -97,4 +113,10 @@ void tenon_tokens_release(tenon_tokens* tokens) {
   if (tokens == nullptr) return;
   delete[] tokens->ids;
   *tokens = {};
+}
+
+void tenon_list_release(tenon_list* list) {
+  if (list == nullptr) return;
+  operator delete(list->items);
+  *list = {};
 }

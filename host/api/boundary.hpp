@@ -77,6 +77,11 @@ inline std::string_view required_text(const char* text, std::string_view name) {
   return &required(text, name);
 }
 
+inline std::string_view required_path(const char* text, std::string_view name) {
+  if (required_text(text, name).empty()) fail(ErrorKind::invalid_argument, "{} is empty", name);
+  return text;
+}
+
 /// `first` may be null if there is nothing there.
 template <class Element>
 std::span<const Element> array(const Element* first, size_t count, std::string_view name) {
@@ -108,6 +113,8 @@ inline constexpr size_t first_size<tenon_generate_options> =
     offsetof(tenon_generate_options, owner);
 template <>
 inline constexpr size_t first_size<tenon_embed_options> = offsetof(tenon_embed_options, owner);
+template <>
+inline constexpr size_t first_size<tenon_callbacks> = offsetof(tenon_callbacks, queue);
 template <>
 inline constexpr size_t first_size<tenon_estimate> = offsetof(tenon_estimate, reserved_bytes);
 
@@ -147,6 +154,13 @@ void write_struct(Struct* given, Struct value, std::string_view name) {
   std::memcpy(given, &value, std::min(value.size, sizeof(Struct)));
 }
 
+/// A tenon_item that owns its text.
+struct Item {
+  std::string name;
+  std::string value;
+};
+
+tenon_list export_list(std::span<const Item> items);
 tenon_string export_string(std::string_view text);
 tenon_tokens export_tokens(std::span<const TokenId> ids);
 

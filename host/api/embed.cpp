@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "host/api/owner.hpp"
+#include "host/api/queue.hpp"
 #include "host/api/request.hpp"
 
 namespace tenon::library {
@@ -102,8 +103,10 @@ void submit(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId> 
   work.owner = read_owner(given.owner);
   const EmbedOptions pooling{*model->model().config().embedding, unpooled_tokens,
                              model->sentences().truncate_dim};
-  tenon_request::submit(model, std::move(work), {.embed = pooling}, std::nullopt,
-                        read_struct(callbacks, "callbacks"), request);
+  with_callbacks(callbacks, false, [&](const tenon_callbacks& listeners) {
+    tenon_request::submit(model, std::move(work), {.embed = pooling}, std::nullopt, listeners,
+                          request);
+  });
 }
 
 }  // namespace

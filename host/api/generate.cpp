@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "host/api/owner.hpp"
+#include "host/api/queue.hpp"
 #include "host/api/request.hpp"
 
 namespace tenon::library {
@@ -146,13 +147,14 @@ tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_
     cleared(request, "request");
     const std::shared_ptr<LoadedModel> state = required(model, "model").state;
     const tenon_generate_options given = read_struct(options, "options");
-    const tenon_callbacks listeners = read_struct(callbacks, "callbacks");
-    check_options(given, listeners);
-    state->expect_kind(false);
-    const std::span tokens = array(prompt, count, "prompt");
-    tenon_request::submit(state, make_request(*state, tokens, given),
-                          read_tasks(*state, tokens, given), make_reply(*state, tokens, given),
-                          listeners, *request);
+    with_callbacks(callbacks, given.format != nullptr, [&](const tenon_callbacks& listeners) {
+      check_options(given, listeners);
+      state->expect_kind(false);
+      const std::span tokens = array(prompt, count, "prompt");
+      tenon_request::submit(state, make_request(*state, tokens, given),
+                            read_tasks(*state, tokens, given), make_reply(*state, tokens, given),
+                            listeners, *request);
+    });
   });
 }
 
@@ -165,7 +167,8 @@ tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t cou
     state->expect_kind(false);
     // Logits at every position leave nothing to reuse, so cached pages would only take memory.
     tenon::Request work{.prompt = {tokens.begin(), tokens.end()}, .reuse_cache = false};
-    tenon_request::submit(state, std::move(work), {}, std::nullopt,
-                          read_struct(callbacks, "callbacks"), *request);
+    with_callbacks(callbacks, false, [&](const tenon_callbacks& listeners) {
+      tenon_request::submit(state, std::move(work), {}, std::nullopt, listeners, *request);
+    });
   });
 }

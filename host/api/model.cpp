@@ -31,30 +31,11 @@ ModelPlan plan_draft(const ModelSource& source, ModelOptions target, const Memor
   return plan_model(*source.draft, target, policy, {}, share);
 }
 
-Settings settings_for(const Runtime& runtime, const tenon_load_options& options) {
-  const std::span overrides = array(options.settings, options.setting_count, "options.settings");
-  Settings settings = runtime.plugins.settings();
-  apply_overrides(settings, overrides);
-  for (const std::string_view shared :
-       {"threads", "log_level", "plugins.", "server.", "backends.options."}) {
-    for (const tenon_setting& setting : overrides) {
-      if (!std::string_view(setting.key).starts_with(shared)) continue;
-      fail(ErrorKind::invalid_argument, "{} is a setting of the runtime, not of one model",
-           setting.key);
-    }
-  }
-  return settings;
-}
-
 void check_pins(Runtime& runtime, std::string_view name, const Settings& settings,
                 const tenon_load_options& options) {
   const auto check = [&](const char* kind, const std::filesystem::path& path) {
-    runtime.pinner.verify(
-        {.kind = kind, .path = path}, settings.pins,
-        [&](std::string_view file, uint64_t done, uint64_t total) {
-          return report_progress(options, TENON_LOAD_VERIFYING, file, done, total);
-        },
-        runtime.log);
+    runtime.pinner.verify({.kind = kind, .path = path}, settings.pins, hashing_progress(options),
+                          runtime.log);
   };
   check("model", fetch_model(runtime, name, options));
   for (const AdapterSource& adapter : settings.adapters) check("adapter", adapter.path);

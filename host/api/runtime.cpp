@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include "host/api/plugin_list.hpp"
 #include "loaders/convert/hub_quantizer.hpp"
 
 namespace tenon::library {
@@ -45,14 +44,13 @@ std::vector<ConfigFile> choose_config_files(const tenon_runtime_options& options
   return {};
 }
 
-Settings read_settings(const tenon_runtime_options& options) {
-  check_flags(options.flags, TENON_RUNTIME_ENVIRONMENT | TENON_RUNTIME_DEFAULT_CONFIG,
-              "options.flags");
-  Settings settings;
-  for (const ConfigFile& file : choose_config_files(options)) apply_config_file(settings, file);
-  if ((options.flags & TENON_RUNTIME_ENVIRONMENT) != 0) apply_environment(settings);
-  apply_overrides(settings, array(options.settings, options.setting_count, "options.settings"));
-  return settings;
+void apply_overrides(Settings& settings, std::span<const tenon_setting> overrides) {
+  for (const tenon_setting& setting : overrides) {
+    const std::string_view key = required_text(setting.key, "a setting's key");
+    const std::string origin =
+        setting.origin != nullptr ? setting.origin : fmt::format("the setting {}", key);
+    apply_setting(settings, key, required_text(setting.value, origin), origin);
+  }
 }
 
 }  // namespace
@@ -67,13 +65,34 @@ Runtime::Runtime(const tenon_runtime_options& options, const Settings& settings)
   name_found_file(settings, make_log(gate, options, LogLevel::warning));
 }
 
-void apply_overrides(Settings& settings, std::span<const tenon_setting> overrides) {
-  for (const tenon_setting& setting : overrides) {
-    const std::string_view key = required_text(setting.key, "a setting's key");
-    const std::string origin =
-        setting.origin != nullptr ? setting.origin : fmt::format("the setting {}", key);
-    apply_setting(settings, key, required_text(setting.value, origin), origin);
+std::shared_ptr<Runtime> begin_blocking_call(tenon_runtime* runtime, std::string_view call) {
+  refuse_inside_callback(call);
+  return required(runtime, "runtime").state;
+}
+
+Settings read_settings(const tenon_runtime_options& options) {
+  check_flags(options.flags, TENON_RUNTIME_ENVIRONMENT | TENON_RUNTIME_DEFAULT_CONFIG,
+              "options.flags");
+  Settings settings;
+  for (const ConfigFile& file : choose_config_files(options)) apply_config_file(settings, file);
+  if ((options.flags & TENON_RUNTIME_ENVIRONMENT) != 0) apply_environment(settings);
+  apply_overrides(settings, array(options.settings, options.setting_count, "options.settings"));
+  return settings;
+}
+
+Settings settings_for(const Runtime& runtime, const tenon_load_options& options) {
+  const std::span overrides = array(options.settings, options.setting_count, "options.settings");
+  Settings settings = runtime.plugins.settings();
+  apply_overrides(settings, overrides);
+  for (const std::string_view shared :
+       {"threads", "log_level", "plugins.", "server.", "backends.options."}) {
+    for (const tenon_setting& setting : overrides) {
+      if (!std::string_view(setting.key).starts_with(shared)) continue;
+      fail(ErrorKind::invalid_argument, "{} is a setting of the runtime, not of one model",
+           setting.key);
+    }
   }
+  return settings;
 }
 
 bool report_progress(const tenon_load_options& options, tenon_load_stage stage,
@@ -85,15 +104,30 @@ bool report_progress(const tenon_load_options& options, tenon_load_stage stage,
   return options.on_progress(options.user, &progress);
 }
 
+void report_or_cancel(const tenon_load_options& options, tenon_load_stage stage,
+                      std::string_view file, uint64_t done, uint64_t total) {
+  if (!report_progress(options, stage, file, done, total)) {
+    fail(ErrorKind::cancelled, "the progress callback cancelled the call");
+  }
+}
+
+Pinner::Progress hashing_progress(const tenon_load_options& options) {
+  return [options](std::string_view file, uint64_t done, uint64_t total) {
+    return report_progress(options, TENON_LOAD_VERIFYING, file, done, total);
+  };
+}
+
 std::filesystem::path fetch_model(const Runtime& runtime, std::string_view name,
-                                  const tenon_load_options& options) {
+                                  const tenon_load_options& options, Fetch when) {
   const auto progress = [&](std::string_view file, uint64_t done, uint64_t total) {
     return report_progress(options, TENON_LOAD_DOWNLOADING, file, done, total);
   };
   const auto quantizing = [&](uint64_t done, uint64_t total) {
     return report_progress(options, TENON_LOAD_QUANTIZING, "", done, total);
   };
-  return resolve_model(name, HubSettings::from_environment(), progress, runtime.log,
+  HubSettings hub = HubSettings::from_environment();
+  hub.updates = when == Fetch::update;
+  return resolve_model(name, hub, progress, runtime.log,
                        hub_quantizer(runtime.threads->size(), quantizing, runtime.log));
 }
 
@@ -116,13 +150,4 @@ void tenon_runtime_release(tenon_runtime* runtime) {
   if (!inside_callback()) state.disposer.drain();
   state.gate.close_and_drain();
   state.disposer.destroy(runtime);
-}
-
-tenon_error* tenon_runtime_list_plugins(tenon_runtime* runtime, tenon_string* json) {
-  return guarded([&] {
-    cleared(json, "json");
-    refuse_inside_callback("tenon_runtime_list_plugins");
-    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
-    *json = export_string(plugins_to_json(state->plugins.list()));
-  });
 }

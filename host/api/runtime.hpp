@@ -25,15 +25,37 @@ struct Runtime {
   Disposer disposer;
 };
 
-void apply_overrides(Settings& settings, std::span<const tenon_setting> overrides);
+/// Starts a call that is marked [blocks]. Its share keeps the runtime alive, whatever a callback
+/// releases meanwhile.
+std::shared_ptr<Runtime> begin_blocking_call(tenon_runtime* runtime, std::string_view call);
 
-/// Tells the loader's callback, if there is one. False if that cancels the load.
+/// The config files, then the variables, then the options' own.
+Settings read_settings(const tenon_runtime_options& options);
+
+/// The runtime's settings, with those of one model over them.
+Settings settings_for(const Runtime& runtime, const tenon_load_options& options);
+
+/// The progress callback of another call's options, as the functions below take it.
+tenon_load_options progress_options(const auto& options) {
+  return {.on_progress = options.on_progress, .user = options.user};
+}
+
+/// Tells the progress callback, if there is one. False if that cancels the call.
 bool report_progress(const tenon_load_options& options, tenon_load_stage stage,
                      std::string_view file, uint64_t done, uint64_t total);
 
+/// The same, but it throws to cancel.
+void report_or_cancel(const tenon_load_options& options, tenon_load_stage stage,
+                      std::string_view file, uint64_t done, uint64_t total);
+
+Pinner::Progress hashing_progress(const tenon_load_options& options);
+
+enum class Fetch { if_missing, update };
+
 /// The file or folder that a model's name stands for, downloaded if need be.
 std::filesystem::path fetch_model(const Runtime& runtime, std::string_view name,
-                                  const tenon_load_options& options);
+                                  const tenon_load_options& options,
+                                  Fetch when = Fetch::if_missing);
 
 }  // namespace tenon::library
 

@@ -100,6 +100,14 @@ tenon_error* tenon_tokenizer_load(tenon_runtime* runtime, const char* name,
 
 void tenon_tokenizer_release(tenon_tokenizer* tokenizer) { delete tokenizer; }
 
+tenon_error* tenon_tokenizer_get_chat_template(const tenon_tokenizer* tokenizer,
+                                               tenon_string* source) {
+  return guarded([&] {
+    cleared(source, "source");
+    *source = export_string(text_of(tokenizer).assets().chat_template);
+  });
+}
+
 tenon_error* tenon_tokenize(const tenon_tokenizer* tokenizer, const char* text, size_t length,
                             uint64_t flags, tenon_tokens* tokens) {
   return guarded([&] {

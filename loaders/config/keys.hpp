@@ -1,8 +1,8 @@
 // The table of settings, which each section of them adds to.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -10,6 +10,11 @@
 #include "loaders/config/settings.hpp"
 
 namespace tenon {
+
+/// As users write them, each in the order of its enum.
+inline constexpr std::array<std::string_view, 4> log_level_names{"debug", "info", "warning",
+                                                                 "error"};
+inline constexpr std::array<std::string_view, 2> probe_mode_names{"spawn", "in-process"};
 
 /// A value on its way into the settings.
 struct Assignment {
@@ -29,11 +34,12 @@ struct Assignment {
 
   /// `names` are in the order of the enum.
   template <class Enum>
-  Enum one_of(std::initializer_list<std::string_view> names) const {
+  Enum one_of(std::span<const std::string_view> names) const {
     return static_cast<Enum>(value.choice(names));
   }
 };
 
+/// A new key also needs a line in setting_values.cpp, which reads it back.
 struct SettingKey {
   std::string_view name;
   const char* variable;  ///< Null if there is none.
@@ -44,5 +50,7 @@ struct SettingKey {
 std::span<const SettingKey> model_keys();
 
 std::span<const SettingKey> server_keys();
+
+std::span<const SettingKey> all_keys();
 
 }  // namespace tenon

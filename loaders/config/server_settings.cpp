@@ -10,13 +10,6 @@
 namespace tenon {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 bool is_visible_ascii(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
 }
@@ -134,7 +127,7 @@ constexpr std::array keys{
     SettingKey{"server.drain_timeout", "TENON_DRAIN_TIMEOUT",
                [](A a) { a.settings.server.drain_timeout = seconds(a, 0); }},
     SettingKey{"server.log_format", "TENON_LOG_FORMAT",
-               [](A a) { a.settings.server.log_format = a.one_of<LogFormat>({"text", "json"}); }},
+               [](A a) { a.settings.server.log_format = a.one_of<LogFormat>(log_format_names); }},
     SettingKey{"server.log_prompts", "TENON_LOG_PROMPTS",
                [](A a) { a.settings.server.log_prompts = a.value.boolean(); }},
     SettingKey{"server.decision_system", "TENON_DECISION_SYSTEM",
@@ -149,15 +142,6 @@ constexpr std::array keys{
 };
 
 }  // namespace
-
-NamedModel NamedModel::parse(std::string_view text, std::string_view origin) {
-  const size_t mark = is_there(text) ? std::string_view::npos : text.find('=');
-  if (text.empty() || mark == 0 || mark == text.size() - 1) {
-    fail(ErrorKind::invalid_argument, "{}: \"{}\" is neither MODEL nor NAME=MODEL", origin, text);
-  }
-  if (mark == std::string_view::npos) return {.model = std::string(text)};
-  return {std::string(text.substr(0, mark)), std::string(text.substr(mark + 1))};
-}
 
 std::span<const SettingKey> server_keys() { return keys; }
 

@@ -1,5 +1,7 @@
+// The server includes this too. It links no library of the loaders, so all of it is inline.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -7,6 +9,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "core/support/error.hpp"
 
 namespace tenon {
 
@@ -16,10 +20,19 @@ struct NamedModel {
   std::string model;
 
   /// What precedes '=' is a name, unless the whole text is a path that exists.
-  static NamedModel parse(std::string_view text, std::string_view origin);
+  static NamedModel parse(std::string_view text, std::string_view origin) {
+    std::error_code ignored;
+    const size_t mark = std::filesystem::exists(text, ignored) ? text.npos : text.find('=');
+    if (text.empty() || mark == 0 || mark == text.size() - 1) {
+      fail(ErrorKind::invalid_argument, "{}: \"{}\" is neither MODEL nor NAME=MODEL", origin, text);
+    }
+    if (mark == text.npos) return {.model = std::string(text)};
+    return {std::string(text.substr(0, mark)), std::string(text.substr(mark + 1))};
+  }
 };
 
 enum class LogFormat { text, json };
+inline constexpr std::array<std::string_view, 2> log_format_names{"text", "json"};
 
 /// How /v1/systemone asks, unless an adapter brings its own way.
 struct DecisionSettings {

@@ -7,6 +7,7 @@
 
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
+#include "core/support/text.hpp"
 #include "loaders/config/backend_settings.hpp"
 #include "loaders/config/found_file.hpp"
 #include "loaders/config/keys.hpp"
@@ -48,7 +49,7 @@ void assign_deny(const Assignment& a) {
 void assign_min_precision(const Assignment& a) {
   using enum Precision;
   a.settings.backends.min_precision =
-      a.one_of<Precision>({name_of(int8), name_of(bf16), name_of(f16), name_of(f32)});
+      a.one_of<Precision>(std::array{name_of(int8), name_of(bf16), name_of(f16), name_of(f32)});
 }
 
 void assign_option(Settings& settings, std::string_view plugin, std::string_view key,
@@ -66,14 +67,19 @@ void assign_options(const Assignment& a) {
   }
 }
 
+/// Outside a file, the rules are text: [{ops = ["norm"], backend = "cpu"}].
 void assign_rules(const Assignment& a) {
-  if (a.value.type != ConfigValue::Type::array) {
-    a.value.reject("a file's list of tables, each headed [[backends.place]]");
+  const bool is_text = a.value.type == ConfigValue::Type::untyped;
+  const ConfigValue rules =
+      is_text && trim(a.value.text).starts_with('[') ? parse_toml_value(a.value) : a.value;
+  if (rules.type != ConfigValue::Type::array) {
+    rules.reject(R"(a list of tables: [[backends.place]] in a file, or [{backend = "cpu"}])");
   }
   a.settings.backends.rules.clear();
-  for (const ConfigValue& table : a.value.children) {
+  for (const ConfigValue& table : rules.children) {
     a.settings.backends.rules.push_back(read_backend_rule(table, key_names()));
   }
+  if (is_text) a.settings.backends.prefer_overridden = false;
 }
 
 SplitSettings& split_of(const Assignment& a) {
@@ -109,10 +115,9 @@ void assign_probe_timeout(const Assignment& a) {
 constexpr std::array runtime_keys{
     SettingKey{"threads", "TENON_THREADS",
                [](const Assignment& a) { a.settings.threads = a.count(0, max_threads); }},
-    SettingKey{"log_level", "TENON_LOG_LEVEL",
-               [](const Assignment& a) {
-                 a.settings.log_level = a.one_of<LogLevel>({"debug", "info", "warning", "error"});
-               }},
+    SettingKey{
+        "log_level", "TENON_LOG_LEVEL",
+        [](const Assignment& a) { a.settings.log_level = a.one_of<LogLevel>(log_level_names); }},
     SettingKey{"backends.prefer", "TENON_BACKEND", assign_prefer},
     SettingKey{"backends.deny", "TENON_BACKEND_DENY", assign_deny},
     SettingKey{"backends.min_precision", "TENON_MIN_PRECISION", assign_min_precision},
@@ -128,27 +133,17 @@ constexpr std::array runtime_keys{
         [](const Assignment& a) { a.settings.plugins.system_dir = plugin_folder(a.value, a); }},
     SettingKey{"plugins.probe", "TENON_PLUGIN_PROBE",
                [](const Assignment& a) {
-                 a.settings.plugins.probe = a.one_of<ProbeMode>({"spawn", "in-process"});
+                 a.settings.plugins.probe = a.one_of<ProbeMode>(probe_mode_names);
                }},
     SettingKey{"plugins.probe_timeout", "TENON_PLUGIN_PROBE_TIMEOUT", assign_probe_timeout},
 };
-
-std::span<const SettingKey> keys() {
-  static const std::vector<SettingKey> all = [] {
-    std::vector<SettingKey> list(runtime_keys.begin(), runtime_keys.end());
-    list.insert(list.end(), model_keys().begin(), model_keys().end());
-    list.insert(list.end(), server_keys().begin(), server_keys().end());
-    return list;
-  }();
-  return all;
-}
 
 constexpr std::array<std::string_view, 4> sections{"backends", "backends.split", "plugins",
                                                    "server"};
 
 std::vector<std::string_view> key_names() {
   std::vector<std::string_view> names(rule_keys.begin(), rule_keys.end());
-  for (const SettingKey& key : keys()) names.push_back(key.name);
+  for (const SettingKey& key : all_keys()) names.push_back(key.name);
   return names;
 }
 
@@ -160,13 +155,13 @@ std::vector<std::string_view> key_names() {
   }
   std::vector<std::string_view> names(sections.begin(), sections.end());
   if (!is_table) names.clear();
-  for (const SettingKey& key : keys()) names.push_back(key.name);
+  for (const SettingKey& key : all_keys()) names.push_back(key.name);
   value.reject_key(names);
 }
 
 void assign(Settings& settings, const ConfigValue& value, const ConfigFile* file) {
-  if (const auto key = std::ranges::find(keys(), value.key, &SettingKey::name);
-      key != keys().end()) {
+  if (const auto key = std::ranges::find(all_keys(), value.key, &SettingKey::name);
+      key != all_keys().end()) {
     if (file != nullptr && file->is_only_found && !is_harmless_key(key->name)) {
       fail(ErrorKind::invalid_argument,
            "{}: {} can expose, load or fetch something, so a file that was only found in the "
@@ -198,6 +193,16 @@ void assign_text(Settings& settings, std::string_view key, std::string_view text
 }
 
 }  // namespace
+
+std::span<const SettingKey> all_keys() {
+  static const std::vector<SettingKey> all = [] {
+    std::vector<SettingKey> list(runtime_keys.begin(), runtime_keys.end());
+    list.insert(list.end(), model_keys().begin(), model_keys().end());
+    list.insert(list.end(), server_keys().begin(), server_keys().end());
+    return list;
+  }();
+  return all;
+}
 
 fs::path Assignment::path(const std::string& text) const {
   const std::optional<std::string> home = read_variable("HOME");
@@ -232,12 +237,13 @@ void apply_config_file(Settings& settings, const ConfigFile& file) {
   Settings changed = settings;
   for (const ConfigValue& value : root.members()) assign(changed, value, &file);
   if (file.is_only_found) changed.found_file = fs::absolute(file.path);
+  changed.config_files.push_back(fs::absolute(file.path));
   settings = std::move(changed);
 }
 
 void apply_environment(Settings& settings) {
   Settings changed = settings;
-  for (const SettingKey& key : keys()) {
+  for (const SettingKey& key : all_keys()) {
     if (key.variable == nullptr) continue;
     if (const auto text = read_variable(key.variable)) {
       assign_text(changed, key.name, *text, key.variable);

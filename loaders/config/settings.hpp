@@ -46,7 +46,7 @@ struct SplitSettings {
 
 struct BackendSettings {
   std::vector<BackendName> prefer;  ///< If empty, every plugin with a priority above 0.
-  bool prefer_overridden = false;   ///< `prefer` is not from the file, as the rules are.
+  bool prefer_overridden = false;   ///< A flag or a variable set `prefer` after the rules.
   std::vector<BackendName> deny;
   Precision min_precision = Precision::int8;
   std::map<std::string, PluginOptions> options;  ///< By the name of a plugin or a group.
@@ -75,6 +75,7 @@ struct Settings {
   BackendSettings backends;
   PluginSettings plugins;
   ServerSettings server;
+  std::vector<std::filesystem::path> config_files;  ///< Those that were read. Absolute.
   std::filesystem::path found_file;  ///< Absolute, if one was read from the current folder.
 };
 
@@ -98,8 +99,8 @@ void apply_config_file(Settings& settings, const ConfigFile& file);
 void apply_environment(Settings& settings);
 
 /// `key` is spelled as in a file: "kv_type", "backends.deny", "backends.options.cpu.KEY". "backend"
-/// is short for "backends.prefer". Names are separated by commas, and folders by colons. `origin`
-/// is for messages: "--kv-type".
+/// is short for "backends.prefer". Names are separated by commas, and folders by colons. The rules
+/// of "backends.place" are a TOML array of inline tables. `origin` is for messages: "--kv-type".
 void apply_setting(Settings& settings, std::string_view key, std::string_view value,
                    std::string_view origin);
 

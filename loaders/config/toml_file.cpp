@@ -61,6 +61,11 @@ void read_node(const toml::node& node, const std::string& file, int depth, Confi
   }
 }
 
+void set_origin(ConfigValue& value, const std::string& origin) {
+  value.origin = origin;
+  for (ConfigValue& child : value.children) set_origin(child, origin);
+}
+
 }  // namespace
 
 ConfigValue read_toml_file(const std::filesystem::path& path) {
@@ -77,6 +82,24 @@ ConfigValue read_toml_file(const std::filesystem::path& path) {
          error.source().begin.line, error.description());
   }
   return root;
+}
+
+ConfigValue parse_toml_value(const ConfigValue& untyped) {
+  if (untyped.text.size() > max_file_bytes) {
+    fail(ErrorKind::invalid_argument, "{}: {} is longer than {} bytes", untyped.origin, untyped.key,
+         max_file_bytes);
+  }
+  ConfigValue value{.key = untyped.key};
+  try {
+    const toml::table root = toml::parse("value = " + untyped.text);
+    if (root.size() != 1) untyped.reject("a single TOML value");
+    read_node(*root.get("value"), untyped.origin, 0, value);
+  } catch (const toml::parse_error& error) {
+    fail(ErrorKind::invalid_argument, "{}: {} is not valid TOML: {}", untyped.origin, untyped.key,
+         error.description());
+  }
+  set_origin(value, untyped.origin);
+  return value;
 }
 
 }  // namespace tenon

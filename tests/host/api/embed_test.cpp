@@ -50,6 +50,17 @@ TEST_F(Embedding, IdsAreCutWhicheverCallTakesThem) {
   EXPECT_EQ(vectors_[1], vectors_[2]);
 }
 
+TEST_F(Embedding, AVectorCanBePolledFor) {
+  const Tokens ids = model_.tokenizer().tokenize("ab");
+  model_.embed(ids, keeper()).wait();
+  const api::Queue queue;
+  const api::Request request = model_.embed(ids, queue.events());
+  EXPECT_EQ(queue.poll().kind, TENON_EVENT_START);
+  const tenon_event event = queue.poll();
+  EXPECT_EQ(event.kind, TENON_EVENT_EMBEDDING);
+  EXPECT_EQ(std::vector(event.values, event.values + event.count), vectors_.at(0));
+}
+
 TEST_F(Embedding, IdsOfAnotherTokenizerAreRefused) {
   EXPECT_TRUE(throws([&] { model_.prepare_embedding(Tokens{'a'}); }, TENON_ERROR_INVALID_ARGUMENT,
                      "do not begin with <s>"));

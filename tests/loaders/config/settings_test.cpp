@@ -7,6 +7,8 @@
 
 #include <unistd.h>
 
+#include "loaders/config/keys.hpp"
+#include "loaders/config/setting_values.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon {
@@ -218,6 +220,34 @@ TEST_F(SettingsTest, FlagsBeatVariablesWhichBeatTheFile) {
   EXPECT_EQ(settings.backends.options["cuda"].values["graphs"], "true");
 }
 
+TEST_F(SettingsTest, PlacementRulesAsTextReplaceThoseOfTheFile) {
+  Settings settings = read(every_key);
+  apply_setting(settings, "backends.place", " [{ops = ['norm'], layers = '2-', backend = 'hip:1'}]",
+                "the caller");
+  ASSERT_EQ(settings.backends.rules.size(), 1);
+  const BackendRule& rule = settings.backends.rules[0];
+  EXPECT_EQ(rule.nodes.ops, std::vector<std::string>{"norm"});
+  EXPECT_EQ(rule.nodes.layers.at(0).first, 2);
+  EXPECT_EQ(rule.nodes.origin, "the caller");
+  EXPECT_EQ(rule.backend.device, 1);
+  apply_setting(settings, "backends.place", "[]", "the caller");
+  EXPECT_TRUE(settings.backends.rules.empty());
+}
+
+TEST_F(SettingsTest, EachKeyButTheTablesReadsBackAsItCanBeSet) {
+  const Settings settings = read(every_key);
+  EXPECT_EQ(setting_values(settings, "backends.prefer").at(0).text, "cuda:1");
+  EXPECT_EQ(setting_values(settings, "log_level").at(0).text, "debug");
+  for (const SettingKey& key : all_keys()) {
+    if (key.name == "backends.options" || key.name == "backends.place") continue;
+    for (const SettingValue& value : setting_values(settings, key.name)) {
+      Settings again;
+      apply_setting(again, key.name, value.text, "the test");
+      EXPECT_EQ(setting_values(again, key.name).at(0).text, value.text) << key.name;
+    }
+  }
+}
+
 TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
   Settings settings = read(every_key);
   const std::vector<std::array<std::string_view, 3>> cases{
@@ -227,6 +257,11 @@ TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
       {"treads", "1", "is threads"},
       {"backends", "cpu", "unknown key"},
       {"backends.place", "x", "[[backends.place]]"},
+      {"backends.place", "[{", "not valid TOML"},
+      {"backends.place", "[]\nthreads = 1", "a single TOML value"},
+      {"backends.place", "[1]", "must be a table"},
+      {"backends.place", "[{layer = '1'}]", "is backends.place.layers"},
+      {"backends.place", "[{layers = '1'}]", "lacks the key backend"},
       {"backends.options.cpu", "x", "PLUGIN.OPTION"},
   };
   for (const auto& each : cases) {

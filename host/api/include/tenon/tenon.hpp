@@ -1,5 +1,5 @@
 /// libtenon for C++20: handles that release themselves, and errors as exceptions. The rules of
-/// tenon.h hold for each call.
+/// tenon.h hold for each call. <tenon/tools.hpp> has the calls on settings, files and plugins.
 #pragma once
 
 #include <algorithm>
@@ -40,7 +40,7 @@ class [[nodiscard]] Request {
     const tenon_callbacks table = listener->table();
     tenon_request* request = nullptr;
     detail::check(submit(&table, &request));
-    std::ignore = listener.release();
+    if (table.release_user != nullptr) std::ignore = listener.release();
     handle_.reset(request);
   }
 
@@ -55,6 +55,58 @@ class [[nodiscard]] Request {
   std::shared_ptr<detail::Caught> caught_;
   detail::Owned<tenon_request, tenon_request_release> handle_;
 };
+
+/// The events of requests, to poll for in place of callbacks.
+class Queue {
+ public:
+  /// See tenon_queue_options.
+  explicit Queue(uint64_t flags = 0, uint64_t max_bytes = 0) {
+    auto options = detail::sized<tenon_queue_options>();
+    options.flags = flags;
+    options.max_bytes = max_bytes;
+    tenon_queue* queue = nullptr;
+    detail::check(tenon_queue_create(&options, &queue));
+    handle_.reset(queue);
+  }
+
+  /// Submit a request with these as its callbacks. Each of its events then carries `user`.
+  Callbacks events(void* user = nullptr) const {
+    Callbacks callbacks;
+    callbacks.queue = get();
+    callbacks.user = user;
+    return callbacks;
+  }
+
+  /// The kind is TENON_EVENT_NONE if the time runs out. Its pointers last until the next poll.
+  tenon_event poll(int32_t timeout_ms = TENON_WAIT_FOREVER) const {
+    auto event = detail::sized<tenon_event>();
+    detail::check(tenon_queue_poll(get(), timeout_ms, &event));
+    return event;
+  }
+
+  int fd() const {
+    int fd = -1;
+    detail::check(tenon_queue_get_fd(get(), &fd));
+    return fd;
+  }
+
+  tenon_queue* get() const { return handle_.get(); }
+
+ private:
+  detail::Owned<tenon_queue, tenon_queue_release> handle_;
+};
+
+/// `reference` is empty, or another model's row of the same length.
+inline tenon_score score_token(std::span<const float> logits, Token token,
+                               std::span<const float> reference = {}) {
+  if (!reference.empty() && reference.size() != logits.size()) {
+    throw std::invalid_argument("the two rows of logits differ in length");
+  }
+  auto score = detail::sized<tenon_score>();
+  detail::check(tenon_score_token(logits.data(), reference.empty() ? nullptr : reference.data(),
+                                  logits.size(), token, &score));
+  return score;
+}
 
 class Tokenizer {
  public:
@@ -71,6 +123,10 @@ class Tokenizer {
 
   std::string token_bytes(Token id) const {
     return detail::get_string(tenon_token_bytes, get(), id);
+  }
+
+  std::string chat_template() const {
+    return detail::get_string(tenon_tokenizer_get_chat_template, get());
   }
 
   std::vector<Token> chat(const std::vector<Message>& messages,
@@ -275,13 +331,7 @@ class Runtime {
     using OnLog = decltype(given.on_log);
     const std::vector<tenon_setting> settings = detail::view(given.settings);
     auto on_log = std::make_unique<OnLog>(given.on_log);
-    auto options = detail::sized<tenon_runtime_options>();
-    options.flags = detail::flag_if(given.use_environment, TENON_RUNTIME_ENVIRONMENT) |
-                    detail::flag_if(given.use_default_config, TENON_RUNTIME_DEFAULT_CONFIG);
-    options.config_file = detail::or_null(given.config_file);
-    options.settings = settings.data();
-    options.setting_count = settings.size();
-    options.memory_budget = given.memory_budget;
+    tenon_runtime_options options = detail::view(given, settings);
     options.user = on_log.get();
     options.on_log = [](void* user, tenon_log_level level, const char* message) noexcept {
       if (const OnLog& callback = *static_cast<OnLog*>(user)) callback(level, message);
@@ -294,6 +344,8 @@ class Runtime {
   }
 
   std::string list_plugins() const { return detail::get_string(tenon_runtime_list_plugins, get()); }
+
+  void start_backends() const { detail::check(tenon_runtime_start_backends(get())); }
 
   tenon_memory_account memory() const {
     auto account = detail::sized<tenon_memory_account>();
@@ -323,10 +375,9 @@ class Runtime {
   }
 
   void verify_model(const std::string& name, const LoadOptions& options = {}) const {
-    const auto verify = [](tenon_runtime* runtime, const char* model,
-                           const tenon_load_options* given,
-                           bool* /*result*/) { return tenon_model_verify(runtime, model, given); };
-    detail::load<bool>(+verify, get(), name, options);
+    detail::with_load_options(options, [&](const tenon_load_options* given) {
+      return tenon_model_verify(get(), name.c_str(), given);
+    });
   }
 
   Tokenizer load_tokenizer(const std::string& name, const LoadOptions& options = {}) const {

@@ -22,6 +22,7 @@ typedef struct tenon_model tenon_model;
 typedef struct tenon_tokenizer tenon_tokenizer;
 typedef struct tenon_reply_format tenon_reply_format;
 typedef struct tenon_request tenon_request;
+typedef struct tenon_queue tenon_queue;
 
 /* [any] The loaded library's release, such as "1.0.0", and the API version that it provides. */
 TENON_API const char* tenon_version(void);
@@ -63,8 +64,20 @@ typedef struct tenon_tokens {
   size_t count;
 } tenon_tokens;
 
+typedef struct tenon_item {
+  const char* name; /* "" if it has none. */
+  const char* value;
+} tenon_item;
+
+/* Named strings that you own. Unlike JSON, they keep the exact bytes of a path. Since 1.1. */
+typedef struct tenon_list {
+  tenon_item* items;
+  size_t count;
+} tenon_list;
+
 /* [last] Each frees the contents and leaves the struct empty. */
 TENON_API void tenon_string_release(tenon_string* string);
 TENON_API void tenon_tokens_release(tenon_tokens* tokens);
+TENON_API void tenon_list_release(tenon_list* list);
 
 #endif

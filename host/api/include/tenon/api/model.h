@@ -8,8 +8,11 @@ typedef int32_t tenon_load_stage;
 enum {
   TENON_LOAD_DOWNLOADING = 0,
   TENON_LOAD_PACKING = 1,
-  TENON_LOAD_QUANTIZING = 2, /* For a repository that lacks the quantization asked for. */
-  TENON_LOAD_VERIFYING = 3   /* For the setting `require_pin`. */
+  TENON_LOAD_QUANTIZING = 2,  /* In a load, for a repository that lacks the quantization. */
+  TENON_LOAD_VERIFYING = 3,   /* Hashing files, for a pin. */
+  TENON_LOAD_CALIBRATING = 4, /* Counts tokens. This stage and the next two are since 1.1. */
+  TENON_LOAD_MERGING = 5,     /* Counts matrices. */
+  TENON_LOAD_CHECKING = 6     /* Counts nothing; see tenon_check_options. */
 };
 
 typedef struct tenon_progress {
@@ -19,6 +22,9 @@ typedef struct tenon_progress {
   uint64_t total;
   tenon_load_stage stage;
 } tenon_progress;
+
+/* Called on the thread of a long call. Return false to fail that call as CANCELLED. */
+typedef bool (*tenon_on_progress)(void* user, const tenon_progress* progress);
 
 typedef struct tenon_load_options {
   size_t size;

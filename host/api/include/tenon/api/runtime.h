@@ -7,7 +7,9 @@
 typedef int32_t tenon_log_level;
 enum { TENON_LOG_DEBUG = 0, TENON_LOG_INFO = 1, TENON_LOG_WARNING = 2, TENON_LOG_ERROR = 3 };
 
-/* A key of the config file, with dots between its parts, and its value as text. */
+/* A key of the config file, with dots between its parts, and its value as text. Since 1.1, the
+ * placement rules of `backends.place` may be given too, as a TOML array of inline tables:
+ * [{ops = ["attention"], layers = "0-7", backend = "cpu"}] */
 typedef struct tenon_setting {
   const char* key;
   const char* value;

@@ -31,6 +31,10 @@ TENON_API tenon_error* tenon_detokenize(const tenon_tokenizer* tokenizer, const 
 TENON_API tenon_error* tenon_token_bytes(const tenon_tokenizer* tokenizer, tenon_token id,
                                          tenon_string* bytes);
 
+/* [any] The Jinja source of the model's chat template, or "" if it has none. Since API 1.1. */
+TENON_API tenon_error* tenon_tokenizer_get_chat_template(const tenon_tokenizer* tokenizer,
+                                                         tenon_string* source);
+
 typedef struct tenon_chat_message {
   const char* role;
   const char* content;

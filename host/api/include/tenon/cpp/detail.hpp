@@ -94,10 +94,21 @@ inline tenon_owner view(const Owner& owner) {
           owner.shared_tokens};
 }
 
-/// Makes a call that takes tenon_load_options, and fills `result`.
-template <class Result>
-Result load(auto call, tenon_runtime* runtime, const std::string& name, const LoadOptions& given,
-            Result result = {}) {
+/// Without the log. It points into both arguments.
+inline tenon_runtime_options view(const RuntimeOptions& given,
+                                  const std::vector<tenon_setting>& settings) {
+  auto options = sized<tenon_runtime_options>();
+  options.flags = flag_if(given.use_environment, TENON_RUNTIME_ENVIRONMENT) |
+                  flag_if(given.use_default_config, TENON_RUNTIME_DEFAULT_CONFIG);
+  options.config_file = or_null(given.config_file);
+  options.settings = settings.data();
+  options.setting_count = settings.size();
+  options.memory_budget = given.memory_budget;
+  return options;
+}
+
+/// Runs `call(options)` with the C form of `given`, and throws its error or the callback's.
+void with_load_options(const LoadOptions& given, auto call) {
   struct Loading {
     const LoadOptions& given;
     Caught caught;
@@ -113,9 +124,18 @@ Result load(auto call, tenon_runtime* runtime, const std::string& name, const Lo
     const auto& callback = self.given.on_progress;
     return !callback || self.caught.run([&] { return callback(*progress); });
   };
-  Owned<tenon_error, tenon_error_release> error(call(runtime, name.c_str(), &options, &result));
+  Owned<tenon_error, tenon_error_release> error(call(&options));
   loading.caught.rethrow();
   check(error.release());
+}
+
+/// Makes a call that takes a model's name and tenon_load_options, and fills `result`.
+template <class Result>
+Result load(auto call, tenon_runtime* runtime, const std::string& name, const LoadOptions& given,
+            Result result = {}) {
+  with_load_options(given, [&](const tenon_load_options* options) {
+    return call(runtime, name.c_str(), options, &result);
+  });
   return result;
 }
 
@@ -169,7 +189,6 @@ struct Listener {
 
   tenon_callbacks table() {
     auto table = sized<tenon_callbacks>();
-    table.user = this;
     if (callbacks.on_token) table.on_token = on_token;
     if (callbacks.on_logits) table.on_logits = on_logits;
     if (callbacks.on_finish) table.on_finish = on_finish;
@@ -177,7 +196,11 @@ struct Listener {
     if (callbacks.on_logprobs) table.on_logprobs = on_logprobs;
     if (callbacks.on_part) table.on_part = on_part;
     if (callbacks.on_embedding) table.on_embedding = on_embedding;
-    table.release_user = [](void* user) { delete static_cast<Listener*>(user); };
+    table.queue = callbacks.queue;
+    table.user = table.queue != nullptr ? callbacks.user : this;
+    if (table.queue == nullptr) {
+      table.release_user = [](void* user) { delete static_cast<Listener*>(user); };
+    }
     return table;
   }
 };
