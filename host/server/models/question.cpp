@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
+
+#include <nlohmann/json.hpp>
 
 #include "host/server/base/api_error.hpp"
 #include "loaders/files/file.hpp"
-#include "loaders/metadata/config_reader.hpp"
+#include "loaders/files/json_file.hpp"
 
 namespace tenon::server {
 namespace {
@@ -74,12 +77,22 @@ std::optional<DecisionSettings> read_decision_config(const std::filesystem::path
   std::error_code ignored;  // Loading the adapter will say what is wrong.
   const std::filesystem::path path = adapter / "decision_config.json";
   if (!std::filesystem::is_directory(adapter, ignored) || !is_present(path)) return std::nullopt;
-  const ConfigReader file = ConfigReader::from_json_file(path);
-  settings.system = file.text("system").value_or(settings.system);
-  settings.closing = file.text("closing").value_or(settings.closing);
-  settings.temperature = file.number("temperature", DecisionSettings::min_temperature,
-                                     DecisionSettings::max_temperature)
-                             .value_or(settings.temperature);
+  const nlohmann::json file = read_json_file(path, size_t{16} << 20);
+  const auto read = [&](const char* key, auto& field, std::string_view expected, auto is_valid) {
+    const auto value = file.find(key);
+    if (value == file.end() || value->is_null()) return;
+    if (!std::invoke(is_valid, *value)) {
+      fail(ErrorKind::invalid_file, "{}: {} is {:.80}, but must be {}", path.string(), key,
+           value->dump(), expected);
+    }
+    value->get_to(field);
+  };
+  read("system", settings.system, "a string", &nlohmann::json::is_string);
+  read("closing", settings.closing, "a string", &nlohmann::json::is_string);
+  constexpr double low = DecisionSettings::min_temperature;
+  constexpr double high = DecisionSettings::max_temperature;
+  read("temperature", settings.temperature, fmt::format("a number from {:g} to {:g}", low, high),
+       [](const nlohmann::json& x) { return x.is_number() && x >= low && x <= high; });
   return settings;
 }
 
