@@ -1,15 +1,13 @@
-# Models are run through libtenon, except by `imatrix`, which looks inside one. The host's own libraries
-# serve the commands that work on the files of models and plugins, and the arithmetic of perplexity.
+# It reaches the runtime through libtenon alone; tests/host/cli/test_linkage.py checks that.
 add_executable(tenon_cli
   adapter_merge.cpp arguments.cpp bench.cpp chat.cpp completion.cpp console.cpp downloads.cpp
-  estimate.cpp explain.cpp imatrix.cpp inspect.cpp interrupt.cpp library.cpp logits.cpp main.cpp
-  model_source.cpp perplexity.cpp pin.cpp plugin_check.cpp plugin_list.cpp plugin_store.cpp
-  profile.cpp quantize.cpp responder.cpp routing.cpp run.cpp scoring.cpp serve.cpp settings.cpp
-  speed.cpp streams.cpp supervisor.cpp tokenize.cpp user_text.cpp values.cpp)
+  estimate.cpp explain.cpp file_tools.cpp imatrix.cpp inspect.cpp interrupt.cpp library.cpp
+  logits.cpp main.cpp perplexity.cpp pin.cpp plugin_check.cpp plugin_list.cpp plugin_store.cpp
+  profile.cpp quantize.cpp responder.cpp routing.cpp run.cpp scoring.cpp serve.cpp speed.cpp
+  streams.cpp supervisor.cpp tokenize.cpp user_text.cpp values.cpp)
 target_link_libraries(tenon_cli PRIVATE
-  Tenon::tenon tenon_adapter_files tenon_adapter_merge tenon_calibration tenon_conformance
-  tenon_convert tenon_hub tenon_model_files tenon_pin tenon_plugin_loader tenon_sampling
-  tenon_server tenon_text_assets CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})
+  Tenon::tenon Tenon::abi tenon_file_io tenon_server tenon_support
+  CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)
 
 # Optimizing the parser would double its long build time, and gain nothing.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -32,8 +32,8 @@ class Console {
   /// For a library that has applied the `log_level` setting already.
   void write(LogLevel level, std::string_view message);
 
-  /// The same, but a warning that was written before is left out. Commands read their settings both
-  /// themselves and through libtenon.
+  /// The same, but a warning that was written before is left out, since a command may start more
+  /// than one runtime.
   void write_once(LogLevel level, std::string_view message);
 
   /// For the command line's own messages: `info` unless it is quiet, `debug` if it is verbose.

@@ -3,14 +3,14 @@
 
 #include <unistd.h>
 
+#include <tenon/abi/pool.h>
+
 #include "core/support/error.hpp"
 #include "core/support/size_text.hpp"
 #include "core/support/system_memory.hpp"
+#include "host/cli/file_tools.hpp"
 #include "host/cli/json_output.hpp"
-#include "host/cli/library.hpp"
-#include "host/cli/model_source.hpp"
 #include "host/cli/model_tools.hpp"
-#include "host/cli/settings.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -35,19 +35,20 @@ uint64_t program_bytes(const api::Runtime& runtime, const std::string& model, co
 }  // namespace
 
 void estimate(const EstimateOptions& options, Console& console) {
-  const Settings settings = read_settings(options.model, console);
-  const std::string path = locate_model(options.model.name, settings, console);
+  const std::string path = locate_model(options.model.name, options.model, console);
   const api::Runtime runtime = start_runtime(options.model, console);
   const uint64_t context =
       runtime.estimate_model(path, {.settings = {{"cache_tokens", "0"}}}).context;
-  const uint64_t tokens = pages_for(context) * page_tokens * options.parallel;
+  const uint64_t pages = (context + TENON_PAGE_TOKENS - 1) / TENON_PAGE_TOKENS;
+  const uint64_t tokens = pages * TENON_PAGE_TOKENS * options.parallel;
   const tenon_estimate memory = runtime.estimate_model(
       path, {.settings = {{"context", std::to_string(context)},
                           {"cache_tokens", std::to_string(tokens), "the context times --parallel"},
                           {"max_sequences", std::to_string(options.parallel), "--parallel"}}});
   const uint64_t program = program_bytes(runtime, path, console.log());
   const uint64_t peak = memory.host_peak_bytes + program;
-  const uint64_t limit = settings.model.memory_limit;
+  const api::Settings settings(runtime_options(options.model, console));
+  const uint64_t limit = std::stoull(settings.value("memory_limit").value());
   const uint64_t available = limit != 0 ? limit : system_memory().available;
 
   if (options.json) {

@@ -18,29 +18,19 @@ LogLevel log_level(tenon_log_level level) {
   }
 }
 
-api::LoadOptions load_options(Console& console, std::vector<api::Setting> settings) {
-  const auto show = [&console](const tenon_progress& progress) {
-    if (progress.stage == TENON_LOAD_DOWNLOADING) {
-      return show_download(console, progress.file, progress.done, progress.total);
-    }
-    const std::string task = progress.stage == TENON_LOAD_VERIFYING
-                                 ? fmt::format("verifying {}", progress.file)
-                             : progress.stage == TENON_LOAD_QUANTIZING ? "quantizing"
-                                                                       : "loading the weights";
-    console.progress(task, progress.done, progress.total, Console::Unit::bytes);
-    return !interrupted();
-  };
-  return {.on_progress = show, .settings = std::move(settings)};
-}
-
-}  // namespace
-
+/// The flags' settings, with what --quiet or --verbose means for `log_level`.
 std::vector<api::Setting> all_settings(const SettingFlags& flags, const Console& console) {
   std::vector<api::Setting> settings = flags.settings;
   if (console.verbosity() == Verbosity::quiet) settings.push_back({"log_level", "error"});
   if (console.verbosity() == Verbosity::verbose) settings.push_back({"log_level", "debug"});
   return settings;
 }
+
+api::LoadOptions load_options(Console& console, std::vector<api::Setting> settings) {
+  return {.on_progress = show_progress(console), .settings = std::move(settings)};
+}
+
+}  // namespace
 
 api::RuntimeOptions runtime_options(const SettingFlags& flags, const Console& console) {
   return {.config_file = flags.config_file,
@@ -57,11 +47,25 @@ api::Runtime start_runtime(const SettingFlags& flags, Console& console) {
   return api::Runtime(options);
 }
 
-bool show_download(Console& console, std::string_view file, uint64_t done, uint64_t total) {
-  if (!file.empty()) {
-    console.progress(fmt::format("downloading {}", file), done, total, Console::Unit::bytes);
-  }
-  return !interrupted();
+std::function<bool(const tenon_progress&)> show_progress(Console& console, const char* hashing) {
+  return [&console, hashing](const tenon_progress& progress) {
+    using Unit = Console::Unit;
+    const auto show = [&](std::string_view task, Unit unit = Unit::bytes) {
+      console.progress(task, progress.done, progress.total, unit);
+    };
+    switch (progress.stage) {
+      case TENON_LOAD_DOWNLOADING:
+        if (*progress.file != '\0') show(fmt::format("downloading {}", progress.file));
+        break;
+      case TENON_LOAD_PACKING: show("loading the weights"); break;
+      case TENON_LOAD_QUANTIZING: show("quantizing"); break;
+      case TENON_LOAD_VERIFYING: show(fmt::format("{} {}", hashing, progress.file)); break;
+      case TENON_LOAD_CALIBRATING: show("collecting", Unit::tokens); break;
+      case TENON_LOAD_MERGING: show("merging", Unit::matrices); break;
+      default: break;
+    }
+    return !interrupted();
+  };
 }
 
 LoadedModel::LoadedModel(const ModelFlags& flags, Console& console,

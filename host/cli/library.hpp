@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -11,16 +12,15 @@
 
 namespace tenon::cli {
 
-/// The flags' settings, with what --quiet or --verbose means for `log_level`.
-std::vector<api::Setting> all_settings(const SettingFlags& flags, const Console& console);
-
 /// The settings of the flags, the variables and the file, with no log.
 api::RuntimeOptions runtime_options(const SettingFlags& flags, const Console& console);
 
 api::Runtime start_runtime(const SettingFlags& flags, Console& console);
 
-/// Shows the progress of a download, and returns false after Ctrl-C.
-bool show_download(Console& console, std::string_view file, uint64_t done, uint64_t total);
+/// A progress callback that draws on the console, and cancels after Ctrl-C. `hashing` is what it
+/// calls the work of a pin.
+std::function<bool(const tenon_progress&)> show_progress(Console& console,
+                                                         const char* hashing = "verifying");
 
 /// For a command that never generates, and so has no use for the user's draft model.
 inline const api::Setting no_draft_model{"draft_model", ""};

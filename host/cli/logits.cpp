@@ -3,11 +3,11 @@
 #include <cmath>
 #include <optional>
 
+#include <fmt/core.h>
+
 #include "host/cli/commands.hpp"
+#include "host/cli/file_tools.hpp"
 #include "host/cli/interrupt.hpp"
-#include "host/cli/library.hpp"
-#include "host/cli/model_source.hpp"
-#include "host/cli/settings.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -33,8 +33,7 @@ void logits(const LogitsOptions& options, Console& console) {
   const size_t rows = std::min<size_t>(options.chunk.value_or(default_chunk), options.ids.size());
   const LoadedModel loaded(options.model, console,
                            {{"step_rows", std::to_string(rows), "--chunk"}, no_draft_model});
-  file.spare(inputs_of(loaded.info.path, read_settings(options.model, console),
-                       {options.model.config_file}));
+  refuse_to_overwrite(file, loaded);
 
   file.write(npy_header(options.ids.size(), loaded.info.vocabulary));
   std::optional<uint32_t> first_bad;

@@ -44,7 +44,8 @@ inline void declare(const Arguments& add, EstimateOptions& options) {
 inline void declare(const Arguments& add, QuantizeOptions& options) {
   add.model_name(options.model);
   add.word("OUT,--out", "FILE", "The GGUF file to write", options.out)->required();
-  add.word("--type", "TYPE", "One of " + mix_names(), options.type)->default_str(options.type);
+  add.word("--type", "TYPE", "One of " + quantization_types(), options.type)
+      ->default_str(options.type);
   add.word("--imatrix", "FILE", "From `tenon imatrix` or llama.cpp; it lowers the error",
            options.importance);
   add.words("--tensor-type", "PATTERN=TYPE",

@@ -51,7 +51,7 @@ struct QuantizeOptions {
 void quantize(const QuantizeOptions& options, Console& console);
 
 /// For people: what `type` may be.
-std::string mix_names();
+std::string quantization_types();
 
 struct ImatrixOptions {
   ModelFlags model;

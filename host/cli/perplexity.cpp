@@ -3,17 +3,26 @@
 
 #include "core/support/error.hpp"
 #include "host/cli/commands.hpp"
-#include "host/cli/corpus.hpp"
 #include "host/cli/json_output.hpp"
 #include "host/cli/library.hpp"
 #include "host/cli/scoring.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/user_text.hpp"
+#include "host/common/corpus.hpp"
 
 namespace tenon::cli {
 namespace {
 
 using Tokens = std::vector<api::Token>;
+
+Corpus read_corpus(const api::Model& model, std::string_view text,
+                   const PerplexityOptions& options) {
+  const api::Tokenizer tokenizer = model.tokenizer();
+  const auto tokenize = [&](std::string_view part, bool add_special) {
+    return tokenizer.tokenize(part, add_special);
+  };
+  return {tokenize, text, options.max_tokens};
+}
 
 /// The model to compare with, if any flag asks for one. The others' values are the first model's.
 std::optional<api::Model> load_against(const PerplexityOptions& options, const LoadedModel& loaded,
@@ -49,10 +58,11 @@ void print_scores(const Scores& scores, uint32_t window, bool compared, bool as_
     json[key] = value;
     text += fmt::format("{:<20}{:.6g}\n", label, value);
   };
-  add("perplexity", "perplexity", std::exp(mean(scores.surprise)));
+  add("perplexity", "perplexity", std::exp(mean(scores.negative_log_likelihood)));
   if (compared) {
-    add("against_perplexity", "against perplexity", std::exp(mean(scores.against_surprise)));
-    add("mean_kl_divergence", "mean KL divergence", mean(scores.divergence));
+    add("against_perplexity", "against perplexity",
+        std::exp(mean(scores.against_negative_log_likelihood)));
+    add("mean_kl_divergence", "mean KL divergence", mean(scores.kl_divergence));
     add("top1_agreement", "top-1 agreement", mean(static_cast<double>(scores.agreements)));
   }
   as_json ? print_json(json) : print(text);
@@ -63,11 +73,11 @@ void print_scores(const Scores& scores, uint32_t window, bool compared, bool as_
 void perplexity(const PerplexityOptions& options, Console& console) {
   const std::string text = read_user_text(options.file, console.log());
   const LoadedModel loaded(options.model, console, {no_draft_model});
-  const Corpus corpus(loaded.model.tokenizer(), text, options.max_tokens);
+  const Corpus corpus = read_corpus(loaded.model, text, options);
 
   const std::optional<api::Model> against = load_against(options, loaded, console);
   if (options.against && against->info().has_tokenizer &&
-      Corpus(against->tokenizer(), text, options.max_tokens).text != corpus.text) {
+      read_corpus(*against, text, options).text != corpus.text) {
     fail(ErrorKind::unsupported, "cannot compare {} and {}: they tokenize the text differently",
          options.model.name, *options.against);
   }

@@ -1,25 +1,19 @@
 #include <algorithm>
 #include <cctype>
-#include <random>
 
-#include "core/conformance/divergence.hpp"
-#include "core/conformance/kit.hpp"
-#include "core/models/families.hpp"
 #include "core/support/error.hpp"
 #include "host/cli/commands.hpp"
-#include "host/cli/library.hpp"
-#include "host/cli/model_source.hpp"
-#include "host/cli/settings.hpp"
+#include "host/cli/file_tools.hpp"
+#include "host/cli/json_output.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/supervisor.hpp"
-#include "loaders/model/load_checkpoint.hpp"
 
 namespace tenon::cli {
 namespace {
 
 constexpr uint32_t case_seconds = 60;
 constexpr uint32_t model_seconds = 1800;
-constexpr uint32_t model_tokens = 40;  ///< More than a page of the cache.
+constexpr uint64_t default_seed = 1;
 
 // The stages that are not cases. No case has a space in its name.
 constexpr std::string_view loading = "while loading";
@@ -40,14 +34,10 @@ std::string shell_word(std::string_view text) {
 class Check {
  public:
   Check(const PluginCheckOptions& options, Console& console)
-      : options_(options),
-        console_(console),
-        settings_(read_settings(options.flags, console)),
-        log_(library_log(settings_, console)),
-        seed_(options.seed.value_or(default_kit_seed)) {}
+      : options_(options), console_(console), seed_(options.seed.value_or(default_seed)) {}
 
   void run() {
-    if (options_.model) find_model();
+    if (options_.model) model_ = locate_model(*options_.model, options_.flags, console_);
     const std::chrono::seconds limit(
         options_.timeout_s.value_or(options_.model ? model_seconds : case_seconds));
     const auto show = [this](std::string_view stage) {
@@ -62,76 +52,66 @@ class Check {
   }
 
  private:
-  void find_model() { model_ = locate_model(*options_.model, settings_, console_); }
-
   void run_in_child(const Reporter& reporter) const {
     reporter.stage(loading);
-    const auto registry = open_registry(settings_, console_);
-    // The probe would only refuse a faulty plugin, where the point is to describe its faults.
-    const auto plugin = registry->open(options_.plugin, PluginRegistry::Probe::skip);
-    const auto reference = registry->open("reference", PluginRegistry::Probe::skip);
-    if (options_.device >= plugin->devices().size()) {
-      fail(ErrorKind::invalid_argument, "--device is {}, but the last device of {} is {}",
-           options_.device, plugin->name(), plugin->devices().size() - 1);
-    }
-    if (options_.model) return run_model({plugin, options_.device}, {reference}, reporter);
-    run_kit(*plugin, *reference, reporter);
-  }
-
-  void run_kit(const Backend& plugin, const Backend& reference, const Reporter& reporter) const {
-    const KitOptions kit{.plugin_options = plugin.options(),
-                         .device = options_.device,
-                         .filter = options_.filter,
-                         .seed = seed_,
-                         .on_start = [&](std::string_view name) { reporter.stage(name); }};
-    const KitReport report = run_conformance_kit(plugin.table(), reference.table(), kit, log_);
-    reporter.stage(shutting_down);
-    reporter.print(describe(report));
-
-    const auto count = [&report](CaseResult::Outcome outcome) {
-      return std::ranges::count(report.cases, outcome, &CaseResult::outcome);
+    const auto on_progress = [&](const tenon_progress& progress) {
+      const std::string_view next = progress.file;
+      if (progress.stage == TENON_LOAD_CHECKING)
+        reporter.stage(next.empty() ? shutting_down : options_.model ? running_the_model : next);
+      return true;
     };
-    const auto passed = count(CaseResult::Outcome::passed);
-    if (const auto failed = count(CaseResult::Outcome::failed); failed > 0) {
-      fail(ErrorKind::backend, "{} failed {} of {} cases", plugin.name(), failed, failed + passed);
-    }
-    if (!report.passed()) {
-      fail(ErrorKind::backend, "{} refused every case; --verbose gives its reasons", plugin.name());
-    }
-    reporter.print(
-        fmt::format("\n{} passed all {} cases that it accepts\n", plugin.name(), passed));
+    const api::Runtime runtime = start_runtime(options_.flags, console_);
+    const Json report = Json::parse(api::plugin_check(runtime, options_.plugin,
+                                                      {.on_progress = on_progress,
+                                                       .filter = options_.filter,
+                                                       .model = model_,
+                                                       .seed = seed_,
+                                                       .device = options_.device}));
+    options_.model ? report_model(report, reporter) : report_cases(report, reporter);
   }
 
-  void run_model(const DeviceRef& plugin, const DeviceRef& reference,
-                 const Reporter& reporter) const {
-    const Checkpoint checkpoint = load_checkpoint(model_, log_);
-    const ModelGraph built = build_graph(checkpoint, {state_format(settings_.model.kv_type)});
-    std::mt19937_64 random(seed_);
-    std::vector<TokenId> tokens(std::min(model_tokens, checkpoint.config.context));
-    for (TokenId& token : tokens) token = random() % checkpoint.config.vocabulary;
+  void report_cases(const Json& report, const Reporter& reporter) const {
+    reporter.print(describe(report));
+    const std::string plugin = report.at("plugin");
+    const auto count = [&cases = report.at("cases")](std::string_view outcome) {
+      return std::count_if(cases.begin(), cases.end(),
+                           [&](const Json& each) { return text_at(each, "outcome") == outcome; });
+    };
+    const auto passed = count("passed");
+    if (const auto failed = count("failed"); failed > 0) {
+      fail(ErrorKind::backend, "{} failed {} of {} cases", plugin, failed, failed + passed);
+    }
+    if (!report.at("passed").get<bool>()) {
+      fail(ErrorKind::backend, "{} refused every case; --verbose gives its reasons", plugin);
+    }
+    reporter.print(fmt::format("\n{} passed all {} cases that it accepts\n", plugin, passed));
+  }
 
-    reporter.stage(running_the_model);
-    const DivergenceReport report = find_divergence(built.graph, tokens, plugin, reference);
-    reporter.stage(shutting_down);
-    if (const auto& first = report.first) {
-      reporter.print(failure(fmt::format("{} ({})", first->node, first->op), first->detail));
-      fail(ErrorKind::backend, "{} diverges from the reference at {}", plugin.name(), first->node);
+  void report_model(const Json& report, const Reporter& reporter) const {
+    const std::string plugin = report.at("plugin");
+    if (const Json& first = report.at("divergence"); !first.is_null()) {
+      const std::string node = first.at("node");
+      reporter.print(
+          failure(fmt::format("{} ({})", node, text_at(first, "op")), text_at(first, "detail")));
+      fail(ErrorKind::backend, "{} diverges from the reference at {}", plugin, node);
     }
     reporter.print(fmt::format("{} agrees with the reference on all {} nodes that it runs, of {}\n",
-                               plugin.name(), report.checked, report.nodes));
+                               plugin, report.at("checked").dump(), report.at("nodes").dump()));
   }
 
-  std::string describe(const KitReport& report) const {
+  std::string describe(const Json& report) const {
     constexpr std::string_view row = "{:<14} {:>7} {:>7} {:>8}\n";
     std::string text = fmt::format(row, "op", "passed", "failed", "refused");
-    for (const auto& [op, passed, failed, refused] : report.by_op()) {
-      text += fmt::format(row, op, passed, failed, refused);
+    for (const Json& op : report.at("ops")) {
+      text += fmt::format(row, text_at(op, "op"), op.at("passed").dump(), op.at("failed").dump(),
+                          op.at("refused").dump());
     }
-    for (const CaseResult& result : report.cases) {
-      if (result.outcome == CaseResult::Outcome::failed) {
-        text += "\n" + failure(result.name, result.detail);
-      } else if (result.outcome == CaseResult::Outcome::refused) {
-        console_.log().debug("{} was refused: {}", result.name, result.detail);
+    for (const Json& result : report.at("cases")) {
+      const std::string name = result.at("name");
+      if (text_at(result, "outcome") == "failed") {
+        text += "\n" + failure(name, text_at(result, "detail"));
+      } else if (text_at(result, "outcome") == "refused") {
+        console_.log().debug("{} was refused: {}", name, text_at(result, "detail"));
       }
     }
     return text;
@@ -153,10 +133,8 @@ class Check {
 
   const PluginCheckOptions& options_;
   Console& console_;
-  Settings settings_;
-  Log log_;
   uint64_t seed_;
-  std::filesystem::path model_;
+  std::string model_;
 };
 
 }  // namespace

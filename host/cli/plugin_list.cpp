@@ -9,27 +9,25 @@
 namespace tenon::cli {
 namespace {
 
-std::string text(const Json& object, const char* key) { return object.at(key).get<std::string>(); }
-
 std::string describe(const Json& plugin) {
-  std::string lines = text(plugin, "name");
+  std::string lines = text_at(plugin, "name");
   const auto add = [&lines](std::string_view label, std::string_view value) {
     lines += fmt::format("  {:<9} {}\n", label, value);
   };
   // A manifest that cannot be read has no more than a name.
-  if (const std::string version = text(plugin, "version"); !version.empty()) {
+  if (const std::string version = text_at(plugin, "version"); !version.empty()) {
     lines += fmt::format(" {} (ABI {}, group {}, priority {}, evidence: {})", version,
-                         text(plugin, "abi"), text(plugin, "group"),
-                         plugin.at("priority").get<int>(), text(plugin, "evidence"));
+                         text_at(plugin, "abi"), text_at(plugin, "group"),
+                         plugin.at("priority").get<int>(), text_at(plugin, "evidence"));
   }
   lines += '\n';
-  add("manifest", text(plugin, "manifest"));
-  if (!plugin.at("usable").get<bool>()) add("refused", text(plugin, "refusal"));
+  add("manifest", text_at(plugin, "manifest"));
+  if (!plugin.at("usable").get<bool>()) add("refused", text_at(plugin, "refusal"));
   size_t index = 0;
   for (const Json& device : plugin.at("devices")) {
-    const std::string driver = text(device, "driver");
+    const std::string driver = text_at(device, "driver");
     add(fmt::format("device {}", index++),
-        text(device, "description") + (driver.empty() ? "" : ", driver " + driver));
+        text_at(device, "description") + (driver.empty() ? "" : ", driver " + driver));
   }
   return lines;
 }

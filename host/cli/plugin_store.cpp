@@ -1,30 +1,30 @@
-#include "loaders/plugins/plugin_store.hpp"
+#include <tenon/tools.hpp>
 
-#include "host/cli/commands.hpp"
 #include "host/cli/interrupt.hpp"
-#include "host/cli/settings.hpp"
-#include "host/cli/streams.hpp"
+#include "host/cli/json_output.hpp"
+#include "host/cli/library.hpp"
 
 namespace tenon::cli {
 namespace {
 
-InstallScope scope(const PluginStoreOptions& options) {
-  return options.system ? InstallScope::system : InstallScope::user;
+uint64_t flags_of(const PluginStoreOptions& options) {
+  return options.system ? uint64_t{TENON_PLUGIN_SYSTEM} : 0;
 }
 
 }  // namespace
 
 void plugin_install(const PluginStoreOptions& options, Console& console) {
   stop_catching_interrupts();
-  const auto registry = open_registry(read_settings(options.flags, console), console);
-  const Manifest copy = install_plugin(*registry, options.plugin, scope(options));
-  print(fmt::format("installed {} {} as {}\n", copy.name, copy.version, copy.path.string()));
+  const Json copy = Json::parse(api::plugin_install(start_runtime(options.flags, console),
+                                                    options.plugin, flags_of(options)));
+  print(fmt::format("installed {} {} as {}\n", text_at(copy, "name"), text_at(copy, "version"),
+                    text_at(copy, "manifest")));
 }
 
 void plugin_remove(const PluginStoreOptions& options, Console& console) {
-  const auto registry = open_registry(read_settings(options.flags, console), console);
-  print(fmt::format("removed {}\n",
-                    remove_plugin(*registry, options.plugin, scope(options)).string()));
+  const Json removed = Json::parse(
+      api::plugin_remove(start_runtime(options.flags, console), options.plugin, flags_of(options)));
+  print(fmt::format("removed {}\n", text_at(removed, "manifest")));
 }
 
 }  // namespace tenon::cli

@@ -1,77 +1,55 @@
-#include <map>
-
 #include <fmt/format.h>
 
-#include "core/quantize/encode.hpp"
 #include "core/support/error.hpp"
 #include "core/support/size_text.hpp"
+#include "core/support/text.hpp"
+#include "host/cli/file_tools.hpp"
 #include "host/cli/interrupt.hpp"
-#include "host/cli/model_source.hpp"
+#include "host/cli/json_output.hpp"
 #include "host/cli/model_tools.hpp"
-#include "host/cli/settings.hpp"
-#include "host/cli/streams.hpp"
 
 namespace tenon::cli {
 namespace {
 
-QuantizeRecipe::Override parse_override(const std::string& text) {
+api::Item parse_tensor_type(const std::string& text) {
   const size_t mark = text.rfind('=');
-  const Encoding* named =
-      mark != std::string::npos && mark > 0 ? find_encoding(text.substr(mark + 1)) : nullptr;
-  std::vector<std::string_view> names;
-  for (const Encoding* encoding : writable_encodings()) {
-    if (encoding == named) return {text.substr(0, mark), named};
-    names.push_back(encoding->name);
+  if (mark == std::string::npos) {
+    fail(ErrorKind::invalid_argument,
+         "--tensor-type must be PATTERN=TYPE, such as '*.attn_v.*=q8_0', not '{}'", text);
   }
-  fail(ErrorKind::invalid_argument,
-       "--tensor-type must be PATTERN=TYPE, not '{}'; the types are {}", text,
-       fmt::join(names, ", "));
+  return {text.substr(0, mark), text.substr(mark + 1)};
 }
 
-std::string summary_of(const std::vector<GgufTensorEntry>& tensors) {
-  std::map<std::string_view, size_t> counts;
-  uint64_t bytes = 0;
-  uint64_t weights = 0;
-  for (const GgufTensorEntry& tensor : tensors) {
-    ++counts[tensor.encoding->name];
-    bytes += tensor.bytes();
-    weights += tensor.bytes() / tensor.encoding->block_bytes * tensor.encoding->block_weights;
-  }
+std::string summary_of(const Json& report) {
   std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [name, count] : counts) parts.push_back(fmt::format("{} {}", count, name));
+  for (const auto& [type, total] : report.at("types").items()) {
+    parts.push_back(fmt::format("{} {}", total.at("tensors").dump(), lower_case(type)));
+  }
+  const uint64_t bytes = report.at("bytes");
   return fmt::format("{}, {:.2f} bits a weight; tensors: {}", size_text(bytes),
-                     8.0 * bytes / weights, fmt::join(parts, ", "));
+                     8.0 * bytes / report.at("elements").get<double>(), fmt::join(parts, ", "));
 }
 
 }  // namespace
 
-std::string mix_names() {
-  std::vector<std::string_view> names;
-  for (const Mix& mix : known_mixes()) names.push_back(mix.name);
+std::string quantization_types() {
+  std::vector<std::string> names;
+  for (const api::Item& type : api::quantize_list_types()) names.push_back(type.name);
   return fmt::to_string(fmt::join(names, ", "));
 }
 
 void quantize(const QuantizeOptions& options, Console& console) {
-  const Settings settings = read_settings(options.model, console);
-  QuantizeRecipe recipe{.mix = find_mix(options.type),
-                        .importance = options.importance,
-                        .threads = thread_count(settings)};
-  if (recipe.mix == nullptr)
-    fail(ErrorKind::invalid_argument, "--type is '{}', but must be one of {}", options.type,
-         mix_names());
+  const api::Runtime runtime = start_file_runtime(options.model, console);
+  api::QuantizeOptions recipe{.on_progress = show_progress(console, "hashing"),
+                              .type = options.type,
+                              .imatrix = options.importance};
   for (const std::string& text : options.overrides)
-    recipe.overrides.push_back(parse_override(text));
+    recipe.tensor_types.push_back(parse_tensor_type(text));
 
   catch_termination();
-  OutputFile file(options.out);
-  const std::filesystem::path model = locate_weights(options.model.name, settings, console);
-  file.spare(inputs_of(model, settings, {recipe.importance, options.model.config_file}));
-  const std::vector<GgufTensorEntry> tensors =
-      quantize_model(model, recipe, file, quantizing_progress(console), console.log());
-  file.commit();
+  const Json report = Json::parse(api::quantize(runtime, options.model.name, options.out, recipe));
   console.end_progress();
-  console.log().info("wrote {}: {}", options.out, summary_of(tensors));
+  console.log().info("wrote {}: {}", options.out, summary_of(report));
 }
 
 }  // namespace tenon::cli

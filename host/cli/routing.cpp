@@ -2,14 +2,11 @@
 
 #include "core/support/error.hpp"
 #include "host/cli/commands.hpp"
+#include "host/cli/file_tools.hpp"
 #include "host/cli/interrupt.hpp"
 #include "host/cli/json_output.hpp"
-#include "host/cli/library.hpp"
-#include "host/cli/model_source.hpp"
-#include "host/cli/settings.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/user_text.hpp"
-#include "loaders/config/routing_profile.hpp"
 
 namespace tenon::cli {
 
@@ -20,8 +17,7 @@ void routing(const RoutingOptions& options, Console& console) {
   OutputFile file(options.out);
   const LoadedModel loaded(options.model, console,
                            {{"count_experts", "true", "routing"}, no_draft_model});
-  file.spare(inputs_of(loaded.info.path, read_settings(options.model, console),
-                       {options.file, options.model.config_file}));
+  refuse_to_overwrite(file, loaded, options.file);
   std::vector<api::Token> tokens = loaded.model.tokenizer().tokenize(text);
   tokens.resize(std::min<size_t>(tokens.size(), options.max_tokens.value_or(UINT32_MAX)));
   if (text.empty() || tokens.empty()) fail(ErrorKind::invalid_file, "{} has no text", options.file);
@@ -42,7 +38,7 @@ void routing(const RoutingOptions& options, Console& console) {
     fail(ErrorKind::unsupported, "{} has no experts to route to", options.model.name);
   }
   const Json profile{
-      {"format", routing_format}, {"tokens", tokens.size()}, {"layers", count(tokens)}};
+      {"format", "tenon-routing/1"}, {"tokens", tokens.size()}, {"layers", count(tokens)}};
   file.write(profile.dump() + '\n');
   file.commit();
 }

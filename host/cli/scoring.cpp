@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "core/sampling/distribution.hpp"
 #include "host/cli/library.hpp"
 
 namespace tenon::cli {
@@ -56,16 +55,14 @@ struct Pair {
   ~Pair() { exchange.close(); }
 };
 
-void add_score(Row row, api::Token next, Scores& scores) {
+/// `against` may be empty.
+void add_score(Row row, Row against, api::Token next, Scores& scores) {
+  const tenon_score score = api::score_token(row, next, against);
   ++scores.tokens;
-  scores.surprise -= log_probability(row, next);
-}
-
-void add_comparison(Row row, Row against, api::Token next, Scores& scores) {
-  add_score(row, next, scores);
-  scores.against_surprise -= log_probability(against, next);
-  scores.divergence += kl_divergence(against, row);
-  scores.agreements += argmax(against) == argmax(row) ? 1 : 0;
+  scores.negative_log_likelihood -= score.logprob;
+  scores.against_negative_log_likelihood -= score.reference_logprob;
+  scores.kl_divergence += score.kl_divergence;
+  scores.agreements += score.same_top_token ? 1 : 0;
 }
 
 }  // namespace
@@ -75,7 +72,7 @@ void score_sequence(const api::Model& model, const api::Model* against,
   const auto inputs = tokens.first(tokens.size() - 1);
   if (!against) {
     const auto score = [&](uint32_t position, Row row) {
-      add_score(row, tokens[position + 1], scores);
+      add_score(row, {}, tokens[position + 1], scores);
       return true;
     };
     wait(request_logits(model, inputs, {.on_logits = score}));
@@ -86,7 +83,7 @@ void score_sequence(const api::Model& model, const api::Model* against,
   const auto lend = [&](uint32_t /*position*/, Row row) { return pair.exchange.lend(row); };
   const auto compare = [&](uint32_t position, Row row) {
     return pair.exchange.borrow(
-        [&](Row other) { add_comparison(row, other, tokens[position + 1], scores); });
+        [&](Row other) { add_score(row, other, tokens[position + 1], scores); });
   };
   const auto close = [&](const api::Result&, const api::Error*) { pair.exchange.close(); };
   pair.lender = request_logits(*against, inputs, {.on_logits = lend, .on_finish = close});

@@ -10,9 +10,9 @@ namespace tenon::cli {
 /// Sums over the tokens that were predicted. All but the first two need a second model.
 struct Scores {
   uint64_t tokens = 0;
-  double surprise = 0;  ///< Minus the log probability, in nats.
-  double against_surprise = 0;
-  double divergence = 0;  ///< KL(against || model).
+  double negative_log_likelihood = 0;  ///< In nats.
+  double against_negative_log_likelihood = 0;
+  double kl_divergence = 0;  ///< KL(against || model).
   uint64_t agreements = 0;
 };
 

@@ -9,7 +9,6 @@
 #include "host/cli/commands.hpp"
 #include "host/cli/interrupt.hpp"
 #include "host/cli/library.hpp"
-#include "host/cli/settings.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/supervisor.hpp"
 #include "host/server/server.hpp"
@@ -19,10 +18,10 @@ namespace {
 
 /// Fails as loading a model would. It runs in a child, since a plugin is never unloaded and may be
 /// upgraded before the server needs it.
-void check_backends(Settings settings, Console& console) {
+void check_backends(const api::RuntimeOptions& options) {
   constexpr std::chrono::hours limit{1};  // Each probe has a deadline of its own.
-  settings.log_level = LogLevel::error;   // The server logs any warnings, in its own format.
-  const auto choose = [&](const Reporter&) { open_registry(settings, console)->policy(); };
+  // With no log, since the server gives any warnings in its own format.
+  const auto choose = [&](const Reporter&) { api::Runtime(options).start_backends(); };
   if (const auto accident = supervise(choose, limit, [](std::string_view) {})) {
     fail(ErrorKind::backend, "a plugin {} while the backends were starting", accident->what);
   }
@@ -40,14 +39,8 @@ void announce(const std::string& url) {
 }  // namespace
 
 void serve(const ServeOptions& options, Console& console) {
-  const Settings settings = read_settings_quietly(options.flags, console);
-  server::ServerOptions given{.settings = settings.server,
-                              .runtime = runtime_options(options.flags, console),
-                              .adapters = settings.adapters,
-                              .requires_pins = !settings.pins.empty(),
-                              .memory_limit = settings.model.memory_limit,
-                              .log_level = settings.log_level.value_or(LogLevel::info),
-                              .on_ready = announce};
+  server::ServerOptions given = server::read_options(runtime_options(options.flags, console));
+  given.on_ready = announce;
   if (!options.models.empty()) given.settings.models.clear();
   for (const std::string& model : options.models) {
     given.settings.models.push_back(NamedModel::parse(model, "MODEL"));
@@ -55,7 +48,7 @@ void serve(const ServeOptions& options, Console& console) {
 
   // With no model to load first, nothing else would try the backends until a request came.
   if (given.settings.models.empty() && !given.settings.models_dir.empty()) {
-    check_backends(settings, console);
+    check_backends(given.runtime);
   }
 
   stop_catching_interrupts();

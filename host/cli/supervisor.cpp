@@ -1,5 +1,6 @@
 #include "host/cli/supervisor.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -16,6 +17,8 @@
 #include <sys/prctl.h>
 #endif
 
+#include <tenon/tenon.hpp>
+
 #include "core/support/descriptor.hpp"
 #include "core/support/error.hpp"
 #include "host/cli/interrupt.hpp"
@@ -31,6 +34,19 @@ void send(int descriptor, Tag tag, std::string_view text = {}) {
   std::ignore = write_all(descriptor, static_cast<char>(tag) + std::string(text) + '\0');
 }
 
+/// As current_error(), but an error of libtenon keeps its kind.
+Error caught_error() {
+  try {
+    throw;
+  } catch (const api::Error& error) {
+    static_assert(static_cast<int>(ErrorKind::internal) + 1 == TENON_ERROR_INTERNAL);
+    return {static_cast<ErrorKind>(std::min<int>(error.kind(), TENON_ERROR_INTERNAL) - 1),
+            error.what()};
+  } catch (...) {
+    return current_error();
+  }
+}
+
 [[noreturn]] void run_child(const std::function<void(const Reporter&)>& work, int descriptor) {
 #ifdef __linux__
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -41,7 +57,7 @@ void send(int descriptor, Tag tag, std::string_view text = {}) {
     send(descriptor, Tag::done);
     std::exit(0);  // Not _exit: a library's destructors can crash too.
   } catch (...) {
-    const Error error = current_error();
+    const Error error = caught_error();
     const char kind = static_cast<char>('A' + static_cast<int>(error.kind()));
     send(descriptor, Tag::error, kind + std::string(error.what()));
   }

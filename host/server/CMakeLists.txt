@@ -4,13 +4,13 @@ file(READ page/index.html page HEX)
 string(REGEX REPLACE "(..)" "0x\\1," page ${page})
 file(CONFIGURE OUTPUT page.inc CONTENT "${page}\n")
 
-# Models are loaded and run through libtenon alone. The loaders only judge names and read a config.
+# It reaches the runtime through libtenon alone; tests/host/cli/test_linkage.py checks that.
 tenon_add_library(server
   SOURCES server.cpp
           anthropic/history.cpp anthropic/replies.cpp anthropic/requests.cpp anthropic/tools.cpp
           base/api_error.cpp base/charge.cpp base/event_loop.cpp base/hide_paths.cpp base/json.cpp
           base/json_source.cpp base/key_ring.cpp base/log_writer.cpp base/logger.cpp
-          base/members.cpp base/near_miss.cpp
+          base/members.cpp base/near_miss.cpp base/options.cpp
           decisions/systemone.cpp
           http/access.cpp http/exchange.cpp http/listener.cpp http/model_list.cpp http/page.cpp
           http/routes.cpp http/status.cpp http/wire.cpp
@@ -24,8 +24,8 @@ tenon_add_library(server
           openai/response_input.cpp openai/response_request.cpp openai/response_writer.cpp
           openai/tools.cpp
   PUBLIC Tenon::tenon tenon_support
-  PRIVATE tenon_config tenon_digest tenon_hub tenon_metadata Boost::headers
-          nlohmann_json::nlohmann_json OpenSSL::Crypto prometheus-cpp::core)
+  PRIVATE tenon_file_io Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto
+          prometheus-cpp::core)
 target_include_directories(tenon_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Asio's fences only add to the order that its locks give, so the sanitizer misses nothing.

@@ -1,15 +1,22 @@
 #include "host/server/base/key_ring.hpp"
 
-#include <openssl/crypto.h>
+#include <array>
 
-#include "loaders/files/digest.hpp"
+#include <fmt/format.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include "core/support/error.hpp"
 
 namespace tenon::server {
 
 std::string digest_of(std::string_view text) {
-  Digest digest;
-  digest.add(text);
-  return digest.finish();
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
+  if (SHA256(bytes, text.size(), digest.data()) == nullptr) {
+    fail(ErrorKind::internal, "OpenSSL cannot compute a hash");
+  }
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 KeyRing::KeyRing(const std::vector<std::string>& keys) {

@@ -1,68 +1,33 @@
 #include "host/server/models/catalog.hpp"
 
 #include <map>
-#include <set>
+
+#include <tenon/tools.hpp>
 
 #include "core/support/error.hpp"
 #include "core/support/utf8.hpp"
 #include "host/server/base/json.hpp"
-#include "loaders/hub/model_files.hpp"
 
 namespace tenon::server {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string id_of(const std::string& model) {
-  std::error_code ignored;
-  if (!fs::exists(model, ignored)) {
-    hub::RepoName::parse(model);  // A mistyped path should not wait for its first request.
-    return model;
-  }
-  const fs::path path = fs::absolute(model).lexically_normal();
-  const std::string name = (path.has_filename() ? path : path.parent_path()).filename().string();
-  const std::vector<hub::GgufModel> gguf = hub::find_gguf_models({name});
-  return gguf.empty() ? name : gguf.front().name;
-}
-
-/// Looks `levels` deep, so that owner/repo is found and a loop of links is not followed for ever.
-void search(const fs::path& root, const fs::path& below, int levels,
-            std::vector<NamedModel>& models) {
-  std::error_code error;
-  std::set<std::string> files;
-  std::set<std::string> folders;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root / below, error)) {
-    if (entry.path().filename().string().starts_with('.')) continue;
-    std::error_code broken_link;
-    (entry.is_directory(broken_link) ? folders : files).insert(below / entry.path().filename());
-  }
-  if (error && below.empty()) {
-    fail(ErrorKind::not_found, "cannot read the models folder {}: {}", root.string(),
-         error.message());
-  }
-  for (const hub::GgufModel& file : hub::find_gguf_models(files)) {
-    models.push_back({file.name, root / file.first});
-  }
-  for (const std::string& folder : folders) {
-    if (fs::exists(root / folder / "config.json", error)) {
-      models.push_back({folder, root / folder});
-    } else if (levels > 1) {
-      search(root, folder, levels - 1, models);
-    }
-  }
-}
-
 std::vector<NamedModel> find_models(const ServerSettings& settings) {
   std::vector<NamedModel> found;
   for (const NamedModel& named : settings.models) {
-    const std::string id = id_of(named.model);
+    // It fails for a mistyped path, which should not wait for its first request.
+    const std::string id = api::model_short_name(named.model);
     // An absolute path is one that hide_paths() is sure to recognize in a message.
     std::error_code ignored;
     found.push_back({named.name.empty() ? id : named.name, fs::exists(named.model, ignored)
                                                                ? fs::absolute(named.model).string()
                                                                : named.model});
   }
-  if (!settings.models_dir.empty()) search(settings.models_dir, {}, 2, found);
+  if (!settings.models_dir.empty()) {
+    for (const auto& [name, path] : api::model_search(settings.models_dir))
+      found.push_back({name, path});
+  }
   if (found.empty() && settings.models_dir.empty()) {
     fail(ErrorKind::invalid_argument, "there is no model to serve: give a MODEL or --models-dir");
   }

@@ -28,3 +28,14 @@ def test_a_signal_leaves_no_partial_file(program, real_model, tmp_path, number):
         wait_until(lambda: os.listdir(tmp_path))
         process.send_signal(number)
     assert (process.returncode, os.listdir(tmp_path)) == (-number, [])
+
+
+@pytest.mark.parametrize("command", ["imatrix", "routing"])
+def test_a_redirected_text_is_not_overwritten(program, base_model, tmp_path, command):
+    text = tmp_path / "text"
+    text.write_text("The sky is blue.")
+    with text.open() as stdin:
+        arguments = [program, command, base_model, "--file", "-", "--out", text]
+        result = subprocess.run(arguments, stdin=stdin, capture_output=True, text=True)
+    assert result.returncode == 2 and "would overwrite" in result.stderr
+    assert text.read_text() == "The sky is blue." and os.listdir(tmp_path) == ["text"]

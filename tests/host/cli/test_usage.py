@@ -171,3 +171,13 @@ def test_ctrl_c_ends_a_load_cleanly(program, real_model, tmp_path):
     assert status == -signal.SIGINT
     assert "error" not in shown
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('{"system": 1}', "system is 1, but must be a string"), ('{"temperature": 0}', "from 0.001")],
+)
+def test_a_bad_decision_config_is_named(tenon, chat_model, tmp_path, content, cause):
+    (tmp_path / "decision_config.json").write_text(content)
+    error = tenon("serve", chat_model, "--lora", tmp_path, "--port", 0, expect=1).stderr
+    assert "decision_config.json" in error and cause in error
