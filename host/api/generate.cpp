@@ -4,28 +4,13 @@
 #include "host/api/owner.hpp"
 #include "host/api/queue.hpp"
 #include "host/api/request.hpp"
+#include "host/api/sampling.hpp"
 
 namespace tenon::library {
 namespace {
 
 bool has_flag(const tenon_generate_options& options, uint64_t flag) {
   return (options.flags & flag) != 0;
-}
-
-SamplingOptions read_sampling(const tenon_sampling& given) {
-  SamplingOptions options{
-      .temperature = given.temperature,
-      .top_k = static_cast<int32_t>(std::clamp<int64_t>(given.top_k, INT32_MIN, INT32_MAX)),
-      .top_p = given.top_p,
-      .min_p = given.min_p,
-      .repetition_penalty = given.repetition_penalty,
-      .frequency_penalty = given.frequency_penalty,
-      .presence_penalty = given.presence_penalty,
-      .seed = given.seed};
-  for (const auto& [token, bias] : array(given.logit_bias, given.logit_bias_count, "logit_bias")) {
-    options.logit_bias.emplace_back(token, bias);
-  }
-  return options;
 }
 
 std::vector<std::string> read_stop_strings(const tenon_generate_options& options) {

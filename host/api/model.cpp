@@ -15,10 +15,6 @@
 namespace tenon::library {
 namespace {
 
-/// For a model whose files recommend nothing: small ones ramble at 1. No filter goes with it, since
-/// that would stay on, unseen, for a caller who sets only the temperature.
-constexpr float fallback_temperature = 0.7F;
-
 constexpr uint32_t least_drafted_context = 1024;
 
 /// A draft model serves the same requests as its target. The placement rules speak of the target's
@@ -201,19 +197,6 @@ void LoadedModel::add_sampling_rules(SamplingOptions& options) const {
   }
 }
 
-SamplingOptions LoadedModel::default_sampling() const {
-  const TextAssets::Sampling& stated = assets().sampling;
-  const bool has_recipe = stated.temperature || stated.top_k || stated.top_p || stated.min_p;
-  SamplingOptions options;
-  if (!has_recipe) options.temperature = fallback_temperature;
-  options.temperature = stated.temperature.value_or(options.temperature);
-  options.top_k = stated.top_k.value_or(options.top_k);
-  options.top_p = stated.top_p.value_or(options.top_p);
-  options.min_p = stated.min_p.value_or(options.min_p);
-  options.repetition_penalty = stated.repetition_penalty.value_or(options.repetition_penalty);
-  return options;
-}
-
 void LoadedModel::describe(tenon_model_info& info) const {
   const Model& model = engine_->model();
   info.path = path_.c_str();
@@ -271,18 +254,6 @@ void tenon_model_release(tenon_model* model) {
 
 tenon_error* tenon_model_get_info(const tenon_model* model, tenon_model_info* info) {
   return guarded([&] { required(model, "model").state->describe(blank_struct(info, "info")); });
-}
-
-tenon_error* tenon_model_get_sampling(const tenon_model* model, tenon_sampling* sampling) {
-  return guarded([&] {
-    const tenon::SamplingOptions options = required(model, "model").state->default_sampling();
-    tenon_sampling& out = blank_struct(sampling, "sampling");
-    out.temperature = options.temperature;
-    out.top_k = options.top_k;
-    out.top_p = options.top_p;
-    out.min_p = options.min_p;
-    out.repetition_penalty = options.repetition_penalty;
-  });
 }
 
 tenon_error* tenon_model_get_tokenizer(const tenon_model* model, tenon_tokenizer** tokenizer) {

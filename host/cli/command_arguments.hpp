@@ -9,24 +9,17 @@ inline void declare_sampling(const Arguments& add, SamplingOverrides& flags) {
   const auto take_bias = [&flags](Text text) {
     flags.logit_bias.push_back(parse_logit_bias("--logit-bias", text));
   };
-  for (CLI::Option* option : {
-           add.real("--temperature", "0 always takes the best token", flags.temperature),
-           add.count("--top-k", "Keep the N best tokens; 0 keeps all", flags.top_k, 0),
-           add.real("--top-p", "Keep the best tokens up to this probability", flags.top_p),
-           add.real("--min-p", "Keep tokens X times as likely as the best, or more", flags.min_p),
-           add.real("--repetition-penalty", "Above 1, discourages tokens that have appeared",
-                    flags.repetition_penalty),
-           add.real("--frequency-penalty", "Subtracted for each use of a token in the reply",
-                    flags.frequency_penalty),
-           add.real("--presence-penalty", "Subtracted once if a token is in the reply",
-                    flags.presence_penalty),
-           add.value("--logit-bias", "ID=X", "Added to a logit; -inf bans the token (repeatable)",
-                     take_bias)
-               ->take_all(),
-           add.seed("The same seed gives the same reply (default: random)", flags.seed),
-       }) {
-    option->group("Sampling (defaults come from the model)");
+  const std::string group = "Sampling (defaults come from the model)";
+  for (const RealSamplingOption& option : real_sampling_options) {
+    add.real(option.flag, option.help, flags.*option.chosen)->group(group);
+    if (option.chosen == &SamplingOverrides::temperature) {  // Help lists the filters together.
+      add.count("--top-k", "Keep the N best tokens; 0 keeps all", flags.top_k, 0)->group(group);
+    }
   }
+  add.value("--logit-bias", "ID=X", "Added to a logit; -inf bans the token (repeatable)", take_bias)
+      ->take_all()
+      ->group(group);
+  add.seed("The same seed gives the same reply (default: random)", flags.seed)->group(group);
 }
 
 inline void declare(const Arguments& add, RunOptions& options) {
