@@ -4,10 +4,10 @@ tenon_add_library(explanation
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(tenon SHARED
-  boundary.cpp callbacks.cpp disposer.cpp embed.cpp event_queue.cpp files.cpp generate.cpp hub.cpp
-  imatrix.cpp inspect.cpp memory.cpp merge.cpp model.cpp pin.cpp plugin_check.cpp plugins.cpp
-  profile.cpp quantize.cpp queue.cpp reply_format.cpp request.cpp runtime.cpp sampling.cpp
-  settings.cpp statistics.cpp text.cpp)
+  boundary.cpp callbacks.cpp disposer.cpp embed.cpp event_buffer.cpp event_queue.cpp files.cpp
+  generate.cpp hub.cpp imatrix.cpp inspect.cpp memory.cpp merge.cpp model.cpp pin.cpp
+  plugin_check.cpp plugins.cpp profile.cpp quantize.cpp reply_format.cpp request.cpp runtime.cpp
+  sampling.cpp settings.cpp statistics.cpp text.cpp)
 add_library(Tenon::tenon ALIAS tenon)
 set_target_properties(tenon PROPERTIES
   VERSION ${PROJECT_VERSION}

@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "host/api/event_queue.hpp"
 #include "host/api/owner.hpp"
-#include "host/api/queue.hpp"
 #include "host/api/request.hpp"
 
 namespace tenon::library {

@@ -1,107 +1,195 @@
+// Polling is a layer over the callbacks: each of these copies its arguments into an event.
+
 #include "host/api/event_queue.hpp"
 
-#include <cerrno>
-#include <system_error>
+#include <memory>
+#include <tuple>
 #include <utility>
 
+#include "core/support/size_text.hpp"
+#include "host/api/callbacks.hpp"
+#include "host/api/event_buffer.hpp"
+
+struct tenon_event_queue {
+  std::shared_ptr<tenon::library::EventBuffer> state;
+  uint64_t flags = 0;
+  tenon::library::OwningProcess process;
+};
+
 namespace tenon::library {
+namespace {
 
-size_t Event::bytes() const {
-  return sizeof(Event) + text.size() + std::span(values).size_bytes() + std::span(top).size_bytes();
-}
+constexpr uint64_t default_max_bytes = uint64_t{64} << 20;
 
-tenon_event Event::view() {
-  tenon_event event = head;
-  if (event.kind == TENON_EVENT_TOKEN || event.kind == TENON_EVENT_PART) {
-    event.text = text.c_str();
-    event.length = text.size();
+/// The `user` of one request's callbacks.
+class Subscription {
+ public:
+  Subscription(std::shared_ptr<EventBuffer> queue, void* user)
+      : queue_(std::move(queue)), user_(user) {}
+
+  tenon_callbacks callbacks(uint64_t flags, bool has_reply_format) {
+    return {.size = sizeof(tenon_callbacks),
+            .user = this,
+            .on_start = on_start,
+            .on_logprobs = (flags & TENON_POLL_LOGPROBS) != 0 ? on_logprobs : nullptr,
+            .on_part = has_reply_format ? on_part : nullptr,
+            .on_token = on_token,
+            .on_logits = (flags & TENON_POLL_LOGITS) != 0 ? on_logits : nullptr,
+            .on_embedding = on_embedding,
+            .on_finish = on_finish,
+            .release_user = [](void* user) { delete static_cast<Subscription*>(user); }};
   }
-  event.values = values.data();
-  event.count = values.size();
-  logprobs.top = top.data();
-  if (event.kind == TENON_EVENT_LOGPROBS) event.logprobs = &logprobs;
-  if (event.kind == TENON_EVENT_FINISH) event.result = &result;
-  if (error.kind != TENON_ERROR_NONE) event.error = &error;
-  return event;
-}
 
-bool EventQueue::push(Event event) {
-  std::list<Event> one;
-  const size_t size = one.emplace_back(std::move(event)).bytes();
-  std::unique_lock lock(mutex_);
-  while (!events_.empty() && bytes_ + size > max_bytes_) {
-    if (is_stalled_) return false;
-    const uint64_t seen = polls_;
-    if (!polled_.wait_for(lock, patience, [&] { return polls_ != seen || is_closed_; })) {
-      is_stalled_ = true;
+ private:
+  /// After one event is lost, no later one is queued: the application gets a prefix, with no gap.
+  static void send(void* user, tenon_request* request, tenon_event_kind kind, auto fill) {
+    auto& self = *static_cast<Subscription*>(user);
+    if (self.has_overflowed_) return;
+    try {
+      Event event{.head = {.user = self.user_, .kind = kind}};
+      fill(event);
+      self.has_overflowed_ = !self.queue_->push(std::move(event));
+    } catch (const std::bad_alloc&) {
+      self.has_overflowed_ = true;
     }
+    if (self.has_overflowed_) tenon_request_cancel(request);
   }
-  append(one);
-  return true;
-}
 
-void EventQueue::push_reserved(std::list<Event>& reserved) {
-  const std::lock_guard lock(mutex_);
-  append(reserved);
-}
-
-Event* EventQueue::poll(std::optional<std::chrono::milliseconds> timeout) {
-  taken_.clear();
-  std::unique_lock lock(mutex_);
-  const auto has_event = [this] { return !events_.empty(); };
-  if (!timeout) {
-    pushed_.wait(lock, has_event);
-  } else if (!pushed_.wait_for(lock, *timeout, has_event)) {
-    return nullptr;
+  static void on_start(void* user, tenon_request* request) {
+    send(user, request, TENON_EVENT_START, [](Event&) {});
   }
-  taken_.splice(taken_.end(), events_, events_.begin());
-  bytes_ -= taken_.front().bytes();
-  ++polls_;
-  is_stalled_ = false;
-  update_pipe();
-  polled_.notify_all();
-  return &taken_.front();
-}
 
-int EventQueue::descriptor() {
-  const std::lock_guard lock(mutex_);
-  if (pipe_reader_.get() < 0) {
-    std::array<int, 2> ends{};
-    if (!open_pipe(ends)) {
-      fail(ErrorKind::io, "cannot make a pipe: {}", std::generic_category().message(errno));
+  static void on_logprobs(void* user, tenon_request* request, const tenon_logprobs* logprobs) {
+    send(user, request, TENON_EVENT_LOGPROBS, [&](Event& event) {
+      event.logprobs = *logprobs;
+      event.top.assign(logprobs->top, logprobs->top + logprobs->top_count);
+    });
+  }
+
+  static void on_part(void* user, tenon_request* request, tenon_part_kind kind, const char* text,
+                      size_t length) {
+    send(user, request, TENON_EVENT_PART, [&](Event& event) {
+      event.head.part = kind;
+      event.text.assign(text, length);
+    });
+  }
+
+  static void on_token(void* user, tenon_request* request, tenon_token token, const char* text,
+                       size_t length) {
+    send(user, request, TENON_EVENT_TOKEN, [&](Event& event) {
+      event.head.token = token;
+      event.text.assign(text, length);
+    });
+  }
+
+  static void on_logits(void* user, tenon_request* request, uint32_t position, const float* logits,
+                        size_t count) {
+    send(user, request, TENON_EVENT_LOGITS, [&](Event& event) {
+      event.head.position = position;
+      event.values.assign(logits, logits + count);
+    });
+  }
+
+  static void on_embedding(void* user, tenon_request* request, const float* vector, size_t count) {
+    send(user, request, TENON_EVENT_EMBEDDING,
+         [&](Event& event) { event.values.assign(vector, vector + count); });
+  }
+
+  static void on_finish(void* user, tenon_request* /*request*/, const tenon_result* result,
+                        const tenon_error* error) {
+    auto& self = *static_cast<Subscription*>(user);
+    Event& event = self.finish_.front();
+    event.head = {.user = self.user_, .kind = TENON_EVENT_FINISH};
+    event.result = *result;
+    if (error != nullptr || self.has_overflowed_) {
+      event.result.reason = TENON_FINISH_FAILED;
+      event.error.kind = error != nullptr ? error->kind : TENON_ERROR_OUT_OF_MEMORY;
+      try {
+        event.error.message = error != nullptr ? error->message : self.overflow_message();
+      } catch (const std::bad_alloc&) {
+        event.error.message = "out of memory";  // Short enough to need no allocation.
+      }
     }
-    pipe_reader_.reset(ends[0]);
-    pipe_writer_.reset(ends[1]);
-    for (const int end : ends) fcntl(end, F_SETFL, O_NONBLOCK);
-    update_pipe();
+    self.queue_->push_reserved(self.finish_);
   }
-  return pipe_reader_.get();
+
+  std::string overflow_message() const {
+    return fmt::format(
+        "the request was cancelled, since its events did not fit in a queue of {}; poll more "
+        "often, "
+        "or raise max_bytes",
+        size_text(queue_->max_bytes()));
+  }
+
+  std::shared_ptr<EventBuffer> queue_;
+  void* user_;
+  std::list<Event> finish_ =
+      std::list<Event>(1);  ///< Allocated up front, so that it is never lost.
+  bool has_overflowed_ = false;
+};
+
+bool has_functions(const tenon_callbacks& c) {
+  return c.on_start != nullptr || c.on_logprobs != nullptr || c.on_part != nullptr ||
+         c.on_token != nullptr || c.on_logits != nullptr || c.on_embedding != nullptr ||
+         c.on_finish != nullptr || c.release_user != nullptr;
 }
 
-void EventQueue::close() {
-  taken_.clear();
-  const std::lock_guard lock(mutex_);
-  is_closed_ = true;
-  events_.clear();
-  pipe_reader_.reset();
-  pipe_writer_.reset();
-  polled_.notify_all();
-}
+}  // namespace
 
-void EventQueue::append(std::list<Event>& more) {
-  if (is_closed_) return;
-  for (const Event& event : more) bytes_ += event.bytes();
-  events_.splice(events_.end(), more);
-  update_pipe();
-  pushed_.notify_one();
-}
-
-void EventQueue::update_pipe() {
-  if (pipe_reader_.get() < 0 || pipe_has_byte_ != events_.empty()) return;
-  char byte = 0;
-  std::ignore =
-      pipe_has_byte_ ? read(pipe_reader_.get(), &byte, 1) : write(pipe_writer_.get(), &byte, 1);
-  pipe_has_byte_ = !pipe_has_byte_;
+void with_callbacks(const tenon_callbacks* given, bool has_reply_format,
+                    const std::function<void(const tenon_callbacks&)>& submit) {
+  const tenon_callbacks callbacks = read_struct(given, "callbacks");
+  if (callbacks.queue == nullptr) return submit(callbacks);
+  if (has_functions(callbacks)) {
+    fail(ErrorKind::invalid_argument, "a request takes callbacks or a queue, not both");
+  }
+  const tenon_event_queue& queue = required(callbacks.queue, "queue");
+  auto subscription = std::make_unique<Subscription>(queue.state, callbacks.user);
+  submit(subscription->callbacks(queue.flags, has_reply_format));
+  std::ignore = subscription.release();  // The request's `release_user` deletes it.
 }
 
 }  // namespace tenon::library
+
+using namespace tenon::library;
+
+tenon_error* tenon_event_queue_create(const tenon_event_queue_options* options,
+                                      tenon_event_queue** queue) {
+  return guarded([&] {
+    cleared(queue, "queue");
+    const tenon_event_queue_options given = read_struct(options, "options");
+    check_flags(given.flags, TENON_POLL_LOGPROBS | TENON_POLL_LOGITS, "options.flags");
+    const uint64_t max_bytes = given.max_bytes != 0 ? given.max_bytes : default_max_bytes;
+    *queue = new tenon_event_queue{std::make_shared<EventBuffer>(max_bytes), given.flags};
+  });
+}
+
+void tenon_event_queue_release(tenon_event_queue* queue) {
+  if (!is_usable(queue)) return;
+  queue->state->close();
+  delete queue;
+}
+
+tenon_error* tenon_event_queue_poll(tenon_event_queue* queue, int32_t timeout_ms,
+                                    tenon_event* event) {
+  return guarded([&] {
+    blank_struct(event, "event");
+    if (timeout_ms < TENON_WAIT_FOREVER) {
+      fail(tenon::ErrorKind::invalid_argument, "timeout_ms is {}, but must be -1 or more",
+           timeout_ms);
+    }
+    if (timeout_ms != 0) refuse_inside_callback("tenon_event_queue_poll");
+    std::optional<std::chrono::milliseconds> timeout;
+    if (timeout_ms != TENON_WAIT_FOREVER) timeout.emplace(timeout_ms);
+    if (Event* taken = required(queue, "queue").state->poll(timeout)) {
+      write_struct(event, taken->view(), "event");
+    }
+  });
+}
+
+tenon_error* tenon_event_queue_get_fd(tenon_event_queue* queue, int* fd) {
+  return guarded([&] {
+    required(fd, "fd") = -1;
+    *fd = required(queue, "queue").state->descriptor();
+  });
+}

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "host/api/event_queue.hpp"
 #include "host/api/owner.hpp"
-#include "host/api/queue.hpp"
 #include "host/api/request.hpp"
 #include "host/api/sampling.hpp"
 

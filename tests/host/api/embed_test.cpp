@@ -53,7 +53,7 @@ TEST_F(Embedding, IdsAreCutWhicheverCallTakesThem) {
 TEST_F(Embedding, AVectorCanBePolledFor) {
   const Tokens ids = model_.tokenizer().tokenize("ab");
   model_.embed(ids, keeper()).wait();
-  const api::Queue queue;
+  const api::EventQueue queue;
   const api::Request request = model_.embed(ids, queue.events());
   EXPECT_EQ(queue.poll().kind, TENON_EVENT_START);
   const tenon_event event = queue.poll();

@@ -61,6 +61,15 @@ def test_its_soname_is_the_major_of_its_header(build_dir):
     assert f"[libtenon.so.{major}]" in dynamic
 
 
+def test_its_headers_share_no_name_with_the_backend_abi():
+    def names(folder):
+        text = "".join(header.read_text() for header in folder.glob("*.h"))
+        return set(re.findall(r"\b(?:tenon|TENON)_\w+", text))
+
+    api, abi = names(HEADER.parent), names(Path(__file__).parents[3] / "abi/include/tenon/abi")
+    assert "tenon_runtime" in api and "tenon_device" in abi and api & abi == set()
+
+
 def test_imports_nothing_that_prints_exits_or_handles_signals(build_dir):
     imported = symbols(build_dir, "--undefined-only")
     assert "dladdr" in imported

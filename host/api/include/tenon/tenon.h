@@ -18,6 +18,7 @@
 #define TENON_TENON_H
 
 #include <tenon/api/base.h>
+#include <tenon/api/events.h>
 #include <tenon/api/files.h>
 #include <tenon/api/generate.h>
 #include <tenon/api/hub.h>
@@ -27,7 +28,6 @@
 #include <tenon/api/pin.h>
 #include <tenon/api/plugins.h>
 #include <tenon/api/quantize.h>
-#include <tenon/api/queue.h>
 #include <tenon/api/reply.h>
 #include <tenon/api/reports.h>
 #include <tenon/api/request.h>

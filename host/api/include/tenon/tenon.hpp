@@ -57,15 +57,15 @@ class [[nodiscard]] Request {
 };
 
 /// The events of requests, to poll for in place of callbacks.
-class Queue {
+class EventQueue {
  public:
-  /// See tenon_queue_options.
-  explicit Queue(uint64_t flags = 0, uint64_t max_bytes = 0) {
-    auto options = detail::sized<tenon_queue_options>();
+  /// See tenon_event_queue_options.
+  explicit EventQueue(uint64_t flags = 0, uint64_t max_bytes = 0) {
+    auto options = detail::sized<tenon_event_queue_options>();
     options.flags = flags;
     options.max_bytes = max_bytes;
-    tenon_queue* queue = nullptr;
-    detail::check(tenon_queue_create(&options, &queue));
+    tenon_event_queue* queue = nullptr;
+    detail::check(tenon_event_queue_create(&options, &queue));
     handle_.reset(queue);
   }
 
@@ -80,20 +80,20 @@ class Queue {
   /// The kind is TENON_EVENT_NONE if the time runs out. Its pointers last until the next poll.
   tenon_event poll(int32_t timeout_ms = TENON_WAIT_FOREVER) const {
     auto event = detail::sized<tenon_event>();
-    detail::check(tenon_queue_poll(get(), timeout_ms, &event));
+    detail::check(tenon_event_queue_poll(get(), timeout_ms, &event));
     return event;
   }
 
   int fd() const {
     int fd = -1;
-    detail::check(tenon_queue_get_fd(get(), &fd));
+    detail::check(tenon_event_queue_get_fd(get(), &fd));
     return fd;
   }
 
-  tenon_queue* get() const { return handle_.get(); }
+  tenon_event_queue* get() const { return handle_.get(); }
 
  private:
-  detail::Owned<tenon_queue, tenon_queue_release> handle_;
+  detail::Owned<tenon_event_queue, tenon_event_queue_release> handle_;
 };
 
 /// `reference` is empty, or another model's row of the same length.

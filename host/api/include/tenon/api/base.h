@@ -22,7 +22,7 @@ typedef struct tenon_model tenon_model;
 typedef struct tenon_tokenizer tenon_tokenizer;
 typedef struct tenon_reply_format tenon_reply_format;
 typedef struct tenon_request tenon_request;
-typedef struct tenon_queue tenon_queue;
+typedef struct tenon_event_queue tenon_event_queue;
 
 /* [any] The loaded library's release, such as "1.0.0", and the API version that it provides. */
 TENON_API const char* tenon_version(void);

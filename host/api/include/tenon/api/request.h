@@ -71,7 +71,7 @@ typedef struct tenon_callbacks {
   /* Once, when no other callback is running or will run. */
   void (*release_user)(void* user);
   /* May be NULL. Gets the request's events, and then no callback above may be set. Since 1.1. */
-  tenon_queue* queue;
+  tenon_event_queue* queue;
 } tenon_callbacks;
 
 /* [any] Returns at once. The request finishes as CANCELLED within a step, unless it is over. */

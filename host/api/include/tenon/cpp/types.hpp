@@ -121,8 +121,8 @@ struct Callbacks {
   std::function<bool(const tenon_logprobs& logprobs)> on_logprobs;
   std::function<bool(tenon_part_kind kind, std::string_view text)> on_part;
   std::function<bool(std::span<const float> vector)> on_embedding;
-  tenon_queue* queue = nullptr;  ///< In place of all those: see Queue::events.
-  void* user = nullptr;          ///< For the queue's events.
+  tenon_event_queue* queue = nullptr;  ///< In place of all those: see EventQueue::events.
+  void* user = nullptr;                ///< For the queue's events.
 };
 
 }  // namespace tenon::api

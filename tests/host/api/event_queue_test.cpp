@@ -29,7 +29,7 @@ struct Polled {
   }
 };
 
-Polled drain(const api::Queue& queue) {
+Polled drain(const api::EventQueue& queue) {
   Polled polled;
   while (polled.add(queue.poll())) {
   }
@@ -43,10 +43,10 @@ bool is_readable(int fd, int timeout_ms = 0) {
 
 const TinyModel says_ok{.script = "ok", .generation_config = R"({"do_sample": false})"};
 
-TEST(Queue, GivesWhatTheCallbacksWouldInTheirOrder) {
+TEST(EventQueue, GivesWhatTheCallbacksWouldInTheirOrder) {
   const api::Model model = load(says_ok);
   const api::ReplyFormat format = model.reply_format();
-  const api::Queue queue(TENON_QUEUE_LOGPROBS);
+  const api::EventQueue queue(TENON_POLL_LOGPROBS);
   const api::Request request =
       model.generate(greeting, {.top_logprobs = 2, .format = format.get()}, queue.events());
   const Polled polled = drain(queue);
@@ -65,9 +65,9 @@ TEST(Queue, GivesWhatTheCallbacksWouldInTheirOrder) {
   EXPECT_EQ(queue.poll(5).kind, TENON_EVENT_NONE);
 }
 
-TEST(Queue, ServesManyRequestsAndModels) {
+TEST(EventQueue, ServesManyRequestsAndModels) {
   const std::array models{load(says_ok), load(endless())};
-  const api::Queue queue;
+  const api::EventQueue queue;
   std::array<Polled, 6> polled;
   std::vector<api::Request> requests;
   requests.reserve(polled.size());
@@ -82,19 +82,19 @@ TEST(Queue, ServesManyRequestsAndModels) {
   for (size_t i = 0; i < polled.size(); ++i) EXPECT_EQ(polled[i].text, i % 2 == 0 ? "ok" : "ababa");
 }
 
-TEST(Queue, AFullOneHoldsTheModelBackAndLosesNothing) {
+TEST(EventQueue, AFullOneHoldsTheModelBackAndLosesNothing) {
   const api::Model model = load();
   const Tokens ids(100, 'a');
-  const api::Queue queue(TENON_QUEUE_LOGITS, 1);
+  const api::EventQueue queue(TENON_POLL_LOGITS, 1);
   const api::Request request = model.logits(ids, queue.events());
   const Polled polled = drain(queue);
   EXPECT_FALSE(polled.error);
   EXPECT_EQ(polled.values, logits_of(model, ids));
 }
 
-TEST(Queue, ARequestThatNobodyPollsForIsCancelledAndTheOthersRunOn) {
+TEST(EventQueue, ARequestThatNobodyPollsForIsCancelledAndTheOthersRunOn) {
   const api::Model model = load(endless());
-  const api::Queue queue(0, 4096);
+  const api::EventQueue queue(0, 4096);
   const api::Request request = model.generate(greeting, {}, queue.events());
   EXPECT_EQ(request.wait().reason, TENON_FINISH_CANCELLED);
   EXPECT_EQ(generate(model, greeting, {.max_tokens = 3}).text(), "aba");
@@ -109,11 +109,11 @@ TEST(Queue, ARequestThatNobodyPollsForIsCancelledAndTheOthersRunOn) {
   EXPECT_EQ(drain(queue).text.size(), 100);
 }
 
-TEST(Queue, ItsDescriptorIsReadableWhileEventsWait) {
+TEST(EventQueue, ItsDescriptorIsReadableWhileEventsWait) {
   const api::Model model = load(says_ok);
   const size_t descriptors = count_own("fd");
   {
-    const api::Queue queue;
+    const api::EventQueue queue;
     model.generate(greeting, {}, queue.events()).wait();
     const int fd = queue.fd();  // Made only now, and released requests leave their events.
     Polled polled;
@@ -129,18 +129,18 @@ TEST(Queue, ItsDescriptorIsReadableWhileEventsWait) {
   EXPECT_EQ(count_own("fd"), descriptors);
 }
 
-TEST(Queue, MayBeReleasedBeforeItsRequests) {
+TEST(EventQueue, MayBeReleasedBeforeItsRequests) {
   const api::Model model = load(endless());
-  std::optional<api::Queue> queue(std::in_place, 0, 1);
+  std::optional<api::EventQueue> queue(std::in_place, 0, 1);
   const api::Request request = model.generate(greeting, {.max_tokens = 50}, queue->events());
   EXPECT_EQ(queue->poll().kind, TENON_EVENT_START);
   queue.reset();
   EXPECT_EQ(request.wait().generated_tokens, 50);
 }
 
-TEST(Queue, ReportsACancellation) {
+TEST(EventQueue, ReportsACancellation) {
   const api::Model model = load(endless());
-  const api::Queue queue;
+  const api::EventQueue queue;
   const api::Request request = model.generate(greeting, {}, queue.events());
   request.cancel();
   const Polled polled = drain(queue);
@@ -148,9 +148,9 @@ TEST(Queue, ReportsACancellation) {
   EXPECT_FALSE(polled.error);
 }
 
-TEST(Queue, RefusesMisuse) {
+TEST(EventQueue, RefusesMisuse) {
   const api::Model model = load(says_ok);
-  const api::Queue queue;
+  const api::EventQueue queue;
   const auto refused = [](const std::function<void()>& action, std::string_view fragment) {
     return throws(action, TENON_ERROR_INVALID_ARGUMENT, fragment);
   };
@@ -159,7 +159,7 @@ TEST(Queue, RefusesMisuse) {
   EXPECT_TRUE(refused([&] { model.generate(greeting, {}, both).wait(); }, "not both"));
   EXPECT_TRUE(refused([&] { model.generate({}, {}, queue.events()).wait(); }, "prompt"));
   EXPECT_TRUE(refused([&] { queue.poll(-2); }, "timeout_ms"));
-  EXPECT_TRUE(throws([] { api::Queue(4).fd(); }, TENON_ERROR_UNSUPPORTED, "0x4"));
+  EXPECT_TRUE(throws([] { api::EventQueue(4).fd(); }, TENON_ERROR_UNSUPPORTED, "0x4"));
 
   const auto on_start = [&] {
     EXPECT_EQ(queue.poll(0).kind, TENON_EVENT_NONE) << "a refused request leaves no event";

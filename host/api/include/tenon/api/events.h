@@ -2,31 +2,32 @@
  *
  * Submit with a tenon_callbacks that has only `queue` and `user` set. A queue serves any number of
  * requests, of any models. Each request's events come in the order of its callbacks. */
-#ifndef TENON_API_QUEUE_H
-#define TENON_API_QUEUE_H
+#ifndef TENON_API_EVENTS_H
+#define TENON_API_EVENTS_H
 
 #include <tenon/api/request.h>
 
 enum {
-  TENON_QUEUE_LOGPROBS = 1, /* Its requests behave as if they had `on_logprobs`. */
-  TENON_QUEUE_LOGITS = 2    /* And as if they had `on_logits`. */
+  TENON_POLL_LOGPROBS = 1, /* Its requests behave as if they had `on_logprobs`. */
+  TENON_POLL_LOGITS = 2    /* And as if they had `on_logits`. */
 };
 
-typedef struct tenon_queue_options {
+typedef struct tenon_event_queue_options {
   size_t size;
-  uint64_t flags; /* TENON_QUEUE_*. Without them, it gets the other kinds of event. */
+  uint64_t flags; /* TENON_POLL_*. Without them, it gets the other kinds of event. */
   /* What waiting events may take; 0 for 64 MiB. A model waits for room in a full queue. If nobody
    * polls for a second, a request that finds it full is cancelled instead: it keeps its earlier
    * events, and its FINISH has the reason FAILED and an OUT_OF_MEMORY error. A FINISH always fits,
    * as does any event in an empty queue. */
   uint64_t max_bytes;
-} tenon_queue_options;
+} tenon_event_queue_options;
 
 /* [any] `options` may be NULL. */
-TENON_API tenon_error* tenon_queue_create(const tenon_queue_options* options, tenon_queue** queue);
+TENON_API tenon_error* tenon_event_queue_create(const tenon_event_queue_options* options,
+                                                tenon_event_queue** queue);
 
 /* [last] Its requests run on, and their events are dropped. */
-TENON_API void tenon_queue_release(tenon_queue* queue);
+TENON_API void tenon_event_queue_release(tenon_event_queue* queue);
 
 /* Each stands for the callback of the same name, and fills the fields that are listed. */
 typedef int32_t tenon_event_kind;
@@ -62,10 +63,11 @@ typedef struct tenon_event {
  * TENON_WAIT_FOREVER for one. With a timeout of 0 it also works inside a callback. Releasing a
  * request stops its events, FINISH included, but leaves those that are queued already. Set
  * `event->size` first. */
-TENON_API tenon_error* tenon_queue_poll(tenon_queue* queue, int32_t timeout_ms, tenon_event* event);
+TENON_API tenon_error* tenon_event_queue_poll(tenon_event_queue* queue, int32_t timeout_ms,
+                                              tenon_event* event);
 
 /* [any] A file descriptor for poll, epoll or kqueue, which is readable while events are waiting.
  * It is the queue's: do not read or close it, and stop watching it before the queue's release. */
-TENON_API tenon_error* tenon_queue_get_fd(tenon_queue* queue, int* fd);
+TENON_API tenon_error* tenon_event_queue_get_fd(tenon_event_queue* queue, int* fd);
 
 #endif
