@@ -67,10 +67,10 @@ std::string worst_element(const Node& node, const Values& actual, const Values& 
 /// add in squares. They do not grow on the way, because the kit's layers keep values near unit
 /// size and add each branch to a residual stream that is at least as large. An f16 cache counts as
 /// one more rounding wherever it is, since the slightest error may tip a key to the next f16.
-double fused_limit(const Graph& graph, const Rig& rig) {
+double fused_limit(const Graph& graph, const Harness& harness) {
   double squares = 0;
   for (size_t i = 0; i < graph.nodes().size(); ++i) {
-    if (const auto precision = rig.precisions()[i]) {
+    if (const auto precision = harness.precisions()[i]) {
       squares += square(limit_of(graph.nodes()[i], *precision, false));
     }
   }
@@ -82,15 +82,15 @@ double fused_limit(const Graph& graph, const Rig& rig) {
   return std::sqrt(squares);
 }
 
-void expect_rows_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
+void expect_rows_accurate(const Scenario& scenario, const Harness& harness, const Values& actual,
                           const Values& expected) {
   const Graph& graph = scenario.graph;
   for (size_t i = 0; i < graph.nodes().size(); ++i) {
     const Node& node = graph.nodes()[i];
     if (node.outputs.empty() || !actual.contains(node.outputs.front().value)) continue;
     const double limit = scenario.is_fused
-                             ? fused_limit(graph, rig)
-                             : limit_of(node, *rig.precisions()[i], scenario.quantizes_exactly);
+                             ? fused_limit(graph, harness)
+                             : limit_of(node, *harness.precisions()[i], scenario.quantizes_exactly);
     const bool all = graph.values()[node.outputs.front().value].rows == RowSet::all;
     for (uint32_t row = 0; row < scenario.rows(); ++row) {
       if (!all && !scenario.is_output(row)) continue;
@@ -141,16 +141,16 @@ void expect_row_within(double limit, const Node& node, const Values& actual, con
                     element);
 }
 
-void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
+void expect_accurate(const Scenario& scenario, const Harness& harness, const Values& actual,
                      const Values& expected) {
   if (!scenario.spreads_nan) {
-    expect_rows_accurate(scenario, rig, actual, expected);
+    expect_rows_accurate(scenario, harness, actual, expected);
     return;
   }
   Values got = actual;
   Values wanted = expected;
   cancel_nans(got, wanted);
-  expect_rows_accurate(scenario, rig, got, wanted);
+  expect_rows_accurate(scenario, harness, got, wanted);
 }
 
 std::optional<Mismatch> find_mismatch(const Scenario& scenario, const Schedule& schedule,

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/conformance/rig.hpp"
+#include "core/conformance/harness.hpp"
 
 namespace tenon::conformance {
 
@@ -20,8 +20,8 @@ double limit_of(const Node& node, Precision precision, bool quantizes_exactly);
 void expect_row_within(double limit, const Node& node, const Values& actual, const Values& expected,
                        uint32_t row);
 
-/// Fails unless every kept value is within the limit for what `rig`'s subject does to it.
-void expect_accurate(const Scenario& scenario, const Rig& rig, const Values& actual,
+/// Fails unless every kept value is within the limit for what `harness`'s subject does to it.
+void expect_accurate(const Scenario& scenario, const Harness& harness, const Values& actual,
                      const Values& expected);
 
 struct Mismatch {

@@ -83,7 +83,7 @@ class DivergenceSearch {
   struct Isolated {
     const Scenario& scenario;
     const Schedule& schedule;
-    Rig& reference;
+    Harness& reference;
     const Values& expected;
   };
 
@@ -92,12 +92,12 @@ class DivergenceSearch {
     const Scenario scenario = isolate(index);
     const Schedule schedule = with_last_row_apart(scenario);
     const tenon_limits limits = limits_for(scenario, schedule);
-    Rig reference(scenario.graph, limits, reference_);
+    Harness reference(scenario.graph, limits, reference_);
     reference.load(scenario.graph.weights());
     Values expected = reference.run(scenario, schedule);
     expect_finite(node, expected);
 
-    Rig subject(scenario.graph, limits, plugin_);
+    Harness subject(scenario.graph, limits, plugin_);
     if (subject.refusal().empty()) {
       report_.checked += scenario.graph.nodes().size();
       try {
@@ -162,7 +162,7 @@ class DivergenceSearch {
     return scenario;
   }
 
-  static void judge(Rig& subject, const Isolated& isolated) {
+  static void judge(Harness& subject, const Isolated& isolated) {
     const auto& [scenario, schedule, reference, expected] = isolated;
     const Node& node = scenario.graph.nodes().back();
     const Precision precision = *subject.precisions().back();
@@ -184,7 +184,7 @@ class DivergenceSearch {
     if (precision == Precision::int8 && node.is(TENON_OP_LINEAR)) judge_exactly(subject, isolated);
   }
 
-  static void judge_exactly(Rig& subject, const Isolated& isolated) {
+  static void judge_exactly(Harness& subject, const Isolated& isolated) {
     Scenario exact = with_inputs(isolated.scenario, quantize_exactly);
     exact.quantizes_exactly = true;
     try {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/conformance/catalog.hpp"
 #include "core/conformance/compare.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/float_mode.hpp"
 #include "core/conformance/resized_host.hpp"
 #include "core/conformance/sized_test.hpp"
@@ -16,7 +16,7 @@ namespace tenon {
 namespace conformance {
 namespace {
 
-using Outcome = CaseResult::Outcome;
+using Verdict = CaseResult::Verdict;
 
 constexpr std::string_view batch_dependence = "its bits depend on the batch size: ";
 constexpr std::string_view chunk_dependence =
@@ -35,16 +35,16 @@ std::shared_ptr<ThreadPool> pool_in_odd_float_mode() {
 }
 
 /// Why the scenario is skipped for the plugin under test, or nothing if it is to run.
-std::optional<std::string> skip_reason(const Scenario& scenario, const Rig& rig) {
+std::optional<std::string> skip_reason(const Scenario& scenario, const Harness& harness) {
   bool runs_a_node = false;
   for (size_t node = 0; node < scenario.graph.nodes().size(); ++node) {
-    runs_a_node |= rig.precisions()[node].has_value();
-    if (scenario.exceeds_f16 && rig.precisions()[node] == Precision::f16) {
+    runs_a_node |= harness.precisions()[node].has_value();
+    if (scenario.exceeds_f16 && harness.precisions()[node] == Precision::f16) {
       return "it computes in f16, which cannot hold these inputs";
     }
   }
-  const bool takes_part = scenario.is_fused ? runs_a_node : rig.refusal().empty();
-  return takes_part ? std::nullopt : std::optional(rig.refusal());
+  const bool takes_part = scenario.is_fused ? runs_a_node : harness.refusal().empty();
+  return takes_part ? std::nullopt : std::optional(harness.refusal());
 }
 
 class Kit {
@@ -64,16 +64,16 @@ class Kit {
         longer_(plugin, StructSizes::longer, one_thread_, log, options.plugin_options) {}
 
   KitReport run() && {
-    Catalog catalog;
-    add_matrix_recipes(catalog);
-    add_rowwise_recipes(catalog);
-    add_attention_recipes(catalog);
-    add_adapter_recipes(catalog);
-    add_expert_recipes(catalog);
-    add_recurrence_recipes(catalog);
-    add_fused_recipes(catalog);
-    add_hybrid_recipes(catalog);
-    for (const Recipe& recipe : catalog.recipes) try_recipe(recipe);
+    FixtureRegistry registry;
+    add_matrix_fixtures(registry);
+    add_rowwise_fixtures(registry);
+    add_attention_fixtures(registry);
+    add_adapter_fixtures(registry);
+    add_expert_fixtures(registry);
+    add_recurrence_fixtures(registry);
+    add_fused_fixtures(registry);
+    add_hybrid_fixtures(registry);
+    for (const Fixture& fixture : registry.fixtures) try_fixture(fixture);
     check_real_sizes();
     check("abi/unknown_option", [&] { expect_unknown_option_refused(); });
     if (report_.cases.empty()) {
@@ -88,9 +88,9 @@ class Kit {
  private:
   /// A scenario that the subject has run in one step, on one thread.
   struct Baseline {
-    const Recipe& recipe;
+    const Fixture& fixture;
     const Scenario& scenario;
-    Rig::Precisions precisions;
+    Harness::Precisions precisions;
     Values values;
     bool depends_on_batch = false;  ///< If so, later checks keep the baseline's single step.
 
@@ -113,7 +113,7 @@ class Kit {
     if (options_.on_start) options_.on_start(name);
   }
 
-  void record(const std::string& name, Outcome outcome, std::string detail = {}) {
+  void record(const std::string& name, Verdict outcome, std::string detail = {}) {
     report_.cases.push_back({name, name.substr(0, name.find('/')), outcome, std::move(detail)});
   }
 
@@ -123,28 +123,28 @@ class Kit {
     try {
       const SavedFloatMode saved;
       body();
-      record(name, Outcome::passed);
+      record(name, Verdict::passed);
     } catch (const Error& error) {
-      record(name, Outcome::failed, error.what());
+      record(name, Verdict::failed, error.what());
     }
   }
 
   Values run_on(const DeviceRef& device, const Scenario& scenario, const Schedule& schedule) const {
-    Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_);
-    rig.load(scenario.graph.weights());
-    return rig.run(scenario, schedule);
+    Harness harness(scenario.graph, limits_for(scenario, schedule), device, reference_);
+    harness.load(scenario.graph.weights());
+    return harness.run(scenario, schedule);
   }
 
   Values rerun(const Baseline& baseline, const DeviceRef& device, const Schedule& schedule,
                StructSizes sizes = StructSizes::same) const {
     const Scenario& scenario = baseline.scenario;
-    Rig rig(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
-    if (rig.precisions() != baseline.precisions) {
+    Harness harness(scenario.graph, limits_for(scenario, schedule), device, reference_, sizes);
+    if (harness.precisions() != baseline.precisions) {
       fail(ErrorKind::backend, "it now refuses a node, or gives it another precision class ({})",
-           rig.refusal().empty() ? "it gave no reason" : rig.refusal());
+           harness.refusal().empty() ? "it gave no reason" : harness.refusal());
     }
-    rig.load(scenario.graph.weights());
-    return rig.run(scenario, schedule);
+    harness.load(scenario.graph.weights());
+    return harness.run(scenario, schedule);
   }
 
   /// For a schedule that differs from the baseline's only in its steps.
@@ -191,77 +191,77 @@ class Kit {
           }
         });
         if (!is_refused) continue;
-        report_.cases.back().outcome = Outcome::refused;
+        report_.cases.back().outcome = Verdict::refused;
         report_.cases.back().detail = search->refusal(suite);
       }
     }
   }
 
   /// Every check needs the baseline run, so a failure of that is reported whatever the filter.
-  void try_recipe(const Recipe& recipe) {
-    if (!is_within(recipe.name, filter_) && !is_within(filter_, recipe.name)) return;
-    Random random(options_.seed, recipe.name);
-    const Scenario scenario = recipe.make(random);
+  void try_fixture(const Fixture& fixture) {
+    if (!is_within(fixture.name, filter_) && !is_within(filter_, fixture.name)) return;
+    Random random(options_.seed, fixture.name);
+    const Scenario scenario = fixture.make(random);
     const Schedule schedule = in_one_step(scenario);
-    const std::string first = recipe.name + "/outputs";
-    Baseline baseline{recipe, scenario};
-    std::optional<Rig> rig;
+    const std::string first = fixture.name + "/outputs";
+    Baseline baseline{fixture, scenario};
+    std::optional<Harness> harness;
     announce(first);
     try {
       const SavedFloatMode saved;
-      rig.emplace(scenario.graph, limits_for(scenario, schedule), subject_, reference_);
-      if (auto reason = skip_reason(scenario, *rig)) {
-        record(recipe.name, Outcome::refused, *std::move(reason));
+      harness.emplace(scenario.graph, limits_for(scenario, schedule), subject_, reference_);
+      if (auto reason = skip_reason(scenario, *harness)) {
+        record(fixture.name, Verdict::refused, *std::move(reason));
         return;
       }
-      rig->load(scenario.graph.weights());
-      baseline.precisions = rig->precisions();
-      baseline.values = rig->run(scenario, schedule);
+      harness->load(scenario.graph.weights());
+      baseline.precisions = harness->precisions();
+      baseline.values = harness->run(scenario, schedule);
     } catch (const Error& error) {
-      record(first, Outcome::failed, error.what());
+      record(first, Verdict::failed, error.what());
       return;
     }
-    if (is_within(first, filter_)) record(first, Outcome::passed);
+    if (is_within(first, filter_)) record(first, Verdict::passed);
 
-    check(recipe.name + "/accuracy", [&] {
-      expect_accurate(scenario, *rig, baseline.values, run_on(reference_, scenario, schedule));
+    check(fixture.name + "/accuracy", [&] {
+      expect_accurate(scenario, *harness, baseline.values, run_on(reference_, scenario, schedule));
     });
-    if (scenario.is_unchunked) return check_whole(baseline, *rig);
-    check(recipe.name + "/chunks", [&] {
+    if (scenario.is_unchunked) return check_whole(baseline, *harness);
+    check(fixture.name + "/chunks", [&] {
       expect_batch_invariant(baseline, in_uneven_pieces(scenario));
-      if (!recipe.is_costly) expect_batch_invariant(baseline, in_turn(scenario, 1));
+      if (!fixture.is_costly) expect_batch_invariant(baseline, in_turn(scenario, 1));
     });
-    if (recipe.is_costly) return;
+    if (fixture.is_costly) return;
     check_invariance(baseline);
     if (!scenario.graph.pools().empty() && !baseline.depends_on_batch)
       check_paging(baseline, random);
-    check_contract(baseline, *rig);
+    check_contract(baseline, *harness);
   }
 
-  void check_whole(Baseline& baseline, Rig& rig) {
+  void check_whole(Baseline& baseline, Harness& harness) {
     const Scenario& scenario = baseline.scenario;
     Schedule apart = in_turn(scenario, scenario.rows());
-    check(baseline.recipe.name + "/batches", [&] { expect_batch_invariant(baseline, apart); });
+    check(baseline.fixture.name + "/batches", [&] { expect_batch_invariant(baseline, apart); });
     if (baseline.depends_on_batch) apart = in_one_step(scenario);
-    check(baseline.recipe.name + "/threads",
+    check(baseline.fixture.name + "/threads",
           [&] { expect_baseline(baseline, on_five_threads_, apart); });
     apart.poisons_cache = true;
-    check(baseline.recipe.name + "/spare_cache",
+    check(baseline.fixture.name + "/spare_cache",
           [&] { expect_baseline(baseline, subject_, apart); });
-    check_contract(baseline, rig);
+    check_contract(baseline, harness);
   }
 
   void check_invariance(Baseline& baseline) {
     const Scenario& scenario = baseline.scenario;
-    check(baseline.recipe.name + "/batches",
+    check(baseline.fixture.name + "/batches",
           [&] { expect_batch_invariant(baseline, in_turn(scenario, scenario.rows())); });
     const Schedule steps =
         baseline.depends_on_batch ? in_one_step(scenario) : with_last_row_apart(scenario);
-    check(baseline.recipe.name + "/threads", [&] {
+    check(baseline.fixture.name + "/threads", [&] {
       expect_baseline(baseline, on_two_threads_, steps);
       expect_baseline(baseline, on_five_threads_, steps);
     });
-    check(baseline.recipe.name + "/float_mode", [&] {
+    check(baseline.fixture.name + "/float_mode", [&] {
       enter_odd_float_mode();
       const SavedFloatMode odd;
       expect_baseline(baseline, in_odd_mode_, steps);
@@ -271,7 +271,7 @@ class Kit {
 
   void check_paging(Baseline& baseline, Random& random) {
     const auto check_on = [&](std::string_view name, const Schedule& schedule) {
-      check(fmt::format("{}/{}", baseline.recipe.name, name),
+      check(fmt::format("{}/{}", baseline.fixture.name, name),
             [&] { expect_baseline(baseline, subject_, schedule); });
     };
     check_on("page_order", on_shuffled_pages(baseline.scenario, random));
@@ -283,30 +283,30 @@ class Kit {
     }
   }
 
-  void check_contract(Baseline& baseline, Rig& rig) {
+  void check_contract(Baseline& baseline, Harness& harness) {
     const Scenario& scenario = baseline.scenario;
     const Schedule schedule = in_one_step(scenario);
     if (!scenario.graph.weights().empty()) {
-      check(baseline.recipe.name + "/borrowed", [&] {
-        rig.load(scenario.graph.weights(), WeightMode::mapped);
-        expect_same_bits(scenario, schedule, rig.run(scenario, schedule), baseline.values);
+      check(baseline.fixture.name + "/borrowed", [&] {
+        harness.load(scenario.graph.weights(), WeightMode::mapped);
+        expect_same_bits(scenario, schedule, harness.run(scenario, schedule), baseline.values);
       });
-      check(baseline.recipe.name + "/reload", [&] {
-        Random random(options_.seed, baseline.recipe.name + "/reload");
-        const Scenario other = baseline.recipe.make(random);
-        rig.load(other.graph.weights());
-        expect_same_bits(other, schedule, rig.run(other, schedule),
+      check(baseline.fixture.name + "/reload", [&] {
+        Random random(options_.seed, baseline.fixture.name + "/reload");
+        const Scenario other = baseline.fixture.make(random);
+        harness.load(other.graph.weights());
+        expect_same_bits(other, schedule, harness.run(other, schedule),
                          run_on(subject_, other, schedule));
       });
     }
-    check(baseline.recipe.name + "/struct_sizes", [&] {
+    check(baseline.fixture.name + "/struct_sizes", [&] {
       expect_baseline(baseline, {shorter_.backend(), options_.device}, schedule,
                       StructSizes::shorter);
       expect_baseline(baseline, {longer_.backend(), options_.device}, schedule,
                       StructSizes::longer);
     });
     if (scenario.is_fused) return;
-    check(baseline.recipe.name + "/unknowns", [&] {
+    check(baseline.fixture.name + "/unknowns", [&] {
       expect_unknowns_refused(scenario.graph, limits_for(scenario, schedule), subject_);
     });
   }
@@ -346,9 +346,9 @@ std::vector<KitReport::OpSummary> KitReport::by_op() const {
     auto summary = std::ranges::find(summaries, result.op, &OpSummary::op);
     if (summary == summaries.end()) summary = summaries.insert(summary, {result.op});
     switch (result.outcome) {
-      case CaseResult::Outcome::passed: ++summary->passed; break;
-      case CaseResult::Outcome::failed: ++summary->failed; break;
-      case CaseResult::Outcome::refused: ++summary->refused; break;
+      case CaseResult::Verdict::passed: ++summary->passed; break;
+      case CaseResult::Verdict::failed: ++summary->failed; break;
+      case CaseResult::Verdict::refused: ++summary->refused; break;
     }
   }
   return summaries;

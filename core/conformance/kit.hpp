@@ -31,11 +31,11 @@ struct KitOptions {
 };
 
 struct CaseResult {
-  enum class Outcome { passed, failed, refused };
+  enum class Verdict { passed, failed, refused };
 
   std::string name;  ///< "linear/q4_k/ragged/accuracy". Needs no quoting in a shell.
   std::string op;    ///< The name's first part: an op, "fused" or "abi".
-  Outcome outcome = Outcome::passed;
+  Verdict outcome = Verdict::passed;
   std::string detail;  ///< What went wrong, or why the plugin refused.
 };
 

@@ -9,7 +9,7 @@
 namespace tenon::conformance {
 
 /// An instance of a plugin whose `tenon_host` and `tenon_team` come as from another minor of the
-/// ABI. A Rig does the same for every other struct.
+/// ABI. A Harness does the same for every other struct.
 class ResizedHost {
  public:
   /// `table` must be one that a Backend has accepted.

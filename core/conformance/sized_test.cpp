@@ -98,14 +98,14 @@ std::string first_wrong_column(const TestCase& tc, const Values& actual) {
 void run(const DeviceRef& device, const SizedTest& test, const Random& random) {
   TestCase tc(test.size, random);
   (*test.generator)(tc);
-  Rig rig(tc.graph, limits_for(tc.size), device);
-  rig.load(tc.graph.weights());
+  Harness harness(tc.graph, limits_for(tc.size), device);
+  harness.load(tc.graph.weights());
   // A decode step would cost a wide matrix one more pass, and the small batches begin with one.
   const bool is_wide = test.axis == Axis::columns || test.axis == Axis::outputs;
   const Schedule large = in_large_steps(tc, !tc.is_unchunked && !is_wide);
   const Schedule small = in_small_batches(tc);
-  const Values in_large = rig.run(tc, large);
-  const Values in_small = rig.run(tc, small);
+  const Values in_large = harness.run(tc, large);
+  const Values in_small = harness.run(tc, small);
 
   // If even row 0 differs between a batch of one and a large batch, the cause is the batch size,
   // and not a row index. On the other axes, a wrong answer is better blamed on the large size.
@@ -115,7 +115,7 @@ void run(const DeviceRef& device, const SizedTest& test, const Random& random) {
     expect_batch_invariant(tc, first_row, in_small, large, in_large);
   }
   try {
-    expect_accurate(tc, rig, in_large, tc.expected);
+    expect_accurate(tc, harness, in_large, tc.expected);
   } catch (const WrongAnswer& wrong) {
     throw WrongAnswer("{}{}", wrong.what(), is_wide ? first_wrong_column(tc, in_large) : "");
   }

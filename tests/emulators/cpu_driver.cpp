@@ -15,9 +15,9 @@
 
 #include <fmt/core.h>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
+#include "core/conformance/harness.hpp"
 #include "core/conformance/kit.hpp"
-#include "core/conformance/rig.hpp"
 #include "core/conformance/weights.hpp"
 #include "core/support/error.hpp"
 #include "tests/support/test_backends.hpp"
@@ -116,23 +116,23 @@ void print_logits(std::string_view plugin) {
 /// A tenth of the kit's work, since each scenario runs once and the reference not at all.
 void print_scenarios(std::string_view plugin, std::string_view op) {
   using namespace conformance;
-  Catalog catalog;
+  FixtureRegistry registry;
   for (const auto add :
-       {add_matrix_recipes, add_rowwise_recipes, add_attention_recipes, add_adapter_recipes,
-        add_expert_recipes, add_recurrence_recipes, add_hybrid_recipes}) {
-    add(catalog);
+       {add_matrix_fixtures, add_rowwise_fixtures, add_attention_fixtures, add_adapter_fixtures,
+        add_expert_fixtures, add_recurrence_fixtures, add_hybrid_fixtures}) {
+    add(registry);
   }
   const DeviceRef device{testing::load_backend(plugin)};
-  for (const Recipe& recipe : catalog.recipes) {
-    if (!recipe.name.starts_with(op)) continue;
-    Random random(default_kit_seed, recipe.name);
-    const Scenario scenario = recipe.make(random);
+  for (const Fixture& fixture : registry.fixtures) {
+    if (!fixture.name.starts_with(op)) continue;
+    Random random(default_kit_seed, fixture.name);
+    const Scenario scenario = fixture.make(random);
     const Schedule schedule = with_last_row_apart(scenario);
-    Rig rig(scenario.graph, limits_for(scenario, schedule), device);
-    rig.load(scenario.graph.weights());
+    Harness harness(scenario.graph, limits_for(scenario, schedule), device);
+    harness.load(scenario.graph.weights());
     Digest digest;
-    for (const auto& [id, matrix] : rig.run(scenario, schedule)) digest.add(matrix.values);
-    fmt::print("{} {:016x}\n", recipe.name, digest.state);
+    for (const auto& [id, matrix] : harness.run(scenario, schedule)) digest.add(matrix.values);
+    fmt::print("{} {:016x}\n", fixture.name, digest.state);
   }
 }
 

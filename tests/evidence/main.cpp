@@ -70,8 +70,8 @@ Json conformance(const Request& request, const DeviceRef& device, const DeviceRe
   Json failed = Json::object();
   Json refused = Json::object();
   for (const CaseResult& result : report.cases) {
-    if (result.outcome == CaseResult::Outcome::failed) failed[result.name] = result.detail;
-    if (result.outcome == CaseResult::Outcome::refused) refused[result.name] = result.detail;
+    if (result.outcome == CaseResult::Verdict::failed) failed[result.name] = result.detail;
+    if (result.outcome == CaseResult::Verdict::refused) refused[result.name] = result.detail;
   }
   Json tolerances;
   for (const Precision precision : {Precision::f32, Precision::int8}) {

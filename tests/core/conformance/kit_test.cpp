@@ -7,7 +7,7 @@
 namespace tenon::testing {
 namespace {
 
-using Outcome = CaseResult::Outcome;
+using Verdict = CaseResult::Verdict;
 using Names = std::set<std::string>;
 
 constexpr const char* all_ops =
@@ -19,7 +19,7 @@ KitReport run_faulty(const BackendOptions& options, const std::string& filter) {
 }
 
 /// The names of the cases with that outcome, less the filter that they all begin with.
-Names with_outcome(const KitReport& report, Outcome outcome, const std::string& filter = "") {
+Names with_outcome(const KitReport& report, Verdict outcome, const std::string& filter = "") {
   Names names;
   for (const CaseResult& result : report.cases) {
     if (result.outcome == outcome) names.insert(result.name.substr(filter.size()));
@@ -32,29 +32,29 @@ Names failures_of(const std::string& fault, const std::string& filter, std::stri
   EXPECT_TRUE(passes(run_faulty({}, filter)));
   const KitReport report = run_faulty({{"fault", fault}}, filter);
   EXPECT_FALSE(report.passed());
-  const auto first = std::ranges::find(report.cases, Outcome::failed, &CaseResult::outcome);
+  const auto first = std::ranges::find(report.cases, Verdict::failed, &CaseResult::outcome);
   if (first != report.cases.end()) {
     EXPECT_NE(first->detail.find(says), std::string::npos) << first->detail;
     const KitReport again = run_faulty({{"fault", fault}}, first->name);
     EXPECT_EQ(again.cases.size(), 1U);
     EXPECT_EQ(again.cases.at(0).detail, first->detail);
   }
-  return with_outcome(report, Outcome::failed, filter);
+  return with_outcome(report, Verdict::failed, filter);
 }
 
 TEST(Kit, PassesTheReference) {
   const KitReport report = run_kit(plugin_table("reference"));
   EXPECT_TRUE(passes(report));
   EXPECT_EQ(passed_ops(report), all_ops);
-  EXPECT_EQ(with_outcome(report, Outcome::refused), Names{});
-  EXPECT_EQ(with_outcome(report, Outcome::passed).size(), report.cases.size()) << "a name repeats";
+  EXPECT_EQ(with_outcome(report, Verdict::refused), Names{});
+  EXPECT_EQ(with_outcome(report, Verdict::passed).size(), report.cases.size()) << "a name repeats";
 }
 
 TEST(Kit, PassesTheCpuPlugin) {
   const KitReport report = run_kit(plugin_table("cpu-avx2"));
   EXPECT_TRUE(passes(report));
   EXPECT_EQ(passed_ops(report), all_ops);
-  EXPECT_EQ(with_outcome(report, Outcome::refused), Names{});
+  EXPECT_EQ(with_outcome(report, Verdict::refused), Names{});
 }
 
 TEST(Kit, PassesADeviceWithItsOwnMemoryAndALateQueue) {
@@ -140,12 +140,12 @@ TEST(Kit, CatchesWrongExperts) {
 }
 
 TEST(Kit, CatchesRecurrentStateThatIsLostOrStale) {
-  for (const char* recipe : {"causal_conv1d/taps2/", "gated_delta/tiled/ragged/"}) {
-    const Names forgetful = failures_of("forgetful", recipe, "with all rows in one step");
+  for (const char* fixture : {"causal_conv1d/taps2/", "gated_delta/tiled/ragged/"}) {
+    const Names forgetful = failures_of("forgetful", fixture, "with all rows in one step");
     EXPECT_TRUE(forgetful.contains("chunks") && !forgetful.contains("accuracy"));
-    EXPECT_EQ(failures_of("no_snapshot", recipe, "in one step"), Names{"shared_pages"});
-    EXPECT_EQ(failures_of("stale_state", recipe, "nan"), Names{"spare_cache"});
-    EXPECT_EQ(failures_of("table_state", recipe, "in one step"), Names{"rollback"});
+    EXPECT_EQ(failures_of("no_snapshot", fixture, "in one step"), Names{"shared_pages"});
+    EXPECT_EQ(failures_of("stale_state", fixture, "nan"), Names{"spare_cache"});
+    EXPECT_EQ(failures_of("table_state", fixture, "in one step"), Names{"rollback"});
   }
 }
 
@@ -160,7 +160,7 @@ TEST(Kit, CatchesBreachesOfTheContract) {
 
 TEST(Kit, FailsAPluginThatAcceptsNothing) {
   const KitReport report = run_faulty({{"only", ""}}, "");
-  EXPECT_EQ(with_outcome(report, Outcome::failed), Names{});
+  EXPECT_EQ(with_outcome(report, Verdict::failed), Names{});
   EXPECT_FALSE(report.passed());
   EXPECT_EQ(report.cases.front().detail, "not this op");
   EXPECT_FALSE(KitReport().passed());
@@ -179,7 +179,7 @@ TEST(Kit, AnnouncesEachCase) {
   const KitReport report = run_kit(
       plugin_table("reference"),
       {.filter = "add/plain", .on_start = [&](std::string_view name) { announced.emplace(name); }});
-  EXPECT_EQ(announced, with_outcome(report, Outcome::passed));
+  EXPECT_EQ(announced, with_outcome(report, Verdict::passed));
 }
 
 TEST(Kit, RejectsOptionsThatNameNothing) {

@@ -32,7 +32,7 @@ inline ::testing::AssertionResult passes(const KitReport& report) {
   if (report.passed()) return ::testing::AssertionSuccess();
   auto failure = ::testing::AssertionFailure() << "of " << report.cases.size() << " cases:\n";
   for (const CaseResult& result : report.cases) {
-    if (result.outcome == CaseResult::Outcome::failed) {
+    if (result.outcome == CaseResult::Verdict::failed) {
       failure << result.name << ": " << result.detail << "\n";
     }
   }

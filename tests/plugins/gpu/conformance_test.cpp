@@ -34,8 +34,8 @@ TEST_P(WholeKit, PassesAndRefusesOnlyLatticesNvfp4AndCalibration) {
   std::set<std::string> reasons;
   size_t passed = 0;
   for (const CaseResult& result : report.cases) {
-    if (result.outcome == CaseResult::Outcome::refused) reasons.insert(result.detail);
-    passed += result.outcome == CaseResult::Outcome::passed ? 1 : 0;
+    if (result.outcome == CaseResult::Verdict::refused) reasons.insert(result.detail);
+    passed += result.outcome == CaseResult::Verdict::passed ? 1 : 0;
   }
   std::set<std::string> expected{"no kernel that shows the experts' hidden rows"};
   for (const char* name :

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
@@ -143,55 +143,56 @@ Scenario grouped(const Encoding& encoding, const GroupVariant& variant, Random& 
   return s;
 }
 
-void add_embed_recipes(Catalog& catalog) {
+void add_embed_fixtures(FixtureRegistry& registry) {
   for (const Encoding& known : known_encodings()) {
     const auto encoding = std::cref(known);
-    catalog.put({"embed", known.name, "by_token"}, embed, encoding, TENON_EMBED_BY_TOKEN);
-    catalog.put({"embed", known.name, "by_position"}, embed, encoding, TENON_EMBED_BY_POSITION)
+    registry.put({"embed", known.name, "by_token"}, embed, encoding, TENON_EMBED_BY_TOKEN);
+    registry.put({"embed", known.name, "by_position"}, embed, encoding, TENON_EMBED_BY_POSITION)
         .is_costly = true;
-    catalog.put({"embed", known.name, "tied"}, tied_embed, encoding);
+    registry.put({"embed", known.name, "tied"}, tied_embed, encoding);
   }
 }
 
-void add_linear_recipes(Catalog& catalog) {
+void add_linear_fixtures(FixtureRegistry& registry) {
   for (const Encoding& known : known_encodings()) {
     const auto encoding = std::cref(known);
     for (const auto& [name, shape] : shapes) {
       if (shape != Shape::extreme)
-        catalog.put({"linear", known.name, name}, linear, encoding, shape);
+        registry.put({"linear", known.name, name}, linear, encoding, shape);
     }
-    catalog.put({"linear", known.name, "exact"}, exact_linear, encoding, 32U, 2304U).is_costly =
+    registry.put({"linear", known.name, "exact"}, exact_linear, encoding, 32U, 2304U).is_costly =
         true;
-    catalog.put({"linear", known.name, "exact_ragged"}, exact_linear, encoding, 43U,
-                ragged_width(known));
-    catalog.put({"linear", known.name, "saturating"}, saturating_linear, encoding).is_costly = true;
-    catalog.put({"linear", known.name, "huge"}, scaled_linear, encoding, Fill::huge).is_costly =
+    registry.put({"linear", known.name, "exact_ragged"}, exact_linear, encoding, 43U,
+                 ragged_width(known));
+    registry.put({"linear", known.name, "saturating"}, saturating_linear, encoding).is_costly =
         true;
-    catalog.put({"linear", known.name, "tiny"}, scaled_linear, encoding, Fill::tiny);
+    registry.put({"linear", known.name, "huge"}, scaled_linear, encoding, Fill::huge).is_costly =
+        true;
+    registry.put({"linear", known.name, "tiny"}, scaled_linear, encoding, Fill::tiny);
     if (!known.is_grouped()) continue;
     for (const GroupVariant& variant : group_variants) {
-      catalog.put({"linear", known.name, variant.name}, grouped, encoding, variant);
+      registry.put({"linear", known.name, variant.name}, grouped, encoding, variant);
     }
   }
   for (const char* name : {"f16", "q4_k"}) {
-    catalog.put({"linear", name, "wide"}, exact_linear, std::cref(*find_encoding(name)), 19U,
-                4864U);
+    registry.put({"linear", name, "wide"}, exact_linear, std::cref(*find_encoding(name)), 19U,
+                 4864U);
   }
-  catalog.put({"linear/mixed/k_quants"}, mixed_linear, std::array{"q4_k", "q6_k", "q5_k"});
-  catalog.put({"linear/mixed/blocks"}, mixed_linear, std::array{"q5_0", "q4_k", "q8_0", "q4_0"});
-  catalog.put({"linear/mixed/codebooks"}, mixed_linear,
-              std::array{"iq2_xs", "iq4_xs", "iq2_s", "mxfp4", "iq3_xxs", "q2_k"});
-  catalog.put({"linear/mixed/grouped"}, mixed_linear,
-              std::array{"int4", "q4_1", "fp8", "f16", "int8"});
-  catalog.put({"linear/mixed/floats"}, mixed_linear,
-              std::array{"f16", "q8_0", "f32", "q6_k", "bf16"});
+  registry.put({"linear/mixed/k_quants"}, mixed_linear, std::array{"q4_k", "q6_k", "q5_k"});
+  registry.put({"linear/mixed/blocks"}, mixed_linear, std::array{"q5_0", "q4_k", "q8_0", "q4_0"});
+  registry.put({"linear/mixed/codebooks"}, mixed_linear,
+               std::array{"iq2_xs", "iq4_xs", "iq2_s", "mxfp4", "iq3_xxs", "q2_k"});
+  registry.put({"linear/mixed/grouped"}, mixed_linear,
+               std::array{"int4", "q4_1", "fp8", "f16", "int8"});
+  registry.put({"linear/mixed/floats"}, mixed_linear,
+               std::array{"f16", "q8_0", "f32", "q6_k", "bf16"});
 }
 
 }  // namespace
 
-void add_matrix_recipes(Catalog& catalog) {
-  add_embed_recipes(catalog);
-  add_linear_recipes(catalog);
+void add_matrix_fixtures(FixtureRegistry& registry) {
+  add_embed_fixtures(registry);
+  add_linear_fixtures(registry);
 }
 
 }  // namespace tenon::conformance

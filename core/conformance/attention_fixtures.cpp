@@ -3,7 +3,7 @@
 #include <cmath>
 #include <optional>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 #include "core/runtime/step.hpp"
 
@@ -115,7 +115,7 @@ Scenario stored_values(const char* format, decltype(&hard_for_f16) draw, Random&
 
 }  // namespace
 
-void add_attention_recipes(Catalog& catalog) {
+void add_attention_fixtures(FixtureRegistry& registry) {
   static constexpr std::array forms{
       AttentionShape{"head16", Shape::plain, 8, 1, 16, 0, 70},
       AttentionShape{"head32_window33", Shape::plain, 7, 1, 32, 33, 135},
@@ -147,16 +147,16 @@ void add_attention_recipes(Catalog& catalog) {
   for (const auto& [cache, format, is_quantized] :
        {Cache{"f16", TENON_STATE_KV_F16, false}, Cache{"f32", TENON_STATE_KV_F32, false},
         Cache{"q8", TENON_STATE_KV_Q8, true}, Cache{"q4", TENON_STATE_KV_Q4, true}}) {
-    catalog.put({"kv_write", cache, "rounding"}, stored_values, format, &hard_for_f16);
+    registry.put({"kv_write", cache, "rounding"}, stored_values, format, &hard_for_f16);
     if (is_quantized)
-      catalog.put({"kv_write", cache, "ties"}, stored_values, format, &hard_for_codes);
+      registry.put({"kv_write", cache, "ties"}, stored_values, format, &hard_for_codes);
     for (const AttentionShape& form : forms) {
-      catalog.put({"attention", cache, form.name}, attention, format, form).is_costly =
+      registry.put({"attention", cache, form.name}, attention, format, form).is_costly =
           is_quantized && form.shape == Shape::plain;
     }
-    catalog.put({"attention", cache, "page_groups"}, page_groups, format);
+    registry.put({"attention", cache, "page_groups"}, page_groups, format);
     // Rotation would blur the ties among its scores.
-    if (!is_quantized) catalog.put({"attention", cache, "large_scores"}, sharp_attention, format);
+    if (!is_quantized) registry.put({"attention", cache, "large_scores"}, sharp_attention, format);
   }
 }
 

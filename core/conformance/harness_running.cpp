@@ -1,11 +1,11 @@
-// The half of a Rig that runs steps.
+// The half of a Harness that runs steps.
 
 #include <algorithm>
 #include <deque>
 #include <utility>
 
 #include "core/conformance/float_mode.hpp"
-#include "core/conformance/rig.hpp"
+#include "core/conformance/harness.hpp"
 #include "core/conformance/wrong_answer.hpp"
 
 namespace tenon::conformance {
@@ -74,7 +74,7 @@ std::vector<uint32_t> rows_in(const Scenario& scenario, const Schedule::Step& st
 
 }  // namespace
 
-Values Rig::run(const Scenario& scenario, const Schedule& schedule) {
+Values Harness::run(const Scenario& scenario, const Schedule& schedule) {
   Values results;
   for (ValueId id = 0; id < graph_.values().size(); ++id) {
     const Value& value = graph_.values()[id];
@@ -98,7 +98,7 @@ Values Rig::run(const Scenario& scenario, const Schedule& schedule) {
   return results;
 }
 
-void Rig::grow_pools(uint32_t pages) {
+void Harness::grow_pools(uint32_t pages) {
   if (pages <= page_count_) return;
   for (const CompiledSegment& pool_writer : std::span(segments_).last(pools_.size())) {
     pool_writer.device->grow_pool(pools_.at(*pool_writer.nodes.front().pool).get(), pages);
@@ -106,7 +106,7 @@ void Rig::grow_pools(uint32_t pages) {
   page_count_ = pages;
 }
 
-void Rig::poison(PoolId pool, std::span<const uint32_t> pages, uint32_t first, uint32_t end) {
+void Harness::poison(PoolId pool, std::span<const uint32_t> pages, uint32_t first, uint32_t end) {
   CompiledSegment& pool_writer = std::span(segments_).last(pools_.size())[pool];
   for (const BoundValue& binding : pool_writer.bindings) memory_.at(binding.value).reset_as_input();
   const std::vector<TokenId> tokens(limits_.rows);
@@ -117,7 +117,7 @@ void Rig::poison(PoolId pool, std::span<const uint32_t> pages, uint32_t first, u
   }
 }
 
-void Rig::poison_behind_windows(const Schedule& schedule, const Schedule::Piece& piece) {
+void Harness::poison_behind_windows(const Schedule& schedule, const Schedule::Piece& piece) {
   for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
     const PoolShape& shape = graph_.pools()[pool];
     const uint32_t window = shape.retention.window;
@@ -129,8 +129,8 @@ void Rig::poison_behind_windows(const Schedule& schedule, const Schedule::Piece&
 
 /// Prefills the KV cache with kv_write alone. Skipping attention makes a long context cost linear
 /// time, and not quadratic.
-void Rig::fill_cache(const Scenario& scenario, const Schedule& schedule,
-                     const Schedule::Piece& piece) {
+void Harness::fill_cache(const Scenario& scenario, const Schedule& schedule,
+                         const Schedule::Piece& piece) {
   std::deque<Table> tables;
   const Chunk chunk = chunk_of(scenario, schedule, piece, tables);
   const uint32_t first = scenario.first_row(piece.sequence) + piece.first;
@@ -150,8 +150,8 @@ void Rig::fill_cache(const Scenario& scenario, const Schedule& schedule,
   }
 }
 
-void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Schedule::Step& step,
-                   Values& results) {
+void Harness::run_step(const Scenario& scenario, const Schedule& schedule,
+                       const Schedule::Step& step, Values& results) {
   std::deque<Table> tables;
   std::vector<Chunk> chunks;
   for (const Schedule::Piece& piece : step) {
@@ -193,7 +193,7 @@ void Rig::run_step(const Scenario& scenario, const Schedule& schedule, const Sch
 
 /// For a device with its own memory, each binding is uploaded and downloaded whole, so the guards
 /// work there too.
-void Rig::run_segment(CompiledSegment& segment, const tenon_step& step) {
+void Harness::run_segment(CompiledSegment& segment, const tenon_step& step) {
   Device& device = *segment.device;
   const Padded<tenon_step> padded(step, sizes_);
   const SavedFloatMode mode;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
@@ -104,9 +104,9 @@ Scenario hybrid(const Encoding& encoding, Random& random) {
 
 }  // namespace
 
-void add_hybrid_recipes(Catalog& catalog) {
+void add_hybrid_fixtures(FixtureRegistry& registry) {
   for (const char* name : {"bf16", "q8_0"}) {
-    catalog.put({"fused/hybrid", name}, hybrid, std::cref(*find_encoding(name)));
+    registry.put({"fused/hybrid", name}, hybrid, std::cref(*find_encoding(name)));
   }
 }
 

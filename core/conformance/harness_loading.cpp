@@ -1,4 +1,4 @@
-// The half of a Rig that places, loads and compiles.
+// The half of a Harness that places, loads and compiles.
 
 #include <algorithm>
 #include <exception>
@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "core/conformance/rig.hpp"
+#include "core/conformance/harness.hpp"
 #include "core/runtime/abi_node.hpp"
 #include "core/runtime/weight_streaming.hpp"
 #include "core/support/error.hpp"
@@ -63,8 +63,8 @@ Tensor at_odd_address(Tensor tensor) {
 
 }  // namespace
 
-Rig::Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject,
-         const std::optional<DeviceRef>& fallback, StructSizes sizes)
+Harness::Harness(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject,
+                 const std::optional<DeviceRef>& fallback, StructSizes sizes)
     : graph_(graph),
       node_count_(graph.nodes().size()),
       limits_(limits),
@@ -79,7 +79,7 @@ Rig::Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subjec
 
 /// Adds a copy of the node that writes each pool. A pool's layout is private to the plugin, so only
 /// such a node can poison it with NaN.
-void Rig::add_pool_writers() {
+void Harness::add_pool_writers() {
   for (PoolId pool = 0; pool < graph_.pools().size(); ++pool) {
     Node writer = *std::ranges::find(graph_.nodes(), pool, &Node::pool);
     writer.name = "pool_writer";
@@ -89,7 +89,7 @@ void Rig::add_pool_writers() {
   }
 }
 
-void Rig::place() {
+void Harness::place() {
   std::vector<tenon_weight_desc> descs = describe_weights(graph_);
   for (const Node& node : graph_.nodes()) add_uses(node, descs);
 
@@ -109,7 +109,7 @@ void Rig::place() {
   }
 }
 
-void Rig::load(std::span<const Tensor> weights, WeightMode mode) {
+void Harness::load(std::span<const Tensor> weights, WeightMode mode) {
   if (!refusal_.empty() && devices_.size() == 1) {
     fail(ErrorKind::backend, "{} refuses a node: {}", devices_.front().ref().name(), refusal_);
   }
@@ -123,7 +123,7 @@ void Rig::load(std::span<const Tensor> weights, WeightMode mode) {
   }
 }
 
-void Rig::cut_segments() {
+void Harness::cut_segments() {
   for (size_t i = 0; i < precisions_.size(); ++i) {
     Device* device = precisions_[i] ? &devices_.front() : &devices_.back();
     if (segments_.empty() || segments_.back().device != device || i >= node_count_) {
@@ -134,7 +134,7 @@ void Rig::cut_segments() {
   }
 }
 
-void Rig::load_weights(Device& device, std::span<const Tensor> tensors, WeightMode mode) {
+void Harness::load_weights(Device& device, std::span<const Tensor> tensors, WeightMode mode) {
   std::vector<tenon_weight_desc>& descs = descs_[&device] = describe_weights(graph_);
   for (const CompiledSegment& segment : segments_) {
     if (segment.device != &device) continue;
@@ -160,7 +160,7 @@ void Rig::load_weights(Device& device, std::span<const Tensor> tensors, WeightMo
   }
 }
 
-void Rig::bind(CompiledSegment& segment) {
+void Harness::bind(CompiledSegment& segment) {
   std::set<ValueId> read_later;
   for (const Node& node :
        std::span(std::to_address(segment.nodes.end()), std::to_address(graph_.nodes().end()))) {
@@ -188,7 +188,7 @@ void Rig::bind(CompiledSegment& segment) {
   }
 }
 
-void Rig::compile(CompiledSegment& segment) {
+void Harness::compile(CompiledSegment& segment) {
   Device& device = *segment.device;
   std::vector<const tenon_node*> nodes;
   for (const Node& node : segment.nodes) {

@@ -1,4 +1,4 @@
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/synthetic_model.hpp"
 #include "core/models/families.hpp"
 #include "core/runtime/step.hpp"
@@ -18,10 +18,10 @@ Scenario model(const ModelShape& shape, const char* kv_format, bool is_costly, R
 
 }  // namespace
 
-void add_fused_recipes(Catalog& catalog) {
+void add_fused_fixtures(FixtureRegistry& registry) {
   const auto put = [&](std::string_view name, const ModelShape& shape, const char* kv_format,
                        bool is_costly = false) {
-    catalog.put({"fused", shape.family, name}, model, shape, kv_format, is_costly).is_costly =
+    registry.put({"fused", shape.family, name}, model, shape, kv_format, is_costly).is_costly =
         is_costly;
   };
   const std::vector<std::string_view> mixed{"q6_k", "q4_k", "q4_k", "q8_0", "q5_k", "q5_0", "f16"};

@@ -21,14 +21,14 @@ namespace tenon::conformance {
 
 /// The test harness: runs a graph on the device under test. Unlike the executor, it uses every
 /// freedom that the ABI gives a host, and guards all the memory that it binds.
-class Rig {
+class Harness {
  public:
   using Precisions = std::vector<std::optional<Precision>>;
 
   /// Places the nodes. Those that `subject` refuses go to `fallback`; without one, such a graph
   /// cannot be loaded.
-  Rig(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject,
-      const std::optional<DeviceRef>& fallback = {}, StructSizes sizes = StructSizes::same);
+  Harness(const Graph& graph, const tenon_limits& limits, const DeviceRef& subject,
+          const std::optional<DeviceRef>& fallback = {}, StructSizes sizes = StructSizes::same);
 
   /// By node. Empty for a node that the subject does not run.
   const Precisions& precisions() const { return precisions_; }

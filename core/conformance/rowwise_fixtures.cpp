@@ -3,7 +3,7 @@
 #include <limits>
 #include <string>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
@@ -99,7 +99,7 @@ Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
   return s;
 }
 
-void add_norm_recipes(Catalog& catalog) {
+void add_norm_fixtures(FixtureRegistry& registry) {
   static constexpr std::array forms{
       NormShape{"plain", Shape::plain, 1024, 1, false},
       NormShape{"biased", Shape::plain, 768, 1, true},
@@ -110,12 +110,12 @@ void add_norm_recipes(Catalog& catalog) {
       NormShape{"extreme", Shape::extreme, 256, 1, false},
   };
   for (const NormShape& form : forms) {
-    catalog.put({"norm/rms", form.name}, norm, TENON_NORM_RMS, form);
-    catalog.put({"norm/layer", form.name}, norm, TENON_NORM_LAYER, form);
+    registry.put({"norm/rms", form.name}, norm, TENON_NORM_RMS, form);
+    registry.put({"norm/layer", form.name}, norm, TENON_NORM_LAYER, form);
   }
 }
 
-void add_activation_recipes(Catalog& catalog) {
+void add_activation_fixtures(FixtureRegistry& registry) {
   // The limits are low enough to matter, and the slope is not the usual one.
   static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 7> functions{{
       {"silu", {TENON_ACTIVATION_SILU}},
@@ -130,26 +130,26 @@ void add_activation_recipes(Catalog& catalog) {
     const std::string gated = std::string("gated_") + variant;
     for (const auto& [name, shape] : shapes) {
       if (function.function != TENON_ACTIVATION_CLAMPED_SWIGLU) {
-        catalog.put({"activation", variant, name}, activation, function, false, shape);
+        registry.put({"activation", variant, name}, activation, function, false, shape);
       }
-      catalog.put({"activation", gated, name}, activation, function, true, shape);
+      registry.put({"activation", gated, name}, activation, function, true, shape);
     }
-    catalog.put({"activation", gated, "nan"}, activation_of_nan, function).is_costly = true;
+    registry.put({"activation", gated, "nan"}, activation_of_nan, function).is_costly = true;
   }
 }
 
-void add_arithmetic_recipes(Catalog& catalog) {
-  for (const auto& [name, shape] : shapes) catalog.put({"add", name}, add, shape);
-  catalog.put({"add/chained"}, chained_add);
+void add_arithmetic_fixtures(FixtureRegistry& registry) {
+  for (const auto& [name, shape] : shapes) registry.put({"add", name}, add, shape);
+  registry.put({"add/chained"}, chained_add);
   for (const auto& [name, shape] : shapes) {
-    catalog.put({"mul/value", name}, mul, false, false, shape);
-    catalog.put({"mul/column", name}, mul, false, true, shape);
-    catalog.put({"mul/vector", name}, mul, true, false, shape);
-    catalog.put({"mul/constant", name}, mul, true, true, shape);
+    registry.put({"mul/value", name}, mul, false, false, shape);
+    registry.put({"mul/column", name}, mul, false, true, shape);
+    registry.put({"mul/vector", name}, mul, true, false, shape);
+    registry.put({"mul/constant", name}, mul, true, true, shape);
   }
 }
 
-void add_rope_recipes(Catalog& catalog) {
+void add_rope_fixtures(FixtureRegistry& registry) {
   static constexpr std::array forms{
       RopeShape{"head16", Shape::plain, 16, 8, 1},
       RopeShape{"head64", Shape::plain, 64, 32, 1},
@@ -160,21 +160,21 @@ void add_rope_recipes(Catalog& catalog) {
       RopeShape{"extreme", Shape::extreme, 64, 32, 1},
   };
   for (const RopeShape& form : forms) {
-    catalog.put({"rope/halves", form.name}, rope, TENON_ROPE_HALVES, form);
-    catalog.put({"rope/adjacent", form.name}, rope, TENON_ROPE_ADJACENT, form);
+    registry.put({"rope/halves", form.name}, rope, TENON_ROPE_HALVES, form);
+    registry.put({"rope/adjacent", form.name}, rope, TENON_ROPE_ADJACENT, form);
   }
 }
 
 }  // namespace
 
-void add_rowwise_recipes(Catalog& catalog) {
+void add_rowwise_fixtures(FixtureRegistry& registry) {
   for (const auto& [name, shape] : shapes) {
-    if (shape != Shape::outputs) catalog.put({"select_rows", name}, select_rows, shape);
+    if (shape != Shape::outputs) registry.put({"select_rows", name}, select_rows, shape);
   }
-  add_norm_recipes(catalog);
-  add_activation_recipes(catalog);
-  add_arithmetic_recipes(catalog);
-  add_rope_recipes(catalog);
+  add_norm_fixtures(registry);
+  add_activation_fixtures(registry);
+  add_arithmetic_fixtures(registry);
+  add_rope_fixtures(registry);
 }
 
 }  // namespace tenon::conformance

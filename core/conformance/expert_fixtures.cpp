@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
@@ -142,7 +142,7 @@ Scenario combine(Shape shape, Random& random) {
   return s;
 }
 
-void add_route_recipes(Catalog& catalog) {
+void add_route_fixtures(FixtureRegistry& registry) {
   static constexpr std::array forms{
       RouteShape{"plain", Shape::plain, 128, 8},
       RouteShape{"many", Shape::plain, 512, 10, true},
@@ -155,12 +155,12 @@ void add_route_recipes(Catalog& catalog) {
       RouteShape{"nan", Shape::plain, 16, 4, false, not_finite},
   };
   for (const RouteShape& form : forms) {
-    catalog.put({"moe_route/softmax", form.name}, route, false, form);
-    catalog.put({"moe_route/normalized_softmax", form.name}, route, true, form);
+    registry.put({"moe_route/softmax", form.name}, route, false, form);
+    registry.put({"moe_route/normalized_softmax", form.name}, route, true, form);
   }
 }
 
-void add_network_recipes(Catalog& catalog) {
+void add_network_fixtures(FixtureRegistry& registry) {
   constexpr tenon_activation_attributes silu{TENON_ACTIVATION_SILU};
   constexpr tenon_activation_attributes gelu{TENON_ACTIVATION_GELU_TANH};
   constexpr tenon_activation_attributes swiglu{TENON_ACTIVATION_CLAMPED_SWIGLU, 1.25F, 1.5F};
@@ -175,28 +175,28 @@ void add_network_recipes(Catalog& catalog) {
   const auto named = [](const char* name) { return std::cref(*find_encoding(name)); };
   for (const char* name : {"bf16", "q8_0"}) {
     for (const ExpertsShape& form : forms) {
-      catalog.put({"moe_experts", name, form.name}, experts, named(name), named(name), form);
+      registry.put({"moe_experts", name, form.name}, experts, named(name), named(name), form);
     }
   }
-  catalog.put({"moe_experts/mixed/ragged"}, experts, named("f32"), named("f16"),
-              ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, gelu, true});
-  catalog.put({"moe_experts/mixed/blocks"}, experts, named("q4_k"), named("q5_0"),
-              ExpertsShape{"", Shape::plain, 9, 256, 96, 2, 3});
-  catalog.put({"moe_experts/f32/hidden_rows"}, experts, named("f32"), named("f32"),
-              ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, silu, true, 1, true});
-  catalog.put({"moe_experts/int4/reordered"}, reordered_experts);
+  registry.put({"moe_experts/mixed/ragged"}, experts, named("f32"), named("f16"),
+               ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, gelu, true});
+  registry.put({"moe_experts/mixed/blocks"}, experts, named("q4_k"), named("q5_0"),
+               ExpertsShape{"", Shape::plain, 9, 256, 96, 2, 3});
+  registry.put({"moe_experts/f32/hidden_rows"}, experts, named("f32"), named("f32"),
+               ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, silu, true, 1, true});
+  registry.put({"moe_experts/int4/reordered"}, reordered_experts);
   for (const Encoding& known : known_encodings()) {
-    catalog.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_costly =
+    registry.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_costly =
         true;
   }
 }
 
 }  // namespace
 
-void add_expert_recipes(Catalog& catalog) {
-  add_route_recipes(catalog);
-  add_network_recipes(catalog);
-  for (const auto& [name, shape] : shapes) catalog.put({"moe_combine", name}, combine, shape);
+void add_expert_fixtures(FixtureRegistry& registry) {
+  add_route_fixtures(registry);
+  add_network_fixtures(registry);
+  for (const auto& [name, shape] : shapes) registry.put({"moe_combine", name}, combine, shape);
 }
 
 }  // namespace tenon::conformance

@@ -3,7 +3,7 @@
 #include <limits>
 #include <optional>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
@@ -39,8 +39,8 @@ Scenario lora(Shape shape, Random& random) {
 
 }  // namespace
 
-void add_adapter_recipes(Catalog& catalog) {
-  for (const auto& [name, shape] : shapes) catalog.put({"lora", name}, lora, shape);
+void add_adapter_fixtures(FixtureRegistry& registry) {
+  for (const auto& [name, shape] : shapes) registry.put({"lora", name}, lora, shape);
 }
 
 }  // namespace tenon::conformance

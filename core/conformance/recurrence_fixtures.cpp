@@ -1,7 +1,7 @@
 #include <array>
 #include <cmath>
 
-#include "core/conformance/catalog.hpp"
+#include "core/conformance/fixture.hpp"
 #include "core/conformance/generators.hpp"
 
 namespace tenon::conformance {
@@ -72,14 +72,14 @@ Scenario gated_delta(uint32_t head_order, const DeltaShape& form, Random& random
 
 }  // namespace
 
-void add_recurrence_recipes(Catalog& catalog) {
+void add_recurrence_fixtures(FixtureRegistry& registry) {
   static constexpr std::array filters{
       ConvShape{"plain", Shape::plain, 256, 4},    ConvShape{"ragged", Shape::ragged, 301, 3, true},
       ConvShape{"taps2", Shape::plain, 64, 2},     ConvShape{"taps9", Shape::plain, 64, 9, true},
       ConvShape{"extreme", Shape::extreme, 64, 4},
   };
   for (const ConvShape& form : filters) {
-    catalog.put({"causal_conv1d", form.name}, causal_conv1d, form);
+    registry.put({"causal_conv1d", form.name}, causal_conv1d, form);
   }
   static constexpr std::array forms{
       DeltaShape{"head16_long", Shape::plain, 300, 2, 6, 16, 16},
@@ -88,11 +88,11 @@ void add_recurrence_recipes(Catalog& catalog) {
       DeltaShape{"extreme", Shape::extreme, 70, 2, 4, 16, 32},
   };
   for (const DeltaShape& form : forms) {
-    catalog.put({"gated_delta/grouped", form.name}, gated_delta, TENON_HEADS_GROUPED, form);
-    catalog.put({"gated_delta/tiled", form.name}, gated_delta, TENON_HEADS_TILED, form);
+    registry.put({"gated_delta/grouped", form.name}, gated_delta, TENON_HEADS_GROUPED, form);
+    registry.put({"gated_delta/tiled", form.name}, gated_delta, TENON_HEADS_TILED, form);
   }
-  catalog.put({"gated_delta/grouped/head128"}, gated_delta, TENON_HEADS_GROUPED,
-              DeltaShape{"", Shape::plain, 37, 2, 2, 128, 128});
+  registry.put({"gated_delta/grouped/head128"}, gated_delta, TENON_HEADS_GROUPED,
+               DeltaShape{"", Shape::plain, 37, 2, 2, 128, 128});
 }
 
 }  // namespace tenon::conformance
