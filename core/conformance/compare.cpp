@@ -110,7 +110,7 @@ double row_error(const Node& node, const Values& actual, const Values& expected,
   for (const Operand& output : node.outputs) {
     const auto got = actual.at(output.value)[row];
     const auto wanted = expected.at(output.value)[row];
-    if (node.is(TENON_OP_MOE_ROUTE) && &output == &node.outputs.front()) {
+    if (node.is_router() && &output == &node.outputs.front()) {
       if (!std::ranges::equal(got, wanted)) return std::numeric_limits<double>::infinity();
       continue;
     }
@@ -125,7 +125,7 @@ double row_error(const Node& node, const Values& actual, const Values& expected,
 double limit_of(const Node& node, Precision precision, bool quantizes_exactly) {
   if (node.is(TENON_OP_EMBED) || node.is(TENON_OP_SELECT_ROWS)) return 0;
   const bool is_exact = quantizes_exactly && precision == Precision::int8;
-  const int products_in_series = node.is(TENON_OP_MOE_EXPERTS) ? 2 : 1;
+  const int products_in_series = node.has_experts() ? 2 : 1;
   return products_in_series * tolerance_of(is_exact ? Precision::f32 : precision);
 }
 

@@ -149,7 +149,7 @@ class DivergenceSearch {
   static Scenario with_inputs(Scenario scenario,
                               const std::function<FloatMatrix(FloatMatrix)>& change) {
     const Node& node = last_node(scenario);
-    const size_t count = node.is(TENON_OP_MOE_EXPERTS) ? 1 : node.inputs.size();
+    const size_t count = node.has_experts() ? 1 : node.inputs.size();
     for (const Operand& input : std::span(node.inputs).first(count)) {
       FloatMatrix& whole = scenario.inputs.at(input.value);
       const FloatMatrix part = change(tabulate(whole.rows, input.columns, [&](auto row, auto i) {
@@ -181,7 +181,8 @@ class DivergenceSearch {
       if (limit == 0 || std::isinf(noise)) noise = 0;
       expect_row_within(limit + noise_margin * noise, node, actual, expected, row);
     }
-    if (precision == Precision::int8 && node.is(TENON_OP_LINEAR)) judge_exactly(subject, isolated);
+    if (precision == Precision::int8 && node.op->is_matmul() && !node.has_experts())
+      judge_exactly(subject, isolated);
   }
 
   static void judge_exactly(Harness& subject, const Isolated& isolated) {
@@ -233,7 +234,7 @@ class DivergenceSearch {
 /// Plugins do not check token ids or positions against a table's size, so the host must.
 void check_arguments(const Graph& graph, std::span<const TokenId> tokens) {
   if (tokens.empty()) fail(ErrorKind::invalid_argument, "there are no tokens to run the model on");
-  if (std::ranges::any_of(graph.values(), &Value::is_input)) {
+  if (std::ranges::any_of(graph.values(), &ValueInfo::is_input)) {
     fail(ErrorKind::invalid_argument, "the graph has inputs other than its tokens");
   }
   const auto [lowest, highest] = std::ranges::minmax(tokens);

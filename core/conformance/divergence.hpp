@@ -24,7 +24,7 @@ struct DivergenceReport {
   std::optional<Divergence> first;
 };
 
-/// Runs `tokens` through a model's graph (build_graph() makes one) on the reference, and gives each
+/// Runs `tokens` through a model's graph on the reference, and gives each
 /// node that the plugin accepts the inputs that it had there. So errors do not pile up, and the
 /// first node that is named is itself at fault. A few dozen tokens are enough.
 ///

@@ -10,7 +10,7 @@ Scenario model(const ModelShape& shape, const char* kv_format, bool is_costly, R
   Scenario s = is_costly ? Scenario({{13, 4}, {1, 1}})
                          : Scenario({{39, 5}, {page_tokens + 3, 2}, {1, 1}}, page_tokens);
   const Checkpoint checkpoint = make_checkpoint(shape, random);
-  s.graph = build_graph(checkpoint, {kv_format}).graph;
+  s.graph = build_program(checkpoint, {kv_format}).graph();
   s.draw_tokens(checkpoint.config.vocabulary, random);
   s.is_fused = true;
   return s;

@@ -179,7 +179,7 @@ void Harness::bind(CompiledSegment& segment) {
     }
   }
   for (BoundValue& binding : segment.bindings) {
-    const Value& value = graph_.values()[binding.value];
+    const ValueInfo& value = graph_.values()[binding.value];
     const uint32_t rows = value.rows_in(limits_);
     GuardedValue& memory = memory_.try_emplace(binding.value, rows, value.columns).first->second;
     if (!segment.device->ref().info().shares_host_memory()) {

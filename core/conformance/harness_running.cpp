@@ -77,7 +77,7 @@ std::vector<uint32_t> rows_in(const Scenario& scenario, const Schedule::Step& st
 Values Harness::run(const Scenario& scenario, const Schedule& schedule) {
   Values results;
   for (ValueId id = 0; id < graph_.values().size(); ++id) {
-    const Value& value = graph_.values()[id];
+    const ValueInfo& value = graph_.values()[id];
     if (value.is_kept) results[id] = FloatMatrix(scenario.rows(), value.columns);
   }
   if (!schedule.grows_late) {

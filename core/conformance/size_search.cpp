@@ -89,7 +89,7 @@ uint64_t work_of(const Graph& graph, const Size& size) {
     const uint64_t uses = node.is(TENON_OP_EMBED) ? 0 : size.rows * 2 / size.experts;
     work += uint64_t{weight.rows} * weight.columns * (per_weight + uses);
   }
-  for (const Value& value : graph.values()) {
+  for (const ValueInfo& value : graph.values()) {
     work += per_value * value.columns * (size.history + limits_for(size).rows);
   }
   if (node.is(TENON_OP_ATTENTION)) {

@@ -23,7 +23,7 @@ class NodeInStep {
   std::span<const float> top_k_ids;
 
  private:
-  const Value& value() const {
+  const ValueInfo& value() const {
     return graph.values()[(node.outputs.empty() ? node.inputs : node.outputs).front().value];
   }
   uint32_t step_row(uint32_t row) const {

@@ -108,7 +108,7 @@ Node Graph::make_node(std::string_view op, std::string_view name, std::vector<Op
 const std::vector<Operand>& Graph::append(Node node) {
   const auto [outputs, state] = infer_shapes(*this, node);
   if (state) node.pool = add_pool(*state);
-  for (const Value& output : outputs) {
+  for (const ValueInfo& output : outputs) {
     node.outputs.push_back(add_value(output.rows, output.columns));
   }
   return nodes_.emplace_back(std::move(node)).outputs;

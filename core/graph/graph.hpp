@@ -135,7 +135,7 @@ class Graph {
                     std::optional<PoolId> pool);
 
   std::span<const Node> nodes() const { return nodes_; }
-  std::span<const Value> values() const { return values_; }
+  std::span<const ValueInfo> values() const { return values_; }
   std::span<const Tensor> weights() const { return weights_; }
   std::span<const PoolShape> pools() const { return pools_; }
   std::span<const Retention> page_groups() const { return page_groups_; }
@@ -156,7 +156,7 @@ class Graph {
   RowSet rows_of(Operand operand) const { return values_.at(operand.value).rows; }
 
   std::vector<Node> nodes_;
-  std::vector<Value> values_;
+  std::vector<ValueInfo> values_;
   std::vector<Tensor> weights_;
   std::vector<PoolShape> pools_;
   std::vector<Retention> page_groups_;

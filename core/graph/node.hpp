@@ -27,7 +27,7 @@ using StageId = uint32_t;
 enum class RowSet : uint32_t { all = TENON_ROWS_ALL, outputs = TENON_ROWS_OUTPUT };
 
 /// A matrix of f32 activations.
-struct Value {
+struct ValueInfo {
   RowSet rows = RowSet::all;
   uint32_t columns = 0;
   bool is_input = false;  ///< The host writes it before each step.

@@ -24,12 +24,8 @@ StageId Program::begin_stage(std::string name) {
 
 Operand Program::add_input(std::string_view name, uint32_t columns) {
   const Operand input = graph_.add_input(columns);
-  name_input(name, input.value);
+  stages_.back().inputs.push_back({std::string(name), input.value});
   return input;
-}
-
-void Program::name_input(std::string_view name, ValueId value) {
-  stages_.back().inputs.push_back({std::string(name), value});
 }
 
 void Program::add_output(std::string_view name, ValueId value) {

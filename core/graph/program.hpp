@@ -38,8 +38,7 @@ class Program {
   /// Rows that each step of the current stage must be given.
   Operand add_input(std::string_view name, uint32_t columns);
 
-  /// Names a value that the graph has already as an input.
-  void name_input(std::string_view name, ValueId value);
+  /// Rows that each step of the current stage gives.
   void add_output(std::string_view name, ValueId value);
 
   Graph& graph() { return graph_; }

@@ -35,7 +35,7 @@ class ShapeCheck {
   void expect(bool holds, std::string_view rule) const { expect_of(node_, holds, rule); }
 
   /// One output, with the rows of the inputs.
-  NodeShapes output(uint32_t width) const { return {{Value{rows(), width}}}; }
+  NodeShapes output(uint32_t width) const { return {{ValueInfo{rows(), width}}}; }
 
  private:
   const Graph& graph_;
@@ -93,11 +93,13 @@ NodeShapes recurrent(const ShapeCheck& node, uint32_t columns, uint32_t heads, u
 
 }  // namespace
 
-NodeShapes embed(const ShapeCheck& node) { return {{Value{RowSet::all, node.weight(0).columns}}}; }
+NodeShapes embed(const ShapeCheck& node) {
+  return {{ValueInfo{RowSet::all, node.weight(0).columns}}};
+}
 
 NodeShapes select_rows(const ShapeCheck& node) {
   node.expect(node.rows() == RowSet::all, "the rows are selected already");
-  return {{Value{RowSet::outputs, node.columns(0)}}};
+  return {{ValueInfo{RowSet::outputs, node.columns(0)}}};
 }
 
 NodeShapes norm(const ShapeCheck& node) {
@@ -166,7 +168,7 @@ NodeShapes moe_route(const ShapeCheck& node) {
   node.expect(top_k > 0 && top_k <= experts,
               "a row must choose at least one expert, and at most all");
   node.expect(node.is_vector(0, experts), "the scales must have one f32 for each expert");
-  return {{Value{node.rows(), top_k}, Value{node.rows(), top_k}}};
+  return {{ValueInfo{node.rows(), top_k}, ValueInfo{node.rows(), top_k}}};
 }
 
 NodeShapes moe_experts(const ShapeCheck& node) {

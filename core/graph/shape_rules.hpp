@@ -13,7 +13,7 @@ class Graph;
 
 /// What the graph must create for a node.
 struct NodeShapes {
-  std::vector<Value> outputs;
+  std::vector<ValueInfo> outputs;
   std::optional<PoolShape> state;  ///< The pool of an op with recurrent state.
 };
 

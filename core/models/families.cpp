@@ -33,12 +33,12 @@ const ModelFamily& family_of(const ModelConfig& config) {
        config.family, fmt::join(names, ", "));
 }
 
-ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) {
+Program build_program(const Checkpoint& checkpoint, const CacheOptions& cache) {
   const ModelFamily& family = family_of(checkpoint.config);
   ModelBuilder builder(checkpoint, cache);
-  Operand logits;
+  Operand output;
   try {
-    logits = family.build(builder);
+    output = family.build(builder);
   } catch (const Error& error) {
     // The graph reports a malformed node as a bad argument, but here the file's config caused it.
     if (error.kind() != ErrorKind::invalid_argument) throw;
@@ -46,20 +46,9 @@ ModelGraph build_graph(const Checkpoint& checkpoint, const CacheOptions& cache) 
          error.what());
   }
   builder.tensors.expect_all_used();
-  builder.graph.keep(logits.value);
-  return {std::move(builder.graph), logits.value, builder.long_rope_masks()};
-}
-
-Program build_program(const Checkpoint& checkpoint, const CacheOptions& cache) {
-  ModelGraph built = build_graph(checkpoint, cache);
-  Program program(checkpoint.config.is_encoder ? "encoder" : "decoder", std::move(built.graph));
-  program.add_output(checkpoint.config.embedding ? ports::hidden_states : ports::logits,
-                     built.logits);
-  if (const auto& masks = built.long_rope_masks) {
-    program.name_input(ports::is_short_rope, masks->is_short.value);
-    program.name_input(ports::is_long_rope, masks->is_long.value);
-  }
-  return program;
+  builder.program.add_output(checkpoint.config.embedding ? ports::hidden_states : ports::logits,
+                             output.value);
+  return std::move(builder.program);
 }
 
 }  // namespace tenon

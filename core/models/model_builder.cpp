@@ -3,16 +3,22 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/graph/ports.hpp"
 #include "core/models/rope_frequencies.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon {
 
 ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cache)
-    : config(checkpoint.config), tensors(checkpoint), source_(checkpoint.source), cache_(cache) {
+    : config(checkpoint.config),
+      tensors(checkpoint),
+      program(config.is_encoder ? "encoder" : "decoder"),
+      source_(checkpoint.source),
+      cache_(cache) {
   if (config.layers == 0) fail(ErrorKind::invalid_file, "{}: it has no layers", source_);
   if (cache_.context > long_rope_start(config)) {
-    long_rope_masks_ = {graph.add_input(1), graph.add_input(1)};
+    long_rope_masks_ = {program.add_input(ports::is_short_rope, 1),
+                        program.add_input(ports::is_long_rope, 1)};
   }
 }
 

@@ -9,7 +9,6 @@
 #include <string_view>
 #include <vector>
 
-#include "core/graph/graph.hpp"
 #include "core/models/cache_options.hpp"
 #include "core/models/families.hpp"
 #include "core/models/inventory.hpp"
@@ -23,10 +22,12 @@ struct Heads {
 };
 
 /// The parts that families are built from. Each takes its tensors by their role in the current
-/// layer, and each product takes its adapters too.
+/// layer, and each matmul takes its adapters too.
 class ModelBuilder {
  public:
   ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cache);
+  ModelBuilder(const ModelBuilder&) = delete;
+  ModelBuilder& operator=(const ModelBuilder&) = delete;
 
   /// The tensors and nodes that follow belong to this layer, or to none.
   void enter_layer(std::optional<uint32_t> layer);
@@ -67,7 +68,6 @@ class ModelBuilder {
   Operand activate(Operand x, std::optional<Operand> factor = {});
 
   Operand rope(std::string_view name, Operand x);
-  const std::optional<LongRopeMasks>& long_rope_masks() const { return long_rope_masks_; }
 
   /// Rotates the queries and the keys.
   Heads rope(Heads heads);
@@ -91,10 +91,16 @@ class ModelBuilder {
 
   const ModelConfig& config;
   Inventory tensors;
-  Graph graph;
+  Program program;
+  Graph& graph = program.graph();
   uint32_t num_kv_shared_layers = 0;  ///< The last layers, which write no KV cache of their own.
 
  private:
+  struct LongRopeMasks {
+    Operand is_short;
+    Operand is_long;
+  };
+
   Operand adapt(const Matrix& matrix, Operand x, Operand product);
   Operand rotate(std::string_view name, Operand x, bool long_rope);
   uint32_t window() const { return config.window_of(*layer_); }

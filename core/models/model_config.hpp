@@ -113,8 +113,6 @@ struct ModelConfig {
     return family_config.has_value() ? std::any_cast<const FamilyConfig&>(family_config) : defaults;
   }
 
-  uint32_t output_columns() const { return embedding ? hidden : vocabulary; }
-
   uint32_t window_of(uint32_t layer) const { return layer < windows.size() ? windows[layer] : 0; }
 
   HeadConfig heads_of(uint32_t layer) const {

@@ -9,7 +9,7 @@ std::vector<tenon_operand> describe(const Graph& graph, std::span<const Operand>
   std::vector<tenon_operand> described;
   described.reserve(operands.size());
   for (const Operand& operand : operands) {
-    const Value& value = graph.values()[operand.value];
+    const ValueInfo& value = graph.values()[operand.value];
     described.push_back({TENON_TYPE_F32, operand.value, static_cast<uint32_t>(value.rows),
                          value.columns, operand.first_column, operand.columns});
   }

@@ -87,7 +87,7 @@ class BoundaryPlanner {
   }
 
   size_t acquire(ValueId id, Domain domain) {
-    const Value& value = graph_.values()[id];
+    const ValueInfo& value = graph_.values()[id];
     const size_t rows = value.rows_in(limits_);
     const size_t bytes = rows * value.columns * sizeof(float);
     size_t slot = plan_.slots.size();
@@ -104,7 +104,7 @@ class BoundaryPlanner {
   void release_after(size_t segment) {
     std::erase_if(live_, [&](const auto& entry) {
       const auto [id, domain] = entry.first;
-      const Value& value = graph_.values()[id];
+      const ValueInfo& value = graph_.values()[id];
       if (!domain && (value.is_input || value.is_kept)) return false;
       if (readers_[id].upper_bound(segment) != readers_[id].end()) return false;
       free_.insert({{domain, plan_.slots[entry.second].bytes}, entry.second});

@@ -20,7 +20,7 @@ Ticket Executor::submit(StageId stage, const Batch& batch) {
   supply_inputs(described, batch.inputs, step);
   for (size_t index = 0; index < state.outputs.size(); ++index) {
     const ValueId id = described.outputs[index].value;
-    const Value& value = graph().values()[id];
+    const ValueInfo& value = graph().values()[id];
     state.outputs[index].values = host_value(id).first(size_t{value.rows_in(step)} * value.columns);
   }
 
@@ -90,7 +90,7 @@ void Executor::supply_inputs(const Stage& stage, std::span<const InputRows> inpu
          stage.inputs.size(), inputs.size());
   }
   for (const Port& port : stage.inputs) {
-    const Value& value = graph().values()[port.value];
+    const ValueInfo& value = graph().values()[port.value];
     const auto given = std::ranges::find(inputs, port.name, &InputRows::name);
     if (given == inputs.end() ||
         given->values.size() != size_t{value.rows_in(step)} * value.columns) {
@@ -140,7 +140,7 @@ void Executor::check_pages(const Chunk& chunk, size_t group) const {
 
 std::span<std::byte> Executor::live_bytes(const Boundaries::Copy& copy,
                                           const tenon_step& step) const {
-  const Value& value = graph().values()[copy.value];
+  const ValueInfo& value = graph().values()[copy.value];
   const size_t rows = value.rows_in(step);
   return {slots_[copy.host_slot].host.get(), rows * value.columns * sizeof(float)};
 }

@@ -16,7 +16,7 @@ namespace {
 /// Estimates scratch as the four widest values, since plans keep only a few alive at a time.
 uint64_t guess_scratch(const Graph& graph, uint32_t rows) {
   std::vector<uint64_t> widths;
-  for (const Value& value : graph.values()) {
+  for (const ValueInfo& value : graph.values()) {
     if (value.rows == RowSet::all) widths.push_back(value.columns);
   }
   std::ranges::sort(widths, std::greater());

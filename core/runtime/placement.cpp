@@ -363,7 +363,7 @@ bool PlacementRule::matches(const Graph& graph, const Node& node) const {
 uint64_t kept_bytes(const Graph& graph, const Node& node, const tenon_limits& limits) {
   uint64_t bytes = 0;
   for (const Operand& output : node.outputs) {
-    const Value& value = graph.values()[output.value];
+    const ValueInfo& value = graph.values()[output.value];
     const uint64_t rows = value.rows_in(limits);
     if (value.is_kept) bytes += rows * value.columns * sizeof(float);
   }

@@ -138,7 +138,7 @@ void Profiler::end_step(StageId stage, const tenon_step& step) {
 }
 
 void Profiler::count_choices(const Node& route, const tenon_step& step) {
-  const Value& top_k_ids = executor_.graph().values()[route.top_k_ids().value];
+  const ValueInfo& top_k_ids = executor_.graph().values()[route.top_k_ids().value];
   if (!top_k_ids.is_kept || !route.layer) return;
   std::vector<uint64_t>& counts = profile_.experts[*route.layer];
   counts.resize(route.inputs[0].columns);

@@ -9,6 +9,7 @@ add_library(tenon SHARED
   plugin_check.cpp plugins.cpp profile.cpp quantize.cpp reply_format.cpp request.cpp runtime.cpp
   sampling.cpp settings.cpp statistics.cpp text.cpp)
 add_library(Tenon::tenon ALIAS tenon)
+tenon_use_unity_build(tenon)
 set_target_properties(tenon PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION 1  # TENON_API_MAJOR

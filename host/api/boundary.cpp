@@ -59,9 +59,9 @@ void check_later_fields(std::span<const std::byte> tail, std::string_view name) 
 }
 
 /// One allocation holds the items, and then their strings.
-tenon_list export_list(std::span<const Item> items) {
+tenon_list export_list(std::span<const OwnedItem> items) {
   size_t bytes = items.size() * sizeof(tenon_item);
-  for (const Item& item : items) bytes += item.name.size() + item.value.size() + 2;
+  for (const OwnedItem& item : items) bytes += item.name.size() + item.value.size() + 2;
   const tenon_list list{static_cast<tenon_item*>(operator new(bytes)), items.size()};
   char* next = reinterpret_cast<char*>(list.items + list.count);
   const auto copy = [&next](const std::string& text) {

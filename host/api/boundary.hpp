@@ -155,12 +155,12 @@ void write_struct(Struct* given, Struct value, std::string_view name) {
 }
 
 /// A tenon_item that owns its text.
-struct Item {
+struct OwnedItem {
   std::string name;
   std::string value;
 };
 
-tenon_list export_list(std::span<const Item> items);
+tenon_list export_list(std::span<const OwnedItem> items);
 tenon_string export_string(std::string_view text);
 tenon_tokens export_tokens(std::span<const TokenId> ids);
 

@@ -7,11 +7,12 @@
 
 namespace tenon::library {
 
-size_t Event::bytes() const {
-  return sizeof(Event) + text.size() + std::span(values).size_bytes() + std::span(top).size_bytes();
+size_t OwnedEvent::bytes() const {
+  return sizeof(OwnedEvent) + text.size() + std::span(values).size_bytes() +
+         std::span(top).size_bytes();
 }
 
-tenon_event Event::view() {
+tenon_event OwnedEvent::view() {
   tenon_event event = head;
   if (event.kind == TENON_EVENT_TOKEN || event.kind == TENON_EVENT_PART) {
     event.text = text.c_str();
@@ -26,8 +27,8 @@ tenon_event Event::view() {
   return event;
 }
 
-bool EventBuffer::push(Event event) {
-  std::list<Event> one;
+bool EventBuffer::push(OwnedEvent event) {
+  std::list<OwnedEvent> one;
   const size_t size = one.emplace_back(std::move(event)).bytes();
   std::unique_lock lock(mutex_);
   while (!events_.empty() && bytes_ + size > max_bytes_) {
@@ -41,12 +42,12 @@ bool EventBuffer::push(Event event) {
   return true;
 }
 
-void EventBuffer::push_reserved(std::list<Event>& reserved) {
+void EventBuffer::push_reserved(std::list<OwnedEvent>& reserved) {
   const std::lock_guard lock(mutex_);
   append(reserved);
 }
 
-Event* EventBuffer::poll(std::optional<std::chrono::milliseconds> timeout) {
+OwnedEvent* EventBuffer::poll(std::optional<std::chrono::milliseconds> timeout) {
   taken_.clear();
   std::unique_lock lock(mutex_);
   const auto has_event = [this] { return !events_.empty(); };
@@ -89,9 +90,9 @@ void EventBuffer::close() {
   polled_.notify_all();
 }
 
-void EventBuffer::append(std::list<Event>& more) {
+void EventBuffer::append(std::list<OwnedEvent>& more) {
   if (is_closed_) return;
-  for (const Event& event : more) bytes_ += event.bytes();
+  for (const OwnedEvent& event : more) bytes_ += event.bytes();
   events_.splice(events_.end(), more);
   update_pipe();
   pushed_.notify_one();

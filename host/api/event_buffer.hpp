@@ -14,7 +14,7 @@
 namespace tenon::library {
 
 /// A tenon_event that owns its data.
-struct Event {
+struct OwnedEvent {
   tenon_event head{};  ///< Without its pointers, which view() fills in.
   std::string text;
   std::vector<float> values;
@@ -37,13 +37,13 @@ class EventBuffer {
   explicit EventBuffer(uint64_t max_bytes) : max_bytes_(max_bytes) {}
 
   /// False if the queue is full, and nobody has polled in time.
-  [[nodiscard]] bool push(Event event);
+  [[nodiscard]] bool push(OwnedEvent event);
 
   /// Takes the events of `reserved` whatever the limit. It neither waits nor allocates.
-  void push_reserved(std::list<Event>& reserved);
+  void push_reserved(std::list<OwnedEvent>& reserved);
 
   /// The oldest event, which lasts until the next call. Null if the time runs out.
-  Event* poll(std::optional<std::chrono::milliseconds> timeout);
+  OwnedEvent* poll(std::optional<std::chrono::milliseconds> timeout);
 
   /// The read end of a pipe that holds one byte while there are events.
   int descriptor();
@@ -54,16 +54,16 @@ class EventBuffer {
   uint64_t max_bytes() const { return max_bytes_; }
 
  private:
-  void append(std::list<Event>& more);
+  void append(std::list<OwnedEvent>& more);
   void update_pipe();
 
   const uint64_t max_bytes_;
-  std::list<Event> taken_;  ///< What poll() returned last.
+  std::list<OwnedEvent> taken_;  ///< What poll() returned last.
 
   std::mutex mutex_;
   std::condition_variable pushed_;
   std::condition_variable polled_;
-  std::list<Event> events_;
+  std::list<OwnedEvent> events_;
   uint64_t bytes_ = 0;
   uint64_t polls_ = 0;
   bool is_stalled_ = false;  ///< A producer waited in vain, so the next need not wait.

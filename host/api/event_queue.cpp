@@ -46,7 +46,7 @@ class Subscription {
     auto& self = *static_cast<Subscription*>(user);
     if (self.has_overflowed_) return;
     try {
-      Event event{.head = {.user = self.user_, .kind = kind}};
+      OwnedEvent event{.head = {.user = self.user_, .kind = kind}};
       fill(event);
       self.has_overflowed_ = !self.queue_->push(std::move(event));
     } catch (const std::bad_alloc&) {
@@ -56,11 +56,11 @@ class Subscription {
   }
 
   static void on_start(void* user, tenon_request* request) {
-    send(user, request, TENON_EVENT_START, [](Event&) {});
+    send(user, request, TENON_EVENT_START, [](OwnedEvent&) {});
   }
 
   static void on_logprobs(void* user, tenon_request* request, const tenon_logprobs* logprobs) {
-    send(user, request, TENON_EVENT_LOGPROBS, [&](Event& event) {
+    send(user, request, TENON_EVENT_LOGPROBS, [&](OwnedEvent& event) {
       event.logprobs = *logprobs;
       event.top.assign(logprobs->top, logprobs->top + logprobs->top_count);
     });
@@ -68,7 +68,7 @@ class Subscription {
 
   static void on_part(void* user, tenon_request* request, tenon_part_kind kind, const char* text,
                       size_t length) {
-    send(user, request, TENON_EVENT_PART, [&](Event& event) {
+    send(user, request, TENON_EVENT_PART, [&](OwnedEvent& event) {
       event.head.part = kind;
       event.text.assign(text, length);
     });
@@ -76,7 +76,7 @@ class Subscription {
 
   static void on_token(void* user, tenon_request* request, tenon_token token, const char* text,
                        size_t length) {
-    send(user, request, TENON_EVENT_TOKEN, [&](Event& event) {
+    send(user, request, TENON_EVENT_TOKEN, [&](OwnedEvent& event) {
       event.head.token = token;
       event.text.assign(text, length);
     });
@@ -84,7 +84,7 @@ class Subscription {
 
   static void on_logits(void* user, tenon_request* request, uint32_t position, const float* logits,
                         size_t count) {
-    send(user, request, TENON_EVENT_LOGITS, [&](Event& event) {
+    send(user, request, TENON_EVENT_LOGITS, [&](OwnedEvent& event) {
       event.head.position = position;
       event.values.assign(logits, logits + count);
     });
@@ -92,13 +92,13 @@ class Subscription {
 
   static void on_embedding(void* user, tenon_request* request, const float* vector, size_t count) {
     send(user, request, TENON_EVENT_EMBEDDING,
-         [&](Event& event) { event.values.assign(vector, vector + count); });
+         [&](OwnedEvent& event) { event.values.assign(vector, vector + count); });
   }
 
   static void on_finish(void* user, tenon_request* /*request*/, const tenon_result* result,
                         const tenon_error* error) {
     auto& self = *static_cast<Subscription*>(user);
-    Event& event = self.finish_.front();
+    OwnedEvent& event = self.finish_.front();
     event.head = {.user = self.user_, .kind = TENON_EVENT_FINISH};
     event.result = *result;
     if (error != nullptr || self.has_overflowed_) {
@@ -123,8 +123,8 @@ class Subscription {
 
   std::shared_ptr<EventBuffer> queue_;
   void* user_;
-  std::list<Event> finish_ =
-      std::list<Event>(1);  ///< Allocated up front, so that it is never lost.
+  std::list<OwnedEvent> finish_ =
+      std::list<OwnedEvent>(1);  ///< Allocated up front, so that it is never lost.
   bool has_overflowed_ = false;
 };
 
@@ -181,7 +181,7 @@ tenon_error* tenon_event_queue_poll(tenon_event_queue* queue, int32_t timeout_ms
     if (timeout_ms != 0) refuse_inside_callback("tenon_event_queue_poll");
     std::optional<std::chrono::milliseconds> timeout;
     if (timeout_ms != TENON_WAIT_FOREVER) timeout.emplace(timeout_ms);
-    if (Event* taken = required(queue, "queue").state->poll(timeout)) {
+    if (OwnedEvent* taken = required(queue, "queue").state->poll(timeout)) {
       write_struct(event, taken->view(), "event");
     }
   });

@@ -52,10 +52,10 @@ Json describe(const Explanation::Row<Fact>& row) {
   return json;
 }
 
-template <class Item>
-Json describe_all(const std::vector<Item>& items) {
+template <class OwnedItem>
+Json describe_all(const std::vector<OwnedItem>& items) {
   Json list = Json::array();
-  for (const Item& item : items) list.push_back(describe(item));
+  for (const OwnedItem& item : items) list.push_back(describe(item));
   return list;
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<Item> list_files(const fs::path& model, const Settings& settings) {
-  std::vector<Item> files;
+std::vector<OwnedItem> list_files(const fs::path& model, const Settings& settings) {
+  std::vector<OwnedItem> files;
   const auto add_stored = [&](const char* kind, const fs::path& path) {
     for (const auto& entry : stored_files(path)) files.push_back({kind, entry.second});
   };
@@ -34,7 +34,8 @@ std::string short_name_of(std::string_view model) {
 }
 
 /// Looks `levels` deep, so that owner/repo is found and a loop of links is not followed for ever.
-void search(const fs::path& root, const fs::path& below, int levels, std::vector<Item>& models) {
+void search(const fs::path& root, const fs::path& below, int levels,
+            std::vector<OwnedItem>& models) {
   std::error_code error;
   std::set<std::string> files;
   std::set<std::string> folders;
@@ -75,7 +76,7 @@ fs::path fetch_weights(Runtime& runtime, std::string_view name, const tenon_load
 
 std::vector<fs::path> input_files(const fs::path& model, const Settings& settings) {
   std::vector<fs::path> paths;
-  for (const Item& file : list_files(model, settings)) paths.emplace_back(file.value);
+  for (const OwnedItem& file : list_files(model, settings)) paths.emplace_back(file.value);
   return paths;
 }
 
@@ -116,7 +117,7 @@ tenon_error* tenon_model_short_name(const char* name, tenon_string* short_name) 
 tenon_error* tenon_model_search(const char* folder, tenon_list* models) {
   return guarded([&] {
     cleared(models, "models");
-    std::vector<Item> found;
+    std::vector<OwnedItem> found;
     search(required_text(folder, "folder"), {}, 2, found);
     *models = export_list(found);
   });

@@ -43,7 +43,7 @@ void calibrate(Runtime& runtime, const Checkpoint& checkpoint, const Corpus& cor
                          .max_sequences = 1,
                          .memory_limit = settings.model.memory_limit,
                          .weights = settings.model.weights,
-                         .shows_products = true};
+                         .taps = {keep_matmul_inputs}};
   const auto loading = [&](uint64_t done, uint64_t total) {
     return report_progress(load, TENON_LOAD_PACKING, "", done, total);
   };

@@ -51,7 +51,7 @@ Json shape_of(const ModelConfig& c) {
   Json shape{{"layers", c.layers},     {"width", c.hidden},    {"heads", c.heads},
              {"kv_heads", c.kv_heads}, {"context", c.context}, {"vocabulary", c.vocabulary}};
   if (c.experts.count > 0)
-    shape.update({{"experts", c.experts.count}, {"experts_per_token", c.experts.chosen}});
+    shape.update({{"experts", c.experts.count}, {"experts_per_token", c.experts.top_k}});
   return shape;
 }
 

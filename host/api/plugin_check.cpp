@@ -49,14 +49,14 @@ Json run_model(const Runtime& runtime, const DeviceRef& plugin, const DeviceRef&
                const tenon_check_options& options) {
   const std::filesystem::path path = fetch_model(runtime, options.model, progress_options(options));
   const Checkpoint checkpoint = load_checkpoint(path, runtime.log);
-  const ModelGraph built =
-      build_graph(checkpoint, {state_format(runtime.plugins.settings().model.kv_type)});
+  const Program program =
+      build_program(checkpoint, {state_format(runtime.plugins.settings().model.kv_type)});
   std::mt19937_64 random(options.seed);
   std::vector<TokenId> tokens(std::min(model_tokens, checkpoint.config.context));
   for (TokenId& token : tokens) token = random() % checkpoint.config.vocabulary;
 
   announce(options, path.string());
-  const DivergenceReport report = find_divergence(built.graph, tokens, plugin, reference);
+  const DivergenceReport report = find_divergence(program.graph(), tokens, plugin, reference);
   Json divergence;
   if (const auto& first = report.first) {
     divergence = {{"node", first->node}, {"op", first->op}, {"detail", first->detail}};

@@ -83,7 +83,7 @@ using namespace tenon::library;
 tenon_error* tenon_quantize_list_types(tenon_list* types) {
   return guarded([&] {
     cleared(types, "types");
-    std::vector<Item> items;
+    std::vector<OwnedItem> items;
     for (const tenon::Mix& mix : tenon::known_mixes()) {
       items.push_back({std::string(mix.name), std::string(mix.encoding)});
     }

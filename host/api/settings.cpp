@@ -18,7 +18,7 @@ tenon_error* tenon_settings_get(const tenon_settings* settings, const char* key,
                                 tenon_list* values) {
   return guarded([&] {
     cleared(values, "values");
-    std::vector<Item> items;
+    std::vector<OwnedItem> items;
     for (const auto& [name, text] :
          setting_values(required(settings, "settings").state, required_text(key, "key"))) {
       items.push_back({name, text});

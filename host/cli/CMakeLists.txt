@@ -1,10 +1,12 @@
 # It reaches the runtime through libtenon alone; tests/host/cli/test_linkage.py checks that.
 add_executable(tenon_cli
-  adapter_merge.cpp arguments.cpp bench.cpp chat.cpp completion.cpp console.cpp downloads.cpp
+  adapter_merge.cpp arguments.cpp bench.cpp chat.cpp completion.cpp console.cpp conversation.cpp
+  downloads.cpp
   estimate.cpp explain.cpp file_tools.cpp imatrix.cpp inspect.cpp interrupt.cpp library.cpp
   logits.cpp main.cpp perplexity.cpp pin.cpp plugin_check.cpp plugin_list.cpp plugin_store.cpp
-  profile.cpp quantize.cpp responder.cpp routing.cpp run.cpp scoring.cpp serve.cpp speed.cpp
+  profile.cpp quantize.cpp routing.cpp run.cpp scoring.cpp serve.cpp speed.cpp
   streams.cpp supervisor.cpp tokenize.cpp user_text.cpp values.cpp)
+tenon_use_unity_build(tenon_cli)
 target_link_libraries(tenon_cli PRIVATE
   Tenon::tenon Tenon::abi tenon_file_io tenon_server tenon_support
   CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)

@@ -12,7 +12,7 @@ void require(bool holds, std::string_view rule) {
 }
 
 /// Checks that the flags go together. libtenon checks their ranges.
-api::MergeOptions read_flags(const MergeOptions& options) {
+api::MergeOptions read_flags(const MergeArguments& options) {
   const bool is_slerp = options.method == "slerp";
   const bool is_ties = options.method == "ties";
   const size_t count = options.adapters.size();
@@ -38,7 +38,7 @@ api::MergeOptions read_flags(const MergeOptions& options) {
 
 }  // namespace
 
-void adapter_merge(const MergeOptions& options, Console& console) {
+void adapter_merge(const MergeArguments& options, Console& console) {
   catch_termination();
   api::MergeOptions merge = read_flags(options);
   merge.on_progress = show_progress(console);

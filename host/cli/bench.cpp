@@ -73,7 +73,7 @@ void check_fit(const BenchOptions& options, const tenon_model_info& info) {
   }
 }
 
-Rates measure(const BenchOptions& options, const LoadedModel& loaded, Console& console) {
+Rates measure(const BenchOptions& options, const ModelSession& loaded, Console& console) {
   SpeedMeter meter(loaded.model, options.parallel, options.depth, options.speculate);
   meter.warm_up();
   Rates rates;
@@ -134,7 +134,7 @@ void print_as_text(const BenchOptions& options, const tenon_model_info& info, co
 
 void bench(const BenchOptions& options, Console& console) {
   check_workload(options);
-  const LoadedModel loaded(options.model, console, settings_that_fit(options));
+  const ModelSession loaded(options.model, console, settings_that_fit(options));
   check_fit(options, loaded.info);
   const Rates rates = measure(options, loaded, console);
   (options.json ? print_as_json : print_as_text)(options, loaded.info, rates);

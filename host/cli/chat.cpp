@@ -52,25 +52,25 @@ std::optional<std::string> read_message(Console& console) {
   }
 }
 
-void answer(Responder& responder, std::string message, Console& console) {
-  const std::vector<api::Token> prompt = responder.prompt_for(message);
-  if (!responder.leaves_room_for_a_reply(prompt)) {
+void answer(Conversation& conversation, std::string message, Console& console) {
+  const std::vector<api::Token> prompt = conversation.prompt_for(message);
+  if (!conversation.leaves_room_for_a_reply(prompt)) {
     console.log().write(LogLevel::error,
                         "with that message the chat has {} tokens, but the context holds {}, reply "
                         "included. The message was not sent, and the chat is as it was: send a "
                         "shorter one, or /clear",
-                        prompt.size(), responder.context());
+                        prompt.size(), conversation.context());
     return;
   }
   // A reply that was stopped is remembered as far as the user saw it.
-  std::string reply = responder.reply(prompt);
-  if (!reply.empty()) responder.remember(std::move(message), std::move(reply));
+  std::string reply = conversation.reply(prompt);
+  if (!reply.empty()) conversation.remember(std::move(message), std::move(reply));
   show("\n");
 }
 
 }  // namespace
 
-void chat(Responder& responder, Console& console) {
+void chat(Conversation& conversation, Console& console) {
   if (console.verbosity() != Verbosity::quiet) {
     show("Ctrl-C stops a reply, /clear starts over, Ctrl-D leaves. End a line with \\ for more.\n");
   }
@@ -82,9 +82,9 @@ void chat(Responder& responder, Console& console) {
     } else if (!message || *message == "/exit") {
       return;
     } else if (*message == "/clear") {
-      responder.forget();
+      conversation.forget();
     } else if (!message->empty()) {
-      answer(responder, std::move(*message), console);
+      answer(conversation, std::move(*message), console);
     }
   }
 }

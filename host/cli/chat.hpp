@@ -1,11 +1,11 @@
 #pragma once
 
 #include "host/cli/console.hpp"
-#include "host/cli/responder.hpp"
+#include "host/cli/conversation.hpp"
 
 namespace tenon::cli {
 
 /// Takes messages from the terminal and answers each, until the user leaves.
-void chat(Responder& responder, Console& console);
+void chat(Conversation& conversation, Console& console);
 
 }  // namespace tenon::cli

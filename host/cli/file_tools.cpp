@@ -17,7 +17,7 @@ std::string locate_model(const std::string& name, const SettingFlags& flags, Con
   return path;
 }
 
-void refuse_to_overwrite(const OutputFile& file, const LoadedModel& loaded,
+void refuse_to_overwrite(const OutputFile& file, const ModelSession& loaded,
                          const std::string& text_file) {
   std::vector<std::filesystem::path> inputs{text_file == "-" ? "/dev/stdin" : text_file};
   for (const api::Item& input : api::model_list_files(loaded.runtime, loaded.info.path)) {

@@ -22,7 +22,7 @@ api::Runtime start_bare_runtime();
 std::string locate_model(const std::string& name, const SettingFlags& flags, Console& console);
 
 /// Fails if `file` would replace one of the files of a loaded model, or `text_file`.
-void refuse_to_overwrite(const OutputFile& file, const LoadedModel& loaded,
+void refuse_to_overwrite(const OutputFile& file, const ModelSession& loaded,
                          const std::string& text_file = {});
 
 }  // namespace tenon::cli

@@ -6,7 +6,7 @@
 
 namespace tenon::cli {
 
-void imatrix(const ImatrixOptions& options, Console& console) {
+void imatrix(const ImatrixArguments& options, Console& console) {
   const api::Runtime runtime = start_runtime(options.model, console);
   const std::string text = read_user_text(options.file, console.log());
   catch_termination();

@@ -68,8 +68,8 @@ std::function<bool(const tenon_progress&)> show_progress(Console& console, const
   };
 }
 
-LoadedModel::LoadedModel(const ModelFlags& flags, Console& console,
-                         std::vector<api::Setting> settings)
+ModelSession::ModelSession(const ModelFlags& flags, Console& console,
+                           std::vector<api::Setting> settings)
     : runtime(start_runtime(flags, console)),
       model(load_model(runtime, flags.name, console, std::move(settings))),
       info(model.info()) {}

@@ -26,9 +26,9 @@ std::function<bool(const tenon_progress&)> show_progress(Console& console,
 inline const api::Setting no_draft_model{"draft_model", ""};
 
 /// A model and its runtime, which must be kept for the model's messages to be heard.
-struct LoadedModel {
+struct ModelSession {
   /// `settings` are the command's own, and win over the user's.
-  LoadedModel(const ModelFlags& flags, Console& console, std::vector<api::Setting> settings = {});
+  ModelSession(const ModelFlags& flags, Console& console, std::vector<api::Setting> settings = {});
 
   api::Runtime runtime;
   api::Model model;

@@ -31,8 +31,8 @@ void logits(const LogitsOptions& options, Console& console) {
   catch_termination();
   OutputFile file(options.out);
   const size_t rows = std::min<size_t>(options.chunk.value_or(default_chunk), options.ids.size());
-  const LoadedModel loaded(options.model, console,
-                           {{"step_rows", std::to_string(rows), "--chunk"}, no_draft_model});
+  const ModelSession loaded(options.model, console,
+                            {{"step_rows", std::to_string(rows), "--chunk"}, no_draft_model});
   refuse_to_overwrite(file, loaded);
 
   file.write(npy_header(options.ids.size(), loaded.info.vocabulary));

@@ -41,7 +41,7 @@ inline void declare(const Arguments& add, EstimateOptions& options) {
   add.speculation(options.model);
 }
 
-inline void declare(const Arguments& add, QuantizeOptions& options) {
+inline void declare(const Arguments& add, QuantizeArguments& options) {
   add.model_name(options.model);
   add.word("OUT,--out", "FILE", "The GGUF file to write", options.out)->required();
   add.word("--type", "TYPE", "One of " + quantization_types(), options.type)
@@ -54,7 +54,7 @@ inline void declare(const Arguments& add, QuantizeOptions& options) {
   add.config(options.model);
 }
 
-inline void declare(const Arguments& add, ImatrixOptions& options) {
+inline void declare(const Arguments& add, ImatrixArguments& options) {
   add.model_name(options.model);
   add.word("--file", "FILE", "The text; '-' is the standard input", options.file)->required();
   add.word("--out", "FILE", "The importance matrix to write, as GGUF", options.out)->required();
@@ -66,7 +66,7 @@ inline void declare(const Arguments& add, ImatrixOptions& options) {
   add.config(options.model);
 }
 
-inline void declare(const Arguments& add, MergeOptions& options) {
+inline void declare(const Arguments& add, MergeArguments& options) {
   add.words("ADAPTER", "", "Two or more PEFT folders", options.adapters)
       ->expected(1, -1)
       ->allow_extra_args()

@@ -41,28 +41,28 @@ struct EstimateOptions {
 };
 void estimate(const EstimateOptions& options, Console& console);
 
-struct QuantizeOptions {
+struct QuantizeArguments {
   ModelFlags model;
   std::string out;
   std::string type = "Q4_K_M";
   std::string importance;
   std::vector<std::string> overrides;  ///< PATTERN=TYPE.
 };
-void quantize(const QuantizeOptions& options, Console& console);
+void quantize(const QuantizeArguments& options, Console& console);
 
 /// For people: what `type` may be.
 std::string quantization_types();
 
-struct ImatrixOptions {
+struct ImatrixArguments {
   ModelFlags model;
   std::string file;
   std::string out;
   std::optional<uint32_t> window;
   std::optional<uint32_t> max_tokens;
 };
-void imatrix(const ImatrixOptions& options, Console& console);
+void imatrix(const ImatrixArguments& options, Console& console);
 
-struct MergeOptions {
+struct MergeArguments {
   std::vector<std::string> adapters;
   std::string out;
   std::string method = "linear";
@@ -72,7 +72,7 @@ struct MergeOptions {
   std::optional<uint32_t> rank;
   bool json = false;
 };
-void adapter_merge(const MergeOptions& options, Console& console);
+void adapter_merge(const MergeArguments& options, Console& console);
 
 struct PinOptions {
   ModelFlags model;

@@ -25,7 +25,7 @@ Corpus read_corpus(const api::Model& model, std::string_view text,
 }
 
 /// The model to compare with, if any flag asks for one. The others' values are the first model's.
-std::optional<api::Model> load_against(const PerplexityOptions& options, const LoadedModel& loaded,
+std::optional<api::Model> load_against(const PerplexityOptions& options, const ModelSession& loaded,
                                        Console& console) {
   if (!options.against && options.against_settings.empty()) return std::nullopt;
   const std::string name = options.against.value_or(options.model.name);
@@ -39,9 +39,9 @@ std::optional<api::Model> load_against(const PerplexityOptions& options, const L
   return against;
 }
 
-Scores score(const api::Model& model, const api::Model* against, const Corpus& corpus,
-             uint32_t window, Console& console) {
-  Scores scores;
+PerplexitySums score(const api::Model& model, const api::Model* against, const Corpus& corpus,
+                     uint32_t window, Console& console) {
+  PerplexitySums scores;
   corpus.for_each_window(window, [&](const Tokens& sequence, size_t done) {
     console.progress("scoring", done, corpus.text.size(), Console::Unit::tokens);
     if (sequence.size() > 1) score_sequence(model, against, sequence, scores);
@@ -50,7 +50,7 @@ Scores score(const api::Model& model, const api::Model* against, const Corpus& c
   return scores;
 }
 
-void print_scores(const Scores& scores, uint32_t window, bool compared, bool as_json) {
+void print_scores(const PerplexitySums& scores, uint32_t window, bool compared, bool as_json) {
   const auto mean = [&scores](double sum) { return sum / static_cast<double>(scores.tokens); };
   Json json = {{"tokens", scores.tokens}, {"window", window}};
   std::string text = fmt::format("{:<20}{} in windows of {}\n", "tokens", scores.tokens, window);
@@ -72,7 +72,7 @@ void print_scores(const Scores& scores, uint32_t window, bool compared, bool as_
 
 void perplexity(const PerplexityOptions& options, Console& console) {
   const std::string text = read_user_text(options.file, console.log());
-  const LoadedModel loaded(options.model, console, {no_draft_model});
+  const ModelSession loaded(options.model, console, {no_draft_model});
   const Corpus corpus = read_corpus(loaded.model, text, options);
 
   const std::optional<api::Model> against = load_against(options, loaded, console);
@@ -87,7 +87,8 @@ void perplexity(const PerplexityOptions& options, Console& console) {
   }
   const uint32_t context = std::min(loaded.info.context, against ? against->info().context : ~0U);
   const uint32_t window = corpus.choose_window(options.window, context);
-  const Scores scores = score(loaded.model, against ? &*against : nullptr, corpus, window, console);
+  const PerplexitySums scores =
+      score(loaded.model, against ? &*against : nullptr, corpus, window, console);
   print_scores(scores, window, against.has_value(), options.json);
 }
 

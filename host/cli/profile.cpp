@@ -108,7 +108,7 @@ void print_part(std::string_view name, const Json& part) {
 
 }  // namespace
 
-Json measure_profile(const BenchOptions& options, const LoadedModel& loaded, SpeedMeter& meter) {
+Json measure_profile(const BenchOptions& options, const ModelSession& loaded, SpeedMeter& meter) {
   const tenon_ceilings ceilings = loaded.runtime.measure_ceilings();
   Json bandwidths = Json::object();
   for (size_t device = 0; device < loaded.info.backend_count; ++device) {

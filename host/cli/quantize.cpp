@@ -38,7 +38,7 @@ std::string quantization_types() {
   return fmt::to_string(fmt::join(names, ", "));
 }
 
-void quantize(const QuantizeOptions& options, Console& console) {
+void quantize(const QuantizeArguments& options, Console& console) {
   const api::Runtime runtime = start_file_runtime(options.model, console);
   api::QuantizeOptions recipe{.on_progress = show_progress(console, "hashing"),
                               .type = options.type,

@@ -15,8 +15,8 @@ void routing(const RoutingOptions& options, Console& console) {
   const std::string text = read_user_text(options.file, console.log());
   catch_termination();
   OutputFile file(options.out);
-  const LoadedModel loaded(options.model, console,
-                           {{"count_experts", "true", "routing"}, no_draft_model});
+  const ModelSession loaded(options.model, console,
+                            {{"count_experts", "true", "routing"}, no_draft_model});
   refuse_to_overwrite(file, loaded, options.file);
   std::vector<api::Token> tokens = loaded.model.tokenizer().tokenize(text);
   tokens.resize(std::min<size_t>(tokens.size(), options.max_tokens.value_or(UINT32_MAX)));

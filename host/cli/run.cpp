@@ -6,8 +6,8 @@
 #include "core/support/error.hpp"
 #include "host/cli/chat.hpp"
 #include "host/cli/commands.hpp"
+#include "host/cli/conversation.hpp"
 #include "host/cli/interrupt.hpp"
-#include "host/cli/responder.hpp"
 #include "host/cli/user_text.hpp"
 
 namespace tenon::cli {
@@ -51,12 +51,12 @@ std::string read_message(const RunOptions& options, const Log& log) {
 
 void run(const RunOptions& options, Console& console) {
   if (!options.prompt && isatty(STDIN_FILENO) == 1) {
-    Responder responder(options, console);
-    return chat(responder, console);
+    Conversation conversation(options, console);
+    return chat(conversation, console);
   }
   const std::string message = read_message(options, console.log());
-  const Responder responder(options, console);
-  responder.reply(responder.prompt_for(message));
+  const Conversation conversation(options, console);
+  conversation.reply(conversation.prompt_for(message));
 }
 
 }  // namespace tenon::cli

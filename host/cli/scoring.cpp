@@ -56,7 +56,7 @@ struct Pair {
 };
 
 /// `against` may be empty.
-void add_score(Row row, Row against, api::Token next, Scores& scores) {
+void add_score(Row row, Row against, api::Token next, PerplexitySums& scores) {
   const tenon_score score = api::score_token(row, next, against);
   ++scores.tokens;
   scores.negative_log_likelihood -= score.logprob;
@@ -68,7 +68,7 @@ void add_score(Row row, Row against, api::Token next, Scores& scores) {
 }  // namespace
 
 void score_sequence(const api::Model& model, const api::Model* against,
-                    std::span<const api::Token> tokens, Scores& scores) {
+                    std::span<const api::Token> tokens, PerplexitySums& scores) {
   const auto inputs = tokens.first(tokens.size() - 1);
   if (!against) {
     const auto score = [&](uint32_t position, Row row) {

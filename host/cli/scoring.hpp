@@ -8,7 +8,7 @@
 namespace tenon::cli {
 
 /// Sums over the tokens that were predicted. All but the first two need a second model.
-struct Scores {
+struct PerplexitySums {
   uint64_t tokens = 0;
   double negative_log_likelihood = 0;  ///< In nats.
   double against_negative_log_likelihood = 0;
@@ -19,6 +19,6 @@ struct Scores {
 /// Adds the score of each token of a fresh sequence but its first. `against` may be null. However
 /// long the sequence, no logits are kept beyond each model's own step.
 void score_sequence(const api::Model& model, const api::Model* against,
-                    std::span<const api::Token> tokens, Scores& scores);
+                    std::span<const api::Token> tokens, PerplexitySums& scores);
 
 }  // namespace tenon::cli

@@ -43,7 +43,7 @@ constexpr std::array crash_signals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIG
 /// The fewest threads that exercise a kernel's barriers.
 constexpr uint32_t probe_threads = 2;
 
-struct Request {
+struct ProbeArguments {
   milliseconds timeout;
   std::string manifest;
   BackendOptions options;
@@ -73,16 +73,16 @@ struct Progress {
   std::string_view words() const { return {text.data(), strnlen(text.data(), text.size())}; }
 };
 
-std::optional<Request> read_request(std::span<char*> arguments) {
+std::optional<ProbeArguments> read_request(std::span<char*> arguments) {
   if (arguments.size() < 3 || arguments.size() % 2 == 0) return std::nullopt;
   const std::optional<uint32_t> timeout = parse_index(arguments[1]);
   if (arguments[0] != probe_protocol::version || !timeout) return std::nullopt;
-  Request request{milliseconds(*timeout), arguments[2]};
+  ProbeArguments request{milliseconds(*timeout), arguments[2]};
   for (size_t i = 3; i < arguments.size(); i += 2) request.options[arguments[i]] = arguments[i + 1];
   return request;
 }
 
-void test_plugin(const Request& request, Progress& progress) {
+void test_plugin(const ProbeArguments& request, Progress& progress) {
   const tenon_backend& table = load_library(read_manifest(request.manifest));
   progress.begin("while starting");
   const auto backend = std::make_shared<Backend>(table, std::make_shared<ThreadPool>(probe_threads),
@@ -118,7 +118,7 @@ void keep_freed_memory() {
 #endif
 }
 
-[[noreturn]] void work(const Request& request, Progress& progress) {
+[[noreturn]] void work(const ProbeArguments& request, Progress& progress) {
   ::setpgid(0, 0);
   const int nowhere = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
   if (nowhere < 0 || ::dup2(nowhere, STDOUT_FILENO) < 0) ::close(STDOUT_FILENO);
@@ -183,7 +183,7 @@ std::optional<ProbeRefusal> judge(int status, const Progress& progress) {
                                                    WEXITSTATUS(status), progress.words())};
 }
 
-ProbeVerdict probe(const Request& request) {
+ProbeVerdict probe(const ProbeArguments& request) {
   const auto cannot_probe = [] {
     return ProbeVerdict{ProbeRefusal{Kind::transient,
                                      fmt::format("it cannot be probed: {}", std::strerror(errno))}};
@@ -226,7 +226,7 @@ ProbeVerdict probe(const Request& request) {
 
 int main(int argc, char** argv) {
   using namespace tenon;
-  const std::optional<Request> request = read_request({argv + 1, argv + argc});
+  const std::optional<ProbeArguments> request = read_request({argv + 1, argv + argc});
   if (!request) {
     std::fputs("Tenon starts this program itself. To test a plugin, run `tenon plugin check`.\n",
                stderr);

@@ -119,7 +119,7 @@ class Server {
   Logger log_;
   api::Runtime runtime_;
   Services services_;
-  Listener listener_;
+  HttpListener listener_;
   std::optional<Signals> signals_;
   std::optional<Lease> first_model_;
   Timer deadline_;

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 /// One matrix's factors in each adapter, with the scales folded in.
-struct Module {
+struct ModuleFactors {
   std::vector<Tensor> ups;
   std::vector<Tensor> downs;
 
@@ -54,7 +54,7 @@ struct Module {
   }
 };
 
-using Modules = std::map<std::string, Module>;
+using Modules = std::map<std::string, ModuleFactors>;
 
 Modules read_modules(std::span<const fs::path> folders) {
   Modules modules;

@@ -72,7 +72,7 @@ std::map<std::string_view, Values> all_values(const Settings& settings) {
   all["require_pin"] = show(settings.pins);
   all["memory_limit"] = show(model.memory_limit);
   all["weights"] = show_name(weight_mode_names, model.weights);
-  all["count_experts"] = show(model.count_experts);
+  all["count_experts"] = show(settings.count_experts);
 
   all["backends.prefer"] = all["backend"] = show(backends.prefer);
   all["backends.deny"] = show(backends.deny);

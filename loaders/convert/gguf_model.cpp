@@ -94,14 +94,14 @@ const GgufContent::Weight* GgufContent::find(std::string_view name) const {
 
 Checkpoint load_in_gguf_layout(const fs::path& gguf_file_or_folder, const Log& log) {
   Checkpoint checkpoint = load_checkpoint(gguf_file_or_folder, log);
-  std::ignore = build_graph(checkpoint);  // It checks every shape.
+  std::ignore = build_program(checkpoint);  // It checks every shape.
   return is_folder(gguf_file_or_folder) ? in_gguf_layout(std::move(checkpoint)) : checkpoint;
 }
 
 GgufContent read_as_gguf(const fs::path& gguf_file_or_folder, const Log& log) {
   const Checkpoint checkpoint = load_in_gguf_layout(gguf_file_or_folder, log);
   GgufContent content{.config = checkpoint.config,
-                      .guessed_importance = guess_importance(build_graph(checkpoint).graph)};
+                      .guessed_importance = guess_importance(build_program(checkpoint).graph())};
   is_folder(gguf_file_or_folder) ? read_folder(gguf_file_or_folder, checkpoint, content, log)
                                  : read_file(gguf_file_or_folder, content);
   return content;

@@ -38,9 +38,9 @@ void transpose_squares(uint32_t* words, size_t length, uint32_t bits) {
   }
 }
 
-class Transposer {
+class PlaneTransposer {
  public:
-  Transposer(const StoredTensor& stored, const WordLayout& layout)
+  PlaneTransposer(const StoredTensor& stored, const WordLayout& layout)
       : file_(stored.file),
         offset_(stored.offset),
         layout_(layout),
@@ -138,8 +138,8 @@ class Transposer {
 }  // namespace
 
 Plane transposed_plane(const StoredTensor& stored, const WordLayout& layout) {
-  const auto transposer = std::make_shared<Transposer>(stored, layout);
-  return {transposer->row_bytes(), std::bind_front(&Transposer::read, transposer)};
+  const auto transposer = std::make_shared<PlaneTransposer>(stored, layout);
+  return {transposer->row_bytes(), std::bind_front(&PlaneTransposer::read, transposer)};
 }
 
 }  // namespace tenon

@@ -101,9 +101,9 @@ std::string_view token_text(JsonField token) {
 }
 
 /// Makes control tokens of those that the settings call special, whatever tokenizer.json says.
-class SpecialTokens {
+class FolderSpecialTokens {
  public:
-  SpecialTokens(const Files& files, TokenizerSpec& spec, const Log& log)
+  FolderSpecialTokens(const Files& files, TokenizerSpec& spec, const Log& log)
       : vocabulary_(files.tokenizer["model"]["vocab"]), added_(&spec.added_tokens), log_(&log) {
     for (size_t i = 0; i < added_->size(); ++i) index_.emplace((*added_)[i].text, i);
   }
@@ -133,7 +133,7 @@ class SpecialTokens {
 /// Sets BOS and EOS in `spec`, and returns the template's variables.
 std::map<std::string, std::string> read_special_tokens(const Files& files, TokenizerSpec& spec,
                                                        const Log& log) {
-  SpecialTokens special(files, spec, log);
+  FolderSpecialTokens special(files, spec, log);
   std::map<std::string, std::string> variables;
   for (const std::string_view key : {"bos_token", "eos_token", "unk_token", "sep_token",
                                      "pad_token", "cls_token", "mask_token"}) {

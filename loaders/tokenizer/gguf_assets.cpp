@@ -17,9 +17,9 @@ constexpr auto end_names = std::to_array<std::string_view>(
      "<EOT>", "<｜end▁of▁sentence｜>"});
 
 /// Settles the special tokens of a description, by the file's ids and by their names.
-class SpecialTokens {
+class GgufSpecialTokens {
  public:
-  SpecialTokens(const GgufMetadata& metadata, TokenizerSpec& spec, const Log& log)
+  GgufSpecialTokens(const GgufMetadata& metadata, TokenizerSpec& spec, const Log& log)
       : metadata_(&metadata), spec_(&spec), log_(&log) {}
 
   /// The token that the file gives for a role, such as "eos".
@@ -57,7 +57,7 @@ class SpecialTokens {
   const Log* log_;
 };
 
-std::vector<TokenId> find_end_tokens(SpecialTokens& special, std::optional<TokenId> eos) {
+std::vector<TokenId> find_end_tokens(GgufSpecialTokens& special, std::optional<TokenId> eos) {
   std::vector<TokenId> ids;
   for (const auto id : {eos, special.find_control("eot"), special.find_control("eom")}) {
     if (id) ids.push_back(*id);
@@ -82,7 +82,8 @@ std::vector<TokenId> wrapping(const GgufMetadata& metadata, std::string_view key
 }
 
 /// Every text stands between [CLS] and [SEP], whatever the file's flags say.
-void wrap_word_pieces(const GgufMetadata& metadata, SpecialTokens& special, TokenizerSpec& spec) {
+void wrap_word_pieces(const GgufMetadata& metadata, GgufSpecialTokens& special,
+                      TokenizerSpec& spec) {
   const auto require = [&](std::string_view role, std::string_view name) {
     if (const auto id = special.find(role)) return *id;
     if (const auto id = special.named(name)) return *id;
@@ -100,7 +101,7 @@ TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
   GgufTokenizer tokenizer = read_gguf_tokenizer(metadata);
   TokenizerSpec& spec = tokenizer.spec;
 
-  SpecialTokens special(metadata, spec, log);
+  GgufSpecialTokens special(metadata, spec, log);
   spec.bos = special.find_control("bos");
   spec.eos = special.find_control("eos");
   if (spec.alphabet == TokenizerSpec::Alphabet::characters) {

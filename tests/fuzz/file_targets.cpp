@@ -33,8 +33,8 @@ fs::path write_safetensors(const fs::path& name, Bytes header, Bytes data = {}) 
 
 /// All that loading does before a device sees the weights.
 void build_and_read(const Checkpoint& checkpoint) {
-  const ModelGraph built = build_graph(checkpoint);
-  for (const Tensor& weight : built.graph.weights()) {
+  const Program program = build_program(checkpoint);
+  for (const Tensor& weight : program.graph().weights()) {
     std::vector<std::byte> row(weight.row_bytes());
     weight.read(0, row);
     weight.read(weight.rows - 1, row);

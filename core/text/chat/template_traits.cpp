@@ -34,12 +34,12 @@ struct Probe {
   std::string_view arguments_json;
 };
 
-struct Outcome {
+struct RenderResult {
   std::string prompt;  ///< Empty if the template raised.
   bool is_taken = false;
 };
 
-Outcome run(const ChatTemplate& source, const TemplateTraits& traits, const Probe& probe) {
+RenderResult run(const ChatTemplate& source, const TemplateTraits& traits, const Probe& probe) {
   jinja::Sandbox sandbox({.steps = 1'000'000});
   std::vector<std::string> texts;
   const auto next_text = [&] { return texts.emplace_back(fmt::format("probe_{}_", texts.size())); };
@@ -71,7 +71,7 @@ Outcome run(const ChatTemplate& source, const TemplateTraits& traits, const Prob
     TemplateValues values =
         read_template_values(sandbox, {"[]", probe.tools_json, probe.variables_json});
     values.messages = write_messages(sandbox, messages, traits);
-    Outcome outcome{erase_placeholders(source.render(sandbox, values)).text};
+    RenderResult outcome{erase_placeholders(source.render(sandbox, values)).text};
     size_t at = 0;
     for (const std::string& text : texts) at = outcome.prompt.find(text, at);
     outcome.is_taken = !outcome.prompt.empty() && at != std::string::npos &&
@@ -103,7 +103,9 @@ class Prober {
   }
 
  private:
-  Outcome outcome(std::string_view script) const { return run(source_, traits_, {script, tools_}); }
+  RenderResult outcome(std::string_view script) const {
+    return run(source_, traits_, {script, tools_});
+  }
 
   bool takes(std::initializer_list<std::string_view> scripts) const {
     return std::ranges::all_of(scripts, [&](std::string_view script) {
@@ -182,10 +184,10 @@ TemplateTraits probe_template(const ChatTemplate& source, bool reads_calls, bool
 }
 
 std::string render_probe_call(const ChatTemplate& source, std::string_view arguments_json) {
-  const Outcome outcome = run(source, {},
-                              {.script = "ucr",
-                               .tools_json = tools_with(plain_parameter),
-                               .arguments_json = arguments_json});
+  const RenderResult outcome = run(source, {},
+                                   {.script = "ucr",
+                                    .tools_json = tools_with(plain_parameter),
+                                    .arguments_json = arguments_json});
   return outcome.is_taken ? outcome.prompt : "";
 }
 

@@ -21,9 +21,9 @@ struct Atom {
   static Atom of(char32_t character) { return {{{character, character}}, character}; }
 };
 
-class Parser {
+class PatternParser {
  public:
-  explicit Parser(std::u32string_view text) : rest_(text) {}
+  explicit PatternParser(std::u32string_view text) : rest_(text) {}
 
   Pattern run() {
     Pattern pattern = choice(0);
@@ -171,7 +171,7 @@ class Parser {
 
 Pattern parse_pattern(std::string_view expression) {
   if (expression.size() > max_expression_bytes) refuse("is too long");
-  return Parser(decode_utf8(expression)).run();
+  return PatternParser(decode_utf8(expression)).run();
 }
 
 }  // namespace tenon::grammar

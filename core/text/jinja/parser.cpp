@@ -9,9 +9,9 @@ namespace {
 
 using Type = Statement::Type;
 
-class Parser : ExpressionParser {
+class StatementParser : ExpressionParser {
  public:
-  explicit Parser(std::string_view source) : ExpressionParser(tokenize(source)) {}
+  explicit StatementParser(std::string_view source) : ExpressionParser(tokenize(source)) {}
 
   Block run() {
     Block block = parse_until({});
@@ -212,7 +212,7 @@ class Parser : ExpressionParser {
 
 }  // namespace
 
-Block parse(std::string_view source) { return Parser(source).run(); }
+Block parse(std::string_view source) { return StatementParser(source).run(); }
 
 std::string describe_unknown(const Expression& use) {
   return fmt::format("unknown {} '{}'", use.type == Expression::Type::filter ? "filter" : "test",

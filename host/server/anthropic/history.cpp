@@ -53,7 +53,7 @@ std::string read_text_block(const Field& field) {
   return text;
 }
 
-void read_thinking(Members& block, Message& message) {
+void read_thinking(Members& block, ChatMessage& message) {
   std::string text = block.take("thinking").string();
   const std::string signature = read_optional_string(block.take("signature"));
   if (text.empty() && signature.starts_with(opaque_reasoning_prefix)) {
@@ -69,8 +69,8 @@ ToolCall read_call(Members& block) {
   return {block.take("id").string(), block.take("name").string(), std::string(input.source())};
 }
 
-Message read_result(Members& block) {
-  Message result{.role = Role::tool, .call_id = block.take("tool_use_id").string()};
+ChatMessage read_result(Members& block) {
+  ChatMessage result{.role = Role::tool, .call_id = block.take("tool_use_id").string()};
   const Field content = block.take("content");
   if (content.is_string()) result.content = content.string();
   for (size_t i = 0; content && !content.is_string() && i < content.size(); ++i) {
@@ -83,7 +83,7 @@ Message read_result(Members& block) {
 }
 
 /// A result becomes a message of `chat`. Any other block adds to `message`.
-void read_block(const Field& field, Message& message, Chat& chat, ToolList& tools) {
+void read_block(const Field& field, ChatMessage& message, Chat& chat, ToolList& tools) {
   Members block(field);
   const Field type = block.take("type");
   const std::string name = type.string();
@@ -110,7 +110,7 @@ void read_block(const Field& field, Message& message, Chat& chat, ToolList& tool
 
 void read_message(const Field& field, bool precedes_user, Chat& chat, ToolList& tools) {
   Members members(field);
-  Message message{
+  ChatMessage message{
       static_cast<Role>(read_choice(members.take("role"), {"system", "user", "assistant"}))};
   const bool is_system = message.role == Role::system;
   const Field content = members.take("content");

@@ -278,7 +278,7 @@ tcp::acceptor listen(asio::io_context& context, const ServerSettings& settings) 
 
 }  // namespace
 
-class Listener::State {
+class HttpListener::State {
  public:
   explicit State(Services& services)
       : services_(services),
@@ -339,18 +339,18 @@ class Listener::State {
   Task on_empty_;
 };
 
-Listener::Listener(Services& services) : state_(std::make_unique<State>(services)) {}
-Listener::~Listener() = default;
+HttpListener::HttpListener(Services& services) : state_(std::make_unique<State>(services)) {}
+HttpListener::~HttpListener() = default;
 
-std::string Listener::url() const {
+std::string HttpListener::url() const {
   const asio::ip::address address = state_->endpoint().address();
   const std::string host = address.to_string();
   return fmt::format("http://{}:{}", address.is_v6() ? '[' + host + ']' : host,
                      state_->endpoint().port());
 }
 
-void Listener::drain(Task on_empty) { state_->drain(std::move(on_empty)); }
-void Listener::drop_connections() { state_->drop_connections(); }
+void HttpListener::drain(Task on_empty) { state_->drain(std::move(on_empty)); }
+void HttpListener::drop_connections() { state_->drop_connections(); }
 
 }  // namespace tenon::server
 // NOLINTEND(bugprone-unused-return-value)

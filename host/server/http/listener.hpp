@@ -10,11 +10,11 @@ namespace tenon::server {
 struct Services;
 
 /// Accepts connections, and carries their requests to exchanges.
-class Listener {
+class HttpListener {
  public:
   /// Fails if it cannot listen where the settings say.
-  explicit Listener(Services& services);
-  ~Listener();
+  explicit HttpListener(Services& services);
+  ~HttpListener();
 
   std::string url() const;
 

@@ -37,7 +37,7 @@ Content content_of(const Chat& chat) {
   Content content;
   content.add_json(chat.reply.tools_json);
   content.add_json(chat.variables_json);
-  for (const Message& message : chat.messages) {
+  for (const ChatMessage& message : chat.messages) {
     content.nodes += nodes_per_message * (1 + message.calls.size());
     content.bytes += message.content.size() + message.call_id.size() +
                      (message.name ? message.name->size() : 0) +
@@ -106,7 +106,7 @@ GenerationCost cost_of(const Generation& generation, size_t body_bytes) {
     const uint64_t tokens = generation.goal == Goal::labels
                                 ? std::min<uint64_t>(content.bytes, Question::max_tokens)
                                 : content.bytes;
-    cost.held_bytes += content.nodes / nodes_per_message * sizeof(Message) +
+    cost.held_bytes += content.nodes / nodes_per_message * sizeof(ChatMessage) +
                        tokens * (sizeof(api::Token) + (generation.echo ? sizeof(std::string) : 0));
   }
   if (generation.goal != Goal::reply) return cost;

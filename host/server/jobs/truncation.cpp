@@ -8,7 +8,7 @@ namespace {
 
 /// For each message, how many of the newest turns must be kept for it to stay. Before the user's
 /// last message a turn begins at each of the user's, and after it at each of the assistant's.
-std::vector<size_t> ages_of(const std::vector<Message>& messages) {
+std::vector<size_t> ages_of(const std::vector<ChatMessage>& messages) {
   std::vector<size_t> ages(messages.size());
   size_t age = 0;
   Role opener = Role::assistant;

@@ -20,10 +20,10 @@ std::string to_json(const std::vector<ToolCall>& calls) {
   return fmt::format("[{}]", json);
 }
 
-std::string to_json(const std::vector<Message>& messages) {
+std::string to_json(const std::vector<ChatMessage>& messages) {
   constexpr std::array roles{"system", "user", "assistant", "tool"};
   std::string json;
-  for (const Message& message : messages) {
+  for (const ChatMessage& message : messages) {
     json += fmt::format(R"({}{{"role":"{}","content":{})", json.empty() ? "" : ",",
                         roles.at(static_cast<size_t>(message.role)), quote(message.content));
     if (message.name) json += R"(,"name":)" + quote(*message.name);
@@ -61,7 +61,7 @@ std::vector<api::Token> ChatFormat::prompt(const Chat& chat) const {
 /// with a stand-in for its turns, and what the two prompts start with is shared.
 size_t ChatFormat::count_shared_tokens(const Chat& chat, std::span<const api::Token> prompt) const {
   const auto turns = std::ranges::find_if(
-      chat.messages, [](const Message& message) { return message.role != Role::system; });
+      chat.messages, [](const ChatMessage& message) { return message.role != Role::system; });
   Chat preamble{.messages = {chat.messages.begin(), turns},
                 .variables_json = chat.variables_json,
                 .thinking = chat.thinking,

@@ -20,7 +20,7 @@ struct ToolCall {
   std::string arguments;  ///< JSON, unless its reply was cut short.
 };
 
-struct Message {
+struct ChatMessage {
   Role role = Role::user;
   std::string content;
   std::optional<std::string> name;
@@ -32,14 +32,14 @@ struct Message {
 enum class Effort { minimal, low, medium, high, xhigh, max };
 
 struct Chat {
-  std::vector<Message> messages;
+  std::vector<ChatMessage> messages;
   std::string variables_json;    ///< Empty for none. They win over those that the next two set.
   std::optional<bool> thinking;  ///< By default, the template decides.
   std::optional<Effort> effort;
   bool wants_answer_next = false;  ///< Its very next token is to be the answer's first.
   bool continues_final_message = false;
   bool add_generation_prompt = true;  ///< Of no effect where the last message is continued.
-  api::ReplyOptions reply;  ///< With the tools.
+  api::ReplyOptions reply;            ///< With the tools.
 };
 
 /// Hands chats to libtenon, which fits them to the model's template.

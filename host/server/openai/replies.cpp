@@ -57,7 +57,7 @@ class Writer : public ReplyWriter {
     const char* chunk;
   };
 
-  Writer(const ReplyOptions& options, const Names& names)
+  Writer(const CompletionOptions& options, const Names& names)
       : options_(options), names_(names), id_(random_id(names.id_prefix)) {}
 
   std::string whole(const Acceptance& acceptance, const std::deque<Event>& events,
@@ -145,7 +145,7 @@ class Writer : public ReplyWriter {
     text += '}';
   }
 
-  ReplyOptions options_;
+  CompletionOptions options_;
   Names names_;
   std::string id_;
   std::time_t created_ = std::time(nullptr);
@@ -154,7 +154,7 @@ class Writer : public ReplyWriter {
 
 class ChatWriter final : public Writer {
  public:
-  ChatWriter(const ReplyOptions& options, ToolOrigins tools)
+  ChatWriter(const CompletionOptions& options, ToolOrigins tools)
       : Writer(options, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
         tools_(std::move(tools)) {}
 
@@ -242,7 +242,7 @@ class ChatWriter final : public Writer {
 
 class CompletionWriter final : public Writer {
  public:
-  explicit CompletionWriter(const ReplyOptions& options)
+  explicit CompletionWriter(const CompletionOptions& options)
       : Writer(options, {"cmpl-", "text_completion", "text_completion"}) {}
 
  private:
@@ -313,11 +313,11 @@ const char* type_of(int status) {
 
 }  // namespace
 
-std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options, ToolOrigins tools) {
+std::unique_ptr<ReplyWriter> make_chat_writer(const CompletionOptions& options, ToolOrigins tools) {
   return std::make_unique<ChatWriter>(options, std::move(tools));
 }
 
-std::unique_ptr<ReplyWriter> make_completion_writer(const ReplyOptions& options) {
+std::unique_ptr<ReplyWriter> make_completion_writer(const CompletionOptions& options) {
   return std::make_unique<CompletionWriter>(options);
 }
 

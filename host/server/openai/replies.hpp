@@ -8,14 +8,14 @@
 
 namespace tenon::server::openai {
 
-struct ReplyOptions {
+struct CompletionOptions {
   bool logprobs = false;
   bool token_ids = false;
   bool include_usage = false;  ///< In a stream. A whole reply always has it.
 };
 
-std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyOptions& options, ToolOrigins tools);
-std::unique_ptr<ReplyWriter> make_completion_writer(const ReplyOptions& options);
+std::unique_ptr<ReplyWriter> make_chat_writer(const CompletionOptions& options, ToolOrigins tools);
+std::unique_ptr<ReplyWriter> make_completion_writer(const CompletionOptions& options);
 
 std::string write_error(const ApiError& error);
 

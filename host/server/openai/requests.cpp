@@ -14,7 +14,7 @@ constexpr size_t max_choices = 128;
 constexpr int64_t max_top_logprobs = 20;
 
 /// What chats and completions take. `call` has its inputs already.
-ReplyOptions read_shared(Members& body, Call& call) {
+CompletionOptions read_shared(Members& body, Call& call) {
   Generation& generation = call.generation;
   if (const Field n = body.take("n")) generation.replies = n.integer(1, max_choices);
   if (generation.inputs.size() * generation.replies > max_choices) {
@@ -23,8 +23,8 @@ ReplyOptions read_shared(Members& body, Call& call) {
   body.expect_off("best_of", {"1", std::to_string(generation.replies)});
   call.stream = body.take("stream").flag();
 
-  ReplyOptions options{.logprobs = generation.top_logprobs.has_value(),
-                       .token_ids = body.take("return_token_ids").flag()};
+  CompletionOptions options{.logprobs = generation.top_logprobs.has_value(),
+                            .token_ids = body.take("return_token_ids").flag()};
   if (const Field field = body.take("stream_options")) {
     Members stream(field);
     options.include_usage = stream.take("include_usage").flag();
@@ -57,7 +57,7 @@ ToolCall read_call(const Field& field) {
 void read_message(const Field& field, Chat& chat) {
   Members members(field);
   const Field role = members.take("role");
-  Message message{.role = role.equals(R"("tool")") ? Role::tool : read_role(role)};
+  ChatMessage message{.role = role.equals(R"("tool")") ? Role::tool : read_role(role)};
   for (const std::string_view key : {"function_call", "audio", "images"}) {
     members.expect_off(key, {"[]"});
   }

@@ -19,7 +19,7 @@ constexpr auto hosted_items = std::to_array<std::string_view>(
      "tool_search_call", "clock_call", "clock_call_output", "reasoning_deadline"});
 
 /// A reply's reasoning, text and calls come back as items of their own, and make one turn again.
-Message& assistant_turn(Chat& chat) {
+ChatMessage& assistant_turn(Chat& chat) {
   if (chat.messages.empty() || chat.messages.back().role != Role::assistant) {
     chat.messages.push_back({Role::assistant});
   }
@@ -35,7 +35,7 @@ void read_message(Members& item, Chat& chat) {
   if (!text) return;
   if (role == Role::assistant) {
     // Text that follows a call is still part of that call's turn.
-    Message& turn = assistant_turn(chat);
+    ChatMessage& turn = assistant_turn(chat);
     if (turn.content.empty() || !turn.calls.empty()) return append_paragraph(turn.content, *text);
   }
   chat.messages.push_back({role, std::move(*text)});
@@ -77,7 +77,7 @@ void read_call(Members& item, std::string_view tool, Chat& chat) {
 
 void read_output(Members& item, std::string_view tool, Chat& chat) {
   const Field output = item.take("output");
-  Message result{.role = Role::tool, .call_id = read_optional_string(item.take("call_id"))};
+  ChatMessage result{.role = Role::tool, .call_id = read_optional_string(item.take("call_id"))};
   if (tool == "local_shell" && result.call_id.empty()) result.call_id = item.take("id").string();
   if (tool == "shell") {
     result.content = output.compact();

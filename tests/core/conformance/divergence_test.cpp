@@ -59,7 +59,8 @@ Graph hybrid() {
 
 DivergenceReport search(const Checkpoint& checkpoint, const DeviceRef& plugin,
                         std::span<const TokenId> ids = tokens) {
-  return find_divergence(build_graph(checkpoint).graph, ids, plugin, {load_backend("reference")});
+  return find_divergence(build_program(checkpoint).graph(), ids, plugin,
+                         {load_backend("reference")});
 }
 
 DeviceRef faulty(const BackendOptions& options) { return device_at(TENON_FAULTY_PLUGIN, options); }

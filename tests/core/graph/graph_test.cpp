@@ -137,7 +137,7 @@ TEST(Families, NameWhatIsWrongWithACheckpoint) {
     return [&good, change] {
       Checkpoint changed = good;
       change(changed);
-      build_graph(changed);
+      build_program(changed);
     };
   };
   EXPECT_TRUE(fails_with(after([](Checkpoint& c) { c.config.family = "mamba"; }),
@@ -158,7 +158,7 @@ TEST(Families, NameWhatIsWrongWithACheckpoint) {
 
 TEST(Families, StoreATiedEmbeddingOnce) {
   const Checkpoint checkpoint = testing::tiny_checkpoint("q8_0");
-  const Graph graph = build_graph(checkpoint).graph;
+  const Graph graph = build_program(checkpoint).graph();
   EXPECT_EQ(graph.nodes().front().weights[0], graph.nodes().back().weights[0]);
   EXPECT_EQ(graph.weights().size(), checkpoint.tensors.size() + 1);  // And RoPE's frequencies.
 }

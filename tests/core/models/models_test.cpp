@@ -89,7 +89,7 @@ TEST(Adapters, MayTargetThePartsOfAJoinedMatrix) {
   EXPECT_TRUE(same_bits(logits_of(joined(checkpoint), 1), logits_of(checkpoint, 1)));
 
   targets["layers.0.gate_up"] = {targets["layers.0.up"].down, matrix_of(std::vector(512, 1.F), 1)};
-  EXPECT_TRUE(fails_with([&] { build_graph(joined(checkpoint)); }, {"the matrix that holds it"}));
+  EXPECT_TRUE(fails_with([&] { build_program(joined(checkpoint)); }, {"the matrix that holds it"}));
 }
 
 TEST(Adapters, ATargetMustBeAProductOfItsShape) {
@@ -99,7 +99,7 @@ TEST(Adapters, ATargetMustBeAProductOfItsShape) {
       const Adapter::Factors factors{matrix_of(std::vector(256, 1.F), 256),
                                      matrix_of(std::vector(outputs, 1.F), 1)};
       checkpoint.adapters.push_back({"name", "a.gguf", {{role, factors}}});
-      build_graph(checkpoint);
+      build_program(checkpoint);
     };
   };
   EXPECT_TRUE(fails_with(targeting("layers.0.key", 256), {"a.gguf", "do not fit layers.0.key"}));
@@ -146,7 +146,7 @@ TEST(Families, NoTwoClaimOneName) {
 
 TEST(Families, JoinedAndStackedMatricesCanStillBeMapped) {
   for (const Checkpoint& checkpoint : {joined(tiny_checkpoint()), tiny_moe_checkpoint("q8_0")}) {
-    const Graph graph = build_graph(checkpoint).graph;
+    const Graph graph = build_program(checkpoint).graph();
     for (const Tensor& weight : graph.weights()) EXPECT_TRUE(weight.read.can_map()) << weight.name;
   }
 }
@@ -154,7 +154,7 @@ TEST(Families, JoinedAndStackedMatricesCanStillBeMapped) {
 TEST(Families, ExpertsAndDeltaNetsMustFitTheConfig) {
   const auto after = [](Checkpoint checkpoint, void (*change)(ModelConfig&)) {
     change(checkpoint.config);
-    return [=] { build_graph(checkpoint); };
+    return [=] { build_program(checkpoint); };
   };
   const Checkpoint moe = tiny_moe_checkpoint("q8_0");
   EXPECT_TRUE(fails_with(after(moe, [](ModelConfig& c) { c.experts.count = 5; }), {"router"}));

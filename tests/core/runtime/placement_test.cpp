@@ -34,7 +34,7 @@ class PlacementTest : public ::testing::Test {
     return {load_backend("discrete", 1, {{"refuse", op}})};
   }
 
-  Graph graph = build_graph(testing::tiny_checkpoint("q8_0")).graph;
+  Graph graph = build_program(testing::tiny_checkpoint("q8_0")).graph();
   DeviceRef cpu{load_backend("cpu-avx2")};
   DeviceRef reference{load_backend("reference")};
   std::string warnings;

@@ -25,9 +25,9 @@ CharSet all_but(std::u32string_view characters) { return CharSet::of(characters)
 /// So that a declared key wins against an undeclared one that resembles it.
 constexpr int64_t cost_of_lookalike = 1;
 
-class Keys final : public Notation {
+class GemmaKeys final : public Notation {
  public:
-  Keys(ReplyBuilder& reply, Notation& values, bool is_outermost)
+  GemmaKeys(ReplyBuilder& reply, Notation& values, bool is_outermost)
       : Notation(reply.grammar()),
         r_(reply),
         g_(reply.grammar()),
@@ -166,7 +166,7 @@ class Values final : public Notation {
   ReplyBuilder& r_;
   Grammar& g_;
   StringRules raw_;
-  Keys keys_;
+  GemmaKeys keys_;
   Rule colon_;
   Rule counted_;
   Rule also_;
@@ -194,7 +194,7 @@ class Arguments final : public Notation {
  private:
   ReplyBuilder& r_;
   Values values_;
-  Keys keys_;
+  GemmaKeys keys_;
 };
 
 ReplyRules rules(ReplyBuilder& r) {

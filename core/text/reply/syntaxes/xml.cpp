@@ -107,9 +107,9 @@ class BareValues final : public Notation {
   Rule other_spelling_;
 };
 
-class Keys final : public Notation {
+class XmlKeys final : public Notation {
  public:
-  explicit Keys(ReplyBuilder& reply)
+  explicit XmlKeys(ReplyBuilder& reply)
       : Notation(reply.grammar()), r_(reply), g_(reply.grammar()), line_(g_, all_but(U"\n")) {
     // No line ends with a ">", or a key could take in its value and the rest of the call.
     const Rule line = g_.optional(g_.sequence({line_.contents({}), all_but(U">\n").encode(g_)}));
@@ -159,7 +159,7 @@ struct ParameterNotations {
         [is_python](const Reading& reading) { return cost_of_spelling(reading, is_python); });
   }
 
-  Keys keys;
+  XmlKeys keys;
   BareValues bare;
   Notation json;
   std::unique_ptr<Notation> python;

@@ -1,4 +1,4 @@
-#include "host/cli/responder.hpp"
+#include "host/cli/conversation.hpp"
 
 #include <optional>
 #include <tuple>
@@ -27,7 +27,7 @@ std::string read_schema(const RunOptions& options, const Log& log) {
 
 }  // namespace
 
-Responder::Responder(const RunOptions& options, Console& console)
+Conversation::Conversation(const RunOptions& options, Console& console)
     : options_(options),
       console_(console),
       reply_options_{.json_schema = read_schema(options, console.log()),
@@ -49,7 +49,7 @@ Responder::Responder(const RunOptions& options, Console& console)
   }
 }
 
-std::vector<api::Token> Responder::prompt_for(const std::string& message) const {
+std::vector<api::Token> Conversation::prompt_for(const std::string& message) const {
   if (options_.raw) return tokenizer_.tokenize(message);
   std::vector<api::Message> messages;
   if (options_.system) messages.push_back({"system", *options_.system});
@@ -60,7 +60,7 @@ std::vector<api::Token> Responder::prompt_for(const std::string& message) const 
                                                                   *options_.thinking)});
 }
 
-std::string Responder::reply(std::span<const api::Token> prompt) const {
+std::string Conversation::reply(std::span<const api::Token> prompt) const {
   std::string text;
   bool is_reasoning = false;
   const auto stream = [&](tenon_part_kind kind, std::string_view piece) {
@@ -88,12 +88,12 @@ std::string Responder::reply(std::span<const api::Token> prompt) const {
   return text;
 }
 
-void Responder::remember(std::string message, std::string reply) {
+void Conversation::remember(std::string message, std::string reply) {
   turns_.push_back({"user", std::move(message)});
   turns_.push_back({"assistant", std::move(reply)});
 }
 
-api::GenerateOptions Responder::generate_options() const {
+api::GenerateOptions Conversation::generate_options() const {
   const tenon_sampling sampling = options_.sampling.applied_to(loaded_.model.sampling());
   console_.log().debug("sampling with --seed {} --temperature {} --top-k {} --top-p {} --min-p {}",
                        sampling.seed, sampling.temperature, sampling.top_k, sampling.top_p,
@@ -106,7 +106,7 @@ api::GenerateOptions Responder::generate_options() const {
           .format = format_.get()};
 }
 
-void Responder::explain_cut(const api::Result& result) const {
+void Conversation::explain_cut(const api::Result& result) const {
   if (!reply_options_.json_schema.empty()) {
     fail(ErrorKind::unsupported,
          "the JSON was cut off after {} tokens, by --max-tokens, --stop or the context",

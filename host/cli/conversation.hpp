@@ -10,10 +10,10 @@
 namespace tenon::cli {
 
 /// A model that replies to messages as the options of `run` say, and remembers the conversation.
-class Responder {
+class Conversation {
  public:
   /// Fails if the model has no tokenizer, or needs a chat template and has none.
-  Responder(const RunOptions& options, Console& console);
+  Conversation(const RunOptions& options, Console& console);
 
   /// The tokens that ask for a reply to `message`, after the conversation so far.
   std::vector<api::Token> prompt_for(const std::string& message) const;
@@ -38,7 +38,7 @@ class Responder {
   const RunOptions& options_;
   Console& console_;
   api::ReplyOptions reply_options_;  ///< Read first, so that a wrong path costs no load.
-  LoadedModel loaded_;
+  ModelSession loaded_;
   std::string adapter_;
   api::Tokenizer tokenizer_;
   api::ReplyFormat format_;
