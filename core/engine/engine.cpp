@@ -4,7 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "core/support/size_text.hpp"
 #include "core/support/thread.hpp"
 
 namespace tenon {
@@ -28,10 +27,11 @@ Engine::~Engine() {
 }
 
 std::shared_ptr<Sequence> Engine::submit(Request request) {
-  std::shared_ptr<Sequence> sequence = make_sequence(std::move(request));
+  const uint64_t job = request.owner.job;
+  auto sequence = std::make_shared<Sequence>(std::move(request), *model_);
   const std::lock_guard lock(mutex_);
   if (closing_) fail(ErrorKind::cancelled, "the model is being unloaded");
-  if (sequence->job() != 0) job_members_.push_back({sequence->job(), sequence->bytes(), sequence});
+  if (job != 0) check_room_for_job(job, sequence);
   arrivals_.push_back(sequence);
   wake_.notify_one();
   return sequence;
@@ -39,34 +39,12 @@ std::shared_ptr<Sequence> Engine::submit(Request request) {
 
 /// A job of many small sequences is a large request, and must leave the memory that is kept for
 /// small ones. So it grows only while a large reservation would be granted.
-std::shared_ptr<Sequence> Engine::make_sequence(Request request) {
+void Engine::check_room_for_job(uint64_t job, const std::shared_ptr<Sequence>& sequence) {
   constexpr uint64_t large_bytes = 1 << 20;
-  const std::shared_ptr<MemoryAccount>& account = model_->account();
-  const uint64_t held = bytes_of_job(request.owner.job);
-  try {
-    auto sequence = std::make_shared<Sequence>(std::move(request), *model_);
-    if (held > 0) {
-      Reservation(account, MemoryUse::requests).resize(large_bytes, "a further choice or input");
-    }
-    return sequence;
-  } catch (const Error& error) {
-    // Large requests share three quarters of the allowance, and this one's body has a part of that.
-    const bool is_own_fault = account && held > account->request_allowance() / 5 * 3;
-    if (error.kind() != ErrorKind::out_of_memory || !is_own_fault) throw;
-    fail(ErrorKind::invalid_argument,
-         "the choices and inputs need over {}, which is more than the memory budget leaves for one "
-         "request; ask for fewer at once",
-         size_text(held));
-  }
-}
-
-uint64_t Engine::bytes_of_job(uint64_t job) {
-  if (job == 0) return 0;
-  const std::lock_guard lock(mutex_);
-  std::erase_if(job_members_, [](const JobMember& member) { return member.sequence.expired(); });
-  uint64_t bytes = 0;
-  for (const JobMember& member : job_members_) bytes += member.job == job ? member.bytes : 0;
-  return bytes;
+  std::erase_if(latest_of_job_, [](const auto& entry) { return entry.second.expired(); });
+  if (latest_of_job_.insert_or_assign(job, sequence).second) return;
+  Reservation(model_->account(), MemoryUse::requests)
+      .resize(large_bytes, "a further choice or input");
 }
 
 EngineStats Engine::stats() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -34,16 +35,8 @@ class Engine {
   const Model& model() const { return *model_; }
 
  private:
-  /// A sequence that shares a job's number, and the memory that it took when it was submitted.
-  struct JobMember {
-    uint64_t job;
-    uint64_t bytes;
-    std::weak_ptr<Sequence> sequence;
-  };
-
   void serve();
-  std::shared_ptr<Sequence> make_sequence(Request request);
-  uint64_t bytes_of_job(uint64_t job);
+  void check_room_for_job(uint64_t job, const std::shared_ptr<Sequence>& sequence);
 
   /// Blocks until the engine's thread has done it between two steps, or for ten seconds: that
   /// thread may be in a callback that waits for the caller.
@@ -59,7 +52,7 @@ class Engine {
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::shared_ptr<Sequence>> arrivals_;
-  std::vector<JobMember> job_members_;
+  std::map<uint64_t, std::weak_ptr<Sequence>> latest_of_job_;
   bool closing_ = false;
   bool must_give_back_ = false;
   std::condition_variable gave_back_;

@@ -27,7 +27,6 @@ class Sequence {
   bool is_cancelled() const { return is_cancelled_; }
 
   uint64_t job() const { return request_.owner.job; }
-  uint64_t bytes() const { return own_bytes_; }  ///< Outside the cache, without its grammar's.
   const Outcome& outcome() const { return outcome_; }
   PageTable& page_table() { return table_; }
   const PageTable& page_table() const { return table_; }
@@ -108,7 +107,7 @@ class Sequence {
   uint32_t context_;
   uint32_t long_rope_start_;
   Reservation memory_;
-  uint64_t own_bytes_ = 0;
+  uint64_t own_bytes_ = 0;  ///< Of that memory, all but the grammar's.
   std::atomic<bool> is_cancelled_ = false;
 
   std::vector<TokenId> tokens_;

@@ -47,6 +47,10 @@ uint64_t MemoryAccount::room_for_models() const {
   return less_or_zero(budget_, allowance_ + program_bytes);
 }
 
+uint64_t MemoryAccount::model_limit() const {
+  return less_or_zero(budget_, least_allowance + program_bytes);
+}
+
 uint64_t MemoryAccount::request_allowance() const {
   const std::scoped_lock lock(mutex_);
   return allowance_locked();

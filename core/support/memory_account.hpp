@@ -36,6 +36,9 @@ class MemoryAccount {
   /// The budget, less the whole allowance and what the program itself takes.
   uint64_t room_for_models() const;
 
+  /// The most that models could reserve with the budget still held: requests then get their least.
+  uint64_t model_limit() const;
+
   uint64_t used(MemoryUse use) const;
 
   /// `give_back` must release the borrower's spare cache before it returns.

@@ -16,6 +16,7 @@ tenon_error* tenon_runtime_get_memory(const tenon_runtime* runtime, tenon_memory
     out.model_bytes = memory.used(MemoryUse::models);
     out.spare_cache_bytes = memory.used(MemoryUse::spare_cache);
     out.request_bytes = memory.used(MemoryUse::requests);
+    out.model_limit_bytes = memory.model_limit();
     out.request_allowance_bytes = memory.request_allowance();
   });
 }

@@ -25,6 +25,11 @@ Cost cost_of_reading(size_t body_bytes);
 /// Throws a 400 if libtenon would build trees that are out of proportion to the body.
 GenerationCost cost_of(const Generation& generation, size_t body_bytes);
 
+/// What libtenon charges for one choice while it runs: its tokens, and its sampler's tables.
+constexpr uint64_t sequence_bytes(uint64_t prompt_tokens, uint64_t sampled_vocabulary) {
+  return (8 << 10) + 8 * prompt_tokens + sampled_vocabulary / 8;
+}
+
 /// An event that waits to be sent: itself, and its share of a whole reply's text.
 uint64_t backlog_bytes(const Event& event);
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "host/server/jobs/cost.hpp"
+
 namespace tenon::server {
 namespace {
 
@@ -28,6 +30,7 @@ void Submission::submit() {
   check_model();
   if (generation_.goal == Goal::reply && !format_) compile_format();
   prompts_ = make_prompts(generation_, *lease_);
+  if (generation_.goal != Goal::count) check_memory();
   next_events_.resize(prompts_.size() * generation_.replies);
   if (generation_.goal == Goal::reply) {
     submit_replies();
@@ -47,6 +50,18 @@ void Submission::check_model() const {
   if (generation_.dimensions > size) {
     reject("dimensions", "dimensions must be at most the model's {}", size);
   }
+}
+
+/// libtenon is given one choice at a time, so it could not tell that all of them would never fit.
+void Submission::check_memory() {
+  const uint64_t vocabulary = generation_.goal == Goal::reply ? lease_->model().info.vocabulary : 0;
+  const uint64_t held = inputs_.bytes();
+  uint64_t bytes = held;
+  for (const Prompt& prompt : prompts_) {
+    bytes += generation_.replies * sequence_bytes(prompt.tokens.size(), vocabulary);
+  }
+  inputs_.resize(bytes);
+  inputs_.resize(held);
 }
 
 void Submission::compile_format() {

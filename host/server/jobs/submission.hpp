@@ -46,6 +46,7 @@ class Submission {
 
  private:
   void check_model() const;
+  void check_memory();
   void submit_replies();
   void submit_reading(uint32_t choice);
   api::Owner owner_of(const Prompt& prompt) const;

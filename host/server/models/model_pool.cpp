@@ -41,6 +41,7 @@ ModelPool::ModelPool(const api::Runtime& runtime, const ServerOptions& options, 
       log_(log),
       decisions_(options.settings.decisions),
       budget_(runtime.memory().budget_bytes),
+      model_limit_(runtime.memory().model_limit_bytes),
       budget_is_strict_(options.settings.memory_budget.has_value()),
       planners_(loop, 2),
       loader_(loop, 1) {
@@ -198,13 +199,14 @@ void ModelPool::estimate(Load& load) const {
   load.bytes = std::max(memory.reserved_bytes,
                         memory.weight_bytes + memory.cache_limit_bytes + memory.scratch_bytes);
   load.cache_bytes = memory.cache_limit_bytes;
-  if (!budget_is_strict_ || memory.reserved_bytes <= budget_) return;
-  const bool is_cache_at_fault = memory.reserved_bytes < budget_ + memory.cache_limit_bytes;
+  if (!budget_is_strict_ || memory.reserved_bytes <= model_limit_) return;
+  const bool is_cache_at_fault = memory.reserved_bytes < model_limit_ + memory.cache_limit_bytes;
   fail(ErrorKind::out_of_memory,
-       "{} needs {}, of which {} for its cache, but the memory budget is {}; raise "
+       "{} needs {}, of which {} for its cache, but the memory budget of {} leaves {} for models; "
+       "raise "
        "--memory-budget, or {}",
        load.slot.id, size_text(memory.reserved_bytes), size_text(memory.cache_limit_bytes),
-       size_text(budget_),
+       size_text(budget_), size_text(model_limit_),
        is_cache_at_fault ? "lower --context, and leave --cache-tokens unset"
                          : "use a smaller quantization");
 }
@@ -223,7 +225,7 @@ std::vector<ModelSlot*> ModelPool::choose_victims(const Load& load) {
   for (const ModelSlot* slot : loaded) total -= slot->reserved_bytes;
   std::vector<ModelSlot*> victims;
   for (ModelSlot* slot : loaded) {
-    if (total + slot->reserved_bytes <= budget_) {
+    if (total + slot->reserved_bytes <= model_limit_) {
       total += slot->reserved_bytes;
     } else {
       victims.push_back(slot);

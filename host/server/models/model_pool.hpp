@@ -134,6 +134,7 @@ class ModelPool {
   DecisionSettings decisions_;
   std::map<std::string, DecisionSettings> adapter_decisions_;
   uint64_t budget_;
+  uint64_t model_limit_;  ///< The budget, less what the program and requests need at the least.
   bool budget_is_strict_;
   Seconds unload_after_;
   std::list<Lease*> waiting_;  ///< Oldest first.

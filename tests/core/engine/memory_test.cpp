@@ -60,19 +60,6 @@ TEST_F(MemoryTest, AJobOfManySequencesIsALargeRequest) {
   EXPECT_NO_THROW(submit(2));
 }
 
-TEST_F(MemoryTest, AJobThatCouldNeverFitIsNotToldToTryAgain) {
-  std::promise<void> go_on;
-  Engine engine(std::make_unique<Model>(plan(dense, {.context = 1 << 17}), account));
-  engine.submit({.prompt = {1}, .on_start = [&] { go_on.get_future().wait(); }});
-  const auto submit_many = [&] {
-    for (int choice = 0; choice < 128; ++choice) {
-      engine.submit({.prompt = std::vector<TokenId>(100'000), .owner = {.job = 1}});
-    }
-  };
-  EXPECT_TRUE(fails_with(submit_many, {"more than the memory budget leaves for one request"}));
-  go_on.set_value();
-}
-
 TEST_F(MemoryTest, RequestsYieldToModelsThatTakeMoreThanTheirRoom) {
   const uint64_t whole = account->request_allowance();
   Reservation models(account, MemoryUse::models);

@@ -75,6 +75,19 @@ def test_the_advice_for_a_context_over_the_budget_works(tenon, capped, wide_cach
         assert server.status()["models"][0]["loaded"]["context"] == 2048
 
 
+def test_a_context_must_leave_the_program_and_requests_their_least(tenon, wide_cache):
+    """Its cache, of 156 MiB, is within the budget."""
+    flags = ["--memory-budget", "200M", "--context", 5000, "--port", 0]
+    assert "leaves 144" in tenon("serve", wide_cache, *flags, expect=1).stderr
+
+
+def test_choices_that_could_never_fit_are_not_told_to_try_again(capped, models):
+    server = capped(1024, models[0], "--memory-budget", "200M", "--kv-window", 64)
+    body = {"prompt": [[1] * 40_000] * 8, "n": 16, "max_tokens": 1}
+    assert "--memory-budget" in error_of(server.post(COMPLETIONS, body), 413, "body_too_large")
+    assert complete(server, 0, 5).status == 200
+
+
 @pytest.mark.parametrize(
     "client",
     [

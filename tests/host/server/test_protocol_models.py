@@ -11,6 +11,8 @@ from support.tiny_model_folder import write_tiny_model
 
 JSON_LOG = ["--log-format", "json"]
 
+KEPT_FREE = 56 << 20  # Of a memory budget, for the program and for requests.
+
 
 @pytest.fixture(scope="module")
 def three(scripted):
@@ -169,7 +171,7 @@ def test_an_idle_model_is_unloaded_but_never_a_busy_one(serve, three, scripted):
 
 
 def test_the_least_recently_used_model_makes_room(serve, three, model_bytes):
-    server = serve(*three, "--memory-budget", 2 * model_bytes)
+    server = serve(*three, "--memory-budget", KEPT_FREE + 2 * model_bytes)
     assert [ask(server, model) for model in "bac"] == list("bac")
     assert states(server) == {"a": "ready", "b": "unloaded", "c": "ready"}
     assert ask(server, "b") == "b"
@@ -181,7 +183,7 @@ def test_a_busy_model_finishes_before_it_makes_room(serve, three, gate, stays):
     models = three[:2]
     flags = [*gate.flags, *JSON_LOG]
     size = serve(models[0], *flags).status()["memory"]["reserved_bytes"]
-    server = serve(*models, *flags, "--memory-budget", size)
+    server = serve(*models, *flags, "--memory-budget", KEPT_FREE + size)
     gate.hold()
     first = server.send("POST", CHAT, chat(model="a"))
     gate.wait_until_holding()
@@ -205,7 +207,8 @@ def test_a_load_that_fits_does_not_wait_behind_one_that_does_not(serve, three, b
     large = write_tiny_model(build_dir, three[0].parent / "large", 64, "x", repeats=True)
     flags = [*JSON_LOG, "--context", 1 << 17]
     size = serve(large, *flags).status()["memory"]["reserved_bytes"]
-    server = serve(large, f"other={large}", three[0], *flags, "--memory-budget", size * 3 // 2)
+    flags += ["--memory-budget", KEPT_FREE + size * 3 // 2]
+    server = serve(large, f"other={large}", three[0], *flags)
     endless = Wire(server, post_bytes(chat(model="large", stream=True)))
     assert endless.head()[0] == 200
     blocked = server.send("POST", CHAT, chat(model="other", max_tokens=1))

@@ -12,6 +12,8 @@ typedef struct tenon_memory_account {
   uint64_t request_bytes;     /* Prompts, grammars and the application's reservations. */
   /* What requests can have. The last quarter is for reservations of up to 256 KiB. */
   uint64_t request_allowance_bytes;
+  /* The budget holds while `model_bytes` is at most this. Loads are not checked against it. */
+  uint64_t model_limit_bytes;
 } tenon_memory_account;
 
 /* [any] Set `account->size` first. */
