@@ -3,6 +3,7 @@ project(Tenon VERSION 1.0.0 DESCRIPTION "A runtime for language models" LANGUAGE
 
 option(TENON_BUILD_TESTS "Build the tests" OFF)
 option(TENON_WERROR "Treat warnings as errors" OFF)
+option(TENON_UNITY "Compile the host in batches of files, which is quicker from scratch" ON)
 option(TENON_FUZZ "Guide libFuzzer through the parsers; needs Clang" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 

@@ -1,3 +1,15 @@
+# tenon_use_unity_build(<target>)
+#
+# Compiles and lints a target's sources in batches, which parse their headers and instantiate their
+# templates once. So the names in unnamed namespaces must differ among a target's files.
+function(tenon_use_unity_build target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TENON_UNITY} UNITY_BUILD_BATCH_SIZE 12)
+  if(TENON_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # It takes an included source for a header.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  endif()
+endfunction()
+
 # tenon_add_library(<name> SOURCES <file>... [PUBLIC <library>...] [PRIVATE <library>...])
 #
 # One part of the host, as the static library tenon_<name>. Headers are included by their path from
@@ -5,6 +17,7 @@
 function(tenon_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
   add_library(tenon_${name} STATIC ${arg_SOURCES})
+  tenon_use_unity_build(tenon_${name})
   target_include_directories(tenon_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(tenon_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 

@@ -27,6 +27,7 @@ check() {
 
 files=$(list_files "$@")
 tools=$(scripts/python-env.sh)/bin
+PATH=$(scripts/nvcc.sh):$PATH
 cmake --preset test --log-level=WARNING
 c_family='\.(c|cpp|h|hpp)$'
 failed=()

@@ -1,14 +1,26 @@
 #!/usr/bin/env bash
-# Installs what the tests need, builds with warnings as errors, lints, and runs the tests.
+# Installs what the tests need, builds with warnings as errors, and runs the tests.
 #
-#   scripts/test.sh [--full]
+#   scripts/test.sh [--full [PART...]]
 #
-# --full adds the slow tests, the emulated CPUs, the comparisons with llama.cpp, and the sanitizer
-# builds, with a little fuzzing.
+# --full adds the slow parts, or runs only those that are named:
+#   oracles     comparisons with llama.cpp, and the long property tests
+#   clients     real client programs, and the server's slow tests
+#   emulators   the emulated CPUs, and the whole kit on the emulated GPUs
+#   packages    the packages, and plugins that are built alone
+#   asan        AddressSanitizer and UndefinedBehaviorSanitizer
+#   fuzz        a little of each fuzz target
+#   tsan        ThreadSanitizer
 # shellcheck source=common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
-[[ $* == "" || $* == --full ]] || usage_error "scripts/test.sh [--full]"
+all_parts=(oracles clients emulators packages asan fuzz tsan)
+usage="scripts/test.sh [--full [PART...]], where a part is one of: ${all_parts[*]}"
+(($# == 0)) || [[ $1 == --full ]] || usage_error "$usage"
+parts=("${@:2}")
+for part in "${parts[@]}"; do
+  [[ " ${all_parts[*]} " == *" $part "* ]] || usage_error "$usage"
+done
 
 # The environment is mostly a download, so it is made while the C++ compiles. It gets a process
 # group of its own, so that pip too can be stopped if the build fails.
@@ -43,19 +55,34 @@ run_sanitized() {
   TENON_TEST_BUILD_DIR=build-$1 run_pytest -m "($2) and not unsanitized" "${@:3}"
 }
 
-if [[ $* == --full ]]; then scripts/packages.sh full; else scripts/packages.sh test; fi
+run_part() {
+  local slow=(-m "full and not libfuzzer")
+  announce "Starting the part $1"
+  if [[ $1 == oracles || $1 == clients ]]; then scripts/python-env.sh --full >/dev/null; fi
+  case $1 in
+    oracles) run_pytest "${slow[@]}" --ignore=tests/{host,emulators,plugins,packaging} ;;
+    clients) run_pytest "${slow[@]}" tests/host ;;
+    emulators) run_pytest "${slow[@]}" tests/emulators tests/plugins ;;
+    packages) run_pytest "${slow[@]}" tests/packaging ;;
+    asan) run_sanitized asan "not full and not libfuzzer" tests/{core,fuzz,host,loaders} ;;
+    fuzz)
+      build_preset asan
+      TENON_TEST_BUILD_DIR=build-asan run_pytest -m libfuzzer
+      ;;
+    tsan) run_sanitized tsan "not full and not heavy" tests/host/server ;;
+  esac
+}
+
+if (($# > 0)); then scripts/packages.sh full; else scripts/packages.sh test; fi
 PATH=$(scripts/nvcc.sh):$PATH
 jobs=$(job_count)
 build_and_make_environment
-environment=$(scripts/python-env.sh "$@")
+environment=$(scripts/python-env.sh)
 
-scripts/lint.sh
-run_ctest test
-if [[ $* == --full ]]; then
-  run_pytest -m "not libfuzzer"
-  run_sanitized asan "libfuzzer or not full" tests/core tests/fuzz tests/host tests/loaders
-  run_sanitized tsan "not full and not heavy" tests/host/server
-else
+if ((${#parts[@]} == 0)); then
+  run_ctest test
   run_pytest -m "not full and not libfuzzer"
+  if (($# > 0)); then parts=("${all_parts[@]}"); fi
 fi
+for part in "${parts[@]}"; do run_part "$part"; done
 announce "Everything passed"

@@ -50,7 +50,8 @@ def resolve(path: str) -> Path:
 
 @functools.cache
 def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    """A unity source names the files of its batch by their whole paths."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(Path.cwd()), b"<root>")).hexdigest()
 
 
 @functools.cache
@@ -87,13 +88,14 @@ def cache_key(source: Path, unit: Unit) -> str:
 
 
 def choose_files(files: list[Path], units: dict[Path, Unit]) -> list[Path]:
-    """A header is checked through a source that includes it, or alone if there is none."""
+    """A file is checked through a compiled source that includes it, such as its unity batch. A
+    header that none includes is checked alone."""
     files = [file for file in files if str(file.relative_to(Path.cwd())) not in NEEDS_A_MAC]
-    chosen = [file for file in files if file.suffix not in HEADER_SUFFIXES]
-    for header in (file for file in files if file.suffix in HEADER_SUFFIXES):
-        includers = [source for source, unit in units.items() if header in unit.inputs]
+    chosen = [file for file in files if file in units]
+    for file in sorted(set(files) - units.keys(), key=lambda f: (f.suffix in HEADER_SUFFIXES, f)):
+        includers = [source for source, unit in units.items() if file in unit.inputs]
         if not set(includers).intersection(chosen):
-            chosen.append(includers[0] if includers else header)
+            chosen.append(includers[0] if includers else file)
     return chosen
 
 

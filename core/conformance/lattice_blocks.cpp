@@ -110,7 +110,7 @@ struct LatticeFormat {
   }
 };
 
-constexpr std::array formats{
+constexpr std::array lattice_formats{
     LatticeFormat{"iq1_s", tenon_iq1_points, tenon_iq1_levels, 8, 32, Signs::shift_by_group, 1, 7,
                   pack_iq1_s},
     LatticeFormat{"iq1_m", tenon_iq1_points, tenon_iq1_levels, 8, 16, Signs::shift_by_run, 1, 7,
@@ -158,8 +158,8 @@ LatticeBlock draw_block(const LatticeFormat& format, const RowGenerator& generat
 
 bool make_lattice_block(const Encoding& encoding, const RowGenerator& generator,
                         std::span<float> values, uint8_t* out) {
-  const auto* format = std::ranges::find(formats, encoding.name, &LatticeFormat::name);
-  if (format == formats.end()) return false;
+  const auto* format = std::ranges::find(lattice_formats, encoding.name, &LatticeFormat::name);
+  if (format == lattice_formats.end()) return false;
   const LatticeBlock block = draw_block(*format, generator);
   format->pack(block, out);
   for (int i = 0; i < 8 * runs; ++i) {

@@ -27,3 +27,7 @@ tenon_add_library(models
           families/gemma.cpp families/gemma4_graph.cpp
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
+# Each family uses the same private names for the same parts.
+file(GLOB family_files families/*.cpp)
+set_source_files_properties(${family_files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

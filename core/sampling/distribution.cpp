@@ -11,12 +11,12 @@
 namespace tenon {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float float_infinity = std::numeric_limits<float>::infinity();
 
 /// The largest value, or plus infinity if there is a NaN.
 float largest(std::span<const float> values) {
   // Two accumulators hide the latency of the comparison.
-  lanes::Floats even = lanes::splat(-infinity);
+  lanes::Floats even = lanes::splat(-float_infinity);
   lanes::Floats odd = even;
   lanes::Ints invalid{};
   size_t i = 0;
@@ -27,20 +27,21 @@ float largest(std::span<const float> values) {
     odd = lanes::max(odd, b);
     invalid |= (a != a) | (b != b);  // NOLINT(misc-redundant-expression): true of NaN alone
   }
-  float result = -infinity;
+  float result = -float_infinity;
   for (size_t lane = 0; lane < lanes::width; ++lane) {
-    if (invalid[lane] != 0) return infinity;
+    if (invalid[lane] != 0) return float_infinity;
     result = std::max({result, even[lane], odd[lane]});
   }
   for (const float value : values.subspan(i)) {
-    if (std::isnan(value)) return infinity;
+    if (std::isnan(value)) return float_infinity;
     result = std::max(result, value);
   }
   return result;
 }
 
 [[noreturn]] void reject(std::span<const float> logits) {
-  const auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < infinity); });
+  const auto bad =
+      std::ranges::find_if(logits, [](float logit) { return !(logit < float_infinity); });
   fail(ErrorKind::backend,
        "the logit of token {} is {}: the weights are damaged, or a value overflowed (an f32 cache, "
        "kv_type = f32, holds larger ones)",
@@ -52,7 +53,7 @@ float largest(std::span<const float> values) {
 TokenId argmax(std::span<const float> logits) {
   // Only the block that holds the winner is read twice.
   constexpr size_t block = 1024;
-  float best = -infinity;
+  float best = -float_infinity;
   size_t best_block = 0;
   for (size_t start = 0; start < logits.size(); start += block) {
     const float value = largest(logits.subspan(start, std::min(block, logits.size() - start)));
@@ -61,8 +62,8 @@ TokenId argmax(std::span<const float> logits) {
       best_block = start;
     }
   }
-  if (best == infinity) reject(logits);
-  if (best == -infinity) {
+  if (best == float_infinity) reject(logits);
+  if (best == -float_infinity) {
     fail(ErrorKind::invalid_argument, "no token has a finite logit: every one is ruled out");
   }
   return static_cast<TokenId>(std::find(logits.begin() + best_block, logits.end(), best) -
@@ -105,8 +106,8 @@ double kl_divergence(std::span<const float> reference, std::span<const float> ot
   const double other_total = log_sum_exp(other);
   double sum = 0;
   for (size_t i = 0; i < reference.size(); ++i) {
-    if (reference[i] == -infinity) continue;
-    if (other[i] == -infinity) return infinity;
+    if (reference[i] == -float_infinity) continue;
+    if (other[i] == -float_infinity) return float_infinity;
     const double log_p = reference[i] - reference_total;
     sum += std::exp(log_p) * (log_p - (other[i] - other_total));
   }

@@ -25,7 +25,7 @@ bool confirms(const std::string& question) {
   return answer == "y" || answer == "Y" || answer == "yes";
 }
 
-std::string describe(const Json& repo) {
+std::string describe_repo(const Json& repo) {
   std::string text;
   const auto add = [&text](uint64_t bytes, const std::string& name, std::string_view note) {
     text += fmt::format("{:>10}  {}{}\n", size_text(bytes), name, note);
@@ -56,7 +56,7 @@ void list(const ListOptions& options, Console& console) {
   std::string text;
   uint64_t total = 0;
   for (const Json& repo : repos) {
-    text += describe(repo);
+    text += describe_repo(repo);
     total += repo.at("bytes").get<uint64_t>();
   }
   options.json ? print_json(repos) : print(text);

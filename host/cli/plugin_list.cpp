@@ -9,7 +9,7 @@
 namespace tenon::cli {
 namespace {
 
-std::string describe(const Json& plugin) {
+std::string describe_plugin(const Json& plugin) {
   std::string lines = text_at(plugin, "name");
   const auto add = [&lines](std::string_view label, std::string_view value) {
     lines += fmt::format("  {:<9} {}\n", label, value);
@@ -40,7 +40,7 @@ void plugin_list(const PluginListOptions& options, Console& console) {
   if (options.json) return print(json);
   const Json plugins = Json::parse(json);
   if (plugins.empty()) console.log().warn("no plugin was found; see `tenon plugin install --help`");
-  for (const Json& plugin : plugins) print(describe(plugin));
+  for (const Json& plugin : plugins) print(describe_plugin(plugin));
 }
 
 }  // namespace tenon::cli

@@ -12,7 +12,7 @@
 namespace tenon {
 namespace {
 
-constexpr double max_alpha = 1e9;
+constexpr double max_gguf_alpha = 1e9;
 
 void check_architecture(const GgufMetadata& metadata, const ModelFamily& base) {
   const auto architecture = metadata.get<std::string_view>("general.architecture");
@@ -30,7 +30,7 @@ double read_alpha(const GgufMetadata& metadata) {
   if (settings.has("alora.invocation_tokens")) {
     settings.refuse("alora.invocation_tokens", "there is no support for aLoRA");
   }
-  const double alpha = settings.number("lora.alpha", -max_alpha, max_alpha).value_or(0);
+  const double alpha = settings.number("lora.alpha", -max_gguf_alpha, max_gguf_alpha).value_or(0);
   for (const std::string& key : settings.unread_keys()) {
     // These two describe the adapter to its user, and llama.cpp does not apply them either.
     if (key == "lora.task_name" || key == "lora.prompt_prefix") continue;

@@ -38,7 +38,7 @@ void assign_pins(const Assignment& a) {
 
 using O = ModelOptions;
 
-constexpr std::array keys{
+constexpr std::array model_key_table{
     SettingKey{"context", "TENON_CONTEXT", assign_count<&O::context, 0, max_context>},
     SettingKey{"kv_type", "TENON_KV_TYPE", assign_kv_type},
     SettingKey{"kv_window", "TENON_KV_WINDOW", assign_count<&O::kv_window, 0, max_context>},
@@ -71,6 +71,6 @@ std::string Assignment::model(const std::string& text) const {
   return may_be_repo && !std::filesystem::exists(full, ignored) ? text : full.string();
 }
 
-std::span<const SettingKey> model_keys() { return keys; }
+std::span<const SettingKey> model_keys() { return model_key_table; }
 
 }  // namespace tenon

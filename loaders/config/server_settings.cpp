@@ -94,7 +94,7 @@ constexpr uint32_t million = 1'000'000;
 
 using A = const Assignment&;
 
-constexpr std::array keys{
+constexpr std::array server_key_table{
     SettingKey{"server.host", "TENON_HOST", assign_host},
     SettingKey{"server.port", "TENON_PORT", assign_port},
     SettingKey{"server.api_key", "TENON_API_KEY", assign_api_keys},
@@ -143,6 +143,6 @@ constexpr std::array keys{
 
 }  // namespace
 
-std::span<const SettingKey> server_keys() { return keys; }
+std::span<const SettingKey> server_keys() { return server_key_table; }
 
 }  // namespace tenon

@@ -29,7 +29,7 @@ bool stays_inside(const std::string& path) {
   return !has("//") && !has("/./") && !has("/../") && std::ranges::none_of(path, is_control);
 }
 
-uint64_t size_of(const json& entry) {
+uint64_t listed_size(const json& entry) {
   const json& size = entry.at("size");
   if (!size.is_number_unsigned() || size.get<uint64_t>() > uint64_t{1} << 56) {
     fail(ErrorKind::invalid_file, "the hub lists a file of impossible size");
@@ -66,7 +66,7 @@ bool parse_tree_page(std::string_view reply, Listing& listing) {
     for (const json& entry : page.get_ref<const json::array_t&>()) {
       if (optional_text(entry, "type") != "file") continue;
       const auto lfs = entry.find("lfs");
-      RemoteFile file{size_of(entry), optional_text(entry, "oid"),
+      RemoteFile file{listed_size(entry), optional_text(entry, "oid"),
                       lfs == entry.end() ? "" : optional_text(*lfs, "oid"),
                       optional_text(entry, "xetHash")};
       if (file.blob().starts_with('*')) return false;
@@ -83,8 +83,8 @@ std::optional<Listing> parse_saved_listing(std::string_view text) {
       Listing listing;
       for (const auto& [path, entry] : saved.at("files").get_ref<const json::object_t&>()) {
         add(listing, path,
-            {size_of(entry), optional_text(entry, "blob_id"), optional_text(entry, "lfs_sha256"),
-             optional_text(entry, "xet_hash")});
+            {listed_size(entry), optional_text(entry, "blob_id"),
+             optional_text(entry, "lfs_sha256"), optional_text(entry, "xet_hash")});
       }
       return listing;
     });

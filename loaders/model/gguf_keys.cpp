@@ -24,7 +24,7 @@ constexpr auto aliases = std::to_array<Alias>({
 });
 
 // Each is refused only in the families that do not read it.
-constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
+constexpr auto unsupported_gguf_keys = std::to_array<ConfigReader::Unsupported>({
     {"expert_count", "0", "mixtures of experts"},
     {"expert_gating_func", "1", "experts that are not scored by a softmax"},
     {"expert_weights_scale", "1", "rescaled experts"},
@@ -106,7 +106,7 @@ std::string_view spelling(const ConfigReader& settings, std::string_view key) {
 }
 
 void refuse_unsupported_keys(const ConfigReader& settings) {
-  settings.refuse_any(not_honoured(settings, unsupported));
+  settings.refuse_any(not_honoured(settings, unsupported_gguf_keys));
   if (settings.integer("expert_group_count", 0, UINT32_MAX).value_or(0) > 1) {
     settings.refuse("expert_group_count", "there is no support for routing by groups of experts");
   }

@@ -12,7 +12,7 @@ namespace tenon {
 namespace {
 
 // Each is refused only in the families that do not read it.
-constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
+constexpr auto unsupported_settings = std::to_array<ConfigReader::Unsupported>({
     {"n_routed_experts", "0", "mixtures of experts"},
     {"is_encoder_decoder", "false", "encoder-decoder models"},
     {"add_cross_attention", "false", "cross-attention"},
@@ -122,7 +122,7 @@ HfConfig read_hf_config(const std::filesystem::path& path,
   if (model_type.layers) read_layer_types(text, *model_type.layers, model);
   if (family.hf.read != nullptr) family.hf.read(text, model);
 
-  const auto refused = not_honoured(text, unsupported);
+  const auto refused = not_honoured(text, unsupported_settings);
   for (const ConfigReader& level : {outer, text}) {
     level.refuse_any(refused);
     if (level.flag("is_causal") == false) make_bidirectional(level, "is_causal", model);

@@ -55,11 +55,11 @@ constexpr auto known_keys = std::to_array<std::string_view>({
     "type",
 });
 
-constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>(
+constexpr auto unsupported_rope_settings = std::to_array<ConfigReader::Unsupported>(
     {{"extrapolation_factor", "1", "partial YaRN extrapolation"}});
 
 void refuse_unknown_keys(const ConfigReader& parameters) {
-  parameters.refuse_any(unsupported);
+  parameters.refuse_any(unsupported_rope_settings);
   for (const std::string& key : parameters.unread_keys()) {
     if (!parameters.has(key) || std::ranges::count(known_keys, key) > 0) continue;
     parameters.refuse(key,

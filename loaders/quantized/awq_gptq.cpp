@@ -21,7 +21,7 @@ namespace {
 constexpr std::array<uint8_t, 8> awq_nibble_order{0, 2, 4, 6, 1, 3, 5, 7};
 constexpr std::array<uint8_t, 4> awq_byte_order{0, 2, 1, 3};
 
-constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
+constexpr auto unsupported_awq_gptq = std::to_array<ConfigReader::Unsupported>({
     {"is_marlin_format", "false", "weights in Marlin's layout"},
     {"pack_dtype", R"("int32")", "words of another size than 32 bits"},
     {"rotation", "null", "rotated activations"},
@@ -40,7 +40,7 @@ struct Format {
 };
 
 Format read_format(const ConfigReader& settings, Format::Kind kind) {
-  settings.refuse_any(unsupported);
+  settings.refuse_any(unsupported_awq_gptq);
   const uint32_t bits = settings.required_integer("bits", 1, 32);
   if (bits != 4 && bits != 8) settings.refuse("bits", "the supported widths are 4 and 8 bits");
   const uint32_t group = settings.equals("group_size", "-1")
@@ -111,7 +111,7 @@ void drop_blank_bias(Module& module) {
   if (std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes)) module.take("bias");
 }
 
-void convert(Format format, Module& module) {
+void convert_packed_module(Format format, Module& module) {
   if (module.find("qweight") == nullptr) return;
   const bool awq = format.kind == Format::Kind::awq;
   const StoredTensor codes = module.take("qweight");
@@ -145,7 +145,7 @@ void convert(Format format, Module& module) {
 }
 
 Converter converter_for(const Format& format, const ConfigReader& settings) {
-  Converter converter{std::bind_front(convert, format)};
+  Converter converter{std::bind_front(convert_packed_module, format)};
   if (settings.has("activation")) converter.unapplied.emplace_back("activation");
   return converter;
 }

@@ -183,7 +183,7 @@ void convert_by(const Scheme& scheme, Module& module) {
 /// The groups' `targets` name classes and modules of a running model, which a file does not show.
 /// But schemes that read a module differently also call for different types or shapes, so a
 /// module's scheme is the one that fits it.
-void convert(const std::vector<Scheme>& schemes, Module& module) {
+void convert_compressed_module(const std::vector<Scheme>& schemes, Module& module) {
   const StoredTensor* weight = module.find("weight");
   const bool has_codes = weight != nullptr ? weight->type == "I8" || weight->type.starts_with("F8_")
                                            : module.find("weight_packed") != nullptr;
@@ -229,7 +229,7 @@ Converter compressed_tensors_converter(const ConfigReader& settings) {
       if (group->has(key)) converter.unapplied.emplace_back(key);
     }
   }
-  converter.convert = std::bind_front(convert, std::move(schemes));
+  converter.convert = std::bind_front(convert_compressed_module, std::move(schemes));
   return converter;
 }
 

@@ -9,13 +9,13 @@
 namespace tenon {
 namespace {
 
-constexpr auto unsupported = std::to_array<ConfigReader::Unsupported>({
+constexpr auto unsupported_fp8 = std::to_array<ConfigReader::Unsupported>({
     {"fmt", R"("e4m3")", "other FP8 types than E4M3"},
     {"expert_dtype", R"("fp8")", "experts of another type than FP8"},
     {"weight_scale_semantics", "null", "GPTQModel's FP8, whose scales divide"},
 });
 
-void convert(std::optional<ScaleBlock> block, Module& module) {
+void convert_fp8_module(std::optional<ScaleBlock> block, Module& module) {
   const StoredTensor* weight = module.find("weight");
   if (weight == nullptr || !weight->type.starts_with("F8_")) return;
   const StoredTensor codes = module.take("weight");
@@ -34,12 +34,12 @@ void convert(std::optional<ScaleBlock> block, Module& module) {
 }  // namespace
 
 Converter fp8_converter(const ConfigReader& settings) {
-  settings.refuse_any(unsupported);
+  settings.refuse_any(unsupported_fp8);
   std::optional<ScaleBlock> block;
   if (const auto sizes = settings.integers("weight_block_size", 2, 1, INT32_MAX)) {
     block = ScaleBlock{(*sizes)[0], (*sizes)[1]};
   }
-  Converter converter{std::bind_front(convert, block)};
+  Converter converter{std::bind_front(convert_fp8_module, block)};
   for (const char* key : {"activation_scheme", "activation_scale_ub", "kv_cache_scheme"}) {
     if (settings.has(key)) converter.unapplied.emplace_back(key);
   }

@@ -22,7 +22,7 @@ void pair_halves(const std::byte* from, std::byte* to) {
   }
 }
 
-void convert(Module& module) {
+void convert_mxfp4_module(Module& module) {
   for (const std::string part : {"gate_up_proj", "down_proj"}) {
     const std::optional<StoredTensor> codes = module.take_if_present(part + "_blocks");
     if (!codes) continue;
@@ -57,6 +57,6 @@ void put_mxfp4(Module& module, std::string_view part, const StoredTensor& codes,
   module.put(part, std::move(matrix), {scales.shape.begin(), scales.shape.end() - 1});
 }
 
-Converter mxfp4_converter(const ConfigReader& /*settings*/) { return {convert}; }
+Converter mxfp4_converter(const ConfigReader& /*settings*/) { return {convert_mxfp4_module}; }
 
 }  // namespace tenon

@@ -21,12 +21,12 @@ bool is_among(std::string_view key, std::initializer_list<std::string_view> keys
   return std::ranges::find(keys, key) != keys.end();
 }
 
-[[noreturn]] void refuse(JsonField field) {
+[[noreturn]] void refuse_setting(JsonField field) {
   field.reject(ErrorKind::unsupported, "would change the vectors, and is not supported");
 }
 
 void expect(JsonField field, std::string_view only) {
-  if (field && field.get<std::string_view>() != only) refuse(field);
+  if (field && field.get<std::string_view>() != only) refuse_setting(field);
 }
 
 /// 0 for none. Tokenizers with no limit state 1e30.
@@ -49,7 +49,7 @@ void read_arguments(JsonField arguments, SentenceSettings& settings) {
       settings.truncates_left = is_left(value);
     } else if (!is_among(key, {"attn_implementation", "device_map", "dtype", "padding_side",
                                "torch_dtype", "trust_remote_code", "use_fast"})) {
-      refuse(value);
+      refuse_setting(value);
     }
   });
 }
@@ -67,13 +67,13 @@ void read_transformer_module(const JsonDocument& module, SentenceSettings& setti
       expect(value, "token_embeddings");
     } else if (key == "modality_config") {
       // With `message`, every text goes through the chat template.
-      if (value["message"]) refuse(value["message"]);
+      if (value["message"]) refuse_setting(value["message"]);
       expect(value["text"]["method"], "forward");
       expect(value["text"]["method_output_name"], "last_hidden_state");
     } else if (!value.is_off() &&
                !is_among(key, {"do_lower_case", "document_length", "max_seq_length",
                                "query_expansion", "query_length", "unpad_inputs"})) {
-      refuse(value);
+      refuse_setting(value);
     }
   });
 }

@@ -9,28 +9,28 @@
 namespace tenon::grammar {
 namespace {
 
-using Kind = Pattern::Kind;
+using PatternKind = Pattern::Kind;
 
-Pattern any_text() { return {Kind::repeat, {{Kind::character, {}, CharSet::all()}}}; }
+Pattern any_text() { return {PatternKind::repeat, {{PatternKind::character, {}, CharSet::all()}}}; }
 
 /// Takes the anchor off one edge, or else lets any text stand there.
-void open_edge(Pattern& pattern, Kind anchor) {
-  const bool is_start = anchor == Kind::start;
+void open_edge(Pattern& pattern, PatternKind anchor) {
+  const bool is_start = anchor == PatternKind::start;
   if (pattern.kind == anchor) {
     pattern = {};
-  } else if (pattern.kind == Kind::choice) {
+  } else if (pattern.kind == PatternKind::choice) {
     for (Pattern& option : pattern.parts) open_edge(option, anchor);
-  } else if (pattern.kind == Kind::sequence && !pattern.parts.empty()) {
+  } else if (pattern.kind == PatternKind::sequence && !pattern.parts.empty()) {
     open_edge(is_start ? pattern.parts.front() : pattern.parts.back(), anchor);
   } else {
-    Pattern padded{Kind::sequence, {any_text()}};
+    Pattern padded{PatternKind::sequence, {any_text()}};
     padded.parts.insert(is_start ? padded.parts.end() : padded.parts.begin(), std::move(pattern));
     pattern = std::move(padded);
   }
 }
 
 bool has_anchor(const Pattern& pattern) {
-  return pattern.kind == Kind::start || pattern.kind == Kind::end ||
+  return pattern.kind == PatternKind::start || pattern.kind == PatternKind::end ||
          std::ranges::any_of(pattern.parts, has_anchor);
 }
 
@@ -39,14 +39,14 @@ uint32_t saturated(uint64_t count) {
 }
 
 Counts length_of(const Pattern& pattern) {
-  if (pattern.kind == Kind::character) return {1, 1};
-  Counts all{pattern.kind == Kind::choice ? unbounded : 0, 0};
+  if (pattern.kind == PatternKind::character) return {1, 1};
+  Counts all{pattern.kind == PatternKind::choice ? unbounded : 0, 0};
   for (const Pattern& part : pattern.parts) {
     const auto [min, max] = length_of(part);
-    if (pattern.kind == Kind::choice) {
+    if (pattern.kind == PatternKind::choice) {
       all = {std::min(all.min, min), std::max(all.max, max)};
     } else {
-      const Counts times = pattern.kind == Kind::repeat ? pattern.counts : Counts{1, 1};
+      const Counts times = pattern.kind == PatternKind::repeat ? pattern.counts : Counts{1, 1};
       all = {saturated(all.min + uint64_t{min} * times.min),
              saturated(all.max + uint64_t{max} * times.max)};
     }
@@ -58,8 +58,8 @@ Counts length_of(const Pattern& pattern) {
 
 Pattern texts_matching(std::string_view expression) {
   Pattern pattern = parse_pattern(expression);
-  open_edge(pattern, Kind::start);
-  open_edge(pattern, Kind::end);
+  open_edge(pattern, PatternKind::start);
+  open_edge(pattern, PatternKind::end);
   if (has_anchor(pattern)) throw UnsupportedPattern("has an anchor that is not at an edge");
   return pattern;
 }
@@ -126,10 +126,10 @@ bool limit_length(Pattern& pattern, Counts length) {
   const Counts own = length_of(pattern);
   if (own.min >= length.min && own.max <= length.max) return true;
   if (own.min > length.max || own.max < length.min) {
-    pattern = {Kind::choice};
+    pattern = {PatternKind::choice};
     return true;
   }
-  if (pattern.kind == Kind::choice) {
+  if (pattern.kind == PatternKind::choice) {
     return std::ranges::all_of(pattern.parts,
                                [&](Pattern& option) { return limit_length(option, length); });
   }
@@ -137,10 +137,11 @@ bool limit_length(Pattern& pattern, Counts length) {
     const auto [min, max] = length_of(part);
     return min != max;
   };
-  if (std::ranges::count_if(pattern.parts, varies) > (pattern.kind == Kind::sequence ? 1 : 0)) {
+  if (std::ranges::count_if(pattern.parts, varies) >
+      (pattern.kind == PatternKind::sequence ? 1 : 0)) {
     return false;
   }
-  if (pattern.kind == Kind::repeat) {
+  if (pattern.kind == PatternKind::repeat) {
     const uint64_t each = length_of(pattern.parts.front()).min;
     Counts& counts = pattern.counts;
     counts.min = std::max(counts.min, saturated((length.min + each - 1) / each));

@@ -6,9 +6,9 @@
 namespace tenon::grammar {
 namespace {
 
-using Kind = Pattern::Kind;
+using PatternKind = Pattern::Kind;
 
-constexpr size_t max_depth = 32;
+constexpr size_t max_pattern_depth = 32;
 constexpr size_t max_expression_bytes = 8192;
 
 [[noreturn]] void refuse(const char* what) { throw UnsupportedPattern(what); }
@@ -46,8 +46,8 @@ class PatternParser {
   }
 
   Pattern choice(size_t depth) {
-    if (depth > max_depth) refuse("is nested too deeply");
-    Pattern options{Kind::choice};
+    if (depth > max_pattern_depth) refuse("is nested too deeply");
+    Pattern options{PatternKind::choice};
     do {
       Pattern& sequence = options.parts.emplace_back();
       while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
@@ -58,13 +58,14 @@ class PatternParser {
   }
 
   Pattern element(size_t depth) {
-    if (take(U"^")) return {Kind::start};
-    if (take(U"$")) return {Kind::end};
+    if (take(U"^")) return {PatternKind::start};
+    if (take(U"$")) return {PatternKind::end};
     if (take(U"(")) return group(depth);
-    if (take(U"[")) return {Kind::character, {}, bracket()};
-    if (take(U".")) return {Kind::character, {}, CharSet::of(U"\n\r\u2028\u2029").complement()};
+    if (take(U"[")) return {PatternKind::character, {}, bracket()};
+    if (take(U"."))
+      return {PatternKind::character, {}, CharSet::of(U"\n\r\u2028\u2029").complement()};
     if (rest_.find_first_of(U"*+?") == 0) refuse("repeats nothing");
-    return {Kind::character, {}, atom().set};
+    return {PatternKind::character, {}, atom().set};
   }
 
   Pattern group(size_t depth) {
@@ -84,7 +85,7 @@ class PatternParser {
     const std::optional<Counts> counts = quantifier();
     if (!counts) return part;
     take(U"?");  // A lazy repeat matches the same texts.
-    Pattern repeat{.kind = Kind::repeat, .counts = *counts};
+    Pattern repeat{.kind = PatternKind::repeat, .counts = *counts};
     repeat.parts.push_back(std::move(part));
     return repeat;
   }

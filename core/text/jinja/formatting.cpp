@@ -10,8 +10,6 @@
 namespace tenon::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 /// How one field is printed, whichever syntax asked for it.
 struct Field {
   char fill = ' ';

@@ -4,12 +4,12 @@
 #include <charconv>
 
 #include "core/support/utf8.hpp"
+#include "core/text/jinja/strings.hpp"
 #include "core/text/jinja/unicode.hpp"
 
 namespace tenon::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view decimal_digits = "0123456789";
 
 /// Jinja reads every kind of line ending as "\n", and drops one at the very end.

@@ -12,8 +12,6 @@
 namespace tenon::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 template <Side side>
 Value text_strip(const Call& call) {
   return strip(call.sandbox, call.self, call.bind({"chars"})[0], side);

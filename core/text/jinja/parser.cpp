@@ -7,7 +7,7 @@
 namespace tenon::jinja {
 namespace {
 
-using Type = Statement::Type;
+using StatementType = Statement::Type;
 
 class StatementParser : ExpressionParser {
  public:
@@ -82,15 +82,15 @@ class StatementParser : ExpressionParser {
       fail_on_syntax(statement.line, fmt::format("unknown or misplaced tag '{}'", name));
     }
     if (!in_loop_) fail_on_syntax(statement.line, fmt::format("'{}' is outside a loop", name));
-    statement.type = name == "break" ? Type::break_loop : Type::continue_loop;
+    statement.type = name == "break" ? StatementType::break_loop : StatementType::continue_loop;
   }
 
   void parse_if(Statement& statement) {
     const size_t unknown_before = unknown.size();
-    statement.type = Type::choice;
+    statement.type = StatementType::choice;
     do {
       Statement& branch = *statement.body.emplace_back(std::make_unique<Statement>());
-      branch.type = Type::branch;
+      branch.type = StatementType::branch;
       branch.condition = parse_unconditional();
       branch.body = parse_body({"elif", "else", "endif"});
     } while (accept("elif"));
@@ -100,7 +100,7 @@ class StatementParser : ExpressionParser {
   }
 
   void parse_for(Statement& statement) {
-    statement.type = Type::loop;
+    statement.type = StatementType::loop;
     statement.target = parse_targets();
     expect("in");
     statement.value = parse_unconditional();
@@ -116,17 +116,17 @@ class StatementParser : ExpressionParser {
   void parse_set(Statement& statement) {
     statement.target = parse_targets();
     if (accept("=")) {
-      statement.type = Type::assign;
+      statement.type = StatementType::assign;
       statement.value = parse_expressions();
       return;
     }
-    statement.type = Type::capture;
+    statement.type = StatementType::capture;
     statement.value = parse_more_filters(make(Expression::Type::captured));
     statement.body = parse_closed_body("endset");
   }
 
   void parse_filter_block(Statement& statement) {
-    statement.type = Type::capture;
+    statement.type = StatementType::capture;
     statement.value = parse_more_filters(parse_filter(make(Expression::Type::captured)));
     statement.body = parse_closed_body("endfilter");
   }
@@ -137,14 +137,14 @@ class StatementParser : ExpressionParser {
   }
 
   void parse_macro(Statement& statement) {
-    statement.type = Type::macro;
+    statement.type = StatementType::macro;
     statement.target = parse_variable();
     parse_parameters(statement);
     parse_macro_body(statement, "endmacro");
   }
 
   void parse_call(Statement& statement) {
-    statement.type = Type::call;
+    statement.type = StatementType::call;
     if (sees("(")) parse_parameters(statement);
     statement.value = parse_expression();
     if (statement.value->type != Expression::Type::call) unexpected("a call");
@@ -169,7 +169,7 @@ class StatementParser : ExpressionParser {
   }
 
   void parse_with(Statement& statement) {
-    statement.type = Type::scope;
+    statement.type = StatementType::scope;
     while (peek().kind != TokenKind::tag_end) {
       if (!statement.bindings.empty()) expect(",");
       Binding& binding = statement.bindings.emplace_back();
@@ -182,7 +182,7 @@ class StatementParser : ExpressionParser {
 
   /// The tag marks the assistant's text for training. Here only its scope matters.
   void parse_generation(Statement& statement) {
-    statement.type = Type::scope;
+    statement.type = StatementType::scope;
     statement.body = parse_function_body("endgeneration");
   }
 

@@ -220,7 +220,7 @@ Value select(const Call& call) {
   return kept.finish(Flavor::generator);
 }
 
-constexpr Builtin filters[] = {
+constexpr Builtin sequence_filter_table[] = {
     {"batch", batch},
     {"count", length},
     {"dictsort", dictsort},
@@ -245,6 +245,8 @@ constexpr Builtin filters[] = {
 
 }  // namespace
 
-const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(filters, name); }
+const Builtin* find_sequence_filter(std::string_view name) {
+  return find_builtin(sequence_filter_table, name);
+}
 
 }  // namespace tenon::jinja

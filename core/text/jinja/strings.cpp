@@ -9,8 +9,6 @@
 namespace tenon::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 /// How many bytes on one side of `text` are characters that `accept` takes.
 template <class Predicate>
 size_t run_length(Sandbox& sandbox, std::string_view text, Side side, Predicate accept) {
@@ -43,13 +41,13 @@ size_t first_piece(Sandbox& sandbox, std::string_view text, const Value& separat
   return found == npos ? npos : text.size() - found - separator.text().size();
 }
 
-bool has_case(char32_t character) { return is_lower(character) || is_upper(character); }
+bool is_cased(char32_t character) { return is_lower(character) || is_upper(character); }
 
 bool wants_upper(Case wanted, bool first, char32_t previous) {
   switch (wanted) {
     case Case::upper: return true;
     case Case::capitalized: return first;
-    case Case::title: return !has_case(previous);
+    case Case::title: return !is_cased(previous);
     case Case::spaced_title:
       return is_space(previous) || std::u32string_view(U"-({[<").find(previous) != npos;
     default: return false;
@@ -165,8 +163,8 @@ Value change_case(Sandbox& sandbox, const Value& text, Case wanted) {
     size_t ahead = offset;
     if (wants_upper(wanted, begin == 0, previous)) {
       result.append(to_upper(character), origin);
-    } else if (character == U'Σ' && has_case(previous) &&
-               (ahead == bytes.size() || !has_case(next_character(bytes, ahead)))) {
+    } else if (character == U'Σ' && is_cased(previous) &&
+               (ahead == bytes.size() || !is_cased(next_character(bytes, ahead)))) {
       result.append("ς", origin);
     } else {
       result.append(to_lower(character), origin);

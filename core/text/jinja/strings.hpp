@@ -6,6 +6,8 @@
 
 namespace tenon::jinja {
 
+inline constexpr size_t npos = std::string_view::npos;
+
 enum class Side { left, right, both };
 
 enum class Case {

@@ -4,3 +4,7 @@ tenon_add_library(reply
           syntaxes/gemma.cpp syntaxes/harmony.cpp syntaxes/hermes.cpp syntaxes/llama.cpp
           syntaxes/mistral_list.cpp syntaxes/mistral_names.cpp syntaxes/xml.cpp
   PUBLIC tenon_chat tenon_grammar tenon_tokenizer)
+
+# Each syntax uses the same private names for the same parts.
+file(GLOB syntaxes syntaxes/*.cpp)
+set_source_files_properties(${syntaxes} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

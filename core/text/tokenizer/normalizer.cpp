@@ -9,7 +9,7 @@
 namespace tenon {
 namespace {
 
-constexpr size_t max_steps = 64;
+constexpr size_t max_normalizer_steps = 64;
 
 /// NFKC alone can make a character 11 times as long.
 constexpr size_t max_growth = 32;
@@ -42,9 +42,9 @@ bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 }  // namespace
 
 Normalizer::Normalizer(std::span<const TokenizerSpec::NormalizeStep> steps) {
-  if (steps.size() > max_steps) {
+  if (steps.size() > max_normalizer_steps) {
     fail(ErrorKind::invalid_file, "the normalizer has {} steps, and the limit is {}", steps.size(),
-         max_steps);
+         max_normalizer_steps);
   }
   for (const auto& step : steps) {
     steps_.push_back(std::visit([](const auto& kind) { return compile(kind); }, step));

@@ -62,7 +62,7 @@ void read_thinking(Members& block, ChatMessage& message) {
   append_paragraph(message.reasoning ? *message.reasoning : message.reasoning.emplace(), text);
 }
 
-ToolCall read_call(Members& block) {
+ToolCall read_tool_use(Members& block) {
   const Field input = block.take("input");
   if (!input.is_object()) input.reject("an object");
   block.ignore({"caller", "toolset_name"});
@@ -92,7 +92,8 @@ void read_block(const Field& field, ChatMessage& message, Chat& chat, ToolList& 
   };
   if (name == "thinking" || name == "tool_use") {
     expect_role(Role::assistant, "an assistant's");
-    name == "thinking" ? read_thinking(block, message) : message.calls.push_back(read_call(block));
+    name == "thinking" ? read_thinking(block, message)
+                       : message.calls.push_back(read_tool_use(block));
   } else if (name == "tool_result") {
     expect_role(Role::user, "a user's");
     chat.messages.push_back(read_result(block));

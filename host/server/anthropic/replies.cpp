@@ -15,7 +15,7 @@ std::string event(const char* type, const Json& data = Json::object()) {
 }
 
 /// Its input tokens leave out those that the cache gave.
-Json describe(const Usage& usage) {
+Json anthropic_usage(const Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
           {"cache_creation_input_tokens", 0},
           {"cache_read_input_tokens", usage.cached_tokens},
@@ -23,7 +23,7 @@ Json describe(const Usage& usage) {
           {"output_tokens_details", {{"thinking_tokens", usage.reasoning_tokens}}}};
 }
 
-const char* type_of(int status) {
+const char* anthropic_error_type(int status) {
   switch (status) {
     case 401: return "authentication_error";
     case 403: return "permission_error";
@@ -57,7 +57,7 @@ class MessageWriter final : public BlockWriter {
   }
 
   std::string close(const Usage& usage) override {
-    return event("message_delta", {{"delta", ending()}, {"usage", describe(usage)}}) +
+    return event("message_delta", {{"delta", ending()}, {"usage", anthropic_usage(usage)}}) +
            event("message_stop");
   }
 
@@ -135,7 +135,7 @@ class MessageWriter final : public BlockWriter {
   Json head(const Usage& usage) const {
     Json json{{"id", "msg_" + id_}, {"type", "message"}, {"role", "assistant"}, {"model", model_}};
     json.update(ending());
-    json["usage"] = describe(usage);
+    json["usage"] = anthropic_usage(usage);
     return json;
   }
 
@@ -161,9 +161,11 @@ std::unique_ptr<ReplyWriter> make_message_writer(bool shows_reasoning, bool is_p
 std::unique_ptr<ReplyWriter> make_count_writer() { return std::make_unique<CountWriter>(); }
 
 Refusal refuse(const ApiError& error) {
-  return {error.status,
-          to_text({{"type", "error"},
-                   {"error", {{"type", type_of(error.status)}, {"message", message_of(error)}}}})};
+  return {
+      error.status,
+      to_text({{"type", "error"},
+               {"error",
+                {{"type", anthropic_error_type(error.status)}, {"message", message_of(error)}}}})};
 }
 
 }  // namespace tenon::server::anthropic

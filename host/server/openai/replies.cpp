@@ -40,7 +40,7 @@ void append_item(std::string& text, const Json& item) {
   text += to_text(item);
 }
 
-Json describe(const Usage& usage) {
+Json completion_usage(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.generated_tokens},
           {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
@@ -65,7 +65,7 @@ class Writer : public ReplyWriter {
     acceptance_ = acceptance;
     std::vector<Run> runs(acceptance.choices);
     for (const Event& event : events) runs[event.choice].push_back(&event);
-    std::string text = open_envelope(names_.whole, describe(usage));
+    std::string text = open_envelope(names_.whole, completion_usage(usage));
     for (const Run& run : runs) {
       if (&run != &runs.front()) text += ',';
       append_choice(text, run, false);
@@ -88,7 +88,7 @@ class Writer : public ReplyWriter {
   }
 
   std::string close(const Usage& usage) override {
-    return (options_.include_usage ? chunk("", describe(usage)) : "") + done;
+    return (options_.include_usage ? chunk("", completion_usage(usage)) : "") + done;
   }
 
   std::string fail(const ApiError& error) override {
@@ -303,7 +303,7 @@ class CompletionWriter final : public Writer {
   std::map<uint32_t, Progress> progress_;
 };
 
-const char* type_of(int status) {
+const char* openai_error_type(int status) {
   if (status == 401) return "authentication_error";
   if (status == 403) return "permission_error";
   if (status == 408) return "timeout_error";
@@ -324,7 +324,7 @@ std::unique_ptr<ReplyWriter> make_completion_writer(const CompletionOptions& opt
 std::string write_error(const ApiError& error) {
   return to_text({{"error",
                    {{"message", error.message},
-                    {"type", type_of(error.status)},
+                    {"type", openai_error_type(error.status)},
                     {"param", or_null(error.param)},
                     {"code", error.code}}}});
 }

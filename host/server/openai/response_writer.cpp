@@ -12,7 +12,7 @@
 namespace tenon::server::openai {
 namespace {
 
-Json describe(const Usage& usage) {
+Json response_usage(const Usage& usage) {
   return {
       {"input_tokens", usage.prompt_tokens},
       {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
@@ -89,7 +89,7 @@ class ResponseWriter final : public BlockWriter {
     return describe_response(
         {{"status", is_cut() ? "incomplete" : "completed"},
          {"incomplete_details", is_cut() ? Json{{"reason", "max_output_tokens"}} : Json()},
-         {"usage", describe(usage)}});
+         {"usage", response_usage(usage)}});
   }
 
   bool is_cut() const { return last_event().finish == Finish::length && !is_prewarm(); }

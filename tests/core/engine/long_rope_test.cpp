@@ -14,7 +14,7 @@ using testing::random_tokens;
 using testing::same_bits;
 
 constexpr uint32_t original = 75;  // Inside a page.
-constexpr uint32_t context = 200;
+constexpr uint32_t long_context = 200;
 constexpr size_t vocabulary = 100;
 
 using MakeCheckpoint = Checkpoint (*)(std::string_view encoding);
@@ -72,15 +72,15 @@ class LongRope : public ::testing::TestWithParam<MakeCheckpoint> {
   }
 
  private:
-  Bench short_{fixed(1.5F), {.context = context}};
-  Bench long_{fixed(4), {.context = context}};
+  Bench short_{fixed(1.5F), {.context = long_context}};
+  Bench long_{fixed(4), {.context = long_context}};
 };
 
 TEST_P(LongRope, AScoredPromptChangesFactorsAtTheOriginalContext) {
   const std::vector<TokenId> prompt = random_tokens(130, 1);
   const std::vector<float> expected = expected_logits(prompt);
   for (const uint32_t step_rows : {1, 7, 512}) {
-    Bench bench(switching(), {.context = context, .step_rows = step_rows});
+    Bench bench(switching(), {.context = long_context, .step_rows = step_rows});
     Job job(prompt, 0);
     job.record_prompt_logits();
     bench.run(job);
@@ -89,23 +89,23 @@ TEST_P(LongRope, AScoredPromptChangesFactorsAtTheOriginalContext) {
 }
 
 TEST_P(LongRope, RepliesHaveTheSameBitsAloneBatchedAndPreempted) {
-  Bench plain(switching(), {.context = context, .draft_tokens = 0});
+  Bench plain(switching(), {.context = long_context, .draft_tokens = 0});
   run_replies(plain, false);
-  Bench roomy(switching(), {.context = context, .cache_tokens = 2048});
+  Bench roomy(switching(), {.context = long_context, .cache_tokens = 2048});
   EXPECT_GT(run_replies(roomy, true).cached_tokens, 0);
-  Bench crowded(switching(), {.context = context, .step_rows = 24, .cache_tokens = 256});
+  Bench crowded(switching(), {.context = long_context, .step_rows = 24, .cache_tokens = 256});
   EXPECT_GT(run_replies(crowded, true).preemptions, 0);
 }
 
 TEST_P(LongRope, NoDraftCrossesTheBoundary) {
-  Bench by_lookup(switching(), {.context = context});
+  Bench by_lookup(switching(), {.context = long_context});
   EXPECT_GT(run_replies(by_lookup, false).accepted_tokens, 0);
-  Bench by_model(switching(), {.context = context}, switching(original + 15));
+  Bench by_model(switching(), {.context = long_context}, switching(original + 15));
   EXPECT_GT(run_replies(by_model, false).accepted_tokens, 0);
 }
 
 TEST_P(LongRope, PagesAreReusedOnlyUnderTheirOwnFactors) {
-  Bench bench(switching(), {.context = context, .cache_tokens = 1024});
+  Bench bench(switching(), {.context = long_context, .cache_tokens = 1024});
   const auto cached_tokens = [&](uint32_t length) {
     Job job(random_tokens(length, 1), 1);
     bench.run(job);
@@ -119,7 +119,7 @@ TEST_P(LongRope, PagesAreReusedOnlyUnderTheirOwnFactors) {
 }
 
 TEST_P(LongRope, AChunkWithShortFactorsMayNotCrossTheBoundary) {
-  Bench bench(switching(), {.context = context});
+  Bench bench(switching(), {.context = long_context});
   const auto run = [&] { testing::all_logits(bench.model, random_tokens(original + 1, 1), 64); };
   EXPECT_TRUE(testing::fails_with(run, {"past the original context of 75"}));
 }

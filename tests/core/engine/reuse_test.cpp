@@ -13,13 +13,13 @@ using testing::Bench;
 using testing::Job;
 using testing::random_tokens;
 
-struct Kind {
+struct ReuseCase {
   const char* name;
   Checkpoint (*checkpoint)();
   ModelOptions options;
 };
 
-void PrintTo(const Kind& kind, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+void PrintTo(const ReuseCase& kind, std::ostream* out) {  // NOLINT(readability-identifier-naming)
   *out << kind.name;
 }
 
@@ -28,7 +28,7 @@ std::vector<TokenId> joined(std::vector<TokenId> start, const std::vector<TokenI
   return start;
 }
 
-class Reuse : public ::testing::TestWithParam<Kind> {
+class Reuse : public ::testing::TestWithParam<ReuseCase> {
  protected:
   static Bench bench(uint32_t context, uint32_t cache_tokens, uint32_t cache_states = 0) {
     ModelOptions options = GetParam().options;
@@ -170,7 +170,7 @@ Checkpoint with_adapters(Checkpoint base) {
 Checkpoint adapted() { return with_adapters(windowed()); }
 Checkpoint adapted_hybrid() { return with_adapters(hybrid()); }
 
-const std::vector<Kind> kinds{
+const std::vector<ReuseCase> kinds{
     {"windowed", windowed, {}},
     {"q8", windowed, {.kv_type = KvType::q8}},
     {"evicting_q4", windowed, {.kv_type = KvType::q4, .kv_window = 50, .kv_first = 4}},

@@ -12,13 +12,14 @@ using testing::Bench;
 using testing::Job;
 using testing::random_tokens;
 
-struct Kind {
+struct SpeculationCase {
   const char* name;
   Checkpoint (*checkpoint)(std::string_view encoding);
   ModelOptions options;
 };
 
-void PrintTo(const Kind& kind, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+void PrintTo(const SpeculationCase& kind,
+             std::ostream* out) {  // NOLINT(readability-identifier-naming)
   *out << kind.name;
 }
 
@@ -35,7 +36,7 @@ std::deque<Job> make_jobs() {
   return jobs;
 }
 
-class Speculation : public ::testing::TestWithParam<Kind> {
+class Speculation : public ::testing::TestWithParam<SpeculationCase> {
  protected:
   static ModelOptions options(uint32_t cache_tokens = 1280, uint32_t cache_states = 0) {
     ModelOptions chosen = GetParam().options;
@@ -89,14 +90,15 @@ TEST_P(Speculation, NorDoesAShortageOfPages) {
   EXPECT_GT(stats.accepted_tokens, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Kinds, Speculation,
-                         ::testing::Values(Kind{"windowed", testing::tiny_checkpoint},
-                                           Kind{"evicting_q4",
-                                                testing::tiny_checkpoint,
-                                                {.kv_type = KvType::q4, .kv_window = 50}},
-                                           Kind{"moe", testing::tiny_moe_checkpoint},
-                                           Kind{"hybrid", testing::tiny_hybrid_checkpoint}),
-                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    Kinds, Speculation,
+    ::testing::Values(SpeculationCase{"windowed", testing::tiny_checkpoint},
+                      SpeculationCase{"evicting_q4",
+                                      testing::tiny_checkpoint,
+                                      {.kv_type = KvType::q4, .kv_window = 50}},
+                      SpeculationCase{"moe", testing::tiny_moe_checkpoint},
+                      SpeculationCase{"hybrid", testing::tiny_hybrid_checkpoint}),
+    ::testing::PrintToStringParamName());
 
 /// The model drafts for itself, so a guess is wrong only if the drafter mishandles its own cache.
 TEST(DraftRunner, RollsBackToWhereEachDraftBegan) {

@@ -11,7 +11,7 @@ namespace {
 
 using Row = std::vector<float>;
 using testing::fails_with;
-constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float inf = std::numeric_limits<float>::infinity();
 
 TEST(Distribution, ArgmaxFindsTheFirstOfTheLargestAnywhere) {
   for (const TokenId winner : {0, 3, 4, 1023, 1024, 2047, 2056, 2058}) {
@@ -22,14 +22,14 @@ TEST(Distribution, ArgmaxFindsTheFirstOfTheLargestAnywhere) {
 }
 
 TEST(Distribution, LogSumExpSurvivesLargeLogits) {
-  EXPECT_NEAR(log_sum_exp(Row{5000, 5000, -infinity}), 5000 + std::log(2.0), 1e-11);
+  EXPECT_NEAR(log_sum_exp(Row{5000, 5000, -inf}), 5000 + std::log(2.0), 1e-11);
   EXPECT_NEAR(log_sum_exp(Row{-5000, -5000}), -5000 + std::log(2.0), 1e-11);
 }
 
 TEST(Distribution, LogProbability) {
-  const Row row{1, 0, -infinity};
+  const Row row{1, 0, -inf};
   EXPECT_NEAR(log_probability(row, 1), -std::log(1 + std::exp(1.0)), 1e-14);
-  EXPECT_EQ(log_probability(row, 2), -infinity);
+  EXPECT_EQ(log_probability(row, 2), -inf);
   EXPECT_TRUE(fails_with([&] { log_probability(row, 3); }, {"token id 3", "vocabulary of 3"}));
   EXPECT_TRUE(fails_with([&] { log_probability(Row{0, NAN}, 0); }, {"NaN"}));
 }
@@ -38,8 +38,8 @@ TEST(Distribution, KlDivergence) {
   // From a fair coin to one with odds of e to 1.
   EXPECT_NEAR(kl_divergence(Row{0, 0}, Row{1, 0}), std::log(std::cosh(0.5)), 1e-14);
   EXPECT_NEAR(kl_divergence(Row{1, 2, 3}, Row{11, 12, 13}), 0, 1e-14);
-  EXPECT_NEAR(kl_divergence(Row{0, -infinity}, Row{0, 0}), std::log(2.0), 1e-14);
-  EXPECT_EQ(kl_divergence(Row{0, -2000}, Row{0, -infinity}), infinity);
+  EXPECT_NEAR(kl_divergence(Row{0, -inf}, Row{0, 0}), std::log(2.0), 1e-14);
+  EXPECT_EQ(kl_divergence(Row{0, -2000}, Row{0, -inf}), inf);
   EXPECT_TRUE(fails_with([] { kl_divergence(Row{0}, Row{0, 0}); }, {"1 and 2"}));
 }
 
