@@ -189,7 +189,6 @@ def test_openai_agents_runs_a_tool_on_a_small_model(serve, monkeypatch):
     server = serve(f"chat={folder}", *LOGGED)
     monkeypatch.setenv("PYTHONPATH", str(CLIENTS))
     program = example("openai-agents").replace(ADDRESS, server.url)
-    program = re.sub(r", model_settings=\w+\(.*?\)", "", program)
     # The client sends no seed. It succeeded in 39 of 40 runs, so even at 9 in 10, three tries fail
     # once in a thousand.
     for _ in range(3):
