@@ -43,7 +43,7 @@ tenon_attention_attributes attributes_for(Mask mask, uint32_t heads, const Size&
   return op;
 }
 
-void attention(const char* format, uint32_t head_dim, Mask mask, TestCase& tc) {
+void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& tc) {
   const uint32_t heads = std::max(tc.size.columns / head_dim, 1U);
   const uint32_t group = std::gcd(heads, 4U);
   const uint32_t kv_heads = heads / group;
@@ -94,7 +94,7 @@ std::vector<TestSuite::Generator> generators(std::span<const char* const> format
   std::vector<TestSuite::Generator> all;
   for (const char* format : formats) {
     for (uint32_t head_dim = smallest; head_dim <= 256; head_dim *= 2) {
-      all.emplace_back([=](TestCase& tc) { attention(format, head_dim, mask, tc); });
+      all.emplace_back([=](TestCase& tc) { attention_case(format, head_dim, mask, tc); });
     }
   }
   return all;

@@ -35,7 +35,7 @@ void embed_by_position(TestCase& tc) {
             [&](uint32_t row, uint32_t i) { return table[tc.position_of(row)][i]; });
 }
 
-void select_rows(TestCase& tc) {
+void select_rows_case(TestCase& tc) {
   // As when a prompt is scored. Only rows that are outputs can show a dependence on the batch.
   if (tc.size.sequences == 1 && tc.rows() > 64) tc.sequences.front().outputs = tc.rows();
   const FloatMatrix x = tc.draw(tc.size.columns);
@@ -50,7 +50,7 @@ struct LinearOptions {
   uint32_t matrices = 1;
 };
 
-void linear(const Encoding& encoding, LinearOptions options, TestCase& tc) {
+void linear_case(const Encoding& encoding, LinearOptions options, TestCase& tc) {
   tc.quantizes_exactly = options.is_exact;
   if (options.rows == RowSet::outputs) tc.sequences.front().outputs = tc.rows();
   const uint32_t columns = whole_blocks(tc.size.columns, encoding);
@@ -77,7 +77,7 @@ void linear(const Encoding& encoding, LinearOptions options, TestCase& tc) {
 
 /// Each head of `width` columns has a mean and a spread of its own, and epsilon is large enough to
 /// matter.
-void norm(uint32_t kind, uint32_t width, TestCase& tc) {
+void norm_case(uint32_t kind, uint32_t width, TestCase& tc) {
   constexpr double epsilon = 0.125;
   const uint32_t heads = tc.size.columns / width;
   const bool centres = kind == TENON_NORM_LAYER;
@@ -126,7 +126,7 @@ double activated(uint32_t function, double x, double factor) {
 }
 
 /// The limit is 1, and the slope 2.
-void activation(uint32_t function, bool gated, TestCase& tc) {
+void activation_case(uint32_t function, bool gated, TestCase& tc) {
   const FloatMatrix x = tc.draw(tc.size.columns);
   const FloatMatrix factor = gated ? tc.draw(x.columns) : FloatMatrix(tc.rows(), x.columns, 1);
   const Operand first = tc.input(x, {});
@@ -136,7 +136,7 @@ void activation(uint32_t function, bool gated, TestCase& tc) {
       [&](uint32_t row, uint32_t i) { return activated(function, x[row][i], factor[row][i]); });
 }
 
-void mul(bool by_vector, bool by_one_column, TestCase& tc) {
+void mul_case(bool by_vector, bool by_one_column, TestCase& tc) {
   const FloatMatrix x = tc.draw(tc.size.columns);
   const FloatMatrix factor = tc.draw(by_vector ? 1 : tc.rows(), by_one_column ? 1 : x.columns);
   const Operand first = tc.input(x, {});
@@ -147,7 +147,7 @@ void mul(bool by_vector, bool by_one_column, TestCase& tc) {
             });
 }
 
-void add(TestCase& tc) {
+void add_case(TestCase& tc) {
   const FloatMatrix a = tc.draw(tc.size.columns);
   const FloatMatrix b = tc.draw(tc.size.columns);
   const Operand first = tc.input(a, {});
@@ -156,7 +156,7 @@ void add(TestCase& tc) {
 }
 
 /// RoPE as a complex multiplication: each pair is rotated by its position times its frequency.
-void rope(uint32_t pairing, uint32_t head_dim, TestCase& tc) {
+void rope_case(uint32_t pairing, uint32_t head_dim, TestCase& tc) {
   const uint32_t pairs = head_dim / 2;
   const FloatMatrix frequencies =
       tabulate(1, pairs, [&](uint32_t, uint32_t i) { return std::pow(1e-4, 1.0 * i / pairs); });
@@ -189,7 +189,7 @@ const char* family_of(const Encoding& encoding) {
 void add_matrix_suites(std::vector<TestSuite>& suites) {
   const auto generator = [](const Encoding& encoding,
                             LinearOptions options) -> TestSuite::Generator {
-    return [&encoding, options](TestCase& tc) { linear(encoding, options, tc); };
+    return [&encoding, options](TestCase& tc) { linear_case(encoding, options, tc); };
   };
   const SizeTarget head{Axis::outputs, largest_vocabulary};
   std::vector<TestSuite::Generator> on_output_rows;
@@ -240,7 +240,7 @@ void add_activation_suites(std::vector<TestSuite>& suites) {
     const bool is_on_logits = function == TENON_ACTIVATION_SOFT_CAP;
     suites.push_back({"activation",
                       name,
-                      {[=](TestCase& tc) { activation(function, gated, tc); }},
+                      {[=](TestCase& tc) { activation_case(function, gated, tc); }},
                       {},
                       {long_step, {Axis::columns, is_on_logits ? largest_vocabulary : 65'536}},
                       is_on_logits ? "logits" : ""});
@@ -263,29 +263,30 @@ void add_dense_suites(std::vector<TestSuite>& suites) {
   const auto put = [&](const char* op, const char* variant, TestSuite::Generator generator) {
     suites.push_back({op, variant, {std::move(generator)}, {}, {long_step, wide_input}});
   };
-  put("select_rows", "f32", select_rows);
+  put("select_rows", "f32", select_rows_case);
   suites.back().targets.push_back(full_batch);
-  put("norm", "rms", [](TestCase& tc) { norm(TENON_NORM_RMS, tc.size.columns, tc); });
-  put("norm", "layer", [](TestCase& tc) { norm(TENON_NORM_LAYER, tc.size.columns, tc); });
-  put("norm", "rms_per_head", [](TestCase& tc) { norm(TENON_NORM_RMS, 64, tc); });
+  put("norm", "rms", [](TestCase& tc) { norm_case(TENON_NORM_RMS, tc.size.columns, tc); });
+  put("norm", "layer", [](TestCase& tc) { norm_case(TENON_NORM_LAYER, tc.size.columns, tc); });
+  put("norm", "rms_per_head", [](TestCase& tc) { norm_case(TENON_NORM_RMS, 64, tc); });
   suites.back().fewest_columns = 128;
-  put("add", "f32", add);
+  put("add", "f32", add_case);
   add_activation_suites(suites);
-  put("mul", "vector", [](TestCase& tc) { mul(true, false, tc); });
-  put("mul", "value", [](TestCase& tc) { mul(false, false, tc); });
-  put("mul", "column", [](TestCase& tc) { mul(false, true, tc); });
-  put("mul", "constant", [](TestCase& tc) { mul(true, true, tc); });
+  put("mul", "vector", [](TestCase& tc) { mul_case(true, false, tc); });
+  put("mul", "value", [](TestCase& tc) { mul_case(false, false, tc); });
+  put("mul", "column", [](TestCase& tc) { mul_case(false, true, tc); });
+  put("mul", "constant", [](TestCase& tc) { mul_case(true, true, tc); });
   suites.back().family = "logits";
   suites.back().targets.back().top = largest_vocabulary;
 
   for (const auto& [name, pairing] :
        {std::pair{"halves", TENON_ROPE_HALVES}, std::pair{"adjacent", TENON_ROPE_ADJACENT}}) {
     for (const uint32_t head_dim : {64, 128}) {
-      suites.push_back({"rope",
-                        name + ("_head" + std::to_string(head_dim)),
-                        {[head_dim, kind = pairing](TestCase& tc) { rope(kind, head_dim, tc); }},
-                        {.first_position = 1000},
-                        {long_step, full_batch, wide_input, {Axis::position, 1U << 20}}});
+      suites.push_back(
+          {"rope",
+           name + ("_head" + std::to_string(head_dim)),
+           {[head_dim, kind = pairing](TestCase& tc) { rope_case(kind, head_dim, tc); }},
+           {.first_position = 1000},
+           {long_step, full_batch, wide_input, {Axis::position, 1U << 20}}});
     }
   }
 }

@@ -13,7 +13,7 @@ namespace {
 
 /// The node has matrices for adapter 2 alone. The first sequence uses `adapter`, and each of
 /// the others uses 1 or 2.
-void lora(uint32_t adapter, TestCase& tc) {
+void lora_case(uint32_t adapter, TestCase& tc) {
   const auto adapter_of = [&](uint32_t sequence) {
     return tile_index(sequence, 2) == 0 ? adapter : 3 - adapter;
   };
@@ -103,7 +103,7 @@ void moe_combine(TestCase& tc) {
             });
 }
 
-void causal_conv1d(TestCase& tc) {
+void causal_conv1d_case(TestCase& tc) {
   constexpr uint32_t taps = 4;
   const uint32_t width = tc.size.columns;
   const FloatMatrix filter = tc.draw_vector(taps * width, 0);
@@ -122,7 +122,7 @@ void causal_conv1d(TestCase& tc) {
 /// The keys take turns among three orthonormal vectors, so the state is three separate memories.
 /// Each decays at every row, and moves toward the values when its key comes up. The queries are
 /// known mixtures of the same vectors.
-void gated_delta(uint32_t head_order, TestCase& tc) {
+void gated_delta_case(uint32_t head_order, TestCase& tc) {
   constexpr uint32_t slots = 3;
   const uint32_t dim = std::clamp(tc.size.columns / 4, 16U, 128U);
   const uint32_t heads = tc.size.columns / dim;
@@ -196,10 +196,11 @@ void add_expert_suites(std::vector<TestSuite>& suites) {
 }  // namespace
 
 void add_layer_suites(std::vector<TestSuite>& suites) {
-  suites.push_back({"lora", "no_matrices", {[](TestCase& tc) { lora(1, tc); }}, {.outputs = 256}});
+  suites.push_back(
+      {"lora", "no_matrices", {[](TestCase& tc) { lora_case(1, tc); }}, {.outputs = 256}});
   suites.push_back({"lora",
                     "rank8",
-                    {[](TestCase& tc) { lora(2, tc); }},
+                    {[](TestCase& tc) { lora_case(2, tc); }},
                     {.outputs = 256},
                     {long_step, full_batch, wide_input, {Axis::outputs, 65'536}}});
   add_expert_suites(suites);
@@ -208,11 +209,13 @@ void add_layer_suites(std::vector<TestSuite>& suites) {
       full_step, {Axis::sequences, 256}, {Axis::columns, 4096}, {Axis::context, 4096}};
   // The last row is the first of a page, so its state comes from another one.
   suites.push_back(
-      {"causal_conv1d", "taps4", {causal_conv1d}, {.rows = page_tokens + 1}, recurrent});
+      {"causal_conv1d", "taps4", {causal_conv1d_case}, {.rows = page_tokens + 1}, recurrent});
   suites.back().targets.front() = long_step;
 
-  const TestSuite::Generator grouped = [](TestCase& tc) { gated_delta(TENON_HEADS_GROUPED, tc); };
-  const TestSuite::Generator tiled = [](TestCase& tc) { gated_delta(TENON_HEADS_TILED, tc); };
+  const TestSuite::Generator grouped = [](TestCase& tc) {
+    gated_delta_case(TENON_HEADS_GROUPED, tc);
+  };
+  const TestSuite::Generator tiled = [](TestCase& tc) { gated_delta_case(TENON_HEADS_TILED, tc); };
   const Size four_heads{.rows = 8, .columns = 512};
   suites.push_back({"gated_delta", "grouped", {grouped}, four_heads});
   suites.push_back({"gated_delta", "tiled", {tiled}, four_heads});

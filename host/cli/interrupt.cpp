@@ -12,7 +12,7 @@
 namespace tenon::cli {
 namespace {
 
-std::atomic<bool> flag{false};
+std::atomic<bool> was_interrupted{false};
 std::atomic<int> last_signal{SIGINT};
 
 void raise_default() {
@@ -22,7 +22,7 @@ void raise_default() {
 
 void on_interrupt(int signal) {
   last_signal = signal;
-  if (flag.exchange(true)) raise_default();
+  if (was_interrupted.exchange(true)) raise_default();
 }
 
 void catch_signal(int signal) {
@@ -50,9 +50,9 @@ void stop_catching_interrupts() {
   throw_if_interrupted();
 }
 
-bool interrupted() { return flag; }
+bool interrupted() { return was_interrupted; }
 
-void clear_interrupt() { flag = false; }
+void clear_interrupt() { was_interrupted = false; }
 
 void throw_if_interrupted() {
   if (interrupted()) fail(ErrorKind::cancelled, "interrupted");

@@ -10,7 +10,7 @@
 namespace tenon {
 namespace {
 
-constexpr uint32_t version = 3;
+constexpr uint32_t written_version = 3;
 constexpr uint64_t alignment = 32;
 
 template <class T>
@@ -77,7 +77,7 @@ uint64_t GgufTensorEntry::bytes() const {
 
 std::string gguf_header(const GgufFields& fields, std::span<const GgufTensorEntry> tensors) {
   std::string out = "GGUF";
-  append(out, version);
+  append(out, written_version);
   append(out, uint64_t{tensors.size()});
   append(out, uint64_t{fields.encoded().size()});
   // The hub shows a file from its first bytes, so the vocabulary goes last.

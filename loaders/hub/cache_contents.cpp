@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using Paths = std::set<std::string>;
 
-constexpr std::string_view mark = "models--";
+constexpr std::string_view repo_folder_prefix = "models--";
 
 /// Sorted. None if it is no folder.
 std::set<fs::path> children_of(const fs::path& folder) {
@@ -171,13 +171,14 @@ std::vector<CachedRepo> list_cache(const fs::path& cache) {
   std::vector<CachedRepo> repos;
   for (const fs::path& folder : children_of(cache)) {
     const std::string text = folder.filename().string();
-    const size_t gap = text.find("--", mark.size());
-    if (!text.starts_with(mark)) continue;
+    const size_t gap = text.find("--", repo_folder_prefix.size());
+    if (!text.starts_with(repo_folder_prefix)) continue;
     // The oldest repositories have no owner. Tenon does not load them, but they take room.
     if (gap == std::string::npos)
-      repos.push_back({text.substr(mark.size()), repository_bytes(folder)});
+      repos.push_back({text.substr(repo_folder_prefix.size()), repository_bytes(folder)});
     if (gap == std::string::npos) continue;
-    const RepoName name{text.substr(mark.size(), gap - mark.size()), text.substr(gap + 2)};
+    const RepoName name{text.substr(repo_folder_prefix.size(), gap - repo_folder_prefix.size()),
+                        text.substr(gap + 2)};
     CachedRepo& repo = repos.emplace_back(CachedRepo{name.id(), repository_bytes(folder)});
     for (const fs::path& blob : children_of(folder / "blobs"))
       repo.partial_bytes += blob.extension() == ".incomplete" ? size_of(blob) : 0;
@@ -188,7 +189,7 @@ std::vector<CachedRepo> list_cache(const fs::path& cache) {
 }
 
 Removal::Removal(const fs::path& cache, std::string_view model) {
-  const std::string ownerless = fmt::format("{}{}", mark, model);
+  const std::string ownerless = fmt::format("{}{}", repo_folder_prefix, model);
   if (model.find('/') == std::string_view::npos && model.find("--") == std::string_view::npos &&
       fs::is_directory(fs::symlink_status(cache / ownerless))) {
     locks_ = cache / ".locks" / ownerless;

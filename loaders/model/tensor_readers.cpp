@@ -76,7 +76,7 @@ Tensor widened(const StoredTensor& stored, const Tensor& narrow) {
           }};
 }
 
-Tensor transposed(const StoredTensor& stored, const Tensor& rows) {
+Tensor transposed_tensor(const StoredTensor& stored, const Tensor& rows) {
   if (rows.encoding->block_weights != 1)
     fail_tensor(stored, "is quantized, so cannot be transposed");
   const uint64_t inputs = stored.shape.end()[-2];
@@ -126,7 +126,7 @@ Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, TensorF
   switch (form) {
     case TensorForm::transposed:
     case TensorForm::transposed_stack:
-      if (stored.shape.size() > 1 && !stored.converted) return transposed(stored, rows);
+      if (stored.shape.size() > 1 && !stored.converted) return transposed_tensor(stored, rows);
       break;
     case TensorForm::vectors: return widened(stored, rows);
     case TensorForm::gain:

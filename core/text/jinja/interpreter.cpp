@@ -7,7 +7,7 @@
 
 namespace tenon::jinja {
 
-using Type = Statement::Type;
+using StatementType = Statement::Type;
 
 /// For as long as it lives, variables are set in a new scope, and output goes to `out` if given.
 class Interpreter::EnteredScope {
@@ -57,20 +57,22 @@ Interpreter::Flow Interpreter::execute(const Statement& statement) {
   line_ = statement.line;
   sandbox_.step();
   switch (statement.type) {
-    case Type::choice: return execute_choice(statement);
-    case Type::loop: return execute_loop(statement, evaluate(*statement.value), 0);
-    case Type::capture: return execute_capture(statement);
-    case Type::scope: return execute_scope(statement);
-    case Type::break_loop: return Flow::break_loop;
-    case Type::continue_loop: return Flow::continue_loop;
+    case StatementType::choice: return execute_choice(statement);
+    case StatementType::loop: return execute_loop(statement, evaluate(*statement.value), 0);
+    case StatementType::capture: return execute_capture(statement);
+    case StatementType::scope: return execute_scope(statement);
+    case StatementType::break_loop: return Flow::break_loop;
+    case StatementType::continue_loop: return Flow::continue_loop;
     default: execute_simple(statement); return Flow::next;
   }
 }
 
 void Interpreter::execute_simple(const Statement& statement) {
-  if (statement.type == Type::macro) return assign(*statement.target, make_macro(statement));
-  if (statement.type == Type::assign) return assign(*statement.target, evaluate(*statement.value));
-  if (statement.type == Type::output) return write(evaluate(*statement.value));
+  if (statement.type == StatementType::macro)
+    return assign(*statement.target, make_macro(statement));
+  if (statement.type == StatementType::assign)
+    return assign(*statement.target, evaluate(*statement.value));
+  if (statement.type == StatementType::output) return write(evaluate(*statement.value));
   const Value caller = make_macro(statement);
   write(evaluate_call(*statement.value, &caller));
 }

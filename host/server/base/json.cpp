@@ -19,7 +19,7 @@
 namespace tenon::server {
 namespace {
 
-using Json = nlohmann::json;
+using UnorderedJson = nlohmann::json;
 
 constexpr size_t max_name_length = 100;
 constexpr size_t max_ignored_names = 1024;
@@ -55,14 +55,16 @@ void validate(std::string_view text) {
   if (const size_t most = max_nodes(text.size()); count_json_nodes(text).containers > most) {
     reject_body(fmt::format("has over {} objects and arrays, the limit for its size", most));
   }
-  if (Json::accept(text)) return;
+  if (UnorderedJson::accept(text)) return;
   try {
     // Parsed again for the cause, with a filter that keeps nothing.
-    Json::parse(text, [](int, Json::parse_event_t, const Json&) { return false; }).clear();
-  } catch (const Json::parse_error& error) {
+    UnorderedJson::parse(text, [](int, UnorderedJson::parse_event_t, const UnorderedJson&) {
+      return false;
+    }).clear();
+  } catch (const UnorderedJson::parse_error& error) {
     if (error.byte > text.size()) reject_body("is not valid JSON: it ends early");
     reject_body(fmt::format("is not valid JSON, at byte {}", error.byte));
-  } catch (const Json::out_of_range&) {
+  } catch (const UnorderedJson::out_of_range&) {
     reject_body("holds a number that is too large");
   }
   reject_body("is not valid JSON");
@@ -72,7 +74,7 @@ std::string_view unquoted(std::string_view string) { return string.substr(1, str
 
 std::string decode(std::string_view string) {
   if (!contains(string, "\\")) return std::string(unquoted(string));
-  return std::move(Json::parse(string).get_ref<std::string&>());
+  return std::move(UnorderedJson::parse(string).get_ref<std::string&>());
 }
 
 template <class Number>
@@ -113,7 +115,7 @@ std::string ignored_name(std::string_view path) {
 }  // namespace
 
 std::string quote(std::string_view text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+  return UnorderedJson(text).dump(-1, ' ', false, UnorderedJson::error_handler_t::replace);
 }
 
 /// Offsets are into the container's text, which is at most 1 GiB.
@@ -155,7 +157,7 @@ bool Field::is_object() const { return value_.starts_with('{'); }
 bool Field::equals(std::string_view json) const {
   // The counts come first, so that a large value is never made into a tree.
   return *this && count_json_nodes(value_).nodes == count_json_nodes(json).nodes &&
-         Json::parse(value_) == Json::parse(json);
+         UnorderedJson::parse(value_) == UnorderedJson::parse(json);
 }
 
 std::string Field::string() const {
@@ -185,7 +187,7 @@ uint64_t Field::bits() const {
 
 float Field::number(double low, double high) const {
   if (is_number()) {
-    const auto value = Json::parse(value_).get<double>();
+    const auto value = UnorderedJson::parse(value_).get<double>();
     if (value >= low && value <= high) return static_cast<float>(value);
   }
   reject(fmt::format("a number from {} to {}", low, high));
@@ -232,7 +234,7 @@ std::string_view Field::source() const {
 }
 
 std::string Field::compact() const {
-  const auto respell = [](std::string_view scalar) { return Json::parse(scalar).dump(); };
+  const auto respell = [](std::string_view scalar) { return UnorderedJson::parse(scalar).dump(); };
   if (is_object() || is_array()) return compact_json(value_, respell);
   return *this ? respell(value_) : "null";
 }

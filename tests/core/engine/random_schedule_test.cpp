@@ -11,7 +11,7 @@ namespace {
 using testing::Bench;
 using testing::Job;
 
-constexpr uint32_t context = 160;
+constexpr uint32_t short_context = 160;
 
 /// A seeded run of requests against a cache that holds few of them.
 class Traffic {
@@ -36,11 +36,11 @@ class Traffic {
   uint32_t below(size_t end) { return static_cast<uint32_t>(random_() % end); }
 
   ModelOptions options() {
-    return {.context = context,
+    return {.context = short_context,
             .kv_type = static_cast<KvType>(below(kv_type_names.size())),
             .step_rows = 16 + below(64),
             .prompt_rows = 1 + below(16),
-            .cache_tokens = context + 32 * below(3),
+            .cache_tokens = short_context + 32 * below(3),
             .cache_states = min_cache_states + below(4)};
   }
 
@@ -96,7 +96,7 @@ TEST(RandomSchedule, ChangesNoBit) {
       Traffic traffic(checkpoint, seed);
       traffic.run(14);
       Bench quiet(checkpoint,
-                  {.context = context, .kv_type = traffic.kv_type(), .draft_tokens = 0});
+                  {.context = short_context, .kv_type = traffic.kv_type(), .draft_tokens = 0});
       for (const Job& job : traffic.jobs()) {
         expect_as_alone(job, quiet);
         cut_short += job.outcome.reason == FinishReason::cancelled && !job.reply.empty() ? 1 : 0;

@@ -53,7 +53,7 @@ endfunction()
 plant(gemv.hpp "barrier();" "")
 plant(rowwise.hpp "a.frequencies[slot]" "a.frequencies[slot + 256]")
 plant(arguments.hpp "Rows results, routing_weights, y;" "Rows results, routing_weights, y, spare;")
-plant(lora.hpp "sum = sum_of_lanes" "if (place.lane() > 0) sum = sum_of_lanes")
+plant(lora.hpp "sum = sum_of_lanes" "if (tid.lane() > 0) sum = sum_of_lanes")
 
 add_library(planted_kernels SHARED planted_kernels.cpp)
 target_include_directories(planted_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/planted)
