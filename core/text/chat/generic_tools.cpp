@@ -16,9 +16,9 @@ constexpr std::string_view instructions =
     "You can call these functions:\n<tools>\n{0}</tools>\n\n"
     "To call one, reply with its name and its arguments as JSON between <tool_call> and "
     "</tool_call>, like this:\n{1}\n\n"
-    "user\n(a request that a function fits)\nassistant\n{1}\n\n"
-    "user\n(a question of general knowledge)\nassistant\nThe answer is ...\n\n"
-    "user\n(a request that a function fits)\nassistant\n{1}";
+    "{2}request that a function fits)\nassistant\n{1}\n\n"
+    "{2}question of general knowledge)\nassistant\n{3}\n\n"
+    "{2}request that a function fits)\nassistant\n{1}";
 
 constexpr std::string_view call_sketch =
     "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {...}}\n</tool_call>";
@@ -30,7 +30,8 @@ void describe_tools(Messages& messages, const OrderedJson& tools) {
   for (const OrderedJson& tool : tools) functions.push_back(tool.value("function", tool));
   std::string list;
   for (const OrderedJson& function : functions) list += function.dump() + '\n';
-  Message description = Message::of(Role::system, fmt::format(instructions, list, call_sketch));
+  Message description = Message::of(
+      Role::system, fmt::format(instructions, list, call_sketch, sketched_turn, sketched_answer));
 
   if (messages.front().role == Role::system) return messages.front().append(std::move(description));
   messages.insert(messages.begin(), std::move(description));

@@ -10,6 +10,12 @@ namespace tenon::chat {
 /// user's own history, and copies their values into its calls.
 void describe_tools(Messages& messages, const OrderedJson& tools);
 
+/// The sketch of an exchange in that message begins each of the user's turns with this,
+inline constexpr std::string_view sketched_turn = "user\n(a ";
+
+/// and shows an answer in words as this.
+inline constexpr std::string_view sketched_answer = "The answer is ...";
+
 /// Moves a message's calls to the end of its text.
 void write_calls_as_text(jinja::Sandbox& sandbox, Message& message);
 

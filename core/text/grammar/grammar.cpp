@@ -27,8 +27,7 @@ std::string_view Reading::text_after(size_t index) const {
 }
 
 Grammar::Grammar(Reservation memory)
-    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut},     {Kind::ban},
-             {Kind::commit},   {Kind::cut},    {Kind::sequence}},
+    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}, {Kind::commit}},
       memory_(std::move(memory)) {}
 
 Rule Grammar::add(Node node) {

@@ -114,12 +114,6 @@ class Grammar {
   /// required member, it can no longer fail, so the parser drops its costlier rivals.
   static constexpr Rule commit = 4;
 
-  /// A cut that spares the readings inside a `sheltered` rule, except for steering.
-  static constexpr Rule outer_cut = 5;
-
-  /// The empty text at the end of a `sheltered` rule, by which a stack is known to be inside one.
-  static constexpr Rule shelter_end = 6;
-
   /// Its rules are counted in `memory` as they are made.
   explicit Grammar(Reservation memory = {});
 
@@ -131,7 +125,6 @@ class Grammar {
   Rule choice(std::vector<Rule> options);
   Rule repeat(Rule rule, Counts counts = {}, bool takes_plain = false);
   Rule optional(Rule rule) { return choice({rule, nothing}); }
-  Rule sheltered(Rule rule) { return sequence({rule, shelter_end}); }
 
   /// Each member at most once, and any number of `extra`, with `separator` between them. In any
   /// order, the optional ones of a list longer than `max_unordered_members` may repeat.

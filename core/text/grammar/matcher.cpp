@@ -33,14 +33,12 @@ Matcher::Readings Matcher::expand(std::vector<Stack> work) {
   Readings readings;
   std::unordered_set<Stack> seen;
   std::vector<Stack> after_cuts;
-  bool spares_sheltered = true;
   while (!work.empty()) {
     const Stack stack = work.back();
     work.pop_back();
     if (!seen.insert(stack).second) continue;
     const Grammar::Node& node = stacks_.top(stack);
     if (node.kind == Kind::ban) return {};
-    if (stacks_.rule(stack) == Grammar::cut) spares_sheltered = false;
     if (node.takes_plain) {
       const auto room = static_cast<uint32_t>(node.counts.max - stacks_.progress(stack));
       readings.plain_room = std::max(readings.plain_room, room);
@@ -53,11 +51,7 @@ Matcher::Readings Matcher::expand(std::vector<Stack> work) {
       stacks_.expand(stack, node.kind == Kind::cut ? after_cuts : work);
     }
   }
-  if (after_cuts.empty()) return readings;
-  for (const Stack stack : readings.stacks) {
-    if (spares_sheltered && stacks_.is_sheltered(stack)) after_cuts.push_back(stack);
-  }
-  return expand(std::move(after_cuts));
+  return after_cuts.empty() ? std::move(readings) : expand(std::move(after_cuts));
 }
 
 Matcher::State Matcher::next(State state, std::string_view bytes) {

@@ -32,7 +32,6 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
   std::unordered_map<Stack, Cost> cheapest;
   std::vector<Step> ready;
   std::vector<Step> after_cuts;
-  bool spares_sheltered = true;
   std::optional<Step> committed;
   std::vector<Stack> next;
   while (!work.empty()) {
@@ -46,7 +45,6 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
       continue;
     }
     const Grammar::Node& node = stacks_.top(step.stack);
-    if (stacks_.rule(step.stack) == Grammar::cut) spares_sheltered = false;
     if (node.kind == Kind::mark) {
       trails_.push_back({stacks_.rule(step.stack), step.trail});
       step.trail = trails_.size() - 1;
@@ -64,13 +62,8 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
       (node.kind == Kind::cut ? after_cuts : work).push_back(step);
     }
   }
+  if (!after_cuts.empty()) return expand(std::move(after_cuts));
   std::erase_if(ready, [&](const Step& step) { return cheapest[step.stack] < step.cost; });
-  if (!after_cuts.empty()) {
-    for (const Step& step : ready) {
-      if (spares_sheltered && stacks_.is_sheltered(step.stack)) after_cuts.push_back(step);
-    }
-    return expand(std::move(after_cuts));
-  }
   if (committed) drop_rivals(*committed, ready);
   return ready;
 }

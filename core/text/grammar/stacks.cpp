@@ -176,11 +176,6 @@ bool Stacks::lacks_member(Stack stack) const {
   return stack != empty && MemberProgress(*this, frames_[stack]).lacks_required();
 }
 
-bool Stacks::is_sheltered(Stack stack) const {
-  while (stack != empty && rule(stack) != Grammar::shelter_end) stack = frames_[stack].below;
-  return stack != empty && audience_ != audience::steering;
-}
-
 bool Stacks::holds_member_bits(Stack stack) const {
   return !top(stack).in_order || rule(stack) == Grammar::nothing;
 }

@@ -41,9 +41,6 @@ class Stacks {
   /// Whether the innermost list of members still lacks a required one.
   bool lacks_member(Stack stack) const;
 
-  /// Whether an outer cut spares it.
-  bool is_sheltered(Stack stack) const;
-
   /// How many members it has read, over all of its lists whose order is free.
   size_t count_members(Stack stack) const;
 

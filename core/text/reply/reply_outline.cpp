@@ -3,6 +3,8 @@
 #include <ranges>
 #include <utility>
 
+#include "core/text/chat/generic_tools.hpp"
+
 namespace tenon {
 namespace {
 
@@ -63,13 +65,9 @@ class Outline {
     const FreeText first = free_text(opened, in_sentence);
     g_.define(more_text, first.from_middle);
     const Rule text = first.from_start;
-    if (call.has_raw_strings && has_tools) {
-      // Until the next call turns out to be valid, it may still be part of a string of this one.
-      const Rule next = g_.sequence({opener, call.rest(Grammar::outer_cut), after_call});
-      g_.define(after_call, follows_call(call, next, free_text(next, next).from_start));
-    } else {
-      g_.define(after_call, follows_call(call, whole, text));
-    }
+    g_.define(after_call,
+              follows_call(call, whole,
+                           call.has_raw_strings ? free_text(whole, whole).from_start : text));
     const Rule body =
         r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
     return around(body, has_tools ? drafted(draft, call.is_last) : never);
@@ -172,11 +170,21 @@ class Outline {
       }
     }
     const Rule other_byte = g_.bytes(~byte_set(std::string(before_mention) + ChatStyle::end_byte));
-    const Rule middle =
-        r_.text_until(Label::text, {r_.end(), labelled, g_.sequence({other_byte, unquoted}),
-                                    g_.sequence({closing_quotes(), after_space}),
-                                    g_.sequence({g_.literal(" "), after_space})});
+    const Rule middle = r_.text_until(
+        Label::text, {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
+                      g_.sequence({closing_quotes(), after_space}),
+                      g_.sequence({g_.literal(" "), after_space})});
     return {g_.choice({middle, unquoted}), middle};
+  }
+
+  /// A small model may go on with the sketch in the generic tool prompt, and invent the user's next
+  /// turn and a call for it. The reply ends there. The sketch's blank must be filled in.
+  Rule echo_of_sketch() {
+    if (conventions_.knows_tools || r_.contents().tools.empty()) return never;
+    const Rule next_turn = g_.sequence(
+        {syntax_, g_.repeat(g_.literal("\n"), {1, 2}), g_.literal(chat::sketched_turn), cut});
+    return g_.choice({g_.sequence({next_turn, r_.end()}),
+                      g_.sequence({g_.literal(chat::sketched_answer), Grammar::ban})});
   }
 
   /// Quotes straight after a word, and a fence on a later line than the first. They close a

@@ -173,6 +173,30 @@ def test_a_call_of_an_unknown_tool_is_steered_to_an_offered_one(actors, family):
     assert (message["content"], message["tool_calls"][0]["function"]["name"]) == (None, "wipe")
 
 
+def test_a_second_xml_call_of_an_unknown_tool_stays_out_of_the_first(actors):
+    actor = actors("qwen3_coder")
+    said = written(actor, [*SAVE, ("glob", {"pattern": "*.py"})])
+    actor.will_say(said)
+    request = chat(tools=TOOLS, max_tokens=300, temperature=0)
+    message = actor.server.post(CHAT, request).json()["choices"][0]["message"]
+    assert json.loads(message["tool_calls"][0]["function"]["arguments"]) == {"text": "hi"}
+
+
+def test_an_empty_xml_value_with_one_line_end_takes_in_no_later_one(actors):
+    tools = [tool("save", {"new": TEXT, "all": {"type": "boolean"}}, required=["new"])]
+    said = xml(new="", all="true").replace(">\n\n<", ">\n<")
+    assert hear(actors("qwen3_coder"), said, tools)[2] == [("save", {"new": "", "all": True})]
+
+
+def test_the_generic_prompts_sketch_is_not_continued(actors):
+    actor = actors("no_tools")
+    said = (
+        f"Rain falls.\n\nuser\n(a request that a function fits)\nassistant\n{written(actor, SAVE)}"
+    )
+    assert hear(actor, said) == ("", "Rain falls.", [], "stop")
+    assert not hear(actor, "The answer is ...")[1].startswith("The answer is ...")
+
+
 def test_an_answer_may_begin_with_a_tag_or_look_like_a_call(actors):
     for text in ("<tool_call> opens a call.", "<think> opens my thinking."):
         assert hear(actors("qwen3"), f"<think>Hm.</think>{text}") == ("Hm.", text, [], "stop")
@@ -243,7 +267,9 @@ def test_xml_without_its_line_ends(actors):
     inside = "".join(f"<parameter={key}>\n{text}</parameter>\n" for key, text in values.items())
     said = f"</think><tool_call>\n<function=f>\n{inside}</function>\n</tool_call>"
     expected = {"a": None, "b": True, "c": "", "d": "None", "e": "# T\n\nhello"}
-    assert hear(actors("qwen3_5"), said, [tool("f", properties)])[2] == [("f", expected)]
+    assert hear(actors("qwen3_5"), said, [tool("f", properties, required=[])])[2] == [
+        ("f", expected)
+    ]
 
 
 def test_xml_without_line_ends_has_no_key_that_takes_in_its_value(actors):

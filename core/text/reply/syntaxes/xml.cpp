@@ -28,18 +28,14 @@ constexpr std::string_view closer = "</tool_call>";
 constexpr int64_t cost_of_other_spelling =
     2;  ///< So that a string which the template writes so wins.
 
-/// Of a call that has just ended with the mark `end`. Summed over a reading, it favours that whose
-/// last call ends latest, and then that with the most calls.
-Cost cost_of_call(const Reading& reading, Rule end) {
-  constexpr int64_t most_calls = 1 << 24;
-  const size_t last = reading.mark_count() - 1;
-  int64_t advance = reading.mark(last).position;
-  for (size_t i = last; i-- > 0;) {
-    if (reading.mark(i).rule != end) continue;
-    advance -= reading.mark(i).position;
-    break;
-  }
-  return cost(Tier::call_end, -advance * most_calls - 1);
+/// Models write an empty value with one line end, as when an edit deletes a text. Right behind an
+/// empty string, this outweighs the cost of the loose notation.
+Cost cost_of_short_close(const Reading& reading) {
+  const size_t value = reading.mark_count() - 2;
+  const bool is_empty = static_cast<Label>(reading.mark(value).label) == Label::string &&
+                        reading.text_after(value).empty() &&
+                        reading.text.ends_with("\n</parameter>");
+  return cost(Tier::spelling, is_empty ? -2 : 0);
 }
 
 /// Of an undeclared key that has just ended. One that goes on past a ">" to another line or to a
@@ -171,7 +167,8 @@ struct ParameterNotations {
 class Parameters final : public Notation {
  public:
   /// Models sometimes leave out the line ends around a value. A template never does, so the
-  /// loose notation is used only where the exact one fails.
+  /// loose notation is used only where the exact one fails, or where an empty value shows that
+  /// habit.
   Parameters(ReplyBuilder& reply, ParameterNotations& inside, bool is_loose)
       : Notation(reply.grammar(), is_loose ? Coverage::any_order : Coverage::complete),
         r_(reply),
@@ -184,13 +181,17 @@ class Parameters final : public Notation {
         begin_(g_.sequence(
             {r_.mark(Label::syntax, "{"), g_.score(cost(Tier::spelling, is_loose ? 1 : 0))})),
         end_(g_.sequence({r_.mark(Label::syntax, "}"), g_.literal("/function>"),
-                          g_.score([end = r_.mark(Label::syntax, "}")](const Reading& reading) {
-                            return cost_of_call(reading, end);
+                          g_.score([](const Reading& reading) {
+                            return cost(Tier::call_end, -std::ssize(reading.text));
                           })})) {
-    const Rule short_close = g_.literal("</parameter>");
-    close_ = g_.sequence(
-        {g_.choice({g_.literal("\n</parameter>"), is_loose ? short_close : Grammar::never}),
+    // Only a closing tag on a line of its own steers the model out of the value. One that is
+    // indented, or follows text, is as likely to be part of an XML file that the model is writing.
+    const Rule own_line = g_.sequence(
+        {g_.literal("\n</parameter>"),
          g_.choice({g_.sequence({g_.literal("\n<"), g_.soft_cut()}), next_element(g_)})});
+    const Rule short_close =
+        g_.sequence({g_.literal("</parameter>"), g_.score(cost_of_short_close), next_element(g_)});
+    close_ = g_.choice({own_line, is_loose ? short_close : Grammar::never});
   }
 
   static Rule next_element(Grammar& g) {
@@ -199,7 +200,7 @@ class Parameters final : public Notation {
 
   Notation& keys() override { return inside_.keys; }
   Rule separator() override { return r_.mark(Label::syntax, ", "); }
-  Rule object(Rule entries) override { return g_.sheltered(g_.sequence({begin_, entries, end_})); }
+  Rule object(Rule entries) override { return g_.sequence({begin_, entries, end_}); }
 
   Rule entry(Rule key, const ValueRules& value) override {
     constexpr Types containers = types::array | types::object;

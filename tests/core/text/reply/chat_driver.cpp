@@ -2,8 +2,9 @@
 // given. Each line of input is a JSON object with a "template" and "tools", and one of these:
 //
 //   "messages", "variables", "continues"   gives {"prompt"}
-//   "tokens", "tool_name"                  gives {"parts", "banned_at"}, as a model that is sure of
-//                                          each token would write them. The last ends the reply.
+//   "tokens", "tool_name", "logit"         gives {"parts", "banned_at"}, as a model would write
+//                                          them that gives each that logit, and other tokens 0.
+//                                          The last ends the reply.
 //
 // A failure gives {"error"}.
 
@@ -57,7 +58,7 @@ Json read(const Model& model, const Json& request) {
   for (size_t i = 0; i < tokens.size(); ++i) {
     if (constraint) {
       std::vector<float> logits(tokenizer.size());
-      logits.at(tokens[i]) = 50;
+      logits.at(tokens[i]) = request.at("logit");
       constraint->restrict(logits);
       if (std::isinf(logits[tokens[i]])) return {{"parts", parts}, {"banned_at", i}};
       constraint->accept(tokens[i]);

@@ -55,8 +55,9 @@ class Driver:
         texts = {"messages": json.dumps(messages), "variables": json.dumps(variables)}
         return self._ask(template, tools, continues=continues, **texts)["prompt"]
 
-    def read(self, template, tokens, tools=None, tool_name=""):
-        return Reply(**self._ask(template, tools, tokens=tokens, tool_name=tool_name))
+    def read(self, template, tokens, tools=None, tool_name="", is_sure=True):
+        fields = {"tokens": tokens, "tool_name": tool_name, "logit": 50 if is_sure else 10}
+        return Reply(**self._ask(template, tools, **fields))
 
 
 @pytest.fixture(scope="module")

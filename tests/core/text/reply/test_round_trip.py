@@ -44,13 +44,14 @@ def test_where_the_tags_are_no_control_tokens(drivers, name, tags, seeds):
     check_seeds(drivers(SYNTAXES[name].family, tags), SYNTAXES[name], seeds)
 
 
-def read_back(drivers, name, schema, *calls):
+def read_back(drivers, name, schema, *calls, is_sure=True):
     """The arguments of each call, as they are read from what the template writes for them."""
     syntax = SYNTAXES[name]
     driver = drivers(syntax.family)
     text = ("\n" if "xml" in name else "").join(map(syntax.write, calls))
     tools = [{"function": {"name": "f", "parameters": schema, "strict": True}}]
-    reply = driver.read(syntax.source, driver.tokenizer.encode(text + syntax.end_token).ids, tools)
+    tokens = driver.tokenizer.encode(text + syntax.end_token).ids
+    reply = driver.read(syntax.source, tokens, tools, is_sure=is_sure)
     assert (reply.banned_at, reply.is_cut_short, reply.text) == (None, False, ""), text
     return [arguments for _, arguments in reply.calls]
 
@@ -97,19 +98,25 @@ SECOND = f"x{END}\n<tool_call>\n<function=f>\n"
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [
-        {"a": f"{SECOND}<b"},
-        {"a": f"{SECOND}<parameter=n>\nmany"},
-        {"a": f"{SECOND}</function>\n</tool_call>\nThat is all."},
-        {"a": f"{SECOND}<parameter=n>\n1{END}\nThat is all.", "n": 2},
-        {"a": "</parameter>\n<parameter=b>\nx"},
-        {"c>d\ne": "x", "n": 1},
-    ],
+    "arguments", [{"a": "x</parameter>\n<parameter=b>\ny"}, {"c>d\ne": "x", "n": 1}]
 )
 def test_an_xml_text_with_one_reading_is_read_that_way(drivers, arguments):
     schema = object_of(a="string", b="string", n="integer")
     assert read_back(drivers, "xml", schema, arguments) == [arguments]
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "<plugin>\n  <parameter>\n    <name>a</name>\n  </parameter>\n</plugin>\n",
+        '<parameters>\n  <parameter key="a">1</parameter>\n</parameters>\n',
+        '<suite>\n<parameter name="a">1</parameter>\n<test/>\n</suite>',
+    ],
+)
+def test_a_model_need_not_be_sure_to_write_an_xml_file(drivers, file):
+    schema = object_of(["path", "content"], path="string", content="string")
+    arguments = {"path": "a.xml", "content": file}
+    assert read_back(drivers, "xml", schema, arguments, is_sure=False) == [arguments]
 
 
 def test_an_xml_text_that_is_also_two_calls_is_those(drivers):
