@@ -6,7 +6,7 @@
 
 #include "core/engine/drafting/speculator.hpp"
 #include "core/engine/scheduler/scheduler.hpp"
-#include "core/engine/stats.hpp"
+#include "core/engine/scheduler/stats.hpp"
 
 namespace tenon {
 

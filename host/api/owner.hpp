@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/request.hpp"
+#include "core/engine/requests/request.hpp"
 #include "host/api/boundary.hpp"
 
 namespace tenon::library {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/engine/sequence.hpp"
+#include "core/engine/requests/sequence.hpp"
 
 namespace tenon {
 

@@ -6,7 +6,7 @@
 #include "core/engine/cache/cache_manager.hpp"
 #include "core/engine/drafting/proposer.hpp"
 #include "core/engine/scheduler/scheduled_batch.hpp"
-#include "core/engine/stats.hpp"
+#include "core/engine/scheduler/stats.hpp"
 
 namespace tenon {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <vector>
 
-#include "core/engine/sequence.hpp"
+#include "core/engine/requests/sequence.hpp"
 
 namespace tenon {
 

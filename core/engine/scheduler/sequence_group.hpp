@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/engine/sequence.hpp"
+#include "core/engine/requests/sequence.hpp"
 
 namespace tenon {
 

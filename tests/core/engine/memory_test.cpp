@@ -43,7 +43,7 @@ TEST_F(MemoryTest, LargeRequestsCannotLockOutSmallOnesNorCachesEither) {
   Reservation large(account, MemoryUse::requests);
   EXPECT_TRUE(fails_with([&] { large.resize(49 * mib, "the body"); }, {"the body", "64.0 MiB"}));
   EXPECT_TRUE(large.try_resize(48 * mib));
-  neighbour.resize(256 * mib, "a load");
+  neighbour.resize(account->room_for_models(), "a load");
   Reservation reply(account, MemoryUse::requests);
   while (reply.bytes() < mib) ASSERT_TRUE(reply.try_resize(reply.bytes() + 256));
 }

@@ -1,4 +1,4 @@
-#include "core/engine/sequence.hpp"
+#include "core/engine/requests/sequence.hpp"
 
 #include <utility>
 

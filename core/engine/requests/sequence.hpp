@@ -10,7 +10,7 @@
 
 #include "core/engine/cache/page_table.hpp"
 #include "core/engine/model/model.hpp"
-#include "core/engine/request.hpp"
+#include "core/engine/requests/request.hpp"
 #include "core/sampling/constraint.hpp"
 
 namespace tenon {
