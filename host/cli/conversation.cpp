@@ -14,14 +14,12 @@
 namespace tenon::cli {
 namespace {
 
-std::string read_schema(const RunOptions& options, const Log& log) {
+std::string read_schema(const RunOptions& options) {
   const std::string& given = options.json_schema;
   if (options.json) return R"({"type": "object"})";
   if (given.empty() || given.starts_with('{')) return given;
-  std::string text = read_user_text(given, log);
-  if (text.empty() || text.find('\0') != std::string::npos) {
-    fail(ErrorKind::invalid_argument, "{} is empty, or is not UTF-8", given);
-  }
+  std::string text = read_user_text(given);
+  if (text.empty()) fail(ErrorKind::invalid_argument, "{} is empty", input_name(given));
   return text;
 }
 
@@ -30,7 +28,7 @@ std::string read_schema(const RunOptions& options, const Log& log) {
 Conversation::Conversation(const RunOptions& options, Console& console)
     : options_(options),
       console_(console),
-      reply_options_{.json_schema = read_schema(options, console.log()),
+      reply_options_{.json_schema = read_schema(options),
                      .reasoning = options.thinking != false,
                      .chat = !options.raw},
       loaded_(options.model, console),

@@ -8,7 +8,7 @@ namespace tenon::cli {
 
 void imatrix(const ImatrixArguments& options, Console& console) {
   const api::Runtime runtime = start_runtime(options.model, console);
-  const std::string text = read_user_text(options.file, console.log());
+  const std::string text = read_user_text(options.file);
   catch_termination();
   if (std::error_code ignored;
       options.file == "-" && std::filesystem::is_regular_file(options.out, ignored)) {

@@ -71,7 +71,7 @@ void print_scores(const PerplexitySums& scores, uint32_t window, bool compared, 
 }  // namespace
 
 void perplexity(const PerplexityOptions& options, Console& console) {
-  const std::string text = read_user_text(options.file, console.log());
+  const std::string text = read_user_text(options.file);
   const ModelSession loaded(options.model, console, {no_draft_model});
   const Corpus corpus = read_corpus(loaded.model, text, options);
 

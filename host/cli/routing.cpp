@@ -12,7 +12,7 @@ namespace tenon::cli {
 
 void routing(const RoutingOptions& options, Console& console) {
   constexpr uint32_t longest_window = 2048;
-  const std::string text = read_user_text(options.file, console.log());
+  const std::string text = read_user_text(options.file);
   catch_termination();
   OutputFile file(options.out);
   const ModelSession loaded(options.model, console,

@@ -19,7 +19,7 @@ std::string read_piped_text(const Log& log) {
     throw_if_interrupted();
     log.warn("waiting for the standard input; if none is to come, add </dev/null to the command");
   }
-  std::string text = read_user_text("-", log);
+  std::string text = read_user_text("-");
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }

@@ -47,8 +47,12 @@ bool read_some(int descriptor, std::string_view name, std::string& text) {
   }
 }
 
+std::string input_name(const std::string& path) {
+  return path == "-" ? "the standard input" : path;
+}
+
 std::string read_input(const std::string& path) {
-  if (path == "-") return read_to_end(STDIN_FILENO, "the standard input");
+  if (path == "-") return read_to_end(STDIN_FILENO, input_name(path));
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.get() < 0) fail_to("read", path);
   return read_to_end(file.get(), path);

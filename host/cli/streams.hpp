@@ -16,6 +16,9 @@ void print(std::string_view text);
 /// Appends what one read() gives, and returns false at the end. Ctrl-C fails it as `cancelled`.
 bool read_some(int descriptor, std::string_view name, std::string& text);
 
+/// What messages call the file `path`.
+std::string input_name(const std::string& path);
+
 /// The exact bytes of a file or a pipe. "-" is the standard input.
 std::string read_input(const std::string& path);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/support/utf8.hpp"
 #include "host/cli/streams.hpp"
 #include "loaders/files/file.hpp"
 
@@ -24,18 +23,9 @@ void unify_line_ends(std::string& text) {
 
 }  // namespace
 
-std::string read_user_text(const std::string& path, const Log& log) {
-  const std::string name = path == "-" ? "the standard input" : path;
-  std::string text = read_input(path);
-  drop_byte_order_mark(text, name);
+std::string read_user_text(const std::string& path) {
+  std::string text = decode_text(read_input(path), input_name(path));
   unify_line_ends(text);
-
-  if (text.find('\0') != std::string::npos) {
-    log.warn("{} holds NUL bytes, as UTF-16 does. It is read as UTF-8; save it so", name);
-  } else if (const size_t valid = utf8::valid_prefix(text); valid < text.size()) {
-    log.warn("{} is not UTF-8, from line {} on. Such bytes are read as U+FFFD; save it as UTF-8",
-             name, std::count(text.data(), text.data() + valid, '\n') + 1);
-  }
   return text;
 }
 

@@ -70,10 +70,6 @@ void set_origin(ConfigValue& value, const std::string& origin) {
 
 ConfigValue read_toml_file(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, max_file_bytes);
-  if (text.find('\0') != std::string::npos) {
-    fail(ErrorKind::invalid_argument, "{} is binary or UTF-16; a TOML file is saved as UTF-8",
-         path.string());
-  }
   ConfigValue root;
   try {
     read_node(toml::parse(text), path.string(), 0, root);

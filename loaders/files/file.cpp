@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/support/error.hpp"
+#include "core/support/utf8.hpp"
 #include "loaders/files/wrong_content.hpp"
 
 namespace tenon {
@@ -109,12 +110,26 @@ bool is_folder(const std::filesystem::path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-void drop_byte_order_mark(std::string& text, std::string_view name) {
+std::string decode_text(std::string bytes, std::string_view name) {
+  const std::string_view text = bytes;
+  const auto line_at = [&](size_t at) { return std::ranges::count(text.substr(0, at), '\n') + 1; };
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     fail(ErrorKind::invalid_file, "{} is in UTF-16; save it as UTF-8", name);
   }
-  constexpr std::string_view mark = "\xEF\xBB\xBF";
-  if (text.starts_with(mark)) text.erase(0, mark.size());
+  if (const size_t at = text.find('\0'); at != std::string_view::npos) {
+    fail(ErrorKind::invalid_file,
+         "{} has a NUL byte on line {}, so it is binary or in UTF-16; save it as UTF-8", name,
+         line_at(at));
+  }
+  if (const size_t at = utf8::valid_prefix(text); at < text.size()) {
+    const bool may_be_cut = at + utf8::character_size(text[at]) > text.size();
+    fail(ErrorKind::invalid_file,
+         "{} is {}not UTF-8: line {} has the byte {:#04x}; save it as UTF-8", name,
+         may_be_cut ? "cut off, or " : "", line_at(at), static_cast<unsigned char>(text[at]));
+  }
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  if (text.starts_with(byte_order_mark)) bytes.erase(0, byte_order_mark.size());
+  return bytes;
 }
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {
@@ -125,9 +140,8 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
   }
   std::string text(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(text)));
-  drop_byte_order_mark(text, file.name());
   refuse_failed_download(text, file.name());
-  return text;
+  return decode_text(std::move(text), file.name());
 }
 
 }  // namespace tenon

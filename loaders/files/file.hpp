@@ -54,10 +54,11 @@ bool is_present(const std::filesystem::path& path);
 /// False on any error, which opening the path then reports.
 bool is_folder(const std::filesystem::path& path);
 
-/// Drops UTF-8's byte order mark. Fails on that of UTF-16, calling the text `name`.
-void drop_byte_order_mark(std::string& text, std::string_view name);
+/// The one rule for text files: UTF-8, with its byte order mark dropped. Anything else fails with
+/// the cause, calling the text `name`.
+std::string decode_text(std::string bytes, std::string_view name);
 
-/// A whole file, without its byte order mark. Fails if it is longer than `max_bytes`.
+/// A whole file, through decode_text(). Fails if it is longer than `max_bytes`.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
 }  // namespace tenon

@@ -158,6 +158,7 @@ Http::Http(const HubSettings& settings)
     fail(ErrorKind::invalid_argument, "HF_ENDPOINT must begin with https:// or http://, not '{}'",
          settings.endpoint);
   }
+  if (!settings.token_error.empty()) fail(ErrorKind::invalid_file, "{}", settings.token_error);
   if (std::ranges::any_of(token_, [](char c) { return c <= ' ' || c > '~'; })) {
     fail(ErrorKind::invalid_argument,
          "the token in HF_TOKEN or the token file has a space or a character that no token has");

@@ -7,7 +7,7 @@
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/text.hpp"
-#include "loaders/hub/cache_file.hpp"
+#include "loaders/files/file.hpp"
 #include "loaders/hub/resolve_model.hpp"
 
 namespace tenon {
@@ -50,11 +50,18 @@ bool is_on(Names names) {
   return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
 }
 
-std::string find_token(const fs::path& home) {
-  std::string token(trim(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
-  if (!token.empty()) return token;
+void find_token(const fs::path& home, HubSettings& settings) {
+  settings.token = trim(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+  if (!settings.token.empty()) return;
   const fs::path file = path_variable({"HF_TOKEN_PATH"}, inside(home, "token"));
-  return std::string(trim(hub::read_file(file).value_or("")));
+  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) return;
+  try {
+    constexpr size_t max_bytes = 1 << 20;
+    settings.token = trim(read_text_file(file, max_bytes));
+  } catch (const Error& error) {
+    // A file that this user may not read, as in a shared HF_HOME, holds someone else's token.
+    if (error.kind() == ErrorKind::invalid_file) settings.token_error = error.what();
+  }
 }
 
 std::chrono::seconds parse_timeout(const std::string& text) {
@@ -80,7 +87,7 @@ HubSettings HubSettings::from_environment() {
   }
 
   settings.withholds_token = is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"});
-  if (!settings.withholds_token) settings.token = find_token(home);
+  if (!settings.withholds_token) find_token(home, settings);
   settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
   if (const std::string timeout = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}); !timeout.empty()) {
     settings.stall_timeout = parse_timeout(timeout);

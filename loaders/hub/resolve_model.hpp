@@ -15,6 +15,7 @@ struct HubSettings {
   std::filesystem::path cache;  ///< The folder that holds `models--owner--repo`.
   std::string endpoint = "https://huggingface.co";
   std::string token;             ///< Sent to `endpoint` alone. May be empty.
+  std::string token_error;       ///< Why the token file is no text. It fails only a download.
   bool withholds_token = false;  ///< HF_HUB_DISABLE_IMPLICIT_TOKEN is why `token` is empty.
   bool offline = false;
   /// Asks the hub for its latest commit, even if the cache has a model, and checks the hash of each

@@ -85,11 +85,19 @@ def test_utf16_is_named(tenon, base_model, save, flag):
     assert "café notes.txt is in UTF-16; save it as UTF-8" in error
 
 
-def test_another_encoding_is_named_with_its_line(tenon, base_model, save):
-    text = save(f"\n{TEXT}".encode("cp1252"))
-    assert "not UTF-8, from line 2" in tenon("perplexity", base_model, "--file", text).stderr
-    text = save("Hello".encode("utf-16-le"))
-    assert "as UTF-16 does" in tenon("perplexity", base_model, "--file", text).stderr
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [
+        ("cp1252", "is not UTF-8: line 2 has the byte 0xe8"),
+        ("utf-16-le", "has a NUL byte on line 2"),
+    ],
+)
+def test_another_encoding_is_named_with_its_line(tenon, base_model, save, encoding, cause):
+    text = save(f"\n{TEXT}".encode(encoding))
+    for flag in ("--json-schema", "--config"):
+        assert f"notes.txt {cause}" in tenon("run", base_model, "hi", flag, text, expect=1).stderr
+    assert cause in tenon("perplexity", base_model, "--file", text, expect=1).stderr
+    assert cause in tenon("tokenize", base_model, "--file", text).stderr
 
 
 def test_tokenize_says_that_it_keeps_a_byte_order_mark(tenon, base_model, save):

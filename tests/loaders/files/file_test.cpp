@@ -75,5 +75,13 @@ TEST_F(FileTest, TextLosesItsByteOrderMarkAndHasALimit) {
   EXPECT_TRUE(fails_with([&] { read_text_file(folder.write("c", "abc"), 2); }, {"too large"}));
 }
 
+TEST_F(FileTest, TextThatIsNotUtf8IsRefusedWithTheCause) {
+  const auto decoding = [](const std::string& bytes) { return [=] { decode_text(bytes, "x"); }; };
+  EXPECT_TRUE(fails_with(decoding("\xFE\xFF"), {"x is in UTF-16"}));
+  EXPECT_TRUE(fails_with(decoding({"a\n\0", 3}), {"NUL byte on line 2"}));
+  EXPECT_TRUE(fails_with(decoding("\n\n\xE9t\xE9"), {"x is not UTF-8: line 3 has the byte 0xe9"}));
+  EXPECT_TRUE(fails_with(decoding("a\xE2\x82"), {"x is cut off, or not UTF-8"}));
+}
+
 }  // namespace
 }  // namespace tenon

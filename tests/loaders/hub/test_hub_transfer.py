@@ -166,6 +166,15 @@ def test_the_token_goes_to_the_endpoint_alone(resolve, hub, cache, source):
     assert seen == {(False, "Bearer secret"), (True, None)}
 
 
+def test_a_token_file_as_windows_saves_it(resolve, refusal, hub, cache):
+    hub.add("o/r", {FILE: WEIGHTS}, token="secret")
+    cache.parent.mkdir()
+    (cache.parent / "token").write_text("secret\r\n", encoding="utf-16")
+    assert "token is in UTF-16" in refusal("o/r")
+    (cache.parent / "token").write_text("secret\r\n", encoding="utf-8-sig")
+    assert resolve("o/r").exists()
+
+
 @pytest.mark.parametrize("token", ["", "wrong"])
 def test_private_missing_and_gated(refusal, hub, token):
     hub.add("o/private", {FILE: WEIGHTS}, token="secret")
