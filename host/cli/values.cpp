@@ -1,12 +1,12 @@
 #include "host/cli/values.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <optional>
 
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 #include "core/support/text.hpp"
 
 namespace tenon::cli {
@@ -15,10 +15,7 @@ namespace {
 template <class Number>
 std::optional<Number> to_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  Number value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return value;
+  return parse_number<Number>(text);
 }
 
 tenon_token parse_id(std::string_view flag, std::string_view text) {

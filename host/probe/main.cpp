@@ -27,8 +27,8 @@
 
 #include "core/conformance/known_answers.hpp"
 #include "core/conformance/wrong_answer.hpp"
+#include "core/support/parse_number.hpp"
 #include "host/probe/mappings.hpp"
-#include "loaders/config/config_value.hpp"
 #include "loaders/plugins/library.hpp"
 #include "loaders/plugins/probe_process.hpp"
 
@@ -75,7 +75,7 @@ struct Progress {
 
 std::optional<ProbeArguments> read_request(std::span<char*> arguments) {
   if (arguments.size() < 3 || arguments.size() % 2 == 0) return std::nullopt;
-  const std::optional<uint32_t> timeout = parse_index(arguments[1]);
+  const auto timeout = parse_number<uint32_t>(arguments[1]);
   if (arguments[0] != probe_protocol::version || !timeout) return std::nullopt;
   ProbeArguments request{milliseconds(*timeout), arguments[2]};
   for (size_t i = 3; i < arguments.size(); i += 2) request.options[arguments[i]] = arguments[i + 1];

@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/support/parse_number.hpp"
+
 namespace tenon {
 namespace {
 
 BackendName read_backend_name(const ConfigValue& value) {
   const std::vector<std::string_view> parts = split(value.string(), ':');
   BackendName backend{.name = std::string(parts.front()), .origin = value.origin};
-  if (parts.size() == 2) backend.device = parse_index(parts.back());
+  if (parts.size() == 2) backend.device = parse_number<uint32_t>(parts.back());
   if (backend.name.find('/') != std::string::npos) {
     value.reject("a plugin's name (its folder goes in TENON_PLUGIN_PATH or plugins.paths)");
   }
@@ -22,9 +24,9 @@ BackendName read_backend_name(const ConfigValue& value) {
 /// "3", "8-47" or "8-".
 std::optional<PlacementRule::LayerRange> parse_range(std::string_view text) {
   const std::vector<std::string_view> ends = split(text, '-');
-  const std::optional<uint32_t> first = parse_index(ends.front());
-  const std::optional<uint32_t> last =
-      ends.back().empty() ? std::numeric_limits<uint32_t>::max() : parse_index(ends.back());
+  const std::optional<uint32_t> first = parse_number<uint32_t>(ends.front());
+  const std::optional<uint32_t> last = ends.back().empty() ? std::numeric_limits<uint32_t>::max()
+                                                           : parse_number<uint32_t>(ends.back());
   if (ends.size() > 2 || !first || !last || *first > *last) return std::nullopt;
   return PlacementRule::LayerRange{*first, *last};
 }

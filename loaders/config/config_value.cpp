@@ -1,12 +1,12 @@
 #include "loaders/config/config_value.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
 
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 #include "core/support/text.hpp"
 #include "loaders/config/nearest.hpp"
 
@@ -14,14 +14,6 @@ namespace tenon {
 namespace {
 
 using Type = ConfigValue::Type;
-
-template <class Number>
-std::optional<Number> parse(std::string_view text) {
-  Number number{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 std::string describe(const ConfigValue& value) {
   switch (value.type) {
@@ -43,7 +35,7 @@ const std::string& ConfigValue::string() const {
 
 int64_t ConfigValue::integer(int64_t low, int64_t high) const {
   const bool typed = type == Type::integer || type == Type::untyped;
-  const std::optional<int64_t> value = parse<int64_t>(trim(text));
+  const std::optional<int64_t> value = parse_number<int64_t>(trim(text));
   if (!typed || !value || *value < low || *value > high) {
     reject(fmt::format("a whole number from {} to {}", low, high));
   }
@@ -52,7 +44,7 @@ int64_t ConfigValue::integer(int64_t low, int64_t high) const {
 
 double ConfigValue::number(double low, double high) const {
   const bool typed = type == Type::real || type == Type::integer || type == Type::untyped;
-  const std::optional<double> value = parse<double>(trim(text));
+  const std::optional<double> value = parse_number<double>(trim(text));
   if (!typed || !value || !(*value >= low && *value <= high)) {
     reject(fmt::format("a number from {} to {}", low, high));
   }
@@ -71,7 +63,7 @@ uint64_t ConfigValue::bytes(uint64_t high) const {
   const std::string_view whole = trim(text);
   const size_t mark = std::min(whole.find_first_of(prefixes), whole.size());
   const std::string_view unit = whole.substr(mark);
-  double value = parse<double>(trim(whole.substr(0, mark))).value_or(0);
+  double value = parse_number<double>(trim(whole.substr(0, mark))).value_or(0);
   if (!unit.empty()) value = std::ldexp(value, 10 * static_cast<int>(prefixes.find(unit[0]) + 1));
   const bool known_unit = unit.size() <= 1 || unit.substr(1) == "iB";
   if (!known_unit || !(value >= 1 && value <= static_cast<double>(high))) {
@@ -141,7 +133,5 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
   return parts;
 }
-
-std::optional<uint32_t> parse_index(std::string_view text) { return parse<uint32_t>(text); }
 
 }  // namespace tenon

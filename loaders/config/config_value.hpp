@@ -60,7 +60,4 @@ struct ConfigValue {
 /// The parts between separators, without the blanks around them. Empty parts are kept.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-/// Digits and nothing else.
-std::optional<uint32_t> parse_index(std::string_view text);
-
 }  // namespace tenon

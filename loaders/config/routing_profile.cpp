@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
-#include "loaders/config/config_value.hpp"
+#include "core/support/parse_number.hpp"
 #include "loaders/files/json_file.hpp"
 
 namespace tenon {
@@ -23,7 +23,7 @@ ExpertCounts read_routing_profile(const std::filesystem::path& path) {
 
   ExpertCounts counts;
   for (const auto& [key, list] : profile["layers"].items()) {
-    const std::optional<uint32_t> layer = parse_index(key);
+    const auto layer = parse_number<uint32_t>(key);
     expect(layer && !counts.contains(*layer),
            fmt::format("\"{}\" is not the number of a new layer", key));
     expect(list.is_array() &&

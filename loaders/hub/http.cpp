@@ -1,13 +1,13 @@
 #include "loaders/hub/http.hpp"
 
 #include <array>
-#include <charconv>
 #include <exception>
 #include <optional>
 
 #include <curl/curl.h>
 
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 #include "core/support/text.hpp"
 #include "loaders/hub/text.hpp"
 
@@ -47,13 +47,11 @@ std::string next_link(std::string_view links) {
 /// A parameter of one policy in a RateLimit header, such as `"api";r=0;t=25`.
 std::optional<int> limit_parameter(std::string_view policy, std::string_view name) {
   for (size_t at = 0; (at = policy.find(';', at)) != policy.npos;) {
-    const std::string_view rest = policy.substr(++at);
+    ++at;
+    const std::string_view rest = policy.substr(at, policy.find(';', at) - at);
     const size_t sign = rest.find('=');
     if (sign == rest.npos || trim(rest.substr(0, sign)) != name) continue;
-    const std::string_view digits = trim(rest.substr(sign + 1));
-    int value = 0;
-    if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc())
-      return value;
+    if (const auto value = parse_number<int>(trim(rest.substr(sign + 1)))) return value;
   }
   return std::nullopt;
 }

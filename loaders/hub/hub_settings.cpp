@@ -1,4 +1,3 @@
-#include <charconv>
 #include <cstdlib>
 
 #include <pwd.h>
@@ -6,6 +5,7 @@
 
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 #include "core/support/text.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/hub/resolve_model.hpp"
@@ -65,9 +65,8 @@ void find_token(const fs::path& home, HubSettings& settings) {
 }
 
 std::chrono::seconds parse_timeout(const std::string& text) {
-  int seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error != std::errc() || *end != '\0' || seconds < 1) {
+  const int seconds = parse_number<int>(text).value_or(0);
+  if (seconds < 1) {
     fail(ErrorKind::invalid_argument,
          "HF_HUB_DOWNLOAD_TIMEOUT must be a whole number of seconds above 0, not '{}'", text);
   }

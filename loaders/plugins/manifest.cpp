@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 #include "loaders/config/backend_settings.hpp"
 #include "loaders/config/toml_file.hpp"
 
@@ -24,8 +25,8 @@ std::string read_name(const ConfigValue& value) {
 
 void read_abi(const ConfigValue& value, Manifest& manifest) {
   const std::vector<std::string_view> parts = split(value.string(), '.');
-  const std::optional<uint32_t> major = parse_index(parts.front());
-  const std::optional<uint32_t> minor = parse_index(parts.back());
+  const auto major = parse_number<uint32_t>(parts.front());
+  const auto minor = parse_number<uint32_t>(parts.back());
   if (parts.size() != 2 || !major || !minor) value.reject(R"(a major and a minor, as in "1.0")");
   manifest.abi_major = *major;
   manifest.abi_minor = *minor;

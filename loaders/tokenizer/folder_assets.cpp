@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <charconv>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/support/parse_number.hpp"
 #include "loaders/files/companion_files.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/tokenizer/formats.hpp"
@@ -66,11 +66,8 @@ void add_configured_tokens(JsonField tokens, TokenizerSpec& spec) {
   std::unordered_map<TokenId, size_t> known;
   for (size_t i = 0; i < spec.added_tokens.size(); ++i) known.emplace(spec.added_tokens[i].id, i);
   tokens.for_each_member([&](std::string_view key, JsonField entry) {
-    TokenId id = -1;
-    const char* end = std::from_chars(key.data(), key.data() + key.size(), id).ptr;
-    if (end != key.data() + key.size() || id < 0) {
-      entry.reject(ErrorKind::invalid_file, "is not keyed by a token id");
-    }
+    const TokenId id = parse_number<TokenId>(key).value_or(-1);
+    if (id < 0) entry.reject(ErrorKind::invalid_file, "is not keyed by a token id");
     TokenizerSpec::AddedToken token = read_added_token(entry, id);
     const auto place = known.find(id);
     if (place == known.end()) return spec.added_tokens.push_back(std::move(token));

@@ -3,11 +3,10 @@
 
 #include "core/models/families/gemma4.hpp"
 
-#include <charconv>
-
 #include <fmt/core.h>
 
 #include "core/models/families/gemma.hpp"
+#include "core/support/parse_number.hpp"
 
 namespace tenon {
 namespace {
@@ -19,10 +18,8 @@ void read_per_layer_config(const ConfigSource& file, ModelConfig& config) {
   const HeadConfig usual = *config.sliding;
   std::vector<HeadConfig> heads(config.layers, usual);
   for (const std::string& name : entries->keys()) {
-    uint32_t layer = 0;
-    const char* end = name.data() + name.size();
-    const auto [stop, error] = std::from_chars(name.data(), end, layer);
-    if (error != std::errc{} || stop != end || layer >= config.layers || !entries->has(name)) {
+    const uint32_t layer = parse_number<uint32_t>(name).value_or(UINT32_MAX);
+    if (layer >= config.layers || !entries->has(name)) {
       entries->reject(name, "the settings of a layer that the model has");
     }
     const auto entry = entries->section(name);

@@ -3,12 +3,13 @@
 #include "core/text/chat/shown_schema.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include <nlohmann/json.hpp>
+
+#include "core/support/parse_number.hpp"
 
 namespace tenon::chat {
 namespace {
@@ -159,8 +160,9 @@ class Tracer {
   std::set<Json*> owners_of_hidden(std::string_view prompt) {
     for (size_t at = 0; (at = prompt.find(sign, at)) != std::string_view::npos;) {
       at += sign.size();
-      size_t number = owners_.size();
-      std::from_chars(prompt.data() + at, prompt.data() + prompt.size(), number);
+      const std::string_view digits =
+          prompt.substr(at, prompt.find_first_not_of("0123456789", at) - at);
+      const size_t number = parse_number<size_t>(digits).value_or(SIZE_MAX);
       if (number < owners_.size()) owners_[number] = nullptr;
     }
     std::erase(owners_, nullptr);

@@ -1,7 +1,8 @@
 #include "core/text/jinja/expression_parser.hpp"
 
 #include <algorithm>
-#include <charconv>
+
+#include "core/support/parse_number.hpp"
 
 namespace tenon::jinja {
 namespace {
@@ -213,7 +214,7 @@ ExpressionPtr ExpressionParser::parse_attribute(ExpressionPtr owner) {
   const bool indexed = peek().kind == TokenKind::integer;
   ExpressionPtr node = make(indexed ? Type::item : Type::attribute, std::move(owner));
   if (indexed) {
-    attach(*node, parse_number());
+    attach(*node, parse_numeral());
   } else {
     node->value = Value::literal(expect(TokenKind::name, "a name after '.'").text);
   }
@@ -237,7 +238,7 @@ ExpressionPtr ExpressionParser::parse_subscript(ExpressionPtr owner) {
 
 ExpressionPtr ExpressionParser::parse_primary() {
   if (peek().kind == TokenKind::string) return parse_string();
-  if (peek().kind == TokenKind::integer || peek().kind == TokenKind::real) return parse_number();
+  if (peek().kind == TokenKind::integer || peek().kind == TokenKind::real) return parse_numeral();
   if (accept("true") || accept("True")) return make_literal(Value::boolean(true));
   if (accept("false") || accept("False")) return make_literal(Value::boolean(false));
   if (accept("none") || accept("None")) return make_literal(Value::none());
@@ -265,21 +266,16 @@ ExpressionPtr ExpressionParser::parse_string() {
   return make_literal(Value::literal(text));
 }
 
-ExpressionPtr ExpressionParser::parse_number() {
+ExpressionPtr ExpressionParser::parse_numeral() {
   const Token& token = take();
   const std::string& text = token.text;
-  const char* end = text.data() + text.size();
   const int base = text[1] == 'x' ? 16 : text[1] == 'o' ? 8 : text[1] == 'b' ? 2 : 10;
-  const bool is_real = token.kind == TokenKind::real;
-  double real = 0;
-  int64_t integer = 0;
-  const auto [stop, error] =
-      is_real ? std::from_chars(text.data(), end, real)
-              : std::from_chars(text.data() + (base == 10 ? 0 : 2), end, integer, base);
-  if (error != std::errc{} || stop != end) {
-    fail_on_syntax(token.line, fmt::format("'{}' is not a number of 64 bits", text));
+  if (token.kind == TokenKind::real) {
+    if (const auto real = parse_number<double>(text)) return make_literal(Value::real(*real));
+  } else if (const auto integer = parse_number<int64_t>(text.substr(base == 10 ? 0 : 2), base)) {
+    return make_literal(Value::integer(*integer));
   }
-  return make_literal(is_real ? Value::real(real) : Value::integer(integer));
+  fail_on_syntax(token.line, fmt::format("'{}' is not a number of 64 bits", text));
 }
 
 ExpressionPtr ExpressionParser::parse_collection(Type type, std::string_view close) {

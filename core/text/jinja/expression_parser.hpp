@@ -69,7 +69,7 @@ class ExpressionParser {
   ExpressionPtr parse_unary();
   ExpressionPtr parse_postfix(ExpressionPtr owner);
   ExpressionPtr parse_primary();
-  ExpressionPtr parse_number();
+  ExpressionPtr parse_numeral();
   ExpressionPtr parse_string();
   ExpressionPtr parse_collection(Expression::Type type, std::string_view close);
   ExpressionPtr parse_subscript(ExpressionPtr owner);

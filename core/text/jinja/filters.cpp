@@ -1,9 +1,9 @@
 // Filters on strings, numbers and single values.
 
-#include <charconv>
 #include <cmath>
 #include <optional>
 
+#include "core/support/parse_number.hpp"
 #include "core/support/utf8.hpp"
 #include "core/text/jinja/access.hpp"
 #include "core/text/jinja/builtins.hpp"
@@ -131,20 +131,16 @@ Value or_default(const Call& call) {
 
 /// The number that the whole of a string spells, spaces aside.
 template <class Number, class... Base>
-std::optional<Number> parse_number(Sandbox& sandbox, const Value& text, Base... base) {
+std::optional<Number> spelled_number(Sandbox& sandbox, const Value& text, Base... base) {
   const Value stripped = strip(sandbox, text, {}, Side::both);
   std::string_view digits = stripped.text();
   sandbox.scan(digits.size());
   if (digits.starts_with('+')) digits.remove_prefix(1);
-  Number number{};
-  const char* begin = std::to_address(digits.begin());
-  const char* end = begin + digits.size();
-  const auto [stop, error] = std::from_chars(begin, end, number, base...);
-  return error == std::errc{} && stop == end ? std::optional(number) : std::nullopt;
+  return parse_number<Number>(digits, base...);
 }
 
 std::optional<double> subject_real(const Call& call) {
-  if (call.self.is(Kind::text)) return parse_number<double>(call.sandbox, call.self);
+  if (call.self.is(Kind::text)) return spelled_number<double>(call.sandbox, call.self);
   if (call.self.is_number() || call.self.is(Kind::undefined)) return call.self.as_real();
   return std::nullopt;
 }
@@ -161,7 +157,7 @@ Value to_int(const Call& call) {
   if (call.self.is(Kind::text)) {
     const int64_t base = integer_or(given_base, 10);
     if (base < 2 || base > 36) fault("'int' needs a base from 2 to 36");
-    const auto number = parse_number<int64_t>(call.sandbox, call.self, static_cast<int>(base));
+    const auto number = spelled_number<int64_t>(call.sandbox, call.self, static_cast<int>(base));
     if (number) return Value::integer(*number);
   }
   const auto number = subject_real(call);
@@ -193,7 +189,7 @@ Value round_number(const Call& call) {
   if (call.self.is_integral()) return truncate_to_integer(call.self);
   // Printing rounds the exact value, as Python does. Scaling would round twice.
   const Value printed = make_text(call.sandbox, fmt::format("{:.{}f}", number, digits));
-  return Value::real(parse_number<double>(call.sandbox, printed).value_or(number));
+  return Value::real(spelled_number<double>(call.sandbox, printed).value_or(number));
 }
 
 constexpr Builtin filters[] = {

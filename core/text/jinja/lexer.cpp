@@ -1,8 +1,8 @@
 #include "core/text/jinja/lexer.hpp"
 
 #include <algorithm>
-#include <charconv>
 
+#include "core/support/parse_number.hpp"
 #include "core/support/utf8.hpp"
 #include "core/text/jinja/strings.hpp"
 #include "core/text/jinja/unicode.hpp"
@@ -235,10 +235,9 @@ class Lexer {
 
   std::string read_code_point(size_t& i, size_t length, int base) const {
     const std::string_view digits = source_.substr(i, length);
-    uint32_t code = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr;
+    const uint32_t code = parse_number<uint32_t>(digits, base).value_or(UINT32_MAX);
     const bool surrogate = code >= 0xD800 && code < 0xE000;
-    if (static_cast<size_t>(end - digits.data()) != length || code > 0x10FFFF || surrogate) {
+    if (digits.size() != length || code > 0x10FFFF || surrogate) {
       fail_on_syntax(line_, "a string has an escape that names no character");
     }
     i += length;

@@ -1,8 +1,8 @@
 // Filters on lists and dicts.
 
 #include <algorithm>
-#include <charconv>
 
+#include "core/support/parse_number.hpp"
 #include "core/text/jinja/access.hpp"
 #include "core/text/jinja/builtins.hpp"
 #include "core/text/jinja/operators.hpp"
@@ -20,10 +20,8 @@ Value follow(Sandbox& sandbox, Value item, const Value& path, const Value& other
   sandbox.scan(text.size());
   for (size_t begin = 0; begin <= text.size();) {
     const size_t end = std::min(text.find('.', begin), text.size());
-    uint32_t index = 0;
-    const auto [stop, error] = std::from_chars(text.data() + begin, text.data() + end, index);
-    const bool numeric = error == std::errc{} && stop == text.data() + end;
-    item = get_item(sandbox, item, numeric ? Value::integer(index) : path.window(begin, end));
+    const auto index = parse_number<uint32_t>(text.substr(begin, end - begin));
+    item = get_item(sandbox, item, index ? Value::integer(*index) : path.window(begin, end));
     if (item.is(Kind::undefined) && otherwise.is_given()) item = otherwise;
     begin = end + 1;
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <limits>
 
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 
 namespace tenon {
 namespace {
@@ -131,10 +131,7 @@ void append_from_byte_alphabet(std::string& out, std::string_view token) {
 
 std::optional<unsigned char> fallback_byte(std::string_view token) {
   if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
-  unsigned char byte = 0;
-  const char* end = &token.back();
-  const bool is_hex = std::from_chars(&token[3], end, byte, 16).ptr == end;
-  return is_hex ? std::optional(byte) : std::nullopt;
+  return parse_number<unsigned char>(token.substr(3, 2), 16);
 }
 
 }  // namespace tenon

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <optional>
 #include <tuple>
@@ -11,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/json_outline.hpp"
+#include "core/support/parse_number.hpp"
 #include "core/support/text.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/base/json_source.hpp"
@@ -77,21 +77,13 @@ std::string decode(std::string_view string) {
   return std::move(UnorderedJson::parse(string).get_ref<std::string&>());
 }
 
-template <class Number>
-std::optional<Number> parse_whole(std::string_view text) {
-  Number value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
 /// Nothing if it is no integer, or does not fit. As in JSON Schema, 2.0 and 1e3 are integers, but
 /// only while a double holds them exactly.
 template <class Integer>
 std::optional<Integer> to_integer(std::string_view text) {
-  if (const auto value = parse_whole<Integer>(text)) return value;
+  if (const auto value = parse_number<Integer>(text)) return value;
   constexpr double first_inexact = 0x1p53;
-  const std::optional<double> real = parse_whole<double>(text);
+  const std::optional<double> real = parse_number<double>(text);
   if (!real || *real != std::trunc(*real) || std::abs(*real) >= first_inexact) return std::nullopt;
   const auto value = static_cast<int64_t>(*real);
   return std::in_range<Integer>(value) ? std::optional<Integer>(value) : std::nullopt;

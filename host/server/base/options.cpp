@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include <tenon/tools.hpp>
+
+#include "core/support/parse_number.hpp"
 
 namespace tenon::server {
 namespace {
@@ -13,10 +14,9 @@ namespace {
 
 template <class Number>
 void parse(const api::Item& item, Number& number) {
-  const std::string& text = item.value;
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) {
-    fail(ErrorKind::internal, "libtenon gave '{}' for a number", text);
-  }
+  const auto parsed = parse_number<Number>(item.value);
+  if (!parsed) fail(ErrorKind::internal, "libtenon gave '{}' for a number", item.value);
+  number = *parsed;
 }
 void parse(const api::Item& item, bool& flag) { flag = item.value == "true"; }
 void parse(const api::Item& item, std::string& text) { text = item.value; }

@@ -1,8 +1,8 @@
 #include "host/server/jobs/generation_fields.hpp"
 
 #include <algorithm>
-#include <charconv>
 
+#include "core/support/parse_number.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/jobs/cache_fields.hpp"
 #include "host/server/jobs/fields.hpp"
@@ -17,8 +17,7 @@ constexpr size_t max_stop_bytes = 1024;
 std::vector<tenon_logit_bias> read_logit_bias(const Field& field) {
   std::vector<tenon_logit_bias> biases;
   for (const std::string_view key : field.keys()) {
-    api::Token token = 0;
-    std::from_chars(key.data(), key.data() + key.size(), token);
+    const api::Token token = parse_number<api::Token>(key).value_or(-1);
     // With one spelling for each, no token can get two biases.
     if (token < 0 || key != std::to_string(token)) {
       field.reject("an object whose keys are token ids");
