@@ -2,7 +2,7 @@
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(Boost 1.81 REQUIRED)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)

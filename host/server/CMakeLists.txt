@@ -13,7 +13,7 @@ tenon_add_library(server
           base/members.cpp base/near_miss.cpp base/options.cpp
           decisions/systemone.cpp
           http/access.cpp http/exchange.cpp http/listener.cpp http/model_list.cpp http/page.cpp
-          http/routes.cpp http/status.cpp http/wire.cpp
+          http/routes.cpp http/status.cpp
           jobs/cache_fields.cpp jobs/cost.cpp jobs/embedding_prompt.cpp jobs/fields.cpp
           jobs/generation_fields.cpp jobs/job.cpp jobs/metrics.cpp jobs/prompt.cpp
           jobs/rate_limit.cpp jobs/reasoning_fields.cpp jobs/responder.cpp
@@ -24,7 +24,7 @@ tenon_add_library(server
           openai/response_input.cpp openai/response_request.cpp openai/response_writer.cpp
           openai/tools.cpp
   PUBLIC Tenon::tenon tenon_support
-  PRIVATE tenon_file_io Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto
+  PRIVATE tenon_file_io Boost::url nlohmann_json::nlohmann_json OpenSSL::Crypto
           prometheus-cpp::core)
 target_include_directories(tenon_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

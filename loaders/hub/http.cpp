@@ -4,6 +4,8 @@
 #include <exception>
 #include <optional>
 
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <curl/curl.h>
 
 #include "core/support/error.hpp"
@@ -205,13 +207,7 @@ Response Http::get(const Request& request) {
 }
 
 std::string escape_path(std::string_view path) {
-  std::string escaped;
-  for (const char c : path) {
-    const bool plain = is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-                       std::string_view("/-._~").find(c) != std::string_view::npos;
-    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return escaped;
+  return boost::urls::encode(path, boost::urls::unreserved_chars + '/');
 }
 
 }  // namespace tenon::hub

@@ -65,7 +65,13 @@ def test_dependencies(run, debs):
         text = run("dpkg-deb", "-f", debs[package], name)
         return set(re.findall(r"(?:^|, )([^\s,]+)", text))
 
-    libraries = {"libc6", "libcurl4", "libhwloc15", "libprometheus-cpp-core1.0"}
+    libraries = {
+        "libboost-url1.81.0",
+        "libc6",
+        "libcurl4",
+        "libhwloc15",
+        "libprometheus-cpp-core1.0",
+    }
     assert libraries <= field("tenon", "Depends")
     assert field("tenon-sdk", "Depends") == {"tenon"}
     runtime = {"libc6", "libgcc-s1", "libstdc++6"}

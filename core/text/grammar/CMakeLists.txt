@@ -4,4 +4,4 @@ tenon_add_library(grammar
           schema_arrays.cpp schema_objects.cpp schema_overlap.cpp schema_terms.cpp stacks.cpp
           string_rules.cpp
   PUBLIC tenon_support nlohmann_json::nlohmann_json
-  PRIVATE tenon_tokenizer)
+  PRIVATE tenon_tokenizer Boost::url)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include <boost/url/pct_string_view.hpp>
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
@@ -51,16 +52,10 @@ std::optional<Types> named_type(const Json& name) {
   return found == names.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    uint8_t byte = text[i];
-    if (byte == '%' && i + 2 < text.size()) {
-      i = std::from_chars(&text[i + 1], &text[i + 2] + 1, byte, 16).ptr - text.data() - 1;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
+/// A reference with a malformed escape is taken as not encoded at all, as in "#/$defs/100%".
+std::string percent_decoded(const std::string& text) {
+  const auto encoded = boost::urls::make_pct_string_view(text);
+  return encoded ? encoded->decode() : text;
 }
 
 /// The list of a tuple's items, in the current spelling or in draft 7's.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <list>
 #include <utility>
 #include <vector>
@@ -14,16 +15,18 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
-#include <boost/beast/core/buffers_suffix.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
+#include <boost/beast/http/write.hpp>
+#include <boost/url/parse.hpp>
+#include <boost/url/url_view.hpp>
+#include <fmt/chrono.h>
 
 #include "core/support/error.hpp"
 #include "core/support/text.hpp"
 #include "host/server/http/exchange.hpp"
-#include "host/server/http/wire.hpp"
 #include "host/server/jobs/services.hpp"
 
 // Asio also returns the error that it stores in its last argument.
@@ -37,12 +40,47 @@ using asio::awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
 using Parser = http::request_parser<http::buffer_body>;
+using HttpResponse = http::response<http::buffer_body>;
+using Serializer = http::response_serializer<http::buffer_body>;
 
 constexpr uint32_t max_header_bytes = 32 << 10;
 constexpr Seconds linger_time{5};
 constexpr size_t max_refusals = 64;  ///< Connections past the limit that are being told so.
 
 auto into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
+
+/// The decoded path of a request's target. One with a malformed escape stays as it is.
+std::string path_of(std::string_view target) {
+  target = target.substr(0, target.find('?'));
+  // A proxy may name the host too.
+  if (const auto url = boost::urls::parse_uri(target); url && url->has_authority()) {
+    return url->encoded_path().empty() ? "/" : url->path();
+  }
+  const auto path = boost::urls::make_pct_string_view(target);
+  return path ? path->decode() : std::string(target);
+}
+
+/// What a request allows of its response.
+struct Framing {
+  bool can_chunk = true;  ///< False for HTTP/1.0, where only closing can end a stream.
+  bool has_body = true;   ///< False for HEAD.
+  bool keep_alive = false;
+};
+
+/// Fills in the header from a response's first output.
+void set_header(HttpResponse& response, const Output& first, const Framing& framing) {
+  const Head& head = *first.head;
+  response.result(head.status);
+  response.set(http::field::date,
+               fmt::format("{:%a, %d %b %Y %H:%M:%S} GMT", fmt::gmtime(std::time(nullptr))));
+  response.set(http::field::connection, framing.keep_alive ? "keep-alive" : "close");
+  if (!head.content_type.empty()) {
+    response.set(http::field::content_type, head.content_type);
+    if (first.last) response.content_length(first.body.size());
+    if (!first.last && framing.can_chunk) response.chunked(true);
+  }
+  for (const auto& [name, value] : head.headers) response.insert(name, value);
+}
 
 class Connection {
  public:
@@ -127,8 +165,9 @@ class Connection {
 
   awaitable<void> read_body(Parser& parser, Exchange& exchange) {
     if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
-      const Frame invitation{.before = "HTTP/1.1 100 Continue\r\n\r\n"};
-      co_await write(invitation);
+      const HttpResponse invitation(http::status::continue_, 11);
+      Serializer serializer(invitation);
+      co_await write(serializer, /*header_only=*/true);
     }
     limit_reading(settings_.io_timeout);
     std::vector<char> piece(16 << 10);
@@ -175,7 +214,7 @@ class Connection {
     const auto& header = parser.get();
     Request request{.peer = peer_,
                     .method = std::string(header.method_string()),
-                    .path = path_of(std::string(header.target()))};
+                    .path = path_of(header.target())};
     for (const auto& field : header) {
       request.headers.emplace(lower_case(std::string(field.name_string())),
                               std::string(field.value()));
@@ -184,21 +223,26 @@ class Connection {
   }
 
   awaitable<void> send(Exchange& exchange, Framing& framing) {
+    HttpResponse response;
+    Serializer serializer(response);
     for (bool is_first = true; socket_.is_open(); is_first = false) {
-      const Output output = exchange.poll();
+      Output output = exchange.poll();
       if (is_first && !output.last) watch_for_departure();
       if (output.empty()) {
         wakeup_.expires_at(Clock::time_point::max());
         co_await wakeup_.async_wait(into(error_));
         continue;
       }
-      std::string reason;
       if (output.head) {
-        reason = std::string(http::obsolete_reason(http::int_to_status(output.head->status)));
-        framing.keep_alive = framing.keep_alive && !is_last_;
+        framing.keep_alive = framing.keep_alive && !is_last_ && (output.last || framing.can_chunk);
+        set_header(response, output, framing);
       }
-      const Frame frame = framing.frame(output, reason);
-      co_await write(frame);
+      // The body is lent, so that a large one is not copied on the event loop.
+      response.body() = {.data = output.body.empty() ? nullptr : output.body.data(),
+                         .size = output.body.size(),
+                         .more = !output.last};
+      const bool header_only = !framing.has_body || (output.body.empty() && !output.last);
+      co_await write(serializer, header_only);
       if (output.last) break;
     }
     watch_.renew();
@@ -221,15 +265,14 @@ class Connection {
     }));
   }
 
-  /// Closes the socket if it fails or stalls.
-  awaitable<void> write(const Frame& frame) {
-    using Parts = std::array<asio::const_buffer, 3>;
-    boost::beast::buffers_suffix<Parts> bytes(
-        Parts{asio::buffer(frame.before), asio::buffer(frame.body), asio::buffer(frame.after)});
-    while (asio::buffer_size(bytes) > 0 && socket_.is_open()) {
+  /// Writes as much of a response as there is so far. Closes the socket if that fails or stalls.
+  awaitable<void> write(Serializer& serializer, bool header_only) {
+    serializer.split(header_only);
+    while (socket_.is_open() &&
+           !(header_only ? serializer.is_header_done() : serializer.is_done())) {
       deadline_.set(settings_.io_timeout, [this] { close(); });
-      const size_t count = co_await socket_.async_write_some(bytes, into(error_));
-      bytes.consume(count);
+      co_await http::async_write_some(socket_, serializer, into(error_));
+      if (error_ == http::error::need_buffer) break;
       if (error_) close();
     }
     deadline_.clear();

@@ -74,6 +74,21 @@ def test_unknown_routes_and_methods(server):
     assert server.get("/health?probe=1").status == 200
 
 
+@pytest.mark.parametrize(
+    ("target", "status"),
+    [
+        ("/he%61lth", 200),
+        ("/health?a[]=100%", 200),
+        ("http://localhost:1/he%61lth?x=/y", 200),
+        ("http://localhost", 200),
+        ("//localhost/health", 404),
+        ("*", 404),
+    ],
+)
+def test_the_forms_of_a_target(server, target, status):
+    assert Wire(server, f"GET {target} HTTP/1.1\r\n\r\n".encode()).response().status == status
+
+
 POST = f"POST {CHAT} HTTP/1.1\r\n".encode()
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 REFUSALS = {
