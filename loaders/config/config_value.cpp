@@ -28,34 +28,19 @@ std::string describe(const ConfigValue& value) {
 
 }  // namespace
 
-const std::string& ConfigValue::string() const {
-  if (type != Type::string && type != Type::untyped) reject("a string");
-  return text;
-}
-
-int64_t ConfigValue::integer(int64_t low, int64_t high) const {
-  const bool typed = type == Type::integer || type == Type::untyped;
-  const std::optional<int64_t> value = parse_number<int64_t>(trim(text));
-  if (!typed || !value || *value < low || *value > high) {
-    reject(fmt::format("a whole number from {} to {}", low, high));
-  }
-  return *value;
-}
-
-double ConfigValue::number(double low, double high) const {
-  const bool typed = type == Type::real || type == Type::integer || type == Type::untyped;
-  const std::optional<double> value = parse_number<double>(trim(text));
-  if (!typed || !value || !(*value >= low && *value <= high)) {
-    reject(fmt::format("a number from {} to {}", low, high));
-  }
-  return *value;
-}
-
-bool ConfigValue::boolean() const {
-  const bool typed = type == Type::boolean || type == Type::untyped;
+std::optional<bool> ConfigValue::as_boolean() const {
   const bool on = text == "true" || text == "1";
-  if (!typed || !(on || text == "false" || text == "0")) reject("true or false");
+  if (!may_be(Type::boolean) || !(on || text == "false" || text == "0")) return std::nullopt;
   return on;
+}
+
+std::optional<int64_t> ConfigValue::as_integer() const {
+  return may_be(Type::integer) ? parse_number<int64_t>(trim(text)) : std::nullopt;
+}
+
+std::optional<double> ConfigValue::as_number() const {
+  return may_be(Type::real) || type == Type::integer ? parse_number<double>(trim(text))
+                                                     : std::nullopt;
 }
 
 uint64_t ConfigValue::bytes(uint64_t high) const {
@@ -80,9 +65,7 @@ const std::string& ConfigValue::scalar() const {
 }
 
 size_t ConfigValue::choice(std::span<const std::string_view> choices) const {
-  if (type != Type::string && type != Type::untyped) {
-    reject(fmt::format("one of the strings {}", fmt::join(choices, ", ")));
-  }
+  if (!is_string()) reject(fmt::format("one of the strings {}", fmt::join(choices, ", ")));
   for (size_t index = 0; index < choices.size(); ++index) {
     if (lower_case(trim(text)) == choices[index]) return index;
   }

@@ -7,11 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "core/support/tree_reader.hpp"
+
 namespace tenon {
 
 /// A value from a TOML file, a flag or a variable, which knows where it was written. Each accessor
 /// fails as `invalid_argument`, with that place and the key, unless the value is what it asks for.
-struct ConfigValue {
+struct ConfigValue : TreeReader<ConfigValue> {
   enum class Type {
     untyped,  ///< From a flag or a variable: it is whatever its text can be read as.
     string,
@@ -30,10 +32,12 @@ struct ConfigValue {
   std::string text;                   ///< Of a scalar.
   std::vector<ConfigValue> children;  ///< Of an array or a table, in the order of the file.
 
-  const std::string& string() const;
-  int64_t integer(int64_t low, int64_t high) const;
-  double number(double low, double high) const;
-  bool boolean() const;
+  std::optional<bool> as_boolean() const;
+  std::optional<int64_t> as_integer() const;
+  std::optional<double> as_number() const;
+  bool is_string() const { return may_be(Type::string); }
+  const std::string& string_value() const { return text; }
+  bool may_be(Type wanted) const { return type == wanted || type == Type::untyped; }
 
   /// A size above 0: a number of bytes, or text such as "512M" and "1.5GiB", in powers of 1,024.
   uint64_t bytes(uint64_t high) const;

@@ -1,7 +1,6 @@
 #include "loaders/metadata/config_reader.hpp"
 
-#include <algorithm>
-#include <functional>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -49,20 +48,28 @@ Json entry_to_json(const GgufMetadata& metadata, const std::string& key,
                         : scalar_to_json(metadata, key, entry.type);
 }
 
-/// False for NaN.
-bool is_between(const Json& value, double min, double max) {
-  return value.is_number() && value.get<double>() >= min && value.get<double>() <= max;
-}
-
-bool is_list_of(const Json& value, size_t length, Json::value_t type) {
-  return value.is_array() && value.size() == length &&
-         std::all_of(value.begin(), value.end(),
-                     [&](const Json& item) { return item.type() == type; });
+/// A list of `length` items, or of any number, each of which `read` checks. `items` names them.
+template <class Item, class Read>
+std::optional<std::vector<Item>> read_list(JsonField list, std::optional<size_t> length,
+                                           std::string_view items, Read read) {
+  if (!list) return std::nullopt;
+  if (!list.is_array() || list.size() != length.value_or(list.size())) {
+    list.reject(length ? fmt::format("a list of {} {}", *length, items)
+                       : fmt::format("a list of {}", items));
+  }
+  std::vector<Item> values;
+  list.for_each_element([&](JsonField item) { values.push_back(static_cast<Item>(read(item))); });
+  return values;
 }
 
 }  // namespace
 
-ConfigReader::ConfigReader() : values_(std::make_shared<const Json>(Json::object())) {}
+ConfigReader::ConfigReader(std::shared_ptr<const Json> values, std::string source,
+                           std::string prefix)
+    : values_(std::make_shared<JsonDocument>(std::move(values), std::move(source),
+                                             std::move(prefix))) {}
+
+ConfigReader::ConfigReader() : ConfigReader(std::make_shared<const Json>(Json::object()), "", "") {}
 
 ConfigReader ConfigReader::from_json_file(const std::filesystem::path& path) {
   return {std::make_shared<const Json>(read_json_file(path, max_config_bytes)), path.string(), ""};
@@ -87,19 +94,20 @@ ConfigReader ConfigReader::from_gguf_key(const GgufMetadata& metadata, std::stri
 
 ConfigReader ConfigReader::with_defaults(std::string_view json) const {
   auto merged = std::make_shared<Json>(parse_json(json, "a family's defaults"));
-  if (defaults_) merged->update(*defaults_);
+  if (defaults_) merged->update(defaults_->json());
   ConfigReader reader = *this;
-  reader.defaults_ = std::move(merged);
+  reader.defaults_ = std::make_shared<JsonDocument>(std::move(merged), source(), values_->prefix());
   return reader;
 }
 
 ConfigReader ConfigReader::defaults() const {
-  return {defaults_ ? defaults_ : std::make_shared<const Json>(Json::object()), source_, prefix_};
+  return {std::make_shared<const Json>(defaults_ ? defaults_->json() : Json::object()), source(),
+          values_->prefix()};
 }
 
 std::vector<std::string> ConfigReader::keys() const {
   std::vector<std::string> keys;
-  for (const auto& item : values_->items()) keys.push_back(item.key());
+  for (const auto& item : values_->json().items()) keys.push_back(item.key());
   return keys;
 }
 
@@ -109,56 +117,42 @@ std::vector<std::string> ConfigReader::unread_keys() const {
   return unread;
 }
 
-bool ConfigReader::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
-
 bool ConfigReader::equals(std::string_view key, std::string_view json) const {
   const Json expected = parse_json(json, key);
-  return has(key) ? *find(key) == expected : expected.is_null();
+  return has(key) ? field(key).json() == expected : expected.is_null();
 }
 
-bool ConfigReader::mentions(std::string_view key) const { return values_->contains(key); }
+bool ConfigReader::mentions(std::string_view key) const { return values_->json().contains(key); }
 
-const Json* ConfigReader::find(std::string_view key) const {
+JsonField ConfigReader::field(std::string_view key) const {
   read_keys_->emplace(key);
-  const Json& values = defaults_ && !mentions(key) ? *defaults_ : *values_;
-  const auto value = values.find(key);
-  return value == values.end() || value->is_null() ? nullptr : &*value;
-}
-
-template <class T, class Predicate>
-std::optional<T> ConfigReader::checked(std::string_view key, std::string_view expected,
-                                       Predicate valid) const {
-  const Json* value = find(key);
-  if (value == nullptr) return std::nullopt;
-  if (!std::invoke(valid, *value)) reject(key, expected);
-  return value->get<T>();
+  const bool is_default = defaults_ && !mentions(key) && (*defaults_)[key];
+  return (is_default ? *defaults_ : *values_)[key];
 }
 
 std::optional<uint32_t> ConfigReader::integer(std::string_view key, uint32_t min,
                                               uint32_t max) const {
-  return checked<uint32_t>(
-      key, fmt::format("an integer from {} to {}", min, max),
-      [&](const Json& value) { return value.is_number_integer() && is_between(value, min, max); });
+  return has(key) ? std::optional(required_integer(key, min, max)) : std::nullopt;
 }
 
 std::optional<double> ConfigReader::number(std::string_view key, double min, double max) const {
-  return checked<double>(key, fmt::format("a number from {:g} to {:g}", min, max),
-                         [&](const Json& value) { return is_between(value, min, max); });
+  return has(key) ? std::optional(required_number(key, min, max)) : std::nullopt;
 }
 
 std::optional<bool> ConfigReader::flag(std::string_view key) const {
-  return checked<bool>(key, "true or false", &Json::is_boolean);
+  return field(key).find<bool>();
 }
 
 std::optional<std::string> ConfigReader::text(std::string_view key) const {
-  return checked<std::string>(key, "a string", &Json::is_string);
+  return field(key).find<std::string>();
 }
 
 std::optional<ConfigReader> ConfigReader::object(std::string_view key) const {
-  const Json* value = find(key);
-  if (value == nullptr) return std::nullopt;
-  if (!value->is_object()) reject(key, "an object");
-  return ConfigReader({values_, value}, source_, fmt::format("{}{}.", prefix_, key));
+  const JsonField value = field(key);
+  if (!value) return std::nullopt;
+  if (!value.is_object()) value.reject("an object");
+  return ConfigReader({mentions(key) ? values_ : defaults_, &value.json()}, source(),
+                      fmt::format("{}{}.", values_->prefix(), key));
 }
 
 std::unique_ptr<ConfigSource> ConfigReader::section(std::string_view key) const {
@@ -166,62 +160,39 @@ std::unique_ptr<ConfigSource> ConfigReader::section(std::string_view key) const 
   return nested ? std::make_unique<ConfigReader>(*nested) : nullptr;
 }
 
-std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key) const {
-  return checked<std::vector<std::string>>(key, "a list of strings", [](const Json& value) {
-    return is_list_of(value, value.size(), Json::value_t::string);
-  });
+std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key,
+                                                            std::optional<size_t> length) const {
+  return read_list<std::string>(field(key), length, "strings",
+                                [](JsonField item) { return item.string(); });
 }
 
 std::optional<std::vector<bool>> ConfigReader::flags(std::string_view key, size_t length) const {
-  return checked<std::vector<bool>>(
-      key, fmt::format("a list of {} booleans", length),
-      [&](const Json& value) { return is_list_of(value, length, Json::value_t::boolean); });
-}
-
-std::optional<std::vector<std::string>> ConfigReader::texts(std::string_view key,
-                                                            size_t length) const {
-  return checked<std::vector<std::string>>(
-      key, fmt::format("a list of {} strings", length),
-      [&](const Json& value) { return is_list_of(value, length, Json::value_t::string); });
+  return read_list<bool>(field(key), length, "booleans",
+                         [](JsonField item) { return item.boolean(); });
 }
 
 std::optional<std::vector<uint32_t>> ConfigReader::integers(std::string_view key, size_t length,
                                                             uint32_t min, uint32_t max) const {
-  const auto fits = [&](const Json& item) {
-    return item.is_number_integer() && is_between(item, min, max);
-  };
-  return checked<std::vector<uint32_t>>(
-      key, fmt::format("a list of {} integers from {} to {}", length, min, max),
-      [&](const Json& value) {
-        return value.is_array() && value.size() == length &&
-               std::all_of(value.begin(), value.end(), fits);
-      });
+  return read_list<uint32_t>(field(key), length, "integers",
+                             [&](JsonField item) { return item.integer(min, max); });
 }
 
 std::optional<std::vector<float>> ConfigReader::numbers(std::string_view key, size_t length,
                                                         double min, double max) const {
-  const auto fits = [&](const Json& item) { return is_between(item, min, max); };
-  return checked<std::vector<float>>(
-      key, fmt::format("a list of {} numbers from {:g} to {:g}", length, min, max),
-      [&](const Json& value) {
-        return value.is_array() && value.size() == length &&
-               std::all_of(value.begin(), value.end(), fits);
-      });
+  return read_list<float>(field(key), length, "numbers",
+                          [&](JsonField item) { return item.number(min, max); });
 }
 
 uint32_t ConfigReader::required_integer(std::string_view key, uint32_t min, uint32_t max) const {
-  if (!has(key)) reject(key, "an integer");
-  return *integer(key, min, max);
+  return static_cast<uint32_t>(field(key).integer(min, max));
 }
 
 double ConfigReader::required_number(std::string_view key, double min, double max) const {
-  if (!has(key)) reject(key, "a number");
-  return *number(key, min, max);
+  return field(key).number(min, max);
 }
 
 std::string ConfigReader::required_text(std::string_view key) const {
-  if (!has(key)) reject(key, "a string");
-  return *text(key);
+  return field(key).get<std::string>();
 }
 
 void ConfigReader::refuse_any(std::span<const Unsupported> settings) const {
@@ -233,23 +204,11 @@ void ConfigReader::refuse_any(std::span<const Unsupported> settings) const {
 }
 
 void ConfigReader::refuse(std::string_view key, std::string_view reason) const {
-  fail(ErrorKind::unsupported, "{}; {}", describe(key), reason);
+  fail(ErrorKind::unsupported, "{}; {}", field(key).describe_value(), reason);
 }
 
 void ConfigReader::reject(std::string_view key, std::string_view expected) const {
-  fail(ErrorKind::invalid_file, "{}, but must be {}", describe(key), expected);
-}
-
-std::string ConfigReader::describe(std::string_view key) const {
-  std::string value = mentions(key) ? "null" : "missing";
-  if (const Json* found = find(key)) {
-    value = found->is_number_float()  // JSON has no spelling for NaN.
-                ? fmt::format("{:#g}", found->get<double>())
-                : found->dump(-1, ' ', true, Json::error_handler_t::replace);
-  }
-  constexpr size_t max_length = 100;
-  if (value.size() > max_length) value = value.substr(0, max_length) + "...";
-  return fmt::format("{}: {}{} is {}", source_, prefix_, key, value);
+  field(key).reject(expected);
 }
 
 }  // namespace tenon

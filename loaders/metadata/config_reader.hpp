@@ -13,12 +13,14 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "core/models/config_source.hpp"
+#include "loaders/files/json_field.hpp"
 
 namespace tenon {
 
 class GgufMetadata;
 
-/// A model's settings, from config.json or from GGUF metadata.
+/// A model's settings, from config.json or from GGUF metadata. It looks keys up, gives absent ones
+/// their defaults and records which were read. JsonField checks the values.
 class ConfigReader final : public ConfigSource {
  public:
   /// One with no keys.
@@ -36,7 +38,7 @@ class ConfigReader final : public ConfigSource {
   ConfigReader with_defaults(std::string_view json) const;
   ConfigReader defaults() const;
 
-  const std::string& source() const { return source_; }
+  const std::string& source() const { return values_->name(); }
   std::vector<std::string> keys() const override;
 
   /// Whether anything has looked the key up, here or in a copy. Copies share that record, so they
@@ -45,8 +47,8 @@ class ConfigReader final : public ConfigSource {
   std::vector<std::string> unread_keys() const;
   void ignore(std::string_view key) const override { read_keys_->emplace(key); }
 
-  bool has(std::string_view key) const override { return find(key) != nullptr; }
-  bool is_list(std::string_view key) const override;
+  bool has(std::string_view key) const override { return static_cast<bool>(field(key)); }
+  bool is_list(std::string_view key) const override { return field(key).is_array(); }
   bool mentions(std::string_view key) const override;
 
   /// Whether the value is the one that `json` spells. An absent key is "null".
@@ -56,13 +58,13 @@ class ConfigReader final : public ConfigSource {
   std::optional<double> number(std::string_view key, double min, double max) const;
   std::optional<bool> flag(std::string_view key) const override;
   std::optional<std::string> text(std::string_view key) const override;
-  std::optional<std::vector<std::string>> texts(std::string_view key) const;
   std::optional<ConfigReader> object(std::string_view key) const;
   std::unique_ptr<ConfigSource> section(std::string_view key) const override;
 
-  /// Lists of exactly `length` items.
+  /// Lists of exactly `length` items, if it is given.
   std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const override;
-  std::optional<std::vector<std::string>> texts(std::string_view key, size_t length) const;
+  std::optional<std::vector<std::string>> texts(std::string_view key,
+                                                std::optional<size_t> length = {}) const;
   std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length, uint32_t min,
                                                 uint32_t max) const override;
   std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
@@ -80,19 +82,12 @@ class ConfigReader final : public ConfigSource {
   using Json = nlohmann::json;
   using KeySet = std::set<std::string, std::less<>>;
 
-  ConfigReader(std::shared_ptr<const Json> values, std::string source, std::string prefix)
-      : values_(std::move(values)), source_(std::move(source)), prefix_(std::move(prefix)) {}
+  ConfigReader(std::shared_ptr<const Json> values, std::string source, std::string prefix);
 
-  const Json* find(std::string_view key) const;
-  std::string describe(std::string_view key) const;
+  JsonField field(std::string_view key) const;
 
-  template <class T, class Predicate>
-  std::optional<T> checked(std::string_view key, std::string_view expected, Predicate valid) const;
-
-  std::shared_ptr<const Json> values_;
-  std::shared_ptr<const Json> defaults_;  ///< May be null.
-  std::string source_;
-  std::string prefix_;  ///< What comes before each key in messages.
+  std::shared_ptr<const JsonDocument> values_;
+  std::shared_ptr<const JsonDocument> defaults_;  ///< May be null.
   std::shared_ptr<KeySet> read_keys_ = std::make_shared<KeySet>();
 };
 

@@ -4,7 +4,7 @@
 
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
-#include "loaders/tokenizer/json_field.hpp"
+#include "loaders/files/json_field.hpp"
 
 namespace tenon {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
+#include "loaders/files/json_field.hpp"
 #include "loaders/files/sentence_modules.hpp"
-#include "loaders/tokenizer/json_field.hpp"
 
 namespace tenon {
 namespace {

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "core/text/tokenizer/tokenizer_spec.hpp"
-#include "loaders/tokenizer/json_field.hpp"
+#include "loaders/files/json_field.hpp"
 
 namespace tenon {
 

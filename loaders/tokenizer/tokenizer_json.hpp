@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/text/tokenizer/tokenizer_spec.hpp"
-#include "loaders/tokenizer/json_field.hpp"
+#include "loaders/files/json_field.hpp"
 
 namespace tenon {
 

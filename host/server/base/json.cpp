@@ -152,37 +152,22 @@ bool Field::equals(std::string_view json) const {
          UnorderedJson::parse(value_) == UnorderedJson::parse(json);
 }
 
-std::string Field::string() const {
-  if (!is_string()) reject("a string");
-  return decode(value_);
+std::optional<bool> Field::as_boolean() const {
+  return value_ == "true" || value_ == "false" ? std::optional(value_ == "true") : std::nullopt;
 }
 
-bool Field::flag() const {
-  if (*this && value_ != "true" && value_ != "false") reject("true or false");
-  return value_ == "true";
+std::optional<int64_t> Field::as_integer() const { return to_integer<int64_t>(value_); }
+
+std::optional<double> Field::as_number() const {
+  return is_number() ? std::optional(UnorderedJson::parse(value_).get<double>()) : std::nullopt;
 }
 
-int64_t Field::integer(int64_t low, int64_t high) const {
-  const std::optional<int64_t> value = to_integer<int64_t>(value_);
-  if (!value || *value < low || *value > high) {
-    reject(high == INT64_MAX ? fmt::format("an integer of {} or more", low)
-                             : fmt::format("an integer from {} to {}", low, high));
-  }
-  return *value;
-}
+std::string Field::string_value() const { return decode(value_); }
 
 uint64_t Field::bits() const {
   if (const auto value = to_integer<uint64_t>(value_)) return *value;
   if (const auto value = to_integer<int64_t>(value_)) return *value;
   reject("an integer of 64 bits");
-}
-
-float Field::number(double low, double high) const {
-  if (is_number()) {
-    const auto value = UnorderedJson::parse(value_).get<double>();
-    if (value >= low && value <= high) return static_cast<float>(value);
-  }
-  reject(fmt::format("a number from {} to {}", low, high));
 }
 
 size_t Field::size() const {

@@ -6,11 +6,14 @@
 #include <cstdint>
 #include <forward_list>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "core/support/tree_reader.hpp"
 
 namespace tenon::server {
 
@@ -25,7 +28,7 @@ class JsonBody;
 
 /// A value of a request, or its absence. Each accessor throws a 400 unless it is what was asked
 /// for.
-class Field {
+class Field : public TreeReader<Field> {
  public:
   Field(const JsonBody& body, std::string_view parent, std::string_view value, std::string path)
       : body_(&body), parent_(parent), value_(value), path_(std::move(path)) {}
@@ -40,11 +43,8 @@ class Field {
   bool is_object() const;
   bool equals(std::string_view json) const;
 
-  std::string string() const;
-  bool flag() const;  ///< False if it is absent.
-  int64_t integer(int64_t low, int64_t high) const;
-  uint64_t bits() const;  ///< An integer of 64 bits, signed or not.
-  float number(double low, double high) const;
+  bool flag() const { return *this && boolean(); }  ///< False if it is absent.
+  uint64_t bits() const;                            ///< An integer of 64 bits, signed or not.
 
   size_t size() const;  ///< Of an array.
   Field item(size_t position) const;
@@ -72,7 +72,13 @@ class Field {
   [[noreturn]] void reject_as_misspelling(std::string_view known) const;
 
  private:
+  friend TreeReader;
   struct Index;
+
+  std::optional<bool> as_boolean() const;
+  std::optional<int64_t> as_integer() const;
+  std::optional<double> as_number() const;
+  std::string string_value() const;
 
   /// Where the children of an object or an array start. It is made when first needed.
   const Index& index() const;

@@ -22,7 +22,7 @@ std::vector<tenon_logit_bias> read_logit_bias(const Field& field) {
     if (token < 0 || key != std::to_string(token)) {
       field.reject("an object whose keys are token ids");
     }
-    biases.push_back({token, field.member(key).number(-100, 100)});
+    biases.push_back({token, static_cast<float>(field.member(key).number(-100, 100))});
   }
   return biases;
 }
@@ -43,7 +43,7 @@ void read_penalty_window(const Field& field, SamplingOverrides& sampling) {
 
 void read_sampling(Members& body, SamplingOverrides& sampling) {
   const auto read = [&](std::optional<float>& value, const char* key, double low, double high) {
-    if (const Field field = body.take(key)) value = field.number(low, high);
+    if (const Field field = body.take(key)) value = static_cast<float>(field.number(low, high));
   };
   read(sampling.temperature, "temperature", 0, 2);
   read(sampling.top_p, "top_p", 0, 1);

@@ -149,7 +149,7 @@ TEST_F(SettingsTest, NamesTheNearestKey) {
 
 TEST_F(SettingsTest, NamesTheKeyAndWhatItTakes) {
   const std::vector<std::array<std::string_view, 2>> cases{
-      {"threads = '4'", "threads must be a whole number from 0 to 1024, not the string \"4\""},
+      {"threads = '4'", "threads must be an integer from 0 to 1024, not the string \"4\""},
       {"threads = 2.0", "not 2.0"},
       {"threads = -1", "not -1"},
       {"context = 4294967297", "context must be"},
@@ -252,7 +252,7 @@ TEST_F(SettingsTest, ABadFlagOrVariableIsNamedAndChangesNothing) {
   Settings settings = read(every_key);
   const std::vector<std::array<std::string_view, 3>> cases{
       {"threads", "4x", "not \"4x\""},
-      {"threads", "", "whole number"},
+      {"threads", "", "an integer"},
       {"backend", ",", "at least one name"},
       {"treads", "1", "is threads"},
       {"backends", "cpu", "unknown key"},

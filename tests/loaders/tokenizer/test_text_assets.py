@@ -187,9 +187,9 @@ def split_on(pattern):
         ("model.type", "Unigram", "model.type is 'Unigram', which is not supported"),
         ("model.dropout", 0.1, "model.dropout"),
         ("model.end_of_word_suffix", "</w>", "model.end_of_word_suffix is '</w>'"),
-        ("model.vocab", [], "model.vocab must be an object"),
+        ("model.vocab", [], "model.vocab is [], but must be an object"),
         ("model.vocab.a", 2**30, "model.vocab.a has the impossible id"),
-        ("model.vocab.a", 2**64 - 1, "model.vocab.a is too large"),
+        ("model.vocab.a", 2**64 - 1, f"model.vocab.a is {2**64 - 1}, but must be an integer from"),
         ("model.vocab.a", 0, "has the same id as"),
         ("model.merges.3", ["a"], "model.merges[3] is not a pair"),
         ("added_tokens.0.id", -1, "the added token '<s>' has the id -1"),
@@ -224,4 +224,4 @@ def test_bad_folders(drive, tmp_path, tokenizer):
     assert "only as tokenizer.model" in drive(tmp_path, fails=True)
     samples.write_folder(tmp_path, tokenizer, generation_config={"eos_token_id": [1, "2"]})
     error = drive(tmp_path, fails=True)
-    assert "generation_config.json: eos_token_id[1] must be an integer" in error
+    assert 'generation_config.json: eos_token_id[1] is "2", but must be an integer' in error

@@ -1,6 +1,4 @@
-#include "loaders/tokenizer/json_field.hpp"
-
-#include <limits>
+#include "loaders/files/json_field.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -10,10 +8,10 @@
 namespace tenon {
 namespace {
 
-using nlohmann::json;
+using Json = nlohmann::json;
 
 /// Searching for a value when it is at fault is cheaper than tracking the place of every one.
-std::optional<std::string> place_of(const json* wanted, const json& within) {
+std::optional<std::string> place_of(const Json* wanted, const Json& within) {
   if (&within == wanted) return "";
   if (!within.is_structured()) return std::nullopt;
   for (const auto& item : within.items()) {
@@ -27,10 +25,8 @@ std::optional<std::string> place_of(const json* wanted, const json& within) {
 }  // namespace
 
 JsonDocument::JsonDocument(const std::filesystem::path& path)
-    : name_(path.string()),
-      root_(std::make_unique<json>(is_present(path) ? read_json_file(path) : json::object())) {}
-
-JsonDocument::~JsonDocument() = default;
+    : root_(std::make_shared<const Json>(is_present(path) ? read_json_file(path) : Json::object())),
+      name_(path.string()) {}
 
 JsonField::operator bool() const { return !missing_ && !value_->is_null(); }
 bool JsonField::is_array() const { return !missing_ && value_->is_array(); }
@@ -43,7 +39,7 @@ bool JsonField::is_off() const {
 
 JsonField JsonField::operator[](std::string_view key) const {
   if (!*this) return *this;
-  if (!is_object()) reject_type("an object");
+  if (!is_object()) reject("an object");
   const auto member = value_->find(key);
   if (member == value_->end()) return {document_, value_, true, key};
   return {document_, &*member};
@@ -56,7 +52,7 @@ JsonField JsonField::operator[](size_t index) const {
 
 size_t JsonField::size() const {
   if (!*this) return 0;
-  if (!is_array()) reject_type("an array");
+  if (!is_array()) reject("a list");
   return value_->size();
 }
 
@@ -67,56 +63,51 @@ void JsonField::for_each_element(const std::function<void(JsonField)>& visit) co
 void JsonField::for_each_member(
     const std::function<void(std::string_view, JsonField)>& visit) const {
   if (!*this) return;
-  if (!is_object()) reject_type("an object");
-  for (const auto& [key, value] : value_->get_ref<const json::object_t&>()) {
+  if (!is_object()) reject("an object");
+  for (const auto& [key, value] : value_->get_ref<const Json::object_t&>()) {
     visit(key, {document_, &value});
   }
 }
 
-template <>
-bool JsonField::get() const {
-  if (missing_ || !value_->is_boolean()) reject_type("true or false");
-  return value_->get<bool>();
+std::optional<bool> JsonField::as_boolean() const {
+  return !missing_ && value_->is_boolean() ? std::optional(value_->get<bool>()) : std::nullopt;
 }
 
-template <>
-int32_t JsonField::get() const {
-  if (missing_ || !value_->is_number_integer()) reject_type("an integer");
-  if (std::abs(value_->get<double>()) > std::numeric_limits<int32_t>::max()) {
-    reject(ErrorKind::invalid_file, "is too large");
-  }
-  return value_->get<int32_t>();
+std::optional<int64_t> JsonField::as_integer() const {
+  if (missing_ || !value_->is_number_integer()) return std::nullopt;
+  if (value_->is_number_unsigned() && !std::in_range<int64_t>(value_->get<uint64_t>()))
+    return std::nullopt;
+  return value_->get<int64_t>();
 }
 
-template <>
-float JsonField::get() const {
-  if (missing_ || !value_->is_number()) reject_type("a number");
-  if (std::abs(value_->get<double>()) > std::numeric_limits<float>::max()) {
-    reject(ErrorKind::invalid_file, "is too large");
-  }
-  return value_->get<float>();
+std::optional<double> JsonField::as_number() const {
+  return !missing_ && value_->is_number() ? std::optional(value_->get<double>()) : std::nullopt;
 }
 
-template <>
-std::string_view JsonField::get() const {
-  if (!is_string()) reject_type("a string");
-  return value_->get_ref<const std::string&>();
-}
+std::string_view JsonField::string_value() const { return value_->get_ref<const std::string&>(); }
 
 std::string JsonField::describe(std::string_view problem) const {
-  std::string place = place_of(value_, *document_->root_).value_or("");
+  std::string place = place_of(value_, document_->json()).value_or("");
   if (missing_) place.append(".").append(missing_key_);
-  return fmt::format("{}: {} {}", document_->name(), place.erase(0, 1), problem);
+  return fmt::format("{}: {}{} {}", document_->name(), document_->prefix(), place.erase(0, 1),
+                     problem);
+}
+
+std::string JsonField::describe_value() const {
+  if (missing_) return describe("is missing");
+  const std::string value = value_->is_number_float()  // JSON has no spelling for NaN.
+                                ? fmt::format("{:#g}", value_->get<double>())
+                                : value_->dump(-1, ' ', true, Json::error_handler_t::replace);
+  constexpr size_t max_length = 100;
+  return describe("is " + value.substr(0, max_length) + (value.size() > max_length ? "..." : ""));
 }
 
 void JsonField::reject(ErrorKind kind, std::string_view problem) const {
   fail(kind, "{}", describe(problem));
 }
 
-void JsonField::reject_type(std::string_view wanted) const {
-  if (missing_) reject(ErrorKind::invalid_file, "is missing");
-  reject(ErrorKind::invalid_file,
-         fmt::format("must be {}, but is a JSON {}", wanted, value_->type_name()));
+void JsonField::reject(std::string_view expected) const {
+  fail(ErrorKind::invalid_file, "{}, but must be {}", describe_value(), expected);
 }
 
 }  // namespace tenon
