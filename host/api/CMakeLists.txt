@@ -20,7 +20,7 @@ target_include_directories(tenon PUBLIC
 set_source_files_properties(boundary.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(tenon PRIVATE
-  tenon_adapter_files tenon_adapter_merge tenon_calibration tenon_chat tenon_config
+  tenon_adapter_files tenon_calibration tenon_chat tenon_config
   tenon_conformance tenon_convert tenon_explanation tenon_hub tenon_model_files tenon_pin
   tenon_plugin_loader tenon_reply tenon_text_assets
   nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

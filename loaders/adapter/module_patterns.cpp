@@ -14,12 +14,13 @@
 namespace tenon {
 namespace {
 
+using Json = nlohmann::json;
+
 constexpr size_t max_config_bytes = size_t{16} << 20;
 constexpr size_t max_patterns = 16384;
 
 /// The keys of one top-level object, in the order of the text, which a parsed object has lost.
 std::vector<std::string> keys_in_order(const std::string& text, const std::string& setting) {
-  using Json = nlohmann::json;
   std::vector<std::string> keys;
   bool inside = false;
   const auto note = [&](int depth, Json::parse_event_t event, const Json& value) {

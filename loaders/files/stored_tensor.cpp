@@ -7,15 +7,17 @@
 
 namespace tenon {
 
+void check_row_read(std::string_view name, uint64_t rows, size_t row_bytes, size_t first_row,
+                    size_t bytes) {
+  if (bytes % row_bytes != 0 || first_row > rows || bytes / row_bytes > rows - first_row) {
+    fail(ErrorKind::internal, "a read of {} bytes from row {} does not fit the rows of tensor {}",
+         bytes, first_row, name);
+  }
+}
+
 Tensor::Reader stored_rows(const StoredTensor& stored, size_t row_bytes) {
   const auto read = [stored, row_bytes](size_t first_row, std::span<std::byte> out) {
-    // Without this, a caller's mistake would quietly read the next tensor in the file.
-    const uint64_t rows = stored.bytes / row_bytes;
-    if (out.size() % row_bytes != 0 || first_row > rows ||
-        out.size() / row_bytes > rows - first_row) {
-      fail(ErrorKind::internal, "a read of {} bytes from row {} does not fit the rows of tensor {}",
-           out.size(), first_row, stored.name);
-    }
+    check_row_read(stored.name, stored.bytes / row_bytes, row_bytes, first_row, out.size());
     stored.file->read(stored.offset + first_row * row_bytes, out);
   };
   return {read, [file = stored.file, offset = stored.offset] { return file->map() + offset; }};

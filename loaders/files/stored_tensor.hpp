@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/graph/tensor.hpp"
@@ -25,6 +26,11 @@ struct StoredTensor {
   /// It has one row per output, as `shape` does, and `offset` and `bytes` mean nothing.
   std::shared_ptr<const Tensor> converted;
 };
+
+/// Fails unless `bytes` from `first_row` on are whole rows of the tensor. Without this, a caller's
+/// mistake would quietly read the next tensor in the file.
+void check_row_read(std::string_view name, uint64_t rows, size_t row_bytes, size_t first_row,
+                    size_t bytes);
 
 /// Reads or maps a tensor's bytes as they are, as rows of `row_bytes`.
 Tensor::Reader stored_rows(const StoredTensor& stored, size_t row_bytes);

@@ -3,4 +3,4 @@ tenon_add_library(hub
           listing.cpp model_files.cpp partial_blob.cpp repo_cache.cpp repo_name.cpp resolve_model.cpp
           shared_blobs.cpp
   PUBLIC tenon_support
-  PRIVATE tenon_digest tenon_files Boost::url CURL::libcurl)
+  PRIVATE tenon_files Boost::url CURL::libcurl)

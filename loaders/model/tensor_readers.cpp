@@ -1,12 +1,13 @@
 #include "loaders/model/tensor_readers.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
 
 #include <fmt/format.h>
+
+#include <tenon/codec/half.hpp>
 
 #include "core/support/error.hpp"
 #include "loaders/model/transposer.hpp"
@@ -19,14 +20,9 @@ namespace {
        stored.type, fmt::join(stored.shape, ", "), fault);
 }
 
-/// Without this, a caller's mistake would quietly read the next tensor in the file.
 Tensor with_bounds(Tensor tensor) {
   tensor.read = [whole = tensor](size_t first_row, std::span<std::byte> out) {
-    if (out.size() % whole.row_bytes() != 0 || first_row > whole.rows ||
-        out.size() / whole.row_bytes() > whole.rows - first_row) {
-      fail(ErrorKind::internal, "a read of {} bytes from row {} does not fit the rows of tensor {}",
-           out.size(), first_row, whole.name);
-    }
+    check_row_read(whole.name, whole.rows, whole.row_bytes(), first_row, out.size());
     whole.read(first_row, out);
   };
   return tensor;
@@ -64,7 +60,7 @@ Tensor widened(const StoredTensor& stored, const Tensor& narrow) {
   if (narrow.encoding->name != "f16" && narrow.encoding->name != "bf16") {
     fail_tensor(stored, "is no product's matrix, so must be F32, F16 or BF16");
   }
-  const auto widen = narrow.encoding->name == "f16" ? f16_to_float : bf16_to_float;
+  const auto widen = narrow.encoding->name == "f16" ? codec::f16_to_f32 : codec::bf16_to_f32;
   return {narrow.name, &f32_encoding(), narrow.rows, narrow.columns,
           [narrow, widen](size_t first_row, std::span<std::byte> out) {
             std::vector<uint16_t> halves(out.size() / sizeof(float));
@@ -105,18 +101,6 @@ Tensor derived_vector(const StoredTensor& stored, const Tensor& rows, Function v
 }
 
 }  // namespace
-
-float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-float f16_to_float(uint16_t bits) {
-  const uint32_t exponent = (bits >> 10) & 0x1F;
-  const uint32_t fraction = bits & 0x3FF;
-  const uint32_t wide_exponent = exponent == 0x1F ? 0xFF : exponent + (127 - 15);
-  const float magnitude = exponent == 0
-                              ? static_cast<float>(fraction) * 0x1p-24F
-                              : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
 
 Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, TensorForm form,
                    float gain_offset) {

@@ -6,9 +6,6 @@
 
 namespace tenon {
 
-float bf16_to_float(uint16_t bits);
-float f16_to_float(uint16_t bits);
-
 Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding,
                    TensorForm form = TensorForm::plain, float gain_offset = 0);
 

@@ -1,4 +1,3 @@
 tenon_add_library(pin
   SOURCES pin.cpp
-  PUBLIC tenon_model_files tenon_support
-  PRIVATE tenon_digest)
+  PUBLIC tenon_model_files tenon_support)
