@@ -40,6 +40,7 @@ Model::Model(ModelPlan plan, const std::shared_ptr<MemoryAccount>& account, cons
       page_budgets_(plan.page_budgets),
       largest_chunk_(tenon::largest_chunk(page_budgets_, options_)),
       step_outputs_(plan.step_outputs),
+      output_columns_(plan.output_row_bytes() / sizeof(float)),
       account_(account),
       memory_(account, MemoryUse::models),
       spare_cache_(account, MemoryUse::spare_cache),

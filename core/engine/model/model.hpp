@@ -73,6 +73,9 @@ class Model {
   /// The most output rows in a step.
   uint32_t step_outputs() const { return step_outputs_; }
 
+  /// Of one row of all the text stage's outputs.
+  uint64_t output_columns() const { return output_columns_; }
+
   const ModelConfig& config() const { return config_; }
 
   /// As given, with each default filled in.
@@ -102,6 +105,7 @@ class Model {
   std::vector<PageBudget> page_budgets_;
   uint32_t largest_chunk_ = 0;
   uint32_t step_outputs_;
+  uint64_t output_columns_;
   std::shared_ptr<MemoryAccount> account_;
   Reservation memory_;
   Reservation spare_cache_;

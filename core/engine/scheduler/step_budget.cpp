@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/support/system_memory.hpp"
+
 namespace tenon {
 namespace {
 
@@ -13,6 +15,12 @@ constexpr uint32_t least_lone_chunk = 128;
 /// A decode row also needs logits and a sample, and shares no reads of the KV cache. In a recurrent
 /// model it reads and writes a whole state too.
 uint64_t decode_surcharge(const Model& model) { return model.is_recurrent() ? 9 : 4; }
+
+/// A prompt's row whose logits are wanted, as for its logprobs, takes about as long again for the
+/// head and a softmax over the vocabulary. Hidden states cost nothing more.
+uint64_t output_surcharge(const Model& model) {
+  return model.output_columns() > uint64_t{8} * model.config().hidden ? 1 : 0;
+}
 
 /// The position at which attention takes as long as a row's matmuls. Those run in 8 bits, at about
 /// four times the rate of attention's floats.
@@ -37,7 +45,20 @@ uint64_t StepBudget::row_cost(const RowDemand& demand) const {
          (demand.is_decode ? decode_surcharge(model_) : 0);
 }
 
-uint64_t StepBudget::cost(const RowDemand& demand) const { return demand.rows * row_cost(demand); }
+uint64_t StepBudget::output_cost(const RowDemand& demand) const {
+  return demand.is_decode ? 0 : output_surcharge(model_);
+}
+
+uint64_t StepBudget::cost(const RowDemand& demand) const {
+  return demand.rows * row_cost(demand) +
+         less_or_zero(demand.rows, demand.rows_without_output) * output_cost(demand);
+}
+
+uint64_t StepBudget::affordable_rows(const RowDemand& demand) const {
+  const uint64_t each = row_cost(demand);
+  const uint64_t plain = std::min<uint64_t>(work_ / each, demand.rows_without_output);
+  return plain + (work_ - plain * each) / (each + output_cost(demand));
+}
 
 bool StepBudget::grant_free_row() {
   if (rows_ == 0 || outputs_ == 0) return false;
@@ -49,7 +70,7 @@ bool StepBudget::grant_free_row() {
 uint32_t StepBudget::grant(const RowDemand& demand) {
   const bool must_be_whole = !model_.is_causal();
   const uint32_t least = must_be_whole && least_rows_ > 0 ? demand.rows : least_rows_;
-  const uint64_t affordable = std::max<uint64_t>(work_ / row_cost(demand), least);
+  const uint64_t affordable = std::max<uint64_t>(affordable_rows(demand), least);
   const uint32_t fitting =
       std::min({demand.rows, rows_, model_.largest_chunk(), demand.rows_without_output + outputs_});
   const auto rows = static_cast<uint32_t>(std::min<uint64_t>(fitting, affordable));
@@ -58,7 +79,8 @@ uint32_t StepBudget::grant(const RowDemand& demand) {
   least_rows_ = 0;
   rows_ -= rows;
   outputs_ -= rows - std::min(rows, demand.rows_without_output);
-  work_ -= std::min(work_, rows * row_cost(demand));
+  work_ -=
+      std::min(work_, cost({demand.position, rows, demand.rows_without_output, demand.is_decode}));
   return rows;
 }
 

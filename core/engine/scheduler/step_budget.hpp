@@ -37,6 +37,8 @@ class StepBudget {
 
  private:
   uint64_t row_cost(const RowDemand& demand) const;
+  uint64_t output_cost(const RowDemand& demand) const;
+  uint64_t affordable_rows(const RowDemand& demand) const;
 
   const Model& model_;
   uint32_t rows_;

@@ -133,6 +133,19 @@ TEST(StepBudget, RowsCostMoreDeepInAPrompt) {
   EXPECT_EQ(rows_at(100 * 1024, alone), 128);
 }
 
+TEST(StepBudget, ScoredRowsCostMoreWithAWideVocabulary) {
+  const Checkpoint checkpoint = testing::tiny_checkpoint("q8_0");
+  ModelPlan plan = plan_model(checkpoint, {}, testing::only_on(testing::load_backend("cpu-avx2")));
+  plan.config.hidden = plan.config.vocabulary / 10;
+  const Model model(std::move(plan), nullptr);
+  const auto rows_for = [&](uint32_t rows_without_output) {
+    return StepBudget(model, StepBudget::Use::shared).grant({0, 500, rows_without_output});
+  };
+  EXPECT_EQ(rows_for(499), 128);
+  EXPECT_EQ(rows_for(28), 28 + 50);
+  EXPECT_EQ(rows_for(0), 64);
+}
+
 /// Each of its masks takes ten whole time slices.
 class SlowConstraint final : public Constraint {
  public:
