@@ -18,7 +18,7 @@ using lanes::Floats;
 using lanes::Ints;
 using lanes::splat;
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float unbounded = std::numeric_limits<float>::infinity();
 
 /// e^x for x <= 0, to a few units in the last place; 0 below -64, which is never drawn. The C
 /// library's exp is avoided: its last bit varies by version and CPU, which would break seeded
@@ -44,14 +44,14 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 }
 
 void weigh_block(std::span<float> logits, float best, float least, float temperature) {
-  if (least > -infinity && lanes::block_max(logits) < least) {
+  if (least > -unbounded && lanes::block_max(logits) < least) {
     // Zeros; but std::fill would become `rep stos`, which is slow to start for so few bytes.
     lanes::transform(logits, [=](Floats logit) { return logit < least ? Floats{} : logit; });
     return;
   }
   // Two short loops keep more of the CPU busy than one long chain of dependent steps.
   lanes::transform(logits, [=](Floats logit) {
-    return logit < least ? splat(-infinity) : (logit - best) / temperature;
+    return logit < least ? splat(-unbounded) : (logit - best) / temperature;
   });
   lanes::transform(logits, [](Floats x) { return exponential(x); });
 }
@@ -61,7 +61,7 @@ void weigh_block(std::span<float> logits, float best, float least, float tempera
 float kth_largest(std::span<const float> values, size_t k, std::span<float> scratch) {
   const size_t capacity = std::min(scratch.size(), 2 * k + 256);
   size_t count = 0;
-  float bar = -infinity;
+  float bar = -unbounded;
   const auto thin = [&] {
     const auto kth = scratch.begin() + (k - 1);
     std::nth_element(scratch.begin(), kth, scratch.begin() + count, std::greater());
@@ -153,7 +153,7 @@ void Filters::weigh(std::span<float> logits) const {
   thread_local std::vector<float> scratch;
   if (scratch.size() < logits.size()) scratch.resize(logits.size());
   const float best = logits[argmax(logits)];
-  const float least = top_k_ > 0 ? kth_largest(logits, top_k_, scratch) : -infinity;
+  const float least = top_k_ > 0 ? kth_largest(logits, top_k_, scratch) : -unbounded;
   for (size_t i = 0; i < lanes::block_count(logits.size()); ++i) {
     weigh_block(lanes::block_at(logits, i), best, least, temperature_);
   }

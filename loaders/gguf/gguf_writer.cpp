@@ -11,7 +11,7 @@ namespace tenon {
 namespace {
 
 constexpr uint32_t written_version = 3;
-constexpr uint64_t alignment = 32;
+constexpr uint64_t written_alignment = 32;
 
 template <class T>
 constexpr GgufType type_of = std::is_same_v<T, bool>          ? GgufType::boolean
@@ -101,7 +101,7 @@ std::string gguf_header(const GgufFields& fields, std::span<const GgufTensorEntr
 }
 
 std::string gguf_padding(uint64_t bytes) {
-  std::string zeros(-bytes % alignment, '\0');
+  std::string zeros(-bytes % written_alignment, '\0');
   return zeros;
 }
 

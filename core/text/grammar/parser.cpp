@@ -7,8 +7,11 @@
 #include <utility>
 
 namespace tenon::grammar {
+namespace {
 
 using Kind = Grammar::Kind;
+
+}  // namespace
 
 Parser::Parser(const Grammar& grammar, Rule root)
     : grammar_(grammar), stacks_(grammar, audience::parser) {

@@ -55,13 +55,12 @@ bool StringRules::takes_plain(const CharSet& set) const {
 }
 
 Rule StringRules::spell(const Pattern& pattern) {
-  using Kind = Pattern::Kind;
-  if (pattern.kind == Kind::character) return character(pattern.characters);
+  if (pattern.kind == Pattern::Kind::character) return character(pattern.characters);
   std::vector<Rule> parts;
   parts.reserve(pattern.parts.size());
   for (const Pattern& part : pattern.parts) parts.push_back(spell(part));
-  if (pattern.kind == Kind::choice) return g_.choice(std::move(parts));
-  if (pattern.kind == Kind::sequence) return g_.sequence(std::move(parts));
+  if (pattern.kind == Pattern::Kind::choice) return g_.choice(std::move(parts));
+  if (pattern.kind == Pattern::Kind::sequence) return g_.sequence(std::move(parts));
   return g_.repeat(parts.front(), pattern.counts, takes_plain(pattern.parts.front().characters));
 }
 

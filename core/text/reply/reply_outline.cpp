@@ -65,9 +65,15 @@ class Outline {
     const FreeText first = free_text(opened, in_sentence);
     g_.define(more_text, first.from_middle);
     const Rule text = first.from_start;
-    g_.define(after_call,
-              follows_call(call, whole,
-                           call.has_raw_strings ? free_text(whole, whole).from_start : text));
+    // Once a further call has begun, it is no part of a raw string of this one, even if the
+    // model was going to name a tool that it does not have.
+    const Rule further =
+        has_tools ? g_.sequence({syntax_, call.opener, space, call.rest_after_call, after_call})
+                  : never;
+    const Rule next = g_.choice({whole, further});
+    g_.define(
+        after_call,
+        follows_call(call, next, call.has_raw_strings ? free_text(next, whole).from_start : text));
     const Rule body =
         r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
     return around(body, has_tools ? drafted(draft, call.is_last) : never);
@@ -178,13 +184,15 @@ class Outline {
   }
 
   /// A small model may go on with the sketch in the generic tool prompt, and invent the user's next
-  /// turn and a call for it. The reply ends there. The sketch's blank must be filled in.
+  /// turn and a call for it. The reply ends there. Nor can it end on the sketch's blank answer.
   Rule echo_of_sketch() {
     if (conventions_.knows_tools || r_.contents().tools.empty()) return never;
-    const Rule next_turn = g_.sequence(
-        {syntax_, g_.repeat(g_.literal("\n"), {1, 2}), g_.literal(chat::sketched_turn), cut});
-    return g_.choice({g_.sequence({next_turn, r_.end()}),
-                      g_.sequence({g_.literal(chat::sketched_answer), Grammar::ban})});
+    // A mask lets any plain token into free text, so the cut and the ban come after other bytes.
+    const Rule line = g_.repeat(g_.choice({g_.range('a', 'z'), g_.literal(" ")}), {1, 64});
+    const Rule next_turn = g_.sequence({syntax_, g_.repeat(g_.literal("\n"), {1, 2}),
+                                        g_.literal(chat::sketched_turn), line, g_.literal(")\n")});
+    return g_.choice({g_.sequence({next_turn, cut, r_.end()}),
+                      g_.sequence({g_.literal(chat::sketched_answer), r_.end(), Grammar::ban})});
   }
 
   /// Quotes straight after a word, and a fence on a later line than the first. They close a

@@ -21,6 +21,9 @@ struct TaggedCall {
   /// tool, at a character that no plain token has.
   std::function<grammar::Rule(grammar::Rule commit)> rest;
 
+  /// With raw strings: `rest` for a call that follows another, with a cut at its start.
+  grammar::Rule rest_after_call = grammar::Grammar::never;
+
   /// If a call may lack its opener: how `rest` begins, up to a character that no plain token has.
   grammar::Rule bare_head = grammar::Grammar::never;
 

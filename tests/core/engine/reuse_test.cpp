@@ -19,9 +19,8 @@ struct ReuseCase {
   ModelOptions options;
 };
 
-void PrintTo(const ReuseCase& kind, std::ostream* out) {  // NOLINT(readability-identifier-naming)
-  *out << kind.name;
-}
+// NOLINTNEXTLINE(readability-identifier-naming)
+void PrintTo(const ReuseCase& kind, std::ostream* out) { *out << kind.name; }
 
 std::vector<TokenId> joined(std::vector<TokenId> start, const std::vector<TokenId>& rest) {
   start.insert(start.end(), rest.begin(), rest.end());

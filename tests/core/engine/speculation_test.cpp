@@ -18,10 +18,8 @@ struct SpeculationCase {
   ModelOptions options;
 };
 
-void PrintTo(const SpeculationCase& kind,
-             std::ostream* out) {  // NOLINT(readability-identifier-naming)
-  *out << kind.name;
-}
+// NOLINTNEXTLINE(readability-identifier-naming)
+void PrintTo(const SpeculationCase& kind, std::ostream* out) { *out << kind.name; }
 
 /// Greedy and sampled, among so few tokens that the context often seems to repeat.
 std::deque<Job> make_jobs() {

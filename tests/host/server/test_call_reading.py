@@ -194,7 +194,12 @@ def test_the_generic_prompts_sketch_is_not_continued(actors):
         f"Rain falls.\n\nuser\n(a request that a function fits)\nassistant\n{written(actor, SAVE)}"
     )
     assert hear(actor, said) == ("", "Rain falls.", [], "stop")
-    assert not hear(actor, "The answer is ...")[1].startswith("The answer is ...")
+    lengths = []
+    for fields in ({}, {"tools": TOOLS}):
+        actor.will_say("The answer is ...")
+        reply = actor.server.post(CHAT, chat(max_tokens=20, temperature=0, **fields)).json()
+        lengths.append(reply["usage"]["completion_tokens"])
+    assert lengths[1] > lengths[0]
 
 
 def test_an_answer_may_begin_with_a_tag_or_look_like_a_call(actors):

@@ -233,17 +233,21 @@ ReplyRules rules(ReplyBuilder& r) {
   const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&exact, &loose});
   const Rule head = g.literal("<function=");
   // Models often drop the tags around a function.
-  const auto rest = [&](Rule commit) {
+  const auto after_head = [&](Rule commit) {
     return g.sequence(
-        {head, r.any_tool(tools, g.sequence({g.literal(">"), Parameters::next_element(g), commit})),
+        {r.any_tool(tools, g.sequence({g.literal(">"), Parameters::next_element(g), commit})),
          g.optional(g.sequence({r.spaced(" "), r.marker(closer)}))});
   };
+  const auto rest = [&](Rule commit) { return g.sequence({head, after_head(commit)}); };
+  const Rule further = g.sequence(
+      {g.literal("<"), Grammar::cut, g.literal("function="), after_head(Grammar::nothing)});
   const Rule any_name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
   return with_tagged_calls(r, {.opener = r.marker(opener),
                                .signal_bytes = "<",
                                .signal_text = "function=",
                                .skips_space = true,
                                .rest = rest,
+                               .rest_after_call = further,
                                .bare_head = g.sequence({head, any_name, g.literal(">")}),
                                .has_raw_strings = true,
                                .result_tag = "<tool_response>"});
