@@ -80,7 +80,8 @@ TEST_F(Tools, SettingsAreReadBackWithoutARuntime) {
             (Items{{"lr", work.path() / "0.1/"}, {"terse", work.path() / "b.gguf"}}));
   EXPECT_TRUE(refused([&] { settings.value("treads"); }, "nearest valid key is threads"));
   EXPECT_TRUE(throws([&] { settings.value("backends.place"); }, TENON_ERROR_UNSUPPORTED, "table"));
-  EXPECT_TRUE(refused([] { api::Settings({.settings = {{"threads", "x"}}}).value(""); }, "whole"));
+  EXPECT_TRUE(
+      refused([] { api::Settings({.settings = {{"threads", "x"}}}).value(""); }, "integer"));
 }
 
 TEST_F(Tools, PlacementRulesAreASettingOfOneModel) {
