@@ -27,7 +27,8 @@ std::string_view Reading::text_after(size_t index) const {
 }
 
 Grammar::Grammar(Reservation memory)
-    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut}, {Kind::ban}, {Kind::commit}},
+    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut},     {Kind::ban},
+             {Kind::commit},   {Kind::cut},    {Kind::sequence}},
       memory_(std::move(memory)) {}
 
 Rule Grammar::add(Node node) {

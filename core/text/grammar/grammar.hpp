@@ -114,6 +114,12 @@ class Grammar {
   /// required member, it can no longer fail, so the parser drops its costlier rivals.
   static constexpr Rule commit = 4;
 
+  /// A cut that drops shielded readings too.
+  static constexpr Rule hard_cut = 5;
+
+  /// Matches the empty text. It ends what `shielded` makes.
+  static constexpr Rule shield_end = 6;
+
   /// Its rules are counted in `memory` as they are made.
   explicit Grammar(Reservation memory = {});
 
@@ -141,6 +147,9 @@ class Grammar {
 
   /// `rule`, but the model is never steered into it.
   Rule unusual(Rule rule);
+
+  /// `rule`, inside which a reading survives the cuts and commits of its rivals.
+  Rule shielded(Rule rule) { return sequence({rule, shield_end}); }
 
   /// A cut for steering alone. A model that is sure of another reading may still write it.
   Rule soft_cut();

@@ -29,10 +29,12 @@ void Matcher::forget_states() {
 }
 
 /// Opens the rules on top of some stacks, until each is about to read a byte.
-Matcher::Readings Matcher::expand(std::vector<Stack> work) {
+Matcher::Readings Matcher::expand(const std::vector<Stack>& stacks) {
+  std::vector<Stack> work = stacks;
   Readings readings;
   std::unordered_set<Stack> seen;
   std::vector<Stack> after_cuts;
+  bool is_hard_cut = false;
   while (!work.empty()) {
     const Stack stack = work.back();
     work.pop_back();
@@ -48,10 +50,15 @@ Matcher::Readings Matcher::expand(std::vector<Stack> work) {
     } else if (stacks_.awaits_byte(stack)) {
       readings.stacks.push_back(stack);
     } else {
+      is_hard_cut |= stacks_.rule(stack) == Grammar::hard_cut;
       stacks_.expand(stack, node.kind == Kind::cut ? after_cuts : work);
     }
   }
-  return after_cuts.empty() ? std::move(readings) : expand(std::move(after_cuts));
+  if (after_cuts.empty()) return readings;
+  for (const Stack stack : stacks) {
+    if (!is_hard_cut && stacks_.is_shielded(stack)) after_cuts.push_back(stack);
+  }
+  return expand(after_cuts);
 }
 
 Matcher::State Matcher::next(State state, std::string_view bytes) {

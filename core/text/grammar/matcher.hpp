@@ -53,7 +53,7 @@ class Matcher {
   };
 
   void forget_states();
-  Readings expand(std::vector<Stack> work);
+  Readings expand(const std::vector<Stack>& stacks);
   State explore(State state, uint8_t byte);
   State state_of(std::vector<Stack> stacks);
   void prune(std::vector<Stack>& stacks);

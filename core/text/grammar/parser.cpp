@@ -1,6 +1,7 @@
 #include "core/text/grammar/parser.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <ranges>
 #include <tuple>
 #include <unordered_map>
@@ -25,16 +26,17 @@ std::vector<Parser::Step> Parser::expand() {
   for (uint32_t i = 0; i < threads_.size(); ++i) {
     steps.push_back({threads_[i].stack, threads_[i].cost, i, 0});
   }
-  return expand(std::move(steps));
+  return expand(steps);
 }
 
 /// Goes depth first, so that the result is in the order of preference too. Each of its stacks
 /// awaits a byte, or is empty.
-std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
-  std::ranges::reverse(work);
+std::vector<Parser::Step> Parser::expand(const std::vector<Step>& steps) {
+  std::vector<Step> work(steps.rbegin(), steps.rend());
   std::unordered_map<Stack, Cost> cheapest;
   std::vector<Step> ready;
   std::vector<Step> after_cuts;
+  bool is_hard_cut = false;
   std::optional<Step> committed;
   std::vector<Stack> next;
   while (!work.empty()) {
@@ -58,6 +60,7 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
                (!committed || step.cost < committed->cost)) {
       committed = step;
     }
+    is_hard_cut |= stacks_.rule(step.stack) == Grammar::hard_cut;
     next.clear();
     stacks_.expand(step.stack, next);
     for (const Stack stack : next | std::views::reverse) {
@@ -65,7 +68,13 @@ std::vector<Parser::Step> Parser::expand(std::vector<Step> work) {
       (node.kind == Kind::cut ? after_cuts : work).push_back(step);
     }
   }
-  if (!after_cuts.empty()) return expand(std::move(after_cuts));
+  if (!after_cuts.empty()) {
+    const auto survives = [&](const Step& step) {
+      return !is_hard_cut && stacks_.is_shielded(step.stack);
+    };
+    std::ranges::copy_if(steps, std::back_inserter(after_cuts), survives);
+    return expand(after_cuts);
+  }
   std::erase_if(ready, [&](const Step& step) { return cheapest[step.stack] < step.cost; });
   if (committed) drop_rivals(*committed, ready);
   return ready;
@@ -76,7 +85,8 @@ void Parser::drop_rivals(const Step& committed, std::vector<Step>& ready) const 
   if (std::ranges::any_of(ready, is_cheaper)) return;
   std::erase_if(ready, [&](const Step& step) {
     return step.cost > committed.cost &&
-           threads_[step.thread].marks != threads_[committed.thread].marks;
+           threads_[step.thread].marks != threads_[committed.thread].marks &&
+           !stacks_.is_shielded(threads_[step.thread].stack);
   });
 }
 

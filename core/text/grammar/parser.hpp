@@ -51,7 +51,7 @@ class Parser {
   };
 
   std::vector<Step> expand();
-  std::vector<Step> expand(std::vector<Step> work);
+  std::vector<Step> expand(const std::vector<Step>& steps);
   void drop_rivals(const Step& committed, std::vector<Step>& ready) const;
   void prune(std::vector<Step>& steps);
   std::vector<Mark> marks_of(const Step& step);

@@ -171,6 +171,11 @@ void Stacks::expand_members(const Frame& frame, std::vector<Stack>& next) {
   offer(node.children[Grammar::extra_child], std::nullopt);
 }
 
+bool Stacks::is_shielded(Stack stack) const {
+  while (stack != empty && rule(stack) != Grammar::shield_end) stack = frames_[stack].below;
+  return stack != empty;
+}
+
 bool Stacks::lacks_member(Stack stack) const {
   while (stack != empty && top(stack).kind != Kind::members) stack = frames_[stack].below;
   return stack != empty && MemberProgress(*this, frames_[stack]).lacks_required();

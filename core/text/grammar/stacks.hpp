@@ -38,6 +38,8 @@ class Stacks {
   /// job.
   void expand(Stack stack, std::vector<Stack>& next);
 
+  bool is_shielded(Stack stack) const;
+
   /// Whether the innermost list of members still lacks a required one.
   bool lacks_member(Stack stack) const;
 

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/support/text.hpp"
+
 namespace tenon {
 
 ChatStyle::ChatStyle(const Tokenizer& tokenizer, Conventions conventions,
@@ -20,6 +22,12 @@ ChatStyle::ChatStyle(const Tokenizer& tokenizer, Conventions conventions,
   // Harmony's <|end|> ends only a message, though some files list it.
   std::erase_if(end_tokens_,
                 [&](TokenId token) { return std::ranges::count(marker_tokens_, token) > 0; });
+
+  const std::string header = bytes(tokenizer_.encode(conventions_.reply_header, false));
+  const auto closing = std::ranges::find_if(header, is_control);
+  if (closing == header.end()) return;
+  turn_closing_ = {*closing};
+  turn_opening_.assign(std::find_if(closing + 1, header.end(), is_control), header.end());
 }
 
 std::optional<TokenId> ChatStyle::control_token(std::string_view text) const {
@@ -67,14 +75,29 @@ const grammar::Lexicon& ChatStyle::lexicon() const {
   return *lexicon_;
 }
 
-bool ChatStyle::ends_in_reasoning(std::span<const TokenId> prompt) const {
+std::string ChatStyle::bytes(std::span<const TokenId> tokens) const {
+  std::string all;
+  for (const TokenId token : tokens) all += bytes(token);
+  return all;
+}
+
+std::string ChatStyle::tail_of(std::span<const TokenId> prompt) const {
   constexpr size_t enough_tokens = 24;
-  if (conventions_.reasoning_open.empty()) return false;
-  std::string tail;
-  for (const TokenId token : prompt.last(std::min(prompt.size(), enough_tokens)))
-    tail += bytes(token);
+  std::string tail = bytes(prompt.last(std::min(prompt.size(), enough_tokens)));
   tail.erase(tail.find_last_not_of(" \n") + 1);
-  return tail.ends_with(marker(conventions_.reasoning_open) + conventions_.reasoning_label);
+  return tail;
+}
+
+bool ChatStyle::ends_in_reasoning(std::span<const TokenId> prompt) const {
+  return !conventions_.reasoning_open.empty() &&
+         tail_of(prompt).ends_with(marker(conventions_.reasoning_open) +
+                                   conventions_.reasoning_label);
+}
+
+bool ChatStyle::ends_between_turns(std::span<const TokenId> prompt) const {
+  const std::string tail = tail_of(prompt);
+  return !turn_opening_.empty() && tail.ends_with(turn_closing_) &&
+         !tail.ends_with(trim(turn_opening_));
 }
 
 void ChatStyle::open_answer(std::vector<TokenId>& prompt) const {

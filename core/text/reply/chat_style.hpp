@@ -44,6 +44,13 @@ class ChatStyle {
   /// Whether a template has opened the reasoning itself.
   bool ends_in_reasoning(std::span<const TokenId> prompt) const;
 
+  /// The bytes that open the assistant's turn, once the user's is closed. Empty if the template
+  /// does both with one token.
+  const std::string& turn_opening() const { return turn_opening_; }
+
+  /// Whether a prompt ends with a closed turn, so that the model must open its own.
+  bool ends_between_turns(std::span<const TokenId> prompt) const;
+
   /// Adds to a chat's prompt whatever must still come before the answer's first token.
   void open_answer(std::vector<TokenId>& prompt) const;
 
@@ -51,11 +58,17 @@ class ChatStyle {
   static constexpr uint8_t first_marker_byte = 0xF5;
 
   std::optional<TokenId> control_token(std::string_view text) const;
+  std::string bytes(std::span<const TokenId> tokens) const;
+
+  /// The bytes of a prompt's last tokens, without the white space at their end.
+  std::string tail_of(std::span<const TokenId> prompt) const;
 
   const Tokenizer& tokenizer_;
   Conventions conventions_;
   std::vector<TokenId> end_tokens_;
   std::vector<TokenId> marker_tokens_;  ///< By their bytes, from `first_marker_byte` on.
+  std::string turn_closing_;
+  std::string turn_opening_;
 
   mutable std::once_flag has_lexicon_;
   mutable std::optional<grammar::Lexicon> lexicon_;

@@ -85,6 +85,10 @@ ReplyFormat::ReplyFormat(const ChatStyle& style, ReplyOptions options, Reservati
   }
   if (options_.is_chat) {
     rules_ = style.conventions().calls->rules(builder);
+    from_turn_opening_ = grammar_.choice(
+        {grammar_.sequence({builder.mark(Label::syntax), grammar_.literal(style.turn_opening()),
+                            grammar::Grammar::cut, rules_.from_start}),
+         rules_.from_start});
   } else {
     rules_.from_start = rules_.from_text = builder.answer();
   }
@@ -94,8 +98,10 @@ ReplyFormat::ReplyFormat(const ChatStyle& style, ReplyOptions options, Reservati
 
 ReplyStart ReplyFormat::reply_to(std::span<const TokenId> prompt) const {
   if (!options_.is_chat) return {rules_.from_start};
-  if (!options_.continues)
+  if (!options_.continues) {
+    if (style_.ends_between_turns(prompt)) return {from_turn_opening_};
     return {style_.ends_in_reasoning(prompt) ? rules_.from_reasoning : rules_.from_start};
+  }
 
   // A prefill is replayed through the grammar, so that it may stop anywhere, even inside a tag.
   Prefill prefill = find_prefill(style_, prompt, options_.may_reason);

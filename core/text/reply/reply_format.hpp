@@ -47,6 +47,7 @@ class ReplyFormat {
   std::set<std::string> unenforced_;
   grammar::Grammar grammar_;
   ReplyRules rules_{};
+  grammar::Rule from_turn_opening_ = grammar::Grammar::never;  ///< With no generation prompt.
 };
 
 }  // namespace tenon

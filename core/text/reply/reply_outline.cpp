@@ -90,7 +90,7 @@ class Outline {
     const Rule opened = g_.sequence({syntax_, r_.blank(), open_});
     const Rule first = g_.sequence({opened, cut, g_.optional(label()), thought_});
     const Rule after = g_.declare();
-    const Rule closed = g_.sequence({close_, cut, after});
+    const Rule closed = g_.sequence({close_, Grammar::hard_cut, after});
     const Rule unclosed =
         g_.sequence({g_.score(cost(Tier::thinking, cost_of_open_reasoning)), r_.end()});
     g_.define(thought_,
@@ -195,15 +195,17 @@ class Outline {
                       g_.sequence({g_.literal(chat::sketched_answer), r_.end(), Grammar::ban})});
   }
 
-  /// Quotes straight after a word, and a fence on a later line than the first. They close a
-  /// quotation, and so open no mention.
+  /// Quotes straight after a word, an empty quotation, and a fence on a later line than the first.
+  /// They close a quotation, and so open no mention.
   Rule closing_quotes() {
     const Rule quote = g_.bytes(byte_set(quotes));
     const Rule word_end =
         g_.bytes(~byte_set(std::string(before_mention) + "\n\t" + ChatStyle::end_byte));
     const Rule line_start = g_.sequence({g_.literal("\n"), g_.repeat(g_.bytes(byte_set(" \t")))});
-    return g_.choice({g_.sequence({word_end, g_.repeat(quote, {1})}),
-                      g_.sequence({line_start, g_.repeat(quote, {3})})});
+    return g_.choice(
+        {g_.sequence({word_end, g_.repeat(quote, {1})}),
+         g_.sequence({g_.literal(" "), g_.choice({g_.literal("\"\""), g_.literal("''")})}),
+         g_.sequence({line_start, g_.repeat(quote, {3})})});
   }
 
   Rule follows_call(const TaggedCall& call, Rule whole, Rule text) {
@@ -225,8 +227,9 @@ class Outline {
     }
     if (conventions_.knows_tools || keeps_text_) {
       if (call.result_tag.empty()) return text;
-      return g_.choice({text, g_.sequence({syntax_, r_.gap(), g_.literal(call.result_tag), cut,
-                                           r_.gap(), r_.end()})});
+      return g_.choice(
+          {text, g_.sequence({syntax_, r_.gap(), g_.literal(call.result_tag), cut,
+                              g_.choice({g_.sequence({r_.gap(), r_.end()}), dropped})})});
     }
     // Such a model goes on to invent the result. Banning that would push it into another call, so
     // it is dropped instead.

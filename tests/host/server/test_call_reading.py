@@ -147,6 +147,7 @@ def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
         "I will save `hi`",
         "I will save \"say 'hi'\"",
         "I will save ``hi``",
+        'I will save ""',
         "I will save:\n```\nhi\n```",
         "1. Save:\n   ```\n   hi\n   ```",
     ],
@@ -186,6 +187,32 @@ def test_an_empty_xml_value_with_one_line_end_takes_in_no_later_one(actors):
     tools = [tool("save", {"new": TEXT, "all": {"type": "boolean"}}, required=["new"])]
     said = xml(new="", all="true").replace(">\n\n<", ">\n<")
     assert hear(actors("qwen3_coder"), said, tools)[2] == [("save", {"new": "", "all": True})]
+
+
+@pytest.mark.parametrize("between", ["\n", "\nOr:\n", "\n<tool_response>\nok\n</tool_response>\n"])
+@pytest.mark.parametrize("name", ["save", "store"])
+def test_an_xml_string_may_hold_examples_of_calls(actors, between, name):
+    example = xml(text="a").replace("save", name)
+    text = f"Call it so:\n{example}{between}{example}\nThat is all."
+    said = f"{xml(text=text)}\n{xml(text='hi')}"
+    assert hear(actors("qwen3_coder"), said)[1:] == (
+        "",
+        [("save", {"text": text}), *SAVE],
+        "tool_calls",
+    )
+
+
+def test_an_unfinished_example_takes_in_no_later_call(actors):
+    text = "<function=save>\n<parameter=text>\na"
+    said = f"{xml(text=text)}\n{xml(text='hi')}"
+    assert hear(actors("qwen3_coder"), said)[2] == [("save", {"text": text}), *SAVE]
+
+
+@pytest.mark.parametrize("tools", [TOOLS, None])
+def test_with_no_generation_prompt_the_models_own_header_is_no_text(actors, tools):
+    said = "<|im_start|>assistant\n<think>\nHm.\n</think>\n\nFour."
+    reply = hear(actors("qwen3_5"), said, tools, add_generation_prompt=False)
+    assert reply == ("Hm.", "Four.", [], "stop")
 
 
 def test_the_generic_prompts_sketch_is_not_continued(actors):

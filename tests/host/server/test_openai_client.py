@@ -222,10 +222,11 @@ def test_a_prefilled_reply_is_continued_as_transformers_continues_it(server, com
 
 def test_the_generation_prompt_may_be_left_out(server, complete, oracle):
     ids = oracle.tokenizer.apply_chat_template(QUESTION, add_generation_prompt=False).input_ids
-    request = {"model": MODEL, "messages": QUESTION, "temperature": 0, "max_tokens": 4}
+    request = {"model": MODEL, "messages": QUESTION, "temperature": 0, "max_tokens": 12}
     reply = server.post("/v1/chat/completions", request | {"add_generation_prompt": False}).json()
     assert reply["usage"]["prompt_tokens"] == len(ids)
-    assert reply["choices"][0]["message"]["content"] == complete(prompt=ids).choices[0].text
+    header, _, text = complete(prompt=ids, max_tokens=12).choices[0].text.partition("\n")
+    assert (header, reply["choices"][0]["message"]["content"]) == ("assistant", text)
 
 
 def test_a_control_token_in_a_message_stays_text(chat, oracle):

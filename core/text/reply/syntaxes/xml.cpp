@@ -24,9 +24,11 @@ using namespace grammar;
 
 constexpr std::string_view opener = "<tool_call>";
 constexpr std::string_view closer = "</tool_call>";
+constexpr std::string_view function_open = "<function=";
+constexpr std::string_view function_close = "</function>";
 
-constexpr int64_t cost_of_other_spelling =
-    2;  ///< So that a string which the template writes so wins.
+/// So that a string which the template writes in just this way wins.
+constexpr int64_t cost_of_other_spelling = 2;
 
 /// Models write an empty value with one line end, as when an edit deletes a text. Right behind an
 /// empty string, this outweighs the cost of the loose notation.
@@ -36,6 +38,27 @@ Cost cost_of_short_close(const Reading& reading) {
                         reading.text_after(value).empty() &&
                         reading.text.ends_with("\n</parameter>");
   return cost(Tier::spelling, is_empty ? -2 : 0);
+}
+
+/// Of a string that has just ended. Each whole example of a call inside it counts as a call's end
+/// does, so that the string wins over a reading in which the example's tags are real.
+Cost cost_of_examples(const Reading& reading) {
+  const size_t value = reading.mark_count() - 2;
+  if (static_cast<Label>(reading.mark(value).label) != Label::string) return {};
+  const std::string_view text = reading.text_after(value);
+  int64_t ends = 0;
+  for (size_t at = 0; (at = text.find(function_open, at)) != std::string_view::npos;) {
+    at = text.find(function_close, at);
+    if (at == std::string_view::npos) break;
+    at += function_close.size();
+    ends += static_cast<int64_t>(reading.mark(value).position + at);
+  }
+  return cost(Tier::call_end, -ends);
+}
+
+Rule any_function_head(Grammar& g) {
+  const Rule name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
+  return g.sequence({g.literal(function_open), name, g.literal(">")});
 }
 
 /// Of an undeclared key that has just ended. One that goes on past a ">" to another line or to a
@@ -72,8 +95,7 @@ class BareValues final : public Notation {
         raw_(g_),
         also_(r_.control_token_in_string()),
         close_(r_.mark(Label::syntax, "\"")),
-        open_ended_close_(
-            g_.choice({close_, r_.giving_up(g_.literal("</function>"), raw_.contents({}, also_))})),
+        open_ended_close_(make_open_ended_close()),
         any_string_(g_.sequence({r_.mark(Label::string, "\""), Grammar::commit,
                                  raw_.contents({}, also_), open_ended_close_})),
         other_spelling_(g_.score(cost(Tier::arguments, cost_of_other_spelling))) {}
@@ -93,6 +115,16 @@ class BareValues final : public Notation {
   }
 
  private:
+  /// Once a string holds the start of an example of a call, the example's end looks like the end of
+  /// the real call. So from there on, nothing that follows such an end cuts the string short.
+  Rule make_open_ended_close() {
+    const Rule rest = raw_.contents({}, also_);
+    const Rule example =
+        g_.sequence({any_function_head(g_), g_.literal("\n<parameter="), g_.shielded(rest)});
+    return g_.sequence({g_.optional(example),
+                        g_.choice({close_, r_.giving_up(g_.literal(function_close), rest)})});
+  }
+
   ReplyBuilder& r_;
   Grammar& g_;
   StringRules raw_;
@@ -187,7 +219,7 @@ class Parameters final : public Notation {
     // Only a closing tag on a line of its own steers the model out of the value. One that is
     // indented, or follows text, is as likely to be part of an XML file that the model is writing.
     const Rule own_line = g_.sequence(
-        {g_.literal("\n</parameter>"),
+        {g_.literal("\n</parameter>"), g_.score(cost_of_examples),
          g_.choice({g_.sequence({g_.literal("\n<"), g_.soft_cut()}), next_element(g_)})});
     const Rule short_close =
         g_.sequence({g_.literal("</parameter>"), g_.score(cost_of_short_close), next_element(g_)});
@@ -231,7 +263,7 @@ ReplyRules rules(ReplyBuilder& r) {
   Parameters exact(r, inside, false);
   Parameters loose(r, inside, true);
   const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&exact, &loose});
-  const Rule head = g.literal("<function=");
+  const Rule head = g.literal(function_open);
   // Models often drop the tags around a function.
   const auto after_head = [&](Rule commit) {
     return g.sequence(
@@ -241,14 +273,13 @@ ReplyRules rules(ReplyBuilder& r) {
   const auto rest = [&](Rule commit) { return g.sequence({head, after_head(commit)}); };
   const Rule further = g.sequence(
       {g.literal("<"), Grammar::cut, g.literal("function="), after_head(Grammar::nothing)});
-  const Rule any_name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
   return with_tagged_calls(r, {.opener = r.marker(opener),
                                .signal_bytes = "<",
                                .signal_text = "function=",
                                .skips_space = true,
                                .rest = rest,
                                .rest_after_call = further,
-                               .bare_head = g.sequence({head, any_name, g.literal(">")}),
+                               .bare_head = any_function_head(g),
                                .has_raw_strings = true,
                                .result_tag = "<tool_response>"});
 }

@@ -119,6 +119,14 @@ def test_a_model_need_not_be_sure_to_write_an_xml_file(drivers, file):
     assert read_back(drivers, "xml", schema, arguments, is_sure=False) == [arguments]
 
 
+@pytest.mark.parametrize("is_sure", [False, True])
+def test_an_xml_string_keeps_the_parameters_of_its_examples(drivers, is_sure):
+    schema = object_of(["a"], a="string", b="string")
+    example = SYNTAXES["xml"].write({"a": "x", "b": "y"})
+    arguments = {"a": f"{example}\n{example}", "b": "z"}
+    assert read_back(drivers, "xml", schema, arguments, is_sure=is_sure) == [arguments]
+
+
 def test_an_xml_text_that_is_also_two_calls_is_those(drivers):
     calls = [{"a": "x"}, {"n": 1}]
     one = {"a": f"{SECOND}<parameter=n>\n1"}
