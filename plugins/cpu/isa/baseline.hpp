@@ -68,6 +68,27 @@ inline Doubles add_to_odd(Doubles a, Doubles b) {
                                 ((too_large | too_small) & 1));
 }
 
+inline Floats narrowed(Doubles low, Doubles high) {
+  return __builtin_convertvector(__builtin_shufflevector(low, high, 0, 1, 2, 3), Floats);
+}
+
+/// Whether a second rounding, to f32, could go another way than one of the exact value. That takes
+/// an f64 that lies halfway between two normal f32, or among the subnormal ones.
+inline bool may_round_twice(Doubles low, Doubles high) {
+  const auto a = std::bit_cast<Ints>(low), b = std::bit_cast<Ints>(high);
+  const Ints dropped_bits = __builtin_shufflevector(a, b, 0, 2, 4, 6) & 0x1fff'ffff;
+  const Ints magnitude = __builtin_shufflevector(a, b, 1, 3, 5, 7) & 0x7fff'ffff;
+  constexpr int32_t least_normal = (1023 - 126) << 20;
+  const Ints risky = (dropped_bits == 0x1000'0000) | ((magnitude > 0) & (magnitude < least_normal));
+  const auto halves = std::bit_cast<Longs>(risky);
+  return (halves[0] | halves[1]) != 0;
+}
+
+[[gnu::cold, gnu::noinline]] inline Floats sum_rounded_once(Doubles x_low, Doubles x_high,
+                                                            Floats c) {
+  return narrowed(add_to_odd(x_low, Doubles{c[0], c[1]}), add_to_odd(x_high, Doubles{c[2], c[3]}));
+}
+
 }  // namespace detail
 
 inline Floats splat(float x) { return Floats{x, x, x, x}; }
@@ -82,9 +103,9 @@ inline Floats fma(Floats a, Floats b, Floats c) {
   const FourDoubles x =  // Exact.
       __builtin_convertvector(a, FourDoubles) * __builtin_convertvector(b, FourDoubles);
   const FourDoubles y = __builtin_convertvector(c, FourDoubles);
-  const Doubles low = add_to_odd(Doubles{x[0], x[1]}, Doubles{y[0], y[1]});
-  const Doubles high = add_to_odd(Doubles{x[2], x[3]}, Doubles{y[2], y[3]});
-  return __builtin_convertvector(__builtin_shufflevector(low, high, 0, 1, 2, 3), Floats);
+  const Doubles x_low{x[0], x[1]}, x_high{x[2], x[3]};
+  const Doubles low = x_low + Doubles{y[0], y[1]}, high = x_high + Doubles{y[2], y[3]};
+  return may_round_twice(low, high) ? sum_rounded_once(x_low, x_high, c) : narrowed(low, high);
 #endif
 }
 
