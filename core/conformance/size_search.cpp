@@ -193,12 +193,15 @@ SizedTest SizeSearch::with_more_rows(const TestSuite& suite, SizedTest test, uin
   const bool is_linear = suite.op == "linear";
   if (test.size.rows != decode_rows || (test.axis == Axis::columns && !is_linear)) return test;
   const bool is_gemm = is_linear && is_first && test.axis != Axis::position;
+  // A device that takes only large shapes would else never see a prefill at them.
+  const bool takes_only_large = is_first && small_test(suite)->size != suite.default_size;
   for (const uint32_t rows : {gemm_rows, tile_rows}) {
     if (rows == gemm_rows && !is_gemm) continue;
     Size size = test.size;
     size.rows = rows;
     const std::optional<Accepted> found = cheapest(suite, {&size, 1});
-    if (found && found->work <= budget) return {found->test.generator, size, test.axis};
+    if (found && (found->work <= budget || (takes_only_large && rows == tile_rows)))
+      return {found->test.generator, size, test.axis};
   }
   return test;
 }

@@ -122,6 +122,13 @@ def test_the_template_with_an_index_that_wraps_is_not_installed(site, build_dir,
     assert words in site("install", build_dir / "tests/plugins" / name, expect=1).stderr
 
 
+def test_a_prefill_fault_is_found_in_a_plugin_that_takes_only_very_wide_inputs(site):
+    options = "fault = 'prefill_column'\nonly = 'linear'\nmin_columns = 4097"
+    site.configure(f"[backends.options.faulty]\n{options}")
+    result = site("install", site.add("faulty", site.root / "download"), expect=1)
+    assert "at 4352 outputs, row 0 is off" in result.stderr
+
+
 def test_a_plugin_that_takes_only_wide_inputs_is_installed(site):
     site.configure("[backends.options.faulty]\nmin_columns = 512\nonly = 'linear'")
     assert site("install", site.add("faulty", site.root / "download"))["installed"]
