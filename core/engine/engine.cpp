@@ -38,7 +38,7 @@ std::shared_ptr<Sequence> Engine::submit(Request request) {
 }
 
 /// A job of many small sequences is a large request, and must leave the memory that is kept for
-/// small ones. So it grows only while a large reservation would be granted.
+/// small ones. So a further sequence is refused unless a large reservation would succeed.
 void Engine::check_room_for_job(uint64_t job, const std::shared_ptr<Sequence>& sequence) {
   constexpr uint64_t large_bytes = 1 << 20;
   std::erase_if(latest_of_job_, [](const auto& entry) { return entry.second.expired(); });

@@ -3,6 +3,8 @@
 #include <functional>
 #include <utility>
 
+#include "core/engine/mask_budget.hpp"
+
 namespace tenon {
 
 using Clock = std::chrono::steady_clock;
@@ -15,6 +17,7 @@ EngineCore::EngineCore(Model& model, Model* draft, Log log)
       scheduler_(model, cache_, stats_, std::bind_front(&Speculator::release, &speculator_)) {}
 
 bool EngineCore::add(const std::shared_ptr<Sequence>& sequence) {
+  if (idle()) pool_contentions_ = model_.threads().contentions();
   if (!scheduler_.add(sequence)) return false;
   publish_stats();
   return true;
@@ -24,7 +27,7 @@ void EngineCore::step() {
   retire();
   if (idle()) return;
   try {
-    scheduler_.schedule(batch_, last_step_time_);
+    schedule();
     speculator_.add_drafts(batch_);
     publish_stats();
     if (!batch_.chunks.empty()) run_batch();
@@ -38,12 +41,22 @@ void EngineCore::step() {
   retire();
 }
 
+void EngineCore::schedule() {
+  batch_.sequences.clear();
+  batch_.chunks.clear();
+  const uint32_t contentions = model_.threads().contentions();
+  const bool is_contended = std::exchange(pool_contentions_, contentions) != contentions;
+  std::list<SequenceGroup>& groups = scheduler_.begin_step(is_contended);
+  spare_mask_time_ = prepare_masks(groups, last_step_time_, model_.grammar_memory());
+  scheduler_.schedule(batch_);
+}
+
 void EngineCore::run_batch() {
   const Clock::time_point start = Clock::now();
   const Outputs outputs = model_.wait(model_.submit(batch_.chunks));
   last_step_time_ = Clock::now() - start;
 
-  const Constraint::Deadline mask_deadline = Clock::now() + batch_.spare_grammar_time;
+  const Constraint::Deadline mask_deadline = Clock::now() + spare_mask_time_;
   for (size_t index = 0, row = 0; index < batch_.chunks.size(); ++index) {
     consume(index, outputs, row, mask_deadline);
     row += batch_.chunks[index].outputs;
@@ -57,7 +70,7 @@ void EngineCore::consume(size_t index, const Outputs& outputs, size_t first_row,
   const uint32_t generated = sequence.outcome().generated_tokens;
   try {
     sequence.consume(batch_.chunks[index], outputs, first_row, mask_deadline);
-    speculator_.settle(batch_, index);
+    speculator_.commit_or_roll_back(batch_, index);
     cache_.advance(sequence.page_table(), sequence.tokens().first(sequence.computed()));
   } catch (...) {
     sequence.finish(FinishReason::failed, current_error());

@@ -16,7 +16,7 @@ class EngineCore {
  public:
   explicit EngineCore(Model& model, Model* draft = nullptr, Log log = {});
 
-  /// False if there is no memory to list it now.
+  /// False if an allocation failed. The caller tries again later.
   bool add(const std::shared_ptr<Sequence>& sequence);
   bool idle() const { return scheduler_.idle(); }
 
@@ -33,6 +33,7 @@ class EngineCore {
   EngineStats stats() const;
 
  private:
+  void schedule();
   void run_batch();
   void consume(size_t index, const Outputs& outputs, size_t first_row,
                Constraint::Deadline mask_deadline);
@@ -47,6 +48,9 @@ class EngineCore {
   Scheduler scheduler_;
   ScheduledBatch batch_;
   std::chrono::nanoseconds last_step_time_{};
+  std::chrono::nanoseconds spare_mask_time_{};  ///< Of this step. Verifying drafts may use it.
+  uint32_t pool_contentions_ =
+      0;  ///< How often models have met at the threads, as of the last step.
 
   mutable std::mutex stats_mutex_;
   EngineStats published_stats_;

@@ -22,7 +22,7 @@ constexpr Index slab_rows = 256;
 
 Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
 
-struct Factors {
+struct LowRankMatrix {
   Matrix up;
   Matrix down;
 
@@ -31,18 +31,18 @@ struct Factors {
   }
 };
 
-Factors factors_of(const Delta& delta) {
+LowRankMatrix factors_of(const Delta& delta) {
   const auto rank = static_cast<Index>(delta.rank);
   return {Stored::Map(delta.up.data(), std::ssize(delta.up) / rank, rank).cast<double>(),
           Stored::Map(delta.down.data(), rank, std::ssize(delta.down) / rank).cast<double>()};
 }
 
 /// The Frobenius inner product of two deltas, without materializing either.
-double dot(const Factors& a, const Factors& b) {
+double dot(const LowRankMatrix& a, const LowRankMatrix& b) {
   return product(a.up.transpose(), b.up).cwiseProduct(product(a.down, b.down.transpose())).sum();
 }
 
-std::vector<double> slerp_weights(const Factors& a, const Factors& b, double t) {
+std::vector<double> slerp_weights(const LowRankMatrix& a, const LowRankMatrix& b, double t) {
   const double lengths = std::sqrt(dot(a, a) * dot(b, b));
   const double cosine = lengths > 0 ? dot(a, b) / lengths : 1;
   if (std::abs(cosine) > 1 - 1e-9)
@@ -52,10 +52,10 @@ std::vector<double> slerp_weights(const Factors& a, const Factors& b, double t) 
 }
 
 /// The exact weighted sum, by concatenating the factors along the rank.
-Factors concatenated(std::span<const Factors> parts, std::span<const double> weights) {
+LowRankMatrix concatenated(std::span<const LowRankMatrix> parts, std::span<const double> weights) {
   Index rank = 0;
-  for (const Factors& part : parts) rank += part.down.rows();
-  Factors sum{Matrix(parts[0].up.rows(), rank), Matrix(rank, parts[0].down.cols())};
+  for (const LowRankMatrix& part : parts) rank += part.down.rows();
+  LowRankMatrix sum{Matrix(parts[0].up.rows(), rank), Matrix(rank, parts[0].down.cols())};
   for (size_t i = 0, first = 0; i < parts.size(); first += parts[i++].down.rows()) {
     sum.up.middleCols(first, parts[i].down.rows()) = weights[i] * parts[i].up;
     sum.down.middleRows(first, parts[i].down.rows()) = parts[i].down;
@@ -64,7 +64,7 @@ Factors concatenated(std::span<const Factors> parts, std::span<const double> wei
 }
 
 /// TIES trimming: the least magnitude among the largest `density` of a delta's entries.
-float trim_threshold(const Factors& delta, double density) {
+float trim_threshold(const LowRankMatrix& delta, double density) {
   std::vector<float> sizes;
   sizes.reserve(delta.up.rows() * delta.down.cols());
   for (Index first = 0; first < delta.up.rows(); first += slab_rows) {
@@ -93,14 +93,14 @@ double elect_and_merge(std::span<const double> values, std::span<const double> w
   return sum / std::max(count, 1);
 }
 
-Matrix ties(std::span<const Factors> parts, const MergeRule& rule) {
+Matrix ties(std::span<const LowRankMatrix> parts, const MergeRule& rule) {
   std::vector<float> thresholds;
-  for (const Factors& part : parts) thresholds.push_back(trim_threshold(part, rule.density));
+  for (const LowRankMatrix& part : parts) thresholds.push_back(trim_threshold(part, rule.density));
   Matrix merged(parts[0].up.rows(), parts[0].down.cols());
   std::vector<double> values(parts.size());
   for (Index first = 0; first < merged.rows(); first += slab_rows) {
     std::vector<Matrix> slabs;
-    for (const Factors& part : parts) slabs.push_back(part.slab(first));
+    for (const LowRankMatrix& part : parts) slabs.push_back(part.slab(first));
     for (Index at = 0; at < slabs[0].size(); ++at) {
       for (size_t i = 0; i < parts.size(); ++i)
         values[i] = static_cast<float>(std::abs(slabs[i](at))) >= thresholds[i] ? slabs[i](at) : 0;
@@ -131,14 +131,14 @@ Matrix leading_basis(const Matrix& matrix, Index rank) {
 
 /// Truncated SVD: the best factors of that rank for `basis * coordinates`, with an orthonormal
 /// basis.
-Factors truncated_svd(const Matrix& basis, const Matrix& coordinates, Index rank) {
+LowRankMatrix truncated_svd(const Matrix& basis, const Matrix& coordinates, Index rank) {
   const Eigen::SelfAdjointEigenSolver<Matrix> solver(product(coordinates, coordinates.transpose()));
   const Matrix directions = solver.eigenvectors().rightCols(std::min(rank, basis.cols()));
   return {product(basis, directions), product(directions.transpose(), coordinates)};
 }
 
 /// Converts factors to f32, padded with zeros to the rank.
-Delta stored(const Factors& factors, Index rank) {
+Delta stored(const LowRankMatrix& factors, Index rank) {
   Delta delta{static_cast<size_t>(rank), std::vector<float>(factors.up.rows() * rank),
               std::vector<float>(rank * factors.down.cols())};
   Stored::Map(delta.up.data(), factors.up.rows(), rank).leftCols(factors.up.cols()) =
@@ -149,7 +149,7 @@ Delta stored(const Factors& factors, Index rank) {
 }
 
 /// `kept` is an orthogonal projection of the exact result, so the error is a difference of norms.
-MergedDelta result_of(const Factors& kept, double squared_norm, Index rank) {
+MergedDelta result_of(const LowRankMatrix& kept, double squared_norm, Index rank) {
   return {stored(kept, rank), squared_norm, std::max(squared_norm - dot(kept, kept), 0.0)};
 }
 
@@ -157,7 +157,7 @@ MergedDelta result_of(const Factors& kept, double squared_norm, Index rank) {
 
 MergedDelta merge_deltas(std::span<const Delta> deltas, const MergeRule& rule) {
   const auto rank = static_cast<Index>(rule.rank);
-  std::vector<Factors> parts;
+  std::vector<LowRankMatrix> parts;
   for (const Delta& delta : deltas) parts.push_back(factors_of(delta));
   if (rule.method == MergeRule::Method::ties) {
     const Matrix merged = ties(parts, rule);
@@ -165,9 +165,10 @@ MergedDelta merge_deltas(std::span<const Delta> deltas, const MergeRule& rule) {
     return result_of(truncated_svd(basis, product(basis.transpose(), merged), rank),
                      merged.squaredNorm(), rank);
   }
-  const Factors sum = concatenated(parts, rule.method == MergeRule::Method::slerp
-                                              ? slerp_weights(parts[0], parts[1], rule.weights[1])
-                                              : rule.weights);
+  const LowRankMatrix sum =
+      concatenated(parts, rule.method == MergeRule::Method::slerp
+                              ? slerp_weights(parts[0], parts[1], rule.weights[1])
+                              : rule.weights);
   if (sum.down.rows() <= rank) return result_of(sum, dot(sum, sum), rank);
   const Matrix basis = orthonormal(sum.up);
   return result_of(

@@ -15,8 +15,8 @@
 
 namespace tenon {
 
-/// Where a setting is kept: a member of ModelConfig, ExpertConfig, DeltaConfig, or the family's own
-/// struct (ModelConfig::own).
+/// Where a setting is kept: a member of ModelConfig, ExpertConfig, or the family's own struct
+/// (ModelConfig::own).
 class ConfigMember {
  public:
   /// A vector is a list with an integer for each layer.
@@ -39,8 +39,6 @@ class ConfigMember {
       return config;
     } else if constexpr (std::is_same_v<Struct, ExpertConfig>) {
       return config.experts;
-    } else if constexpr (std::is_same_v<Struct, DeltaConfig>) {
-      return config.delta;
     } else {
       return config.own<Struct>();
     }

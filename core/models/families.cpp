@@ -1,5 +1,7 @@
 #include "core/models/families.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/graph/ports.hpp"
@@ -21,6 +23,22 @@ std::span<const ModelFamily> model_families() {
 #undef TENON_FAMILY
   };
   return families;
+}
+
+const ModelFamily* find_family_of_model_type(std::string_view model_type) {
+  for (const ModelFamily& family : model_families()) {
+    if (std::ranges::count(family.hf.model_types, model_type, &HfModelType::name) > 0)
+      return &family;
+  }
+  return nullptr;
+}
+
+const ModelFamily* find_family_of_architecture(std::string_view architecture) {
+  for (const ModelFamily& family : model_families()) {
+    if (std::ranges::count(family.gguf.architectures, architecture, &GgufArchitecture::name) > 0)
+      return &family;
+  }
+  return nullptr;
 }
 
 const ModelFamily& family_of(const ModelConfig& config) {

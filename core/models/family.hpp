@@ -11,6 +11,7 @@
 #include "core/models/config_field.hpp"
 #include "core/models/config_source.hpp"
 #include "core/models/layer_pattern.hpp"
+#include "core/models/shuffle.hpp"
 #include "core/models/tensor_name.hpp"
 
 // All that Tenon knows about a model family. Each file in families/ fills in one ModelFamily, and
@@ -30,6 +31,16 @@ inline constexpr BiasFlag attention_bias{"attention_bias",
                                          {"query", "key", "value", "attention_output"}};
 inline constexpr BiasFlag mlp_bias{"mlp_bias", {"gate", "up", "down"}};
 
+/// How transformers picks the tokenizer class of a model type. A class may override tokenizer.json.
+struct HfTokenizer {
+  std::string_view default_class;  ///< Where tokenizer_config.json names none.
+  bool ignores_class = false;      ///< It takes tokenizer.json as it is, whatever is named.
+  bool has_regex_fix = false;      ///< It honours `fix_mistral_regex`.
+};
+
+inline constexpr HfTokenizer mistral_tokenizer{.ignores_class = true, .has_regex_fix = true};
+inline constexpr HfTokenizer qwen2_tokenizer{"Qwen2Tokenizer"};
+
 /// A `model_type` of config.json.
 struct HfModelType {
   std::string_view name;
@@ -40,6 +51,7 @@ struct HfModelType {
 
   std::optional<LayerPattern> layers;  ///< Without one, every layer has full attention.
   bool has_experts = false;
+  std::optional<HfTokenizer> tokenizer;  ///< If it is not that of the family.
 };
 
 /// How Hugging Face folders hold a family.
@@ -53,6 +65,8 @@ struct HfFormat {
   std::vector<HfModelType> model_types;
   std::vector<Alias> aliases;
   std::vector<BiasFlag> biases;
+  HfTokenizer tokenizer;
+  bool only_embeds = false;             ///< It is an embedding model even without a modules.json.
   std::string_view experts_enabled_by;  ///< If not empty, a flag without which it is dense.
   std::string_view local_theta_key;     ///< The theta of the sliding layers' unscaled RoPE, if any.
 
@@ -82,11 +96,17 @@ struct GgufFormat {
   bool has_local_rope = false;  ///< Sliding layers have a RoPE of their own, which is never scaled.
   bool ranked_merges = false;   ///< A SentencePiece vocabulary is stored with merges, not scores.
 
+  /// Whether an added token takes in the white space after it (`rstrip`), which GGUF does not say.
+  bool (*strips_after_token)(std::string_view token) = nullptr;
+
   std::vector<TensorName> tensors;               ///< Those whose names are not the usual ones.
   std::vector<std::string_view> spare_prefixes;  ///< Tensors whose names begin so are dropped.
 
   /// Reads what no field describes, after the fields, the windows and RoPE.
   void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;
+
+  /// From Hugging Face's order of heads to GGUF's, for the tensor of that role (without ".weight").
+  Shuffles (*reorder_heads)(std::string_view role, const ModelConfig& config) = nullptr;
 
   /// Settles what only the tensors tell, once they have their roles.
   void (*after_tensors)(Checkpoint& checkpoint) = nullptr;
@@ -111,6 +131,12 @@ struct ModelFamily {
 
 /// In the order of the list in CMakeLists.txt.
 std::span<const ModelFamily> model_families();
+
+/// Null if no family has that `model_type`.
+const ModelFamily* find_family_of_model_type(std::string_view model_type);
+
+/// Null if no family has that `general.architecture`.
+const ModelFamily* find_family_of_architecture(std::string_view architecture);
 
 /// Fails if `config.family` names none.
 const ModelFamily& family_of(const ModelConfig& config);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/graph/float_rows.hpp"
 #include "core/graph/ports.hpp"
 #include "core/models/rope_frequencies.hpp"
 #include "core/support/error.hpp"
@@ -40,7 +41,8 @@ WeightId ModelBuilder::vector(std::string_view role, uint32_t columns) {
 }
 
 Affine ModelBuilder::affine(const Matrix& matrix) {
-  const bool tied = matrix.role == "head" && !tensors.has("head");
+  const bool tied = matrix.role == "head" && !tensors.has("head") &&
+                    matrix.weight.encoding == graph.weight(embedding_).encoding;
   Affine product{tied ? embedding_ : graph.add_weight(matrix.weight)};
   if (matrix.bias) product.bias = graph.add_weight(reshaped(*matrix.bias, matrix.bias->rows));
   return product;
@@ -216,13 +218,16 @@ Operand ModelBuilder::add_attention(Operand x, Operand attention, Bias bias,
   return graph.add("attention_residual", x, project(role, attention, config.hidden, bias));
 }
 
-Operand ModelBuilder::head(Operand x) {
+Operand ModelBuilder::head(Operand x, HeadInput input) {
   if (config.embedding) {
     tensors.ignore("head");
     return x;
   }
-  const Matrix matrix = tensors.matrix("head", config.vocabulary, config.hidden, Bias::optional,
-                                       tensors.has("head") ? "" : "token_embedding");
+  Matrix matrix = tensors.matrix("head", config.vocabulary, config.hidden, Bias::optional,
+                                 tensors.has("head") ? "" : "token_embedding");
+  if (input == HeadInput::has_outliers && matrix.weight.encoding->block_weights > 1) {
+    matrix.weight = as_halves(matrix.weight);
+  }
   const Operand logits = multiply("head", x, {&matrix, 1}).front();
   if (config.logit_cap == 0) return logits;
   return graph.activation("logit_cap", logits, {}, {TENON_ACTIVATION_SOFT_CAP, config.logit_cap});

@@ -21,6 +21,10 @@ struct Heads {
   Operand values;
 };
 
+/// Where a few columns of the head's input are far larger than the rest, int8 activations would
+/// round the rest away. A quantized head is then dequantized to f16 as it is loaded.
+enum class HeadInput { ordinary, has_outliers };
+
 /// The parts that families are built from. Each takes its tensors by their role in the current
 /// layer, and each matmul takes its adapters too.
 class ModelBuilder {
@@ -87,7 +91,7 @@ class ModelBuilder {
                         std::string_view role = "attention_output");
 
   /// The logits, from the embedding if the head is tied to it. An embedding model gives `x` itself.
-  Operand head(Operand x);
+  Operand head(Operand x, HeadInput input = HeadInput::ordinary);
 
   const ModelConfig& config;
   Inventory tensors;

@@ -47,17 +47,6 @@ struct ExpertConfig {
   bool norm_topk_prob = true;  ///< Rescale the top-k routing weights to add up to 1.
 };
 
-/// The linear-attention (Gated DeltaNet) layers of a hybrid model.
-struct DeltaConfig {
-  std::vector<bool> layers;  ///< Per layer, whether it has linear attention. May be empty.
-  uint32_t key_heads = 0;
-  uint32_t value_heads = 0;
-  uint32_t key_dim = 0;
-  uint32_t value_dim = 0;
-  uint32_t taps = 0;   ///< The kernel size of the causal convolution.
-  bool tiled = false;  ///< Value head h goes with key head h % key_heads, and not with h / ratio.
-};
-
 /// How an embedding model pools a text's hidden states into one vector.
 struct EmbeddingConfig {
   enum class Pooling { mean, first, last };
@@ -91,7 +80,12 @@ struct ModelConfig {
   float logit_cap = 0;        ///< The soft cap on the logits.
 
   ExpertConfig experts;
-  DeltaConfig delta;
+
+  std::vector<bool> recurrent;  ///< Per layer, whether a state replaces its KV cache. May be empty.
+  uint32_t conv_kernel = 0;     ///< The taps of the causal convolution in such a layer.
+
+  /// The tensors have their heads in the order that the family's `gguf.reorder_heads` gives.
+  bool has_gguf_head_order = false;
 
   /// If set, the model has no head: it gives its last hidden states in place of logits.
   std::optional<EmbeddingConfig> embedding;
@@ -113,6 +107,7 @@ struct ModelConfig {
     return family_config.has_value() ? std::any_cast<const FamilyConfig&>(family_config) : defaults;
   }
 
+  bool is_recurrent(uint32_t layer) const { return layer < recurrent.size() && recurrent[layer]; }
   uint32_t window_of(uint32_t layer) const { return layer < windows.size() ? windows[layer] : 0; }
 
   HeadConfig heads_of(uint32_t layer) const {

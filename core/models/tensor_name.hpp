@@ -23,6 +23,8 @@ struct TensorName {
   std::string_view stored;
   std::string_view role;
   TensorForm form = TensorForm::plain;
+  bool is_bare =
+      false;  ///< It is written without ".weight". A bias takes the next name for its role.
 };
 
 }  // namespace tenon

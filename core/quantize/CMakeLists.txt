@@ -1,4 +1,4 @@
 tenon_add_library(quantize
-  SOURCES encode.cpp float_rows.cpp importance.cpp
+  SOURCES encode.cpp importance.cpp
   PUBLIC tenon_graph)
 tenon_add_library(calibration SOURCES calibration.cpp PUBLIC tenon_model tenon_quantize)

@@ -48,8 +48,8 @@ class BoundaryPlanner {
     return device;
   }
 
-  Boundaries::Segment plan_segment(size_t segment) {
-    Boundaries::Segment planned;
+  Boundaries::Bindings plan_segment(size_t segment) {
+    Boundaries::Bindings planned;
     std::set<ValueId> seen;
     for (const Node& node : nodes_of(segment)) {
       for (const Operand& input : node.inputs) {
@@ -63,14 +63,14 @@ class BoundaryPlanner {
     return planned;
   }
 
-  void bind_input(ValueId value, Domain domain, Boundaries::Segment& planned) {
+  void bind_input(ValueId value, Domain domain, Boundaries::Bindings& planned) {
     if (!live_.contains({value, domain})) {
       planned.uploads.push_back({value, *plan_.host_slots[value], acquire(value, domain)});
     }
     planned.bindings.push_back({value, live_.at({value, domain})});
   }
 
-  void bind_output(ValueId value, size_t segment, Boundaries::Segment& planned) {
+  void bind_output(ValueId value, size_t segment, Boundaries::Bindings& planned) {
     const Domain domain = domain_of(segment);
     bool leaves_segment = graph_.values()[value].is_kept;
     bool leaves_domain = leaves_segment;

@@ -27,14 +27,14 @@ struct Boundaries {
     size_t host_slot = 0;
     size_t device_slot = 0;
   };
-  struct Segment {
+  struct Bindings {
     std::vector<Binding> bindings;
     std::vector<Copy> uploads;    ///< Before it runs.
     std::vector<Copy> downloads;  ///< After it has run.
   };
 
   std::vector<Slot> slots;
-  std::vector<Segment> segments;                  ///< One for each of the placement's.
+  std::vector<Bindings> segments;                 ///< One for each of the placement's.
   std::vector<std::optional<size_t>> host_slots;  ///< By value.
 };
 

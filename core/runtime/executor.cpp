@@ -162,7 +162,7 @@ void Executor::recreate_pools() {
 
 void Executor::create_slots() {
   for (const auto& [device, bytes] : boundaries_.slots) {
-    Slot& slot = slots_.emplace_back();
+    SlotMemory& slot = slots_.emplace_back();
     if (device) {
       slot.buffer = placement_.devices[*device]->create_buffer(bytes);
       residents_[*device].memory.scratch += bytes;

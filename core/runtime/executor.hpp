@@ -71,7 +71,7 @@ class Executor {
     std::map<PoolId, Owned<tenon_pool>> pools;
     DeviceMemory memory;
   };
-  struct Slot {
+  struct SlotMemory {
     std::unique_ptr<std::byte, void (*)(void*)> host{nullptr, std::free};
     Owned<tenon_buffer> buffer{nullptr, nullptr};
   };
@@ -107,7 +107,7 @@ class Executor {
   tenon_limits limits_;
   Boundaries boundaries_;
   std::vector<Resident> residents_;
-  std::vector<Slot> slots_;
+  std::vector<SlotMemory> slots_;
   std::unique_ptr<Profiler> profiler_;
   std::vector<Owned<tenon_plan>> plans_;
 

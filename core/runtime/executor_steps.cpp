@@ -71,7 +71,7 @@ void Executor::run_segments(StageState& stage, const tenon_step& step) {
 }
 
 /// Waits for the steps in flight on one device, or on all. A device reports a failure for its whole
-/// queue, so it is never given a second stage's work before this has told whose the failure is.
+/// queue, so it is drained before it gets another stage's work, to blame the right stage.
 void Executor::finish_steps(const Device* device) {
   for (StageState& stage : stages_) {
     if (stage.busy == nullptr || (device != nullptr && stage.busy != device)) continue;
@@ -104,7 +104,7 @@ void Executor::supply_inputs(const Stage& stage, std::span<const InputRows> inpu
 Device& Executor::enqueue(size_t segment, const tenon_step& step) {
   Device& device = *placement_.devices[placement_.segments[segment].device];
   finish_steps(&device);
-  const Boundaries::Segment& boundary = boundaries_.segments[segment];
+  const Boundaries::Bindings& boundary = boundaries_.segments[segment];
   for (const Boundaries::Copy& copy : boundary.uploads) {
     device.upload(slots_[copy.device_slot].buffer.get(), live_bytes(copy, step));
   }

@@ -143,10 +143,10 @@ Cut nucleus_cut(std::span<const float> weights, float share, std::span<float> sc
 }  // namespace
 
 Filters::Filters(const SamplingOptions& options, uint32_t vocabulary)
-    : temperature_(options.temperature),
-      top_k_(static_cast<uint32_t>(options.top_k) < vocabulary ? options.top_k : 0),
-      top_p_(options.top_p),
-      min_p_(options.min_p) {}
+    : temperature_(options.temperature.value_or(1)),
+      top_k_(std::cmp_less(options.top_k.value_or(0), vocabulary) ? options.top_k.value_or(0) : 0),
+      top_p_(options.top_p.value_or(1)),
+      min_p_(options.min_p.value_or(0)) {}
 
 void Filters::weigh(std::span<float> logits) const {
   // One buffer for each thread, and not for each sampler: there may be hundreds of those.

@@ -18,9 +18,9 @@ float saturate(float value) {
 Penalties::Penalties(const SamplingOptions& options, uint32_t vocabulary,
                      std::span<const TokenId> prompt)
     : bias_(options.logit_bias),
-      repetition_(options.repetition_penalty),
-      frequency_(options.frequency_penalty),
-      presence_(options.presence_penalty) {
+      repetition_(options.repetition_penalty.value_or(1)),
+      frequency_(options.frequency_penalty.value_or(0)),
+      presence_(options.presence_penalty.value_or(0)) {
   if (repetition_ == 1 && frequency_ == 0 && presence_ == 0) return;
   is_seen_.resize(vocabulary);
   for (const TokenId token : prompt) mark_seen(token);

@@ -17,6 +17,11 @@ void require(bool valid, std::string_view field, std::string_view range, Number 
   if (!valid) fail(ErrorKind::invalid_argument, "{} must be {}, not {}", field, range, value);
 }
 
+std::string describe_range(const RealSamplingOption& option) {
+  if (std::isfinite(option.high)) return fmt::format("from {} to {}", option.low, option.high);
+  return fmt::format("finite and {} {}", option.excludes_low ? "above" : "at least", option.low);
+}
+
 void check_token(std::string_view where, TokenId token, uint32_t vocabulary) {
   if (token < 0 || static_cast<uint32_t>(token) >= vocabulary) {
     fail(ErrorKind::invalid_argument, "{} has token {}, outside the vocabulary of {}", where, token,
@@ -69,18 +74,14 @@ TokenId draw(std::span<const float> weights, double fraction) {
 
 void check_sampling_options(const SamplingOptions& options, uint32_t vocabulary) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  const auto between = [](std::string_view field, float value, float low, float high) {
-    require(value >= low && value <= high, field, fmt::format("from {} to {}", low, high), value);
-  };
-  require(options.temperature >= 0 && options.temperature < infinity, "temperature",
-          "finite and at least 0", options.temperature);
-  require(options.top_k >= 0, "top_k", "at least 0", options.top_k);
-  between("top_p", options.top_p, 0, 1);
-  between("min_p", options.min_p, 0, 1);
-  require(options.repetition_penalty > 0 && options.repetition_penalty < infinity,
-          "repetition_penalty", "finite and above 0", options.repetition_penalty);
-  between("frequency_penalty", options.frequency_penalty, -2, 2);
-  between("presence_penalty", options.presence_penalty, -2, 2);
+  for (const RealSamplingOption& option : real_sampling_options) {
+    const float value = (options.*option.member).value_or(option.neutral);
+    const bool is_above_low = option.excludes_low ? value > option.low : value >= option.low;
+    if (is_above_low && value <= option.high && value < infinity) continue;
+    fail(ErrorKind::invalid_argument, "{} must be {}, not {}", option.name, describe_range(option),
+         value);
+  }
+  require(options.top_k.value_or(0) >= 0, "top_k", "at least 0", options.top_k.value_or(0));
   for (const auto& [token, bias] : options.logit_bias) {
     check_token("logit_bias", token, vocabulary);
     require(bias < infinity, "logit_bias", "finite or minus infinity", bias);
@@ -102,9 +103,9 @@ Sampler::Sampler(const SamplingOptions& options, uint32_t vocabulary,
           "the vocabulary", "from 1 to 2^31 - 1 tokens", vocabulary);
   check_sampling_options(options, vocabulary);
   for (const TokenId token : prompt) check_token("the prompt", token, vocabulary);
-  state_ = std::make_unique<State>(State{vocabulary, options.temperature == 0, options.seed, choice,
-                                         Penalties(options, vocabulary, prompt),
-                                         Filters(options, vocabulary)});
+  state_ = std::make_unique<State>(
+      State{vocabulary, options.temperature == 0.0F, options.seed.value_or(0), choice,
+            Penalties(options, vocabulary, prompt), Filters(options, vocabulary)});
 }
 
 Sampler::Sampler(Sampler&&) noexcept = default;

@@ -88,7 +88,7 @@ void explain_copies(const Executor& executor, Explanation& out) {
   std::vector<std::vector<Route>> routes(graph.values().size());
   for (size_t index = 0; index < placement.segments.size(); ++index) {
     const std::string device = device_name(placement, placement.segments[index].device);
-    const Boundaries::Segment& boundary = executor.boundaries().segments[index];
+    const Boundaries::Bindings& boundary = executor.boundaries().segments[index];
     for (const auto& copy : boundary.uploads) routes[copy.value].emplace_back("host", device);
     for (const auto& copy : boundary.downloads) routes[copy.value].emplace_back(device, "host");
   }

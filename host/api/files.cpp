@@ -62,7 +62,8 @@ void search(const fs::path& root, const fs::path& below, int levels,
 
 }  // namespace
 
-fs::path fetch_weights(Runtime& runtime, std::string_view name, const tenon_load_options& options) {
+fs::path fetch_weights(RuntimeState& runtime, std::string_view name,
+                       const tenon_load_options& options) {
   const Settings& settings = runtime.plugins.settings();
   fs::path path = fetch_model(runtime, name, options);
   if (!settings.pins.empty()) {

@@ -10,7 +10,7 @@
 namespace tenon::library {
 
 /// As fetch_model(), for a call that reads the weights and no adapter. It heeds `require_pin`.
-std::filesystem::path fetch_weights(Runtime& runtime, std::string_view name,
+std::filesystem::path fetch_weights(RuntimeState& runtime, std::string_view name,
                                     const tenon_load_options& options);
 
 /// What a call on this model must not overwrite, as tenon_model_list_files gives it.

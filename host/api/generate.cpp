@@ -31,10 +31,10 @@ std::optional<Reply> make_reply(const LoadedModel& model, std::span<const TokenI
       has_flag(options, TENON_GENERATE_CONTINUE_TEXT) ||
       (options.format != nullptr && options.format->state->format.options().continues);
   std::vector<std::string> stops = read_stop_strings(options);
-  // The model's own stand for end tokens, which cannot cut JSON short either.
+  // The model's own stop strings act as end tokens, and like those they must not cut JSON short.
   const bool is_json = options.format != nullptr && options.format->state->format.options().schema;
   if (!is_json && !has_flag(options, TENON_GENERATE_IGNORE_END)) {
-    const std::vector<std::string>& stated = text->assets().sampling.stop_strings;
+    const std::vector<std::string>& stated = text->assets().generation.stop_strings;
     stops.insert(stops.end(), stated.begin(), stated.end());
   }
   return Reply(text, options.format != nullptr ? options.format->state : nullptr, prompt,
@@ -123,7 +123,7 @@ RequestTasks read_tasks(const LoadedModel& model, std::span<const TokenId> promp
 
 using namespace tenon::library;
 
-// These copy the model's share: a callback may release its handle before they return.
+// These copy the model's shared_ptr, since a callback may release its handle before they return.
 
 tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_t count,
                             const tenon_generate_options* options, const tenon_callbacks* callbacks,

@@ -26,7 +26,8 @@ void warn_of_unsupported_text(const fs::path& model, const Log& log) {
   }
 }
 
-fs::path pull(const Runtime& runtime, std::string_view name, const tenon_load_options& options) {
+fs::path pull(const RuntimeState& runtime, std::string_view name,
+              const tenon_load_options& options) {
   if (std::error_code ignored; fs::exists(name, ignored)) {
     fail(ErrorKind::invalid_argument,
          "{} is a path here, which wins over a repository; there is nothing to pull", name);

@@ -34,7 +34,7 @@ Corpus read_corpus(const fs::path& model, const tenon_imatrix_options& options, 
   return corpus;
 }
 
-void calibrate(Runtime& runtime, const Checkpoint& checkpoint, const Corpus& corpus,
+void calibrate(RuntimeState& runtime, const Checkpoint& checkpoint, const Corpus& corpus,
                const tenon_load_options& load, Importance& importance) {
   const Settings& settings = runtime.plugins.settings();
   const ModelOptions how{.context = importance.window_tokens,
@@ -73,7 +73,7 @@ void warn_of_unused_experts(const Importance& importance, const Log& log) {
         unused);
 }
 
-Json collect(Runtime& runtime, std::string_view name, std::string_view out,
+Json collect(RuntimeState& runtime, std::string_view name, std::string_view out,
              const tenon_imatrix_options& options) {
   const tenon_load_options load = progress_options(options);
   const fs::path dataset = options.dataset != nullptr ? options.dataset : "";

@@ -21,10 +21,7 @@ Json failure_of(const auto& work) {
   }
 }
 
-void check_sampling(const TextAssets::Sampling& sampling) {
-  if (sampling.rules_out(sampling.temperature != 0))
-    fail(ErrorKind::unsupported, "{}", sampling.unsupported);
-}
+void check_generation(const GenerationConfig& config) { config.expect_supported(config.sampling); }
 
 void add_tensors(const fs::path& path, Json& report) {
   struct Total {
@@ -68,7 +65,7 @@ void try_chat(const fs::path& path, const Log& log) {
   if (error) fail(ErrorKind::invalid_file, "{}", error->message);
 }
 
-Json inspect(Runtime& runtime, std::string_view name, const tenon_load_options& options) {
+Json inspect(RuntimeState& runtime, std::string_view name, const tenon_load_options& options) {
   settings_for(runtime, options);  // A wrong setting is the caller's fault, not the model's.
   const fs::path path = fetch_model(runtime, name, options);
   Json report{{"path", path.string()},
@@ -82,7 +79,7 @@ Json inspect(Runtime& runtime, std::string_view name, const tenon_load_options& 
     report["shape"] = shape_of(config);
     generates = !config.embedding;
     plan_models(runtime, open_model(runtime, path.string(), options), options);
-    if (generates) return check_sampling(load_sampling_settings(path));
+    if (generates) return check_generation(load_generation_config(path));
     load_sentence_settings(path);
   });
   Json tokenizer_error;
@@ -90,7 +87,7 @@ Json inspect(Runtime& runtime, std::string_view name, const tenon_load_options& 
     const TextAssets assets = load_text_assets(path, {});
     if (!assets.chat_template.empty()) report["chat_template"] = assets.chat_template;
     if (generates && load_error.is_null())
-      load_error = failure_of([&] { check_sampling(assets.sampling); });
+      load_error = failure_of([&] { check_generation(assets.generation); });
   } catch (const Error& error) {
     tokenizer_error = error.what();
     // A model with no tokenizer at all is meant for token ids, and does run.

@@ -27,7 +27,7 @@ ModelPlan plan_draft(const ModelSource& source, ModelOptions target, const Memor
   return plan_model(*source.draft, target, policy, {}, share);
 }
 
-void check_pins(Runtime& runtime, std::string_view name, const Settings& settings,
+void check_pins(RuntimeState& runtime, std::string_view name, const Settings& settings,
                 const tenon_load_options& options) {
   const auto check = [&](const char* kind, const std::filesystem::path& path) {
     runtime.pinner.verify({.kind = kind, .path = path}, settings.pins, hashing_progress(options),
@@ -41,7 +41,8 @@ void check_pins(Runtime& runtime, std::string_view name, const Settings& setting
 
 }  // namespace
 
-ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load_options& options) {
+ModelSource open_model(RuntimeState& runtime, std::string_view name,
+                       const tenon_load_options& options) {
   const Settings settings = settings_for(runtime, options);
   if (!settings.pins.empty()) check_pins(runtime, name, settings, options);
   // This can fail quickly, and so goes before the download.
@@ -67,7 +68,7 @@ uint64_t ModelPlans::reserved_bytes() const {
   return tenon::reserved_bytes(target) + (draft ? tenon::reserved_bytes(*draft) : 0);
 }
 
-ModelPlans plan_models(const Runtime& runtime, const ModelSource& source,
+ModelPlans plan_models(const RuntimeState& runtime, const ModelSource& source,
                        const tenon_load_options& options, const Log& log) {
   const MemoryShare share{runtime.memory, options.other_models};
   ModelPlans plans{
@@ -91,14 +92,14 @@ ModelPlans plan_models(const Runtime& runtime, const ModelSource& source,
   return plans;
 }
 
-std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<Runtime>& runtime,
+std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<RuntimeState>& runtime,
                                                std::string_view name,
                                                const tenon_load_options& options) {
   return {new LoadedModel(runtime, name, options),
           [](LoadedModel* model) { model->runtime_->disposer.destroy(model); }};
 }
 
-LoadedModel::LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name,
+LoadedModel::LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view name,
                          const tenon_load_options& options)
     : runtime_(std::move(runtime)) {
   const ModelSource source = open_model(*runtime_, name, options);
@@ -142,7 +143,7 @@ void LoadedModel::load_text() {
     text_ = std::make_shared<const Text>(path_, runtime_->log);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found && error.kind() != ErrorKind::unsupported) throw;
-    bare_assets_.sampling = load_sampling_settings(path_);
+    bare_assets_.generation = load_generation_config(path_);
     const bool is_unreadable = error.kind() == ErrorKind::unsupported;
     runtime_->log.write(is_unreadable ? LogLevel::warning : LogLevel::info,
                         "the model takes only token ids: {}", error.what());
@@ -188,9 +189,8 @@ void LoadedModel::expect_kind(bool embeds) const {
 }
 
 void LoadedModel::add_sampling_rules(SamplingOptions& options) const {
-  const TextAssets::Sampling& stated = assets().sampling;
-  if (stated.rules_out(options.temperature > 0))
-    fail(ErrorKind::unsupported, "{}", stated.unsupported);
+  const GenerationConfig& stated = assets().generation;
+  stated.expect_supported(options);
   for (const TokenId token : stated.suppress_tokens) {
     if (token >= 0 && std::cmp_less(token, model().config().vocabulary))
       options.logit_bias.emplace_back(token, -std::numeric_limits<float>::infinity());
@@ -239,7 +239,7 @@ tenon_error* tenon_model_verify(tenon_runtime* runtime, const char* name,
                                 const tenon_load_options* options) {
   return guarded([&] {
     refuse_inside_callback("tenon_model_verify");
-    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
+    const std::shared_ptr<RuntimeState> state = required(runtime, "runtime").state;
     const tenon_load_options given = read_struct(options, "options");
     const tenon::Settings settings = settings_for(*state, given);
     if (settings.pins.empty())

@@ -22,7 +22,8 @@ struct ModelSource {
 };
 
 /// Downloads it, if need be.
-ModelSource open_model(Runtime& runtime, std::string_view name, const tenon_load_options& options);
+ModelSource open_model(RuntimeState& runtime, std::string_view name,
+                       const tenon_load_options& options);
 
 struct ModelPlans {
   ModelPlan target;
@@ -32,7 +33,7 @@ struct ModelPlans {
 };
 
 /// Plans a model and its draft model, to fit the runtime's memory together.
-ModelPlans plan_models(const Runtime& runtime, const ModelSource& source,
+ModelPlans plan_models(const RuntimeState& runtime, const ModelSource& source,
                        const tenon_load_options& options, const Log& log = {});
 
 /// Adds all that a model may come to take on one device.
@@ -42,7 +43,7 @@ void add_limits(tenon_memory& sum, const DeviceMemory& device, std::span<const P
 /// may use it.
 class LoadedModel {
  public:
-  static std::shared_ptr<LoadedModel> load(const std::shared_ptr<Runtime>& runtime,
+  static std::shared_ptr<LoadedModel> load(const std::shared_ptr<RuntimeState>& runtime,
                                            std::string_view name,
                                            const tenon_load_options& options);
 
@@ -60,7 +61,7 @@ class LoadedModel {
   /// Fails, saying what is missing, if the model has no tokenizer.
   const std::shared_ptr<const Text>& text() const;
 
-  /// Without a tokenizer, only `sampling` is set.
+  /// Without a tokenizer, only `generation` is set.
   const TextAssets& assets() const { return text_ ? text_->assets() : bare_assets_; }
   const SentenceSettings& sentences() const { return sentences_; }
 
@@ -76,12 +77,12 @@ class LoadedModel {
   void describe(tenon_model_info& info) const;
 
  private:
-  LoadedModel(std::shared_ptr<Runtime> runtime, std::string_view name,
+  LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view name,
               const tenon_load_options& options);
   void load_text();
   void check_draft_tokens(const std::string& draft) const;
 
-  std::shared_ptr<Runtime> runtime_;
+  std::shared_ptr<RuntimeState> runtime_;
   std::string path_;
   std::shared_ptr<const Text> text_;
   std::optional<Error> no_text_;

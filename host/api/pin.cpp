@@ -9,7 +9,7 @@ namespace tenon::library {
 namespace {
 
 /// The model comes first.
-std::vector<PinSubject> subjects_of(const Runtime& runtime, std::string_view name,
+std::vector<PinSubject> subjects_of(const RuntimeState& runtime, std::string_view name,
                                     const Settings& settings, const tenon_load_options& options) {
   std::vector<PinSubject> subjects{
       {"model", std::string(name), fetch_model(runtime, name, options)}};
@@ -20,7 +20,7 @@ std::vector<PinSubject> subjects_of(const Runtime& runtime, std::string_view nam
   return subjects;
 }
 
-void write_pin(Runtime& runtime, std::string_view name, std::string_view out,
+void write_pin(RuntimeState& runtime, std::string_view name, std::string_view out,
                const tenon_load_options& options) {
   const Settings settings = settings_for(runtime, options);
   const std::vector<PinSubject> subjects = subjects_of(runtime, name, settings, options);
@@ -35,8 +35,8 @@ void write_pin(Runtime& runtime, std::string_view name, std::string_view out,
   file.commit();
 }
 
-void check_pin(const Runtime& runtime, std::string_view name, const std::filesystem::path& manifest,
-               const tenon_load_options& options) {
+void check_pin(const RuntimeState& runtime, std::string_view name,
+               const std::filesystem::path& manifest, const tenon_load_options& options) {
   const std::vector<PinSubject> subjects =
       subjects_of(runtime, name, settings_for(runtime, options), options);
   Pinner pinner;  // Not the runtime's, which remembers hashes: a check reads every byte again.

@@ -19,7 +19,7 @@ void announce(const tenon_check_options& options, std::string_view what) {
   report_or_cancel(progress_options(options), TENON_LOAD_CHECKING, what, 0, 0);
 }
 
-Json run_cases(const Runtime& runtime, const DeviceRef& plugin, const Backend& reference,
+Json run_cases(const RuntimeState& runtime, const DeviceRef& plugin, const Backend& reference,
                const tenon_check_options& options) {
   const KitOptions kit{.plugin_options = plugin.backend->options(),
                        .device = plugin.index,
@@ -45,7 +45,7 @@ Json run_cases(const Runtime& runtime, const DeviceRef& plugin, const Backend& r
           {"cases", std::move(cases)}};
 }
 
-Json run_model(const Runtime& runtime, const DeviceRef& plugin, const DeviceRef& reference,
+Json run_model(const RuntimeState& runtime, const DeviceRef& plugin, const DeviceRef& reference,
                const tenon_check_options& options) {
   const std::filesystem::path path = fetch_model(runtime, options.model, progress_options(options));
   const Checkpoint checkpoint = load_checkpoint(path, runtime.log);
@@ -68,7 +68,7 @@ Json run_model(const Runtime& runtime, const DeviceRef& plugin, const DeviceRef&
           {"divergence", divergence}};
 }
 
-Json check(Runtime& runtime, std::string_view name, const tenon_check_options& options) {
+Json check(RuntimeState& runtime, std::string_view name, const tenon_check_options& options) {
   if (options.model != nullptr && options.filter != nullptr) {
     fail(ErrorKind::invalid_argument, "a check takes a filter or a model, not both");
   }

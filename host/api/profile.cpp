@@ -77,7 +77,7 @@ tenon_error* tenon_runtime_measure_ceilings(tenon_runtime* runtime, tenon_ceilin
   return guarded([&] {
     tenon_ceilings& out = blank_struct(ceilings, "ceilings");
     refuse_inside_callback("tenon_runtime_measure_ceilings");
-    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
+    const std::shared_ptr<RuntimeState> state = required(runtime, "runtime").state;
     const tenon::Ceilings measured = measure_ceilings(*state->threads);
     out.bytes_per_s = measured.bytes_per_s;
     out.int8_multiply_adds_per_s = measured.int8_multiply_adds_per_s;

@@ -59,7 +59,7 @@ Json describe(const std::vector<GgufTensorEntry>& tensors) {
   return {{"bytes", bytes}, {"elements", elements}, {"types", types}};
 }
 
-Json quantize(Runtime& runtime, std::string_view name, std::string_view out,
+Json quantize(RuntimeState& runtime, std::string_view name, std::string_view out,
               const tenon_quantize_options& options) {
   const QuantizeRecipe recipe = read_recipe(options, runtime.threads->size());
   const tenon_load_options load = progress_options(options);

@@ -55,7 +55,7 @@ void apply_overrides(Settings& settings, std::span<const tenon_setting> override
 
 }  // namespace
 
-Runtime::Runtime(const tenon_runtime_options& options, const Settings& settings)
+RuntimeState::RuntimeState(const tenon_runtime_options& options, const Settings& settings)
     : gate(options.user, options.release_user),
       log(make_log(gate, options, settings.log_level.value_or(LogLevel::warning))),
       threads(std::make_shared<ThreadPool>(settings.threads)),
@@ -65,7 +65,7 @@ Runtime::Runtime(const tenon_runtime_options& options, const Settings& settings)
   name_found_file(settings, make_log(gate, options, LogLevel::warning));
 }
 
-std::shared_ptr<Runtime> begin_blocking_call(tenon_runtime* runtime, std::string_view call) {
+std::shared_ptr<RuntimeState> begin_blocking_call(tenon_runtime* runtime, std::string_view call) {
   refuse_inside_callback(call);
   return required(runtime, "runtime").state;
 }
@@ -80,7 +80,7 @@ Settings read_settings(const tenon_runtime_options& options) {
   return settings;
 }
 
-Settings settings_for(const Runtime& runtime, const tenon_load_options& options) {
+Settings settings_for(const RuntimeState& runtime, const tenon_load_options& options) {
   const std::span overrides = array(options.settings, options.setting_count, "options.settings");
   Settings settings = runtime.plugins.settings();
   apply_overrides(settings, overrides);
@@ -117,7 +117,7 @@ Pinner::Progress hashing_progress(const tenon_load_options& options) {
   };
 }
 
-std::filesystem::path fetch_model(const Runtime& runtime, std::string_view name,
+std::filesystem::path fetch_model(const RuntimeState& runtime, std::string_view name,
                                   const tenon_load_options& options, Fetch when) {
   const auto progress = [&](std::string_view file, uint64_t done, uint64_t total) {
     return report_progress(options, TENON_LOAD_DOWNLOADING, file, done, total);
@@ -140,13 +140,13 @@ tenon_error* tenon_runtime_create(const tenon_runtime_options* options, tenon_ru
     cleared(runtime, "runtime");
     refuse_inside_callback("tenon_runtime_create");
     const tenon_runtime_options given = read_struct(options, "options");
-    *runtime = new tenon_runtime{std::make_shared<Runtime>(given, read_settings(given))};
+    *runtime = new tenon_runtime{std::make_shared<RuntimeState>(given, read_settings(given))};
   });
 }
 
 void tenon_runtime_release(tenon_runtime* runtime) {
   if (!is_usable(runtime)) return;
-  Runtime& state = *runtime->state;
+  RuntimeState& state = *runtime->state;
   if (!inside_callback()) state.disposer.drain();
   state.gate.close_and_drain();
   state.disposer.destroy(runtime);

@@ -13,8 +13,8 @@
 namespace tenon::library {
 
 /// What a runtime's models share. It lasts until its handle and all of them are gone.
-struct Runtime {
-  Runtime(const tenon_runtime_options& options, const Settings& settings);
+struct RuntimeState {
+  RuntimeState(const tenon_runtime_options& options, const Settings& settings);
 
   CallbackGate gate;
   Log log;
@@ -27,13 +27,13 @@ struct Runtime {
 
 /// Starts a call that is marked [blocks]. Its share keeps the runtime alive, whatever a callback
 /// releases meanwhile.
-std::shared_ptr<Runtime> begin_blocking_call(tenon_runtime* runtime, std::string_view call);
+std::shared_ptr<RuntimeState> begin_blocking_call(tenon_runtime* runtime, std::string_view call);
 
 /// The config files, then the variables, then the options' own.
 Settings read_settings(const tenon_runtime_options& options);
 
 /// The runtime's settings, with those of one model over them.
-Settings settings_for(const Runtime& runtime, const tenon_load_options& options);
+Settings settings_for(const RuntimeState& runtime, const tenon_load_options& options);
 
 /// The progress callback of another call's options, as the functions below take it.
 tenon_load_options progress_options(const auto& options) {
@@ -53,13 +53,13 @@ Pinner::Progress hashing_progress(const tenon_load_options& options);
 enum class Fetch { if_missing, update };
 
 /// The file or folder that a model's name stands for, downloaded if need be.
-std::filesystem::path fetch_model(const Runtime& runtime, std::string_view name,
+std::filesystem::path fetch_model(const RuntimeState& runtime, std::string_view name,
                                   const tenon_load_options& options,
                                   Fetch when = Fetch::if_missing);
 
 }  // namespace tenon::library
 
 struct tenon_runtime {
-  std::shared_ptr<tenon::library::Runtime> state;
+  std::shared_ptr<tenon::library::RuntimeState> state;
   tenon::library::OwningProcess process;
 };

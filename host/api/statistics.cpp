@@ -82,7 +82,7 @@ tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
     blank_struct(estimate, "estimate");
     tenon_estimate sum{};
     refuse_inside_callback("tenon_model_estimate");
-    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
+    const std::shared_ptr<RuntimeState> state = required(runtime, "runtime").state;
     const tenon_load_options given = read_struct(options, "options");
     const ModelSource source = open_model(*state, required_text(name, "name"), given);
     const ModelPlans plans = plan_models(*state, source, given);

@@ -88,7 +88,7 @@ tenon_error* tenon_tokenizer_load(tenon_runtime* runtime, const char* name,
   return guarded([&] {
     cleared(tokenizer, "tokenizer");
     refuse_inside_callback("tenon_tokenizer_load");
-    const std::shared_ptr<Runtime> state = required(runtime, "runtime").state;
+    const std::shared_ptr<RuntimeState> state = required(runtime, "runtime").state;
     const tenon_load_options given = read_struct(options, "options");
     if (given.setting_count > 0) {
       fail(tenon::ErrorKind::invalid_argument, "a tokenizer takes no settings");

@@ -5,14 +5,17 @@
 
 namespace tenon::cli {
 
-inline void declare_sampling(const Arguments& add, SamplingOverrides& flags) {
+inline void declare_sampling(const Arguments& add, SamplingOptions& flags) {
   const auto take_bias = [&flags](Text text) {
-    flags.logit_bias.push_back(parse_logit_bias("--logit-bias", text));
+    const auto [token, bias] = parse_logit_bias("--logit-bias", text);
+    flags.logit_bias.emplace_back(token, bias);
   };
   const std::string group = "Sampling (defaults come from the model)";
   for (const RealSamplingOption& option : real_sampling_options) {
-    add.real(option.flag, option.help, flags.*option.chosen)->group(group);
-    if (option.chosen == &SamplingOverrides::temperature) {  // Help lists the filters together.
+    std::string flag = "--" + std::string(option.name);
+    std::ranges::replace(flag, '_', '-');
+    add.real(flag, option.help, flags.*option.member)->group(group);
+    if (option.member == &SamplingOptions::temperature) {  // Help lists the filters together.
       add.count("--top-k", "Keep the N best tokens; 0 keeps all", flags.top_k, 0)->group(group);
     }
   }

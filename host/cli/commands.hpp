@@ -7,8 +7,8 @@
 
 #include <tenon/tenon.hpp>
 
+#include "core/support/sampling_options.hpp"
 #include "host/cli/console.hpp"
-#include "host/common/sampling_overrides.hpp"
 
 // Each command is a function of plain options, in a file of its own. It throws if it fails.
 
@@ -30,7 +30,7 @@ struct RunOptions {
   std::optional<std::string> system;
   bool raw = false;
   std::optional<uint32_t> max_tokens;
-  SamplingOverrides sampling;
+  SamplingOptions sampling;
   std::vector<std::string> stop_strings;
   bool json = false;
   std::string json_schema;  ///< A file, or the schema itself.

@@ -10,6 +10,7 @@
 #include "host/cli/interrupt.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/user_text.hpp"
+#include "host/common/sampling.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -74,7 +75,8 @@ std::string Conversation::reply(std::span<const api::Token> prompt) const {
   };
   std::optional<api::Result> result;
   try {
-    result = wait(loaded_.model.generate(prompt, generate_options(), {.on_part = stream}));
+    std::vector<tenon_logit_bias> biases;
+    result = wait(loaded_.model.generate(prompt, generate_options(biases), {.on_part = stream}));
   } catch (...) {
     if (!interrupted()) {
       if (!text.empty()) print("\n");
@@ -91,8 +93,8 @@ void Conversation::remember(std::string message, std::string reply) {
   turns_.push_back({"assistant", std::move(reply)});
 }
 
-api::GenerateOptions Conversation::generate_options() const {
-  const tenon_sampling sampling = options_.sampling.applied_to(loaded_.model.sampling());
+api::GenerateOptions Conversation::generate_options(std::vector<tenon_logit_bias>& biases) const {
+  const tenon_sampling sampling = overridden(loaded_.model.sampling(), options_.sampling, biases);
   console_.log().debug("sampling with --seed {} --temperature {} --top-k {} --top-p {} --min-p {}",
                        sampling.seed, sampling.temperature, sampling.top_k, sampling.top_p,
                        sampling.min_p);

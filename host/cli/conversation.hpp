@@ -32,7 +32,8 @@ class Conversation {
   uint32_t context() const { return loaded_.info.context; }
 
  private:
-  api::GenerateOptions generate_options() const;
+  /// The result points into `biases`.
+  api::GenerateOptions generate_options(std::vector<tenon_logit_bias>& biases) const;
   void explain_cut(const api::Result& result) const;
 
   const RunOptions& options_;

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "core/quantize/float_rows.hpp"
+#include "core/graph/float_rows.hpp"
 #include "core/support/error.hpp"
 #include "loaders/model/tensor_readers.hpp"
 

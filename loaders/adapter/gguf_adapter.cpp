@@ -52,8 +52,9 @@ StoredAdapter read_gguf_adapter(const std::filesystem::path& path, const ModelCo
   const ModelFamily& family = family_of(base);
   check_architecture(file.metadata(), family);
 
-  StoredAdapter adapter{gguf_naming(base),
-                        {.adjacent_pairs = family.gguf.adjacent_pairs, .tiled = true}};
+  StoredAdapter adapter{
+      gguf_naming(base),
+      {.adjacent_pairs = family.gguf.adjacent_pairs, .has_gguf_head_order = true}};
   for (const StoredTensor& tensor : file.tensors()) {
     const bool is_down = tensor.name.ends_with(".weight.lora_a");
     if (!is_down && !tensor.name.ends_with(".weight.lora_b")) {

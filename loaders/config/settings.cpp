@@ -259,11 +259,4 @@ void apply_setting(Settings& settings, std::string_view key, std::string_view va
   settings = std::move(changed);
 }
 
-Settings load_settings(const std::optional<fs::path>& given) {
-  Settings settings;
-  for (const ConfigFile& file : find_config_files(given)) apply_config_file(settings, file);
-  apply_environment(settings);
-  return settings;
-}
-
 }  // namespace tenon

@@ -104,7 +104,4 @@ void apply_environment(Settings& settings);
 void apply_setting(Settings& settings, std::string_view key, std::string_view value,
                    std::string_view origin);
 
-/// The defaults, then find_config_files(given), then the variables. Flags are applied afterwards.
-Settings load_settings(const std::optional<std::filesystem::path>& given = {});
-
 }  // namespace tenon

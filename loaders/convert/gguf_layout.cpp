@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/graph/float_rows.hpp"
 #include "core/models/family.hpp"
 #include "core/models/matrix.hpp"
-#include "core/quantize/float_rows.hpp"
 #include "core/support/error.hpp"
 #include "loaders/adapter/factors.hpp"
 #include "loaders/model/tensor_names.hpp"
@@ -63,31 +63,19 @@ void stack_experts(Tensors& tensors, const std::string& prefix, const ExpertConf
 
 /// Reorders a tensor's heads from Hugging Face's order to that of `target`, which is GGUF's.
 Tensor with_heads_ordered(const std::string& key, const Tensor& tensor, const ModelConfig& target) {
-  const std::string role = key.substr(0, key.rfind('.'));
-  const auto outputs_of = [&](std::string_view matrix) {
-    return shuffles_for(matrix, {}, target).outputs;
-  };
-  if (role.ends_with(".delta_filter")) {
-    const Tensor by_tap = reshaped(tensor, tensor.columns / target.delta.taps);
-    return reshaped(with_columns_shuffled(by_tap, outputs_of(".delta_qkv")), tensor.columns);
+  const Shuffles shuffles = shuffles_for(key.substr(0, key.rfind('.')), {}, target);
+  if (form_of(key, gguf_naming(target)) == TensorForm::filter) {
+    const Tensor by_tap = reshaped(tensor, tensor.columns / target.conv_kernel);
+    return reshaped(with_columns_shuffled(by_tap, shuffles.outputs), tensor.columns);
   }
-  if (role.ends_with(".delta_decay"))
-    return with_columns_shuffled(tensor, outputs_of(".delta_alpha"));
-  if (key.ends_with(".bias")) return with_columns_shuffled(tensor, outputs_of(role));
-  const Shuffles shuffles = shuffles_for(role, {}, target);
+  if (tensor.rows == 1) return with_columns_shuffled(tensor, shuffles.outputs);
   return with_columns_shuffled(with_rows_shuffled(tensor, shuffles.outputs), shuffles.inputs);
 }
 
 std::string gguf_name(const std::string& key, const Tensor& tensor, const Checkpoint& checkpoint) {
-  const size_t dot = key.rfind('.');
-  const std::optional<std::string> stem =
-      stored_name_of(key.substr(0, dot), gguf_naming(checkpoint.config));
-  if (!stem)
-    fail(ErrorKind::unsupported, "{}: GGUF has no place for the tensor {}", checkpoint.source,
-         tensor.name);
-  if (stem->ends_with(".ssm_a"))
-    return key.ends_with(".bias") ? stem->substr(0, stem->size() - 1) + "dt.bias" : *stem;
-  return stem->ends_with(".scale") ? *stem : *stem + key.substr(dot);
+  if (auto name = stored_name_of(key, gguf_naming(checkpoint.config))) return std::move(*name);
+  fail(ErrorKind::unsupported, "{}: GGUF has no place for the tensor {}", checkpoint.source,
+       tensor.name);
 }
 
 }  // namespace
@@ -96,7 +84,7 @@ Checkpoint in_gguf_layout(Checkpoint from_folder) {
   ModelConfig& config = from_folder.config;
   config.rope.adjacent_pairs = family_of(config).gguf.adjacent_pairs;
   if (config.sliding) config.sliding->rope.adjacent_pairs = config.rope.adjacent_pairs;
-  config.delta.tiled = config.delta.key_heads > 0;
+  config.has_gguf_head_order = true;
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     stack_experts(from_folder.tensors, fmt::format("layers.{}.experts.", layer), config.experts);
   }

@@ -10,6 +10,7 @@
 #include "loaders/files/file.hpp"
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/model/load_checkpoint.hpp"
+#include "loaders/model/tensor_names.hpp"
 #include "loaders/tokenizer/gguf_export.hpp"
 
 namespace tenon {
@@ -19,8 +20,8 @@ namespace fs = std::filesystem;
 
 GgufContent::Weight weight_of(const std::string& key, const Tensor& tensor,
                               const ModelConfig& config) {
-  if (key.ends_with(".delta_filter.weight")) {
-    const uint32_t taps = config.delta.taps;
+  if (form_of(key, gguf_naming(config)) == TensorForm::filter) {
+    const uint32_t taps = config.conv_kernel;
     const uint32_t channels = tensor.columns / taps;
     const std::vector<float> by_tap = read_floats(tensor);
     std::vector<float> by_channel(by_tap.size());

@@ -6,8 +6,8 @@
 #include <future>
 #include <utility>
 
+#include "core/graph/float_rows.hpp"
 #include "core/quantize/encode.hpp"
-#include "core/quantize/float_rows.hpp"
 #include "core/support/error.hpp"
 #include "core/support/thread.hpp"
 #include "loaders/convert/importance_file.hpp"

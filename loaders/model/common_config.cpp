@@ -53,7 +53,7 @@ void make_bidirectional(const ConfigReader& settings, std::string_view key, Mode
                     "model that names its pooling");
   }
   const auto slides = [](uint32_t window) { return window > 0; };
-  if (std::ranges::any_of(model.windows, slides) || model.delta.key_heads > 0) {
+  if (std::ranges::any_of(model.windows, slides) || !model.recurrent.empty()) {
     settings.refuse(key,
                     "there is no support for bidirectional attention with sliding windows or "
                     "recurrent layers");

@@ -34,7 +34,7 @@ void read_layer_types(const ConfigReader& settings, const LayerPattern& pattern,
       settings.reject("layer_types", "free of sliding layers while no sliding_window is in use");
     }
     model.windows.push_back(type == sliding_attention ? window : 0);
-    if (is_hybrid) model.delta.layers.push_back(type == linear_attention);
+    if (is_hybrid) model.recurrent.push_back(type == linear_attention);
   }
 }
 

@@ -118,13 +118,23 @@ std::optional<std::string> role_of(std::string_view name, const NamingScheme& sc
   return role ? std::optional(role->name) : std::nullopt;
 }
 
-std::optional<std::string> stored_name_of(std::string_view role, const NamingScheme& scheme) {
+std::optional<std::string> stored_name_of(std::string_view key, const NamingScheme& scheme) {
+  const std::string_view role = key.substr(0, key.rfind('.'));
+  const std::string_view ending = key.substr(role.size());
   for (const auto names : {scheme.own_names, scheme.usual_names}) {
     for (const TensorName& row : names) {
-      if (auto name = match(role, {row.role, row.stored})) return name;
+      if (row.is_bare && ending != ".weight") continue;
+      if (auto name = match(role, {row.role, row.stored}))
+        return row.is_bare ? *name : name->append(ending);
     }
   }
   return std::nullopt;
+}
+
+TensorForm form_of(std::string_view key, const NamingScheme& scheme) {
+  const std::optional<std::string> name = stored_name_of(key, scheme);
+  const std::optional<Role> role = name ? find_role(*name, scheme) : std::nullopt;
+  return role ? role->form : TensorForm::plain;
 }
 
 decltype(Checkpoint::tensors) assign_roles(std::span<const StoredTensor> stored,

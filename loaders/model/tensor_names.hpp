@@ -34,8 +34,11 @@ bool is_spare(std::string_view name, const NamingScheme& scheme);
 /// The key that a tensor of this name has in a Checkpoint: "layers.3.query.weight".
 std::optional<std::string> role_of(std::string_view name, const NamingScheme& scheme);
 
-/// The reverse of role_of(), with neither name ending in ".weight" or ".bias".
-std::optional<std::string> stored_name_of(std::string_view role, const NamingScheme& scheme);
+/// The reverse of role_of().
+std::optional<std::string> stored_name_of(std::string_view key, const NamingScheme& scheme);
+
+/// How a file holds the tensor that has this key in a Checkpoint.
+TensorForm form_of(std::string_view key, const NamingScheme& scheme);
 
 /// Keys a file's tensors by role, and drops the spare ones. Fails for any other name, and for types
 /// that have no encoding, naming all of those at once.

@@ -236,8 +236,7 @@ TextAssets load_folder_assets(const path& folder, const Log& log, const SpecVisi
   require_tokenizer_json(folder);
   const Files files(folder);
   TokenizerSpec spec = read_tokenizer_json(files.tokenizer);
-  apply_tokenizer_class(files.tokenizer_config,
-                        files.config["model_type"].find<std::string_view>().value_or(""), spec);
+  apply_tokenizer_class(files.tokenizer_config, files.config, spec);
   if (auto& steps = spec.normalizer; lowers_sentences(folder)) {
     steps.emplace_back(TokenizerSpec::Lowercase{});
     std::ranges::rotate(steps, steps.end() - 1);

@@ -7,9 +7,9 @@
 
 #include "core/support/error.hpp"
 #include "loaders/tokenizer/formats.hpp"
+#include "loaders/tokenizer/generation_config.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
 #include "loaders/tokenizer/quantized_source.hpp"
-#include "loaders/tokenizer/sampling_settings.hpp"
 #include "loaders/tokenizer/sentence_settings.hpp"
 
 namespace tenon {
@@ -197,7 +197,7 @@ void add_chat_templates(const TextAssets& assets, GgufFields& fields) {
 void export_text_assets(const std::filesystem::path& folder, bool ranked_merges,
                         uint32_t vocabulary, GgufFields& fields, const Log& log) {
   // First, since these apply to a model without a tokenizer too.
-  write_sampling_settings(load_sampling_settings(folder), fields);
+  write_generation_config(load_generation_config(folder), fields);
   write_sentence_settings(load_sentence_settings(folder), fields);
   fields.set(companions_key, companions_revision);
   load_folder_assets(folder, log, [&](const Spec& spec, const TextAssets& assets) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon {
@@ -219,11 +220,13 @@ void read_tokens(const GgufMetadata& metadata, Spec& spec) {
 
 /// Puts back what a model's own tokenizer.json says of its added tokens, and its GGUF does not.
 void restore_added_tokens(const GgufMetadata& metadata, std::string_view model, Spec& spec) {
-  const bool phi3 =
-      model == "llama" && metadata.find<std::string_view>("general.architecture") == "phi3";
+  const ModelFamily* family = find_family_of_architecture(
+      metadata.find<std::string_view>("general.architecture").value_or(""));
+  const auto strips_after =
+      model == "llama" && family != nullptr ? family->gguf.strips_after_token : nullptr;
   for (Spec::AddedToken& token : spec.added_tokens) {
     const std::string& text = token.text;
-    if (phi3) token.rstrip = text != "<unk>" && text != "<s>" && text != "<|endoftext|>";
+    if (strips_after != nullptr) token.rstrip = strips_after(text);
     // The converter demotes the marks of channels and tools, which a message could then forge.
     if (model == "gemma4" && (text.starts_with("<|") || text.ends_with("|>"))) token.control = true;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/files/json_field.hpp"
@@ -95,15 +96,20 @@ void check_default_prompt(const SentenceSettings& settings, std::string_view sou
        source, name);
 }
 
+bool only_embeds(const path& folder) {
+  const JsonDocument config(folder / "config.json");
+  const ModelFamily* family =
+      find_family_of_model_type(config["model_type"].find<std::string_view>().value_or(""));
+  return family != nullptr && family->hf.only_embeds;
+}
+
 }  // namespace
 
 SentenceSettings read_sentence_settings(const path& folder) {
   const JsonDocument tokenizer(folder / "tokenizer_config.json");
   const auto modules = read_sentence_modules(folder);
   // A generating model's model_max_length limits nothing, and may be anything.
-  if (!modules &&
-      JsonDocument(folder / "config.json")["model_type"].find<std::string_view>() != "bert")
-    return {};
+  if (!modules && !only_embeds(folder)) return {};
   SentenceSettings settings{.max_seq_length = read_limit(tokenizer["model_max_length"]),
                             .truncates_left = is_left(tokenizer["truncation_side"])};
   if (!modules) return settings;

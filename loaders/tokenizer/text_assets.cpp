@@ -6,21 +6,17 @@
 #include "core/support/error.hpp"
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/tokenizer/formats.hpp"
+#include "loaders/tokenizer/generation_config.hpp"
 #include "loaders/tokenizer/quantized_source.hpp"
-#include "loaders/tokenizer/sampling_settings.hpp"
 #include "loaders/tokenizer/sentence_settings.hpp"
 
 namespace tenon {
 namespace {
 
 /// Otherwise the first request would be blamed for a value that came with the model.
-void check_defaults(const TextAssets::Sampling& stated, const std::filesystem::path& source) {
+void check_defaults(const SamplingOptions& stated, const std::filesystem::path& source) {
   try {
-    check_sampling_options({.temperature = stated.temperature.value_or(1),
-                            .top_p = stated.top_p.value_or(1),
-                            .min_p = stated.min_p.value_or(0),
-                            .repetition_penalty = stated.repetition_penalty.value_or(1)},
-                           1);
+    check_sampling_options(stated, 1);
   } catch (const Error& error) {
     fail(ErrorKind::invalid_file, "{}: in its generation config, {}", source.string(),
          error.what());
@@ -35,15 +31,21 @@ auto read_from_source(const std::filesystem::path& model, const auto& read) {
   return read(file.metadata());
 }
 
-TextAssets::Sampling checked_sampling(const auto& source, const std::filesystem::path& model) {
-  TextAssets::Sampling sampling = read_sampling_settings(source);
+GenerationConfig checked_generation_config(const auto& source, const std::filesystem::path& model) {
+  GenerationConfig config = read_generation_config(source);
   // Some files write "no limit" as -1.
-  if (sampling.top_k) sampling.top_k = std::max(*sampling.top_k, 0);
-  check_defaults(sampling, model);
-  return sampling;
+  if (std::optional<int32_t>& top_k = config.sampling.top_k) top_k = std::max(*top_k, 0);
+  check_defaults(config.sampling, model);
+  return config;
 }
 
 }  // namespace
+
+void GenerationConfig::expect_supported(const SamplingOptions& options) const {
+  if (!unsupported.empty() && (unsupported_if_greedy || options.temperature != 0.0F)) {
+    fail(ErrorKind::unsupported, "{}", unsupported);
+  }
+}
 
 void set_tokenizer(TextAssets& assets, const TokenizerSpec& spec, std::string_view source) {
   try {
@@ -64,7 +66,7 @@ TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, co
         } else {
           read = load_folder_assets(source, log);
         }
-        read.sampling = checked_sampling(source, gguf_file_or_folder);
+        read.generation = checked_generation_config(source, gguf_file_or_folder);
         return read;
       });
   // A model whose only template is for tools uses it for every chat, as in llama.cpp.
@@ -75,9 +77,9 @@ TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, co
   return assets;
 }
 
-TextAssets::Sampling load_sampling_settings(const std::filesystem::path& gguf_file_or_folder) {
+GenerationConfig load_generation_config(const std::filesystem::path& gguf_file_or_folder) {
   return read_from_source(gguf_file_or_folder, [&](const auto& source) {
-    return checked_sampling(source, gguf_file_or_folder);
+    return checked_generation_config(source, gguf_file_or_folder);
   });
 }
 

@@ -8,32 +8,27 @@
 #include <vector>
 
 #include "core/support/log.hpp"
+#include "core/support/sampling_options.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
 
 namespace tenon {
 
+/// How a model's authors say that it should generate.
+struct GenerationConfig {
+  SamplingOptions sampling;               ///< Only what they state is set.
+  std::vector<TokenId> suppress_tokens;   ///< Never sampled. They may lie outside the vocabulary.
+  std::vector<std::string> stop_strings;  ///< Each ends a reply, as an end token does.
+
+  /// Names a setting that Tenon cannot follow, if there is one. Generating is then an error.
+  std::string unsupported;
+  bool unsupported_if_greedy = false;  ///< False for a filter, which temperature 0 skips.
+
+  /// Fails if `unsupported` applies to a reply that is sampled with `options`.
+  void expect_supported(const SamplingOptions& options) const;
+};
+
 /// Everything that a model's files say about text.
 struct TextAssets {
-  /// The sampling settings that the model's authors recommend, where they state any.
-  struct Sampling {
-    std::optional<float> temperature;
-    std::optional<float> top_p;
-    std::optional<float> min_p;
-    std::optional<float> repetition_penalty;
-    std::optional<int> top_k;               ///< 0 for no limit.
-    std::vector<TokenId> suppress_tokens;   ///< Never sampled. They may lie outside the vocabulary.
-    std::vector<std::string> stop_strings;  ///< Each ends a reply, as an end token does.
-
-    /// Names a setting that Tenon cannot follow, if there is one. Generating is then an error.
-    std::string unsupported;
-    bool unsupported_if_greedy = false;  ///< False for a filter, which temperature 0 skips.
-
-    /// `draws` is false at temperature 0.
-    bool rules_out(bool draws) const {
-      return !unsupported.empty() && (unsupported_if_greedy || draws);
-    }
-  };
-
   std::shared_ptr<const Tokenizer> tokenizer;
   std::string chat_template;      ///< Jinja source. Empty if the model has none.
   std::string tool_use_template;  ///< The one named `tool_use`, for chats with tools. Often empty.
@@ -42,14 +37,14 @@ struct TextAssets {
   std::vector<TokenId> end_tokens;      ///< Any of these ends a reply. Ascending.
   std::vector<TokenId> opening_tokens;  ///< What the tokenizer puts before each text.
   std::vector<TokenId> closing_tokens;  ///< What it puts after.
-  Sampling sampling;
+  GenerationConfig generation;
 };
 
 /// Reads a Hugging Face folder, a GGUF file or any shard of a split one. It needs no weights.
 TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, const Log& log);
 
 /// For a model whose tokenizer cannot be read.
-TextAssets::Sampling load_sampling_settings(const std::filesystem::path& gguf_file_or_folder);
+GenerationConfig load_generation_config(const std::filesystem::path& gguf_file_or_folder);
 
 /// How sentence-transformers prepares an embedding model's input, and trims its vector.
 struct SentenceSettings {

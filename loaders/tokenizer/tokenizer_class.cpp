@@ -1,5 +1,8 @@
 #include "loaders/tokenizer/tokenizer_class.hpp"
 
+#include <algorithm>
+
+#include "core/models/family.hpp"
 #include "loaders/tokenizer/bert_steps.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
 
@@ -9,22 +12,25 @@ namespace {
 using Spec = TokenizerSpec;
 using Prefix = Spec::MarkSpaces::Prefix;
 
-bool is_mistral(std::string_view model_type) {
-  return model_type.starts_with("mistral") || model_type.starts_with("ministral") ||
-         model_type == "mixtral";
+/// A multimodal config keeps the language model's type in `text_config`.
+HfTokenizer tokenizer_of(const JsonDocument& config) {
+  for (const JsonField level : {config["text_config"], config.root()}) {
+    const auto name = level["model_type"].find<std::string_view>().value_or("");
+    if (const ModelFamily* family = find_family_of_model_type(name)) {
+      const auto type = std::ranges::find(family->hf.model_types, name, &HfModelType::name);
+      return type->tokenizer.value_or(family->hf.tokenizer);
+    }
+  }
+  return {};
 }
 
 /// Without "Fast". Empty for the classes that take tokenizer.json as it is.
-std::string_view class_of(const JsonDocument& options, std::string_view model_type) {
-  // transformers disregards the class that Mistral's and Phi-3's files name.
-  if (is_mistral(model_type) || model_type == "phi3") return "";
+std::string_view class_of(const JsonDocument& options, const HfTokenizer& tokenizer) {
+  if (tokenizer.ignores_class) return "";
   std::string_view name = options["tokenizer_class"].find<std::string_view>().value_or("");
   if (name.ends_with("Fast")) name.remove_suffix(4);
   if (name == "PreTrainedTokenizer" || name == "TokenizersBackend") return "";
-  if (!name.empty()) return name;
-  if (model_type == "bert") return "BertTokenizer";
-  if (model_type == "gpt2") return "GPT2Tokenizer";
-  return model_type.starts_with("qwen") ? "Qwen2Tokenizer" : "";
+  return name.empty() ? tokenizer.default_class : name;
 }
 
 void apply_bert(const JsonDocument& options, Spec& spec) {
@@ -61,10 +67,11 @@ void set_byte_level_prefix(bool adds_space, Spec& spec) {
 
 }  // namespace
 
-void apply_tokenizer_class(const JsonDocument& options, std::string_view model_type, Spec& spec) {
+void apply_tokenizer_class(const JsonDocument& options, const JsonDocument& config, Spec& spec) {
   if (const JsonField splits = options["split_special_tokens"]; !splits.is_off())
     splits.reject(ErrorKind::unsupported, "is true, which is not supported");
-  const std::string_view name = class_of(options, model_type);
+  const HfTokenizer tokenizer = tokenizer_of(config);
+  const std::string_view name = class_of(options, tokenizer);
   switch (spec.alphabet) {
     case Spec::Alphabet::word_pieces:
       if (!name.empty()) apply_bert(options, spec);
@@ -78,7 +85,7 @@ void apply_tokenizer_class(const JsonDocument& options, std::string_view model_t
         set_byte_level_prefix(*adds_space, spec);
       }
       // Some of Mistral's tokenizer.json files were published with another model's pattern.
-      if (!options["fix_mistral_regex"].is_off() && is_mistral(model_type) &&
+      if (!options["fix_mistral_regex"].is_off() && tokenizer.has_regex_fix &&
           !spec.pre_tokenizer.empty()) {
         spec.pre_tokenizer.front() = Spec::Split{{std::string(tekken_words)}};
       }

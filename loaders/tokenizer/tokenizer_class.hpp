@@ -8,8 +8,8 @@
 namespace tenon {
 
 /// Applies the options in tokenizer_config.json by which a `tokenizer_class` of transformers
-/// overrides tokenizer.json. `model_type` is that of config.json, and may be empty.
-void apply_tokenizer_class(const JsonDocument& options, std::string_view model_type,
+/// overrides tokenizer.json. `config` is config.json, and may be empty.
+void apply_tokenizer_class(const JsonDocument& options, const JsonDocument& config,
                            TokenizerSpec& spec);
 
 }  // namespace tenon

@@ -132,6 +132,13 @@ def test_ministral3_scales_queries_past_its_own_context(logits, tiny):
     assert_exact_gate(actual, transformers_logits(folder, ids))
 
 
+def test_ministral3_with_no_theta_in_its_rope_parameters(logits, tiny, tmp_path):
+    rope = {key: value for key, value in MINISTRAL3_ROPE.items() if key != "rope_theta"}
+    folder = edited_copy(tiny("ministral3"), tmp_path / "hf", rope_parameters=rope)
+    ids = random_ids(SHORT)
+    assert_exact_gate(logits(folder, ids, kv_type="f32"), transformers_logits(folder, ids))
+
+
 def test_ministral3_refuses_query_scaling_without_yarn(tenon, tiny, tmp_path):
     plain = MINISTRAL3_ROPE | {"rope_type": "default"}
     folder = edited_copy(tiny("ministral3"), tmp_path / "hf", rope_parameters=plain)

@@ -1,5 +1,7 @@
 """Published models against transformers, and what they answer."""
 
+import json
+
 import pytest
 from support.parity import assert_default_gate, assert_exact_gate, transformers_logits
 
@@ -37,6 +39,15 @@ def test_gpt2(logits, gpt2_model, prose_ids):
     ids = prose_ids(gpt2_model, 130)
     actual = logits(gpt2_model, ids, backend="cpu", kv_type="f32")
     assert_exact_gate(actual, transformers_logits(gpt2_model, ids))
+
+
+def test_gpt2s_outliers_survive_a_quantized_head(tenon, gpt2_model, tmp_path):
+    """With the head's input in int8 it is about 0.03, ten times that of other models."""
+    model = tmp_path / "gpt2.gguf"
+    tenon("quantize", gpt2_model, "--type", "Q8_0", "--out", model)
+    text = ["--file", "/usr/share/common-licenses/GPL-3", "--max-tokens", 256]
+    report = tenon("perplexity", model, *text, "--against", gpt2_model, "--json").stdout
+    assert json.loads(report)["mean_kl_divergence"] < 0.01
 
 
 def answer(tenon, model):

@@ -10,6 +10,8 @@
 
 #include <tenon/plugin/half.hpp>
 
+#include "core/models/families/qwen3_5.hpp"
+
 namespace tenon::testing {
 namespace {
 
@@ -74,8 +76,7 @@ class Maker {
     for (uint32_t layer = 0; layer < c.layers; ++layer) {
       prefix_ = "layers." + std::to_string(layer) + ".";
       for (const char* role : {"attention_norm", "ffn_norm"}) gain(role, width);
-      const bool recurrent = layer < c.delta.layers.size() && c.delta.layers[layer];
-      recurrent ? delta_net() : attention();
+      c.is_recurrent(layer) ? delta_net() : attention();
       c.experts.count > 0 ? experts() : network("", 1);
     }
     return std::move(made_);
@@ -90,12 +91,12 @@ class Maker {
   }
 
   void delta_net() {
-    const DeltaConfig& c = made_.config.delta;
+    const auto& c = made_.config.own<DeltaConfig>();
     const uint32_t channels = 2 * c.key_heads * c.key_dim + width;
     matrix("delta_qkv", channels);
     for (const char* role : {"delta_gate", "delta_output"}) matrix(role, width);
     for (const char* role : {"delta_beta", "delta_alpha"}) matrix(role, c.value_heads);
-    vector("delta_filter.weight", c.taps * channels, -1, 1);
+    vector("delta_filter.weight", made_.config.conv_kernel * channels, -1, 1);
     vector("delta_decay.weight", c.value_heads, -0.05F, -0.002F);  // It remembers for many pages.
     vector("delta_decay.bias", c.value_heads, -1, 1);
     gain("delta_norm", c.value_dim);
@@ -152,12 +153,9 @@ Checkpoint tiny_hybrid_checkpoint(std::string_view encoding) {
   config.layers = 3;
   config.windows = {};
   config.rope.dimensions = 16;
-  config.delta = {.layers = {true, false, true},
-                  .key_heads = 2,
-                  .value_heads = 4,
-                  .key_dim = 32,
-                  .value_dim = 64,
-                  .taps = 4};
+  config.recurrent = {true, false, true};
+  config.conv_kernel = 4;
+  config.own<DeltaConfig>() = {.key_heads = 2, .value_heads = 4, .key_dim = 32, .value_dim = 64};
   return Maker(config, encoding).make();
 }
 

@@ -50,7 +50,7 @@ CacheManager::CacheManager(std::span<const PageBudget> budgets, const GrowPages&
 }
 
 uint32_t CacheManager::reuse_prefix(PageTable& table, std::span<const TokenId> tokens) {
-  if (!table.shares) return 0;
+  if (!table.uses_prefix_cache) return 0;
   std::vector<PrefixCache::Node*> path;
   for (const PageHash& hash : table.hashes.of(tokens)) {
     PrefixCache::Node* node = prefixes_.find(hash);
@@ -72,18 +72,18 @@ uint32_t CacheManager::reuse_prefix(PageTable& table, std::span<const TokenId> t
     }
   }
   std::ranges::for_each(path, PrefixCache::retain);
-  table.full = path.size();
+  table.full_pages = path.size();
   table.path = std::move(path);
   return static_cast<uint32_t>(position);
 }
 
 void CacheManager::count_resume(PageTable& table) {
-  if (!has_states() || table.full == 0) return;
+  if (!has_states() || table.full_pages == 0) return;
   table.is_next_turn = ++pools_[state_group_].resumes(table.pages[state_group_].back()) == 1;
 }
 
-bool CacheManager::could_extend(const PageTable& table, size_t tokens,
-                                std::span<const PageTable* const> leaving) {
+bool CacheManager::could_allocate(const PageTable& table, size_t tokens,
+                                  std::span<const PageTable* const> leaving) {
   if (full_group_ == pools_.size()) return true;
   PagePool& pool = pools_[full_group_];
   size_t covered = table.pages[full_group_].size();
@@ -97,7 +97,7 @@ bool CacheManager::could_extend(const PageTable& table, size_t tokens,
          pool.can_hold(pool.counts().held + pages_for(tokens) - covered);
 }
 
-bool CacheManager::extend(PageTable& table, size_t tokens) {
+bool CacheManager::allocate(PageTable& table, size_t tokens) {
   if (full_group_ == pools_.size()) return true;
   std::vector<uint32_t>& pages = table.pages[full_group_];
   if (pages_for(tokens) <= pages.size()) return true;
@@ -106,21 +106,21 @@ bool CacheManager::extend(PageTable& table, size_t tokens) {
   return true;
 }
 
-bool CacheManager::lacks(const PageTable& table, size_t group, size_t index, size_t first,
-                         size_t end) const {
+bool CacheManager::needs_page(const PageTable& table, size_t group, size_t index, size_t first,
+                              size_t end) const {
   const std::vector<uint32_t>& pages = table.pages[group];
   if (index < pages.size() && pages[index] != no_page) return false;
   if (retention(group).writes(index, first, end)) return true;
   const size_t boundary = index + 1;
-  return table.shares &&
+  return table.uses_prefix_cache &&
          (boundary == end / page_tokens || std::ranges::count(table.checkpoints(), boundary) > 0);
 }
 
-bool CacheManager::prepare(PageTable& table, size_t first, size_t end) {
+bool CacheManager::allocate_for_step(PageTable& table, size_t first, size_t end) {
   for (size_t group = 0; group < pools_.size(); ++group) {
     size_t wanted = 0;
     for (size_t index = first / page_tokens; index < pages_for(end); ++index) {
-      if (lacks(table, group, index, first, end)) ++wanted;
+      if (needs_page(table, group, index, first, end)) ++wanted;
     }
     if (wanted > 0 && !pools_[group].can_take(wanted)) return false;
   }
@@ -128,21 +128,21 @@ bool CacheManager::prepare(PageTable& table, size_t first, size_t end) {
     std::vector<uint32_t>& pages = table.pages[group];
     pages.resize(std::max(pages.size(), pages_for(end)), no_page);
     for (size_t index = first / page_tokens; index < pages_for(end); ++index) {
-      if (lacks(table, group, index, first, end)) pages[index] = pools_[group].take();
+      if (needs_page(table, group, index, first, end)) pages[index] = pools_[group].take();
     }
   }
   return true;
 }
 
 void CacheManager::advance(PageTable& table, std::span<const TokenId> computed) {
-  const size_t before = table.full;
+  const size_t before = table.full_pages;
   const size_t full = computed.size() / page_tokens;
   if (full == before) return;
-  while (table.shares && table.path.size() < full) {
+  while (table.uses_prefix_cache && table.path.size() < full) {
     const PageHash& hash = table.hashes.of(computed)[table.path.size()];
     table.path.push_back(prefixes_.insert(hash, table.path.empty() ? nullptr : table.path.back()));
   }
-  table.full = full;
+  table.full_pages = full;
 
   for (size_t group = 0; group < pools_.size(); ++group) {
     std::vector<uint32_t>& pages = table.pages[group];
@@ -155,7 +155,7 @@ void CacheManager::advance(PageTable& table, std::span<const TokenId> computed) 
     for (const size_t checkpoint : table.checkpoints()) {
       if (checkpoint <= before || checkpoint > full) continue;
       publish_checkpoint(table, group, checkpoint);
-      if (group == state_group_) value_checkpoint(table, checkpoint);
+      if (group == state_group_) set_checkpoint_priority(table, checkpoint);
     }
     for (size_t index = 0; index < full; ++index) {
       if (pages[index] == no_page || retention(group).reads(index, full * page_tokens)) continue;
@@ -165,7 +165,7 @@ void CacheManager::advance(PageTable& table, std::span<const TokenId> computed) 
 }
 
 void CacheManager::publish_checkpoint(PageTable& table, size_t group, size_t boundary) {
-  if (!table.shares) return;
+  if (!table.uses_prefix_cache) return;
   std::vector<uint32_t>& pages = table.pages[group];
   for (size_t index = 0; index < boundary; ++index) {
     if (pages[index] != no_page && retention(group).reads(index, boundary * page_tokens)) {
@@ -175,10 +175,10 @@ void CacheManager::publish_checkpoint(PageTable& table, size_t group, size_t bou
 }
 
 /// Until the sequence ends and `rank_states` knows better, a state is worth its whole prefix.
-void CacheManager::value_checkpoint(const PageTable& table, size_t boundary) {
+void CacheManager::set_checkpoint_priority(const PageTable& table, size_t boundary) {
   PagePool& pool = pools_[state_group_];
   const uint32_t state = table.pages[state_group_][boundary - 1];
-  if (!table.shares || state == no_page) return;
+  if (!table.uses_prefix_cache || state == no_page) return;
   pool.set_worth(state, boundary);
   if (boundary == table.branch && !table.is_next_turn) {
     pool.resumes(state) = std::max(pool.resumes(state), resumes_of_shared_state);
@@ -231,12 +231,12 @@ void CacheManager::drop_after(PageTable& table, size_t group, size_t count) {
 void CacheManager::release(PageTable& table) {
   end_draft(table, max_context, false);
   for (size_t group = 0; group < pools_.size(); ++group) {
-    publish_checkpoint(table, group, table.full);
+    publish_checkpoint(table, group, table.full_pages);
     drop_after(table, group, 0);
   }
   if (has_states()) rank_states(table);
   for (; !table.path.empty(); table.path.pop_back()) prefixes_.release(table.path.back());
-  table.full = 0;
+  table.full_pages = 0;
 }
 
 void CacheManager::clear() { std::ranges::for_each(pools_, &PagePool::clear); }

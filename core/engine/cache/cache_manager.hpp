@@ -24,17 +24,18 @@ class CacheManager {
   /// Notes that a sequence has started from what `reuse_prefix` gave it.
   void count_resume(PageTable& table);
 
-  /// Whether `extend` would succeed once the tables that are `leaving` had been released.
-  bool could_extend(const PageTable& table, size_t tokens,
-                    std::span<const PageTable* const> leaving);
+  /// Whether `allocate` would succeed once the tables that are `leaving` had been released.
+  bool could_allocate(const PageTable& table, size_t tokens,
+                      std::span<const PageTable* const> leaving);
 
   bool can_hold(size_t group, size_t pages) { return pools_[group].can_hold(pages); }
 
-  /// Extends the groups that keep all their pages to hold `tokens`. If one cannot, nothing changes.
-  bool extend(PageTable& table, size_t tokens);
+  /// Gives the full-attention groups the pages for `tokens`. If one cannot, nothing changes.
+  bool allocate(PageTable& table, size_t tokens);
 
-  /// Gives the other groups the pages for computing the positions [first, end), or changes nothing.
-  bool prepare(PageTable& table, size_t first, size_t end);
+  /// Gives the sliding-window and recurrent groups the pages for computing the positions [first,
+  /// end), or changes nothing.
+  bool allocate_for_step(PageTable& table, size_t first, size_t end);
 
   /// After a step: shares the pages that are now full, and lets go of those that are behind.
   void advance(PageTable& table, std::span<const TokenId> computed);
@@ -60,12 +61,13 @@ class CacheManager {
   const Retention& retention(size_t group) const { return budgets_[group].retention; }
 
   /// Whether a group has no page for `index` yet, but should compute one.
-  bool lacks(const PageTable& table, size_t group, size_t index, size_t first, size_t end) const;
+  bool needs_page(const PageTable& table, size_t group, size_t index, size_t first,
+                  size_t end) const;
 
   /// Shares the pages of a group that are needed to go on after `boundary` full pages.
   void publish_checkpoint(PageTable& table, size_t group, size_t boundary);
 
-  void value_checkpoint(const PageTable& table, size_t boundary);
+  void set_checkpoint_priority(const PageTable& table, size_t boundary);
   void rank_states(const PageTable& table);
   void drop_after(PageTable& table, size_t group, size_t count);
 

@@ -25,9 +25,9 @@ bool PagePool::can_take(size_t count) {
 
 uint32_t PagePool::take() {
   uint32_t id = 0;
-  if (!blank_.empty()) {
-    id = blank_.back();
-    blank_.pop_back();
+  if (!free_.empty()) {
+    id = free_.back();
+    free_.pop_back();
   } else {
     id = pages_.size() < capacity_ ? add_page() : evict();
   }
@@ -37,16 +37,16 @@ uint32_t PagePool::take() {
 
 uint32_t PagePool::add_page() {
   const auto id = static_cast<uint32_t>(pages_.size());
-  if (blank_.capacity() <= id) blank_.reserve(2 * pages_.size() + 1);
-  pages_.push_back({.entry = idle_.extract(idle_.emplace(0, id))});
+  if (free_.capacity() <= id) free_.reserve(2 * pages_.size() + 1);
+  pages_.push_back({.entry = evictable_.extract(evictable_.emplace(0, id))});
   return id;
 }
 
 uint32_t PagePool::evict() {
-  const auto [rank, id] = *idle_.begin();
+  const auto [rank, id] = *evictable_.begin();
   evicted_rank_ = std::max(evicted_rank_, rank);
   PrefixCache::Node* node = pages_[id].node;
-  pages_[id] = {.entry = idle_.extract(idle_.begin())};
+  pages_[id] = {.entry = evictable_.extract(evictable_.begin())};
   node->pages[group_] = no_page;
   prefixes_.release(node);
   return id;
@@ -54,12 +54,12 @@ uint32_t PagePool::evict() {
 
 void PagePool::rank(Page& page) {
   page.entry.key() = page.worth > 0 ? evicted_rank_ + page.worth : 0;
-  page.place = idle_.insert(std::move(page.entry));
+  page.place = evictable_.insert(std::move(page.entry));
 }
 
 void PagePool::hold(uint32_t id) {
   Page& page = pages_[id];
-  if (page.ref_count++ == 0) page.entry = idle_.extract(page.place);
+  if (page.ref_count++ == 0) page.entry = evictable_.extract(page.place);
 }
 
 void PagePool::drop(uint32_t id) {
@@ -68,7 +68,7 @@ void PagePool::drop(uint32_t id) {
   if (page.node != nullptr) {
     rank(page);
   } else {
-    blank_.push_back(id);
+    free_.push_back(id);
   }
 }
 
@@ -92,16 +92,16 @@ uint32_t PagePool::publish(uint32_t id, PrefixCache::Node* node) {
 }
 
 void PagePool::clear() {
-  while (!idle_.empty()) evict();
+  while (!evictable_.empty()) evict();
   pages_.clear();
-  blank_.clear();
+  free_.clear();
   capacity_ = 0;
 }
 
 PageCounts PagePool::counts() const {
   const auto touched = static_cast<uint32_t>(pages_.size());
-  const auto cached = static_cast<uint32_t>(idle_.size());
-  const auto blank = static_cast<uint32_t>(blank_.size());
+  const auto cached = static_cast<uint32_t>(evictable_.size());
+  const auto blank = static_cast<uint32_t>(free_.size());
   return {.held = touched - cached - blank,
           .cached = cached,
           .touched = touched,

@@ -82,8 +82,8 @@ class PagePool {
   GrowPages grow_;
   size_t capacity_ = 0;      ///< The pages that have memory.
   std::vector<Page> pages_;  ///< Those touched so far.
-  std::vector<uint32_t> blank_;
-  Ranking idle_;
+  std::vector<uint32_t> free_;
+  Ranking evictable_;
   uint64_t evicted_rank_ = 0;
 };
 

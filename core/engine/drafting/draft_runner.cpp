@@ -17,7 +17,7 @@ constexpr size_t most_lag = 64;
 /// With the target's seed the two models draw alike, and so agree more often than by chance.
 /// Penalties are left out, since a sampler cannot take back a token.
 DraftRunner::Progress::Progress(const PageTable& target, const DraftHint& hint)
-    : table{.shares = target.shares},
+    : table{.uses_prefix_cache = target.uses_prefix_cache},
       sampling{.temperature = hint.sampling->temperature,
                .top_k = hint.sampling->top_k,
                .top_p = hint.sampling->top_p,
@@ -74,7 +74,7 @@ bool DraftRunner::accepts(const Order& order) {
 }
 
 bool DraftRunner::allocate_pages(PageTable& table, size_t first, size_t end) {
-  return cache_.extend(table, end) && cache_.prepare(table, first, end);
+  return cache_.allocate(table, end) && cache_.allocate_for_step(table, first, end);
 }
 
 /// One step over the tokens that the draft model has not seen. Returns the orders that want more.

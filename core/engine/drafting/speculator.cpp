@@ -73,7 +73,7 @@ void Speculator::add_drafts(ScheduledBatch& batch) {
 bool Speculator::allocate_pages(Sequence& sequence, size_t draft_tokens) {
   PageTable& table = sequence.page_table();
   const size_t end = sequence.tokens().size() + draft_tokens;
-  if (cache_.extend(table, end) && cache_.prepare(table, sequence.computed(), end) &&
+  if (cache_.allocate(table, end) && cache_.allocate_for_step(table, sequence.computed(), end) &&
       cache_.begin_draft(table, sequence.computed())) {
     return true;
   }
@@ -83,7 +83,7 @@ bool Speculator::allocate_pages(Sequence& sequence, size_t draft_tokens) {
 
 /// Keys and values after a rejected token are just written again. A recurrent state has taken in
 /// all the rows, so it rolls back to before the step, and the next step recomputes the right rows.
-void Speculator::settle(const ScheduledBatch& batch, size_t index) {
+void Speculator::commit_or_roll_back(const ScheduledBatch& batch, size_t index) {
   const Draft& draft = drafts_[index];
   if (draft.tokens.empty()) return;
   Sequence& sequence = *batch.sequences[index];

@@ -23,7 +23,7 @@ class Speculator {
   void add_drafts(ScheduledBatch& batch);
 
   /// Once a sequence of the batch has consumed its outputs: rolls back its rejected tokens.
-  void settle(const ScheduledBatch& batch, size_t index);
+  void commit_or_roll_back(const ScheduledBatch& batch, size_t index);
 
   /// The sequence has been preempted, or is finished.
   void release(const Sequence& sequence);

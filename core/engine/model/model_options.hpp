@@ -27,8 +27,8 @@ const char* state_format(KvType type);
 struct ModelOptions {
   uint32_t context = 0;  ///< The longest sequence; 0 for the model's own, if its cache fits.
   KvType kv_type = KvType::f16;
-  uint32_t step_rows = 512;    ///< The most tokens in one step. Longer prompts go in chunks.
-  uint32_t prompt_rows = 128;  ///< The work of a step that requests share, in rows of prefill.
+  uint32_t step_rows = 512;    ///< A step's token budget (max batched tokens).
+  uint32_t prompt_rows = 128;  ///< The prefill budget of a step that requests share.
   uint32_t max_sequences = 0;  ///< The most sequences that run at once; 0 for all that fit.
   uint32_t cache_tokens = 0;   ///< The cache's size over all sequences; 0 to fit the memory.
   uint32_t cache_states = 0;   ///< The most recurrent states or windows cached; 0 to fit too.

@@ -45,19 +45,19 @@ Sequence::Sequence(Request request, const Model& model)
   memory_.resize(own_bytes_, "the request");
 
   const size_t rope_position =
-      any_task(&TaskNeeds::is_one_text) ? tokens_.size() - 1 : next_output_;
+      any_task(&TaskNeeds::rope_by_prompt_length) ? tokens_.size() - 1 : next_output_;
   table_.hashes = PageHashes({.adapter = request_.adapter,
                               .long_rope = rope_position >= long_rope_start_,
                               .scope = request_.owner.cache_scope,
                               .end_user = request_.owner.end_user,
                               .shared_pages = request_.owner.shared_tokens / page_tokens});
-  table_.shares =
+  table_.uses_prefix_cache =
       request_.reuse_cache && model.is_causal() && !any_task(&TaskNeeds::bypasses_cache);
   table_.prompt_end = (tokens_.size() - std::min(tokens_.size(), reply_opening)) / page_tokens;
 }
 
 std::span<const TokenId> Sequence::reusable_tokens() const {
-  return tokens().first(table_.shares ? next_output_ : 0);
+  return tokens().first(table_.uses_prefix_cache ? next_output_ : 0);
 }
 
 Chunk Sequence::next_chunk(uint32_t rows) const {
@@ -145,6 +145,14 @@ void Sequence::finish(FinishReason reason, std::optional<Error> error) {
   is_finished_ = true;
   outcome_.reason = reason;
   outcome_.error = std::move(error);
+}
+
+void Sequence::fail_for_memory() {
+  finish(FinishReason::failed,
+         Error(ErrorKind::out_of_memory,
+               fmt::format("there is no memory for the cache of {} tokens; send fewer, or give the "
+                           "model more memory or a smaller kv_type",
+                           tokens_.size())));
 }
 
 void Sequence::report() {

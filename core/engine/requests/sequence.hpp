@@ -55,8 +55,12 @@ class Sequence {
   /// False in prefill, and while a preempted reply is recomputed.
   bool is_decoding() const { return pending() == 1 && outcome_.generated_tokens > 0; }
 
-  /// Whether the next output needs LongRoPE's long factors, while its pages have the short ones.
-  bool outgrew_short_rope() const { return next_output_ >= rope_end(); }
+  /// Whether it must be recomputed from its start. That is so once it passes LongRoPE's original
+  /// context: every key then takes the long factors, and so every layer's input changes.
+  bool has_stale_pages() const { return next_output_ >= rope_end(); }
+
+  /// To be called once its stale pages have been released.
+  void renew_cache_key() { table_.hashes.use_long_rope(); }
 
   Chunk next_chunk(uint32_t rows) const;
 
@@ -90,6 +94,11 @@ class Sequence {
   bool has_started() const { return has_started_; }
 
   void finish(FinishReason reason, std::optional<Error> error = {});
+
+  /// The budgets hold any one sequence, so this means that the system has less than was planned
+  /// for.
+  void fail_for_memory();
+
   bool is_finished() const { return is_finished_; }
 
   /// Tells the requester of the outcome, and frees the tasks and all that the callbacks hold.

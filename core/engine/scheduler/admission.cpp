@@ -9,8 +9,8 @@
 namespace tenon {
 namespace {
 
-/// Trying a sequence walks its prompt, so a job that did not fit rests until another sequence ends,
-/// or for this many steps.
+/// Trying a sequence walks its prompt, so a job that did not fit backs off until another sequence
+/// ends, or for this many steps.
 constexpr uint64_t retry_steps = 16;
 
 }  // namespace
@@ -29,13 +29,13 @@ void Scheduler::admit() {
       if (!wants_more(*group) || waits_for_shared_prefix(*group->waiting.front().sequence))
         continue;
       const bool is_first_in_line = group->running.empty() && !has_blocked;
-      const bool is_resting = !is_first_in_line && stats_.steps < group->retry_at;
-      if (!is_resting && admit_next(*group, is_first_in_line)) {
+      const bool is_backing_off = !is_first_in_line && stats_.steps < group->retry_at;
+      if (!is_backing_off && admit_next(*group, is_first_in_line)) {
         next_round.push_back(group);
         continue;
       }
       has_blocked |= group->running.empty();
-      if (!is_resting) group->retry_at = stats_.steps + retry_steps;
+      if (!is_backing_off) group->retry_at = stats_.steps + retry_steps;
     }
     round = std::move(next_round);
   }
@@ -48,21 +48,12 @@ bool Scheduler::wants_more(const SequenceGroup& group) const {
   return !group.waiting.empty() && rows < model_.options().step_rows;
 }
 
-/// Whether a running prompt is about to compute pages that `sequence` could then share. If so, that
-/// one is asked for a checkpoint where the two part.
+/// Whether a running prompt is about to compute pages that `sequence` could then share.
 bool Scheduler::waits_for_shared_prefix(Sequence& sequence) {
   const std::span wanted = sequence.page_table().hashes.of(sequence.reusable_tokens());
-  for (Sequence* leader : running_) {
-    PageTable& table = leader->page_table();
-    if (!table.shares || wanted.size() <= table.full) continue;
-    const std::span coming = table.hashes.of(leader->tokens());
-    if (coming.size() <= table.full || coming[table.full] != wanted[table.full]) continue;
-    if (table.branch <= table.full) {
-      table.branch = std::ranges::mismatch(wanted, coming).in1 - wanted.begin();
-    }
-    return true;
-  }
-  return false;
+  return std::ranges::any_of(running_, [&](Sequence* leader) {
+    return leader->page_table().promise_prefix(leader->tokens(), wanted);
+  });
 }
 
 /// Preempts others only if that is sure to make room.
@@ -77,9 +68,10 @@ bool Scheduler::admit_next(SequenceGroup& group, bool is_first_in_line) {
       preempt(*victim++);
     }
   }
-  if (!would_fit(sequence, {}) || !cache_.extend(sequence.page_table(), sequence.tokens().size())) {
+  if (!would_fit(sequence, {}) ||
+      !cache_.allocate(sequence.page_table(), sequence.tokens().size())) {
     cache_.release(sequence.page_table());
-    if (running_.empty()) refuse_for_memory(group.waiting.front());
+    if (running_.empty()) sequence.fail_for_memory();
     return false;
   }
   group.running.splice(group.running.end(), group.waiting, group.waiting.begin());
@@ -120,10 +112,11 @@ bool Scheduler::would_fit(const Sequence& sequence, std::span<const RunningRef> 
   if (running_.size() - victims.size() >= model_.options().max_sequences) return false;
   std::vector<const PageTable*> leaving;
   for (const RunningRef& victim : victims) leaving.push_back(&victim.sequence().page_table());
-  if (!cache_.could_extend(sequence.page_table(), sequence.tokens().size(), leaving)) return false;
+  if (!cache_.could_allocate(sequence.page_table(), sequence.tokens().size(), leaving))
+    return false;
 
-  // Windows and states get their pages step by step. So that a new sequence is not preempted
-  // halfway through its prompt, it counts on the most that each could need.
+  // Sliding-window and recurrent layers get their pages step by step. So that a new sequence is not
+  // preempted halfway through its prompt, it counts on the most that each could need.
   const std::span<const PageBudget> budgets = model_.page_budgets();
   for (size_t group = 0; group < budgets.size(); ++group) {
     if (budgets[group].retention.keeps_all()) continue;

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/engine/scheduler/grammar_turns.hpp"
-#include "core/engine/scheduler/row_turns.hpp"
+#include "core/engine/scheduler/row_assignment.hpp"
 
 namespace tenon {
 
@@ -15,7 +14,6 @@ Scheduler::Scheduler(const Model& model, CacheManager& cache, EngineStats& stats
 }
 
 bool Scheduler::add(const std::shared_ptr<Sequence>& sequence) try {
-  if (idle()) contentions_ = model_.threads().contentions();
   const uint64_t job = sequence->job();
   auto group = job == 0 ? groups_.end() : std::ranges::find(groups_, job, &SequenceGroup::job);
   if (group == groups_.end()) group = groups_.insert(group, {.job = job});
@@ -31,14 +29,17 @@ size_t Scheduler::waiting_count() const {
   return count;
 }
 
-void Scheduler::schedule(ScheduledBatch& batch, std::chrono::nanoseconds last_step) {
-  batch.sequences.clear();
-  batch.chunks.clear();
-  requeue_for_long_rope();
+std::list<SequenceGroup>& Scheduler::begin_step(bool is_contended) {
+  requeue_stale();
   admit();
-  note_company();
-  std::ranges::for_each(groups_, list_ready);
-  batch.spare_grammar_time = prepare_masks(groups_, last_step, model_.grammar_memory());
+  for (SequenceGroup& group : groups_) {
+    group.was_contended |= is_contended || groups_.size() > 1;
+    list_ready(group);
+  }
+  return groups_;
+}
+
+void Scheduler::schedule(ScheduledBatch& batch) {
   assign_rows(groups_, model_);
   for (const SequenceGroup& group : groups_) {
     for (ScheduledSequence* entry : group.ready) allocate_pages(*entry);
@@ -54,14 +55,17 @@ void Scheduler::schedule(ScheduledBatch& batch, std::chrono::nanoseconds last_st
 }
 
 /// Finds pages for a sequence's rows, preempting until there are enough. The victim is the newest
-/// sequence of the job that has the most, so the oldest job's first always advances.
+/// sequence of the job that has the most, so the oldest job's first sequence is never preempted.
 void Scheduler::allocate_pages(ScheduledSequence& entry) {
   Sequence& sequence = *entry.sequence;
   PageTable& table = sequence.page_table();
-  while (entry.rows > 0 &&
-         !(cache_.extend(table, sequence.tokens().size()) &&
-           cache_.prepare(table, sequence.computed(), sequence.computed() + entry.rows))) {
-    if (running_.size() == 1) return refuse_for_memory(entry);
+  while (entry.rows > 0 && !(cache_.allocate(table, sequence.tokens().size()) &&
+                             cache_.allocate_for_step(table, sequence.computed(),
+                                                      sequence.computed() + entry.rows))) {
+    if (running_.size() == 1) {
+      entry.rows = 0;
+      return sequence.fail_for_memory();
+    }
     SequenceGroup& largest = *std::max_element(
         groups_.rbegin(), groups_.rend(),
         [](const auto& a, const auto& b) { return a.running.size() < b.running.size(); });
@@ -69,32 +73,13 @@ void Scheduler::allocate_pages(ScheduledSequence& entry) {
   }
 }
 
-/// The budgets hold any one sequence, so this means that the system has less than was planned for.
-void Scheduler::refuse_for_memory(ScheduledSequence& entry) {
-  entry.rows = 0;
-  entry.sequence->finish(
-      FinishReason::failed,
-      Error(ErrorKind::out_of_memory,
-            fmt::format("there is no memory for the cache of {} tokens; send fewer, or give the "
-                        "model more memory or a smaller kv_type",
-                        entry.sequence->tokens().size())));
-}
-
-void Scheduler::note_company() {
-  const uint32_t contentions = model_.threads().contentions();
-  const bool met_model = std::exchange(contentions_, contentions) != contentions;
-  for (SequenceGroup& group : groups_) group.had_company |= groups_.size() > 1 || met_model;
-}
-
-/// Past LongRoPE's original context, every key must be rotated by the long factors, and so every
-/// layer's input changes.
-void Scheduler::requeue_for_long_rope() {
+void Scheduler::requeue_stale() {
   for (SequenceGroup& group : groups_) {
     for (auto next = group.running.begin(); next != group.running.end();) {
       const RunningRef running{&group, next++};
-      if (!running.sequence().outgrew_short_rope()) continue;
+      if (!running.sequence().has_stale_pages()) continue;
       requeue(running);
-      running.sequence().page_table().hashes.use_long_rope();
+      running.sequence().renew_cache_key();
       group.retry_at = 0;
     }
   }

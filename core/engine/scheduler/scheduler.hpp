@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <list>
 #include <memory>
@@ -13,9 +12,9 @@
 
 namespace tenon {
 
-/// Continuous batching with chunked prefill. It admits sequences (admission.cpp), orders them in
-/// each step (row_turns.hpp, grammar_turns.hpp), and preempts when pages run out. Preemption is by
-/// recomputation, which gives the same bits. It never runs the model.
+/// Continuous batching with chunked prefill. It admits sequences (admission.cpp), orders them and
+/// shares the step's token budget among them (row_assignment.hpp), and preempts when pages run out.
+/// Preemption is by recomputation, which gives the same bits. It never runs the model.
 class Scheduler {
  public:
   /// Told of each sequence that is preempted or finished. Must not throw.
@@ -23,12 +22,15 @@ class Scheduler {
 
   Scheduler(const Model& model, CacheManager& cache, EngineStats& stats, OnRelease on_release);
 
-  /// False if there is no memory to list it now.
+  /// False if an allocation failed. The caller tries again later.
   bool add(const std::shared_ptr<Sequence>& sequence);
 
-  /// Replaces `batch` by the next step's, which may be empty. `last_step` is how long the model
-  /// took for the one before.
-  void schedule(ScheduledBatch& batch, std::chrono::nanoseconds last_step);
+  /// Begins a step: admits waiting sequences, and lists the running ones in their groups' `ready`.
+  /// The caller may take some off those lists. `is_contended`: another model wants the threads.
+  std::list<SequenceGroup>& begin_step(bool is_contended);
+
+  /// Fills the empty `batch` from the ready sequences, and allocates their pages.
+  void schedule(ScheduledBatch& batch);
 
   /// Takes out the sequences that are finished or cancelled, and releases their pages.
   SequenceList retire();
@@ -59,10 +61,8 @@ class Scheduler {
 
   void requeue(RunningRef running);
   void preempt(RunningRef running);
-  void requeue_for_long_rope();
-  void note_company();
+  void requeue_stale();
   void allocate_pages(ScheduledSequence& entry);
-  static void refuse_for_memory(ScheduledSequence& entry);
   void release(ScheduledSequence& entry);
 
   const Model& model_;
@@ -71,7 +71,6 @@ class Scheduler {
   OnRelease on_release_;
   std::list<SequenceGroup> groups_;  ///< In their order of arrival.
   std::vector<Sequence*> running_;   ///< Of all groups.
-  uint32_t contentions_ = 0;         ///< Of the thread pool, as of the last step.
 };
 
 }  // namespace tenon

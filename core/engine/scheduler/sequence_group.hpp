@@ -23,7 +23,7 @@ using SequenceList = std::list<ScheduledSequence>;
 /// What a job's grammars needed in their last turn.
 struct GrammarHistory {
   std::optional<std::chrono::nanoseconds> cost;  ///< Nothing before the first.
-  uint32_t steps_passed = 0;
+  uint32_t steps_skipped = 0;
   bool is_behind = true;  ///< A mask was left unfinished.
 };
 
@@ -34,9 +34,9 @@ struct SequenceGroup {
   SequenceList waiting;  ///< In the order that they will be admitted.
   SequenceList running;  ///< In the order that they were admitted.
 
-  uint64_t retry_at = 0;      ///< If it did not fit: the step from which admission tries again.
-  uint32_t steps_passed = 0;  ///< Since its last turn at a step's rows.
-  bool had_company = false;   ///< Another job has wanted the model or its threads meanwhile.
+  uint64_t retry_at = 0;       ///< If it did not fit: the step from which admission tries again.
+  uint32_t steps_skipped = 0;  ///< Since its last turn at a step's rows.
+  bool was_contended = false;  ///< Another job has wanted the model or its threads.
   GrammarHistory grammar;
 
   /// The running sequences that could have rows in this step, the most due first.

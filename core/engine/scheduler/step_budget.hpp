@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/engine/model/model.hpp"
+#include "core/engine/model/row_costs.hpp"
 
 namespace tenon {
 
@@ -16,9 +16,8 @@ struct RowDemand {
 
 /// What one step may still take: rows, rows of logits, and work.
 ///
-/// Work bounds the step's time, which is what a request that arrives meanwhile must wait. Its unit
-/// is a row of prefill at the start of a prompt. On a CPU, a row costs more where attention has
-/// more to read.
+/// Work bounds the step's time, which is what a request that arrives meanwhile must wait. RowCosts
+/// gives its unit.
 class StepBudget {
  public:
   enum class Use : uint8_t { alone, shared };
@@ -31,8 +30,8 @@ class StepBudget {
   /// A job's first decode row costs no work, so that every reply advances in every step.
   bool grant_free_row();
 
-  /// Returns the rows that it gets. The first grant is large enough to be efficient, even if that
-  /// overdraws the work.
+  /// Chunked prefill: returns as many of the rows as the step has room for. The first grant is
+  /// large enough to be efficient, even if that overdraws the work.
   uint32_t grant(const RowDemand& demand);
 
  private:
@@ -41,6 +40,7 @@ class StepBudget {
   uint64_t affordable_rows(const RowDemand& demand) const;
 
   const Model& model_;
+  RowCosts costs_;
   uint32_t rows_;
   uint32_t outputs_;
   uint64_t work_;

@@ -24,7 +24,7 @@ class EmbedTask final : public Task {
     return {.output = ports::hidden_states,
             .first_position = static_cast<uint32_t>(first),
             .bypasses_cache = !pools_last,
-            .is_one_text = true};
+            .rope_by_prompt_length = true};
   }
 
   TaskResult consume(const OutputRow& row) override {

@@ -26,8 +26,9 @@ struct TaskNeeds {
   uint32_t first_position = 0;  ///< It gets a row for each position from this one on.
   bool appends_tokens = false;  ///< It needs room in the context beyond the prompt.
   bool bypasses_cache = false;  ///< It could never reuse its pages, so they are not kept.
-  bool is_one_text = false;     ///< Every row takes the LongRoPE factors of the prompt's last.
-  uint64_t bytes = 0;           ///< Its own memory, for the account.
+  bool rope_by_prompt_length =
+      false;           ///< Every row takes the LongRoPE factors of the prompt's last.
+  uint64_t bytes = 0;  ///< Its own memory, for the account.
 };
 
 /// One position's row of a stage's output.

@@ -91,6 +91,8 @@ ModelFamily bert_family() {
                   valid_width});
 
   family.hf.model_types = {{"bert", {defaults}}};
+  family.hf.tokenizer = {"BertTokenizer"};
+  family.hf.only_embeds = true;
   family.hf.tensors = {
       {"embeddings.word_embeddings", "token_embedding"},
       {"embeddings.position_embeddings", "position_embedding"},

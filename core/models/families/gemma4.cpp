@@ -132,8 +132,8 @@ constexpr auto gguf_tensors = std::to_array<TensorName>({
     {"blk.#.post_ffw_norm_1", "layers.#.dense_post_norm"},
     {"blk.#.pre_ffw_norm_2", "layers.#.experts_norm"},
     {"blk.#.post_ffw_norm_2", "layers.#.experts_post_norm"},
-    {"blk.#.ffn_gate_inp.scale", "layers.#.router_norm"},
-    {"blk.#.ffn_down_exps.scale", "layers.#.expert_scales"},
+    {.stored = "blk.#.ffn_gate_inp.scale", .role = "layers.#.router_norm", .is_bare = true},
+    {.stored = "blk.#.ffn_down_exps.scale", .role = "layers.#.expert_scales", .is_bare = true},
 });
 
 uint32_t all_but_one_layer(const ModelConfig& config) { return config.layers - 1; }

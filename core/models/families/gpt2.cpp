@@ -30,7 +30,7 @@ Operand build(ModelBuilder& m) {
     x = m.graph.add("ffn_residual", x, mlp(m, m.layer_norm("ffn_norm", x)));
   }
   m.enter_layer(std::nullopt);
-  return m.head(m.layer_norm("final_norm", x));
+  return m.head(m.layer_norm("final_norm", x), HeadInput::has_outliers);
 }
 
 constexpr std::string_view defaults = R"({
@@ -49,6 +49,7 @@ ModelFamily gpt2_family() {
       {&ModelConfig::activation, {"activation_function", "gelu_new"}, always("gelu_new")});
 
   family.hf.model_types = {{"gpt2", {defaults}}};
+  family.hf.tokenizer = {"GPT2Tokenizer"};
   family.hf.aliases = {
       {"max_position_embeddings", "n_positions"},
       {"num_hidden_layers", "n_layer"},

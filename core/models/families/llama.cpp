@@ -22,7 +22,7 @@ constexpr std::string_view mixtral_defaults = R"({
 ModelFamily llama_family() {
   ModelFamily family{"llama", build_llama};
   family.hf.model_types = {
-      {"llama", {llama_defaults}},
+      {.name = "llama", .defaults = {llama_defaults}, .tokenizer = HfTokenizer{}},
       {"mistral", {mistral_defaults}, LayerPattern{}},
       {"ministral", {mistral_defaults}, LayerPattern{}},
       {.name = "mixtral",
@@ -30,6 +30,7 @@ ModelFamily llama_family() {
        .layers = LayerPattern{},
        .has_experts = true},
   };
+  family.hf.tokenizer = mistral_tokenizer;
   family.hf.biases = {attention_bias, mlp_bias};
   family.hf.tensors = {
       {"layers.#.block_sparse_moe.gate", "layers.#.router"},

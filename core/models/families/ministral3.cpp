@@ -43,9 +43,9 @@ Operand build(ModelBuilder& m) {
 constexpr std::string_view defaults = R"({
   "vocab_size": 131072, "max_position_embeddings": 262144, "num_hidden_layers": 34,
   "intermediate_size": 14336, "num_key_value_heads": 8, "head_dim": 128, "rms_norm_eps": 1e-5,
-  "rope_theta": 1e6,
-  "rope_parameters": {"rope_type": "yarn", "factor": 16, "original_max_position_embeddings": 16384,
-                      "mscale": 1, "mscale_all_dim": 1, "llama_4_scaling_beta": 0.1}})";
+  "rope_parameters": {"rope_type": "yarn", "rope_theta": 1e6, "factor": 16, "mscale": 1,
+                      "mscale_all_dim": 1, "original_max_position_embeddings": 16384,
+                      "llama_4_scaling_beta": 0.1}})";
 
 }  // namespace
 
@@ -55,6 +55,7 @@ ModelFamily ministral3_family() {
                   in_rope_parameters("llama_4_scaling_beta"),
                   nullable("attention.temperature_scale"), valid_factor});
   family.hf.model_types = {{"ministral3", {defaults}, LayerPattern{}}};
+  family.hf.tokenizer = mistral_tokenizer;
   family.hf.biases = {attention_bias, mlp_bias};
   family.gguf.architectures = {{"mistral3"}};
   family.gguf.adjacent_pairs = true;

@@ -15,8 +15,12 @@ constexpr std::string_view defaults = R"({
 ModelFamily phi3_family() {
   ModelFamily family{"phi3", build_llama};
   family.hf.model_types = {{"phi3", {defaults}, LayerPattern{}}};
+  family.hf.tokenizer.ignores_class = true;
   family.gguf.architectures = {{"phi3"}};
   family.gguf.tensors = {{"blk.#.ffn_up", "layers.#.gate_up"}};
+  family.gguf.strips_after_token = [](std::string_view token) {
+    return token != "<unk>" && token != "<s>" && token != "<|endoftext|>";
+  };
   return family;
 }
 

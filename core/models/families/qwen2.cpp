@@ -22,6 +22,7 @@ bool is_upper_layer(const ConfigSource& file, const ModelConfig& /*config*/, uin
 ModelFamily qwen2_family() {
   ModelFamily family{"qwen2", build};
   family.hf.model_types = {{"qwen2", {qwen2_defaults}, qwen2_windows}};
+  family.hf.tokenizer = qwen2_tokenizer;
   family.gguf.architectures = {{"qwen2"}};
   return family;
 }

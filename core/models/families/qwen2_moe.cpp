@@ -31,6 +31,7 @@ ModelFamily qwen2_moe_family() {
        .defaults = {defaults, qwen2_defaults},
        .layers = LayerPattern{.includes = slides, .enabled_by = "use_sliding_window"},
        .has_experts = true}};
+  family.hf.tokenizer = qwen2_tokenizer;
   family.hf.biases = {{"qkv_bias", {"query", "key", "value"}}};
   family.gguf.architectures = {{.name = "qwen2moe", .has_experts = true}};
   return family;

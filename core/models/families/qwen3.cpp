@@ -31,6 +31,7 @@ ModelFamily qwen3_family() {
        .layers = LayerPattern{.enabled_by = "use_sliding_window"},
        .has_experts = true},
   };
+  family.hf.tokenizer = qwen2_tokenizer;
   family.hf.biases = {attention_bias, mlp_bias};
   family.gguf.architectures = {{"qwen3"}, {.name = "qwen3moe", .has_experts = true}};
   return family;

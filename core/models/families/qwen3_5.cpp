@@ -1,5 +1,7 @@
 // Qwen3.5, dense or with experts: most layers have Gated DeltaNet, the others gated attention.
 
+#include "core/models/families/qwen3_5.hpp"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -33,13 +35,13 @@ Operand gated_attention(ModelBuilder& m, Operand x) {
 /// Scales each head to an L2 norm of `length`, by way of an RMS norm.
 Operand l2_norm(ModelBuilder& m, std::string_view name, Operand x, double length) {
   constexpr float epsilon = 1e-6F;  // Added to the sum of squares, where an RMS norm has the mean.
-  const uint32_t width = m.config.delta.key_dim;
+  const uint32_t width = m.config.own<DeltaConfig>().key_dim;
   const WeightId gain = m.graph.add_constant(static_cast<float>(length / std::sqrt(width)), width);
   return m.graph.norm(name, x, {gain}, {TENON_NORM_RMS, width, epsilon / width});
 }
 
 Operand delta_net(ModelBuilder& m, Operand x) {
-  const DeltaConfig& c = m.config.delta;
+  const auto& c = m.config.own<DeltaConfig>();
   const uint32_t keys = c.key_heads * c.key_dim;
   const uint32_t values = c.value_heads * c.value_dim;
   const uint32_t channels = 2 * keys + values;
@@ -48,8 +50,9 @@ Operand delta_net(ModelBuilder& m, Operand x) {
   const auto gates = m.project("delta_beta_alpha", x,
                                {{"delta_beta", c.value_heads}, {"delta_alpha", c.value_heads}});
 
-  const WeightId filter = m.vector("delta_filter", c.taps * channels);
-  Operand qkv = m.graph.causal_conv1d("delta_filter", wide[0], {filter}, {c.taps});
+  const uint32_t taps = m.config.conv_kernel;
+  const WeightId filter = m.vector("delta_filter", taps * channels);
+  Operand qkv = m.graph.causal_conv1d("delta_filter", wide[0], {filter}, {taps});
   qkv = m.graph.activation("delta_activation", qkv, {}, m.activation());
   const DeltaInputs inputs{
       .queries = l2_norm(m, "delta_queries", qkv.slice(0, keys), 1 / std::sqrt(c.key_dim)),
@@ -60,20 +63,19 @@ Operand delta_net(ModelBuilder& m, Operand x) {
   const WeightId rate = m.vector("delta_decay", c.value_heads);
   const WeightId bias =
       m.graph.add_weight(*m.tensors.bias("delta_decay", c.value_heads, Bias::required));
-  const Operand y =
-      m.graph.gated_delta("delta", inputs, rate, bias,
-                          {c.tiled ? TENON_HEADS_TILED : TENON_HEADS_GROUPED, c.key_heads});
+  const uint32_t head_order =
+      m.config.has_gguf_head_order ? TENON_HEADS_TILED : TENON_HEADS_GROUPED;
+  const Operand y = m.graph.gated_delta("delta", inputs, rate, bias, {head_order, c.key_heads});
   return m.graph.activation("gated_delta", wide[1], m.rms_norm("delta_norm", y, c.value_dim),
                             {TENON_ACTIVATION_SILU});
 }
 
 Operand build(ModelBuilder& m) {
-  const std::vector<bool>& recurrent = m.config.delta.layers;
   Operand x = m.embed_tokens();
   for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
     m.enter_layer(layer);
     const Operand normed = m.rms_norm("attention_norm", x);
-    x = layer < recurrent.size() && recurrent[layer]
+    x = m.config.is_recurrent(layer)
             ? m.add_attention(x, delta_net(m, normed), Bias::optional, "delta_output")
             : m.add_attention(x, gated_attention(m, normed));
     x = m.graph.add("ffn_residual", x, mlp_or_moe(m, m.rms_norm("ffn_norm", x)));
@@ -89,10 +91,10 @@ void read_hf(const ConfigSource& file, ModelConfig& /*config*/) {
 }
 
 void read_gguf(const ConfigSource& file, ModelConfig& config) {
-  DeltaConfig& delta = config.delta;
+  auto& delta = config.own<DeltaConfig>();
   const auto listed = file.flags("attention.recurrent_layers", read_block_count(file));
-  delta.layers = listed ? *listed : read_layer_mask(file, "full_attention_interval");
-  delta.tiled = file.flag("ssm.v_head_reordered").value_or(true);
+  config.recurrent = listed ? *listed : read_layer_mask(file, "full_attention_interval");
+  config.has_gguf_head_order = file.flag("ssm.v_head_reordered").value_or(true);
   const uint32_t values =
       file.required_integer("ssm.inner_size", 1, delta.value_heads * max_head_dim);
   if (values % delta.value_heads != 0) {
@@ -104,9 +106,9 @@ void read_gguf(const ConfigSource& file, ModelConfig& config) {
 }
 
 void write_gguf(const ModelConfig& config, ConfigSink& file) {
-  const DeltaConfig& delta = config.delta;
-  const auto first_full = std::ranges::find(delta.layers, false) - delta.layers.begin();
-  file.set("attention.recurrent_layers", delta.layers);
+  const auto& delta = config.own<DeltaConfig>();
+  const auto first_full = std::ranges::find(config.recurrent, false) - config.recurrent.begin();
+  file.set("attention.recurrent_layers", config.recurrent);
   file.set("full_attention_interval", static_cast<uint32_t>(first_full + 1));
   file.set("ssm.inner_size", delta.value_heads * delta.value_dim);
   // M-RoPE interleaves its three axes over the pairs. For text, any division gives the same result.
@@ -114,9 +116,27 @@ void write_gguf(const ModelConfig& config, ConfigSink& file) {
   file.set("rope.dimension_sections", std::vector{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
 }
 
+/// GGUF tiles the value heads: head h goes with key head h % key_heads, and not with h / ratio.
+Shuffles tile_value_heads(std::string_view role, const ModelConfig& config) {
+  const auto& delta = config.own<DeltaConfig>();
+  const auto heads = [&](uint64_t first, uint64_t run) {
+    return Shuffle{first, delta.key_heads, delta.value_heads / delta.key_heads, run};
+  };
+  const std::string_view name = role.substr(role.rfind('.') + 1);
+  if (name == "delta_qkv" || name == "delta_filter") {
+    return {.outputs = heads(uint64_t{2} * delta.key_heads * delta.key_dim, delta.value_dim)};
+  }
+  if (name == "delta_gate") return {.outputs = heads(0, delta.value_dim)};
+  if (name == "delta_output") return {.inputs = heads(0, delta.value_dim)};
+  if (name == "delta_alpha" || name == "delta_beta" || name == "delta_decay") {
+    return {.outputs = heads(0, 1)};
+  }
+  return {};
+}
+
 /// GGUF has one name, attn_qkv, for the fused matrix of either type of layer.
 void rename_fused_attention(Checkpoint& checkpoint) {
-  const std::vector<bool>& recurrent = checkpoint.config.delta.layers;
+  const std::vector<bool>& recurrent = checkpoint.config.recurrent;
   for (size_t layer = 0; layer < recurrent.size(); ++layer) {
     if (recurrent[layer]) continue;
     if (auto entry = checkpoint.tensors.extract(fmt::format("layers.{}.delta_qkv.weight", layer))) {
@@ -150,7 +170,8 @@ ModelFamily qwen3_5_family() {
       {&C::value_heads, {"linear_num_value_heads", 32}, {"ssm.time_step_rank"}, valid_heads});
   family.declare({&C::key_dim, {"linear_key_head_dim", 128}, {"ssm.state_size"}, valid_head_dim});
   family.declare({&C::value_dim, {"linear_value_head_dim", 128}, derived, valid_head_dim});
-  family.declare({&C::taps, {"linear_conv_kernel_dim", 4}, {"ssm.conv_kernel"}, {2, 64}});
+  family.declare(
+      {&ModelConfig::conv_kernel, {"linear_conv_kernel_dim", 4}, {"ssm.conv_kernel"}, {2, 64}});
   family.declare_for_experts(expert_width_field());
   family.declare_for_experts(shared_expert_field());
 
@@ -162,6 +183,7 @@ ModelFamily qwen3_5_family() {
        .layers = hybrid,
        .has_experts = true},
   };
+  family.hf.tokenizer = qwen2_tokenizer;
   family.hf.biases = {attention_bias};
   family.hf.tensors = {
       {"layers.#.linear_attn.in_proj_qkv", "layers.#.delta_qkv"},
@@ -188,12 +210,13 @@ ModelFamily qwen3_5_family() {
       {"blk.#.ssm_alpha", "layers.#.delta_alpha"},
       {"blk.#.ssm_beta_alpha", "layers.#.delta_beta_alpha"},
       {"blk.#.ssm_conv1d", "layers.#.delta_filter", filter},
-      {"blk.#.ssm_a", "layers.#.delta_decay"},
+      {.stored = "blk.#.ssm_a", .role = "layers.#.delta_decay", .is_bare = true},
       {"blk.#.ssm_dt", "layers.#.delta_decay"},
       {"blk.#.ssm_norm", "layers.#.delta_norm"},
       {"blk.#.ssm_out", "layers.#.delta_output"},
   };
   family.gguf.read = read_gguf;
+  family.gguf.reorder_heads = tile_value_heads;
   family.gguf.after_tensors = rename_fused_attention;
   family.gguf.write = write_gguf;
   return family;

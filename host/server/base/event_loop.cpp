@@ -47,7 +47,7 @@ EventLoop::EventLoop() : context_(std::make_unique<asio::io_context>(1)) {}
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() { context_->run(); }
-void EventLoop::post(Task task) { asio::post(*context_, std::move(task)); }
+void EventLoop::post(Callback task) { asio::post(*context_, std::move(task)); }
 
 struct Timer::State {
   explicit State(EventLoop& loop) : timer(loop.context()) {}
@@ -59,7 +59,7 @@ struct Timer::State {
 Timer::Timer(EventLoop& loop) : state_(std::make_unique<State>(loop)) {}
 Timer::~Timer() = default;
 
-void Timer::set(Seconds delay, Task task) {
+void Timer::set(Seconds delay, Callback task) {
   state_->lifetime.renew();
   state_->timer.expires_after(std::chrono::ceil<Clock::duration>(delay));
   state_->timer.async_wait(
@@ -105,7 +105,7 @@ struct Workers::State {
   using WorkGuard = asio::executor_work_guard<asio::io_context::executor_type>;
 
   struct Pending {
-    Task work;
+    Callback work;
     Then then;
     WorkGuard loop;
   };
@@ -147,7 +147,7 @@ Workers::Workers(EventLoop& loop, size_t threads, Priority priority, Heap heap)
 
 Workers::~Workers() = default;
 
-void Workers::run(Task work, Then then, Ticket ticket) {
+void Workers::run(Callback work, Then then, WorkLabel ticket) {
   const std::scoped_lock lock(state_->mutex);
   state_->pending.push(
       ticket, {std::move(work), std::move(then), asio::make_work_guard(state_->loop.context())});

@@ -16,7 +16,7 @@ class io_context;
 
 namespace tenon::server {
 
-using Task = std::function<void()>;
+using Callback = std::function<void()>;
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
@@ -29,7 +29,7 @@ class EventLoop {
   void run();
 
   /// From any thread.
-  void post(Task task);
+  void post(Callback task);
 
   boost::asio::io_context& context() { return *context_; }
 
@@ -63,7 +63,7 @@ class Timer {
   explicit Timer(EventLoop& loop);
   ~Timer();
 
-  void set(Seconds delay, Task task);
+  void set(Seconds delay, Callback task);
   void clear();
 
  private:
@@ -98,7 +98,7 @@ class Workers {
   ~Workers();
 
   /// Work starts in a FairQueue's order. `then` runs on the loop, and both are destroyed there.
-  void run(Task work, Then then, Ticket ticket = {});
+  void run(Callback work, Then then, WorkLabel ticket = {});
 
  private:
   struct State;

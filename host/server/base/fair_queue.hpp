@@ -8,7 +8,7 @@
 namespace tenon::server {
 
 /// Whose a task is, and its expected cost, in any one unit.
-struct Ticket {
+struct WorkLabel {
   size_t client = 0;
   uint64_t cost = 0;
 };
@@ -16,16 +16,16 @@ struct Ticket {
 /// Clients are served round robin, and each one's tasks by weighted fair queueing: in the order in
 /// which they would finish if all ran at once. So a cheap task overtakes costly ones, but none
 /// starves. Tasks of no cost are served in order.
-template <class Task>
+template <class Item>
 class FairQueue {
  public:
-  void push(Ticket ticket, Task task) {
+  void push(WorkLabel ticket, Item task) {
     Client& client = clients_[ticket.client];
     client.tasks.emplace(client.virtual_time + ticket.cost, Entry{ticket.cost, std::move(task)});
   }
 
   /// It must not be empty.
-  Task pop() {
+  Item pop() {
     auto turn = clients_.upper_bound(last_served_);
     if (turn == clients_.end()) turn = clients_.begin();
     last_served_ = turn->first;
@@ -40,7 +40,7 @@ class FairQueue {
  private:
   struct Entry {
     uint64_t cost;
-    Task task;
+    Item task;
   };
 
   struct Client {

@@ -24,6 +24,9 @@ std::string quote(std::string_view text);
 /// proportion to the body.
 constexpr size_t max_nodes(size_t body_bytes) { return 200'000 + body_bytes / 32; }
 
+/// Throws a 400 if it has more objects and arrays than that. It needs no memory.
+void check_container_count(std::string_view body);
+
 class JsonBody;
 
 /// A value of a request, or its absence. Each accessor throws a 400 unless it is what was asked

@@ -13,7 +13,7 @@ class Watchdog {
  public:
   explicit Watchdog(EventLoop& loop) : timer_(loop) {}
 
-  void start(Seconds limit, std::function<uint64_t()> progress, Task on_stall) {
+  void start(Seconds limit, std::function<uint64_t()> progress, Callback on_stall) {
     period_ = limit / polls_per_limit;
     progress_ = std::move(progress);
     on_stall_ = std::move(on_stall);
@@ -36,7 +36,7 @@ class Watchdog {
   Timer timer_;
   Seconds period_{};
   std::function<uint64_t()> progress_;
-  Task on_stall_;
+  Callback on_stall_;
 };
 
 }  // namespace tenon::server

@@ -30,7 +30,7 @@ bool is_from_anthropic_client(const Request& request) {
   return !request.header("anthropic-version").empty();
 }
 
-Refusal word_refusal(const Route* route, const Request& request, const ApiError& error) {
+Refusal format_error(const Route* route, const Request& request, const ApiError& error) {
   if (route != nullptr && route->refuse != nullptr) return route->refuse(error);
   if (is_from_anthropic_client(request)) return anthropic::refuse(error);
   return {error.status, openai::write_error(error)};
@@ -49,7 +49,7 @@ void add_job_fields(const Job& job, std::vector<LogField>& fields) {
 
 }  // namespace
 
-Exchange::Exchange(Services& services, Request request, Task wake)
+Exchange::Exchange(Services& services, Request request, Callback wake)
     : services_(services),
       request_(std::move(request)),
       wake_(std::move(wake)),
@@ -116,7 +116,7 @@ void Exchange::start() {
 }
 
 void Exchange::refuse(const ApiError& error) {
-  Refusal refusal = word_refusal(route_, request_, error);
+  Refusal refusal = format_error(route_, request_, error);
   Head head{.status = refusal.status, .content_type = json_type};
   if (error.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (error.status == 405) head.headers.emplace_back("Allow", route_->methods());

@@ -21,7 +21,7 @@ struct Services;
 class Exchange {
  public:
   /// `wake` says that `poll` may have more.
-  Exchange(Services& services, Request request, Task wake);
+  Exchange(Services& services, Request request, Callback wake);
   ~Exchange();
 
   /// False if it has been refused on its header alone, so that its body need not be read.
@@ -43,7 +43,7 @@ class Exchange {
 
   Services& services_;
   Request request_;
-  Task wake_;
+  Callback wake_;
   std::string id_;
   Clock::time_point arrival_ = Clock::now();
   const Route* route_;

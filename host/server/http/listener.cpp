@@ -227,7 +227,7 @@ class Connection {
     Serializer serializer(response);
     for (bool is_first = true; socket_.is_open(); is_first = false) {
       Output output = exchange.poll();
-      if (is_first && !output.last) watch_for_departure();
+      if (is_first && !output.last) watch_for_disconnect();
       if (output.empty()) {
         wakeup_.expires_at(Clock::time_point::max());
         co_await wakeup_.async_wait(into(error_));
@@ -250,7 +250,7 @@ class Connection {
   }
 
   /// Only reading shows that a client has left while nothing is being sent to it.
-  void watch_for_departure() {
+  void watch_for_disconnect() {
     socket_.async_wait(tcp::socket::wait_read, watch_.guard([this](const error_code& /*error*/) {
       std::array<char, 4096> bytes;
       error_code error;
@@ -261,7 +261,7 @@ class Connection {
       if (!has_lost_input_) {
         buffer_.commit(asio::buffer_copy(buffer_.prepare(count), asio::buffer(bytes, count)));
       }
-      watch_for_departure();
+      watch_for_disconnect();
     }));
   }
 
@@ -307,7 +307,7 @@ tcp::acceptor listen(asio::io_context& context, const ServerSettings& settings) 
   try {
     const tcp::resolver::results_type found = tcp::resolver(context).resolve(
         settings.host, std::to_string(settings.port), tcp::resolver::numeric_service);
-    // Of the two addresses of "localhost", more clients can reach the older kind.
+    // Of the two addresses of "localhost", more clients can reach the IPv4 one.
     tcp::endpoint chosen = *found.begin();
     for (const auto& entry : found) {
       if (chosen.address().is_v6() && entry.endpoint().address().is_v4()) chosen = entry;
@@ -334,7 +334,7 @@ class HttpListener::State {
 
   const tcp::endpoint& endpoint() const { return endpoint_; }
 
-  void drain(Task on_empty) {
+  void drain(Callback on_empty) {
     on_empty_ = std::move(on_empty);
     pause_.clear();
     acceptor_.close();
@@ -379,7 +379,7 @@ class HttpListener::State {
   tcp::endpoint endpoint_;
   Timer pause_;
   std::list<Connection> connections_;
-  Task on_empty_;
+  Callback on_empty_;
 };
 
 HttpListener::HttpListener(Services& services) : state_(std::make_unique<State>(services)) {}
@@ -392,7 +392,7 @@ std::string HttpListener::url() const {
                      state_->endpoint().port());
 }
 
-void HttpListener::drain(Task on_empty) { state_->drain(std::move(on_empty)); }
+void HttpListener::drain(Callback on_empty) { state_->drain(std::move(on_empty)); }
 void HttpListener::drop_connections() { state_->drop_connections(); }
 
 }  // namespace tenon::server

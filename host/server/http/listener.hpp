@@ -19,7 +19,7 @@ class HttpListener {
   std::string url() const;
 
   /// Stops listening, and closes each connection once it has no request. Then calls `on_empty`.
-  void drain(Task on_empty);
+  void drain(Callback on_empty);
 
   void drop_connections();
 

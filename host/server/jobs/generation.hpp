@@ -10,7 +10,7 @@
 
 #include <tenon/tenon.hpp>
 
-#include "host/common/sampling_overrides.hpp"
+#include "core/support/sampling_options.hpp"
 #include "host/server/models/chat_format.hpp"
 #include "host/server/models/question.hpp"
 
@@ -33,7 +33,7 @@ struct Generation {
   std::string input_field;             ///< What errors call the inputs.
   uint32_t replies = 1;                ///< To each input. Choices are numbered input by input.
   std::optional<uint64_t> max_tokens;  ///< 0 only scores the prompts.
-  SamplingOverrides sampling;
+  SamplingOptions sampling;
   std::vector<std::string> stop_strings;
   bool ignore_end = false;
   std::string cache_salt;  ///< Only requests with the same one share cached prompts.

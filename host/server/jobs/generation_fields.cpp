@@ -14,21 +14,21 @@ namespace {
 constexpr size_t max_stop_strings = 16;
 constexpr size_t max_stop_bytes = 1024;
 
-std::vector<tenon_logit_bias> read_logit_bias(const Field& field) {
-  std::vector<tenon_logit_bias> biases;
+std::vector<std::pair<TokenId, float>> read_logit_bias(const Field& field) {
+  std::vector<std::pair<TokenId, float>> biases;
   for (const std::string_view key : field.keys()) {
     const api::Token token = parse_number<api::Token>(key).value_or(-1);
     // With one spelling for each, no token can get two biases.
     if (token < 0 || key != std::to_string(token)) {
       field.reject("an object whose keys are token ids");
     }
-    biases.push_back({token, static_cast<float>(field.member(key).number(-100, 100))});
+    biases.emplace_back(token, static_cast<float>(field.member(key).number(-100, 100)));
   }
   return biases;
 }
 
 /// llama.cpp and Ollama penalize only the last `repeat_last_n` tokens. Here it is all or none.
-void read_penalty_window(const Field& field, SamplingOverrides& sampling) {
+void read_penalty_window(const Field& field, SamplingOptions& sampling) {
   if (!field) return;
   const int64_t window = field.integer(-1, INT64_MAX);
   if (window == 0) sampling.repetition_penalty = 1;
@@ -41,17 +41,22 @@ void read_penalty_window(const Field& field, SamplingOverrides& sampling) {
   field.report_as_ignored();
 }
 
-void read_sampling(Members& body, SamplingOverrides& sampling) {
-  const auto read = [&](std::optional<float>& value, const char* key, double low, double high) {
-    if (const Field field = body.take(key)) value = static_cast<float>(field.number(low, high));
-  };
-  read(sampling.temperature, "temperature", 0, 2);
-  read(sampling.top_p, "top_p", 0, 1);
-  read(sampling.min_p, "min_p", 0, 1);
-  read(sampling.repetition_penalty, "repeat_penalty", 0.01, 100);
-  read(sampling.repetition_penalty, "repetition_penalty", 0.01, 100);
-  read(sampling.frequency_penalty, "frequency_penalty", -2, 2);
-  read(sampling.presence_penalty, "presence_penalty", -2, 2);
+/// A request has narrower ranges than the sampler, as in OpenAI's API.
+std::pair<double, double> range_of(const RealSamplingOption& option) {
+  if (option.member == &SamplingOptions::temperature) return {0, 2};
+  if (option.member == &SamplingOptions::repetition_penalty) return {0.01, 100};
+  return {option.low, option.high};
+}
+
+void read_sampling(Members& body, SamplingOptions& sampling) {
+  for (const RealSamplingOption& option : real_sampling_options) {
+    const auto read = [&, range = range_of(option)](const Field& field) {
+      if (field)
+        sampling.*option.member = static_cast<float>(field.number(range.first, range.second));
+    };
+    if (option.member == &SamplingOptions::repetition_penalty) read(body.take("repeat_penalty"));
+    read(body.take(option.name));
+  }
   read_penalty_window(body.take("repeat_last_n"), sampling);
   if (const Field samples = body.take("do_sample"); samples && !samples.flag()) {
     sampling.temperature = 0;

@@ -33,9 +33,9 @@ Finish finish_of(const api::Result& result) {
 
 }  // namespace
 
-size_t Jobs::places(const std::function<bool(const Job&)>& counts) const {
+size_t Jobs::queue_slots(const std::function<bool(const Job&)>& counts) const {
   size_t places = 0;
-  for (const Job* job : jobs_) places += counts(*job) ? job->places() : 0;
+  for (const Job* job : jobs_) places += counts(*job) ? job->queue_slots() : 0;
   return places;
 }
 
@@ -43,7 +43,7 @@ void Jobs::fail_all(const ApiError& error) {
   while (!jobs_.empty()) (*jobs_.begin())->fail(error);
 }
 
-Job::Job(Services& services, size_t client, Task on_change)
+Job::Job(Services& services, size_t client, Callback on_change)
     : services_(services),
       client_(client),
       on_change_(std::move(on_change)),
@@ -58,7 +58,7 @@ Job::Job(Services& services, size_t client, Task on_change)
 
 Job::~Job() { end(); }
 
-size_t Job::places() const {
+size_t Job::queue_slots() const {
   const size_t share =
       std::max<size_t>(services_.settings.max_queued_requests / shares_of_queue, 1);
   return std::min((unstarted_ + choices_per_place - 1) / choices_per_place, share);
@@ -67,16 +67,16 @@ size_t Job::places() const {
 /// Called on arrival, and again once the job's size and model are known.
 void Job::check_room() const {
   const auto held_by = [this](const auto& belongs) {
-    return services_.jobs.places([&](const Job& job) { return &job != this && belongs(job); });
+    return services_.jobs.queue_slots([&](const Job& job) { return &job != this && belongs(job); });
   };
   const size_t limit = services_.settings.max_queued_requests;
   const size_t depth = held_by([](const Job&) { return true; });
-  const bool grows = slot_ == nullptr || places() > 1;
+  const bool grows = slot_ == nullptr || queue_slots() > 1;
   if (grows && depth >= limit) {
     refuse_place(fmt::format("all {} places in the queue are taken", limit));
   }
   const auto check_share = [&](std::string_view group, const auto& belongs) {
-    if (is_within_share(held_by(belongs), places(), limit - std::min(depth, limit))) return;
+    if (is_within_share(held_by(belongs), queue_slots(), limit - std::min(depth, limit))) return;
     refuse_place(fmt::format("requests {} have their share of the queue", group));
   };
   if (grows && services_.settings.api_keys.size() > 1) {
@@ -85,8 +85,9 @@ void Job::check_room() const {
   if (slot_ != nullptr && services_.models.slots().size() > 1) {
     check_share("for this model", [this](const Job& job) { return job.slot_ == slot_; });
   }
-  if (places() > 1) {
-    check_share("with many inputs or replies", [](const Job& job) { return job.places() > 1; });
+  if (queue_slots() > 1) {
+    check_share("with many inputs or replies",
+                [](const Job& job) { return job.queue_slots() > 1; });
   }
 }
 
@@ -103,11 +104,11 @@ void Job::start_clocks() {
       fail(error);
     });
   }
-  // Whoever has set a total, or none, has said how long a request may wait too.
+  // An explicit request timeout disables the default stall timeout.
   const Seconds limit =
       settings.stall_timeout.value_or(settings.request_timeout ? Seconds{} : default_stall_timeout);
   if (limit <= Seconds{}) return;
-  const Task on_stall = [this, limit] {
+  const Callback on_stall = [this, limit] {
     fail({408, "timeout",
           fmt::format("the request made no progress for {} seconds, the server's --stall-timeout",
                       limit.count())});
@@ -153,8 +154,8 @@ void Job::on_model(const std::exception_ptr& failure) {
 }
 
 void Job::submit() {
-  const Task collect_soon = [&loop = services_.loop,
-                             task = Task(lifetime_.guard([this] { collect(); }))] {
+  const Callback collect_soon = [&loop = services_.loop,
+                                 task = Callback(lifetime_.guard([this] { collect(); }))] {
     loop.post(task);
   };
   api::Owner owner{.job = services_.jobs.next_number_++,

@@ -18,7 +18,7 @@ class Jobs {
  public:
   /// The places that they take in the queue.
   size_t queue_depth() const {
-    return places([](const Job&) { return true; });
+    return queue_slots([](const Job&) { return true; });
   }
 
   void fail_all(const ApiError& error);
@@ -26,7 +26,7 @@ class Jobs {
  private:
   friend class Job;
 
-  size_t places(const std::function<bool(const Job&)>& counts) const;
+  size_t queue_slots(const std::function<bool(const Job&)>& counts) const;
 
   std::set<Job*> jobs_;
   uint64_t next_number_ = 1;
@@ -37,7 +37,7 @@ class Jobs {
 class Job {
  public:
   /// Takes a place in the queue, or throws a 429. `on_change` must not destroy the job.
-  Job(Services& services, size_t client, Task on_change);
+  Job(Services& services, size_t client, Callback on_change);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
@@ -49,7 +49,7 @@ class Job {
   void fail(const ApiError& error);
 
   /// None once all its choices have started.
-  size_t places() const;
+  size_t queue_slots() const;
 
   size_t client() const { return client_; }  ///< The index of its API key.
   bool is_over() const { return is_over_; }
@@ -88,7 +88,7 @@ class Job {
 
   Services& services_;
   size_t client_;
-  Task on_change_;
+  Callback on_change_;
   Clock::time_point arrival_ = Clock::now();
   Timer deadline_;
   Watchdog watchdog_;

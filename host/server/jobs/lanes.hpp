@@ -15,13 +15,13 @@ class Lanes {
         schemas_(loop, 1, Workers::Priority::low),
         bulk_(loop, 1, Workers::Priority::low, Workers::Heap::trim) {}
 
-  void run(Task work, Workers::Then then, Ticket ticket) {
+  void run(Callback work, Workers::Then then, WorkLabel ticket) {
     Workers& lane = ticket.cost <= small_cost ? small_ : ticket.cost <= bulk_cost ? medium_ : bulk_;
     lane.run(std::move(work), std::move(then), ticket);
   }
 
   /// The cost of compiling a schema is only a guess, so it never shares a lane with small texts.
-  void compile(Task work, Workers::Then then, Ticket ticket) {
+  void compile(Callback work, Workers::Then then, WorkLabel ticket) {
     (ticket.cost <= bulk_cost ? schemas_ : bulk_).run(std::move(work), std::move(then), ticket);
   }
 

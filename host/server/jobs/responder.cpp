@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "host/server/base/json.hpp"
 #include "host/server/jobs/services.hpp"
 
 namespace tenon::server {
@@ -40,7 +41,7 @@ Head stream_head() {
 }  // namespace
 
 Responder::Responder(Services& services, size_t client, ReadCall read,
-                     const std::shared_ptr<const Body>& body, Task wake)
+                     const std::shared_ptr<const Body>& body, Callback wake)
     : services_(services),
       wake_(std::move(wake)),
       job_(services, client, wake_),
@@ -48,19 +49,23 @@ Responder::Responder(Services& services, size_t client, ReadCall read,
   const auto call = std::make_shared<Call>();
   const Cost cost = cost_of_reading(body->text().size());
   // The body of a client that has left is freed at once, though its task still waits.
-  const auto read_body = [=, weak = std::weak_ptr(body)] {
-    if (const auto held = weak.lock()) *call = read(held->text());
+  const auto read_body = [=, &runtime = services.runtime, weak = std::weak_ptr(body)] {
+    const auto held = weak.lock();
+    if (!held) return;
+    // This goes first, so that a body which can never be served is not told to try again.
+    check_container_count(held->text());
+    const Charge scratch(runtime, Charge::For::request, cost.scratch_bytes);
+    *call = read(held->text());
   };
-  services.workers.run(
-      lifetime_.guard(with_scratch(services.runtime, cost.scratch_bytes, read_body)),
-      lifetime_.guard([=, this](const std::exception_ptr& failure) {
-        if (failure) return job_.fail(to_api_error(failure));
-        call_ = call;
-        log_ignored(services_, call->ignored);
-        if (call->stream) expect_output();
-        job_.start(std::move(call->generation), call->cost);
-      }),
-      {client, cost.work});
+  services.workers.run(lifetime_.guard(read_body),
+                       lifetime_.guard([=, this](const std::exception_ptr& failure) {
+                         if (failure) return job_.fail(to_api_error(failure));
+                         call_ = call;
+                         log_ignored(services_, call->ignored);
+                         if (call->stream) expect_output();
+                         job_.start(std::move(call->generation), call->cost);
+                       }),
+                       {client, cost.work});
 }
 
 Output Responder::poll() {
@@ -77,7 +82,7 @@ Output Responder::poll_whole() {
   // With logprobs it can run to many megabytes.
   const auto text = std::make_shared<std::string>();
   const std::shared_ptr<Backlog> backlog = job_.backlog();
-  const Ticket ticket{job_.client(), work_of_writing(backlog->bytes())};
+  const WorkLabel ticket{job_.client(), work_of_writing(backlog->bytes())};
   services_.workers.run(
       lifetime_.guard([=, call = call_, acceptance = *job_.acceptance(), usage = job_.usage()] {
         *text = call->writer->whole(acceptance, backlog->events(), usage);

@@ -15,7 +15,7 @@ class Responder {
  public:
   /// `wake` says that `poll` may have more. Throws a 429 if the queue is full.
   Responder(Services& services, size_t client, ReadCall read,
-            const std::shared_ptr<const Body>& body, Task wake);
+            const std::shared_ptr<const Body>& body, Callback wake);
 
   /// Throws the job's error, unless a stream has begun and can carry it.
   Output poll();
@@ -30,7 +30,7 @@ class Responder {
   void expect_output();
 
   Services& services_;
-  Task wake_;
+  Callback wake_;
   Job job_;
   std::shared_ptr<Call> call_;  ///< Null until the body has been read.
 

@@ -2,24 +2,24 @@
 
 #include <utility>
 
+#include "host/common/sampling.hpp"
 #include "host/server/jobs/cost.hpp"
 
 namespace tenon::server {
 namespace {
 
-tenon_sampling sampling_for(const SamplingOverrides& given, const ServedModel& model) {
-  for (const tenon_logit_bias& bias : given.logit_bias) {
-    if (std::cmp_less(bias.token, model.info.vocabulary)) continue;
-    reject("logit_bias", "logit_bias has token {}, outside the vocabulary of {}", bias.token,
+void check_logit_bias(const SamplingOptions& given, const ServedModel& model) {
+  for (const auto& [token, bias] : given.logit_bias) {
+    if (std::cmp_less(token, model.info.vocabulary)) continue;
+    reject("logit_bias", "logit_bias has token {}, outside the vocabulary of {}", token,
            model.info.vocabulary);
   }
-  return given.applied_to(model.model.sampling());
 }
 
 }  // namespace
 
 Submission::Submission(Generation generation, Charge inputs, api::Owner owner,
-                       std::unique_ptr<Lease> lease, Task on_notices)
+                       std::unique_ptr<Lease> lease, Callback on_notices)
     : generation_(std::move(generation)),
       inputs_(std::move(inputs)),
       owner_(std::move(owner)),
@@ -35,7 +35,7 @@ void Submission::submit() {
   if (generation_.goal == Goal::reply) {
     submit_replies();
   } else {
-    for (uint32_t choice = 0; choice < prompts_.size(); ++choice) submit_reading(choice);
+    for (uint32_t choice = 0; choice < prompts_.size(); ++choice) submit_prefill_only(choice);
   }
   generation_.inputs.clear();  // Here, so that the event loop need not free a long history.
 }
@@ -76,7 +76,7 @@ void Submission::compile_format() {
 }
 
 /// For the goals that generate nothing.
-void Submission::submit_reading(uint32_t choice) {
+void Submission::submit_prefill_only(uint32_t choice) {
   const ServedModel& model = lease_->model();
   const std::vector<api::Token>& prompt = prompts_[choice].tokens;
   api::Callbacks listener = callbacks(choice, prompt.size());
@@ -119,6 +119,10 @@ void Submission::submit_reading(uint32_t choice) {
 void Submission::submit_replies() {
   const ServedModel& model = lease_->model();
   api::GenerateOptions given = options();
+  check_logit_bias(generation_.sampling, model);
+  std::vector<tenon_logit_bias> biases;
+  tenon_sampling& sampling =
+      given.sampling.emplace(overridden(model.model.sampling(), generation_.sampling, biases));
   for (uint32_t choice = 0; choice < next_events_.size(); ++choice) {
     const size_t input = choice / generation_.replies;
     const std::vector<api::Token>& prompt = prompts_[input].tokens;
@@ -126,7 +130,7 @@ void Submission::submit_replies() {
     given.continue_text = !std::holds_alternative<Chat>(generation_.inputs[input]);
     // With a seed, a prompt gets the replies that it would get alone. Without one, equal prompts
     // must not get equal replies.
-    given.sampling->choice = generation_.sampling.seed ? choice % generation_.replies : choice;
+    sampling.choice = generation_.sampling.seed ? choice % generation_.replies : choice;
     requests_.push_back(model.model.generate(prompt, given, callbacks(choice, prompt.size())));
   }
 }
@@ -141,7 +145,6 @@ api::GenerateOptions Submission::options() const {
   const ServedModel& model = lease_->model();
   if (!model.tokenizer && !generation_.stop_strings.empty()) model.reject_text("stop");
   return {.max_tokens = generation_.max_tokens.value_or(0),
-          .sampling = sampling_for(generation_.sampling, model),
           .stop_strings = generation_.stop_strings,
           .ignore_end = generation_.ignore_end,
           .prompt_logprobs = generation_.echo && generation_.top_logprobs.has_value(),

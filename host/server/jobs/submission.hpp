@@ -29,7 +29,7 @@ class Submission {
  public:
   /// `on_notices` is called on the model's thread, once for any number of notices.
   Submission(Generation generation, Charge inputs, api::Owner owner, std::unique_ptr<Lease> lease,
-             Task on_notices);
+             Callback on_notices);
 
   // These belong on a worker, and nothing else may be called meanwhile. `submit` tokenizes, and
   // compiles the format too unless that has been done.
@@ -48,7 +48,7 @@ class Submission {
   void check_model() const;
   void check_memory();
   void submit_replies();
-  void submit_reading(uint32_t choice);
+  void submit_prefill_only(uint32_t choice);
   api::Owner owner_of(const Prompt& prompt) const;
   api::GenerateOptions options() const;
   api::Callbacks callbacks(uint32_t choice, size_t prompt_size);
@@ -58,7 +58,7 @@ class Submission {
   Charge inputs_;
   api::Owner owner_;
   std::unique_ptr<Lease> lease_;
-  Task on_notices_;
+  Callback on_notices_;
   std::vector<Prompt> prompts_;
   std::optional<api::ReplyFormat> format_;
   std::vector<Event> next_events_;  ///< By choice, as the model's thread fills them in.

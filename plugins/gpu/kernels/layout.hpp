@@ -22,7 +22,7 @@ TENON_CONSTANT uint32_t run_quads = run_columns / 4;
 
 /// What a code stands for.
 enum class Codes : uint32_t {
-  even,  ///< The code minus the offset, which 8-bit codes have subtracted already.
+  uniform,  ///< The code minus the offset, which 8-bit codes have subtracted already.
   iq4,
   fp4,
   f32,
@@ -54,24 +54,24 @@ struct Layout {
 };
 
 // clang-format off
-#define TENON_INTEGER_FORMATS(X)                             \
-  X(q4_0,       Codes::even, 4, 0,  8, Scales::halves,  32, false) \
-  X(q4_1,       Codes::even, 4, 0,  0, Scales::halves,  32, true)  \
-  X(q5_0,       Codes::even, 4, 1, 16, Scales::halves,  32, false) \
-  X(q5_1,       Codes::even, 4, 1,  0, Scales::halves,  32, true)  \
-  X(q8_0,       Codes::even, 8, 0,  0, Scales::halves,  32, false) \
-  X(q2_k,       Codes::even, 2, 0,  0, Scales::nibbles, 16, true)  \
-  X(q3_k,       Codes::even, 2, 1,  4, Scales::bytes,   16, false) \
-  X(q4_k,       Codes::even, 4, 0,  0, Scales::bytes,   32, true)  \
-  X(q5_k,       Codes::even, 4, 1,  0, Scales::bytes,   32, true)  \
-  X(q6_k,       Codes::even, 4, 2, 32, Scales::bytes,   16, false) \
-  X(iq4_nl,     Codes::iq4,  4, 0,  0, Scales::halves,  32, false) \
-  X(iq4_xs,     Codes::iq4,  4, 0,  0, Scales::bytes,   32, false) \
-  X(mxfp4,      Codes::fp4,  4, 0,  0, Scales::powers,  32, false) \
-  X(int4_by_32, Codes::even, 4, 0,  0, Scales::floats,  32, true)  \
-  X(int4_by_16, Codes::even, 4, 0,  0, Scales::floats,  16, true)  \
-  X(int8_by_32, Codes::even, 8, 0,  0, Scales::floats,  32, true)  \
-  X(int8_by_16, Codes::even, 8, 0,  0, Scales::floats,  16, true)
+#define TENON_INTEGER_FORMATS(X)                                \
+  X(q4_0,       Codes::uniform, 4, 0,  8, Scales::halves,  32, false) \
+  X(q4_1,       Codes::uniform, 4, 0,  0, Scales::halves,  32, true)  \
+  X(q5_0,       Codes::uniform, 4, 1, 16, Scales::halves,  32, false) \
+  X(q5_1,       Codes::uniform, 4, 1,  0, Scales::halves,  32, true)  \
+  X(q8_0,       Codes::uniform, 8, 0,  0, Scales::halves,  32, false) \
+  X(q2_k,       Codes::uniform, 2, 0,  0, Scales::nibbles, 16, true)  \
+  X(q3_k,       Codes::uniform, 2, 1,  4, Scales::bytes,   16, false) \
+  X(q4_k,       Codes::uniform, 4, 0,  0, Scales::bytes,   32, true)  \
+  X(q5_k,       Codes::uniform, 4, 1,  0, Scales::bytes,   32, true)  \
+  X(q6_k,       Codes::uniform, 4, 2, 32, Scales::bytes,   16, false) \
+  X(iq4_nl,     Codes::iq4,     4, 0,  0, Scales::halves,  32, false) \
+  X(iq4_xs,     Codes::iq4,     4, 0,  0, Scales::bytes,   32, false) \
+  X(mxfp4,      Codes::fp4,     4, 0,  0, Scales::powers,  32, false) \
+  X(int4_by_32, Codes::uniform, 4, 0,  0, Scales::floats,  32, true)  \
+  X(int4_by_16, Codes::uniform, 4, 0,  0, Scales::floats,  16, true)  \
+  X(int8_by_32, Codes::uniform, 8, 0,  0, Scales::floats,  32, true)  \
+  X(int8_by_16, Codes::uniform, 8, 0,  0, Scales::floats,  16, true)
 
 #define TENON_FLOAT_FORMATS(X)                           \
   X(f32,  Codes::f32,  32, 0, 0, Scales::none,   32, false) \

@@ -8,13 +8,16 @@
 
 namespace tenon::gpu {
 
-MatmulPlanner::MatmulPlanner(Planner& planner, const tenon_operand& x, Items items, uint32_t held)
-    : planner_(planner), x_(x), rows_(planner.rows(x)), held_(held) {
+MatmulPlanner::MatmulPlanner(Planner& planner, const tenon_operand& x, Items items,
+                             uint32_t local_experts)
+    : planner_(planner), x_(x), rows_(planner.rows(x)), local_experts_(local_experts) {
   common_.items = items;
-  if (held == 0) return;
+  if (local_experts == 0) return;
   common_.list_stride = 1 + planner.max_rows(x);
-  common_.lists = {planner.temporary(product_of(held, common_.list_stride, sizeof(uint32_t)))};
-  if (uses_gemm()) planner.launch({held}, ListItems{items, common_.lists, common_.list_stride});
+  common_.lists = {
+      planner.temporary(product_of(local_experts, common_.list_stride, sizeof(uint32_t)))};
+  if (uses_gemm())
+    planner.launch({local_experts}, ListItems{items, common_.lists, common_.list_stride});
 }
 
 uint32_t MatmulPlanner::item_count() const {
@@ -99,8 +102,9 @@ void MatmulPlanner::multiply(MatmulArguments matmul, std::span<const MatmulWeigh
       target->first_block = blocks;
       blocks += divide_up(target->y.columns, block_outputs);
     }
-    const Grid grid = uses_gemm() ? Grid{divide_up(rows_, tile_size), blocks, std::max(held_, 1U)}
-                                  : Grid{item_count(), blocks};
+    const Grid grid = uses_gemm()
+                          ? Grid{divide_up(rows_, tile_size), blocks, std::max(local_experts_, 1U)}
+                          : Grid{item_count(), blocks};
     if (weights.front().is_integer()) {
       uses_gemm() ? planner_.launch(grid, GemmInt8{matmul})
                   : planner_.launch(grid, GemvInt8{matmul});

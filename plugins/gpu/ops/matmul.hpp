@@ -21,8 +21,9 @@ struct MatmulWeight {
 /// Launches the matmuls of one node.
 class MatmulPlanner {
  public:
-  /// `held` is the number of experts that the node holds, if any. It groups the items by expert.
-  MatmulPlanner(Planner& planner, const tenon_operand& x, Items items, uint32_t held = 0);
+  /// `local_experts` is the number of experts that the node holds, if any. It groups the items by
+  /// expert.
+  MatmulPlanner(Planner& planner, const tenon_operand& x, Items items, uint32_t local_experts = 0);
 
   /// Multiplies the node's input by each of the weights.
   void of_input(std::span<const MatmulWeight> weights);
@@ -44,7 +45,7 @@ class MatmulPlanner {
   Planner& planner_;
   const tenon_operand& x_;
   uint32_t rows_;
-  uint32_t held_;
+  uint32_t local_experts_;
   MatmulArguments common_{};
 };
 

@@ -40,7 +40,8 @@ class Simulation {
   bool step(Walker& walker, size_t rows) {
     const size_t first = walker.computed;
     const size_t end = first + rows;
-    if (!cache.extend(walker.table, end) || !cache.prepare(walker.table, first, end)) return false;
+    if (!cache.allocate(walker.table, end) || !cache.allocate_for_step(walker.table, first, end))
+      return false;
     for (size_t group = 0; group < budgets.size(); ++group) {
       const std::vector<uint32_t>& pages = walker.table.pages[group];
       const Retention& retention = budgets[group].retention;
@@ -74,7 +75,7 @@ Walker random_walker(std::mt19937& random) {
     walker.tokens.insert(walker.tokens.end(), 50, random() % 4 == 0 ? 1 : 0);
   }
   walker.table.hashes = PageHashes({.adapter = static_cast<uint32_t>(random() % 2)});
-  walker.table.shares = random() % 8 != 0;
+  walker.table.uses_prefix_cache = random() % 8 != 0;
   walker.table.prompt_end = random() % 12;
   return walker;
 }
@@ -111,12 +112,12 @@ TEST(CacheManager, APrefixIsForgottenWithItsLastPage) {
   const std::vector<PageBudget> budgets{{{}, 4}};
   CacheManager cache(budgets, always_grow);
   PageTable table;
-  ASSERT_TRUE(cache.extend(table, 128));
+  ASSERT_TRUE(cache.allocate(table, 128));
   cache.advance(table, std::vector<TokenId>(128));
   cache.release(table);
   EXPECT_EQ(cache.prefix_count(), 4);
-  EXPECT_FALSE(cache.extend(table, 129));
-  ASSERT_TRUE(cache.extend(table, 96));
+  EXPECT_FALSE(cache.allocate(table, 129));
+  ASSERT_TRUE(cache.allocate(table, 96));
   EXPECT_EQ(cache.prefix_count(), 1);
 }
 

@@ -41,7 +41,7 @@ class Reuse : public ::testing::TestWithParam<ReuseCase> {
 
   /// Compares with the same request, alone and without the cache. A cancelled one may end early.
   static void expect_same_alone(Bench& cold, const Job& job) {
-    Job alone(job.request.prompt, job.generate.max_tokens, job.generate.sampling.seed);
+    Job alone(job.request.prompt, job.generate.max_tokens, job.generate.sampling.seed.value_or(0));
     alone.generate.choice = job.generate.choice;
     alone.request.adapter = job.request.adapter;
     alone.request.reuse_cache = false;

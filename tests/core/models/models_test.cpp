@@ -165,8 +165,8 @@ TEST(Families, ExpertsAndDeltaNetsMustFitTheConfig) {
                          {"no use for the tensor layers.0.shared"}));
   const Checkpoint hybrid = tiny_hybrid_checkpoint("q8_0");
   EXPECT_TRUE(
-      fails_with(after(hybrid, [](ModelConfig& c) { c.delta.taps = 3; }), {"delta_filter"}));
-  EXPECT_TRUE(fails_with(after(hybrid, [](ModelConfig& c) { c.delta.layers[0] = false; }),
+      fails_with(after(hybrid, [](ModelConfig& c) { c.conv_kernel = 3; }), {"delta_filter"}));
+  EXPECT_TRUE(fails_with(after(hybrid, [](ModelConfig& c) { c.recurrent[0] = false; }),
                          {"layers.0.query"}));
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support.fake_hub import FakeHub, Fault
 from support.server import wait_until
+from support.server import wait_until
 
 WEIGHTS = "model.safetensors"
 
@@ -58,6 +59,26 @@ def test_a_missing_quantization_is_made_once(tenon, program, hub, listed, tmp_pa
     cache = tmp_path / "hf" / "hub"
     assert not scan_cache_dir(cache).warnings
     assert Path(snapshot_download("a/b", cache_dir=cache, local_files_only=True), WEIGHTS).exists()
+
+
+@pytest.mark.heavy
+def test_a_server_that_is_stopped_while_it_quantizes_leaves_no_part(
+    program, hub, real_model, listed, tmp_path
+):
+    hub.add("a/real", {path.name: path.read_bytes() for path in real_model.iterdir()})
+
+    def made():
+        return [
+            path
+            for path in (tmp_path / "hf").rglob("*Q4_K_M*")
+            if path.suffix != ".lock" and path.is_file()
+        ]
+
+    command = [program, "serve", "a/real:Q4_K_M", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        wait_until(made)
+        server.terminate()
+    assert (server.returncode, made(), listed()) == (0, [], {"a/real": True})
 
 
 def test_pull_updates_and_revisions_stay(tenon, hub, pull, listed):

@@ -125,6 +125,11 @@ def test_a_long_history_is_served(capped):
     assert response.json()["input_tokens"] > 20_000 * 50
 
 
+def test_too_many_objects_are_a_400_even_with_no_memory_to_read_them(capped):
+    response = capped("--memory-budget", "100M").post(CHAT, dense(chat(metadata=[{}] * 1_900_000)))
+    assert response.status == 400 and TOO_MANY_OBJECTS in response.text
+
+
 def test_a_body_that_could_never_fit_is_a_413(capped):
     server = capped("--memory-budget", "100M")
     response = server.post(CHAT, chat("x" * 7 * MIB))

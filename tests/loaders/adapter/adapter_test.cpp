@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "core/models/families/qwen3_5.hpp"
 #include "loaders/adapter/load_adapter.hpp"
 #include "tests/loaders/safetensors/safetensors_bytes.hpp"
 #include "tests/support/testing.hpp"
@@ -65,8 +66,8 @@ TEST_F(AdapterTest, RowsFollowABaseWhosePairsAreAdjacent) {
 
 TEST_F(AdapterTest, ValueHeadsFollowABaseThatTilesThem) {
   base.config.family = "qwen3_5";
-  base.config.delta = {
-      .key_heads = 2, .value_heads = 6, .key_dim = 1, .value_dim = 2, .tiled = true};
+  base.config.own<DeltaConfig>() = {.key_heads = 2, .value_heads = 6, .key_dim = 1, .value_dim = 2};
+  base.config.has_gguf_head_order = true;
   EXPECT_EQ(in_slabs(load("linear_attn.in_proj_qkv", 16, 2).up),
             (Floats{0, 1, 2, 3, 4, 5, 10, 11, 6, 7, 12, 13, 8, 9, 14, 15}));
   EXPECT_EQ(in_slabs(load("linear_attn.out_proj", 2, 12).down),

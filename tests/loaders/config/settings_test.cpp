@@ -9,6 +9,7 @@
 
 #include "loaders/config/keys.hpp"
 #include "loaders/config/setting_values.hpp"
+#include "tests/support/load_settings.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon {

@@ -15,6 +15,7 @@
 #include "core/support/error.hpp"
 #include "loaders/plugins/machine.hpp"
 #include "loaders/plugins/plugin_store.hpp"
+#include "tests/support/load_settings.hpp"
 
 namespace tenon {
 namespace {

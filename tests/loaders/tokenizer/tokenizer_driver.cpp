@@ -28,7 +28,7 @@ json or_null(const std::optional<T>& value) {
 }
 
 json describe(const TextAssets& assets) {
-  const TextAssets::Sampling& sampling = assets.sampling;
+  const SamplingOptions& sampling = assets.generation.sampling;
   return {{"size", assets.tokenizer->size()},
           {"bos", or_null(assets.tokenizer->bos())},
           {"eos", or_null(assets.tokenizer->eos())},

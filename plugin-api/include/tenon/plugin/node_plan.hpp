@@ -114,19 +114,19 @@ class NodePlan final : public Plan {
   bool run_phase(const tenon_team& team, Phase phase, Cursor* bank) noexcept {
     bool ran = false;
     for (size_t node = phase.begin; node < phase.end; ++node) {
-      const Stage& stage = schedule().stage(node);
-      if (row_count(schedule().slots(stage).back().operand, *step_) == 0) continue;
+      const ScheduledNode& entry = schedule().scheduled(node);
+      if (row_count(schedule().slots(entry).back().operand, *step_) == 0) continue;
       if (timer_) timer_->start_node(team.index, node);
-      run_stage(team, stage, bank);
+      run_node(team, entry, bank);
       if (timer_) timer_->end_node(team.index, node);
       ran = true;
     }
     return ran;
   }
 
-  void run_stage(const tenon_team& team, const Stage& stage, Cursor* bank) noexcept {
+  void run_node(const tenon_team& team, const ScheduledNode& entry, Cursor* bank) noexcept {
     Member& member = members_[team.index];
-    const std::span<const Slot> slots = schedule().slots(stage);
+    const std::span<const Slot> slots = schedule().slots(entry);
     for (size_t i = 0; i < slots.size(); ++i) {
       const tenon_operand& operand = slots[i].operand;
       float* value = schedule().address(slots[i].home, scratch_.data(), team.index);
@@ -136,17 +136,17 @@ class NodePlan final : public Plan {
     const std::span<const Rows> operands(member.operands.data(), slots.size());
     const Call call{*step_,
                     team,
-                    operands.first(stage.input_count),
-                    operands.subspan(stage.input_count),
-                    scratch_.data() + stage.workspace,
-                    bank + size_t{stage.cursor_set} * team.count,
+                    operands.first(entry.input_count),
+                    operands.subspan(entry.input_count),
+                    scratch_.data() + entry.workspace,
+                    bank + size_t{entry.cursor_set} * team.count,
                     member.neighbours};
-    if (stage.row_kernel == nullptr) {
-      stage.kernel->run(call);
-    } else if (stage.is_repeated) {
-      stage.row_kernel->run_part(call, {0, 0, call.outputs[0].columns});
+    if (entry.row_kernel == nullptr) {
+      entry.kernel->run(call);
+    } else if (entry.is_repeated) {
+      entry.row_kernel->run_part(call, {0, 0, call.outputs[0].columns});
     } else {
-      stage.row_kernel->run_share(call, stage.pieces);
+      entry.row_kernel->run_share(call, entry.pieces);
     }
   }
 

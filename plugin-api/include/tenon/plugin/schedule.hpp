@@ -35,7 +35,7 @@ struct Slot {
 };
 
 /// How one node runs.
-struct Stage {
+struct ScheduledNode {
   const Kernel* kernel = nullptr;
   const RowKernel* row_kernel = nullptr;  ///< `kernel`, if that is a RowKernel.
   uint32_t pieces = 1;                    ///< Of each row, for a row kernel.
@@ -55,12 +55,12 @@ class Schedule {
   Schedule(const tenon_segment& segment, const tenon_limits& limits,
            std::span<const std::unique_ptr<Kernel>> kernels) {
     for (const std::unique_ptr<Kernel>& kernel : kernels) {
-      Stage& stage = stages_.emplace_back();
-      stage.kernel = kernel.get();
-      stage.row_kernel = dynamic_cast<const RowKernel*>(kernel.get());
-      if (stage.row_kernel == nullptr) continue;
-      stage.pieces = stage.row_kernel->division().pieces;
-      stage.is_repeated = limits.rows == 1 && stage.row_kernel->division().repeats;
+      ScheduledNode& entry = scheduled_.emplace_back();
+      entry.kernel = kernel.get();
+      entry.row_kernel = dynamic_cast<const RowKernel*>(kernel.get());
+      if (entry.row_kernel == nullptr) continue;
+      entry.pieces = entry.row_kernel->division().pieces;
+      entry.is_repeated = limits.rows == 1 && entry.row_kernel->division().repeats;
     }
     const Nodes nodes(segment.nodes, segment.node_count);
     find_phases(nodes);
@@ -72,12 +72,12 @@ class Schedule {
   }
 
   std::span<const Phase> phases() const { return phases_; }
-  const Stage& stage(size_t node) const { return stages_[node]; }
-  std::span<const Slot> slots(const Stage& stage) const {
-    return std::span(slots_).subspan(stage.first_slot, stage.slot_count);
+  const ScheduledNode& scheduled(size_t node) const { return scheduled_[node]; }
+  std::span<const Slot> slots(const ScheduledNode& entry) const {
+    return std::span(slots_).subspan(entry.first_slot, entry.slot_count);
   }
 
-  /// The most operands that a stage has, and the most sets of cursors that a phase needs.
+  /// The most operands that a node has, and the most sets of cursors that a phase needs.
   size_t most_operands() const { return most_operands_; }
   size_t cursor_sets() const { return cursor_sets_; }
 
@@ -102,7 +102,7 @@ class Schedule {
       for (size_t writer = first; writer < reader; ++writer) {
         const auto outputs = outputs_of(*nodes[writer]);
         const bool wrote = std::ranges::count(outputs, input.value, &tenon_operand::value) > 0;
-        if (wrote && !stages_[writer].is_repeated) visit(writer, input);
+        if (wrote && !scheduled_[writer].is_repeated) visit(writer, input);
       }
     }
   }
@@ -112,10 +112,11 @@ class Schedule {
     const auto shares_pool = [&](const tenon_node* other) { return other->pool == node.pool; };
     bool waits = node.pool != nullptr &&
                  std::ranges::any_of(nodes.subspan(first, reader - first), shares_pool);
-    const bool has_shares = stages_[reader].row_kernel != nullptr && !stages_[reader].is_repeated;
+    const bool has_shares =
+        scheduled_[reader].row_kernel != nullptr && !scheduled_[reader].is_repeated;
     for_each_fresh_input(nodes, first, reader, [&](size_t writer, const tenon_operand& input) {
-      const bool same_shares =
-          has_shares && stages_[writer].row_kernel != nullptr && input.rows == node.outputs[0].rows;
+      const bool same_shares = has_shares && scheduled_[writer].row_kernel != nullptr &&
+                               input.rows == node.outputs[0].rows;
       waits = waits || !same_shares;
     });
     return waits;
@@ -135,8 +136,8 @@ class Schedule {
       changed = false;
       for (size_t reader = phase.begin; reader < phase.end; ++reader) {
         const auto match = [&](size_t writer, const tenon_operand& input) {
-          uint32_t& ours = stages_[reader].pieces;
-          uint32_t& theirs = stages_[writer].pieces;
+          uint32_t& ours = scheduled_[reader].pieces;
+          uint32_t& theirs = scheduled_[writer].pieces;
           const bool same_columns =
               input.columns == input.stride && input.columns == nodes[reader]->outputs[0].columns;
           const uint32_t common = same_columns ? std::gcd(ours, theirs) : 1;
@@ -151,19 +152,19 @@ class Schedule {
   void assign_cursors(Phase phase) {
     uint32_t sets = 0;
     for (size_t node = phase.begin; node < phase.end; ++node) {
-      if (stages_[node].row_kernel == nullptr) stages_[node].cursor_set = sets++;
+      if (scheduled_[node].row_kernel == nullptr) scheduled_[node].cursor_set = sets++;
     }
     cursor_sets_ = std::max<size_t>(cursor_sets_, sets);
   }
 
-  /// Memory is reused only after a barrier: before it, some thread may still be in any stage.
+  /// Memory is reused only after a barrier: before it, some thread may still be in any node.
   void lay_out(const tenon_segment& segment, const tenon_limits& limits) {
     std::map<uint32_t, Home> homes;
     for (const tenon_binding& binding : std::span(segment.bindings, segment.binding_count)) {
       homes[binding.value].bound = binding.address;
     }
     std::map<uint32_t, size_t> last_reader;
-    for (size_t i = 0; i < stages_.size(); ++i) {
+    for (size_t i = 0; i < scheduled_.size(); ++i) {
       for (const tenon_operand& input : inputs_of(*segment.nodes[i])) last_reader[input.value] = i;
     }
 
@@ -177,16 +178,16 @@ class Schedule {
       for (size_t i = phase.begin; i < phase.end; ++i) {
         for (const tenon_operand& output : outputs_of(*segment.nodes[i])) {
           Home& home = homes[output.value];
-          home.is_repeated = stages_[i].is_repeated;
+          home.is_repeated = scheduled_[i].is_repeated;
           const size_t bytes = sizeof(float) * output.stride * max_rows(output, limits);
           if (ScratchPlanner* planner = planner_of(home)) home.offset = planner->allocate(bytes);
         }
-        add_slots(stages_[i], *segment.nodes[i], homes);
-        stages_[i].workspace = shared.allocate(stages_[i].kernel->workspace_bytes());
+        add_slots(scheduled_[i], *segment.nodes[i], homes);
+        scheduled_[i].workspace = shared.allocate(scheduled_[i].kernel->workspace_bytes());
       }
       for (size_t i = phase.begin; i < phase.end; ++i) {
-        shared.release(stages_[i].workspace);
-        for (const auto& [operand, home] : slots(stages_[i])) {
+        shared.release(scheduled_[i].workspace);
+        for (const auto& [operand, home] : slots(scheduled_[i])) {
           ScratchPlanner* planner = planner_of(home);
           if (planner != nullptr && last_reader[operand.value] <= i) planner->release(home.offset);
         }
@@ -196,11 +197,12 @@ class Schedule {
     own_bytes_ = own.peak();
   }
 
-  void add_slots(Stage& stage, const tenon_node& node, const std::map<uint32_t, Home>& homes) {
-    stage.first_slot = slots_.size();
-    stage.input_count = node.input_count;
-    stage.slot_count = node.input_count + node.output_count;
-    most_operands_ = std::max<size_t>(most_operands_, stage.slot_count);
+  void add_slots(ScheduledNode& entry, const tenon_node& node,
+                 const std::map<uint32_t, Home>& homes) {
+    entry.first_slot = slots_.size();
+    entry.input_count = node.input_count;
+    entry.slot_count = node.input_count + node.output_count;
+    most_operands_ = std::max<size_t>(most_operands_, entry.slot_count);
     for (const auto operands : {inputs_of(node), outputs_of(node)}) {
       for (const tenon_operand& operand : operands) {
         slots_.push_back({operand, homes.at(operand.value)});
@@ -208,7 +210,7 @@ class Schedule {
     }
   }
 
-  std::vector<Stage> stages_;
+  std::vector<ScheduledNode> scheduled_;
   std::vector<Slot> slots_;
   std::vector<Phase> phases_;
   size_t most_operands_ = 0;

@@ -1,4 +1,4 @@
-// Fair turns among jobs at grammar work, which runs on the engine's thread between steps.
+// Shares the time for grammar masks among jobs. They are computed on the engine's thread.
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "core/engine/scheduler/row_turns.hpp"
+#include "core/engine/scheduler/row_assignment.hpp"
 
 #include <algorithm>
 #include <map>
@@ -22,10 +22,11 @@ RowDemand demand_of(const Sequence& sequence) {
           .is_decode = sequence.is_decoding()};
 }
 
-/// A sequence that has had no company gets long steps, which are the quickest way through a prompt.
+/// A sequence that has never been contended gets long steps, which are the quickest way through a
+/// prompt.
 StepBudget budget_for(const std::list<SequenceGroup>& groups, const Model& model) {
   const SequenceGroup& first = groups.front();
-  const bool is_alone = !first.had_company && first.running.size() == 1;
+  const bool is_alone = !first.was_contended && first.running.size() == 1;
   return {model, is_alone ? StepBudget::Use::alone : StepBudget::Use::shared};
 }
 
@@ -48,7 +49,7 @@ Claims rank_claims(std::list<SequenceGroup>& groups, const StepBudget& budget) {
     // A turn is one step, so beyond a couple of steps all work is equally long.
     const double length =
         std::min(static_cast<double>(work), 2.0 * static_cast<double>(budget.work_left()));
-    claims.emplace((group.steps_passed + 1) / length, Claim{&group, work});
+    claims.emplace((group.steps_skipped + 1) / length, Claim{&group, work});
   }
   return claims;
 }
@@ -86,12 +87,13 @@ void assign_rows(std::list<SequenceGroup>& groups, const Model& model) {
   StepBudget budget = budget_for(groups, model);
   grant_decode_rows(groups, budget, model.step_outputs());
 
-  // A job that completes its prompts waits for this step, so only whole jobs may lengthen it.
+  // Once a job finishes its prefill in this step, only jobs that fit entirely may lengthen the
+  // step.
   bool is_awaited = false;
   bool is_first = true;
   for (const auto& [response_ratio, claim] : rank_claims(groups, budget)) {
     const auto [group, work] = claim;
-    ++group->steps_passed;
+    ++group->steps_skipped;
     if (is_awaited && work > budget.work_left()) continue;
     bool is_served = true;
     bool has_prompt = false;
@@ -102,7 +104,7 @@ void assign_rows(std::list<SequenceGroup>& groups, const Model& model) {
       is_served &= entry->rows == demand.rows;
       has_prompt |= !demand.is_decode;
     }
-    if (std::exchange(is_first, false) || is_served) group->steps_passed = 0;
+    if (std::exchange(is_first, false) || is_served) group->steps_skipped = 0;
     is_awaited |= is_served && has_prompt;
   }
 }

@@ -1,4 +1,4 @@
-#include "core/engine/scheduler/grammar_turns.hpp"
+#include "core/engine/mask_budget.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -22,7 +22,7 @@ bool is_cheap(const GrammarHistory& history) {
 
 double response_ratio(const GrammarHistory& history) {
   const nanoseconds cost = std::max(history.cost.value_or(least_slice), nanoseconds(1));
-  return (history.steps_passed + 1.0) / static_cast<double>(cost.count());
+  return (history.steps_skipped + 1.0) / static_cast<double>(cost.count());
 }
 
 /// Works on the group's masks in order, and returns the time that this costs the step, sampling
@@ -49,7 +49,7 @@ nanoseconds take_turn(SequenceGroup& group, nanoseconds slice, uint64_t memory) 
 }
 
 void pass_turn(SequenceGroup& group) {
-  ++group.grammar.steps_passed;
+  ++group.grammar.steps_skipped;
   std::erase_if(group.ready, has_grammar);
 }
 

@@ -1,4 +1,4 @@
-// Fair turns among jobs at the rows of a step.
+// Shares a step's token budget fairly among jobs, which mixes decode rows with chunked prefill.
 #pragma once
 
 #include <list>

@@ -1,4 +1,4 @@
-#include "loaders/tokenizer/sampling_settings.hpp"
+#include "loaders/tokenizer/generation_config.hpp"
 
 #include <array>
 
@@ -8,8 +8,6 @@
 
 namespace tenon {
 namespace {
-
-using Sampling = TextAssets::Sampling;
 
 constexpr const char* suppress_key = "tokenizer.ggml.suppress_tokens";
 constexpr const char* stop_strings_key = "tenon.stop_strings";
@@ -51,10 +49,10 @@ constexpr auto missing_steps = std::to_array<MissingStep>({
 });
 
 /// Keeps the first that applies at every temperature, or else the first.
-void note_unsupported(Sampling& sampling, std::string message, bool is_filter) {
-  if (sampling.unsupported_if_greedy || (is_filter && !sampling.unsupported.empty())) return;
-  sampling.unsupported = std::move(message);
-  sampling.unsupported_if_greedy = !is_filter;
+void note_unsupported(GenerationConfig& config, std::string message, bool is_filter) {
+  if (config.unsupported_if_greedy || (is_filter && !config.unsupported.empty())) return;
+  config.unsupported = std::move(message);
+  config.unsupported_if_greedy = !is_filter;
 }
 
 std::string problem(bool is_filter, std::string_view remedy) {
@@ -71,21 +69,21 @@ std::string remedy_for(const std::filesystem::path& folder) {
       folder.string());
 }
 
-void read_stop_strings(JsonField stops, Sampling& sampling) {
+void read_stop_strings(JsonField stops, GenerationConfig& config) {
   const auto add = [&](JsonField stop) {
-    sampling.stop_strings.emplace_back(stop.get<std::string_view>());
+    config.stop_strings.emplace_back(stop.get<std::string_view>());
   };
   stops.is_string() ? add(stops) : stops.for_each_element(add);
 }
 
-void read_banned_tokens(JsonField settings, std::string_view remedy, Sampling& sampling) {
+void read_banned_tokens(JsonField settings, std::string_view remedy, GenerationConfig& config) {
   settings["suppress_tokens"].for_each_element(
-      [&](JsonField id) { sampling.suppress_tokens.push_back(id.get<TokenId>()); });
+      [&](JsonField id) { config.suppress_tokens.push_back(id.get<TokenId>()); });
   settings["bad_words_ids"].for_each_element([&](JsonField word) {
     if (word.size() != 1) {
       const std::string message = fmt::format(
           "bans a run of tokens, and Tenon bans only single ones. To generate, {}", remedy);
-      return note_unsupported(sampling, word.describe(message), false);
+      return note_unsupported(config, word.describe(message), false);
     }
     // transformers never bans an end token this way.
     const auto id = word[0].get<TokenId>();
@@ -93,83 +91,83 @@ void read_banned_tokens(JsonField settings, std::string_view remedy, Sampling& s
     const auto compare = [&](JsonField end) { ends |= end.find<TokenId>() == id; };
     const JsonField eos = settings["eos_token_id"];
     eos.is_array() ? eos.for_each_element(compare) : compare(eos);
-    if (!ends) sampling.suppress_tokens.push_back(id);
+    if (!ends) config.suppress_tokens.push_back(id);
   });
 }
 
 }  // namespace
 
-Sampling read_sampling_settings(const std::filesystem::path& folder) {
+GenerationConfig read_generation_config(const std::filesystem::path& folder) {
   // Folders from before generation_config.json keep these settings in config.json. Many of those
   // spell out every default, so there only `do_sample: true` shows that the numbers are meant.
   const bool is_old = !is_present(folder / "generation_config.json");
   const JsonDocument settings(folder / (is_old ? "config.json" : "generation_config.json"));
   const std::optional<bool> samples = settings["do_sample"].find<bool>();
-  Sampling sampling;
-  if (!is_old || samples == true) {
-    sampling = {.temperature = samples == false ? 0.0F : settings["temperature"].find<float>(),
-                .top_p = settings["top_p"].find<float>(),
-                .min_p = settings["min_p"].find<float>(),
-                .top_k = settings["top_k"].find<int32_t>()};
+  const bool states_draw = !is_old || samples == true;
+  GenerationConfig config;
+  for (const RealSamplingOption& option : real_sampling_options) {
+    if (option.gguf_name.empty() || (option.shapes_draw && !states_draw)) continue;
+    config.sampling.*option.member = settings[option.name].find<float>();
   }
-  sampling.repetition_penalty = settings["repetition_penalty"].find<float>();
-  read_stop_strings(settings["stop_strings"], sampling);
+  if (states_draw) config.sampling.top_k = settings["top_k"].find<int32_t>();
+  if (states_draw && samples == false) config.sampling.temperature = 0;
+  read_stop_strings(settings["stop_strings"], config);
   const std::string remedy = remedy_for(folder);
-  read_banned_tokens(settings.root(), remedy, sampling);
+  read_banned_tokens(settings.root(), remedy, config);
   for (const auto& [key, off, is_filter, is_count] : missing_steps) {
     const JsonField field = settings[key];
     if (field.is_off()) continue;
     if (off && (is_count ? field.get<float>() <= *off : field.get<float>() == *off)) continue;
-    note_unsupported(sampling, field.describe(problem(is_filter, remedy)), is_filter);
+    note_unsupported(config, field.describe(problem(is_filter, remedy)), is_filter);
   }
-  return sampling;
+  return config;
 }
 
-Sampling read_sampling_settings(const GgufMetadata& metadata) {
+GenerationConfig read_generation_config(const GgufMetadata& metadata) {
   const auto key = [](std::string_view name) { return fmt::format("general.sampling.{}", name); };
   const auto number = [&](std::string_view name) { return metadata.find<float>(key(name)); };
-  Sampling sampling{.temperature = number("temp"),
-                    .top_p = number("top_p"),
-                    .min_p = number("min_p"),
-                    .repetition_penalty = number("penalty_repeat"),
-                    .top_k = metadata.find<int32_t>(key("top_k"))};
+  GenerationConfig config;
+  for (const RealSamplingOption& option : real_sampling_options) {
+    if (!option.gguf_name.empty()) config.sampling.*option.member = number(option.gguf_name);
+  }
+  config.sampling.top_k = metadata.find<int32_t>(key("top_k"));
   if (auto ids = metadata.find<std::vector<int32_t>>(suppress_key))
-    sampling.suppress_tokens = std::move(*ids);
+    config.suppress_tokens = std::move(*ids);
   if (const auto stops = metadata.find<std::vector<std::string_view>>(stop_strings_key))
-    sampling.stop_strings.assign(stops->begin(), stops->end());
+    config.stop_strings.assign(stops->begin(), stops->end());
 
   const auto refuse = [&](std::string_view name, bool is_filter) {
     const std::string remedy = fmt::format(
         "load a copy without it, which `gguf-new-metadata --remove-metadata {} FILE COPY` makes",
         key(name));
     note_unsupported(
-        sampling,
-        fmt::format("{}: {} {}", metadata.source(), key(name), problem(is_filter, remedy)),
+        config, fmt::format("{}: {} {}", metadata.source(), key(name), problem(is_filter, remedy)),
         is_filter);
   };
   // The penalty's window: 0 turns it off, and -1 is the whole text, as Tenon's is.
   const float window = number("penalty_last_n").value_or(-1);
-  if (window == 0) sampling.repetition_penalty.reset();
-  if (window > 0 && sampling.repetition_penalty.value_or(1) != 1) refuse("penalty_last_n", false);
+  if (window == 0) config.sampling.repetition_penalty.reset();
+  if (window > 0 && config.sampling.repetition_penalty.value_or(1) != 1)
+    refuse("penalty_last_n", false);
   for (const std::string_view name : {"mirostat", "xtc_probability"}) {
     if (number(name).value_or(0) != 0) refuse(name, true);
   }
   if (!metadata.find<std::string_view>(key("sequence")).value_or("").empty())
     refuse("sequence", true);
-  return sampling;
+  return config;
 }
 
-void write_sampling_settings(const Sampling& sampling, GgufFields& fields) {
-  if (!sampling.unsupported.empty()) fail(ErrorKind::unsupported, "{}", sampling.unsupported);
-  for (const auto& [key, value] : {std::pair{"temp", sampling.temperature},
-                                   {"top_p", sampling.top_p},
-                                   {"min_p", sampling.min_p},
-                                   {"penalty_repeat", sampling.repetition_penalty}}) {
-    if (value) fields.set(fmt::format("general.sampling.{}", key), *value);
+void write_generation_config(const GenerationConfig& config, GgufFields& fields) {
+  if (!config.unsupported.empty()) fail(ErrorKind::unsupported, "{}", config.unsupported);
+  for (const RealSamplingOption& option : real_sampling_options) {
+    if (const std::optional<float>& value = config.sampling.*option.member) {
+      fields.set(fmt::format("general.sampling.{}", option.gguf_name), *value);
+    }
   }
-  if (sampling.top_k) fields.set<int32_t>("general.sampling.top_k", *sampling.top_k);
-  if (!sampling.suppress_tokens.empty()) fields.set(suppress_key, sampling.suppress_tokens);
-  if (!sampling.stop_strings.empty()) fields.set(stop_strings_key, sampling.stop_strings);
+  if (const auto top_k = config.sampling.top_k)
+    fields.set<int32_t>("general.sampling.top_k", *top_k);
+  if (!config.suppress_tokens.empty()) fields.set(suppress_key, config.suppress_tokens);
+  if (!config.stop_strings.empty()) fields.set(stop_strings_key, config.stop_strings);
 }
 
 }  // namespace tenon

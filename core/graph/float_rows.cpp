@@ -1,8 +1,9 @@
-#include "core/quantize/float_rows.hpp"
+#include "core/graph/float_rows.hpp"
 
 #include <algorithm>
 
 #include <tenon/codec/decode.hpp>
+#include <tenon/codec/half.hpp>
 
 namespace tenon {
 
@@ -36,6 +37,17 @@ Tensor as_floats(const Tensor& tensor) {
             const std::vector<float> values =
                 float_rows(tensor, first_row, out.size() / sizeof(float) / tensor.columns);
             std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
+          }};
+}
+
+Tensor as_halves(const Tensor& tensor) {
+  return {tensor.name, find_encoding("f16"), tensor.rows, tensor.columns,
+          [tensor](size_t first_row, std::span<std::byte> out) {
+            const std::vector<float> values =
+                float_rows(tensor, first_row, out.size() / sizeof(uint16_t) / tensor.columns);
+            std::vector<uint16_t> halves(values.size());
+            std::ranges::transform(values, halves.begin(), codec::f32_to_f16);
+            std::ranges::copy(std::as_bytes(std::span(halves)), out.begin());
           }};
 }
 

@@ -8,10 +8,10 @@
 
 namespace tenon {
 
-TextAssets::Sampling read_sampling_settings(const std::filesystem::path& folder);
-TextAssets::Sampling read_sampling_settings(const GgufMetadata& metadata);
+GenerationConfig read_generation_config(const std::filesystem::path& folder);
+GenerationConfig read_generation_config(const GgufMetadata& metadata);
 
 /// Fails if they hold a setting that Tenon cannot follow, since the file would lose it.
-void write_sampling_settings(const TextAssets::Sampling& sampling, GgufFields& fields);
+void write_generation_config(const GenerationConfig& config, GgufFields& fields);
 
 }  // namespace tenon
