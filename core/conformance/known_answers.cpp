@@ -4,9 +4,7 @@
 #include <exception>
 #include <mutex>
 #include <new>
-#include <set>
 #include <string>
-#include <utility>
 
 #include "core/conformance/sized_test.hpp"
 #include "core/conformance/wrong_answer.hpp"
@@ -131,6 +129,16 @@ bool run_large_tests(const DeviceRef& device, std::span<const TestSuite> suites,
          ran_all;
 }
 
+/// Opens a device by itself, so that a failure to do so is not put down to the first test.
+void expect_to_open(const DeviceRef& device) {
+  try {
+    const Device opened(device);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::unsupported) throw UnsupportedDevice(error);
+    throw;
+  }
+}
+
 }  // namespace
 
 bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
@@ -142,20 +150,14 @@ bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes,
   return sizes == TestSizes::small || run_large_tests(device, suites, announce);
 }
 
-bool probe_devices(const std::shared_ptr<Backend>& backend,
-                   const std::function<void(uint32_t)>& before_each) {
-  std::set<std::pair<std::string, std::string>> kinds;
-  bool ran_all = true;
-  for (uint32_t index = 0; index < backend->devices().size(); ++index) {
-    const DeviceInfo& info = backend->devices()[index];
-    const bool is_new = kinds.emplace(info.description, info.driver).second;
-    const auto announce = [&] {
-      if (before_each) before_each(index);
-    };
-    announce();
-    ran_all &= run_known_answer_tests(
-        {backend, index}, is_new ? TestSizes::small_and_real : TestSizes::small, announce);
-  }
+bool DeviceTester::test(uint32_t index, const std::function<void()>& before_each) {
+  const DeviceRef device{backend_, index};
+  if (before_each) before_each();
+  expect_to_open(device);
+  const std::pair kind(device.info().description, device.info().driver);
+  const bool ran_all = run_known_answer_tests(
+      device, passed_.contains(kind) ? TestSizes::small : TestSizes::small_and_real, before_each);
+  if (ran_all) passed_.insert(kind);
   return ran_all;
 }
 

@@ -2,8 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <set>
+#include <string>
+#include <utility>
 
 #include "core/runtime/device.hpp"
+#include "core/support/error.hpp"
 
 namespace tenon {
 
@@ -21,9 +25,26 @@ enum class TestSizes { small, small_and_real };
 bool run_known_answer_tests(const DeviceRef& device, TestSizes sizes = TestSizes::small_and_real,
                             const std::function<void()>& before_each = {});
 
-/// The same on each of a plugin's devices. One that is described as an earlier one is runs the same
-/// kernels, and gets only the small tests. `before_each` is told the device's index.
-bool probe_devices(const std::shared_ptr<Backend>& backend,
-                   const std::function<void(uint32_t)>& before_each = {});
+/// A plugin lists a device but does not support it, as when it has no code for that GPU. Unlike
+/// other failures to open a device, this will happen again.
+class UnsupportedDevice : public Error {
+ public:
+  explicit UnsupportedDevice(const Error& error) : Error(error) {}
+};
+
+/// Runs the known-answer tests on a plugin's devices, one at a time.
+class DeviceTester {
+ public:
+  explicit DeviceTester(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  /// Returns and fails as run_known_answer_tests() does, or throws an UnsupportedDevice. A device
+  /// that is described like one that has passed runs the same kernels, and gets only the small
+  /// tests.
+  bool test(uint32_t index, const std::function<void()>& before_each = {});
+
+ private:
+  std::shared_ptr<Backend> backend_;
+  std::set<std::pair<std::string, std::string>> passed_;  ///< Descriptions and drivers.
+};
 
 }  // namespace tenon

@@ -7,10 +7,14 @@ namespace {
 
 Json describe(const PluginStatus& plugin) {
   Json devices = Json::array();
-  for (const DeviceInfo& device : plugin.devices) {
+  for (uint32_t index = 0; index < plugin.devices.size(); ++index) {
+    const DeviceInfo& device = plugin.devices[index];
+    const bool is_usable = !plugin.refused_devices.contains(index);
     devices.push_back({{"description", device.description},
                        {"driver", device.driver},
-                       {"memory_domain", device.memory_domain}});
+                       {"memory_domain", device.memory_domain},
+                       {"usable", is_usable},
+                       {"refusal", is_usable ? Json() : Json(plugin.refused_devices.at(index))}});
   }
   const Manifest& manifest = plugin.manifest;
   return {{"name", manifest.name},

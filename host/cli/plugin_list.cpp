@@ -28,6 +28,7 @@ std::string describe_plugin(const Json& plugin) {
     const std::string driver = text_at(device, "driver");
     add(fmt::format("device {}", index++),
         text_at(device, "description") + (driver.empty() ? "" : ", driver " + driver));
+    if (!device.at("usable").get<bool>()) add("", "refused: " + text_at(device, "refusal"));
   }
   return lines;
 }

@@ -1,5 +1,6 @@
 // tenon-probe: loads and tests one plugin where it can do no harm. The plugin runs in a worker
 // process. This one only watches, and alone can write to the host (see probe_process.hpp).
+// When a device fails, a new worker goes on with the next, so even a crash refuses only that one.
 
 #include <algorithm>
 #include <array>
@@ -26,7 +27,6 @@
 #endif
 
 #include "core/conformance/known_answers.hpp"
-#include "core/conformance/wrong_answer.hpp"
 #include "core/support/parse_number.hpp"
 #include "host/probe/mappings.hpp"
 #include "loaders/plugins/library.hpp"
@@ -46,6 +46,7 @@ constexpr uint32_t probe_threads = 2;
 struct ProbeArguments {
   milliseconds timeout;
   std::string manifest;
+  DeviceSet devices;  ///< Empty for all.
   BackendOptions options;
 };
 
@@ -58,6 +59,8 @@ struct Progress {
   std::array<char, 2048> text{};     ///< What it is doing, or why the plugin is refused.
   Kind kind = Kind::transient;       ///< Of a refusal.
   std::atomic<uint32_t> stages = 0;  ///< Begun so far. Each test is one.
+  std::optional<uint32_t> device;    ///< The one under test.
+  uint32_t device_count = 0;
   bool ran_all = true;
   Mappings mappings;
 
@@ -74,22 +77,30 @@ struct Progress {
 };
 
 std::optional<ProbeArguments> read_request(std::span<char*> arguments) {
-  if (arguments.size() < 3 || arguments.size() % 2 == 0) return std::nullopt;
+  if (arguments.size() < 4 || arguments.size() % 2 != 0) return std::nullopt;
   const auto timeout = parse_number<uint32_t>(arguments[1]);
-  if (arguments[0] != probe_protocol::version || !timeout) return std::nullopt;
-  ProbeArguments request{milliseconds(*timeout), arguments[2]};
-  for (size_t i = 3; i < arguments.size(); i += 2) request.options[arguments[i]] = arguments[i + 1];
+  const std::optional<DeviceSet> devices = read_device_set(arguments[3]);
+  if (arguments[0] != probe_protocol::version || !timeout || !devices) return std::nullopt;
+  ProbeArguments request{milliseconds(*timeout), arguments[2], *devices};
+  for (size_t i = 4; i < arguments.size(); i += 2) request.options[arguments[i]] = arguments[i + 1];
   return request;
 }
 
-void test_plugin(const ProbeArguments& request, Progress& progress) {
+void test_plugin(const ProbeArguments& request, uint32_t first_device, Progress& progress) {
   const tenon_backend& table = load_library(read_manifest(request.manifest));
   progress.begin("while starting");
   const auto backend = std::make_shared<Backend>(table, std::make_shared<ThreadPool>(probe_threads),
                                                  Log(), request.options);
-  progress.ran_all = probe_devices(backend, [&](uint32_t device) {
-    progress.begin(fmt::format("in the known-answer tests on device {}", device));
-  });
+  progress.device_count = backend->devices().size();
+  DeviceTester tester(backend);
+  for (uint32_t device = first_device; device < progress.device_count; ++device) {
+    if (!request.devices.empty() && !request.devices.contains(device)) continue;
+    progress.device = device;
+    progress.ran_all &= tester.test(device, [&] {
+      progress.begin(fmt::format("in the known-answer tests on device {}", device));
+    });
+  }
+  progress.device.reset();
   progress.begin("while shutting down");
 }
 
@@ -118,8 +129,9 @@ void keep_freed_memory() {
 #endif
 }
 
-[[noreturn]] void work(const ProbeArguments& request, Progress& progress) {
+[[noreturn]] void work(const ProbeArguments& request, uint32_t first_device, Progress& progress) {
   ::setpgid(0, 0);
+  std::signal(SIGPIPE, SIG_DFL);
   const int nowhere = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
   if (nowhere < 0 || ::dup2(nowhere, STDOUT_FILENO) < 0) ::close(STDOUT_FILENO);
 
@@ -131,11 +143,11 @@ void keep_freed_memory() {
 
   if (!is_memory_capped()) keep_freed_memory();
   try {
-    test_plugin(request, progress);
-  } catch (const WrongAnswer& wrong) {
-    progress.kind = Kind::fault;
+    test_plugin(request, first_device, progress);
+  } catch (const Error& error) {
+    progress.kind = refusal_kind(error);
     progress.mappings.copy_own();
-    progress.set(Progress::State::refused, wrong.what());
+    progress.set(Progress::State::refused, error.what());
     std::_Exit(0);
   } catch (...) {
     progress.set(Progress::State::refused, current_error().what());
@@ -149,7 +161,7 @@ void keep_freed_memory() {
 /// that is only slow, or a machine that is busy, is no hang.
 std::optional<int> wait_for(pid_t worker, const Progress& progress, milliseconds timeout) {
   auto deadline = std::chrono::steady_clock::now() + timeout;
-  uint32_t stages = progress.stages;
+  uint32_t stages = 0;
   while (true) {
     if (const uint32_t now = progress.stages; now != stages) {
       stages = now;
@@ -183,9 +195,17 @@ std::optional<ProbeRefusal> judge(int status, const Progress& progress) {
                                                    WEXITSTATUS(status), progress.words())};
 }
 
-ProbeVerdict probe(const ProbeArguments& request) {
+struct WorkerResult {
+  std::optional<ProbeRefusal> refusal;
+  std::optional<uint32_t> device;  ///< The one that is refused, unless the whole plugin is.
+  uint32_t device_count = 0;
+  bool ran_all = true;
+};
+
+/// Tests the devices from `first_device` on, until one fails.
+WorkerResult run_worker(const ProbeArguments& request, uint32_t first_device) {
   const auto cannot_probe = [] {
-    return ProbeVerdict{ProbeRefusal{Kind::transient,
+    return WorkerResult{ProbeRefusal{Kind::transient,
                                      fmt::format("it cannot be probed: {}", std::strerror(errno))}};
   };
   void* shared =
@@ -198,7 +218,7 @@ ProbeVerdict probe(const ProbeArguments& request) {
 
   const pid_t worker = ::fork();
   if (worker < 0) return cannot_probe();
-  if (worker == 0) work(request, progress);
+  if (worker == 0) work(request, first_device, progress);
   std::signal(SIGPIPE, SIG_IGN);  // If the host has gone, the worker must still be killed.
   ::setpgid(worker, worker);
 
@@ -218,7 +238,22 @@ ProbeVerdict probe(const ProbeArguments& request) {
   for (const std::string& library : progress.mappings.libraries()) {
     if (!own_libraries.contains(library)) refusal->libraries.insert(library);
   }
-  return {std::move(refusal)};
+  return {std::move(refusal), progress.device, progress.device_count, progress.ran_all};
+}
+
+ProbeVerdict probe(const ProbeArguments& request) {
+  ProbeVerdict verdict;
+  for (uint32_t first_device = 0;;) {
+    const WorkerResult result = run_worker(request, first_device);
+    verdict.ran_all &= result.ran_all;
+    if (!result.refusal) return verdict;
+    if (!result.device) return {result.refusal};
+    verdict.refused_devices[*result.device] = *result.refusal;
+    verdict.refuse_if_no_device_is_left(result.device_count);
+    if (verdict.refusal || verdict.refused_devices.size() == request.devices.size()) return verdict;
+    // Even after the last device, since no worker has shown yet that the plugin shuts down.
+    first_device = *result.device + 1;
+  }
 }
 
 }  // namespace
@@ -232,8 +267,7 @@ int main(int argc, char** argv) {
                stderr);
     return 2;
   }
-  const auto [refusal, ran_all] = probe(*request);
-  const std::string_view pass = ran_all ? probe_protocol::pass : probe_protocol::partial_pass;
-  std::puts((refusal ? probe_protocol::write(*refusal) : std::string(pass)).c_str());
-  return refusal ? 1 : 0;
+  const ProbeVerdict verdict = probe(*request);
+  std::puts(probe_protocol::write(verdict).c_str());
+  return verdict.refusal ? 1 : 0;
 }

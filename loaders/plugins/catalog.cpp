@@ -27,8 +27,8 @@ Catalog::Entry read_entry(const fs::path& file) {
 bool is_outdated(const Catalog::Entry& entry) { return entry.stamp != stamp_of(entry.manifest); }
 
 bool is_loaded(const Catalog::Entry& entry) {
-  return std::ranges::any_of(entry.attempts,
-                             [](const auto& made) { return made.second.backend != nullptr; });
+  return std::ranges::any_of(
+      entry.attempts, [](const auto& made) { return made.second.plugin.backend != nullptr; });
 }
 
 }  // namespace
@@ -69,7 +69,11 @@ void Catalog::refresh() {
   });
   for (Entry& entry : entries_) {
     if (!is_loaded(entry) && is_outdated(entry)) entry = read_entry(entry.manifest.path);
-    std::erase_if(entry.attempts, [](const auto& made) { return made.second.backend == nullptr; });
+    std::erase_if(entry.attempts,
+                  [](const auto& made) { return made.second.plugin.backend == nullptr; });
+    for (auto& [key, made] : entry.attempts) {
+      made.should_retry_devices = !made.plugin.refused_devices.empty();
+    }
   }
 }
 
@@ -77,8 +81,9 @@ Attempt Catalog::attempt(Entry& entry, const BackendSettings& backends, bool pro
   for (Entry& earlier : entries_) {
     if (&earlier == &entry) break;
     if (earlier.manifest.name == entry.manifest.name &&
-        attempt_alone(earlier, backends, probe).backend) {
-      return {nullptr, fmt::format("shadowed by {}", earlier.manifest.path.string()),
+        attempt_alone(earlier, backends, probe).plugin.backend) {
+      return {{},
+              fmt::format("shadowed by {}", earlier.manifest.path.string()),
               Attempt::Cause::choice};
     }
   }
@@ -88,21 +93,27 @@ Attempt Catalog::attempt(Entry& entry, const BackendSettings& backends, bool pro
 Attempt Catalog::attempt_alone(Entry& entry, const BackendSettings& backends, bool probe) {
   for (const BackendName& denied : backends.deny) {
     if (entry.is_called(denied.name)) {
-      return {nullptr, fmt::format("denied by {}", denied.origin), Attempt::Cause::choice};
+      return {{}, fmt::format("denied by {}", denied.origin), Attempt::Cause::choice};
     }
   }
-  if (!entry.damage.empty()) return {nullptr, entry.damage};
+  if (!entry.damage.empty()) return {{}, entry.damage};
   if (std::string refusal = loader_.machine().refusal(entry.manifest); !refusal.empty()) {
-    return {nullptr, std::move(refusal), Attempt::Cause::other_cpu};
+    return {{}, std::move(refusal), Attempt::Cause::other_cpu};
   }
   const std::pair key(options_for(entry.manifest, backends), probe);
-  if (const auto made = entry.attempts.find(key); made != entry.attempts.end()) return made->second;
-  if (is_outdated(entry)) return {nullptr, std::string(restart_advice)};
+  if (const auto made = entry.attempts.find(key); made != entry.attempts.end()) {
+    Attempt& earlier = made->second;
+    if (std::exchange(earlier.should_retry_devices, false) && !is_outdated(entry)) {
+      loader_.retry_devices(entry.manifest, earlier.plugin);
+    }
+    return earlier;
+  }
+  if (is_outdated(entry)) return {{}, std::string(restart_advice)};
   Attempt result;
   try {
-    result.backend = loader_.load(entry.manifest, key.first, probe);
+    result.plugin = loader_.load(entry.manifest, key.first, probe);
   } catch (const Error& error) {
-    if (is_outdated(entry)) return {nullptr, std::string(restart_advice)};
+    if (is_outdated(entry)) return {{}, std::string(restart_advice)};
     result.refusal = error.what();
     if (result.refusal.starts_with(no_device)) result.cause = Attempt::Cause::no_hardware;
   }

@@ -22,9 +22,10 @@ struct Attempt {
     choice,       ///< Denied or shadowed.
   };
 
-  std::shared_ptr<Backend> backend;
+  LoadedPlugin plugin;
   std::string refusal;
   Cause cause = Cause::fault;
+  bool should_retry_devices = false;
 };
 
 /// The manifests in the search folders, and the attempts made on them. Not thread-safe.
@@ -51,8 +52,8 @@ class Catalog {
 
   /// Reads again the manifest of each plugin whose files have changed, and forgets those that are
   /// gone. One that has been loaded stays as it is, since its code cannot be unloaded.
-  /// Refusals are forgotten too, since a lack of memory or of a device may have ended. The probe
-  /// cache keeps those that would recur.
+  /// Refused plugins and devices will be tried again, since a lack of memory or of a device may
+  /// have ended. The probe cache keeps the refusals that would recur.
   void refresh();
 
   /// Loads the plugin, unless it is denied, or shadowed by an earlier one of its name that loads.

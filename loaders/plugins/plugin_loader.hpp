@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <string>
 
 #include "core/runtime/backend.hpp"
 #include "loaders/config/settings.hpp"
@@ -10,6 +12,16 @@
 #include "loaders/plugins/manifest.hpp"
 
 namespace tenon {
+
+class ProbeCache;
+
+struct LoadedPlugin {
+  std::shared_ptr<Backend> backend;
+
+  /// The devices that failed the probe, which are never all, with the reasons. They keep their
+  /// indices in the backend, and must not be opened.
+  std::map<uint32_t, std::string> refused_devices;
+};
 
 /// Takes one plugin from its manifest to a running backend: checks it, probes it and loads it.
 class PluginLoader {
@@ -20,13 +32,15 @@ class PluginLoader {
   const Machine& machine() const { return machine_; }
 
   /// Fails with the reason why the plugin is refused.
-  std::shared_ptr<Backend> load(const Manifest& manifest, const BackendOptions& options,
-                                bool probe) const;
+  LoadedPlugin load(const Manifest& manifest, const BackendOptions& options, bool probe) const;
+
+  /// Probes a running plugin's refused devices again, except those whose refusal is still cached.
+  void retry_devices(const Manifest& manifest, LoadedPlugin& plugin) const;
 
  private:
   std::shared_ptr<Backend> start(const Manifest& manifest, const BackendOptions& options) const;
-  std::shared_ptr<Backend> start_probed(const Manifest& manifest,
-                                        const BackendOptions& options) const;
+  LoadedPlugin start_probed(const Manifest& manifest, const BackendOptions& options) const;
+  void retry_devices(const Manifest& manifest, const ProbeCache& cache, LoadedPlugin& plugin) const;
 
   ProbeMode mode_;
   std::chrono::milliseconds timeout_;

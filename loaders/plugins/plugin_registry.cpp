@@ -70,8 +70,10 @@ std::vector<PluginStatus> PluginRegistry::list() {
   std::vector<PluginStatus> statuses;
   for (Catalog::Entry& entry : state_->catalog.entries()) {
     const Attempt attempt = state_->catalog.attempt(entry, settings().backends, true);
-    statuses.push_back({.manifest = entry.manifest, .refusal = attempt.refusal});
-    if (attempt.backend) statuses.back().devices = attempt.backend->devices();
+    statuses.push_back({.manifest = entry.manifest,
+                        .refusal = attempt.refusal,
+                        .refused_devices = attempt.plugin.refused_devices});
+    if (attempt.plugin.backend) statuses.back().devices = attempt.plugin.backend->devices();
   }
   return statuses;
 }
@@ -108,7 +110,12 @@ std::shared_ptr<Backend> PluginRegistry::open(std::string_view name_or_path, Pro
   }
   const Manifest manifest = find_manifest(name_or_path);
   try {
-    return state_->loader.load(manifest, options_for(manifest, backends), probe == Probe::run);
+    const auto [backend, refused_devices] =
+        state_->loader.load(manifest, options_for(manifest, backends), probe == Probe::run);
+    for (const auto& [index, reason] : refused_devices) {
+      state_->log.warn("the device {}:{} is refused: {}", manifest.name, index, reason);
+    }
+    return backend;
   } catch (const Error& error) {
     fail(ErrorKind::backend, "the plugin {} ({}) is refused: {}", manifest.name,
          manifest.path.string(), error.what());

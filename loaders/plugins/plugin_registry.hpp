@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@ struct PluginStatus {
   Manifest manifest;                ///< If it cannot be read: its path, and the stem as its name.
   std::vector<DeviceInfo> devices;  ///< Of a usable plugin.
   std::string refusal;              ///< Empty for a usable plugin.
+  std::map<uint32_t, std::string> refused_devices;  ///< Of a usable plugin, with the reasons.
 
   bool usable() const { return refusal.empty(); }
 };

@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 constexpr int cache_format = 1;
 constexpr size_t digest_bytes = 32;
 constexpr std::string_view pass_label = "devices ";
+constexpr std::string_view failed_label = " except ";
 constexpr std::chrono::minutes timeout_lifetime{10};
 
 /// Raise it whenever the known-answer tests get stricter, to invalidate the cached passes.
@@ -65,6 +66,15 @@ std::string read_if_possible(const fs::path& file) {
   }
 }
 
+fs::path device_file(fs::path plugin_file, uint32_t index) {
+  return plugin_file += fmt::format(".{}", index);
+}
+
+/// Ties a device's refusal to the list in which its index counts.
+std::string devices_line(const std::vector<DeviceInfo>& devices) {
+  return fmt::format("among {}\n", digest_of(devices));
+}
+
 /// A hash of what may invalidate a cached refusal. A refused plugin cannot be started to list its
 /// devices, so this uses proxies: the boot id, since hardware and kernel drivers change at a
 /// reboot, and the variables that choose libraries and devices or are named after the plugin, like
@@ -106,30 +116,48 @@ ProbeCache::ProbeCache(const Manifest& manifest, const Machine& machine,
   const std::string text = read_if_possible(*file_);
   if (!text.starts_with(heading_)) return;
   const std::string body = text.substr(heading_.size());
-  body.starts_with(pass_label) ? read_pass(body.substr(pass_label.size())) : read_refusal(body);
+  if (body.starts_with(pass_label)) {
+    read_pass(body);
+  } else {
+    refusal_ = read_refusal(*file_, body);
+  }
 }
 
 void ProbeCache::read_pass(const std::string& body) {
-  std::istringstream lines(body);
-  std::string devices;
-  std::getline(lines, devices);
-  std::set<std::string> dependencies;
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with('/')) dependencies.insert(line);
+  std::istringstream lines(body.substr(pass_label.size()));
+  std::string first;
+  std::getline(lines, first);
+  Pass pass{first.substr(0, 2 * digest_bytes)};
+  if (const size_t label = first.find(failed_label); label != std::string::npos) {
+    pass.failed = read_device_set(first.substr(label + failed_label.size())).value_or(DeviceSet());
   }
-  const bool whole = devices.size() == 2 * digest_bytes;
-  if (whole && body == devices + describe(dependencies)) devices_digest_ = devices;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with('/')) pass.libraries.insert(line);
+  }
+  const bool whole = pass.devices_digest.size() == 2 * digest_bytes;
+  if (whole && body == pass_text(pass)) pass_ = std::move(pass);
 }
 
-void ProbeCache::read_refusal(const std::string& body) {
-  const std::optional<ProbeRefusal> earlier = probe_protocol::read(body.substr(0, body.find('\n')));
-  if (!earlier || body != refusal_text(*earlier)) return;
+/// A pass with failed devices expires as a refusal does, since a reboot or a variable may give the
+/// index of a device that passed to one that is described alike and failed.
+std::string ProbeCache::pass_text(const Pass& pass) const {
+  std::string text = std::string(pass_label) + pass.devices_digest;
+  if (!pass.failed.empty()) {
+    text += fmt::format("{}{}\ncircumstances {}", failed_label, write_device_set(pass.failed),
+                        environment_digest_);
+  }
+  return text + describe(pass.libraries);
+}
+
+std::string ProbeCache::read_refusal(const fs::path& file, const std::string& body) const {
+  const auto earlier = probe_protocol::read_refusal(body.substr(0, body.find('\n')));
+  if (!earlier || body != refusal_text(*earlier)) return "";
   if (earlier->kind == ProbeRefusal::Kind::timeout) {
     std::error_code gone;
-    const fs::file_time_type written = fs::last_write_time(*file_, gone);
-    if (gone || abs(fs::file_time_type::clock::now() - written) >= timeout_lifetime) return;
+    const fs::file_time_type written = fs::last_write_time(file, gone);
+    if (gone || abs(fs::file_time_type::clock::now() - written) >= timeout_lifetime) return "";
   }
-  refusal_ = earlier->reason;
+  return earlier->reason;
 }
 
 std::string ProbeCache::refusal_text(const ProbeRefusal& refusal) const {
@@ -151,19 +179,44 @@ std::string ProbeCache::describe(const std::set<std::string>& dependencies) cons
 }
 
 bool ProbeCache::covers(const std::vector<DeviceInfo>& devices) const {
-  return devices_digest_ == digest_of(devices);
+  const DeviceSet& failed = pass_.failed;
+  return pass_.devices_digest == digest_of(devices) && failed.size() < devices.size() &&
+         (failed.empty() || *failed.rbegin() < devices.size());
 }
 
-bool ProbeCache::record(const std::vector<DeviceInfo>& devices,
+bool ProbeCache::record(const std::vector<DeviceInfo>& devices, const DeviceSet& failed,
                         std::set<std::string> libraries) const {
   drop_own_library(libraries);
-  return write(std::string(pass_label) + digest_of(devices) + describe(libraries));
+  return file_ && write(*file_, pass_text({digest_of(devices), failed, std::move(libraries)}));
+}
+
+void ProbeCache::add_to_pass(const std::vector<DeviceInfo>& devices,
+                             const DeviceSet& passed) const {
+  if (passed.empty() || !covers(devices)) return;
+  DeviceSet failed = pass_.failed;
+  for (const uint32_t index : passed) failed.erase(index);
+  record(devices, failed, pass_.libraries);
 }
 
 void ProbeCache::record(ProbeRefusal refusal) const {
-  if (refusal.kind == ProbeRefusal::Kind::transient) return;
+  if (!file_ || refusal.kind == ProbeRefusal::Kind::transient) return;
   drop_own_library(refusal.libraries);
-  write(refusal_text(refusal));
+  write(*file_, refusal_text(refusal));
+}
+
+std::string ProbeCache::refusal(const std::vector<DeviceInfo>& devices, uint32_t index) const {
+  if (!file_) return "";
+  const fs::path file = device_file(*file_, index);
+  const std::string text = read_if_possible(file);
+  const std::string start = heading_ + devices_line(devices);
+  return text.starts_with(start) ? read_refusal(file, text.substr(start.size())) : "";
+}
+
+void ProbeCache::record(const std::vector<DeviceInfo>& devices, uint32_t index,
+                        ProbeRefusal refusal) const {
+  if (!file_ || refusal.kind == ProbeRefusal::Kind::transient) return;
+  drop_own_library(refusal.libraries);
+  write(device_file(*file_, index), devices_line(devices) + refusal_text(refusal));
 }
 
 /// The plugin's own library is no dependency: the cache key already has its hash.
@@ -172,14 +225,13 @@ void ProbeCache::drop_own_library(std::set<std::string>& libraries) const {
   std::erase_if(libraries, [&](const auto& path) { return fs::equivalent(path, library_, error); });
 }
 
-bool ProbeCache::write(const std::string& body) const {
-  if (!file_) return false;
+bool ProbeCache::write(const fs::path& file, const std::string& body) const {
   std::error_code error;
-  fs::create_directories(file_->parent_path(), error);
+  fs::create_directories(file.parent_path(), error);
   try {
-    OutputFile file(*file_);
-    file.write(heading_ + body);
-    file.commit();
+    OutputFile output(file);
+    output.write(heading_ + body);
+    output.commit();
     return true;
   } catch (const Error&) {
     return false;

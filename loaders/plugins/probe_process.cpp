@@ -16,6 +16,7 @@
 
 #include "core/support/descriptor.hpp"
 #include "core/support/error.hpp"
+#include "core/support/parse_number.hpp"
 #include "loaders/config/config_value.hpp"
 #include "loaders/plugins/environment.hpp"
 
@@ -26,8 +27,11 @@ using Clock = std::chrono::steady_clock;
 
 /// The probe program enforces the timeout. If it is silent this much longer, it has hung itself.
 constexpr std::chrono::seconds grace{5};
-constexpr size_t max_report_bytes = 1 << 16;
+constexpr size_t max_report_bytes = 1 << 20;
 constexpr std::array<std::string_view, 3> kind_names{"fault", "timeout", "transient"};
+constexpr std::string_view full_pass = "pass";
+constexpr std::string_view partial_pass = "pass, short of memory";
+constexpr char record_separator = '\x1e';
 
 /// Starts a program that shares nothing with the application but its environment: no descriptor
 /// but `output`, no signal settings, and no Ctrl-C. Returns an error number.
@@ -132,14 +136,23 @@ std::string probe_protocol::write(const ProbeRefusal& refusal) {
   std::string line(kind_names.at(static_cast<size_t>(refusal.kind)));
   const auto add_field = [&](std::string_view field) {
     line += '\t';
-    for (const char c : field) line += c == '\t' || c == '\n' ? ' ' : c;
+    for (const char c : field) line += c == '\t' || c == '\n' || c == record_separator ? ' ' : c;
   };
   add_field(refusal.reason);
   for (const std::string& library : refusal.libraries) add_field(library);
   return line;
 }
 
-std::optional<ProbeRefusal> probe_protocol::read(std::string_view line) {
+std::string probe_protocol::write(const ProbeVerdict& verdict) {
+  if (verdict.refusal) return write(*verdict.refusal);
+  std::string line(verdict.ran_all ? full_pass : partial_pass);
+  for (const auto& [index, refusal] : verdict.refused_devices) {
+    line += fmt::format("{}{}\t{}", record_separator, index, write(refusal));
+  }
+  return line;
+}
+
+std::optional<ProbeRefusal> probe_protocol::read_refusal(std::string_view line) {
   const std::vector<std::string_view> fields = split(line, '\t');
   if (fields.size() < 2) return std::nullopt;
   const auto* kind = std::ranges::find(kind_names, fields[0]);
@@ -150,16 +163,31 @@ std::optional<ProbeRefusal> probe_protocol::read(std::string_view line) {
   return refusal;
 }
 
+std::optional<ProbeVerdict> probe_protocol::read_verdict(std::string_view line) {
+  if (auto refusal = read_refusal(line)) return ProbeVerdict{std::move(refusal)};
+  const std::vector<std::string_view> records = split(line, record_separator);
+  if (records[0] != full_pass && records[0] != partial_pass) return std::nullopt;
+  ProbeVerdict verdict{.ran_all = records[0] == full_pass};
+  for (size_t i = 1; i < records.size(); ++i) {
+    const size_t tab = records[i].find('\t');
+    const std::optional<uint32_t> index = parse_number<uint32_t>(records[i].substr(0, tab));
+    std::optional<ProbeRefusal> refusal = read_refusal(records[i].substr(tab + 1));
+    if (!index || !refusal) return std::nullopt;
+    verdict.refused_devices[*index] = std::move(*refusal);
+  }
+  return verdict;
+}
+
 ProbeVerdict run_probe_process(const std::filesystem::path& program, const Manifest& manifest,
-                               const BackendOptions& options, std::chrono::milliseconds timeout) {
+                               const BackendOptions& options, std::chrono::milliseconds timeout,
+                               const DeviceSet& devices) {
   std::vector<std::string> arguments{program, std::string(probe_protocol::version),
-                                     std::to_string(timeout.count()), manifest.path};
+                                     std::to_string(timeout.count()), manifest.path,
+                                     write_device_set(devices)};
   for (const auto& [key, value] : options) arguments.insert(arguments.end(), {key, value});
 
   const std::string report = Process(arguments).read_line(timeout + grace);
-  if (report == probe_protocol::pass) return {};
-  if (report == probe_protocol::partial_pass) return {.ran_all = false};
-  if (auto refusal = probe_protocol::read(report)) return {std::move(refusal)};
+  if (auto verdict = probe_protocol::read_verdict(report)) return std::move(*verdict);
   fail(ErrorKind::backend,
        "it cannot be probed, as {} gave no answer; if Tenon was upgraded since this program "
        "started, restart it",

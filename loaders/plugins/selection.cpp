@@ -30,16 +30,6 @@ bool includes(const std::vector<Candidate>& candidates, const DeviceRef& device)
   return std::ranges::find(candidates, device, &Candidate::device) != candidates.end();
 }
 
-/// Adds a plugin's other devices as overflow, for the nodes that do not fit on its first.
-void add_later_devices(std::vector<Candidate>& candidates) {
-  const Candidate first = candidates.back();
-  for (uint32_t index = 1; index < first.device.backend->devices().size(); ++index) {
-    const DeviceRef device{first.device.backend, index};
-    if (!includes(candidates, device))
-      candidates.push_back({.device = device, .is_overflow = true});
-  }
-}
-
 }  // namespace
 
 Selection::Selection(Catalog& catalog, const BackendSettings& backends, bool probe)
@@ -70,7 +60,7 @@ std::shared_ptr<Backend> Selection::start_fallback(const std::filesystem::path& 
       those_of(ranked_, [&](const Entry& entry) { return entry.manifest.path == manifest; }),
       refused);
   warn_of(refused, true);
-  return backend;
+  return backend && usable_devices(backend).front().index == 0 ? backend : nullptr;
 }
 
 /// The members of a named group that rank below `best`.
@@ -117,13 +107,43 @@ DeviceRef Selection::resolve(const BackendName& name) {
     fail(ErrorKind::backend, "{}the backend {} was asked for, but cannot serve:{}", prefix,
          name.name, describe(refused));
   }
-  const uint32_t device = name.device.value_or(0);
+  warn_of(refused, true);
+  if (!name.device) return usable_devices(backend).front();
+
+  const uint32_t device = *name.device;
   if (device >= backend->devices().size()) {
     fail(ErrorKind::not_found, "{}{} has no device {}; it has {}, numbered from 0", prefix,
          backend->name(), device, backend->devices().size());
   }
-  warn_of(refused, true);
+  if (const auto& reasons = refused_devices_[backend.get()]; reasons.contains(device)) {
+    fail(ErrorKind::backend, "{}the device {}:{} ({}) was asked for, but cannot serve: {}", prefix,
+         backend->name(), device, backend->devices()[device].description, reasons.at(device));
+  }
   return {backend, device};
+}
+
+/// The devices that passed the probe, of which there is at least one. It warns of the others.
+std::vector<DeviceRef> Selection::usable_devices(const std::shared_ptr<Backend>& backend) {
+  const auto& reasons = refused_devices_[backend.get()];
+  std::vector<DeviceRef> usable;
+  for (uint32_t index = 0; index < backend->devices().size(); ++index) {
+    const DeviceRef device{backend, index};
+    if (reasons.contains(index)) {
+      warnings_.push_back(fmt::format("the device {} ({}) is not used: {}", device.name(),
+                                      device.info().description, reasons.at(index)));
+    } else {
+      usable.push_back(device);
+    }
+  }
+  return usable;
+}
+
+/// Adds a plugin's other devices as overflow, for the nodes that do not fit on its first.
+void Selection::add_later_devices(std::vector<Candidate>& candidates) {
+  for (const DeviceRef& device : usable_devices(candidates.back().device.backend)) {
+    if (!includes(candidates, device))
+      candidates.push_back({.device = device, .is_overflow = true});
+  }
 }
 
 std::vector<Candidate> Selection::preferred_candidates(const Defer& defer) {
@@ -153,7 +173,7 @@ std::vector<Candidate> Selection::default_candidates(const Defer& defer) {
       candidates.back().fallbacks.push_back(defer(entry->manifest));
     } else if (const std::shared_ptr<Backend> backend = first_to_serve({entry}, refused)) {
       served.insert(entry->manifest.group);
-      candidates.push_back({{backend, 0}});
+      candidates.push_back({usable_devices(backend).front()});
       add_later_devices(candidates);
     }
   }
@@ -169,7 +189,10 @@ std::shared_ptr<Backend> Selection::first_to_serve(const std::vector<Entry*>& en
                                                    std::vector<Refused>& refused) {
   for (Entry* entry : entries) {
     Attempt attempt = catalog_.attempt(*entry, backends_, probe_);
-    if (attempt.backend) return attempt.backend;
+    if (const auto& [backend, refused_devices] = attempt.plugin; backend) {
+      refused_devices_[backend.get()] = refused_devices;
+      return backend;
+    }
     refusals_[&entry->manifest] = attempt.refusal;
     refused.push_back({&entry->manifest, std::move(attempt)});
   }

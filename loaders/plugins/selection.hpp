@@ -20,10 +20,11 @@ class Selection {
 
   PlacementPolicy policy(const Defer& defer);
 
-  /// Null if that plugin cannot serve.
+  /// Null if that plugin cannot serve on its device 0, which is the one that a fallback uses.
   std::shared_ptr<Backend> start_fallback(const std::filesystem::path& manifest);
 
-  /// The plugin of that name, or the best of that group that serves.
+  /// The plugin of that name, or the best of that group that serves. Unless the name has an index,
+  /// the device is its first that passed the probe.
   DeviceRef resolve(const BackendName& name);
 
   /// Problems that did not prevent a result, such as a refused plugin.
@@ -45,6 +46,8 @@ class Selection {
                                   const Defer& defer) const;
   std::shared_ptr<Backend> first_to_serve(const std::vector<Catalog::Entry*>& entries,
                                           std::vector<Refused>& refused);
+  std::vector<DeviceRef> usable_devices(const std::shared_ptr<Backend>& backend);
+  void add_later_devices(std::vector<PlacementPolicy::Candidate>& candidates);
   void warn_of(const std::vector<Refused>& refused, bool sibling_serves);
   void warn_of_idle_settings(const PlacementPolicy& policy);
   bool knows(std::string_view name) const;
@@ -58,6 +61,7 @@ class Selection {
   std::vector<Catalog::Entry*> ranked_;  ///< By priority, and then in the order of the search.
   std::vector<std::string> warnings_;
   std::map<const Manifest*, std::string> refusals_;
+  std::map<const Backend*, std::map<uint32_t, std::string>> refused_devices_;
 };
 
 }  // namespace tenon

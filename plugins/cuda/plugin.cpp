@@ -30,6 +30,7 @@ class Cuda {
   using Executable = CUgraphExec;
   using DevicePointer = CUdeviceptr;
 
+  static constexpr const char* name = "cuda";
   static constexpr Result success = CUDA_SUCCESS;
   static constexpr Result out_of_memory = CUDA_ERROR_OUT_OF_MEMORY;
   static constexpr unsigned non_blocking = CU_STREAM_NON_BLOCKING;
@@ -46,6 +47,8 @@ class Cuda {
   static bool means_no_device(Result result) {
     return result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
   }
+
+  static bool means_no_code(Result result) { return result == CUDA_ERROR_NO_BINARY_FOR_GPU; }
 
   TENON_CALL(initialize, cuInit);
   TENON_CALL(count_devices, cuDeviceGetCount);
@@ -77,14 +80,16 @@ class Cuda {
            std::to_string(result) + ")";
   }
 
-  plugin::DeviceInfo describe(int index) const {
-    std::array<char, 256> name{};
+  std::string description(int index) const {
+    std::array<char, 256> model{};
+    check(*this, device_name_(model.data(), model.size() - 1, device(index)), "name the GPU");
+    return std::string(model.data()) + " (sm_" + std::to_string(capability(index)) + ")";
+  }
+
+  std::string driver() const {
     int version = 0;
-    check(*this, device_name_(name.data(), name.size() - 1, device(index)), "name the GPU");
     check(*this, driver_version_(&version), "ask for the driver's version");
-    return {std::string(name.data()) + " (sm_" + std::to_string(capability(index)) + ")",
-            "CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10),
-            "cuda:" + std::to_string(index)};
+    return "CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
   }
 
   /// Warns if the kernels need JIT compilation. A cubin also runs on later minors of its major.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -188,7 +190,7 @@ class StreamPlatform final : public Platform {
       throw plugin::Failure(TENON_CODE_NO_DEVICE, "the driver finds no GPU");
     }
     check(api_, result, "start the driver");
-    for (int index = 0; index < count; ++index) devices_.push_back(api_.describe(index));
+    for (int index = 0; index < count; ++index) devices_.push_back(describe(index));
     gpus_.resize(devices_.size());
   }
 
@@ -196,15 +198,30 @@ class StreamPlatform final : public Platform {
   bool has_graphs() const override { return true; }
 
   std::unique_ptr<Driver> open(uint32_t index) override {
+    if (const auto found = failures_.find(index); found != failures_.end()) {
+      throw plugin::Failure(TENON_CODE_FAILED, found->second);
+    }
     const std::scoped_lock lock(mutex_);
     if (!gpus_[index]) gpus_[index] = std::make_unique<StreamGpu<Api>>(api_, host_, index);
     return std::make_unique<StreamDriver<Api>>(*gpus_[index]);
   }
 
  private:
+  /// A GPU that does not answer keeps its index, and fails only when it is opened.
+  plugin::DeviceInfo describe(int index) {
+    const std::string domain = std::string(Api::name) + ":" + std::to_string(index);
+    try {
+      return {api_.description(index), api_.driver(), domain};
+    } catch (const plugin::Failure& failure) {
+      failures_[index] = failure.what();
+      return {"unknown GPU", "", domain};
+    }
+  }
+
   const tenon_host& host_;
   const Api api_;
   std::vector<plugin::DeviceInfo> devices_;
+  std::map<uint32_t, std::string> failures_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<StreamGpu<Api>>> gpus_;
 };

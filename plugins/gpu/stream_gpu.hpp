@@ -85,8 +85,11 @@ class StreamGpu {
     if (const std::string warning = api.warning_for(index_); !warning.empty()) {
       host_.log(&host_, TENON_HOST_LOG_WARNING, warning.c_str());
     }
-    check(api.load_module(&module_, Api::image()),
-          "load the kernels, which are built for " + std::string(Api::architectures));
+    const typename Api::Result result = api.load_module(&module_, Api::image());
+    const std::string doing =
+        "load the kernels, which are built for " + std::string(Api::architectures);
+    if (Api::means_no_code(result)) plugin::refuse("cannot " + doing + ": " + api.explain(result));
+    check(result, doing);
     for (size_t i = 0; i < kernels.size(); ++i) {
       check(api.find_function(&functions_[i], module_, kernels[i].name),
             std::string("find the kernel ") + kernels[i].name);

@@ -31,12 +31,12 @@ class Hip {
   using Executable = hipGraphExec_t;
   using DevicePointer = void*;
 
+  static constexpr const char* name = "hip";
   static constexpr Result success = hipSuccess;
   static constexpr Result out_of_memory = hipErrorOutOfMemory;
   static constexpr unsigned non_blocking = hipStreamNonBlocking;
   static constexpr hipStreamCaptureMode thread_local_capture = hipStreamCaptureModeThreadLocal;
-  static constexpr const char* architectures =
-      TENON_HIP_ARCHITECTURES " (HIP_VISIBLE_DEVICES can hide any other GPU)";
+  static constexpr const char* architectures = TENON_HIP_ARCHITECTURES;
 
   static const void* image() { return tenon_embedded; }
   static void* buffer_pointer() { return std::bit_cast<void*>(uintptr_t{1}); }
@@ -46,6 +46,12 @@ class Hip {
   /// The runtime returns hipErrorInvalidDevice if the kernel driver is absent.
   static bool means_no_device(Result result) {
     return result == hipErrorNoDevice || result == hipErrorInvalidDevice;
+  }
+
+  /// Releases of the runtime differ in which of these a bundle without the GPU's target gives.
+  static bool means_no_code(Result result) {
+    return result == hipErrorNoBinaryForGpu || result == hipErrorInvalidImage ||
+           result == hipErrorInvalidKernelFile;
   }
 
   TENON_CALL(initialize, hipInit);
@@ -77,12 +83,16 @@ class Hip {
            std::to_string(result) + ")";
   }
 
-  plugin::DeviceInfo describe(int index) const {
-    std::array<char, 256> name{};
+  std::string description(int index) const {
+    std::array<char, 256> model{};
+    check(*this, device_name_(model.data(), model.size() - 1, index), "name the GPU");
+    return model.data();
+  }
+
+  std::string driver() const {
     int version = 0;
-    check(*this, device_name_(name.data(), name.size() - 1, index), "name the GPU");
     check(*this, runtime_version_(&version), "ask for the runtime's version");
-    return {name.data(), "HIP " + std::to_string(version), "hip:" + std::to_string(index)};
+    return "HIP " + std::to_string(version);
   }
 
   static std::string warning_for(uint32_t /*index*/) { return ""; }

@@ -12,6 +12,9 @@ enum hipError_t : unsigned {
   hipErrorOutOfMemory = 2,
   hipErrorNoDevice = 100,
   hipErrorInvalidDevice = 101,
+  hipErrorInvalidImage = 200,
+  hipErrorNoBinaryForGpu = 209,
+  hipErrorInvalidKernelFile = 218,
 };
 enum hipStreamCaptureMode : unsigned { hipStreamCaptureModeThreadLocal = 1 };
 inline constexpr unsigned hipStreamNonBlocking = 1;

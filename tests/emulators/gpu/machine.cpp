@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "tests/emulators/gpu/memory.hpp"
@@ -43,6 +44,13 @@ bool is_due(std::string& setting, const std::string& kind) {
 }
 
 }  // namespace
+
+std::string Settings::gfx_of(int device) const {
+  std::istringstream list(gfx);
+  std::string own;
+  for (std::string next; device >= 0 && std::getline(list, next, ','); --device) own = next;
+  return own;
+}
 
 Machine& machine() {
   static Machine* const only = [] {

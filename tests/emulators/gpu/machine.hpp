@@ -22,13 +22,15 @@ struct Settings {
   int count = 1;
   uint64_t memory_mib = 4096;
   int sm = 80;
-  std::string gfx = "gfx942";
+  std::string gfx = "gfx942";  ///< Of each GPU, with commas. The last also serves for the rest.
 
   /// "KIND:N" makes the Nth call of that kind from now on fail, once. A kind is the first word of
   /// an event, or "any". "lose:N" makes the Nth wait find the GPU lost, for good.
   std::string fail;
 
   std::string trace;  ///< A file that gets each event.
+
+  std::string gfx_of(int device) const;
 };
 
 using Work = std::function<void()>;

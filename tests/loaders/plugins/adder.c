@@ -4,6 +4,8 @@
  * ADDER_DRIVER  the driver that it reports
  * ADDER_NOISY   makes it write to every descriptor that it might share with the probe
  * ADDER_SLOW    makes each plan take that many milliseconds to compile
+ * ADDER_FAULTS  a file with a letter for each device: on opening, `c` crashes, `h` hangs, `m` lacks
+ *               memory and `u` is unsupported. ADDER_TRACE then also gets "device-N" for each open
  * The option `devices` is 0, 1, 2 or "endless". The second device adds wrongly if `second` is
  * "broken". */
 
@@ -54,13 +56,17 @@ struct tenon_plan {
 
 void function_of_another_library(void);
 
-__attribute__((constructor)) static void on_load(void) {
+static void trace(const char* event) {
   const char* path = getenv("ADDER_TRACE");
-  FILE* trace = path ? fopen(path, "a") : NULL;
-  if (trace) {
-    fprintf(trace, "%s %d\n", TENON_PLUGIN_NAME, (int)getpid());
-    fclose(trace);
+  FILE* file = path ? fopen(path, "a") : NULL;
+  if (file) {
+    fprintf(file, "%s %d\n", event, (int)getpid());
+    fclose(file);
   }
+}
+
+__attribute__((constructor)) static void on_load(void) {
+  trace(TENON_PLUGIN_NAME);
   for (int descriptor = 1; getenv("ADDER_NOISY") && descriptor < 10; ++descriptor) {
     dprintf(descriptor, "pass\n");
   }
@@ -112,9 +118,25 @@ static const tenon_device_info* device_info(const tenon_plugin* plugin, uint32_t
   return index < plugin->device_count ? &plugin->info : NULL;
 }
 
+static char fault_of(uint32_t device) {
+  const char* path = getenv("ADDER_FAULTS");
+  FILE* file = path ? fopen(path, "r") : NULL;
+  char faults[2] = {0};
+  if (file) {
+    trace(device == 0 ? "device-0" : "device-1");
+    if (fread(faults, 1, sizeof faults, file) != sizeof faults) abort();
+    fclose(file);
+  }
+  return faults[device];
+}
+
 static tenon_code open_device(tenon_plugin* plugin, uint32_t index, tenon_device** device,
                               tenon_message* message) {
-  (void)message;
+  const char fault = fault_of(index);
+  if (fault == 'c') raise(SIGSEGV);
+  if (fault == 'h') pause();
+  if (fault == 'm') return refuse(TENON_CODE_OUT_OF_MEMORY, "it is full", message);
+  if (fault == 'u') return refuse(TENON_CODE_UNSUPPORTED, "it is too old", message);
   *device = &plugin->devices[index];
   return TENON_CODE_OK;
 }

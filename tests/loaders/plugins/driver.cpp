@@ -69,9 +69,12 @@ void run_model(const PlacementPolicy& policy, const Log& log) {
 }
 
 void list(PluginRegistry& registry) {
-  for (const auto& [manifest, devices, refusal] : registry.list()) {
+  for (const auto& [manifest, devices, refusal, refused_devices] : registry.list()) {
     fmt::print("plugin\t{}\t{}\t{}\t{}\t{}\t{}\t{}\n", manifest.name, manifest.version,
                manifest.abi(), manifest.evidence, manifest.path.string(), devices.size(), refusal);
+    for (const auto& [index, reason] : refused_devices) {
+      fmt::print("device\t{}:{}\t{}\n", manifest.name, index, reason);
+    }
   }
 }
 

@@ -118,7 +118,6 @@ def test_a_manifest_that_is_no_toml(site, refused):
     "options, words",
     [
         ("colour = 'red'", "no such option"),
-        ("devices = 2\nsecond = 'broken'", "adder:1 fails the known-answer test"),
         ("devices = 'endless'", "adder lists over 256 devices"),
     ],
 )

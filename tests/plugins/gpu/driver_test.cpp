@@ -120,8 +120,8 @@ TEST_P(Driver, AFailureOfAnyCallIsAnErrorAndLeaksNothing) {
   const Checkpoint checkpoint = tiny_hybrid_checkpoint("q8_0");
   std::map<std::string, int> errors;
   for (const char* kind :
-       {"start", "retain", "load", "stream", "query", "allocate", "pin", "upload", "capture",
-        "launch", "graph", "instantiate", "replay", "download", "wait"}) {
+       {"start", "name", "retain", "load", "stream", "query", "allocate", "pin", "upload",
+        "capture", "launch", "graph", "instantiate", "replay", "download", "wait"}) {
     for (int nth = 1;; nth += 1 + nth / 4) {
       machine.settings.fail = fmt::format("{}:{}", kind, nth);
       warnings.clear();
@@ -140,7 +140,7 @@ TEST_P(Driver, AFailureOfAnyCallIsAnErrorAndLeaksNothing) {
                           error + warnings);
     }
   }
-  EXPECT_EQ(errors.size(), GetParam().plugin == "cuda" ? 15 : 14);
+  EXPECT_EQ(errors.size(), GetParam().plugin == "cuda" ? 16 : 15);
 }
 
 TEST_P(Driver, AModelGoesOnAfterAFailedStep) {
@@ -170,6 +170,15 @@ TEST_P(Driver, ADriverWithoutAGpuIsNoDevice) {
   EXPECT_TRUE(fails_with([&] { start(GetParam()); }, {"no device: the driver finds no GPU"}));
 }
 
+TEST_P(Driver, AGpuThatDoesNotAnswerKeepsItsIndexAndFailsAlone) {
+  machine.settings.count = 2;
+  machine.settings.fail = "name:1";
+  const DeviceRef first = start(GetParam());
+  EXPECT_TRUE(fails_with([&] { const Device opened(first); }, {"cannot name the GPU"}));
+  Model model = load(tiny_checkpoint("q8_0"), {first.backend, 1});
+  EXPECT_FALSE(all_logits(model, few_tokens, 1).empty());
+}
+
 TEST_P(Driver, BadOptionsAreNamed) {
   for (const char* bad : {"0", "-1", "1G", "", "99999999999"}) {
     EXPECT_TRUE(fails_with([&] { start(GetParam(), {{"memory_mib", bad}}); },
@@ -196,8 +205,7 @@ TEST_F(EmulatedGpu, CudaWarnsOnlyWhereItFallsBackToPtx) {
 TEST_F(EmulatedGpu, AGpuThatHasNoCodeIsToldWhichHave) {
   machine.settings.sm = 70;
   EXPECT_TRUE(fails_with([&] { Device(start(cuda)); }, {"compute capability 7.5 and later"}));
-  EXPECT_TRUE(fails_with([&] { Device(start({"", "hip", "gfx1030"})); },
-                         {"gfx1100", "HIP_VISIBLE_DEVICES"}));
+  EXPECT_TRUE(fails_with([&] { Device(start({"", "hip", "gfx906"})); }, {"gfx1100"}));
 }
 
 }  // namespace

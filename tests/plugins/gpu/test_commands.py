@@ -63,6 +63,22 @@ def test_a_gpu_is_chosen_by_default_and_has_a_ceiling(tenon, emulated, model, na
     assert line["device"] == name and line["read_share"] > 0
 
 
+def test_a_gpu_without_code_is_refused_alone_and_keeps_its_index(tenon, emulated, model):
+    env = emulated("hip", count=2, gfx="gfx90c,gfx942")
+    listed = json.loads(tenon("plugin", "list", "--json", env=env).stdout)
+    (hip,) = [each for each in listed if each["name"] == "hip"]
+    assert hip["usable"] and [device["usable"] for device in hip["devices"]] == [False, True]
+    reason = hip["devices"][0]["refusal"]
+    assert "built for gfx90a" in reason and "known-answer" not in reason
+    assert f"refused: {reason}" in tenon("plugin", "list", env=env).stdout
+
+    explained = tenon("explain", model, "--json", "--verbose", env=env)
+    assert [device["name"] for device in json.loads(explained.stdout)["devices"]] == ["hip:1"]
+    assert f"hip:0 (Emulated gfx90c) is not used: {reason}" in explained.stderr
+    assert "probing" not in explained.stderr
+    assert reason in tenon("explain", model, "--backend", "hip:0", env=env, expect=1).stderr
+
+
 def layer_count(layers):
     ends = [list(map(int, part.split("-"))) for part in (layers or "0").split(",")]
     return sum(each[-1] - each[0] + 1 for each in ends)

@@ -77,8 +77,11 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   });
 }
 
-CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
-  return with_driver([&](Machine& /*m*/) { std::snprintf(name, length, "Emulated GPU"); });
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  return with_driver([&](Machine& m) {
+    m.event(device, "name");
+    std::snprintf(name, length, "Emulated GPU");
+  });
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {

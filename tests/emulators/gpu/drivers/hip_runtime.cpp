@@ -50,9 +50,11 @@ hipError_t hipGetDeviceCount(int* count) {
   });
 }
 
-hipError_t hipDeviceGetName(char* name, int length, int /*device*/) {
-  return on_machine(
-      [&](Machine& m) { std::snprintf(name, length, "Emulated %s", m.settings.gfx.c_str()); });
+hipError_t hipDeviceGetName(char* name, int length, int device) {
+  return on_machine([&](Machine& m) {
+    m.event(device, "name");
+    std::snprintf(name, length, "Emulated %s", m.settings.gfx_of(device).c_str());
+  });
 }
 
 hipError_t hipGetDevice(int* device) {
@@ -69,7 +71,7 @@ hipError_t hipSetDevice(int device) {
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   return on_machine([&](Machine& m) {
-    const CompiledKernels real = read_bundle(image, m.settings.gfx);
+    const CompiledKernels real = read_bundle(image, m.settings.gfx_of(current));
     *module = reinterpret_cast<hipModule_t>(
         m.load(current, compiled_kernels(), real.argument_bytes, real.wave_size));
   });
