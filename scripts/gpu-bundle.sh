@@ -11,7 +11,7 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 if (($# == 0)); then
   scripts/packages.sh test >&2
   PATH=$(scripts/nvcc.sh):$PATH
-  build_preset test >&2
+  build_preset test -DTENON_HIP_GENERIC_ARCHITECTURES=all >&2
   build=$PWD/build
 else
   build=$(cd "$caller" && realpath --canonicalize-existing -- "$1")

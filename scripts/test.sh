@@ -24,13 +24,14 @@ done
 
 # The environment is mostly a download, so it is made while the C++ compiles. It gets a process
 # group of its own, so that pip too can be stopped if the build fails.
+# The arguments go to the configure step.
 build_and_make_environment() {
   set -m
   scripts/python-env.sh </dev/null >/dev/null &
   set +m
   maker=$!
   trap 'kill -- -$maker 2>/dev/null || true' EXIT
-  build_preset test
+  build_preset test "$@"
   wait $maker
   trap - EXIT
 }
@@ -76,7 +77,7 @@ run_part() {
 if (($# > 0)); then scripts/packages.sh full; else scripts/packages.sh test; fi
 PATH=$(scripts/nvcc.sh):$PATH
 jobs=$(job_count)
-build_and_make_environment
+build_and_make_environment ${1:+-DTENON_HIP_GENERIC_ARCHITECTURES=all}
 environment=$(scripts/python-env.sh)
 
 if ((${#parts[@]} == 0)); then

@@ -86,6 +86,7 @@ std::string environment_digest(const Manifest& manifest, std::chrono::millisecon
   for (char** entry = environment(); *entry != nullptr; ++entry) {
     const std::string_view name(*entry, std::strcspn(*entry, "="));
     if (name.starts_with(prefix) || name.starts_with("LD_") || name.starts_with("DYLD_") ||
+        name.starts_with("ROCM_") || name.starts_with("HSA_") ||
         name.ends_with("_VISIBLE_DEVICES")) {
       variables.emplace(*entry);
     }

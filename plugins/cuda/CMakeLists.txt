@@ -52,7 +52,7 @@ add_custom_command(OUTPUT ${fatbin}
   COMMAND_EXPAND_LISTS VERBATIM)
 
 tenon_add_plugin(cuda SOURCES plugin.cpp VERSION ${Tenon_VERSION} PRIORITY 100 EVIDENCE emulated)
-tenon_embed(tenon-cuda ${fatbin})
+tenon_embed(tenon-cuda kernels ${fatbin})
 list(JOIN TENON_CUDA_ARCHITECTURES "," cubins)
 target_compile_definitions(tenon-cuda PRIVATE TENON_CUBINS=${cubins} TENON_CUDA_VERSION="${version}")
 target_include_directories(tenon-cuda SYSTEM PRIVATE ${TENON_CUDA_INCLUDE})

@@ -18,7 +18,7 @@ namespace tenon::gpu {
 namespace {
 
 class Cuda {
-  VendorLibrary library_{"libcuda.so.1"};
+  VendorLibrary library_{{"libcuda.so.1"}};
 
  public:
   using Result = CUresult;
@@ -38,7 +38,6 @@ class Cuda {
   static constexpr const char* architectures =
       "compute capability 7.5 and later, with CUDA " TENON_CUDA_VERSION;
 
-  static const void* image() { return tenon_embedded; }
   static void* buffer_pointer() { return CU_LAUNCH_PARAM_BUFFER_POINTER; }
   static void* buffer_size() { return CU_LAUNCH_PARAM_BUFFER_SIZE; }
   static void* end_of_extra() { return CU_LAUNCH_PARAM_END; }
@@ -52,7 +51,6 @@ class Cuda {
 
   TENON_CALL(initialize, cuInit);
   TENON_CALL(count_devices, cuDeviceGetCount);
-  TENON_CALL(load_module, cuModuleLoadData);
   TENON_CALL(unload_module, cuModuleUnload);
   TENON_CALL(find_function, cuModuleGetFunction);
   TENON_CALL(memory_info, cuMemGetInfo);
@@ -102,6 +100,8 @@ class Cuda {
            "this architecture in TENON_CUDA_ARCHITECTURES";
   }
 
+  Result load_kernels(Module* module) const { return load_module_(module, tenon_kernels); }
+
   Result retain(uint32_t index, Context* context) const {
     return retain_(context, device(static_cast<int>(index)));
   }
@@ -130,6 +130,7 @@ class Cuda {
            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   }
 
+  TENON_CALL(load_module_, cuModuleLoadData);
   TENON_CALL(error_text_, cuGetErrorString);
   TENON_CALL(driver_version_, cuDriverGetVersion);
   TENON_CALL(device_, cuDeviceGet);

@@ -19,11 +19,11 @@ string(REGEX REPLACE "^\\$<BUILD_INTERFACE:(.*)>$" "\\1" abi_folder "${abi_folde
 set(TENON_KERNEL_HEADERS ${abi_folder}/tenon/abi/ops.h ${headers} PARENT_SCOPE)
 set(TENON_KERNEL_INCLUDES -I${abi_folder} -I${CMAKE_CURRENT_SOURCE_DIR} PARENT_SCOPE)
 
-# tenon_embed(<target> <file>): builds the file into the target, as embedded.hpp declares it.
-function(tenon_embed target file)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded.S)
+# tenon_embed(<target> <name> <file>): builds the file into the target, as the symbol and the section
+# tenon_<name>, which embedded.hpp declares.
+function(tenon_embed target name file)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_${name}.S)
   configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cmake/embedded.s.in ${source} @ONLY)
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
   target_sources(${target} PRIVATE ${source} ${file})
-  set_target_properties(${target} PROPERTIES TENON_EMBEDDED ${file})
 endfunction()

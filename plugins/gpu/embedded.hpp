@@ -1,4 +1,7 @@
+// The files that tenon_embed() built into this library, each with a NUL after it.
 #pragma once
 
-/// The file that tenon_embed() built into this library, with a NUL after it.
-extern "C" const char tenon_embedded[];
+extern "C" const char tenon_kernels[];
+
+/// Only in the HIP plugin, and only if it is built for generic targets.
+extern "C" const char tenon_generic_kernels[];

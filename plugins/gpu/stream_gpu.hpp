@@ -85,7 +85,7 @@ class StreamGpu {
     if (const std::string warning = api.warning_for(index_); !warning.empty()) {
       host_.log(&host_, TENON_HOST_LOG_WARNING, warning.c_str());
     }
-    const typename Api::Result result = api.load_module(&module_, Api::image());
+    const typename Api::Result result = api.load_kernels(&module_);
     const std::string doing =
         "load the kernels, which are built for " + std::string(Api::architectures);
     if (Api::means_no_code(result)) plugin::refuse("cannot " + doing + ": " + api.explain(result));

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
+#include <vector>
 
 #include <dlfcn.h>
 
@@ -20,11 +20,11 @@ namespace tenon::gpu {
 class VendorLibrary {
  public:
   /// Takes the first that loads. If none does, the first says why.
-  VendorLibrary(std::initializer_list<const char*> names) {
+  explicit VendorLibrary(const std::vector<std::string>& names) {
     std::string reason;
-    for (const char* name : names) {
+    for (const std::string& name : names) {
       name_ = name;
-      handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+      handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
       if (handle_ != nullptr) return;
       const char* error = dlerror();
       if (reason.empty()) reason = error != nullptr ? error : name;

@@ -4,7 +4,9 @@
 
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <string>
+#include <vector>
 
 #include <tenon/plugin/export.hpp>
 
@@ -16,10 +18,25 @@
 namespace tenon::gpu {
 namespace {
 
+/// ROCm's own packages leave their folder out of the loader's path. That path still comes first,
+/// so that an application that has loaded a runtime shares it. The unversioned name comes last,
+/// since it may be of any release.
+std::vector<std::string> runtime_names() {
+  std::vector<std::string> folders{""};
+  if (const char* root = std::getenv("ROCM_PATH"); root != nullptr && *root != '\0') {
+    folders.push_back(std::string(root) + "/lib/");
+  }
+  folders.emplace_back("/opt/rocm/lib/");
+  std::vector<std::string> names;
+  for (const std::string& folder : folders) {
+    names.insert(names.end(), {folder + "libamdhip64.so.7", folder + "libamdhip64.so.6"});
+  }
+  for (const std::string& folder : folders) names.push_back(folder + "libamdhip64.so");
+  return names;
+}
+
 class Hip {
-  // ROCm's own packages leave their folder out of the loader's path.
-  VendorLibrary library_{"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so.7",
-                         "/opt/rocm/lib/libamdhip64.so.6"};
+  VendorLibrary library_{runtime_names()};
 
  public:
   using Result = hipError_t;
@@ -36,9 +53,15 @@ class Hip {
   static constexpr Result out_of_memory = hipErrorOutOfMemory;
   static constexpr unsigned non_blocking = hipStreamNonBlocking;
   static constexpr hipStreamCaptureMode thread_local_capture = hipStreamCaptureModeThreadLocal;
+#ifdef TENON_HIP_GENERIC_ARCHITECTURES
+  static constexpr std::array bundles{tenon_kernels, tenon_generic_kernels};
+  static constexpr const char* architectures =
+      TENON_HIP_ARCHITECTURES " and, from ROCm 6.4 on, " TENON_HIP_GENERIC_ARCHITECTURES;
+#else
+  static constexpr std::array bundles{tenon_kernels};
   static constexpr const char* architectures = TENON_HIP_ARCHITECTURES;
+#endif
 
-  static const void* image() { return tenon_embedded; }
   static void* buffer_pointer() { return std::bit_cast<void*>(uintptr_t{1}); }
   static void* buffer_size() { return std::bit_cast<void*>(uintptr_t{2}); }
   static void* end_of_extra() { return std::bit_cast<void*>(uintptr_t{3}); }
@@ -56,7 +79,6 @@ class Hip {
 
   TENON_CALL(initialize, hipInit);
   TENON_CALL(count_devices, hipGetDeviceCount);
-  TENON_CALL(load_module, hipModuleLoadData);
   TENON_CALL(unload_module, hipModuleUnload);
   TENON_CALL(find_function, hipModuleGetFunction);
   TENON_CALL(memory_info, hipMemGetInfo);
@@ -97,6 +119,17 @@ class Hip {
 
   static std::string warning_for(uint32_t /*index*/) { return ""; }
 
+  /// Takes the first bundle that has code for the current GPU.
+  Result load_kernels(Module* module) const {
+    Result result = hipErrorNoBinaryForGpu;
+    for (const char* bundle : bundles) {
+      result = load_module_(module, bundle);
+      if (!means_no_code(result)) break;
+      take_last_error_();  // The application would take it for a failure of its own.
+    }
+    return result;
+  }
+
   /// The runtime keeps each GPU's context itself.
   static Result retain(uint32_t index, Context* context) {
     *context = static_cast<int>(index);
@@ -111,6 +144,8 @@ class Hip {
   Result leave(Context previous) const { return set_device_(previous); }
 
  private:
+  TENON_CALL(load_module_, hipModuleLoadData);
+  TENON_CALL(take_last_error_, hipGetLastError);
   TENON_CALL(error_text_, hipGetErrorString);
   TENON_CALL(runtime_version_, hipRuntimeGetVersion);
   TENON_CALL(device_name_, hipDeviceGetName);

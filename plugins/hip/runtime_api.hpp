@@ -28,6 +28,7 @@ using hipGraphExec_t = struct hipGraphExec*;
 #pragma GCC visibility push(default)
 hipError_t hipInit(unsigned flags);
 const char* hipGetErrorString(hipError_t error);
+hipError_t hipGetLastError();
 hipError_t hipRuntimeGetVersion(int* version);
 hipError_t hipGetDeviceCount(int* count);
 hipError_t hipDeviceGetName(char* name, int length, int device);

@@ -22,7 +22,7 @@ if(NOT APPLE OR NOT TENON_METAL_CPP)
 endif()
 
 tenon_add_plugin(metal SOURCES plugin.cpp VERSION ${Tenon_VERSION} PRIORITY 100 EVIDENCE compiled)
-tenon_embed(tenon-metal ${shaders})
+tenon_embed(tenon-metal kernels ${shaders})
 add_dependencies(tenon-metal tenon_metal_shaders)
 target_include_directories(tenon-metal SYSTEM PRIVATE ${TENON_METAL_CPP})
 target_link_libraries(tenon-metal PRIVATE tenon_gpu "-framework Foundation" "-framework Metal")

@@ -45,7 +45,7 @@ Pipelines compile_shaders(MTL::Device& device) {
   options->setLanguageVersion(MTL::LanguageVersion3_0);
   NS::Error* error = nullptr;
   const auto library =
-      NS::TransferPtr(device.newLibrary(string_of(tenon_embedded), options.get(), &error));
+      NS::TransferPtr(device.newLibrary(string_of(tenon_kernels), options.get(), &error));
   if (!library) fail("compile the shaders", error);
 
   Pipelines pipelines;

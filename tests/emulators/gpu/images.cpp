@@ -54,6 +54,14 @@ CompiledKernels read_code_object(const char* elf) {
   return kernels;
 }
 
+/// As LLVM's user guide for AMDGPU lists them.
+std::string generic_target_of(const std::string& gfx) {
+  if (gfx == "gfx942" || gfx == "gfx950") return "gfx9-4-generic";
+  if (gfx.starts_with("gfx103")) return "gfx10-3-generic";
+  if (gfx.starts_with("gfx110") || gfx.starts_with("gfx115")) return "gfx11-generic";
+  return gfx.starts_with("gfx120") ? "gfx12-generic" : gfx;
+}
+
 }  // namespace
 
 CompiledKernels read_fatbin(const void* image, int sm) {
@@ -76,18 +84,29 @@ CompiledKernels read_fatbin(const void* image, int sm) {
   return read_ptx(best);
 }
 
-CompiledKernels read_bundle(const void* image, const std::string& gfx) {
+CompiledKernels read_bundle(const void* image, const std::string& gfx, bool generic_targets) {
+  constexpr int code_object_5 = 3;  // As an ELF file's ABI version.
   constexpr std::string_view magic = "__CLANG_OFFLOAD_BUNDLE__";
   const char* start = static_cast<const char*>(image);
   require(std::string_view(start, magic.size()) == magic, "that is no bundle", Code::invalid_image);
   const char* at = start + magic.size() + 8;
+  std::map<std::string, const char*> objects;
   for (auto left = read<uint64_t>(start + magic.size()); left > 0; --left) {
     const std::string_view target(at + 24, read<uint64_t>(at + 16));
-    if (target.ends_with("amdgcn-amd-amdhsa--" + gfx))
-      return read_code_object(start + read<uint64_t>(at));
+    if (const size_t name = target.find("amdgcn-amd-amdhsa--"); name != std::string_view::npos) {
+      const char* elf = start + read<uint64_t>(at);
+      require(generic_targets || elf[EI_ABIVERSION] <= code_object_5,
+              "the runtime does not know code object 6", Code::invalid_image);
+      objects.emplace(target.substr(target.find("--", name) + 2), elf);
+    }
     at = target.data() + target.size();
   }
-  throw Fault(Code::no_binary, "the bundle has no code for " + gfx);
+  for (const std::string& target : {gfx, generic_target_of(gfx)}) {
+    if (objects.contains(target)) return read_code_object(objects.at(target));
+  }
+  // Later runtimes report it as a bad image.
+  throw Fault(generic_targets ? Code::invalid_image : Code::no_binary,
+              "the bundle has no code for " + gfx);
 }
 
 }  // namespace tenon::emulator

@@ -17,8 +17,9 @@ struct CompiledKernels {
 /// From the latest PTX in a fatbin that the compute capability can run.
 CompiledKernels read_fatbin(const void* image, int sm);
 
-/// From the code object for an architecture in a clang offload bundle.
-CompiledKernels read_bundle(const void* image, const std::string& gfx);
+/// From the code object for an architecture in a clang offload bundle. A runtime that has
+/// `generic_targets` also takes that of its family, and any other fails on code object 6.
+CompiledKernels read_bundle(const void* image, const std::string& gfx, bool generic_targets);
 
 }  // namespace tenon::emulator
 #pragma GCC visibility pop

@@ -122,6 +122,7 @@ def test_a_fault_is_cached_until_the_library_or_its_variables_change(
         library.write(b"\0")
     assert ran() and not ran()
     assert ran(CUDA_VISIBLE_DEVICES="3") and not ran(CUDA_VISIBLE_DEVICES="3")
+    assert ran(ROCM_PATH="/opt/rocm") and ran(HSA_OVERRIDE_GFX_VERSION="10.3.0")
 
 
 def test_a_crash_is_forgotten_when_a_library_that_the_plugin_needs_is_mended(site, build_dir):

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "plugins/hip/runtime_api.hpp"
 #include "tests/plugins/gpu/emulated_gpu.hpp"
 
 namespace tenon::testing {
@@ -200,6 +201,28 @@ TEST_F(EmulatedGpu, CudaWarnsOnlyWhereItFallsBackToPtx) {
               warns)
         << sm;
   }
+}
+
+std::vector<float> tiny_logits(const DeviceRef& device) {
+  Model model(tiny_checkpoint("q8_0"), {.step_rows = 16, .cache_tokens = 4096},
+              {.candidates = {{device}}});
+  return all_logits(model, random_tokens(3, 1), 3);
+}
+
+TEST_F(EmulatedGpu, AGenericTargetServesItsFamilyAndLeavesTheApplicationNoError) {
+  const std::vector<float> expected = tiny_logits(start(hip_wave32));
+  hipGetLastError();
+  EXPECT_TRUE(same_bits(tiny_logits(start({"", "hip", "gfx1036"})), expected));
+  EXPECT_EQ(hipGetLastError(), hipSuccess);
+}
+
+TEST_F(EmulatedGpu, ARuntimeWithoutGenericTargetsLoadsTheOthers) {
+  machine.settings.hip_version = 60000000;
+  for (const char* gfx : {"gfx90a", "gfx942", "gfx1100", "gfx1151", "gfx1201"}) {
+    EXPECT_NO_THROW(Device(start({"", "hip", gfx}))) << gfx;
+  }
+  EXPECT_TRUE(fails_with([&] { Device(start({"", "hip", "gfx1030"})); },
+                         {"from ROCm 6.4 on", "gfx10-3-generic"}));
 }
 
 TEST_F(EmulatedGpu, AGpuThatHasNoCodeIsToldWhichHave) {

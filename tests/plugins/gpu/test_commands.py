@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from collections import Counter
 
@@ -77,6 +78,17 @@ def test_a_gpu_without_code_is_refused_alone_and_keeps_its_index(tenon, emulated
     assert f"hip:0 (Emulated gfx90c) is not used: {reason}" in explained.stderr
     assert "probing" not in explained.stderr
     assert reason in tenon("explain", model, "--backend", "hip:0", env=env, expect=1).stderr
+
+
+@pytest.mark.parametrize("name", ["libamdhip64.so.6", "libamdhip64.so"])
+@pytest.mark.parametrize("variable", ["ROCM_PATH", "LD_LIBRARY_PATH"])
+def test_the_hip_runtime_is_found(tenon, emulated, build_dir, tmp_path, name, variable):
+    (tmp_path / "lib").mkdir()
+    shutil.copy(build_dir / "tests/gpu/libamdhip64.so.7", tmp_path / "lib" / name)
+    folder = tmp_path if variable == "ROCM_PATH" else tmp_path / "lib"
+    env = emulated("hip", count=0) | {"LD_LIBRARY_PATH": "", variable: str(folder)}
+    refusal = tenon("plugin", "check", "hip", env=env, expect=1).stderr
+    assert "the driver finds no GPU" in refusal
 
 
 def layer_count(layers):

@@ -39,7 +39,10 @@ def test_it_configures_alone(configure, plugin_library, plugin):
     assert (status, has_manifest) == (0, True), said
 
 
-@pytest.mark.parametrize(("plugin", "name"), [("cuda", "85"), ("cuda", "sm_80"), ("hip", "gfx999")])
+@pytest.mark.parametrize(
+    ("plugin", "name"),
+    [("cuda", "85"), ("cuda", "sm_80"), ("hip", "gfx999"), ("hip", "gfx11-generic")],
+)
 def test_an_unknown_architecture_stops_it(configure, plugin_library, plugin, name):
     plugin_library(plugin)
     status, said, _ = configure(plugin, f"-DTENON_{plugin.upper()}_ARCHITECTURES={name}")

@@ -10,6 +10,9 @@ import pytest
 
 CUBINS = ["sm_80", "sm_89", "sm_90", "sm_120"]
 WAVE_SIZES = {"gfx90a": 64, "gfx942": 64, "gfx1100": 32, "gfx1151": 32, "gfx1201": 32}
+WAVE_SIZES |= {"gfx10-3-generic": 32}
+# The test preset leaves these out, and `scripts/test.sh --full` builds them.
+FULL_WAVE_SIZES = {"gfx9-4-generic": 64, "gfx11-generic": 32, "gfx12-generic": 32}
 
 
 def output_of(*command):
@@ -28,9 +31,9 @@ def kernels(pytestconfig):
 
 @pytest.fixture(scope="module")
 def image(plugin_library, tmp_path_factory):
-    def extract(name):
+    def extract(name, which="kernels"):
         file = tmp_path_factory.mktemp(name) / "image"
-        section = "--only-section=.tenon_kernels"
+        section = f"--only-section=.tenon_{which}"
         output_of("objcopy", "--output-target=binary", section, plugin_library(name), file)
         return file
 
@@ -65,13 +68,20 @@ def test_cubins_spill_nothing_and_use_wide_loads_and_tensor_cores(image, kernels
     assert "LDG.E.128" in row and "LDG.E.128" in tile
 
 
-@pytest.mark.parametrize("architecture", WAVE_SIZES)
+@pytest.mark.parametrize(
+    "architecture",
+    [*WAVE_SIZES, *(pytest.param(name, marks=pytest.mark.full) for name in FULL_WAVE_SIZES)],
+)
 def test_code_objects_spill_nothing_and_use_wide_loads(image, kernels, architecture, tmp_path):
     code = tmp_path / "code"
     target = f"--targets=hipv4-amdgcn-amd-amdhsa--{architecture}"
-    files = [f"--input={image('hip')}", f"--output={code}"]
+    is_generic = architecture.endswith("-generic")
+    bundle = image("hip", "generic_kernels" if is_generic else "kernels")
+    files = [f"--input={bundle}", f"--output={code}"]
     output_of("clang-offload-bundler-22", "--unbundle", "--type=o", target, *files)
 
+    abi_version = code.read_bytes()[8]  # Of the ELF file: 3 is code object 5, and 4 is 6.
+    assert abi_version == (4 if is_generic else 3)
     notes = output_of("llvm-readelf-22", "--notes", code)
 
     def each(key):
@@ -79,7 +89,7 @@ def test_code_objects_spill_nothing_and_use_wide_loads(image, kernels, architect
 
     for key in ["private_segment_fixed_size", "vgpr_spill_count"]:
         assert dict(zip(each("name"), each(key), strict=True)) == dict.fromkeys(kernels, "0")
-    assert set(each("wavefront_size")) == {str(WAVE_SIZES[architecture])}
+    assert set(each("wavefront_size")) == {str((WAVE_SIZES | FULL_WAVE_SIZES)[architecture])}
 
     for kernel in ["tenon_GemvInt8", "tenon_GemmInt8"]:
         text = output_of("llvm-objdump-22", f"--disassemble-symbols={kernel}", code)

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdio>
+#include <utility>
 
 #include "emulated.hpp"
 #include "plugins/hip/runtime_api.hpp"
@@ -13,10 +14,13 @@ using namespace tenon::emulator;
 namespace {
 
 thread_local int current = 0;
+thread_local hipError_t last_error = hipSuccess;
 
 template <class Body>
 hipError_t on_machine(const Body& body) {
-  return call<hipError_t>(body);
+  const auto result = call<hipError_t>(body);
+  if (result != hipSuccess) last_error = result;
+  return result;
 }
 
 Stream* of(hipStream_t stream) { return reinterpret_cast<Stream*>(stream); }
@@ -38,9 +42,10 @@ const char* hipGetErrorString(hipError_t /*error*/) {
   return copy.c_str();
 }
 
+hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
+
 hipError_t hipRuntimeGetVersion(int* version) {
-  *version = 70000000;
-  return hipSuccess;
+  return on_machine([&](Machine& m) { *version = m.settings.hip_version; });
 }
 
 hipError_t hipGetDeviceCount(int* count) {
@@ -71,7 +76,8 @@ hipError_t hipSetDevice(int device) {
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   return on_machine([&](Machine& m) {
-    const CompiledKernels real = read_bundle(image, m.settings.gfx_of(current));
+    const CompiledKernels real =
+        read_bundle(image, m.settings.gfx_of(current), m.settings.hip_version >= 60400000);
     *module = reinterpret_cast<hipModule_t>(
         m.load(current, compiled_kernels(), real.argument_bytes, real.wave_size));
   });
