@@ -17,12 +17,13 @@ if(NOT TENON_NVCC OR NOT TENON_CUDA_INCLUDE)
 endif()
 
 execute_process(COMMAND ${TENON_NVCC} --version OUTPUT_VARIABLE banner)
-string(REGEX MATCH "release ([0-9]+\\.[0-9]+)" _ "${banner}")
+string(REGEX MATCH "release (([0-9]+)\\.([0-9]+))" _ "${banner}")
 set(version "${CMAKE_MATCH_1}")
 if(NOT version VERSION_GREATER_EQUAL 12.8)
   message(STATUS "Tenon: the CUDA plugin is left out: it needs nvcc 12.8, and found '${version}'")
   return()
 endif()
+math(EXPR version_number "1000 * ${CMAKE_MATCH_2} + 10 * ${CMAKE_MATCH_3}")
 
 # The PTX for 7.5 has no tensor-core code, which later GPUs without a cubin should not lose.
 execute_process(COMMAND ${TENON_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
@@ -54,6 +55,6 @@ add_custom_command(OUTPUT ${fatbin}
 tenon_add_plugin(cuda SOURCES plugin.cpp VERSION ${Tenon_VERSION} PRIORITY 100 EVIDENCE emulated)
 tenon_embed(tenon-cuda kernels ${fatbin})
 list(JOIN TENON_CUDA_ARCHITECTURES "," cubins)
-target_compile_definitions(tenon-cuda PRIVATE TENON_CUBINS=${cubins} TENON_CUDA_VERSION="${version}")
+target_compile_definitions(tenon-cuda PRIVATE TENON_CUBINS=${cubins} TENON_CUDA_VERSION=${version_number})
 target_include_directories(tenon-cuda SYSTEM PRIVATE ${TENON_CUDA_INCLUDE})
 target_link_libraries(tenon-cuda PRIVATE tenon_gpu)

@@ -13,12 +13,13 @@
 #include "embedded.hpp"
 #include "stream_driver.hpp"
 #include "vendor_library.hpp"
+#include "versions.hpp"
 
 namespace tenon::gpu {
 namespace {
 
 class Cuda {
-  VendorLibrary library_{{"libcuda.so.1"}};
+  VendorLibrary library_{{"libcuda.so.1"}, driver_for(cuda_needed(TENON_CUDA_VERSION, true))};
 
  public:
   using Result = CUresult;
@@ -35,8 +36,7 @@ class Cuda {
   static constexpr Result out_of_memory = CUDA_ERROR_OUT_OF_MEMORY;
   static constexpr unsigned non_blocking = CU_STREAM_NON_BLOCKING;
   static constexpr CUstreamCaptureMode thread_local_capture = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-  static constexpr const char* architectures =
-      "compute capability 7.5 and later, with CUDA " TENON_CUDA_VERSION;
+  static constexpr const char* architectures = "compute capability 7.5 and later";
 
   static void* buffer_pointer() { return CU_LAUNCH_PARAM_BUFFER_POINTER; }
   static void* buffer_size() { return CU_LAUNCH_PARAM_BUFFER_SIZE; }
@@ -84,18 +84,20 @@ class Cuda {
     return std::string(model.data()) + " (sm_" + std::to_string(capability(index)) + ")";
   }
 
-  std::string driver() const {
-    int version = 0;
-    check(*this, driver_version_(&version), "ask for the driver's version");
-    return "CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+  std::string driver() const { return cuda_name(driver_version()); }
+
+  /// Why the driver can run the kernels on no GPU, or "".
+  std::string refusal() const { return driver_refusal(driver_version(), TENON_CUDA_VERSION, true); }
+
+  /// The same for one GPU.
+  std::string refusal_for(uint32_t index) const {
+    return driver_refusal(driver_version(), TENON_CUDA_VERSION, has_cubin(index));
   }
 
-  /// Warns if the kernels need JIT compilation. A cubin also runs on later minors of its major.
+  /// Warns if the kernels need JIT compilation.
   std::string warning_for(uint32_t index) const {
-    const int own = capability(static_cast<int>(index));
-    const auto serves = [own](int built) { return built / 10 == own / 10 && built <= own; };
-    if (std::ranges::any_of(std::initializer_list<int>{TENON_CUBINS}, serves)) return "";
-    return "there is no native code for sm_" + std::to_string(own) +
+    if (has_cubin(index)) return "";
+    return "there is no native code for sm_" + std::to_string(capability(static_cast<int>(index))) +
            ", so the driver compiles PTX, which slows the first start; to avoid that, build with "
            "this architecture in TENON_CUDA_ARCHITECTURES";
   }
@@ -128,6 +130,19 @@ class Cuda {
     };
     return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  }
+
+  /// A cubin also runs on later minors of its major.
+  bool has_cubin(uint32_t index) const {
+    const int own = capability(static_cast<int>(index));
+    const auto serves = [own](int built) { return built / 10 == own / 10 && built <= own; };
+    return std::ranges::any_of(std::initializer_list<int>{TENON_CUBINS}, serves);
+  }
+
+  int driver_version() const {
+    int version = 0;
+    check(*this, driver_version_(&version), "ask for the driver's version");
+    return version;
   }
 
   TENON_CALL(load_module_, cuModuleLoadData);

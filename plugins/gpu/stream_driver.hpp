@@ -190,6 +190,7 @@ class StreamPlatform final : public Platform {
       throw plugin::Failure(TENON_CODE_NO_DEVICE, "the driver finds no GPU");
     }
     check(api_, result, "start the driver");
+    if (const std::string refusal = api_.refusal(); !refusal.empty()) plugin::refuse(refusal);
     for (int index = 0; index < count; ++index) devices_.push_back(describe(index));
     gpus_.resize(devices_.size());
   }

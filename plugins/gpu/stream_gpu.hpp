@@ -40,6 +40,8 @@ class StreamGpu {
 
   StreamGpu(const Api& calls, const tenon_host& host, uint32_t index)
       : api(calls), host_(host), index_(index) {
+    if (const std::string refusal = api.refusal_for(index); !refusal.empty())
+      plugin::refuse(refusal);
     check(api.retain(index, &context_), "start the GPU");
     try {
       load_kernels();

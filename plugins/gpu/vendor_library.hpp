@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <dlfcn.h>
@@ -19,8 +20,10 @@ namespace tenon::gpu {
 /// unloaded, since drivers start threads.
 class VendorLibrary {
  public:
-  /// Takes the first that loads. If none does, the first says why.
-  explicit VendorLibrary(const std::vector<std::string>& names) {
+  /// Takes the first that loads. If none does, the first says why. `needed` names the oldest
+  /// release that has every call.
+  VendorLibrary(const std::vector<std::string>& names, std::string needed)
+      : needed_(std::move(needed)) {
     std::string reason;
     for (const std::string& name : names) {
       name_ = name;
@@ -36,7 +39,8 @@ class VendorLibrary {
   Function* find(const char* symbol) const {
     void* address = dlsym(handle_, symbol);
     if (address == nullptr) {
-      throw plugin::Failure(TENON_CODE_FAILED, name_ + " has no " + symbol + ": it is too old");
+      throw plugin::Failure(TENON_CODE_FAILED,
+                            name_ + " has no " + symbol + ": the plugin needs " + needed_);
     }
     return reinterpret_cast<Function*>(address);
   }
@@ -44,6 +48,7 @@ class VendorLibrary {
  private:
   void* handle_ = nullptr;
   std::string name_;
+  std::string needed_;
 };
 
 }  // namespace tenon::gpu

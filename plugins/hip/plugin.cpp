@@ -36,7 +36,7 @@ std::vector<std::string> runtime_names() {
 }
 
 class Hip {
-  VendorLibrary library_{runtime_names()};
+  VendorLibrary library_{runtime_names(), "ROCm 6 or later"};
 
  public:
   using Result = hipError_t;
@@ -111,12 +111,15 @@ class Hip {
     return model.data();
   }
 
-  std::string driver() const {
-    int version = 0;
-    check(*this, runtime_version_(&version), "ask for the runtime's version");
-    return "HIP " + std::to_string(version);
-  }
+  std::string driver() const { return "HIP " + std::to_string(runtime_version()); }
 
+  std::string refusal() const {
+    const int major = runtime_version() / 10'000'000;
+    if (major >= 6) return "";
+    return "the HIP runtime is of ROCm " + std::to_string(major) +
+           ", but the plugin needs ROCm 6 or later";
+  }
+  static std::string refusal_for(uint32_t /*index*/) { return ""; }
   static std::string warning_for(uint32_t /*index*/) { return ""; }
 
   /// Takes the first bundle that has code for the current GPU.
@@ -144,6 +147,12 @@ class Hip {
   Result leave(Context previous) const { return set_device_(previous); }
 
  private:
+  int runtime_version() const {
+    int version = 0;
+    check(*this, runtime_version_(&version), "ask for the runtime's version");
+    return version;
+  }
+
   TENON_CALL(load_module_, hipModuleLoadData);
   TENON_CALL(take_last_error_, hipGetLastError);
   TENON_CALL(error_text_, hipGetErrorString);

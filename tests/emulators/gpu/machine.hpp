@@ -23,6 +23,7 @@ struct Settings {
   uint64_t memory_mib = 4096;
   int sm = 80;
   std::string gfx = "gfx942";  ///< Of each GPU, with commas. The last also serves for the rest.
+  std::optional<int> cuda_version;  ///< Of the driver. By default it is the toolkit's.
   int hip_version = 70000000;
 
   /// "KIND:N" makes the Nth call of that kind from now on fail, once. A kind is the first word of

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "plugins/cuda/versions.hpp"
 #include "plugins/hip/runtime_api.hpp"
 #include "tests/plugins/gpu/emulated_gpu.hpp"
 
@@ -223,6 +224,28 @@ TEST_F(EmulatedGpu, ARuntimeWithoutGenericTargetsLoadsTheOthers) {
   }
   EXPECT_TRUE(fails_with([&] { Device(start({"", "hip", "gfx1030"})); },
                          {"from ROCm 6.4 on", "gfx10-3-generic"}));
+}
+
+TEST_F(EmulatedGpu, AnOldDriverIsToldWhichIsNeededUnlessItHasNoGpu) {
+  machine.settings.cuda_version = 11080;
+  machine.settings.hip_version = 50731921;
+  EXPECT_TRUE(
+      fails_with([&] { start(cuda); }, {"the driver is for CUDA 11.8", "needs NVIDIA driver 5"}));
+  EXPECT_TRUE(fails_with([&] { start(hip_wave64); }, {"of ROCm 5", "needs ROCm 6 or later"}));
+  machine.settings.count = 0;
+  EXPECT_TRUE(fails_with([&] { start(cuda); }, {"no device"}));
+  EXPECT_TRUE(fails_with([&] { start(hip_wave64); }, {"no device"}));
+}
+
+TEST(CudaVersions, ACubinNeedsItsMajorVersionAndPtxItsMinorToo) {
+  using gpu::driver_refusal;
+  EXPECT_EQ(driver_refusal(12040, 13000, true),
+            "the driver is for CUDA 12.4, but the plugin is built with CUDA 13.0 and needs NVIDIA "
+            "driver 580 (CUDA 13.0) or later");
+  EXPECT_EQ(driver_refusal(12040, 12080, true), "");
+  EXPECT_TRUE(driver_refusal(12040, 12080, false).ends_with("driver 570 (CUDA 12.8) or later"));
+  EXPECT_EQ(driver_refusal(12080, 12080, false), "");
+  EXPECT_TRUE(driver_refusal(13000, 14020, true).ends_with("driver for CUDA 14.0 or later"));
 }
 
 TEST_F(EmulatedGpu, AGpuThatHasNoCodeIsToldWhichHave) {

@@ -91,6 +91,15 @@ def test_the_hip_runtime_is_found(tenon, emulated, build_dir, tmp_path, name, va
     assert "the driver finds no GPU" in refusal
 
 
+def test_a_driver_that_lacks_a_call_is_told_which_is_needed(tenon, emulated, tmp_path):
+    subprocess.run(
+        ["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libcuda.so.1"], check=True
+    )
+    env = emulated() | {"LD_LIBRARY_PATH": str(tmp_path)}
+    refusal = tenon("plugin", "check", "cuda", env=env, expect=1).stderr
+    assert "has no cuInit: the plugin needs NVIDIA driver 5" in refusal
+
+
 def layer_count(layers):
     ends = [list(map(int, part.split("-"))) for part in (layers or "0").split(",")]
     return sum(each[-1] - each[0] + 1 for each in ends)

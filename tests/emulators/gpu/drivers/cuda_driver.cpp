@@ -62,8 +62,8 @@ CUresult cuGetErrorString(CUresult /*error*/, const char** text) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
-  return CUDA_SUCCESS;
+  return call<CUresult>(
+      [&](Machine& m) { *version = m.settings.cuda_version.value_or(CUDA_VERSION); });
 }
 
 CUresult cuDeviceGetCount(int* count) {
