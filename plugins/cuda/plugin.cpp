@@ -28,6 +28,7 @@ class Cuda {
   using Function = CUfunction;
   using Stream = CUstream;
   using Graph = CUgraph;
+  using Node = CUgraphNode;
   using Executable = CUgraphExec;
   using DevicePointer = CUdeviceptr;
 
@@ -35,12 +36,23 @@ class Cuda {
   static constexpr Result success = CUDA_SUCCESS;
   static constexpr Result out_of_memory = CUDA_ERROR_OUT_OF_MEMORY;
   static constexpr unsigned non_blocking = CU_STREAM_NON_BLOCKING;
-  static constexpr CUstreamCaptureMode thread_local_capture = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
   static constexpr const char* architectures = "compute capability 7.5 and later";
 
   static void* buffer_pointer() { return CU_LAUNCH_PARAM_BUFFER_POINTER; }
   static void* buffer_size() { return CU_LAUNCH_PARAM_BUFFER_SIZE; }
   static void* end_of_extra() { return CU_LAUNCH_PARAM_END; }
+
+  static CUDA_KERNEL_NODE_PARAMS node_parameters(Function function, Grid grid, uint32_t threads,
+                                                 void** arguments) {
+    return {.func = function,
+            .gridDimX = grid.x,
+            .gridDimY = grid.y,
+            .gridDimZ = grid.z,
+            .blockDimX = threads,
+            .blockDimY = 1,
+            .blockDimZ = 1,
+            .kernelParams = arguments};
+  }
 
   /// The toolkit comes with a stub of the driver, for linking.
   static bool means_no_device(Result result) {
@@ -64,8 +76,8 @@ class Cuda {
   TENON_CALL(copy_to_device, cuMemcpyHtoDAsync);
   TENON_CALL(copy_to_host, cuMemcpyDtoHAsync);
   TENON_CALL(launch, cuLaunchKernel);
-  TENON_CALL(begin_capture, cuStreamBeginCapture);
-  TENON_CALL(end_capture, cuStreamEndCapture);
+  TENON_CALL(create_graph, cuGraphCreate);
+  TENON_CALL(add_kernel_node, cuGraphAddKernelNode);
   TENON_CALL(instantiate, cuGraphInstantiateWithFlags);
   TENON_CALL(launch_graph, cuGraphLaunch);
   TENON_CALL(destroy_graph, cuGraphDestroy);

@@ -58,7 +58,7 @@ struct Launch {
   std::array<uint64_t, 42> arguments{};
 };
 
-/// A CUDA or HIP graph: launches that were captured for replay.
+/// A CUDA or HIP graph: launches that were recorded for replay.
 class Graph : public plugin::Object {
  public:
   virtual void replay() = 0;

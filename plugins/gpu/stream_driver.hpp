@@ -100,22 +100,21 @@ class StreamDriver final : public Driver {
     }
   }
 
+  /// Builds the graph node by node. Stream capture would fail, and be invalidated by, any device
+  /// synchronize that the application makes meanwhile in the context that it shares with us.
   std::unique_ptr<Graph> record(std::span<const Launch> launches) override {
     const Scope scope(gpu_);
     auto recorded = std::make_unique<Recorded>(*this);
-    gpu_.check(api_.begin_capture(stream_, Api::thread_local_capture), "begin a graph");
     typename Api::Graph graph{};
+    gpu_.check(api_.create_graph(&graph, 0), "create a graph");
     try {
-      launch(launches);
+      add_chain(graph, launches);
+      gpu_.check(api_.instantiate(&recorded->executable, graph, 0), "prepare a graph");
     } catch (...) {
-      // A failed launch invalidates the capture, which must still be ended, and may give no graph.
-      if (api_.end_capture(stream_, &graph) == Api::success) drop(graph);
+      drop(graph);
       throw;
     }
-    gpu_.check(api_.end_capture(stream_, &graph), "end a graph");
-    const auto result = api_.instantiate(&recorded->executable, graph, 0);
     drop(graph);
-    gpu_.check(result, "prepare a graph");
     return recorded;
   }
 
@@ -154,6 +153,23 @@ class StreamDriver final : public Driver {
 
   static auto pointer_to(Address address) {
     return std::bit_cast<typename Api::DevicePointer>(address);
+  }
+
+  /// Adds a kernel node for each launch, which depends on the one before as it would in a stream.
+  void add_chain(typename Api::Graph graph, std::span<const Launch> launches) {
+    typename Api::Node previous{};
+    for (const Launch& each : launches) {
+      const KernelInfo& kernel = kernels[each.kernel];
+      void* arguments = const_cast<uint64_t*>(each.arguments.data());
+      const auto parameters =
+          Api::node_parameters(gpu_.function(each.kernel), each.grid, kernel.threads, &arguments);
+      typename Api::Node node{};
+      const auto result = api_.add_kernel_node(&node, graph, previous ? &previous : nullptr,
+                                               previous ? 1 : 0, &parameters);
+      if (result != Api::success)
+        gpu_.check(result, std::string("add ") + kernel.name + " to a graph");
+      previous = node;
+    }
   }
 
   void drop(typename Api::Graph graph) { gpu_.note(api_.destroy_graph(graph), "destroy a graph"); }

@@ -45,6 +45,7 @@ class Hip {
   using Function = hipFunction_t;
   using Stream = hipStream_t;
   using Graph = hipGraph_t;
+  using Node = hipGraphNode_t;
   using Executable = hipGraphExec_t;
   using DevicePointer = void*;
 
@@ -52,7 +53,6 @@ class Hip {
   static constexpr Result success = hipSuccess;
   static constexpr Result out_of_memory = hipErrorOutOfMemory;
   static constexpr unsigned non_blocking = hipStreamNonBlocking;
-  static constexpr hipStreamCaptureMode thread_local_capture = hipStreamCaptureModeThreadLocal;
 #ifdef TENON_HIP_GENERIC_ARCHITECTURES
   static constexpr std::array bundles{tenon_kernels, tenon_generic_kernels};
   static constexpr const char* architectures =
@@ -65,6 +65,17 @@ class Hip {
   static void* buffer_pointer() { return std::bit_cast<void*>(uintptr_t{1}); }
   static void* buffer_size() { return std::bit_cast<void*>(uintptr_t{2}); }
   static void* end_of_extra() { return std::bit_cast<void*>(uintptr_t{3}); }
+
+  /// `func` is declared for a kernel's host stub, but the runtime also takes a module's function.
+  static hipKernelNodeParams node_parameters(Function function, Grid grid, uint32_t threads,
+                                             void** arguments) {
+    return {.blockDim = {threads, 1, 1},
+            .extra = nullptr,
+            .func = function,
+            .gridDim = {grid.x, grid.y, grid.z},
+            .kernelParams = arguments,
+            .sharedMemBytes = 0};
+  }
 
   /// The runtime returns hipErrorInvalidDevice if the kernel driver is absent.
   static bool means_no_device(Result result) {
@@ -92,8 +103,8 @@ class Hip {
   TENON_CALL(copy_to_device, hipMemcpyHtoDAsync);
   TENON_CALL(copy_to_host, hipMemcpyDtoHAsync);
   TENON_CALL(launch, hipModuleLaunchKernel);
-  TENON_CALL(begin_capture, hipStreamBeginCapture);
-  TENON_CALL(end_capture, hipStreamEndCapture);
+  TENON_CALL(create_graph, hipGraphCreate);
+  TENON_CALL(add_kernel_node, hipGraphAddKernelNode);
   TENON_CALL(instantiate, hipGraphInstantiateWithFlags);
   TENON_CALL(launch_graph, hipGraphLaunch);
   TENON_CALL(destroy_graph, hipGraphDestroy);

@@ -16,14 +16,27 @@ enum hipError_t : unsigned {
   hipErrorNoBinaryForGpu = 209,
   hipErrorInvalidKernelFile = 218,
 };
-enum hipStreamCaptureMode : unsigned { hipStreamCaptureModeThreadLocal = 1 };
 inline constexpr unsigned hipStreamNonBlocking = 1;
 
 using hipModule_t = struct ihipModule_t*;
 using hipFunction_t = struct ihipModuleSymbol_t*;
 using hipStream_t = struct ihipStream_t*;
 using hipGraph_t = struct ihipGraph*;
+using hipGraphNode_t = struct hipGraphNode*;
 using hipGraphExec_t = struct hipGraphExec*;
+
+struct hipKernelNodeParams {
+  struct dim3 {
+    unsigned x, y, z;
+  };
+
+  dim3 blockDim;
+  void** extra;
+  void* func;
+  dim3 gridDim;
+  void** kernelParams;
+  unsigned sharedMemBytes;
+};
 
 #pragma GCC visibility push(default)
 hipError_t hipInit(unsigned flags);
@@ -54,8 +67,11 @@ hipError_t hipMemcpyDtoHAsync(void* to, void* from, size_t bytes, hipStream_t st
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags);
 hipError_t hipStreamDestroy(hipStream_t stream);
 hipError_t hipStreamSynchronize(hipStream_t stream);
-hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
-hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph);
+
+hipError_t hipGraphCreate(hipGraph_t* graph, unsigned flags);
+hipError_t hipGraphAddKernelNode(hipGraphNode_t* node, hipGraph_t graph,
+                                 const hipGraphNode_t* dependencies, size_t dependency_count,
+                                 const hipKernelNodeParams* parameters);
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t graph,
                                         unsigned long long flags);
 hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream);

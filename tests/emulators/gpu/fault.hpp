@@ -20,7 +20,6 @@ enum class Code {
   illegal_address = 700,
   out_of_resources = 701,
   launch_failed = 719,
-  not_while_capturing = 900,
 };
 
 struct Fault : std::runtime_error {

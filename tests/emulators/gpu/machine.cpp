@@ -43,6 +43,25 @@ bool is_due(std::string& setting, const std::string& kind) {
   return left <= 0;
 }
 
+Work kernel_work(int device, const Function& function, Dimensions grid, Dimensions block,
+                 std::span<const std::byte> arguments) {
+  const Kernel& kernel = *function.kernel;
+  require(function.device == device, "the kernel is another device's", Code::invalid_context);
+  require(grid.x > 0 && grid.y > 0 && grid.z > 0, "a launch is empty");
+  require(uint64_t{grid.x} * block.x <= UINT32_MAX && std::max(grid.y, grid.z) <= 65535,
+          "a grid is too large");
+  require(block.x == kernel.threads && block.y == 1 && block.z == 1,
+          "a block has not the threads that its kernel is built for");
+  require(kernel.shared_bytes <= max_shared_bytes, "a kernel has too much shared memory");
+  require(arguments.size() == kernel.argument_bytes && arguments.size() <= max_argument_bytes,
+          "a launch has the wrong parameter size");
+  std::vector<uint64_t> copy(arguments.size() / sizeof(uint64_t) + 1);
+  std::memcpy(copy.data(), arguments.data(), arguments.size());
+  return [&kernel, grid, copy = std::move(copy), wave = function.wave_size] {
+    run_grid(kernel, grid, copy.data(), wave);
+  };
+}
+
 }  // namespace
 
 std::string Settings::gfx_of(int device) const {
@@ -64,6 +83,7 @@ Machine& machine() {
 void Machine::reset() {
   settings = {};
   planted.clear();
+  on_event = nullptr;
   counts_.clear();
   lost_.clear();
 }
@@ -84,6 +104,7 @@ uint64_t Machine::count_of(const std::string& kind) const {
 
 void Machine::event(int device, const std::string& kind, uint64_t amount) {
   ++counts_[kind];
+  if (on_event) on_event(kind, amount);
   if (!settings.trace.empty()) {
     std::ofstream(settings.trace, std::ios::app) << kind << ' ' << device << ' ' << amount << '\n';
   }
@@ -167,83 +188,83 @@ Stream& Machine::own(int device, Stream* stream) {
   return *stream;
 }
 
-void Machine::enqueue(Stream& stream, Work work) {
-  (stream.captured ? *stream.captured : stream.queued).push_back(std::move(work));
-}
-
 void Machine::upload(int device, Stream* stream, uint64_t to, const void* from, size_t bytes) {
   event(device, "upload", bytes);
   require_pinned(from, bytes);
-  enqueue(own(device, stream), [=] { std::memcpy(resolve(to, bytes), from, bytes); });
+  own(device, stream).queued.emplace_back([=] { std::memcpy(resolve(to, bytes), from, bytes); });
 }
 
 void Machine::download(int device, Stream* stream, void* to, uint64_t from, size_t bytes) {
   event(device, "download", bytes);
   require_pinned(to, bytes);
-  enqueue(own(device, stream), [=] { std::memcpy(to, resolve(from, bytes), bytes); });
+  own(device, stream).queued.emplace_back([=] { std::memcpy(to, resolve(from, bytes), bytes); });
 }
 
 void Machine::launch(int device, Stream* stream, const Function& function, Dimensions grid,
                      Dimensions block, std::span<const std::byte> arguments) {
   event(device, "launch");
-  const Kernel& kernel = *function.kernel;
-  require(function.device == device, "the kernel is another device's", Code::invalid_context);
-  require(grid.x > 0 && grid.y > 0 && grid.z > 0, "a launch is empty");
-  require(uint64_t{grid.x} * block.x <= UINT32_MAX && std::max(grid.y, grid.z) <= 65535,
-          "a grid is too large");
-  require(block.x == kernel.threads && block.y == 1 && block.z == 1,
-          "a block has not the threads that its kernel is built for");
-  require(kernel.shared_bytes <= max_shared_bytes, "a kernel has too much shared memory");
-  require(arguments.size() == kernel.argument_bytes && arguments.size() <= max_argument_bytes,
-          "a launch has the wrong parameter size");
-  std::vector<uint64_t> copy(arguments.size() / sizeof(uint64_t) + 1);
-  std::memcpy(copy.data(), arguments.data(), arguments.size());
-  enqueue(own(device, stream), [&kernel, grid, copy = std::move(copy), wave = function.wave_size] {
-    run_grid(kernel, grid, copy.data(), wave);
-  });
+  own(device, stream).queued.push_back(kernel_work(device, function, grid, block, arguments));
 }
 
-void Machine::begin_capture(int device, Stream* stream) {
-  event(device, "capture");
-  require(!own(device, stream).captured, "it is capturing already", Code::not_while_capturing);
-  stream->captured.emplace();
-}
-
-Graph* Machine::end_capture(int device, Stream* stream) {
-  require(own(device, stream).captured.has_value(), "it is not capturing");
-  std::vector<Work> work = *std::exchange(stream->captured, {});
+Graph* Machine::create_graph(int device) {
   event(device, "graph");
-  return &graphs_.emplace_back(Graph{device, std::move(work)});
+  return &graphs_.emplace_back(Graph{device});
+}
+
+GraphNode* Machine::add_node(Graph* graph, std::span<GraphNode* const> dependencies,
+                             const Function& function, Dimensions grid, Dimensions block,
+                             void** parameters) {
+  event(find(graphs_, graph)->device, "node");
+  require(parameters != nullptr, "a kernel node has no parameters");
+  size_t depth = 0;
+  for (const GraphNode* earlier : dependencies) {
+    depth = std::max(depth, find(graph->nodes, earlier)->depth + 1);
+  }
+  const std::span arguments(static_cast<const std::byte*>(parameters[0]),
+                            function.kernel->argument_bytes);
+  return &graph->nodes.emplace_front(
+      GraphNode{kernel_work(graph->device, function, grid, block, arguments), depth});
 }
 
 Graph* Machine::instantiate(const Graph* graph) {
   event(find(graphs_, graph)->device, "instantiate");
-  return &graphs_.emplace_back(*graph);
+  Graph& executable = graphs_.emplace_back(*graph);
+  executable.nodes.sort([](const GraphNode& a, const GraphNode& b) { return a.depth < b.depth; });
+  return &executable;
 }
 
 void Machine::replay(int device, Stream* stream, const Graph* graph) {
   event(device, "replay");
   require(find(graphs_, graph)->device == device, "the graph is another device's");
-  enqueue(own(device, stream), [this, graph] {
-    for (const Work& work : find(graphs_, graph)->work) work();
+  own(device, stream).queued.emplace_back([this, graph] {
+    for (const GraphNode& node : find(graphs_, graph)->nodes) node.work();
   });
 }
 
 void Machine::destroy(Graph* graph) { graphs_.erase(find(graphs_, graph)); }
 
-void Machine::wait(int device, Stream* stream) {
-  require(!own(device, stream).captured, "a capturing stream cannot be waited for",
-          Code::not_while_capturing);
-  const std::vector<Work> queued = std::exchange(stream->queued, {});
-  working_device = device;
+void Machine::drain(Stream& stream) {
+  const std::vector<Work> queued = std::exchange(stream.queued, {});
+  working_device = stream.device;
   try {
-    if (!lost_.contains(device)) {
+    if (!lost_.contains(stream.device)) {
       for (const Work& work : queued) work();
     }
   } catch (const Fault& fault) {
-    lost_.emplace(device, fault);  // As on a real GPU, it does not recover.
+    lost_.emplace(stream.device, fault);  // As on a real GPU, it does not recover.
   }
-  event(device, "wait", queued.size());
+}
+
+void Machine::wait(int device, Stream* stream) {
+  const size_t queued = own(device, stream).queued.size();
+  drain(*stream);
+  event(device, "wait", queued);
+}
+
+void Machine::synchronize(int device) {
+  for (Stream& stream : streams_) {
+    if (stream.device == device) drain(stream);
+  }
 }
 
 std::span<const std::byte> arguments_in(void** extra, uintptr_t end) {

@@ -37,15 +37,20 @@ struct Settings {
 
 using Work = std::function<void()>;
 
+struct GraphNode {
+  Work work;
+  size_t depth;  ///< The length of the longest chain of nodes that it depends on.
+};
+
+/// There is no stream capture, which a device synchronize on any thread would break.
 struct Graph {
   int device;
-  std::vector<Work> work;
+  std::list<GraphNode> nodes;
 };
 
 struct Stream {
   int device;
   std::vector<Work> queued;
-  std::optional<std::vector<Work>> captured;
 };
 
 /// A kernel as a module has it.
@@ -72,6 +77,9 @@ class Machine {
 
   /// Take the place of a module's kernels of the same name.
   std::vector<Kernel> planted;
+
+  /// Is told of each event, as it begins.
+  std::function<void(const std::string& kind, uint64_t amount)> on_event;
 
   /// Of the latest call that failed.
   std::string last_fault;
@@ -108,16 +116,27 @@ class Machine {
   void download(int device, Stream* stream, void* to, uint64_t from, size_t bytes);
   void launch(int device, Stream* stream, const Function& function, Dimensions grid,
               Dimensions block, std::span<const std::byte> arguments);
-  void begin_capture(int device, Stream* stream);
-  Graph* end_capture(int device, Stream* stream);
-  Graph* instantiate(const Graph* graph);
   void replay(int device, Stream* stream, const Graph* graph);
-  void destroy(Graph* graph);
   void wait(int device, Stream* stream);
+
+  /// Does the work of all of a device's streams, as an application's device synchronize does.
+  void synchronize(int device);
+
+  Graph* create_graph(int device);
+
+  /// `parameters` points to each of the kernel's, which are copied.
+  GraphNode* add_node(Graph* graph, std::span<GraphNode* const> dependencies,
+                      const Function& function, Dimensions grid, Dimensions block,
+                      void** parameters);
+
+  /// Nodes run in the reverse of the order that they were added in, as far as their dependencies
+  /// allow, so a missing one gives wrong numbers.
+  Graph* instantiate(const Graph* graph);
+  void destroy(Graph* graph);
 
  private:
   Stream& own(int device, Stream* stream);
-  void enqueue(Stream& stream, Work work);
+  void drain(Stream& stream);
   void require_pinned(const void* pointer, size_t bytes) const;
 
   std::map<std::string, uint64_t> counts_;

@@ -60,6 +60,20 @@ TEST_P(Driver, AGraphGivesTheBitsOfEagerLaunches) {
   }
 }
 
+TEST_P(Driver, TheApplicationMaySynchronizeTheDeviceWhileAGraphIsBuilt) {
+  Model eager = load(tiny_checkpoint("q8_0"), start(GetParam(), {{"graphs", "false"}}));
+  const std::vector<float> expected = all_logits(eager, few_tokens, 2);
+  const uint64_t launches = machine.count_of("launch");
+
+  Model model = load(tiny_checkpoint("q8_0"), start(GetParam()));
+  machine.on_event = [&](const std::string& /*kind*/, uint64_t /*amount*/) {
+    machine.synchronize(0);
+  };
+  EXPECT_TRUE(same_bits(all_logits(model, few_tokens, 2), expected));
+  EXPECT_GT(machine.count_of("node"), 0);
+  EXPECT_EQ(machine.count_of("launch"), launches);
+}
+
 TEST_P(Driver, OtherWeightsFromTheSameAddressReplaceThoseThatWereFreed) {
   Checkpoint checkpoint = tiny_checkpoint();
   Tensor& table = checkpoint.tensors.at("token_embedding.weight");
@@ -85,7 +99,8 @@ TEST_P(Driver, AStepIsOneUploadOneGraphAndOneDownload) {
   all_logits(model, few_tokens, 1);
   const auto counts = [&] {
     std::vector<uint64_t> all;
-    for (const char* kind : {"upload", "replay", "download", "wait", "launch", "allocate"}) {
+    for (const char* kind :
+         {"upload", "replay", "download", "wait", "launch", "node", "allocate"}) {
       all.push_back(machine.count_of(kind));
     }
     return all;
@@ -122,14 +137,16 @@ TEST_P(Driver, AFailureOfAnyCallIsAnErrorAndLeaksNothing) {
   const Checkpoint checkpoint = tiny_hybrid_checkpoint("q8_0");
   std::map<std::string, int> errors;
   for (const char* kind :
-       {"start", "name", "retain", "load", "stream", "query", "allocate", "pin", "upload",
-        "capture", "launch", "graph", "instantiate", "replay", "download", "wait"}) {
+       {"start", "name", "retain", "load", "stream", "query", "allocate", "pin", "upload", "launch",
+        "graph", "node", "instantiate", "replay", "download", "wait"}) {
     for (int nth = 1;; nth += 1 + nth / 4) {
       machine.settings.fail = fmt::format("{}:{}", kind, nth);
       warnings.clear();
       std::string error;
       try {
-        Model model = load(checkpoint, start(GetParam()));
+        const bool is_eager = std::string_view(kind) == "launch";
+        Model model =
+            load(checkpoint, start(GetParam(), {{"graphs", is_eager ? "false" : "true"}}));
         all_logits(model, std::span(few_tokens).first(1), 1);
       } catch (const Error& caught) {
         error = caught.what();
@@ -150,7 +167,7 @@ TEST_P(Driver, AModelGoesOnAfterAFailedStep) {
   const DeviceRef device = start(GetParam());
   Model sound = load(checkpoint, device);
   const std::vector<float> expected = all_logits(sound, few_tokens, 1);
-  for (const char* failure : {"launch:9", "instantiate:1", "replay:2", "download:1", "wait:2"}) {
+  for (const char* failure : {"node:9", "instantiate:1", "replay:2", "download:1", "wait:2"}) {
     Model model = load(checkpoint, device);
     machine.settings.fail = failure;
     EXPECT_TRUE(fails_with([&] { all_logits(model, few_tokens, 1); }, {"an injected failure"}))

@@ -200,13 +200,24 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   });
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
-  return in_context([&](Machine& m, int device) { m.begin_capture(device, of(stream)); });
+CUresult cuGraphCreate(CUgraph* graph, unsigned flags) {
+  return in_context([&](Machine& m, int device) {
+    require(flags == 0, "the flags must be 0");
+    *graph = reinterpret_cast<CUgraph>(m.create_graph(device));
+  });
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  return in_context([&](Machine& m, int device) {
-    *graph = reinterpret_cast<CUgraph>(m.end_capture(device, of(stream)));
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
+                              size_t dependency_count, const CUDA_KERNEL_NODE_PARAMS* given) {
+  return in_context([&](Machine& m, int /*device*/) {
+    require(given->sharedMemBytes == 0 && given->extra == nullptr,
+            "that form of node is not emulated");
+    *node = reinterpret_cast<CUgraphNode>(
+        m.add_node(reinterpret_cast<Graph*>(graph),
+                   {reinterpret_cast<GraphNode* const*>(dependencies), dependency_count},
+                   *reinterpret_cast<Function*>(given->func),
+                   {given->gridDimX, given->gridDimY, given->gridDimZ},
+                   {given->blockDimX, given->blockDimY, given->blockDimZ}, given->kernelParams));
   });
 }
 

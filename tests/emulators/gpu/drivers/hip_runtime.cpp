@@ -152,13 +152,24 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
   return on_machine([&](Machine& m) { m.wait(current, of(stream)); });
 }
 
-hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode /*mode*/) {
-  return on_machine([&](Machine& m) { m.begin_capture(current, of(stream)); });
+hipError_t hipGraphCreate(hipGraph_t* graph, unsigned flags) {
+  return on_machine([&](Machine& m) {
+    require(flags == 0, "the flags must be 0");
+    *graph = reinterpret_cast<hipGraph_t>(m.create_graph(current));
+  });
 }
 
-hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+hipError_t hipGraphAddKernelNode(hipGraphNode_t* node, hipGraph_t graph,
+                                 const hipGraphNode_t* dependencies, size_t dependency_count,
+                                 const hipKernelNodeParams* parameters) {
   return on_machine([&](Machine& m) {
-    *graph = reinterpret_cast<hipGraph_t>(m.end_capture(current, of(stream)));
+    const auto& [block, extra, function, grid, arguments, shared_bytes] = *parameters;
+    require(shared_bytes == 0 && extra == nullptr, "that form of node is not emulated");
+    *node = reinterpret_cast<hipGraphNode_t>(
+        m.add_node(reinterpret_cast<Graph*>(graph),
+                   {reinterpret_cast<GraphNode* const*>(dependencies), dependency_count},
+                   *static_cast<Function*>(function), {grid.x, grid.y, grid.z},
+                   {block.x, block.y, block.z}, arguments));
   });
 }
 
