@@ -114,6 +114,12 @@ class Cuda {
            "this architecture in TENON_CUDA_ARCHITECTURES";
   }
 
+  /// On an integrated GPU, cuMemGetInfo counts the page cache as taken, and reading a model's file
+  /// fills that.
+  bool uses_system_memory(uint32_t index) const {
+    return attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED, static_cast<int>(index)) != 0;
+  }
+
   Result load_kernels(Module* module) const { return load_module_(module, tenon_kernels); }
 
   Result retain(uint32_t index, Context* context) const {
@@ -134,14 +140,15 @@ class Cuda {
     return handle;
   }
 
+  int attribute(CUdevice_attribute which, int index) const {
+    int value = 0;
+    check(*this, attribute_(&value, which, device(index)), "ask for the GPU's attributes");
+    return value;
+  }
+
   int capability(int index) const {
-    const auto attribute = [&](CUdevice_attribute which) {
-      int value = 0;
-      check(*this, attribute_(&value, which, device(index)), "ask for the compute capability");
-      return value;
-    };
-    return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-           attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, index) +
+           attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, index);
   }
 
   /// A cubin also runs on later minors of its major.

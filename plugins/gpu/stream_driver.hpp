@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 
 #include "driver.hpp"
 #include "stream_gpu.hpp"
+#include "system_memory.hpp"
 
 namespace tenon::gpu {
 
@@ -38,6 +40,10 @@ class StreamDriver final : public Driver {
   }
 
   uint64_t free_bytes() override {
+    if (gpu_.uses_system_memory()) {
+      std::ifstream meminfo("/proc/meminfo");
+      if (const std::optional<uint64_t> available = available_bytes(meminfo)) return *available;
+    }
     const Scope scope(gpu_);
     size_t free = 0;
     size_t total = 0;

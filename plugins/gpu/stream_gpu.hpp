@@ -39,7 +39,7 @@ class StreamGpu {
   };
 
   StreamGpu(const Api& calls, const tenon_host& host, uint32_t index)
-      : api(calls), host_(host), index_(index) {
+      : api(calls), host_(host), index_(index), uses_system_memory_(api.uses_system_memory(index)) {
     if (const std::string refusal = api.refusal_for(index); !refusal.empty())
       plugin::refuse(refusal);
     check(api.retain(index, &context_), "start the GPU");
@@ -55,6 +55,7 @@ class StreamGpu {
   ~StreamGpu() { close(); }
 
   typename Api::Function function(size_t kernel) const { return functions_[kernel]; }
+  bool uses_system_memory() const { return uses_system_memory_; }
 
   void check(typename Api::Result result, std::string_view doing) const {
     gpu::check(api, result, doing);
@@ -105,6 +106,7 @@ class StreamGpu {
 
   const tenon_host& host_;
   uint32_t index_;
+  bool uses_system_memory_;
   typename Api::Context context_{};
   typename Api::Module module_{};
   std::array<typename Api::Function, kernels.size()> functions_{};

@@ -133,6 +133,9 @@ class Hip {
   static std::string refusal_for(uint32_t /*index*/) { return ""; }
   static std::string warning_for(uint32_t /*index*/) { return ""; }
 
+  /// Even an APU is held to the share of memory that its driver reports.
+  static bool uses_system_memory(uint32_t /*index*/) { return false; }
+
   /// Takes the first bundle that has code for the current GPU.
   Result load_kernels(Module* module) const {
     Result result = hipErrorNoBinaryForGpu;

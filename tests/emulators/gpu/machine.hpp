@@ -21,6 +21,7 @@ namespace tenon::emulator {
 struct Settings {
   int count = 1;
   uint64_t memory_mib = 4096;
+  bool is_integrated = false;  ///< If so, CUDA reports no free memory, as with a full page cache.
   int sm = 80;
   std::string gfx = "gfx942";  ///< Of each GPU, with commas. The last also serves for the rest.
   std::optional<int> cuda_version;  ///< Of the driver. By default it is the toolkit's.

@@ -4,8 +4,10 @@
 #include <array>
 #include <cstring>
 #include <numeric>
+#include <sstream>
 
 #include "plugins/cuda/versions.hpp"
+#include "plugins/gpu/system_memory.hpp"
 #include "plugins/hip/runtime_api.hpp"
 #include "tests/plugins/gpu/emulated_gpu.hpp"
 
@@ -263,6 +265,21 @@ TEST(CudaVersions, ACubinNeedsItsMajorVersionAndPtxItsMinorToo) {
   EXPECT_TRUE(driver_refusal(12040, 12080, false).ends_with("driver 570 (CUDA 12.8) or later"));
   EXPECT_EQ(driver_refusal(12080, 12080, false), "");
   EXPECT_TRUE(driver_refusal(13000, 14020, true).ends_with("driver for CUDA 14.0 or later"));
+}
+
+TEST_F(EmulatedGpu, AnIntegratedGpuHasTheSystemsAvailableMemoryWithinItsBudget) {
+  const std::vector<float> expected = tiny_logits(start(cuda));
+  machine.settings.is_integrated = true;
+  EXPECT_TRUE(same_bits(tiny_logits(start(cuda)), expected));
+  EXPECT_EQ(Device(start(cuda, {{"memory_mib", "3"}})).free_memory(), 3 << 20);
+}
+
+TEST(Meminfo, AvailableMemoryIsNotFreeMemory) {
+  std::istringstream whole(
+      "MemTotal:  900 kB\nMemFree:  1 kB\nMemAvailable:  500 kB\nCached: 7 kB\n");
+  EXPECT_EQ(gpu::available_bytes(whole), 500 << 10);
+  std::istringstream lacking("MemTotal:  900 kB\nMemFree:  1 kB\n");
+  EXPECT_EQ(gpu::available_bytes(lacking), std::nullopt);
 }
 
 TEST_F(EmulatedGpu, AGpuThatHasNoCodeIsToldWhichHave) {

@@ -86,10 +86,12 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   return with_driver([&](Machine& m) {
-    const bool is_major = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-    require(is_major || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-            "that attribute is not emulated");
-    *value = is_major ? m.settings.sm / 10 : m.settings.sm % 10;
+    switch (attribute) {
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = m.settings.sm / 10; break;
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = m.settings.sm % 10; break;
+      case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = m.settings.is_integrated ? 1 : 0; break;
+      default: require(false, "that attribute is not emulated");
+    }
   });
 }
 
@@ -146,7 +148,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return in_context([&](Machine& m, int device) {
     m.event(device, "query");
-    *free = m.free_bytes(device);
+    *free = m.settings.is_integrated ? 0 : m.free_bytes(device);
     *total = m.settings.memory_mib << 20;
   });
 }
