@@ -21,6 +21,7 @@ install(TARGETS tenon EXPORT TenonTargets LIBRARY COMPONENT host NAMELINK_COMPON
 install(TARGETS tenon-probe RUNTIME DESTINATION ${private_dir} COMPONENT host)
 # Not CMAKE_INSTALL_LIBDIR: systemd reads this folder on every architecture.
 install(FILES host/server/tenon.service DESTINATION lib/systemd/system COMPONENT host)
+install(FILES host/server/tenon.sysusers DESTINATION lib/sysusers.d RENAME tenon.conf COMPONENT host)
 install(DIRECTORY docs DESTINATION ${doc_dir} COMPONENT host)
 install(FILES ${copyright} DESTINATION ${doc_dir} COMPONENT host)
 

@@ -26,6 +26,7 @@ list(JOIN plugin_packages ", " CPACK_DEBIAN_HOST_PACKAGE_RECOMMENDS)
 set(CPACK_DEBIAN_HOST_PACKAGE_NAME tenon)
 set(CPACK_DEBIAN_HOST_PACKAGE_DEPENDS ca-certificates)
 set(CPACK_DEBIAN_HOST_PACKAGE_PROVIDES ${abi_package})
+set(CPACK_DEBIAN_HOST_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/cmake/debian/postinst)
 set(CPACK_DEBIAN_HOST_DESCRIPTION
     "The command line, the server and libtenon. Running a model also takes a backend plugin.")
 # Lets other packages that link libtenon work out their dependency on it.

@@ -1,5 +1,6 @@
 """The tarball, the .deb packages and a fresh clone each run the main job outside the checkout."""
 
+import fnmatch
 import os
 import re
 import shutil
@@ -94,6 +95,29 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(run, system, tmp_path):
     unit.write_text((system / UNIT).read_text().replace("=tenon ", f"={system}/usr/bin/tenon "))
     assert run("sh", "-c", 'systemd-analyze verify "$0" 2>&1', unit) == ""
     run("systemd-analyze", "security", "--offline=true", "--threshold=15", unit)
+
+
+def test_the_unit_allows_gpus_and_no_other_device(system):
+    settings = re.findall(r"^(\w+)=(.*)", (system / UNIT).read_text(), re.MULTILINE)
+    assert "PrivateDevices" not in dict(settings)
+    assert dict(settings)["DevicePolicy"] == "closed"
+    patterns = [value.split()[0] for key, value in settings if key == "DeviceAllow"]
+
+    # Names in /proc/devices. NVIDIA's driver has had both of the first two.
+    gpus = {"nvidia", "nvidia-frontend", "nvidiactl", "nvidia-uvm", "nvidia-caps", "kfd", "drm"}
+    others = {"mem", "misc", "input", "nvme", "video4linux", "fb", "tty"}
+    names = [f"char-{name}" for name in gpus | others]
+    assert {name[5:] for each in patterns for name in fnmatch.filter(names, each)} == gpus
+
+
+@pytest.mark.skipif(not shutil.which("systemd-sysusers"), reason="systemd is not installed")
+def test_the_package_makes_the_units_groups(run, debs, system, tmp_path):
+    assert "systemd-sysusers tenon.conf" in run("dpkg-deb", "--info", debs["tenon"], "postinst")
+    (tmp_path / "etc").mkdir()
+    run("systemd-sysusers", f"--root={tmp_path}", system / "usr/lib/sysusers.d/tenon.conf")
+    made = re.findall(r"^\w+", (tmp_path / "etc/group").read_text(), re.MULTILINE)
+    wanted = re.search(r"^SupplementaryGroups=(.*)", (system / UNIT).read_text(), re.MULTILINE)
+    assert sorted(made) == wanted[1].split()
 
 
 def test_the_units_command_serves_the_manuals_config(system, build_dir, tmp_path, monkeypatch):
