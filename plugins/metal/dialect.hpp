@@ -3,6 +3,9 @@
 
 #include <metal_stdlib>
 
+// No implicit fused multiply-add, in Apple's spelling and in clang's. A compiler ignores a pragma
+// that it does not know.
+#pragma METAL fp contract(off)
 #pragma clang fp contract(off)
 
 #define TENON_DEVICE __attribute__((always_inline)) inline

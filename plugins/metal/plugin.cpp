@@ -18,6 +18,7 @@
 
 #include <tenon/plugin/export.hpp>
 
+#include "command_buffers.hpp"
 #include "embedded.hpp"
 
 namespace tenon::gpu {
@@ -63,8 +64,8 @@ Pipelines compile_shaders(MTL::Device& device) {
   return pipelines;
 }
 
-/// Buffers are shared with the host, so a copy is a memcpy while the GPU is idle. A run is one
-/// command buffer.
+/// Buffers are shared with the host, so a copy is a memcpy while the GPU is idle. A run is several
+/// command buffers on one queue, which Metal's hazard tracking keeps in order.
 class MetalDriver final : public Driver {
  public:
   MetalDriver(MTL::Device& device, const Pipelines& pipelines)
@@ -103,11 +104,26 @@ class MetalDriver final : public Driver {
 
   void launch(std::span<const Launch> launches) override {
     finish();
-    const auto pool = start_pool();
     // Kernels reach memory by address, so Metal must be told of every buffer.
     if (resources_.empty()) {
       for (const auto& [address, buffer] : buffers_) resources_.push_back(buffer.get());
     }
+    for (const auto part : split_into_command_buffers(launches)) commit(part);
+  }
+
+  void finish() override {
+    const auto arrivals = std::exchange(arrivals_, {});
+    wait();
+    const auto pool = start_pool();
+    for (const auto& done : std::exchange(running_, {})) {
+      if (done->status() != MTL::CommandBufferStatusCompleted) fail("finish", done->error());
+    }
+    for (const auto& [to, from] : arrivals) std::memcpy(to.data(), from, to.size());
+  }
+
+ private:
+  void commit(std::span<const Launch> launches) {
+    const auto pool = start_pool();
     MTL::CommandBuffer* commands = queue_->commandBuffer();
     MTL::ComputeCommandEncoder* encoder =
         commands != nullptr ? commands->computeCommandEncoder(MTL::DispatchTypeSerial) : nullptr;
@@ -121,22 +137,12 @@ class MetalDriver final : public Driver {
                                     MTL::Size(kernels[each.kernel].threads, 1, 1));
     }
     encoder->endEncoding();
+    running_.push_back(NS::RetainPtr(commands));
     commands->commit();
-    running_ = NS::RetainPtr(commands);
   }
 
-  void finish() override {
-    const auto arrivals = std::exchange(arrivals_, {});
-    wait();
-    const auto pool = start_pool();
-    const auto done = std::exchange(running_, {});
-    if (done && done->status() != MTL::CommandBufferStatusCompleted) fail("finish", done->error());
-    for (const auto& [to, from] : arrivals) std::memcpy(to.data(), from, to.size());
-  }
-
- private:
   void wait() noexcept {
-    if (running_) running_->waitUntilCompleted();
+    for (const auto& commands : running_) commands->waitUntilCompleted();
   }
 
   std::byte* contents_at(Address address) const {
@@ -149,7 +155,7 @@ class MetalDriver final : public Driver {
   NS::SharedPtr<MTL::CommandQueue> queue_;
   std::map<Address, NS::SharedPtr<MTL::Buffer>> buffers_;
   std::vector<const MTL::Resource*> resources_;  ///< The same, or empty after a change.
-  NS::SharedPtr<MTL::CommandBuffer> running_;
+  std::vector<NS::SharedPtr<MTL::CommandBuffer>> running_;
   std::vector<std::pair<std::span<std::byte>, const std::byte*>> arrivals_;
 };
 

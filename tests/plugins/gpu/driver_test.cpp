@@ -282,6 +282,19 @@ TEST(Meminfo, AvailableMemoryIsNotFreeMemory) {
   EXPECT_EQ(gpu::available_bytes(lacking), std::nullopt);
 }
 
+TEST_F(EmulatedGpu, MetalSplitsARunIntoShortCommandBuffers) {
+  const std::vector<float> expected = tiny_logits(start(cuda));
+  std::vector<uint64_t> sizes;
+  machine.on_event = [&](const std::string& kind, uint64_t amount) {
+    if (kind == "commit") sizes.push_back(amount);
+  };
+  EXPECT_TRUE(same_bits(tiny_logits(start(metal)), expected));
+  machine.on_event = nullptr;
+  ASSERT_GT(sizes.size(), 1);
+  EXPECT_EQ(std::ranges::max(sizes), 16);
+  EXPECT_EQ(std::reduce(sizes.begin(), sizes.end()), machine.count_of("launch"));
+}
+
 TEST_F(EmulatedGpu, AGpuThatHasNoCodeIsToldWhichHave) {
   machine.settings.sm = 70;
   EXPECT_TRUE(fails_with([&] { Device(start(cuda)); }, {"compute capability 7.5 and later"}));

@@ -43,6 +43,12 @@ def test_the_shaders_are_cpp14_with_an_address_space_on_each_reference(
     assert "no matching function for call to 'sum_of_block'" in complaints(*check, careless)
 
 
+def test_contraction_is_off_in_both_spellings_before_any_code(build_dir):
+    preamble = (build_dir / "plugins/metal/shaders.metal").read_text().split("namespace")[0]
+    for compiler in ["METAL", "clang"]:
+        assert f"\n#pragma {compiler} fp contract(off)\n" in preamble
+
+
 @pytest.fixture(scope="module")
 def includes(tmp_path_factory):
     wheels = CACHE / WHEEL.replace("==", "-")

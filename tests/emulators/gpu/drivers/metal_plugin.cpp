@@ -8,6 +8,7 @@
 
 #include "emulated.hpp"
 #include "plugin.hpp"
+#include "plugins/metal/command_buffers.hpp"
 #include "tests/emulators/gpu/machine.hpp"
 
 namespace tenon::emulator {
@@ -57,10 +58,13 @@ class Driver final : public gpu::Driver {
 
   void launch(std::span<const gpu::Launch> launches) override {
     checked([&](Machine& m) {
-      for (const gpu::Launch& each : launches) {
-        m.launch(0, stream_, {&compiled_kernels()[each.kernel], 32, 0},
-                 {each.grid.x, each.grid.y, each.grid.z}, {gpu::kernels[each.kernel].threads},
-                 std::as_bytes(std::span(each.arguments)).first(each.argument_bytes));
+      for (const auto part : gpu::split_into_command_buffers(launches)) {
+        m.event(0, "commit", part.size());
+        for (const gpu::Launch& each : part) {
+          m.launch(0, stream_, {&compiled_kernels()[each.kernel], 32, 0},
+                   {each.grid.x, each.grid.y, each.grid.z}, {gpu::kernels[each.kernel].threads},
+                   std::as_bytes(std::span(each.arguments)).first(each.argument_bytes));
+        }
       }
     });
   }
