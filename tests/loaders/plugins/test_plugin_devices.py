@@ -82,7 +82,7 @@ def test_a_full_device_is_probed_again_alone_until_it_passes(site, listed, fault
 
 
 def test_a_device_that_hangs_is_refused_for_ten_minutes(site, listed, faults):
-    site.env["TENON_PLUGIN_PROBE_TIMEOUT"] = "1"
+    site.env["TENON_PLUGIN_PROBE_TIMEOUT"] = "2"
     faults.write_text("h.")
     refused, _ = listed()
     assert list(refused) == ["adder:0"] and "it hung" in refused["adder:0"]

@@ -15,6 +15,10 @@ from support.tiny_models import make_tiny, random_ids
 
 GREEDY = ["--temperature", "0", "--max-tokens"]
 
+# A Ryzen's integrated GPU, for which there is no code, and then a card. The tests of HIP share
+# these, and so one probe.
+AMD_GPUS = {"count": 2, "gfx": "gfx90c,gfx942"}
+
 
 @pytest.fixture(scope="module")
 def model(build_dir, tmp_path_factory):
@@ -55,17 +59,20 @@ def test_a_gpu_that_fails_to_start_is_a_warning_unless_it_was_asked_for(tenon, e
     tenon("run", model, "hi", "--backend", "cuda,cpu", env=broken, expect=1)
 
 
-@pytest.mark.parametrize("name", ["cuda", "hip"])
-def test_a_gpu_is_chosen_by_default_and_has_a_ceiling(tenon, emulated, model, name):
+@pytest.mark.parametrize(
+    ("name", "gpus", "device"), [("cuda", {}, "cuda"), ("hip", AMD_GPUS, "hip:1")]
+)
+def test_a_gpu_is_chosen_by_default_and_has_a_ceiling(tenon, emulated, model, name, gpus, device):
+    env = emulated(name, memory_mib=280, **gpus)
     flags = ["--prompt", 8, "--generate", 3, "--repeat", 1, "--profile", "--json"]
-    report = json.loads(tenon("bench", model, *flags, env=emulated(name, memory_mib=280)).stdout)
-    assert report["profile"]["ceilings"]["device_bytes_per_s"][name] > 0
+    report = json.loads(tenon("bench", model, *flags, env=env).stdout)
+    assert report["profile"]["ceilings"]["device_bytes_per_s"][device] > 0
     (line,) = report["profile"]["decode"]["ops"]
-    assert line["device"] == name and line["read_share"] > 0
+    assert line["device"] == device and line["read_share"] > 0
 
 
 def test_a_gpu_without_code_is_refused_alone_and_keeps_its_index(tenon, emulated, model):
-    env = emulated("hip", count=2, gfx="gfx90c,gfx942")
+    env = emulated("hip", memory_mib=280, **AMD_GPUS)
     listed = json.loads(tenon("plugin", "list", "--json", env=env).stdout)
     (hip,) = [each for each in listed if each["name"] == "hip"]
     assert hip["usable"] and [device["usable"] for device in hip["devices"]] == [False, True]
