@@ -18,7 +18,7 @@ def test_the_constants_layouts_and_calls_are_amds(pytestconfig, tmp_path):
 
     source = tmp_path / "describe.cpp"
     source.write_text(
-        "#include <cstdio>\n#include <type_traits>\n"
+        "#include <cstddef>\n#include <cstdio>\n#include <type_traits>\n"
         "template <class Result, class... Parameters>\n"
         "void describe(const char* name, Result (*)(Parameters...)) {\n"
         '  std::printf("%s %zu", name, sizeof(Result));\n'
