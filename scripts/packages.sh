@@ -7,9 +7,9 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 
 build=(
   ca-certificates cmake g++ make ninja-build pkgconf
-  libboost1.81-dev libboost-url1.81-dev libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev
-  libhwloc-dev libpcre2-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev
-  nlohmann-json3-dev prometheus-cpp-dev
+  libboost1.81-dev libboost-url1.81-dev libcli11-dev libcurl4-openssl-dev libeigen3-dev
+  libfast-float-dev libfmt-dev libhwloc-dev libpcre2-dev libspdlog-dev libssl-dev
+  libtomlplusplus-dev libutf8proc-dev nlohmann-json3-dev prometheus-cpp-dev
 )
 package=(dpkg-dev file)
 test=(

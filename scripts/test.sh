@@ -8,13 +8,14 @@
 #   clients     real client programs, and the server's slow tests
 #   emulators   the emulated CPUs, and the whole kit on the emulated GPUs
 #   packages    the packages, and plugins that are built alone
+#   macos       that the host compiles for macOS
 #   asan        AddressSanitizer and UndefinedBehaviorSanitizer
 #   fuzz        a little of each fuzz target
 #   tsan        ThreadSanitizer
 # shellcheck source=common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
-all_parts=(oracles clients emulators packages asan fuzz tsan)
+all_parts=(oracles clients emulators packages macos asan fuzz tsan)
 usage="scripts/test.sh [--full [PART...]], where a part is one of: ${all_parts[*]}"
 (($# == 0)) || [[ $1 == --full ]] || usage_error "$usage"
 parts=("${@:2}")
@@ -65,6 +66,7 @@ run_part() {
     clients) run_pytest "${slow[@]}" tests/host ;;
     emulators) run_pytest "${slow[@]}" tests/emulators tests/plugins ;;
     packages) run_pytest "${slow[@]}" tests/packaging ;;
+    macos) "$environment/bin/python" scripts/check_macos.py --jobs "$jobs" ;;
     asan) run_sanitized asan "not full and not libfuzzer" tests/{core,fuzz,host,loaders} ;;
     fuzz)
       build_preset asan

@@ -1,4 +1,5 @@
 tenon_add_library(support
-  SOURCES cgroups.cpp error.cpp json_outline.cpp memory_account.cpp size_text.cpp
-          system_memory.cpp thread.cpp utf8.cpp
-  PUBLIC fmt::fmt Threads::Threads)
+  SOURCES cgroups.cpp error.cpp json_outline.cpp memory_account.cpp parse_number.cpp
+          size_text.cpp system_memory.cpp thread.cpp utf8.cpp
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE FastFloat::fast_float)

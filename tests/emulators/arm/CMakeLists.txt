@@ -27,6 +27,7 @@ function(tenon_add_library name)
 endfunction()
 
 find_package(Threads REQUIRED)
+find_package(FastFloat REQUIRED NO_CMAKE_FIND_ROOT_PATH)  # Only headers, so the host's copy serves.
 find_package(fmt REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
