@@ -18,8 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# The other plugins are for x86-64 or for Linux, and tests/plugins/gpu checks Metal's.
-TARGETS = re.compile(r"(core|loaders|host|plugins/(gpu|reference))/|.*/tenon-cpu-baseline\.dir/")
+# The CUDA and HIP plugins are for Linux, and tests/plugins/gpu checks Metal's.
+TARGETS = re.compile(r"(core|loaders|host|plugins/(cpu|gpu|reference))/")
 
 # The host's dependencies in /usr/include. The rest of that folder is Linux's, and must stay unseen.
 THIRD_PARTY = [
@@ -49,6 +49,8 @@ def compiler(scratch: Path) -> list[str]:
     return [
         *(str(zig / "zig"), "clang", "--target=arm64-apple-macos13.3", "-fsyntax-only"),
         *("-xc++", "-std=c++20", "-nostdinc", "-Werror=unguarded-availability"),
+        # Apple's math.h asks float.h for a part, after which libc++'s guard would hide the rest.
+        *("-include", "float.h"),
         *(f"-isystem{folder}" for folder in folders),
         *(f"-D_LIBCPP_HAS_{name}=1" for name in switches),
         *(
@@ -67,6 +69,7 @@ def units(build: Path, wanted: set[Path]) -> dict[Path, list[str]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = Path(entry["file"])
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
+        words = [word.replace("isa/avx2.hpp", "isa/neon.hpp") for word in words]
         if file.suffix not in (".cpp", ".cxx") or not TARGETS.match(words[words.index("-o") + 1]):
             continue
         flags = [word for word in words if word.startswith(("-D", "-I", "-isystem"))]
