@@ -51,8 +51,7 @@ std::string without_lone_surrogates(std::string_view text) {
 }
 
 void validate(std::string_view text) {
-  if (const auto fault = check_json_outline(text)) reject_body(fault->problem);
-  check_container_count(text);
+  check_body_outline(text);
   if (UnorderedJson::accept(text)) return;
   try {
     // Parsed again for the cause, with a filter that keeps nothing.
@@ -245,7 +244,8 @@ void Field::reject_as_misspelling(std::string_view known) const {
                  fmt::format("{} is not a known field; did you mean {}?", path_, known), path_);
 }
 
-void check_container_count(std::string_view body) {
+void check_body_outline(std::string_view body) {
+  if (const auto fault = check_json_outline(body)) reject_body(fault->problem);
   if (const size_t most = max_nodes(body.size()); count_json_nodes(body).containers > most) {
     reject_body(fmt::format("has over {} objects and arrays, the limit for its size", most));
   }

@@ -24,8 +24,8 @@ std::string quote(std::string_view text);
 /// proportion to the body.
 constexpr size_t max_nodes(size_t body_bytes) { return 200'000 + body_bytes / 32; }
 
-/// Throws a 400 if it has more objects and arrays than that. It needs no memory.
-void check_container_count(std::string_view body);
+/// Throws a 400 if it nests too deeply, or has too many objects and arrays. It needs no memory.
+void check_body_outline(std::string_view body);
 
 class JsonBody;
 

@@ -53,7 +53,7 @@ Responder::Responder(Services& services, size_t client, ReadCall read,
     const auto held = weak.lock();
     if (!held) return;
     // This goes first, so that a body which can never be served is not told to try again.
-    check_container_count(held->text());
+    check_body_outline(held->text());
     const Charge scratch(runtime, Charge::For::request, cost.scratch_bytes);
     *call = read(held->text());
   };

@@ -68,11 +68,8 @@ def test_a_server_that_is_stopped_while_it_quantizes_leaves_no_part(
     hub.add("a/real", {path.name: path.read_bytes() for path in real_model.iterdir()})
 
     def made():
-        return [
-            path
-            for path in (tmp_path / "hf").rglob("*Q4_K_M*")
-            if path.suffix != ".lock" and path.is_file()
-        ]
+        files = (tmp_path / "hf").glob("hub/*/tenon-1/*/*")
+        return [path for path in files if path.suffix != ".lock"]
 
     command = [program, "serve", "a/real:Q4_K_M", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:

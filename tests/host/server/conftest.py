@@ -23,6 +23,13 @@ def scripted(build_dir, tmp_path_factory):
     return write
 
 
+@pytest.fixture(scope="session")
+def orders(tmp_path_factory):
+    """Where the gated and the scripted plugin are told what to do. The path is among their options,
+    and so in the key of the probe's cache. With one path, each is probed once."""
+    return tmp_path_factory.mktemp("orders")
+
+
 class Gate:
     """Controls gated_plugin.cpp, which a server uses if it is given `flags`. `work` is "step" or
     "load"."""
@@ -55,9 +62,11 @@ class Gate:
 
 
 @pytest.fixture
-def gate(build_dir, tmp_path, serve):
+def gate(build_dir, orders, serve):
     """It asks for `serve` so as to open before the servers are stopped."""
-    gate = Gate(build_dir, tmp_path)
+    for file in orders.glob("holding-*"):
+        file.unlink()
+    gate = Gate(build_dir, orders)
     yield gate
     gate.open()
 
@@ -65,10 +74,10 @@ def gate(build_dir, tmp_path, serve):
 class Actor:
     """A server whose model is of a family, and says what it is told to (scripted_plugin.cpp)."""
 
-    def __init__(self, start, build_dir, folder, name, real_model):
+    def __init__(self, start, build_dir, folder, orders, name, real_model):
         self.family = FAMILIES[name]
         self.tokenizer = write_family_model(folder / "actor", self.family, real_model)
-        self.script = folder / "script"
+        self.script = orders / "script"
         config = folder / "actor.toml"
         config.write_text(
             f'plugins.paths = ["{build_dir}/tests/plugins/scripted"]\n'
@@ -92,23 +101,23 @@ class Actor:
 
 
 @pytest.fixture
-def make_actor(serve, build_dir, tmp_path, real_model):
+def make_actor(serve, build_dir, tmp_path, orders, real_model):
     """Gives an Actor of the test's own, whose server gets further flags and options."""
 
     def make(name, *flags, **options):
         def start(*given):
             return serve(*given, *flags, **options)
 
-        return Actor(start, build_dir, tmp_path, name, real_model)
+        return Actor(start, build_dir, tmp_path, orders, name, real_model)
 
     return make
 
 
 @pytest.fixture(scope="module")
-def actors(serve_for_module, build_dir, tmp_path_factory, real_model):
+def actors(serve_for_module, build_dir, tmp_path_factory, orders, real_model):
     """Gives the Actor of a family."""
     return functools.cache(
         lambda name: Actor(
-            serve_for_module, build_dir, tmp_path_factory.mktemp(name), name, real_model
+            serve_for_module, build_dir, tmp_path_factory.mktemp(name), orders, name, real_model
         )
     )
