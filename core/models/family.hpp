@@ -66,6 +66,7 @@ struct HfFormat {
   std::vector<Alias> aliases;
   std::vector<BiasFlag> biases;
   HfTokenizer tokenizer;
+  std::vector<std::string_view> tokenizer_also_for;  ///< Multimodal model types that wrap it.
   bool only_embeds = false;             ///< It is an embedding model even without a modules.json.
   std::string_view experts_enabled_by;  ///< If not empty, a flag without which it is dense.
   std::string_view local_theta_key;     ///< The theta of the sliding layers' unscaled RoPE, if any.

@@ -12,14 +12,14 @@ namespace {
 using Spec = TokenizerSpec;
 using Prefix = Spec::MarkSpaces::Prefix;
 
-/// A multimodal config keeps the language model's type in `text_config`.
+/// As in transformers, the outer model type decides, and not that of a `text_config`.
 HfTokenizer tokenizer_of(const JsonDocument& config) {
-  for (const JsonField level : {config["text_config"], config.root()}) {
-    const auto name = level["model_type"].find<std::string_view>().value_or("");
-    if (const ModelFamily* family = find_family_of_model_type(name)) {
-      const auto type = std::ranges::find(family->hf.model_types, name, &HfModelType::name);
-      return type->tokenizer.value_or(family->hf.tokenizer);
-    }
+  const auto name = config["model_type"].find<std::string_view>().value_or("");
+  for (const ModelFamily& family : model_families()) {
+    const HfFormat& hf = family.hf;
+    const auto type = std::ranges::find(hf.model_types, name, &HfModelType::name);
+    if (type != hf.model_types.end()) return type->tokenizer.value_or(hf.tokenizer);
+    if (std::ranges::count(hf.tokenizer_also_for, name) > 0) return hf.tokenizer;
   }
   return {};
 }

@@ -101,8 +101,8 @@ void PagePool::clear() {
 PageCounts PagePool::counts() const {
   const auto touched = static_cast<uint32_t>(pages_.size());
   const auto cached = static_cast<uint32_t>(evictable_.size());
-  const auto blank = static_cast<uint32_t>(free_.size());
-  return {.held = touched - cached - blank,
+  const auto free_count = static_cast<uint32_t>(free_.size());
+  return {.held = touched - cached - free_count,
           .cached = cached,
           .touched = touched,
           .size = std::max(budget_.reserved, static_cast<uint32_t>(capacity_))};

@@ -67,7 +67,7 @@ class PagePool {
     uint32_t resumes = 0;
     size_t worth = 0;
     PrefixCache::Node* node = nullptr;
-    Ranking::iterator place;   ///< While it is idle: cached, and held by nobody.
+    Ranking::iterator place;   ///< While it is evictable: cached, and held by nobody.
     Ranking::node_type entry;  ///< At other times, so that dropping it never allocates.
   };
 

@@ -56,6 +56,7 @@ ModelFamily ministral3_family() {
                   nullable("attention.temperature_scale"), valid_factor});
   family.hf.model_types = {{"ministral3", {defaults}, LayerPattern{}}};
   family.hf.tokenizer = mistral_tokenizer;
+  family.hf.tokenizer_also_for = {"mistral3"};
   family.hf.biases = {attention_bias, mlp_bias};
   family.gguf.architectures = {{"mistral3"}};
   family.gguf.adjacent_pairs = true;

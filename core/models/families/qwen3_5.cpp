@@ -184,6 +184,7 @@ ModelFamily qwen3_5_family() {
        .has_experts = true},
   };
   family.hf.tokenizer = qwen2_tokenizer;
+  family.hf.tokenizer_also_for = {"qwen3_5", "qwen3_5_moe"};
   family.hf.biases = {attention_bias};
   family.hf.tensors = {
       {"layers.#.linear_attn.in_proj_qkv", "layers.#.delta_qkv"},

@@ -45,6 +45,7 @@ class Outline {
     const Rule bare = call.bare_head != never ? Grammar::nothing : never;
     const Rule opener =
         g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, space}), bare})});
+    whole_head_ = g_.sequence({call.opener, space, call.bare_head});
     const Rule after_call = g_.declare();
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
@@ -176,23 +177,36 @@ class Outline {
       }
     }
     const Rule other_byte = g_.bytes(~byte_set(std::string(before_mention) + ChatStyle::end_byte));
-    const Rule middle = r_.text_until(
-        Label::text, {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
-                      g_.sequence({closing_quotes(), after_space}),
-                      g_.sequence({g_.literal(" "), after_space})});
-    return {g_.choice({middle, unquoted}), middle};
+    const Rule middle = g_.declare();
+    // What follows a quoted opener is no call that lacks its opener.
+    const Rule quoted = g_.sequence({opening_quotes(), whole_head_, cut, middle});
+    g_.define(
+        middle,
+        r_.text_until(Label::text,
+                      {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
+                       g_.sequence({closing_quotes(), after_space}),
+                       g_.sequence({g_.literal(" "), after_space}),
+                       g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted}),
+                       g_.sequence({g_.range('!', '~'), g_.literal(" ``"), quoted})}));
+    return {g_.choice({middle, unquoted, g_.sequence({r_.mark(Label::text), quoted})}), middle};
   }
 
   /// A small model may go on with the sketch in the generic tool prompt, and invent the user's next
   /// turn and a call for it. The reply ends there. Nor can it end on the sketch's blank answer.
   Rule echo_of_sketch() {
-    if (conventions_.knows_tools || r_.contents().tools.empty()) return never;
+    if (conventions_.knows_tools ||
+        (r_.contents().tools.empty() && r_.contents().barred_tools.empty()))
+      return never;
     // A mask lets any plain token into free text, so the cut and the ban come after other bytes.
     const Rule line = g_.repeat(g_.choice({g_.range('a', 'z'), g_.literal(" ")}), {1, 64});
     const Rule next_turn = g_.sequence({syntax_, g_.repeat(g_.literal("\n"), {1, 2}),
                                         g_.literal(chat::sketched_turn), line, g_.literal(")\n")});
     return g_.choice({g_.sequence({next_turn, cut, r_.end()}),
                       g_.sequence({g_.literal(chat::sketched_answer), r_.end(), Grammar::ban})});
+  }
+
+  Rule opening_quotes() {
+    return g_.choice({g_.bytes(byte_set(std::string(quotes) + '(')), g_.literal("``")});
   }
 
   /// Quotes straight after a word, an empty quotation, and a fence on a later line than the first.
@@ -218,8 +232,11 @@ class Outline {
       const Rule head =
           g_.sequence({g_.optional(g_.sequence({call.opener, r_.gap()})), call.bare_head});
       const Rule second = g_.sequence({head != never ? head : call.opener, cut});
+      const Rule later =
+          g_.unusual(g_.sequence({r_.any_text(), g_.literal("\n"), whole_head_, cut, r_.end()}));
       return g_.sequence(
-          {syntax_, g_.choice({g_.sequence({r_.gap(), g_.optional(second), r_.end()}), dropped})});
+          {syntax_,
+           g_.choice({g_.sequence({r_.gap(), g_.optional(second), r_.end()}), later, dropped})});
     }
     if (r_.contents().answer != nullptr) {
       return g_.sequence(
@@ -260,6 +277,8 @@ class Outline {
   Rule syntax_;
   Rule open_;
   Rule close_;
+  Rule whole_head_ =
+      never;      ///< A call's opener and head, in a syntax where the opener is optional.
   Rule thought_;  ///< From inside the reasoning to the end of the reply.
 };
 

@@ -147,10 +147,10 @@ Workers::Workers(EventLoop& loop, size_t threads, Priority priority, Heap heap)
 
 Workers::~Workers() = default;
 
-void Workers::run(Callback work, Then then, WorkLabel ticket) {
+void Workers::run(Callback work, Then then, WorkLabel label) {
   const std::scoped_lock lock(state_->mutex);
   state_->pending.push(
-      ticket, {std::move(work), std::move(then), asio::make_work_guard(state_->loop.context())});
+      label, {std::move(work), std::move(then), asio::make_work_guard(state_->loop.context())});
   asio::post(state_->queue, [state = state_.get()] { state->run_next(); });
 }
 

@@ -98,7 +98,7 @@ class Workers {
   ~Workers();
 
   /// Work starts in a FairQueue's order. `then` runs on the loop, and both are destroyed there.
-  void run(Callback work, Then then, WorkLabel ticket = {});
+  void run(Callback work, Then then, WorkLabel label = {});
 
  private:
   struct State;

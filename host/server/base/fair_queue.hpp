@@ -19,9 +19,9 @@ struct WorkLabel {
 template <class Item>
 class FairQueue {
  public:
-  void push(WorkLabel ticket, Item task) {
-    Client& client = clients_[ticket.client];
-    client.tasks.emplace(client.virtual_time + ticket.cost, Entry{ticket.cost, std::move(task)});
+  void push(WorkLabel label, Item task) {
+    Client& client = clients_[label.client];
+    client.tasks.emplace(client.virtual_time + label.cost, Entry{label.cost, std::move(task)});
   }
 
   /// It must not be empty.

@@ -15,14 +15,14 @@ class Lanes {
         schemas_(loop, 1, Workers::Priority::low),
         bulk_(loop, 1, Workers::Priority::low, Workers::Heap::trim) {}
 
-  void run(Callback work, Workers::Then then, WorkLabel ticket) {
-    Workers& lane = ticket.cost <= small_cost ? small_ : ticket.cost <= bulk_cost ? medium_ : bulk_;
-    lane.run(std::move(work), std::move(then), ticket);
+  void run(Callback work, Workers::Then then, WorkLabel label) {
+    Workers& lane = label.cost <= small_cost ? small_ : label.cost <= bulk_cost ? medium_ : bulk_;
+    lane.run(std::move(work), std::move(then), label);
   }
 
   /// The cost of compiling a schema is only a guess, so it never shares a lane with small texts.
-  void compile(Callback work, Workers::Then then, WorkLabel ticket) {
-    (ticket.cost <= bulk_cost ? schemas_ : bulk_).run(std::move(work), std::move(then), ticket);
+  void compile(Callback work, Workers::Then then, WorkLabel label) {
+    (label.cost <= bulk_cost ? schemas_ : bulk_).run(std::move(work), std::move(then), label);
   }
 
  private:

@@ -82,7 +82,7 @@ Output Responder::poll_whole() {
   // With logprobs it can run to many megabytes.
   const auto text = std::make_shared<std::string>();
   const std::shared_ptr<Backlog> backlog = job_.backlog();
-  const WorkLabel ticket{job_.client(), work_of_writing(backlog->bytes())};
+  const WorkLabel label{job_.client(), work_of_writing(backlog->bytes())};
   services_.workers.run(
       lifetime_.guard([=, call = call_, acceptance = *job_.acceptance(), usage = job_.usage()] {
         *text = call->writer->whole(acceptance, backlog->events(), usage);
@@ -93,7 +93,7 @@ Output Responder::poll_whole() {
         whole_ = std::move(*text);
         wake_();
       }),
-      ticket);
+      label);
   return {};
 }
 

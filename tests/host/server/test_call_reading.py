@@ -132,8 +132,7 @@ def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
     example = written(actor, [("wipe", {})])
     tag = example[: example.index(">" if example[0] == "<" else "]") + 1]
     texts = [f"{tag} opens a call.", f"Like so:\n{tag}"]
-    if "<function" not in example:  # That would be a call without its opener.
-        texts += [f"Write `{example}` for that.", f"Write:\n`{example}`", f"So: ```{example}```"]
+    texts += [f"Write `{example}` for that.", f"Write:\n`{example}`", f"So: ```{example}```"]
     for text in texts:
         said = (actor.family.reasoning or "").format("Hm.") + text
         assert hear(actor, said)[1:] == (text, [], "stop")
@@ -202,6 +201,28 @@ def test_an_xml_string_may_hold_examples_of_calls(actors, between, name):
     )
 
 
+@pytest.mark.parametrize("name", ["save", "{name}"])
+@pytest.mark.parametrize("line_end", ["\n    ", ""])
+def test_examples_in_an_xml_string_may_have_any_layout(actors, name, line_end):
+    first, second = xml(text="a").replace("save", name), xml(text="b")
+    text = "\n".join(one.replace("\n", line_end) for one in (first, second)) + "\nEnd."
+    assert hear(actors("qwen3_coder"), xml(text=text))[2] == [("save", {"text": text})]
+
+
+@pytest.mark.parametrize("around", ["Write `{}` to save.", '"{}"', "A call ({})."])
+@pytest.mark.parametrize("line_end", ["\n", ""])
+def test_a_quoted_xml_call_is_text(actors, around, line_end):
+    text = around.format(xml(text="a").replace("\n", line_end))
+    assert hear(actors("qwen3_coder"), text) == ("", text, [], "stop")
+    assert hear(actors("qwen3_coder"), f"{text}\n{xml(text='hi')}")[1:3] == (text, SAVE)
+
+
+@pytest.mark.parametrize("between", ["\nAnd now:\n", "\n<tool_response>\nok\n</tool_response>\n"])
+def test_the_only_xml_call_takes_in_no_later_one(actors, between):
+    said = xml(text="hi") + between + xml(text="b")
+    assert hear(actors("qwen3_coder"), said, **ONE_CALL)[1:] == ("", SAVE, "tool_calls")
+
+
 def test_an_unfinished_example_takes_in_no_later_call(actors):
     text = "<function=save>\n<parameter=text>\na"
     said = f"{xml(text=text)}\n{xml(text='hi')}"
@@ -221,6 +242,7 @@ def test_the_generic_prompts_sketch_is_not_continued(actors):
         f"Rain falls.\n\nuser\n(a request that a function fits)\nassistant\n{written(actor, SAVE)}"
     )
     assert hear(actor, said) == ("", "Rain falls.", [], "stop")
+    assert hear(actor, said, tool_choice="none") == ("", "Rain falls.", [], "stop")
     lengths = []
     for fields in ({}, {"tools": TOOLS}):
         actor.will_say("The answer is ...")

@@ -61,7 +61,7 @@ def test_berts_options(compare, lowercase, options):
     compare(word_pieces(lowercase), "bert", options)
 
 
-@pytest.mark.parametrize("model_type", ["llama", "mistral", "phi3"])
+@pytest.mark.parametrize("model_type", ["llama", "mistral", "mistral3", "phi3"])
 @pytest.mark.parametrize("options", [{}, {"legacy": True}, {"add_prefix_space": False}])
 def test_llamas_options(compare, model_type, options):
     tokenizer = samples.sentencepiece_style("llama2")

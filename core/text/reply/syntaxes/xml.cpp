@@ -56,9 +56,8 @@ Cost cost_of_examples(const Reading& reading) {
   return cost(Tier::call_end, -ends);
 }
 
-Rule any_function_head(Grammar& g) {
-  const Rule name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
-  return g.sequence({g.literal(function_open), name, g.literal(">")});
+Rule next_element(Grammar& g) {
+  return g.sequence({g.repeat(g.bytes(byte_set(" \t\n")), {0, 32}), g.literal("<")});
 }
 
 /// Of an undeclared key that has just ended. One that goes on past a ">" to another line or to a
@@ -119,8 +118,11 @@ class BareValues final : public Notation {
   /// the real call. So from there on, nothing that follows such an end cuts the string short.
   Rule make_open_ended_close() {
     const Rule rest = raw_.contents({}, also_);
+    const Rule name =
+        g_.repeat(g_.choice({g_.range(' ', '='), g_.range('?', '~')}), {1, max_tool_name_bytes});
     const Rule example =
-        g_.sequence({any_function_head(g_), g_.literal("\n<parameter="), g_.shielded(rest)});
+        g_.sequence({g_.literal(function_open), name, g_.literal(">"), next_element(g_),
+                     g_.literal("parameter="), g_.shielded(rest)});
     return g_.sequence({g_.optional(example),
                         g_.choice({close_, r_.giving_up(g_.literal(function_close), rest)})});
   }
@@ -226,10 +228,6 @@ class Parameters final : public Notation {
     close_ = g_.choice({own_line, is_loose ? short_close : Grammar::never});
   }
 
-  static Rule next_element(Grammar& g) {
-    return g.sequence({g.repeat(g.bytes(byte_set(" \t\n")), {0, 32}), g.literal("<")});
-  }
-
   Notation& keys() override { return inside_.keys; }
   Rule separator() override { return r_.mark(Label::syntax, ", "); }
   Rule object(Rule entries) override { return g_.sequence({begin_, entries, end_}); }
@@ -266,20 +264,20 @@ ReplyRules rules(ReplyBuilder& r) {
   const Rule head = g.literal(function_open);
   // Models often drop the tags around a function.
   const auto after_head = [&](Rule commit) {
-    return g.sequence(
-        {r.any_tool(tools, g.sequence({g.literal(">"), Parameters::next_element(g), commit})),
-         g.optional(g.sequence({r.spaced(" "), r.marker(closer)}))});
+    return g.sequence({r.any_tool(tools, g.sequence({g.literal(">"), next_element(g), commit})),
+                       g.optional(g.sequence({r.spaced(" "), r.marker(closer)}))});
   };
   const auto rest = [&](Rule commit) { return g.sequence({head, after_head(commit)}); };
   const Rule further = g.sequence(
       {g.literal("<"), Grammar::cut, g.literal("function="), after_head(Grammar::nothing)});
+  const Rule any_name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
   return with_tagged_calls(r, {.opener = r.marker(opener),
                                .signal_bytes = "<",
                                .signal_text = "function=",
                                .skips_space = true,
                                .rest = rest,
                                .rest_after_call = further,
-                               .bare_head = any_function_head(g),
+                               .bare_head = g.sequence({head, any_name, g.literal(">")}),
                                .has_raw_strings = true,
                                .result_tag = "<tool_response>"});
 }
