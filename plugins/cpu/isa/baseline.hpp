@@ -77,15 +77,22 @@ inline Floats narrowed(Doubles low, Doubles high) {
 inline bool may_round_twice(Doubles low, Doubles high) {
   const auto a = std::bit_cast<Ints>(low), b = std::bit_cast<Ints>(high);
   const Ints dropped_bits = __builtin_shufflevector(a, b, 0, 2, 4, 6) & 0x1fff'ffff;
-  const Ints magnitude = __builtin_shufflevector(a, b, 1, 3, 5, 7) & 0x7fff'ffff;
-  constexpr int32_t least_normal = (1023 - 126) << 20;
-  const Ints risky = (dropped_bits == 0x1000'0000) | ((magnitude > 0) & (magnitude < least_normal));
+  const auto exponents = std::bit_cast<Words>(__builtin_shufflevector(a, b, 1, 3, 5, 7)) << 1;
+  // One signed comparison tests 0 < exponents < least_normal, since the sum wraps around.
+  constexpr uint32_t least_normal = uint32_t{1023 - 126} << 21;
+  const auto shifted = std::bit_cast<Ints>(exponents + (0x8000'0000 - least_normal));
+  const Ints risky =
+      (dropped_bits == 0x1000'0000) | (shifted > static_cast<int32_t>(0x8000'0000 - least_normal));
+#ifdef __SSE2__
+  return _mm_movemask_epi8(std::bit_cast<__m128i>(risky)) != 0;
+#else
   const auto halves = std::bit_cast<Longs>(risky);
   return (halves[0] | halves[1]) != 0;
+#endif
 }
 
-[[gnu::cold, gnu::noinline]] inline Floats sum_rounded_once(Doubles x_low, Doubles x_high,
-                                                            Floats c) {
+[[gnu::noinline, gnu::flatten]] inline Floats sum_rounded_once(Doubles x_low, Doubles x_high,
+                                                               Floats c) {
   return narrowed(add_to_odd(x_low, Doubles{c[0], c[1]}), add_to_odd(x_high, Doubles{c[2], c[3]}));
 }
 
@@ -105,7 +112,9 @@ inline Floats fma(Floats a, Floats b, Floats c) {
   const FourDoubles y = __builtin_convertvector(c, FourDoubles);
   const Doubles x_low{x[0], x[1]}, x_high{x[2], x[3]};
   const Doubles low = x_low + Doubles{y[0], y[1]}, high = x_high + Doubles{y[2], y[3]};
-  return may_round_twice(low, high) ? sum_rounded_once(x_low, x_high, c) : narrowed(low, high);
+  if (may_round_twice(low, high)) [[unlikely]]
+    return sum_rounded_once(x_low, x_high, c);
+  return narrowed(low, high);
 #endif
 }
 
