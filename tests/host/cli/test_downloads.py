@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from support.fake_hub import FakeHub, Fault
 from support.server import wait_until
-from support.server import wait_until
 
 WEIGHTS = "model.safetensors"
 
