@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/text/grammar/number_rules.hpp"
+
 namespace tenon::grammar {
 namespace {
 
@@ -24,14 +26,7 @@ Notation::Notation(Grammar& grammar, Coverage coverage, Rule also)
       colon_(g_.sequence({g_.literal(":"), space_})) {}
 
 Rule Notation::number(const NumberRange& range) {
-  const auto make = [&] {
-    const Rule usual = number_rule(g_, range);
-    if (coverage_ != Coverage::complete) return usual;
-    // To JSON Schema, 5.0 and 1e+16 are integers.
-    const Rule point =
-        range.has_fractions ? Grammar::nothing : g_.optional(g_.unusual(g_.literal(".0")));
-    return g_.choice({g_.sequence({usual, point}), g_.unusual(large_floats(g_, range))});
-  };
+  const auto make = [&] { return number_rule(g_, range, coverage_ == Coverage::complete); };
   if (range.low || range.high || range.scale) return make();
   std::optional<Rule>& known = any_numbers_.at(range.has_fractions ? 1 : 0);
   if (!known) known = make();

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text/grammar/grammar.hpp"
 #include "core/text/grammar/json_document.hpp"
-#include "core/text/grammar/number_rules.hpp"
+#include "core/text/grammar/number_range.hpp"
 
 namespace tenon::grammar {
 

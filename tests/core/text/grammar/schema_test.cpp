@@ -156,6 +156,27 @@ TEST(Schema, AnIntegerWithAnExponentIsAcceptedButNeverSteeredInto) {
     EXPECT_FALSE(compiled.matches(text, audience::accepting)) << text;
 }
 
+TEST(Schema, ALongNumberIsAcceptedOnlyIfItIsAMultiple) {
+  constexpr uint64_t first = 10'000'000'000'000'000;
+  for (const uint64_t divisor : {2, 7, 60, 512, 997, 1000}) {
+    const std::string schema = fmt::format(R"({{"type": "integer", "multipleOf": {}}})", divisor);
+    const Compiled compiled(schema, true, Coverage::complete);
+    Matcher matcher(compiled.grammar, compiled.root, audience::accepting);
+    for (uint64_t digits = first; digits <= first + divisor; ++digits) {
+      matcher.move_to(matcher.start());
+      const std::string text = std::to_string(digits);
+      uint64_t remainder = digits % divisor;
+      for (size_t zeros = 0; zeros < 11; ++zeros, remainder = remainder * 10 % divisor) {
+        for (const std::string& number : {text + std::string(zeros, '0'),
+                                          fmt::format("-1.{}e+{}", text.substr(1), 16 + zeros)}) {
+          ASSERT_EQ(matcher.is_complete(matcher.next(matcher.start(), number)), remainder == 0)
+              << number << " for " << divisor;
+        }
+      }
+    }
+  }
+}
+
 TEST(Schema, ItemsFromAShortListAreUnique) {
   expect_language(
       R"({"items": {"enum": ["a", "b", "c"]}, "uniqueItems": true, "minItems": 1, "maxItems": 2})",
