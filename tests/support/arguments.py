@@ -26,6 +26,7 @@ PIECES = [
     *("<think>", "</think>", "<tool_call>", "</tool_call>", "<function=f>", "</function>"),
     *("</parameter>", "<parameter=a>", "\n</parameter>\n", "\n</parameter>\n<parameter=a>\n"),
     *("\n</parameter>\n<parameter=new>\n", "\n</parameter>\n</function>\n</tool_call>"),
+    *("<tool_response>", "\n</parameter>\n</function>\n</tool_call>\n<tool_call>\n<function=g>\n"),
     *("[TOOL_CALLS]", "[ARGS]", "[THINK]", "<|tool_call>", "<tool_call|>", '<|"|>x', "<|channel|>"),
 ]
 KEYS = [
@@ -44,7 +45,7 @@ KEYS = [
         "",
     ),
     *('say "x"', "it's", "größe", "ab", "aé", "<b>", "a>", "</parameter>", "x[0]", "{k}", "}", "7"),
-    *("two\nlines", "\nz", "end\n"),
+    *("two\nlines", "\nz", "end\n", "p>\nq", "k:{", "k:]", "},a"),
 ]
 NUMBERS = [0, -7, 1042, 2.5, 5.0, 1e-07, 1.5e300, 0.1 + 0.2, -0.00012345678901234567, 10**25]
 FORMATS = {
@@ -98,6 +99,7 @@ def _leaf(rng):
                 rng.choice([1e-07, 0.1 + 0.2]),
             ),
             ({"type": "number", "multipleOf": 0.01}, rng.choice([0.25, -12.5, 3, 4.0])),
+            ({"type": "integer", "multipleOf": 6}, rng.choice([-12, 6 * 10**25, 1.2e16, 3e21])),
             ({"type": "integer"}, rng.choice([0, -7, 10**25, 5.0])),
             ({"type": "integer", "minimum": 1, "maximum": 9}, rng.choice([9, 9.0])),
             ({"enum": [5, 7.0, 2.5]}, rng.choice([5, 5.0, 7, 7.0, 2.5])),

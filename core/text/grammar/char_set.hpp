@@ -35,6 +35,7 @@ class CharSet {
 
   bool contains(char32_t character) const;
   bool is_empty() const { return ranges_.empty(); }
+  const std::vector<Range>& ranges() const { return ranges_; }
 
   /// One of them, in UTF-8.
   Rule encode(Grammar& grammar) const;

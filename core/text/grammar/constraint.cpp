@@ -1,12 +1,14 @@
 #include "core/text/grammar/constraint.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "core/support/error.hpp"
 
@@ -43,9 +45,9 @@ std::optional<TokenId> likeliest_banned(const Mask& mask, std::span<const float>
   return best;
 }
 
-/// Whether a token with the logit `best` has a probability of 0.9999 or more.
-bool is_sure(std::span<const float> logits, float best) {
-  constexpr double most_mass = 1 / 0.9999;
+/// Whether all tokens but one with the logit `best` have a probability of `doubt` or less.
+bool is_sure(std::span<const float> logits, float best, double doubt) {
+  const double most_mass = 1 / (1 - doubt);
   double mass = 0;
   for (size_t id = 0; id < logits.size() && mass <= most_mass; ++id) {
     mass += std::exp(logits[id] - best);
@@ -53,11 +55,22 @@ bool is_sure(std::span<const float> logits, float best) {
   return mass <= most_mass;
 }
 
+/// A model may write a token that only this audience allows if it has no more doubt than this.
+struct Leniency {
+  Audience audience;
+  double doubt;
+};
+
+constexpr std::array<Leniency, 3> leniencies{
+    {{audience::steering, 1}, {audience::accepting, 1e-4}, {audience::exhaustive, 1e-9}}};
+
 /// A matcher, with the token masks of the states that it has been in.
 class Follower {
  public:
-  Follower(const Lexicon& lexicon, const Grammar& grammar, Rule root, Audience audience)
-      : lexicon_(lexicon), matcher_(grammar, root, audience) {}
+  Follower(const Lexicon& lexicon, const Grammar& grammar, Rule root, Leniency leniency)
+      : lexicon_(lexicon), matcher_(grammar, root, leniency.audience), doubt_(leniency.doubt) {}
+
+  double doubt() const { return doubt_; }
 
   bool prepare(Constraint::Deadline deadline) {
     if (masks_.contains(matcher_.start())) return true;
@@ -98,6 +111,7 @@ class Follower {
 
   const Lexicon& lexicon_;
   Matcher matcher_;
+  double doubt_;
   std::unordered_map<Matcher::State, Mask> masks_;
   Lexicon::Search search_;
 };
@@ -108,60 +122,70 @@ class GrammarConstraint final : public Constraint {
       : lexicon_(lexicon), grammar_(grammar), root_(root) {}
 
   bool prepare(Deadline deadline) override {
-    if (!steering_) start();
-    return steering_->prepare(deadline) && (is_steered() || accepting_->prepare(deadline));
+    for (Follower& follower : followers()) {
+      if (!follower.prepare(deadline)) return false;
+      if (!is_empty(follower.mask())) break;
+    }
+    return true;
   }
 
   void restrict(std::span<float> logits) override {
-    if (!steering_) start();
-    const Mask& mask = (is_steered() ? steering_ : accepting_)->mask();
-    if (is_empty(mask)) {
+    // Once the reply has taken an unusual way, only a more lenient matcher can follow it.
+    const std::span all = followers();
+    const auto leader =
+        std::ranges::find_if(all, [](Follower& follower) { return !is_empty(follower.mask()); });
+    if (leader == all.end()) {
       fail(ErrorKind::invalid_argument, "the model has no token for what the schema needs next");
     }
-    const std::optional<TokenId> spared =
-        accepting_ && is_steered() ? sure_unusual_token(mask, logits) : std::nullopt;
+    const Mask& mask = leader->mask();
+    const std::optional<TokenId> spared = sure_unusual_token(mask, logits, {leader + 1, all.end()});
     const float logit = spared ? logits[*spared] : 0;
     apply(mask, logits);
     if (spared) logits[*spared] = logit;
   }
 
   void accept(TokenId token) override {
-    if (!steering_) start();
-    steering_->accept(token);
-    if (accepting_) accepting_->accept(token);
+    for (Follower& follower : followers()) follower.accept(token);
   }
 
   size_t bytes() const override {
-    return (steering_ ? steering_->bytes() : 0) + (accepting_ ? accepting_->bytes() : 0);
+    size_t sum = 0;
+    for (const Follower& follower : followers_) sum += follower.bytes();
+    return sum;
   }
 
   void trim() override {
-    if (steering_) steering_->trim();
-    if (accepting_) accepting_->trim();
+    for (Follower& follower : followers_) follower.trim();
   }
 
  private:
-  /// Once the reply has taken an unusual way, only the accepting matcher can follow it.
-  bool is_steered() { return !accepting_ || !is_empty(steering_->mask()); }
-
-  void start() {
-    steering_.emplace(lexicon_, grammar_, root_, audience::steering);
-    if (grammar_.has_unusual_texts()) {
-      accepting_.emplace(lexicon_, grammar_, root_, audience::accepting);
+  /// The strictest first. A request gets none while it waits.
+  std::span<Follower> followers() {
+    if (!followers_.empty()) return followers_;
+    followers_.reserve(leniencies.size());
+    for (const Leniency& leniency : leniencies) {
+      if (grammar_.has_texts_for(leniency.audience))
+        followers_.emplace_back(lexicon_, grammar_, root_, leniency);
     }
+    return followers_;
   }
 
-  std::optional<TokenId> sure_unusual_token(const Mask& usual, std::span<const float> logits) {
+  std::optional<TokenId> sure_unusual_token(const Mask& usual, std::span<const float> logits,
+                                            std::span<Follower> more_lenient) const {
+    if (more_lenient.empty()) return std::nullopt;
     const std::span known = logits.first(std::min(logits.size(), lexicon_.size()));
     const std::optional<TokenId> best = likeliest_banned(usual, known);
-    return best && is_sure(known, known[*best]) && accepting_->allows(*best) ? best : std::nullopt;
+    for (Follower& follower : more_lenient) {
+      if (!best || !is_sure(known, known[*best], follower.doubt())) break;
+      if (follower.allows(*best)) return best;
+    }
+    return std::nullopt;
   }
 
   const Lexicon& lexicon_;
   const Grammar& grammar_;
   Rule root_;
-  std::optional<Follower> steering_;  ///< A request gets neither while it waits.
-  std::optional<Follower> accepting_;
+  std::vector<Follower> followers_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "core/text/grammar/grammar.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "core/support/error.hpp"
@@ -27,8 +28,8 @@ std::string_view Reading::text_after(size_t index) const {
 }
 
 Grammar::Grammar(Reservation memory)
-    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut},     {Kind::ban},
-             {Kind::commit},   {Kind::cut},    {Kind::sequence}},
+    : nodes_{{Kind::sequence}, {Kind::choice}, {Kind::cut},      {Kind::ban},
+             {Kind::commit},   {Kind::cut},    {Kind::sequence}, {Kind::sequence}},
       memory_(std::move(memory)) {}
 
 Rule Grammar::add(Node node) {
@@ -108,9 +109,8 @@ Rule Grammar::subset(const std::vector<Rule>& list, Rule separator, Counts count
 }
 
 Rule Grammar::gate(Audience open_to) {
-  if ((open_to & (audience::steering | audience::accepting)) == audience::accepting) {
-    has_unusual_texts_ = true;
-  }
+  if ((open_to & audience::accepting) != 0) open_to |= audience::exhaustive;
+  strictest_audiences_ |= 1 << std::countr_zero(open_to);
   Rule& known = gates_.at(open_to);
   if (known == nothing) known = add({.kind = Kind::gate, .value = open_to});
   return known;
@@ -135,6 +135,15 @@ Rule Grammar::unusual(Rule rule) {
   return rule == never ? never : sequence({gate(audience::accepting | audience::parser), rule});
 }
 
+Rule Grammar::last_resort(Rule rule) {
+  return rule == never ? never : sequence({gate(audience::exhaustive | audience::parser), rule});
+}
+
+Rule Grammar::persistent(Rule rule) {
+  strictest_audiences_ |= audience::exhaustive;
+  return sequence({rule, persistence_end});
+}
+
 Rule Grammar::soft_cut() {
   return choice({sequence({gate(audience::steering), cut}), unusual(nothing)});
 }
@@ -151,7 +160,8 @@ void Grammar::finish() {
     }
     if (node.kind == Kind::choice) needs[rule] = 1;  // Any one option will do.
   }
-  for (const Audience one : {audience::steering, audience::accepting, audience::parser}) {
+  for (const Audience one :
+       {audience::steering, audience::accepting, audience::exhaustive, audience::parser}) {
     std::vector<size_t> awaited = needs;
     std::vector<Rule> live;
     for (Rule rule = 0; rule < nodes_.size(); ++rule) {

@@ -31,9 +31,12 @@ using Audience = uint8_t;
 namespace audience {
 /// The matcher that steers a model towards the usual ways to write a value.
 inline constexpr Audience steering = 1;
-/// The matcher that accepts every valid text, for tokens that the model is sure of.
+/// The matcher that accepts unusual texts too, for tokens that the model is sure of.
 inline constexpr Audience accepting = 2;
-inline constexpr Audience parser = 4;
+/// The matcher that accepts every valid text, even one that looks like a mistake, for tokens that
+/// the model is certain of. It passes every gate that `accepting` does.
+inline constexpr Audience exhaustive = 4;
+inline constexpr Audience parser = 8;
 }  // namespace audience
 
 /// Where a mark stands in a parsed text. Its label holds up to the next mark.
@@ -107,7 +110,7 @@ class Grammar {
   /// Once a text gets here, every other reading of it is dropped. That ends free text at a marker.
   static constexpr Rule cut = 2;
 
-  /// No text may get here, however else it could be read.
+  /// A cut that no reading passes: no text may get here, however else it could be read.
   static constexpr Rule ban = 3;
 
   /// Stands before a string that can hold any text. If the cheapest reading gets here and lacks no
@@ -119,6 +122,9 @@ class Grammar {
 
   /// Matches the empty text. It ends what `shielded` makes.
   static constexpr Rule shield_end = 6;
+
+  /// The same for `persistent`.
+  static constexpr Rule persistence_end = 7;
 
   /// Its rules are counted in `memory` as they are made.
   explicit Grammar(Reservation memory = {});
@@ -148,6 +154,13 @@ class Grammar {
   /// `rule`, but the model is never steered into it.
   Rule unusual(Rule rule);
 
+  /// `rule`, for the exhaustive matcher and the parser alone.
+  Rule last_resort(Rule rule);
+
+  /// `rule`, inside which a reading survives any cut or ban of its rivals, as a last resort. It may
+  /// have no cut but soft ones.
+  Rule persistent(Rule rule);
+
   /// `rule`, inside which a reading survives the cuts and commits of its rivals.
   Rule shielded(Rule rule) { return sequence({rule, shield_end}); }
 
@@ -173,8 +186,8 @@ class Grammar {
     return scorers_[score.value](reading);
   }
 
-  /// Whether the accepting matcher may take a text that the steering one does not.
-  bool has_unusual_texts() const { return has_unusual_texts_; }
+  /// Whether that audience's matcher may take a text that the stricter ones do not.
+  bool has_texts_for(Audience audience) const { return (strictest_audiences_ & audience) != 0; }
 
  private:
   Rule add(Node node);
@@ -182,8 +195,8 @@ class Grammar {
   std::vector<Node> nodes_;
   std::map<std::pair<uint8_t, std::string>, Rule> marks_;
   std::vector<Scorer> scorers_;
-  std::array<Rule, 8> gates_{};  ///< By audience. Each is `nothing` until it is made.
-  bool has_unusual_texts_ = false;
+  std::array<Rule, 16> gates_{};  ///< By audience. Each is `nothing` until it is made.
+  Audience strictest_audiences_ = audience::steering;  ///< Of each gate.
   size_t work_ = 0;
   size_t bytes_ = 0;
   Reservation memory_;

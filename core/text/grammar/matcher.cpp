@@ -40,7 +40,7 @@ Matcher::Readings Matcher::expand(const std::vector<Stack>& stacks) {
     work.pop_back();
     if (!seen.insert(stack).second) continue;
     const Grammar::Node& node = stacks_.top(stack);
-    if (node.kind == Kind::ban) return {};
+    if (node.kind == Kind::ban) return expand(with_survivors({}, stacks, false));
     if (node.takes_plain) {
       const auto room = static_cast<uint32_t>(node.counts.max - stacks_.progress(stack));
       readings.plain_room = std::max(readings.plain_room, room);
@@ -55,10 +55,15 @@ Matcher::Readings Matcher::expand(const std::vector<Stack>& stacks) {
     }
   }
   if (after_cuts.empty()) return readings;
-  for (const Stack stack : stacks) {
-    if (!is_hard_cut && stacks_.is_shielded(stack)) after_cuts.push_back(stack);
+  return expand(with_survivors(std::move(after_cuts), stacks, is_hard_cut));
+}
+
+std::vector<Stack> Matcher::with_survivors(std::vector<Stack> after_cuts,
+                                           const std::vector<Stack>& rivals, bool is_hard) const {
+  for (const Stack stack : rivals) {
+    if (stacks_.survives_cut(stack, is_hard)) after_cuts.push_back(stack);
   }
-  return expand(after_cuts);
+  return after_cuts;
 }
 
 Matcher::State Matcher::next(State state, std::string_view bytes) {

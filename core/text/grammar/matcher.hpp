@@ -54,6 +54,8 @@ class Matcher {
 
   void forget_states();
   Readings expand(const std::vector<Stack>& stacks);
+  std::vector<Stack> with_survivors(std::vector<Stack> after_cuts, const std::vector<Stack>& rivals,
+                                    bool is_hard) const;
   State explore(State state, uint8_t byte);
   State state_of(std::vector<Stack> stacks);
   void prune(std::vector<Stack>& stacks);

@@ -70,7 +70,7 @@ std::vector<Parser::Step> Parser::expand(const std::vector<Step>& steps) {
   }
   if (!after_cuts.empty()) {
     const auto survives = [&](const Step& step) {
-      return !is_hard_cut && stacks_.is_shielded(step.stack);
+      return stacks_.survives_cut(step.stack, is_hard_cut);
     };
     std::ranges::copy_if(steps, std::back_inserter(after_cuts), survives);
     return expand(after_cuts);

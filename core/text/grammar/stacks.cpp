@@ -171,9 +171,15 @@ void Stacks::expand_members(const Frame& frame, std::vector<Stack>& next) {
   offer(node.children[Grammar::extra_child], std::nullopt);
 }
 
-bool Stacks::is_shielded(Stack stack) const {
-  while (stack != empty && rule(stack) != Grammar::shield_end) stack = frames_[stack].below;
+bool Stacks::is_inside(Stack stack, Rule end) const {
+  while (stack != empty && rule(stack) != end) stack = frames_[stack].below;
   return stack != empty;
+}
+
+bool Stacks::survives_cut(Stack stack, bool is_hard) const {
+  const bool has_last_resorts = (audience_ & (audience::exhaustive | audience::parser)) != 0;
+  return (!is_hard && is_shielded(stack)) ||
+         (has_last_resorts && is_inside(stack, Grammar::persistence_end));
 }
 
 bool Stacks::lacks_member(Stack stack) const {

@@ -38,7 +38,10 @@ class Stacks {
   /// job.
   void expand(Stack stack, std::vector<Stack>& next);
 
-  bool is_shielded(Stack stack) const;
+  bool is_shielded(Stack stack) const { return is_inside(stack, Grammar::shield_end); }
+
+  /// Whether this reading goes on when a rival gets to a cut or a ban.
+  bool survives_cut(Stack stack, bool is_hard) const;
 
   /// Whether the innermost list of members still lacks a required one.
   bool lacks_member(Stack stack) const;
@@ -77,6 +80,7 @@ class Stacks {
 
   class MemberProgress;
 
+  bool is_inside(Stack stack, Rule end) const;
   bool holds_member_bits(Stack stack) const;
   Stack push(Rule rule, Stack below, uint64_t progress = 0);
   void enter(Rule rule, Stack below, std::vector<Stack>& next);

@@ -12,6 +12,7 @@ enum class Label : uint8_t {
   reasoning,
   reasoning_tag,  ///< Dropped, but counted as reasoning.
   paragraph,      ///< Dropped. Any further text is a new paragraph.
+  overrun,        ///< Dropped with all that follows, since the reply should have ended here.
   call,           ///< The mark's text is the name of a tool.
   json,           ///< Arguments as they are.
   object,         ///< The same, from the start of an object whose keys are marked.

@@ -1,5 +1,8 @@
 #include "core/text/reply/python_notation.hpp"
 
+#include <algorithm>
+#include <map>
+
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
@@ -37,30 +40,55 @@ class PythonStringRules final : public StringRules {
                                r_.mark(Label::string)});
   }
 
-  /// Of a whole set, those up to the last that Latin-1 cannot print.
+  /// Python prints all of Latin-1 from U+00AE on.
   Rule escapes(const CharSet& characters) override {
     std::vector<Rule> options;
     for (char32_t c = 0; c <= 0xAD; ++c) {
       if (has_escape(c) && characters.contains(c)) options.push_back(escape(c));
     }
+    options.push_back(coded("\\u", 4, characters.within({{0x100, 0xD7FF}, {0xE000, 0xFFFF}})));
+    options.push_back(coded("\\U", 8, characters.within({{0x10000, 0x10FFFF}})));
     return grammar().choice(std::move(options));
   }
 
   Rule any_escape() override {
+    return grammar().choice({escapes(CharSet::of(U"\n\r\t\\'\"")), coded("\\x", 2, {{0, 0xFF}}),
+                             coded("\\u", 4, {{0, 0xD7FF}, {0xE000, 0xFFFF}}),
+                             coded("\\U", 8, {{0x10000, 0x10FFFF}})});
+  }
+
+  /// The escapes of these characters that are a prefix and so many hexadecimal digits.
+  Rule coded(const char* prefix, uint32_t digits, const CharSet& characters) {
+    if (characters.is_empty()) return Grammar::never;
     Grammar& g = grammar();
-    const auto hex = [&](uint32_t count) {
-      return g.repeat(g.bytes(byte_set("0123456789abcdef")), {count, count});
-    };
-    const auto coded = [&](const char* prefix, Rule digits) {
-      return g.sequence({r_.mark(Label::syntax), g.literal(prefix), r_.mark(Label::code_point),
-                         digits, r_.mark(Label::string)});
-    };
-    const Rule no_surrogate = g.choice({g.sequence({g.bytes(byte_set("0123456789abcef")), hex(3)}),
-                                        g.sequence({g.literal("d"), g.range('0', '7'), hex(2)})});
-    const Rule plane = g.choice(
-        {g.sequence({g.literal("0"), g.bytes(byte_set("123456789abcdef"))}), g.literal("10")});
-    return g.choice({escapes(CharSet::of(U"\n\r\t\\'\"")), coded("\\x", hex(2)),
-                     coded("\\u", no_surrogate), coded("\\U00", g.sequence({plane, hex(4)}))});
+    const auto [known, is_new] = coded_.try_emplace({digits, characters});
+    if (!is_new) return known->second;
+    std::vector<Rule> codes;
+    for (const auto [first, last] : characters.ranges()) codes.push_back(hex(first, last, digits));
+    return known->second =
+               g.sequence({r_.mark(Label::syntax), g.literal(prefix), r_.mark(Label::code_point),
+                           g.choice(std::move(codes)), r_.mark(Label::string)});
+  }
+
+  /// The numbers from `first` to `last`, in so many digits.
+  Rule hex(uint32_t first, uint32_t last, uint32_t digits) {
+    constexpr std::string_view all = "0123456789abcdef";
+    if (digits == 0) return Grammar::nothing;
+    Grammar& g = grammar();
+    const uint32_t unit = 1U << 4 * (digits - 1);
+    std::vector<Rule> options;
+    while (first <= last) {
+      // Either leading digits that any others can follow, or a single one.
+      const uint32_t whole = first % unit == 0 ? (last + 1 - first) / unit : 0;
+      const uint32_t end =
+          whole > 0 ? first + whole * unit - 1 : std::min(first | (unit - 1), last);
+      const Rule rest = whole > 0 ? g.repeat(g.bytes(byte_set(all)), {digits - 1, digits - 1})
+                                  : hex(first % unit, end % unit, digits - 1);
+      options.push_back(
+          g.sequence({g.bytes(byte_set(all.substr(first / unit, std::max(whole, 1U)))), rest}));
+      first = end + 1;
+    }
+    return g.choice(std::move(options));
   }
 
   Rule exactly(std::string_view text) override {
@@ -73,6 +101,7 @@ class PythonStringRules final : public StringRules {
   }
 
   ReplyBuilder& r_;
+  std::map<std::pair<uint32_t, CharSet>, Rule> coded_;
 };
 
 class PythonNotation final : public Notation {

@@ -50,6 +50,7 @@ class Outline {
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
     const Rule draft = has_tools ? g_.sequence({opener, call.rest(Grammar::nothing)}) : never;
+    overrun_ = overrun(call, draft);
     // In the middle of a sentence only a whole call counts. A cut there would end a raw string
     // early.
     const Rule in_sentence = call.has_raw_strings ? whole : g_.sequence({draft, cut, after_call});
@@ -66,15 +67,16 @@ class Outline {
     const FreeText first = free_text(opened, in_sentence);
     g_.define(more_text, first.from_middle);
     const Rule text = first.from_start;
-    // Once a further call has begun, it is no part of a raw string of this one, even if the
-    // model was going to name a tool that it does not have.
+    // Once a further call has begun, it is part of a raw string of this one only as a last resort,
+    // even if the model was going to name a tool that it does not have.
     const Rule further =
         has_tools ? g_.sequence({syntax_, call.opener, space, call.rest_after_call, after_call})
                   : never;
     const Rule next = g_.choice({whole, further});
-    g_.define(
-        after_call,
-        follows_call(call, next, call.has_raw_strings ? free_text(next, whole).from_start : text));
+    const Rule text_after = call.has_raw_strings
+                                ? after_raw_strings(call, next, free_text(next, whole).from_start)
+                                : text;
+    g_.define(after_call, follows_call(call, next, text_after));
     const Rule body =
         r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
     return around(body, has_tools ? drafted(draft, call.is_last) : never);
@@ -222,31 +224,53 @@ class Outline {
          g_.sequence({line_start, g_.repeat(quote, {3})})});
   }
 
+  /// `text`, at the syntax's cost unless it is only white space before the `next` call or the end.
+  Rule after_raw_strings(const TaggedCall& call, Rule next, Rule text) {
+    if (call.cost_of_text_after == Grammar::nothing) return text;
+    return g_.choice({g_.sequence({call.cost_of_text_after, text}),
+                      g_.sequence({r_.mark(Label::text), r_.gap(), g_.choice({next, r_.end()})})});
+  }
+
+  /// What a raw string has let through after the reply should have ended, up to the end token.
+  /// Calls in it are read, so that they stay out of that string.
+  Rule overrun(const TaggedCall& call, Rule draft) {
+    const Rule calls = g_.sequence({g_.choice({draft, call.barred_rest}), r_.any_text()});
+    return g_.sequence({g_.gate(audience::parser), r_.any_text(),
+                        call.has_raw_strings ? g_.repeat(calls) : Grammar::nothing, r_.end()});
+  }
+
   Rule follows_call(const TaggedCall& call, Rule whole, Rule text) {
     if (keeps_text_ && (r_.options().is_single_call || call.is_last))
       return free_text(g_.sequence({call.opener, Grammar::ban}), never).from_start;
-    // What a raw string has let through, before it turned out to be closed, is dropped.
-    const Rule dropped = g_.sequence({g_.gate(audience::parser), r_.any_text(), r_.end()});
+    const Rule ends_here = r_.mark(Label::overrun);
+    const Rule ending = g_.sequence({r_.gap(), r_.end()});
+    // It must outlast the same cuts as the string that it competes with.
+    const auto lasting = [&](Rule rule) {
+      return call.has_raw_strings ? g_.persistent(rule) : rule;
+    };
     if (r_.options().is_single_call || call.is_last) {
-      // An opener alone may still be part of a raw string, so the cut waits for the call's head.
-      const Rule head =
-          g_.sequence({g_.optional(g_.sequence({call.opener, r_.gap()})), call.bare_head});
-      const Rule second = g_.sequence({head != never ? head : call.opener, cut});
+      // After an opener a model is as good as certain of the rest of a call's head, which a raw
+      // string would then take in. So it is held back at the opener itself.
+      const Rule opened = call.has_raw_strings
+                              ? g_.unusual(g_.sequence({call.opener, Grammar::ban}))
+                              : g_.sequence({call.opener, cut, r_.end()});
+      const Rule second = g_.choice({opened, g_.sequence({call.bare_head, cut, r_.end()})});
       const Rule later =
           g_.unusual(g_.sequence({r_.any_text(), g_.literal("\n"), whole_head_, cut, r_.end()}));
-      return g_.sequence(
-          {syntax_,
-           g_.choice({g_.sequence({r_.gap(), g_.optional(second), r_.end()}), later, dropped})});
+      return g_.sequence({ends_here, g_.choice({ending, g_.sequence({r_.gap(), second}), later,
+                                                lasting(overrun_)})});
     }
     if (r_.contents().answer != nullptr) {
-      return g_.sequence(
-          {syntax_, g_.choice({g_.sequence({r_.gap(), g_.choice({whole, r_.end()})}), dropped})});
+      return g_.choice({g_.sequence({syntax_, r_.gap(), g_.choice({whole, r_.end()})}),
+                        g_.sequence({ends_here, overrun_})});
     }
     if (conventions_.knows_tools || keeps_text_) {
-      if (call.result_tag.empty()) return text;
+      const Rule result_tag = call.result_tag.empty() ? never : g_.literal(call.result_tag);
+      const Rule invented_result = g_.sequence({result_tag, cut, g_.choice({ending, overrun_})});
+      const Rule barred = lasting(g_.sequence(
+          {g_.gate(audience::parser), call.opener, r_.gap(), call.barred_rest, overrun_}));
       return g_.choice(
-          {text, g_.sequence({syntax_, r_.gap(), g_.literal(call.result_tag), cut,
-                              g_.choice({g_.sequence({r_.gap(), r_.end()}), dropped})})});
+          {text, g_.sequence({ends_here, r_.gap(), g_.choice({invented_result, barred})})});
     }
     // Such a model goes on to invent the result. Banning that would push it into another call, so
     // it is dropped instead.
@@ -260,10 +284,12 @@ class Outline {
   Rule drafted(Rule call, bool is_last) {
     const Rule calls = g_.declare();
     const bool takes_more = !is_last && !r_.options().is_single_call;
+    const Rule dropped =
+        g_.sequence({g_.gate(audience::parser), r_.mark(Label::overrun), call, overrun_});
     g_.define(
         calls,
         g_.sequence({call, g_.score(cost(Tier::thinking, -1)),
-                     r_.text_until(Label::reasoning, {r_.end(), takes_more ? calls : never})}));
+                     r_.text_until(Label::reasoning, {r_.end(), takes_more ? calls : dropped})}));
     const Audience open_to =
         r_.is_free() ? audience::parser : audience::parser | audience::accepting;
     return g_.sequence({g_.gate(open_to), g_.score(cost(Tier::thinking, cost_of_draft)), calls});
@@ -278,7 +304,8 @@ class Outline {
   Rule open_;
   Rule close_;
   Rule whole_head_ =
-      never;      ///< A call's opener and head, in a syntax where the opener is optional.
+      never;  ///< A call's opener and head, in a syntax where the opener is optional.
+  Rule overrun_ = never;
   Rule thought_;  ///< From inside the reasoning to the end of the reply.
 };
 

@@ -24,6 +24,12 @@ struct TaggedCall {
   /// With raw strings: `rest` for a call that follows another, with a cut at its start.
   grammar::Rule rest_after_call = grammar::Grammar::never;
 
+  /// With raw strings: `rest` for a barred tool, with any arguments. It is only ever dropped.
+  grammar::Rule barred_rest = grammar::Grammar::never;
+
+  /// A score for text that follows a call, from that call's marks.
+  grammar::Rule cost_of_text_after = grammar::Grammar::nothing;
+
   /// If a call may lack its opener: how `rest` begins, up to a character that no plain token has.
   grammar::Rule bare_head = grammar::Grammar::never;
 

@@ -79,8 +79,9 @@ void ReplyReader::parse(TokenId token) {
 std::vector<ReplyPart> ReplyReader::finish(bool has_ended) {
   parser_.start_token();
   if (has_ended) parser_.read(ChatStyle::end_byte);
-  is_cut_short_ = !parser_.finish();
+  const bool is_whole = parser_.finish();
   read_settled();
+  is_cut_short_ = !is_whole && label_ != Label::overrun;
   add(Kind::reasoning, reasoning_.finish());
   if (calls_ == 0) add(Kind::text, text_.append(text_edges_.held));
   add(Kind::text, text_.finish());
@@ -89,7 +90,7 @@ std::vector<ReplyPart> ReplyReader::finish(bool has_ended) {
 
 void ReplyReader::read_settled() {
   const grammar::Reading reading = parser_.settled();
-  while (!text_.stopped()) {
+  while (!text_.stopped() && label_ != Label::overrun) {
     const bool has_mark = read_marks_ < reading.mark_count();
     const size_t end = has_mark ? reading.mark(read_marks_).position : reading.text.size();
     for (const size_t stop : {std::clamp(prefill_bytes_, read_bytes_, end), end}) {
@@ -138,6 +139,7 @@ void ReplyReader::take(std::string_view bytes) {
     case Label::code_point: code_point_ += bytes; return;
     case Label::syntax:
     case Label::paragraph:
+    case Label::overrun:
     case Label::call: return;
   }
 }

@@ -1,19 +1,36 @@
 """XML tool calls, whose raw strings may hold what looks like the syntax itself."""
 
-import json
-
 import pytest
-from support.hearing import ONE_CALL, SAVE, TEXT, TOOLS, hear, tool, written, xml
-from support.protocol import CHAT, chat
+from support.hearing import ONE_CALL, SAVE, TEXT, hear, tool, written, xml
+from support.protocol import chat
 
 
-def test_a_second_xml_call_of_an_unknown_tool_stays_out_of_the_first(actors):
+def test_a_second_xml_call_of_a_barred_tool_stays_out_of_the_first(actors):
     actor = actors("qwen3_coder")
-    said = written(actor, [*SAVE, ("glob", {"pattern": "*.py"})])
-    actor.will_say(said)
-    request = chat(tools=TOOLS, max_tokens=300, temperature=0)
-    message = actor.server.post(CHAT, request).json()["choices"][0]["message"]
-    assert json.loads(message["tool_calls"][0]["function"]["arguments"]) == {"text": "hi"}
+    said = written(actor, [*SAVE, ("wipe", {"pattern": "*.py"})])
+    choice = {"type": "function", "function": {"name": "save"}}
+    assert hear(actor, said, tool_choice=choice)[2] == SAVE
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [choice]}}
+    assert hear(actor, said, tool_choice=allowed)[2] == SAVE
+
+
+def test_the_only_xml_call_in_open_reasoning_takes_in_no_later_one(actors):
+    said = f"Hm.\n{xml(text='hi')}\n{xml(text='b')}"
+    assert hear(actors("qwen3_5"), said, **ONE_CALL) == ("Hm.", "", SAVE, "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("rest", "text"),
+    [
+        ("\n<tool_response>\nok\n</tool_response>\n{}", ""),
+        ("\n<tool_response>\nok\n</tool_response>\n{}\nDone.", ""),
+        ('\nWrite "{}" to save.', '\nWrite "{}" to save.'),
+    ],
+)
+def test_an_xml_call_takes_in_none_that_is_invented_or_quoted_after_it(actors, rest, text):
+    later = xml(text="b")
+    reply = hear(actors("qwen3_coder"), xml(text="hi") + rest.format(later))
+    assert reply == ("", text.format(later), SAVE, "tool_calls")
 
 
 def test_an_empty_xml_value_with_one_line_end_takes_in_no_later_one(actors):

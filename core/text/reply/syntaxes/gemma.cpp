@@ -19,6 +19,7 @@ using namespace grammar;
 constexpr std::string_view opener = "<|tool_call>";
 constexpr std::string_view closer = "<tool_call|>";
 constexpr std::string_view quote_tag = "<|\"|>";
+constexpr std::string_view punctuation = ":{}[]";
 
 CharSet all_but(std::u32string_view characters) { return CharSet::of(characters).complement(); }
 
@@ -36,7 +37,11 @@ class GemmaKeys final : public Notation {
         segment_(g_, all_but(U":")),
         flat_(g_, all_but(U"{}[]")),
         lookalike_(g_.unusual(g_.score(cost(Tier::arguments, cost_of_lookalike)))) {
-    // After a colon brackets come in pairs, or a key could take in any part of the structure.
+    // After a colon brackets come in pairs, or a key could take in any part of the structure. Any
+    // other key is a last resort, and takes in as little as it can.
+    last_resort_ = g_.last_resort(g_.score(cost(Tier::arguments, 1)));
+    const Rule costly = g_.repeat(g_.sequence({CharSet::all().encode(g_), last_resort_}));
+    with_punctuation_ = g_.sequence({costly, g_.bytes(byte_set(punctuation)), costly});
     const Rule flat = flat_.contents({});
     const Rule piece = g_.choice({all_but(U"{}[]").encode(g_),
                                   g_.sequence({g_.literal("{"), flat, g_.literal("}")}),
@@ -87,7 +92,17 @@ class GemmaKeys final : public Notation {
     const Rule with_colon = g_.sequence({g_.choice({segment(before_colons), braced}), from_colon_});
     return g_.choice({segment(names), g_.unusual(braced),
                       declared.empty() ? with_colon : g_.unusual(with_colon),
-                      g_.sequence({lookalike_, lookalikes(declared)})});
+                      g_.sequence({lookalike_, lookalikes(declared)}),
+                      g_.sequence({last_resort_, punctuated(declared)})});
+  }
+
+  /// The undeclared keys, or at least those with punctuation, which take no rules of their own.
+  Rule punctuated(std::span<const std::string> declared) {
+    const auto is_odd = [](const std::string& name) {
+      return name.find_first_of(punctuation) != std::string::npos;
+    };
+    if (std::ranges::none_of(declared, is_odd)) return with_punctuation_;
+    return any_.contents({.kind = StringSet::Kind::other, .names = declared});
   }
 
   /// Keys that `other_than` would take for declared ones: " a" beside "a", "dc:b" beside "dc:a".
@@ -107,6 +122,8 @@ class GemmaKeys final : public Notation {
   StringRules segment_;
   StringRules flat_;
   Rule lookalike_;
+  Rule last_resort_;
+  Rule with_punctuation_;
   Rule spaces_;
   Rule behind_space_;
   Rule from_colon_;

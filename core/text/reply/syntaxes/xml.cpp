@@ -40,6 +40,11 @@ Cost cost_of_short_close(const Reading& reading) {
   return cost(Tier::spelling, is_empty ? -2 : 0);
 }
 
+/// Of a call that has just ended.
+Cost cost_of_call_end(const Reading& reading) {
+  return cost(Tier::call_end, -std::ssize(reading.text));
+}
+
 /// Of a string that has just ended. Each whole example of a call inside it counts as a call's end
 /// does, so that the string wins over a reading in which the example's tags are real.
 Cost cost_of_examples(const Reading& reading) {
@@ -54,6 +59,30 @@ Cost cost_of_examples(const Reading& reading) {
     ends += static_cast<int64_t>(reading.mark(value).position + at);
   }
   return cost(Tier::call_end, -ends);
+}
+
+/// Whether a text closes a call that it did not open, and later opens one.
+bool bridges_calls(std::string_view text) {
+  for (size_t at = 0;;) {
+    const size_t open = text.find(function_open, at);
+    const size_t close = text.find(function_close, at);
+    if (open == std::string_view::npos || close == std::string_view::npos) return false;
+    if (close < open) return true;
+    at = close + 1;
+  }
+}
+
+/// Of a call that text follows. If one of its strings or keys bridges two calls, the second is more
+/// likely one that the text quotes or drafts.
+Cost cost_of_text_after(const Reading& reading) {
+  constexpr int64_t more_than_any_ends = int64_t{1} << 48;
+  for (size_t i = reading.mark_count(); i-- > 0;) {
+    const auto label = static_cast<Label>(reading.mark(i).label);
+    if (label == Label::call) break;
+    if ((label == Label::string || label == Label::key) && bridges_calls(reading.text_after(i)))
+      return cost(Tier::call_end, more_than_any_ends);
+  }
+  return {};
 }
 
 Rule next_element(Grammar& g) {
@@ -140,10 +169,17 @@ class BareValues final : public Notation {
 class XmlKeys final : public Notation {
  public:
   explicit XmlKeys(ReplyBuilder& reply)
-      : Notation(reply.grammar()), r_(reply), g_(reply.grammar()), line_(g_, all_but(U"\n")) {
-    // No line ends with a ">", or a key could take in its value and the rest of the call.
+      : Notation(reply.grammar()),
+        r_(reply),
+        g_(reply.grammar()),
+        any_(g_),
+        line_(g_, all_but(U"\n")) {
+    // A line ends with a ">" only as a last resort, since such a key can take in a wrong value and
+    // the rest of the call.
     const Rule line = g_.optional(g_.sequence({line_.contents({}), all_but(U">\n").encode(g_)}));
-    first_lines_ = g_.unusual(g_.repeat(g_.sequence({line, g_.literal("\n")}), {1}));
+    last_resort_ = g_.last_resort(g_.score(cost(Tier::spelling, 2)));
+    first_lines_ = g_.choice({g_.unusual(g_.repeat(g_.sequence({line, g_.literal("\n")}), {1})),
+                              g_.sequence({last_resort_, any_.contents({}), g_.literal("\n")})});
     key_cost_ = g_.score(cost_of_key);
   }
 
@@ -160,7 +196,8 @@ class XmlKeys final : public Notation {
     if (strings.kind == StringSet::Kind::one) return g_.literal(strings.text);
     const Rule one_line = line_.contents(strings);
     const bool takes_all = strings.is_open_ended() && strings.length.min == 0;
-    if (!takes_all && strings.kind != StringSet::Kind::other) return one_line;
+    if (!takes_all && strings.kind != StringSet::Kind::other)
+      return g_.choice({one_line, g_.sequence({last_resort_, any_.contents(strings)})});
     // An undeclared key of several lines differs from a declared one in its last.
     std::vector<std::string> last_lines;
     for (const std::string& declared : strings.names) {
@@ -172,7 +209,9 @@ class XmlKeys final : public Notation {
 
   ReplyBuilder& r_;
   Grammar& g_;
+  StringRules any_;
   StringRules line_;
+  Rule last_resort_;
   Rule first_lines_;
   Rule key_cost_;
 };
@@ -214,10 +253,8 @@ class Parameters final : public Notation {
              r_.counting_key()})),
         begin_(g_.sequence(
             {r_.mark(Label::syntax, "{"), g_.score(cost(Tier::spelling, is_loose ? 1 : 0))})),
-        end_(g_.sequence({r_.mark(Label::syntax, "}"), g_.literal("/function>"),
-                          g_.score([](const Reading& reading) {
-                            return cost(Tier::call_end, -std::ssize(reading.text));
-                          })})) {
+        end_(g_.sequence(
+            {r_.mark(Label::syntax, "}"), g_.literal("/function>"), g_.score(cost_of_call_end)})) {
     // Only a closing tag on a line of its own steers the model out of the value. One that is
     // indented, or follows text, is as likely to be part of an XML file that the model is writing.
     const Rule own_line = g_.sequence(
@@ -255,21 +292,35 @@ class Parameters final : public Notation {
   Rule close_;
 };
 
+Rule barred_function(ReplyBuilder& r) {
+  Grammar& g = r.grammar();
+  std::vector<Rule> names;
+  for (const std::string& name : r.contents().barred_tools) names.push_back(g.literal(name));
+  return g.sequence({g.literal(function_open), g.choice(std::move(names)), g.literal(">"),
+                     r.any_text(), g.literal(function_close), g.score(cost_of_call_end)});
+}
+
 ReplyRules rules(ReplyBuilder& r) {
   Grammar& g = r.grammar();
   ParameterNotations inside(r);
   Parameters exact(r, inside, false);
   Parameters loose(r, inside, true);
   const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&exact, &loose});
+  // A string may hold what looks like the end of its call, and the start of anything.
+  std::vector<ReplyBuilder::Tool> persistent = tools;
+  for (ReplyBuilder::Tool& tool : persistent) tool.call = g.persistent(tool.call);
   const Rule head = g.literal(function_open);
   // Models often drop the tags around a function.
-  const auto after_head = [&](Rule commit) {
-    return g.sequence({r.any_tool(tools, g.sequence({g.literal(">"), next_element(g), commit})),
+  const auto after_head = [&](const std::vector<ReplyBuilder::Tool>& any_of, Rule commit) {
+    return g.sequence({r.any_tool(any_of, g.sequence({g.literal(">"), next_element(g), commit})),
                        g.optional(g.sequence({r.spaced(" "), r.marker(closer)}))});
   };
-  const auto rest = [&](Rule commit) { return g.sequence({head, after_head(commit)}); };
-  const Rule further = g.sequence(
-      {g.literal("<"), Grammar::cut, g.literal("function="), after_head(Grammar::nothing)});
+  const auto rest = [&](Rule commit) {
+    const bool is_draft = commit == Grammar::nothing;
+    return g.sequence({head, after_head(is_draft ? tools : persistent, commit)});
+  };
+  const Rule further = g.sequence({g.literal("<"), Grammar::cut, g.literal("function="),
+                                   after_head(persistent, Grammar::nothing)});
   const Rule any_name = g.repeat(g.bytes(byte_set(tool_name_characters)), {1, max_tool_name_bytes});
   return with_tagged_calls(r, {.opener = r.marker(opener),
                                .signal_bytes = "<",
@@ -277,6 +328,8 @@ ReplyRules rules(ReplyBuilder& r) {
                                .skips_space = true,
                                .rest = rest,
                                .rest_after_call = further,
+                               .barred_rest = barred_function(r),
+                               .cost_of_text_after = g.score(cost_of_text_after),
                                .bare_head = g.sequence({head, any_name, g.literal(">")}),
                                .has_raw_strings = true,
                                .result_tag = "<tool_response>"});

@@ -8,6 +8,9 @@ import pytest
 from support.families import FAMILIES, write_family_model
 from support.templates import SPECIAL_TOKENS
 
+# Of the token that is read, where some 49,000 others have 0.
+LOGITS = {"unsure": 10, "sure": 25, "certain": 50}
+
 
 @dataclass
 class Reply:
@@ -55,8 +58,8 @@ class Driver:
         texts = {"messages": json.dumps(messages), "variables": json.dumps(variables)}
         return self._ask(template, tools, continues=continues, **texts)["prompt"]
 
-    def read(self, template, tokens, tools=None, tool_name="", is_sure=True):
-        fields = {"tokens": tokens, "tool_name": tool_name, "logit": 50 if is_sure else 10}
+    def read(self, template, tokens, tools=None, tool_name="", belief="certain"):
+        fields = {"tokens": tokens, "tool_name": tool_name, "logit": LOGITS[belief]}
         return Reply(**self._ask(template, tools, **fields))
 
 

@@ -44,14 +44,14 @@ def test_where_the_tags_are_no_control_tokens(drivers, name, tags, seeds):
     check_seeds(drivers(SYNTAXES[name].family, tags), SYNTAXES[name], seeds)
 
 
-def read_back(drivers, name, schema, *calls, is_sure=True):
+def read_back(drivers, name, schema, *calls, belief="certain"):
     """The arguments of each call, as they are read from what the template writes for them."""
     syntax = SYNTAXES[name]
     driver = drivers(syntax.family)
     text = ("\n" if "xml" in name else "").join(map(syntax.write, calls))
     tools = [{"function": {"name": "f", "parameters": schema, "strict": True}}]
     tokens = driver.tokenizer.encode(text + syntax.end_token).ids
-    reply = driver.read(syntax.source, tokens, tools, is_sure=is_sure)
+    reply = driver.read(syntax.source, tokens, tools, belief=belief)
     assert (reply.banned_at, reply.is_cut_short, reply.text) == (None, False, ""), text
     return [arguments for _, arguments in reply.calls]
 
@@ -79,11 +79,22 @@ def test_many_required_properties_come_in_any_order(drivers, name):
 
 
 @pytest.mark.parametrize("name", SYNTAXES)
+def test_a_pattern_takes_any_character(drivers, name):
+    schema = {"properties": {"a": {"items": {"type": "string", "pattern": "^[^!\u200c]*$"}}}}
+    arguments = {"a": ["\xad\u200b\u200d\uffff\U000e0001\U0010ffff"]}
+    assert read_back(drivers, name, schema, arguments) == [arguments]
+
+
+@pytest.mark.parametrize("name", SYNTAXES)
 def test_an_integer_may_have_an_exponent(drivers, name):
     pairs = [
         ({"type": "integer"}, 1e16),
         ({"type": "integer", "maximum": -5}, -1.2345678901234568e25),
         ({"type": "number", "multipleOf": 0.01}, 1.5e300),
+        ({"type": "integer", "multipleOf": 1000}, 1.5e16),
+        ({"type": "integer", "multipleOf": 7}, 7 * 10**30 + 14),
+        ({"type": "number", "multipleOf": 0.5}, 1e15 + 0.5),
+        ({"type": "integer", "maximum": 2**64 - 1}, 2**64 - 1),
         ({"const": 10**16}, 1e16),
         ({"const": 1e16}, 10**16),
         ({"enum": [10**30 + 1]}, 10**30 + 1),
@@ -98,7 +109,7 @@ SECOND = f"x{END}\n<tool_call>\n<function=f>\n"
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"a": "x</parameter>\n<parameter=b>\ny"}, {"c>d\ne": "x", "n": 1}]
+    "arguments", [{"a": "x</parameter>\n<parameter=b>\ny"}, {"c>d\ne": "x", "n": 1}, {"n>\nb": 1}]
 )
 def test_an_xml_text_with_one_reading_is_read_that_way(drivers, arguments):
     schema = object_of(a="string", b="string", n="integer")
@@ -116,15 +127,62 @@ def test_an_xml_text_with_one_reading_is_read_that_way(drivers, arguments):
 def test_a_model_need_not_be_sure_to_write_an_xml_file(drivers, file):
     schema = object_of(["path", "content"], path="string", content="string")
     arguments = {"path": "a.xml", "content": file}
-    assert read_back(drivers, "xml", schema, arguments, is_sure=False) == [arguments]
+    assert read_back(drivers, "xml", schema, arguments, belief="unsure") == [arguments]
 
 
-@pytest.mark.parametrize("is_sure", [False, True])
-def test_an_xml_string_keeps_the_parameters_of_its_examples(drivers, is_sure):
+@pytest.mark.parametrize("belief", ["unsure", "certain"])
+def test_an_xml_string_keeps_the_parameters_of_its_examples(drivers, belief):
     schema = object_of(["a"], a="string", b="string")
     example = SYNTAXES["xml"].write({"a": "x", "b": "y"})
     arguments = {"a": f"{example}\n{example}", "b": "z"}
-    assert read_back(drivers, "xml", schema, arguments, is_sure=is_sure) == [arguments]
+    assert read_back(drivers, "xml", schema, arguments, belief=belief) == [arguments]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "\n<tool_call>\n<function=other>\n<parameter=a>\ny",
+        "\n<tool_call>\n<function=f>\n<parameter=n>\nmany",
+        "\n<tool_call>\n<function=f>\nand so on",
+        "\n<tool_call>",
+        "\n<tool_response>\nok",
+        "\n<think>\nHm.\n</think>\nSo",
+        ' "<tool_call>\n<function=f>',
+    ],
+)
+def test_an_xml_string_may_close_its_call_and_go_on(drivers, rest):
+    schema = object_of(a="string", n="integer") | {"additionalProperties": False}
+    calls = [{"a": f"x{END}{rest}"}, {"n": 1}]
+    assert read_back(drivers, "xml", schema, calls[0]) == calls[:1]
+    assert read_back(drivers, "xml", schema, *calls) == calls
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<tool_call>\n<function=f>\n<parameter=a>\n{SECOND}<parameter=n>\nmany{END}",
+        f"<tool_call>\n<function=f>\n<parameter=a>\nx{END}\n<tool_call>\n<function=g>\n</function>",
+        f"<tool_call>\n<function=f>\n<parameter=n>\nmany\n</parameter>\n<parameter=a>\nx{END}",
+    ],
+)
+def test_only_a_certain_model_may_write_what_looks_like_a_wrong_call(drivers, text):
+    syntax = SYNTAXES["xml"]
+    driver = drivers(syntax.family)
+    schema = object_of(a="string", n="integer")
+    tools = [{"function": {"name": "f", "parameters": schema}}]
+    tokens = driver.tokenizer.encode(text).ids
+    assert driver.read(syntax.source, tokens, tools, belief="sure").banned_at is not None
+    assert driver.read(syntax.source, tokens, tools, belief="certain").banned_at is None
+
+
+def test_a_sure_model_is_stopped_before_a_call_that_is_not_allowed(drivers):
+    syntax = SYNTAXES["xml"]
+    driver = drivers(syntax.family)
+    tools = [{"function": {"name": "f", "parameters": object_of(a="string")}}]
+    first = driver.tokenizer.encode(syntax.write({"a": "x"}) + "\n").ids
+    tokens = first + driver.tokenizer.encode(syntax.write({"a": "y"})).ids
+    reply = driver.read(syntax.source, tokens, tools, tool_name="f", belief="sure")
+    assert reply.banned_at == len(first)
 
 
 def test_an_xml_text_that_is_also_two_calls_is_those(drivers):
@@ -138,6 +196,10 @@ def test_an_xml_text_that_is_also_two_calls_is_those(drivers):
     ("declared", "arguments"),
     [
         ("a", {"},a": 1}),
+        ("a", {"b:{": 1, "a": 2}),
+        ("a", {"a:]": 1}),
+        ("a", {"b": {"},a": 1}}),
+        ("a:[", {"a:[": 1, "a:]": "x"}),
         ("a", {" a": 1, "a": 2}),
         ("a", {" a": "x"}),
         ("dc:title", {"dc:creator": "x", "dc:title": 1}),
