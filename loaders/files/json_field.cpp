@@ -1,5 +1,7 @@
 #include "loaders/files/json_field.hpp"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "loaders/files/file.hpp"
@@ -28,6 +30,9 @@ JsonDocument::JsonDocument(const std::filesystem::path& path)
     : root_(std::make_shared<const Json>(is_present(path) ? read_json_file(path) : Json::object())),
       name_(path.string()) {}
 
+JsonDocument::JsonDocument(Json root, std::string name)
+    : root_(std::make_shared<const Json>(std::move(root))), name_(std::move(name)) {}
+
 JsonField::operator bool() const { return !missing_ && !value_->is_null(); }
 bool JsonField::is_array() const { return !missing_ && value_->is_array(); }
 bool JsonField::is_object() const { return !missing_ && value_->is_object(); }
@@ -54,6 +59,13 @@ size_t JsonField::size() const {
   if (!*this) return 0;
   if (!is_array()) reject("a list");
   return value_->size();
+}
+
+std::vector<uint64_t> JsonField::counts() const {
+  if (!is_array()) reject("a list");
+  std::vector<uint64_t> all;
+  for_each_element([&](JsonField count) { all.push_back(count.integer(0, INT64_MAX)); });
+  return all;
 }
 
 void JsonField::for_each_element(const std::function<void(JsonField)>& visit) const {
@@ -89,8 +101,10 @@ std::string_view JsonField::string_value() const { return value_->get_ref<const 
 std::string JsonField::describe(std::string_view problem) const {
   std::string place = place_of(value_, document_->json()).value_or("");
   if (missing_) place.append(".").append(missing_key_);
-  return fmt::format("{}: {}{} {}", document_->name(), document_->prefix(), place.erase(0, 1),
-                     problem);
+  if (place.starts_with('.')) place.erase(0, 1);
+  // A key may be a stranger's, and the message goes to a terminal.
+  std::ranges::replace_if(place, [](unsigned char c) { return c < ' '; }, '?');
+  return fmt::format("{}: {}{} {}", document_->name(), document_->prefix(), place, problem);
 }
 
 std::string JsonField::describe_value() const {

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -42,6 +43,9 @@ class JsonField : public TreeReader<JsonField> {
   size_t size() const;
   void for_each_element(const std::function<void(JsonField)>& visit) const;
   void for_each_member(const std::function<void(std::string_view, JsonField)>& visit) const;
+
+  /// An array of integers that are not negative, which must be there.
+  std::vector<uint64_t> counts() const;
 
   template <class T>
   std::optional<T> find() const {
@@ -79,11 +83,13 @@ class JsonField : public TreeReader<JsonField> {
   std::string_view missing_key_;
 };
 
-/// A JSON object, and the name of its file. Its fields point to it, so it cannot be moved.
+/// A JSON value, and the name of its file. Its fields point to it, so it cannot be moved.
 class JsonDocument {
  public:
   /// A file that is not there reads as an empty object.
   explicit JsonDocument(const std::filesystem::path& path);
+
+  JsonDocument(nlohmann::json root, std::string name);
 
   /// `prefix` comes before each place in messages, for an object that is a part of its file.
   JsonDocument(std::shared_ptr<const nlohmann::json> root, std::string name, std::string prefix)

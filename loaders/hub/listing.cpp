@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
+#include "loaders/files/json_field.hpp"
 #include "loaders/files/json_file.hpp"
 #include "loaders/hub/text.hpp"
 
@@ -13,13 +14,8 @@ using nlohmann::json;
 
 constexpr int saved_format = 1;
 
-template <class Reader>
-auto read_json(std::string_view text, std::string_view what, Reader reader) {
-  try {
-    return reader(parse_json(text, what));
-  } catch (const json::exception& error) {
-    fail(ErrorKind::invalid_file, "cannot understand {}: {}", what, printable(error.what()));
-  }
+JsonDocument parse(std::string_view text, const char* what) {
+  return {parse_json(text, what), what};
 }
 
 bool stays_inside(const std::string& path) {
@@ -29,18 +25,9 @@ bool stays_inside(const std::string& path) {
   return !has("//") && !has("/./") && !has("/../") && std::ranges::none_of(path, is_control);
 }
 
-uint64_t listed_size(const json& entry) {
-  const json& size = entry.at("size");
-  if (!size.is_number_unsigned() || size.get<uint64_t>() > uint64_t{1} << 56) {
-    fail(ErrorKind::invalid_file, "the hub lists a file of impossible size");
-  }
-  return size.get<uint64_t>();
-}
+uint64_t listed_size(JsonField entry) { return entry["size"].integer(0, int64_t{1} << 56); }
 
-std::string optional_text(const json& entry, const char* key) {
-  const auto found = entry.find(key);
-  return found == entry.end() || found->is_null() ? "" : found->get<std::string>();
-}
+std::string optional_text(JsonField text) { return text.find<std::string>().value_or(""); }
 
 void add(Listing& listing, const std::string& path, RemoteFile file) {
   if (!stays_inside(path)) {
@@ -55,39 +42,37 @@ void add(Listing& listing, const std::string& path, RemoteFile file) {
 }  // namespace
 
 std::string parse_commit(std::string_view reply) {
-  std::string commit = read_json(reply, "the hub's description of the repository",
-                                 [](const json& info) { return optional_text(info, "sha"); });
+  std::string commit =
+      optional_text(parse(reply, "the hub's description of the repository")["sha"]);
   if (!is_hash(commit, 40)) fail(ErrorKind::invalid_file, "the hub names no valid commit");
   return commit;
 }
 
 bool parse_tree_page(std::string_view reply, Listing& listing) {
-  return read_json(reply, "the hub's list of files", [&](const json& page) {
-    for (const json& entry : page.get_ref<const json::array_t&>()) {
-      if (optional_text(entry, "type") != "file") continue;
-      const auto lfs = entry.find("lfs");
-      RemoteFile file{listed_size(entry), optional_text(entry, "oid"),
-                      lfs == entry.end() ? "" : optional_text(*lfs, "oid"),
-                      optional_text(entry, "xetHash")};
-      if (file.blob().starts_with('*')) return false;
-      add(listing, optional_text(entry, "path"), std::move(file));
-    }
-    return true;
-  });
+  const JsonDocument page = parse(reply, "the hub's list of files");
+  if (!page.root()) page.root().reject("a list");
+  for (size_t index = 0; index < page.root().size(); ++index) {
+    const JsonField entry = page.root()[index];
+    if (optional_text(entry["type"]) != "file") continue;
+    RemoteFile file{listed_size(entry), optional_text(entry["oid"]),
+                    optional_text(entry["lfs"]["oid"]), optional_text(entry["xetHash"])};
+    if (file.blob().starts_with('*')) return false;
+    add(listing, optional_text(entry["path"]), std::move(file));
+  }
+  return true;
 }
 
 std::optional<Listing> parse_saved_listing(std::string_view text) {
   try {
-    return read_json(text, "a saved listing", [](const json& saved) -> std::optional<Listing> {
-      if (saved.at("format_version") != saved_format) return std::nullopt;
-      Listing listing;
-      for (const auto& [path, entry] : saved.at("files").get_ref<const json::object_t&>()) {
-        add(listing, path,
-            {listed_size(entry), optional_text(entry, "blob_id"),
-             optional_text(entry, "lfs_sha256"), optional_text(entry, "xet_hash")});
-      }
-      return listing;
+    const JsonDocument saved = parse(text, "a saved listing");
+    if (saved["format_version"].get<int>() != saved_format || !saved["files"]) return std::nullopt;
+    Listing listing;
+    saved["files"].for_each_member([&](std::string_view path, JsonField entry) {
+      add(listing, std::string(path),
+          {listed_size(entry), optional_text(entry["blob_id"]), optional_text(entry["lfs_sha256"]),
+           optional_text(entry["xet_hash"])});
     });
+    return listing;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -110,13 +95,12 @@ std::string format_saved_listing(const Listing& listing) {
 }
 
 std::set<std::string> parse_shard_names(std::string_view index) {
-  return read_json(index, "model.safetensors.index.json", [](const json& document) {
-    std::set<std::string> names;
-    for (const auto& entry : document.at("weight_map").get_ref<const json::object_t&>()) {
-      names.insert(entry.second.get<std::string>());
-    }
-    return names;
-  });
+  const JsonDocument document = parse(index, "model.safetensors.index.json");
+  if (!document["weight_map"]) document["weight_map"].reject("an object");
+  std::set<std::string> names;
+  document["weight_map"].for_each_member(
+      [&](std::string_view /*tensor*/, JsonField shard) { names.emplace(shard.string()); });
+  return names;
 }
 
 }  // namespace tenon::hub

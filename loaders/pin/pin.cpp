@@ -13,6 +13,7 @@
 #include "core/support/error.hpp"
 #include "loaders/files/companion_files.hpp"
 #include "loaders/files/digest.hpp"
+#include "loaders/files/json_field.hpp"
 #include "loaders/files/json_file.hpp"
 
 namespace tenon {
@@ -32,6 +33,14 @@ std::string sha256_of(const File& file, const Pinner::Progress& progress) {
     }
   });
   return digest.finish();
+}
+
+Table read_table(JsonField object) {
+  if (!object) object.reject("an object");
+  Table table;
+  object.for_each_member(
+      [&](std::string_view key, JsonField value) { table.emplace(key, value.string()); });
+  return table;
 }
 
 /// What is wrong with each entry that is not as it was pinned.
@@ -71,17 +80,21 @@ struct Pinner::Part {
   Table tensors;            ///< The type and the shape of each.
   uint32_t companions = 1;  ///< The revision of the list of files that it was made with.
 
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Part, kind, name, sha256, tensors)
+  Json to_json() const {
+    return {{"kind", kind}, {"name", name}, {"sha256", sha256}, {"tensors", tensors}};
+  }
 
   static std::vector<Part> read_all(const fs::path& path) {
-    const Json manifest = read_own_json_file(path, format, "a pin file", "tenon pin");
-    try {
-      auto parts = manifest.at("parts").get<std::vector<Part>>();
-      for (Part& part : parts) part.companions = manifest.value("companions", part.companions);
-      return parts;
-    } catch (const Json::exception& error) {
-      fail(ErrorKind::invalid_file, "the pin file {} is damaged: {}", path.string(), error.what());
-    }
+    const JsonDocument manifest(read_own_json_file(path, format, "a pin file", "tenon pin"),
+                                "the pin file " + path.string());
+    if (!manifest["parts"]) manifest["parts"].reject("a list");
+    std::vector<Part> parts;
+    manifest["parts"].for_each_element([&](JsonField part) {
+      parts.push_back({part["kind"].get<std::string>(), part["name"].get<std::string>(),
+                       read_table(part["sha256"]), read_table(part["tensors"]),
+                       manifest["companions"].find<uint32_t>().value_or(1)});
+    });
+    return parts;
   }
 };
 
@@ -147,7 +160,7 @@ Pinner::Part Pinner::describe(const PinSubject& subject, const StoredFiles& left
 std::string Pinner::make_manifest(std::span<const PinSubject> subjects, const Progress& progress) {
   Json manifest{{"format", format}, {"companions", companions_revision}};
   for (const PinSubject& subject : subjects)
-    manifest["parts"].push_back(describe(subject, {}, progress));
+    manifest["parts"].push_back(describe(subject, {}, progress).to_json());
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

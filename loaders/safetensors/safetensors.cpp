@@ -2,20 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <iterator>
 #include <map>
 
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
+#include "loaders/files/json_field.hpp"
 #include "loaders/files/json_file.hpp"
 #include "loaders/files/wrong_content.hpp"
 
 namespace tenon {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
 
@@ -65,15 +63,6 @@ std::string read_header(const File& file) {
   return text;
 }
 
-std::vector<uint64_t> sizes(const StoredTensor& tensor, const Json& entry, const char* key) {
-  const auto list = entry.find(key);
-  if (list == entry.end() || !list->is_array() ||
-      !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_number_unsigned))) {
-    fail_damaged(tensor, fmt::format("has no valid {}", key));
-  }
-  return list->get<std::vector<uint64_t>>();
-}
-
 /// A type that is newer than the table passes: whoever needs the tensor refuses it by name.
 void check_size(const StoredTensor& tensor) {
   const auto* type = std::ranges::find(element_types, tensor.type, &ElementType::name);
@@ -85,41 +74,32 @@ void check_size(const StoredTensor& tensor) {
 }
 
 StoredTensor read_entry(const std::shared_ptr<const File>& file, uint64_t data_start,
-                        const std::string& name, const Json& entry) {
-  StoredTensor tensor{.name = name, .file = file};
-  const auto type = entry.find("dtype");
-  if (type == entry.end() || !type->is_string()) fail_damaged(tensor, "has no valid dtype");
-  tensor.type = type->get<std::string>();
-  tensor.shape = sizes(tensor, entry, "shape");
+                        std::string_view name, JsonField entry) {
+  StoredTensor tensor{.name = std::string(name), .file = file};
+  tensor.type = entry["dtype"].string();
+  tensor.shape = entry["shape"].counts();
 
-  const std::vector<uint64_t> range = sizes(tensor, entry, "data_offsets");
-  if (range.size() != 2 || range[0] > range[1] || range[1] > UINT64_MAX - data_start) {
-    fail_damaged(tensor, "has no valid data_offsets");
-  }
+  const std::vector<uint64_t> range = entry["data_offsets"].counts();
+  if (range.size() != 2 || range[0] > range[1]) entry["data_offsets"].reject("a start and an end");
   tensor.offset = data_start + range[0];
   tensor.bytes = range[1] - range[0];
   check_size(tensor);
-  file->require(tensor.offset, tensor.bytes, "tensor " + name);
+  file->require(tensor.offset, tensor.bytes, "tensor " + tensor.name);
   return tensor;
 }
 
 /// For each shard's file name, the tensors that the index puts there.
 std::map<std::string, std::vector<std::string>> read_index(const std::filesystem::path& path) {
-  const Json index = read_json_file(path);
-  const auto homes = index.find("weight_map");
-  if (homes == index.end() || !homes->is_object() || homes->empty()) {
+  const JsonDocument index(path);
+  if (index["weight_map"].is_off())
     fail(ErrorKind::invalid_file, "{} has no weight_map", path.string());
-  }
   std::map<std::string, std::vector<std::string>> shards;
-  for (const auto& [tensor, home] : homes->items()) {
-    const std::string name = home.is_string() ? home.get<std::string>() : "";
-    if (name.empty() || name.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos) {
-      fail(ErrorKind::invalid_file,
-           "{} puts tensor {} in {}, which is not a file name in its folder", path.string(), tensor,
-           home.dump());
-    }
-    shards[name].push_back(tensor);
-  }
+  index["weight_map"].for_each_member([&](std::string_view tensor, JsonField home) {
+    const auto name = home.get<std::string>();
+    if (name.empty() || name.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos)
+      home.reject("the name of a file in its folder");
+    shards[name].emplace_back(tensor);
+  });
   return shards;
 }
 
@@ -151,12 +131,13 @@ std::vector<StoredTensor> read_shards(const std::filesystem::path& index) {
 std::vector<StoredTensor> read_safetensors_file(const std::filesystem::path& path) {
   const auto file = std::make_shared<const File>(path);
   const std::string text = read_header(*file);
-  const Json header = parse_json(text, "the header of " + file->name());
+  const std::string source = "the header of " + file->name();
+  const JsonDocument header(parse_json(text, source), source);
   std::vector<StoredTensor> tensors;
-  for (const auto& [name, entry] : header.items()) {
-    if (name == "__metadata__") continue;
-    tensors.push_back(read_entry(file, sizeof(uint64_t) + text.size(), name, entry));
-  }
+  header.root().for_each_member([&](std::string_view name, JsonField entry) {
+    if (name != "__metadata__")
+      tensors.push_back(read_entry(file, sizeof(uint64_t) + text.size(), name, entry));
+  });
   check_no_overlap(tensors);
   return tensors;
 }

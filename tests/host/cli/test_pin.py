@@ -75,7 +75,7 @@ def test_check(tenon, pinned, tmp_path):
     for edited, cause in [
         (text.replace("[259, 64]", "[260, 64]"), "the tensor"),
         (text.replace("tenon-pin/1", "tenon-pin/2"), "tenon-pin/1"),
-        (text.replace('"sha256"', '"md5"'), "damaged"),
+        (text.replace('"sha256"', '"md5"'), "parts[0].sha256 is missing"),
         (text.replace('"kind": "model"', '"kind": "adapter"'), "not pinned"),
         (text[:100], "model.pin"),
     ]:

@@ -127,8 +127,8 @@ def test_unsafe_file_names_are_refused(refusal, repo, tmp_path, path):
     ("lie", "message"),
     [
         ({"lfs": {"oid": "../x"}}, "no valid hash"),
-        ({"size": -1}, "impossible size"),
-        ({"path": 3}, "cannot understand"),
+        ({"size": -1}, "[0].size is -1, but must be"),
+        ({"path": 3}, "[0].path is 3, but must be a string"),
         ({"size": 2**55}, "Free some space"),
     ],
 )

@@ -57,12 +57,13 @@ TEST_F(SafetensorsTest, RefusesImpossibleEntries) {
         shape, offsets);
     return reading(safetensors_bytes(header, "12345678"));
   };
-  EXPECT_TRUE(fails_with(reading(safetensors_bytes(R"({"t": 1})", "")), {"t has no valid dtype"}));
+  EXPECT_TRUE(
+      fails_with(reading(safetensors_bytes(R"({"t": 1})", "")), {"t is 1, but must be an object"}));
   for (const char* shape : {"[-1]", "[1.5]", "1", "[[1]]"}) {
-    EXPECT_TRUE(fails_with(with(shape, "[4, 8]"), {"t has no valid shape"})) << shape;
+    EXPECT_TRUE(fails_with(with(shape, "[4, 8]"), {"t.shape", "must be"})) << shape;
   }
   for (const char* range : {"[8, 4]", "[4]", "[18446744073709551611, 18446744073709551615]"}) {
-    EXPECT_TRUE(fails_with(with("[1]", range), {"t has no valid data_offsets"})) << range;
+    EXPECT_TRUE(fails_with(with("[1]", range), {"t.data_offsets", "must be"})) << range;
   }
   EXPECT_TRUE(fails_with(with("[2]", "[4, 8]"), {"t has 4 bytes"}));
   EXPECT_TRUE(fails_with(with("[4294967296, 4294967296]", "[4, 4]"), {"t has 0 bytes"}));
@@ -87,7 +88,7 @@ TEST_F(SafetensorsTest, FollowsTheIndexThroughLinks) {
 TEST_F(SafetensorsTest, TheIndexCannotLeaveItsFolder) {
   for (const std::string home : {R"("../m.safetensors")", R"("/m")", R"("")", "7"}) {
     write_index(R"("a": )" + home);
-    EXPECT_TRUE(fails_with(reading_folder(), {home, "not a file name"}));
+    EXPECT_TRUE(fails_with(reading_folder(), {"weight_map.a is " + home + ", but must be"}));
   }
 }
 

@@ -204,7 +204,7 @@ def test_experts_split_by_a_recorded_profile(tenon, emulated, experts, profile, 
         (
             '{"format": "tenon-routing/1", "layers": {"0": [-1]}}',
             'backends = ["cpu", "reference"]',
-            "not a list of counts",
+            "layers.0[0] is -1, but must be an integer of 0 or more",
         ),
         (
             '{"format": "tenon-routing/1", "layers": {}}',
