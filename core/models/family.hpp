@@ -62,7 +62,14 @@ struct HfFormat {
     std::string_view alias;
   };
 
+  /// A multimodal model type that runs the family's weights in another way.
+  struct RefusedWrapper {
+    std::string_view model_type;
+    std::string_view reason;
+  };
+
   std::vector<HfModelType> model_types;
+  std::vector<RefusedWrapper> refused_wrappers;
   std::vector<Alias> aliases;
   std::vector<BiasFlag> biases;
   HfTokenizer tokenizer;

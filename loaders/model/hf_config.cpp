@@ -79,10 +79,7 @@ void read_experts(const ConfigReader& settings, const ModelFamily& family, Model
 }
 
 /// The value "vision" lets only an image's tokens see each other, and so leaves text causal.
-void refuse_bidirectional(const ConfigReader& outer, const ConfigReader& settings) {
-  if (outer.equals("model_type", R"("paligemma")")) {
-    outer.refuse("model_type", "there is no support for its bidirectional attention over a prompt");
-  }
+void refuse_bidirectional(const ConfigReader& settings) {
   constexpr std::string_view key = "use_bidirectional_attention";
   if (settings.has(key) && !settings.equals(key, "false") && !settings.equals(key, R"("vision")")) {
     settings.refuse(key, "there is no support for bidirectional attention");
@@ -113,7 +110,11 @@ HfConfig read_hf_config(const std::filesystem::path& path,
   ConfigReader text = outer.object("text_config").value_or(outer);
   const auto [family, model_type] = match_model_type(text);
   for (const std::string_view json : model_type.defaults) text = text.with_defaults(json);
-  refuse_bidirectional(outer, text);
+  for (const auto& [wrapper, reason] : family.hf.refused_wrappers) {
+    if (outer.equals("model_type", fmt::format("\"{}\"", wrapper)))
+      outer.refuse("model_type", reason);
+  }
+  refuse_bidirectional(text);
 
   ModelConfig model{.family = std::string(family.name), .embedding = embedding};
   read_fields(text, family.fields, family.hf, model);

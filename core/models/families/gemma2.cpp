@@ -19,6 +19,8 @@ ModelFamily gemma2_family() {
   family.declare({&ModelConfig::attention_cap, attention_cap, attention_cap, valid_factor});
   family.declare({&ModelConfig::logit_cap, logit_cap, logit_cap, valid_factor});
   family.hf.model_types = {{"gemma2", {defaults, gemma_defaults}, interleaved_windows()}};
+  family.hf.refused_wrappers = {
+      {"paligemma", "there is no support for its bidirectional attention over a prompt"}};
   family.hf.gain_offset = 1;
 
   family.gguf.architectures = {{"gemma2"}};
