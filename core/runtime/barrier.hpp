@@ -22,8 +22,6 @@ class Barrier {
 
   void arrive_and_wait(uint32_t member);
 
-  uint32_t times_passed() const { return passed_; }
-
  private:
   /// Against false sharing. It is two cache lines, since processors fetch them in pairs.
   static constexpr size_t padded_size = 128;

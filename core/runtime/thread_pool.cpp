@@ -26,7 +26,6 @@ ThreadPlan plan_for(uint32_t threads, const Topology& topology) {
 ThreadPool::ThreadPool(uint32_t threads, Topology topology)
     : topology_(std::move(topology)),
       plan_(plan_for(threads, topology_)),
-      placed_(numa_node_count()),
       barrier_(plan_.numa_nodes, plan_.spin) {
   workers_.reserve(size());
   try {
@@ -73,14 +72,12 @@ void ThreadPool::run_turn(Task task, void* argument) {
   serving_.notify_all();
 }
 
-void ThreadPool::place_memory(void* address, uint64_t bytes, uint32_t numa_node) noexcept {
-  if (numa_node >= numa_node_count()) return;
-  placed_[numa_node] += bytes;
-  if (numa_node_count() == 1) return;
+void ThreadPool::place_memory(void* address, uint64_t bytes, uint32_t numa_node) const noexcept {
+  if (numa_node >= numa_node_count() || numa_node_count() == 1) return;
   try {
     topology_.place_memory(address, bytes, plan_.system_nodes[numa_node]);
   } catch (const std::bad_alloc&) {
-    placed_[numa_node] -= bytes;
+    return;  // It is only a hint.
   }
 }
 

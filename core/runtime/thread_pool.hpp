@@ -49,13 +49,7 @@ class ThreadPool {
   /// The NUMA layout and memory placement that tenon_host offers to plugins.
   uint32_t numa_node_count() const { return static_cast<uint32_t>(plan_.system_nodes.size()); }
   std::span<const uint32_t> numa_nodes() const { return plan_.numa_nodes; }
-  void place_memory(void* address, uint64_t bytes, uint32_t numa_node) noexcept;
-
-  /// How much place_memory() has been asked to put on each NUMA node.
-  std::vector<uint64_t> placed_bytes() const { return {placed_.begin(), placed_.end()}; }
-
-  /// The number of barriers so far, including the one that ends each task.
-  uint32_t barriers_passed() const { return barrier_.times_passed(); }
+  void place_memory(void* address, uint64_t bytes, uint32_t numa_node) const noexcept;
 
  private:
   template <class Body>
@@ -71,7 +65,6 @@ class ThreadPool {
 
   Topology topology_;
   ThreadPlan plan_;
-  std::vector<std::atomic<uint64_t>> placed_;
   std::vector<std::thread> workers_;
   Barrier barrier_;
 

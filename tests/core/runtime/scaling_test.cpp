@@ -1,6 +1,8 @@
 // The CPU plugin on large teams: how often they wait, and that their size changes no bit.
 
 #include <algorithm>
+#include <deque>
+#include <map>
 #include <random>
 
 #include <gtest/gtest.h>
@@ -18,6 +20,52 @@ using testing::only_on;
 using testing::same_bits;
 using testing::two_socket_pool;
 
+/// What the plugin has asked of its host.
+struct Requests {
+  uint32_t barriers = 0;                      ///< With the one that ends each task.
+  std::map<uint32_t, uint64_t> placed_bytes;  ///< By NUMA node.
+} requests;
+
+struct Call {
+  ThreadPool::Task task;
+  void* argument;
+};
+
+void run_and_count(void* call, const tenon_team* real) {
+  tenon_team team = *real;
+  team.context = static_cast<void*>(&real);
+  team.barrier = [](const tenon_team* own) {
+    const tenon_team* inner = *static_cast<const tenon_team**>(own->context);
+    if (inner->index == 0) ++requests.barriers;
+    inner->barrier(inner);
+  };
+  const auto [task, argument] = *static_cast<Call*>(call);
+  task(argument, &team);
+}
+
+/// The AVX2 plugin, whose requests are counted.
+std::shared_ptr<Backend> watched_cpu(std::shared_ptr<ThreadPool> threads) {
+  static const tenon_backend& real = testing::plugin_table("cpu-avx2");
+  static std::deque<tenon_host> hosts;
+  static tenon_plugin_calls calls = *real.plugin;
+  static tenon_backend table = real;
+  table.plugin = &calls;
+  calls.create = [](const tenon_host* given, auto... rest) {
+    static const auto run_team = given->run_team;
+    tenon_host& host = hosts.emplace_back(*given);
+    host.run_team = [](const tenon_host* own, ThreadPool::Task task, void* argument) {
+      Call call{task, argument};
+      run_team(own, run_and_count, &call);
+      ++requests.barriers;
+    };
+    host.place_memory = [](const tenon_host*, void*, uint64_t bytes, uint32_t node) {
+      requests.placed_bytes[node] += bytes;
+    };
+    return real.plugin->create(&host, rest...);
+  };
+  return std::make_shared<Backend>(table, std::move(threads), Log(), BackendOptions());
+}
+
 /// Layers of Qwen3 whose queries and activations are too wide for each thread to repeat.
 class WideLayers {
  public:
@@ -27,8 +75,7 @@ class WideLayers {
     result_ = norm(x, hidden).value;
     graph_.keep(result_);
     const tenon_limits limits{sizeof(tenon_limits), page_tokens, 1, page_tokens, page_tokens};
-    Placement placement =
-        place(graph_, only_on(load_backend("cpu-avx2", std::move(threads))), limits);
+    Placement placement = place(graph_, only_on(watched_cpu(std::move(threads))), limits);
     executor_.emplace(Program("test", std::move(graph_)), std::move(placement), limits);
     executor_->reserve_pages(0, 1);
   }
@@ -96,9 +143,9 @@ TEST(Scaling, ALayerOfFifteenNodesHasFewBarriers) {
   WideLayers one(1, threads);
   WideLayers two(2, threads);
   const auto barriers = [&](WideLayers& layers, size_t rows) {
-    const uint32_t before = threads->barriers_passed();
+    const uint32_t before = requests.barriers;
     layers.run(testing::random_tokens(rows, 1));
-    return threads->barriers_passed() - before;
+    return requests.barriers - before;
   };
   EXPECT_LE(barriers(two, 1) - barriers(one, 1), 7);
   // Each of the four products has one more inside it, after the rows are prepared.
@@ -154,14 +201,14 @@ TEST(Scaling, ALongContextThatIsSplitByBlockKeepsItsBits) {
 TEST(Scaling, ADecodeStepSplitsItsContextOnceThatHasSeveralBlocks) {
   const auto threads = two_socket_pool(16);
   const Checkpoint checkpoint = testing::tiny_checkpoint("q8_0");
-  Model model(checkpoint, {.context = 288}, only_on(load_backend("cpu-avx2", threads)));
+  Model model(checkpoint, {.context = 288}, only_on(watched_cpu(threads)));
   const std::vector<uint32_t> pages{0, 1, 2, 3, 4, 5, 6, 7, 8};
   const auto barriers = [&](uint32_t position, size_t rows) {
     const std::vector<TokenId> tokens = testing::random_tokens(rows, 1);
     const Chunk chunk{tokens, position, in_all_groups(pages), 1};
-    const uint32_t before = threads->barriers_passed();
+    const uint32_t before = requests.barriers;
     model.forward({&chunk, 1});
-    return threads->barriers_passed() - before;
+    return requests.barriers - before;
   };
   barriers(0, 255);
   const uint32_t in_one_block = barriers(255, 1);
@@ -171,12 +218,12 @@ TEST(Scaling, ADecodeStepSplitsItsContextOnceThatHasSeveralBlocks) {
 
 TEST(Scaling, EachNumaNodeHoldsItsThreadsShareOfTheWeights) {
   const auto threads = two_socket_pool(4);
+  requests = {};
   const WideLayers layers(2, threads);
-  const std::vector<uint64_t> placed = threads->placed_bytes();
-  ASSERT_EQ(placed.size(), 2);
+  ASSERT_EQ(requests.placed_bytes.size(), 2);
   // The arena's chunks double, so it asks for up to twice what it holds.
   constexpr uint64_t half = sizeof(float) * 64 * (1536 * 2 + 256 * 2 + 1056 * 3);
-  for (const uint64_t bytes : placed) {
+  for (const auto& [node, bytes] : requests.placed_bytes) {
     EXPECT_GE(bytes, half * 9 / 10);
     EXPECT_LE(bytes, half * 5 / 2);
   }
