@@ -18,6 +18,23 @@ usage_error() {
   exit 2
 }
 
+# fetch_from_pypi NAME PACKAGE...: prints the site-packages folder of an environment in the cache
+# that has those packages, and makes it first unless it is whole.
+fetch_from_pypi() {
+  local folder lock
+  folder=$(cache_folder)/$1-$(echo "${*:2}" | sha256sum | cut -c1-16)
+  mkdir -p "$folder"
+  exec {lock}>"$folder.lock"
+  flock "$lock"
+  if [[ ! -e $folder/whole ]]; then
+    announce "Fetching $1 into $folder"
+    /usr/bin/python3 -m venv --clear "$folder" || return
+    "$folder/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir "${@:2}" >&2 || return
+    touch "$folder/whole"
+  fi
+  echo "$folder"/lib/python3*/site-packages
+}
+
 # Prints the limits that a container sets on the number of jobs, one a line, under cgroup v2 or v1.
 container_job_limits() {
   local job_bytes=$1 group=/sys/fs/cgroup quota period file

@@ -14,18 +14,6 @@ if own=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc) &&
   exit
 fi
 
-packages=(nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88
-  nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
-folder=$(cache_folder)/nvcc-$(sha256sum <scripts/nvcc.sh | cut -c1-16)
-
-mkdir -p "$folder"
-exec {lock}>"$folder.lock"
-flock "$lock"
-
-if [[ ! -e $folder/whole ]]; then
-  announce "Fetching nvcc into $folder"
-  /usr/bin/python3 -m venv --clear "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir "${packages[@]}" >&2
-  touch "$folder/whole"
-fi
-echo "$folder"/lib/python3*/site-packages/nvidia/cu13/bin
+packages=$(fetch_from_pypi nvcc nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
+  nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+echo "$packages/nvidia/cu13/bin"
