@@ -66,3 +66,5 @@ list(JOIN TENON_CUDA_ARCHITECTURES "," cubins)
 target_compile_definitions(tenon-cuda PRIVATE TENON_CUBINS=${cubins} TENON_CUDA_VERSION=${version_number})
 target_include_directories(tenon-cuda SYSTEM PRIVATE ${TENON_CUDA_INCLUDE})
 target_link_libraries(tenon-cuda PRIVATE tenon_gpu)
+list(FILTER definitions INCLUDE REGEX TENON_TILE_)  # The planner must know these too.
+target_compile_options(tenon_gpu PUBLIC ${definitions})

@@ -39,6 +39,7 @@ TENON_DEVICE void prefetch_constants(const GemvF32& a, ThreadIndex tid) {
   const Layout layout = layout_of(matmul.first.format);
   const uint32_t panels = divide_up(matmul.x.columns, panel_columns);
   const uint32_t strip = tid.y * matmul.block_outputs / strip_rows;
+  if (strip * strip_rows >= matmul.first.y.columns) return;  // The padding of a gated matmul.
   const DeviceMatrix matrix = matmul.first.matrices.only;
   prefetch<matmul_threads>(panel_address(layout, matrix, panels, strip, 0),
                            panels * panel_bytes(layout, uint32_t(matrix.spans)), tid.index);

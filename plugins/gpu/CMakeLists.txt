@@ -11,9 +11,9 @@ set_target_properties(tenon_gpu PROPERTIES
   CXX_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 
 # Each comes after those that it includes.
-set(headers common step layout arguments block math lattices panel items rounding gemv gemm
-            gemm_int8 gemm_f32 norm_activation rowwise argmax lora moe_routing kv_cache prepare_heads
-            visibility flash_attention recurrence all)
+set(headers common step layout arguments block math lattices panel items rounding gating gemv
+            gemm gemm_int8 gemm_f32 norm_activation rowwise argmax lora moe_routing kv_cache
+            prepare_heads visibility flash_attention recurrence all)
 list(TRANSFORM headers REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\0.hpp")
 get_target_property(abi_folder Tenon::abi INTERFACE_INCLUDE_DIRECTORIES)
 list(GET abi_folder 0 abi_folder)

@@ -147,7 +147,13 @@ class Hip {
     return result;
   }
 
-  static Traits traits(uint32_t /*index*/, Module /*module*/) { return {}; }
+  Traits traits(uint32_t index, Module /*module*/) const {
+    int processors = 0;
+    check(*this,
+          attribute_(&processors, hipDeviceAttributeMultiprocessorCount, static_cast<int>(index)),
+          "count the GPU's multiprocessors");
+    return {.processors = static_cast<uint32_t>(processors)};
+  }
   static Result configure(Function /*function*/, const Traits& /*traits*/, bool /*uses_mma*/) {
     return success;
   }
@@ -184,6 +190,7 @@ class Hip {
   TENON_CALL(error_text_, hipGetErrorString);
   TENON_CALL(runtime_version_, hipRuntimeGetVersion);
   TENON_CALL(device_name_, hipDeviceGetName);
+  TENON_CALL(attribute_, hipDeviceGetAttribute);
   TENON_CALL(get_device_, hipGetDevice);
   TENON_CALL(set_device_, hipSetDevice);
 };

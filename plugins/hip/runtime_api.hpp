@@ -1,5 +1,5 @@
 // The part of HIP's C interface that the plugin uses, so that building needs no ROCm. It avoids
-// device properties and attributes, whose layout and numbers have changed between releases.
+// device properties, whose layout has changed between releases.
 #pragma once
 
 #include <cstddef>
@@ -15,6 +15,9 @@ enum hipError_t : unsigned {
   hipErrorInvalidImage = 200,
   hipErrorNoBinaryForGpu = 209,
   hipErrorInvalidKernelFile = 218,
+};
+enum hipDeviceAttribute_t : unsigned {
+  hipDeviceAttributeMultiprocessorCount = 63,
 };
 inline constexpr unsigned hipStreamNonBlocking = 1;
 
@@ -45,6 +48,7 @@ hipError_t hipGetLastError();
 hipError_t hipRuntimeGetVersion(int* version);
 hipError_t hipGetDeviceCount(int* count);
 hipError_t hipDeviceGetName(char* name, int length, int device);
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device);
 hipError_t hipGetDevice(int* device);
 hipError_t hipSetDevice(int device);
 

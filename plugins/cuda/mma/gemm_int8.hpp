@@ -44,7 +44,7 @@ class Int8Product {
     const Layout layout = layout_of(format_);
     low_bits_ = layout.low_bits;
     high_bits_ = layout.high_bits;
-    strip_ = block.strip(layout, shape.warp_strips * tid.warp() + tid.lane() / strip_rows);
+    strip_ = block.strip(layout, shape.warp_strips * tid.warp() + tid.lane() / copiers);
     TENON_UNROLL for (uint32_t i = 0; i < copied_items; ++i) {
       inputs_[i] = a.matmul.rounded.slice(block.input(copied_item(i)), 0).address +
                    tid.index % 4 * chunk_bytes;
@@ -53,10 +53,10 @@ class Int8Product {
 
   TENON_DEVICE void prefetch_panels(uint32_t first, uint32_t count) const {
     if (count == 0) return;
-    prefetch<strip_rows>(strip_.panel(first), count * strip_.panel_bytes, tid_.lane() % strip_rows);
+    prefetch<copiers>(strip_.panel(first), count * strip_.panel_bytes, tid_.lane() % copiers);
   }
 
-  /// Four threads copy an item's slice, and half a warp copies a strip.
+  /// Four threads copy an item's slice, and a warp copies its own strips.
   TENON_DEVICE void copy(uint32_t stage, uint32_t slice) const {
     TENON_UNROLL for (uint32_t i = 0; i < copied_items; ++i) {
       if (copied_item(i) >= count_) continue;
@@ -66,14 +66,14 @@ class Int8Product {
       copy_async(stage + codes_at(item, 1, chunk), from + 4 * chunk_bytes);
       copy_async(stage + floats_at(item) + chunk * chunk_bytes, from + 8 * chunk_bytes);
     }
-    const uint32_t own = tid_.lane() % strip_rows * chunk_bytes;
-    const uint32_t to = stage + strips_at_ + tid_.lane() / strip_rows * strip_bytes_ + own;
+    const uint32_t own = tid_.lane() % copiers * chunk_bytes;
+    const uint32_t to = stage + strips_at_ + tid_.lane() / copiers * strip_bytes_ + own;
     const uint64_t from = strip_.panel(slice / 2) + own;
     const uint32_t low = low_bits_ * piece, high = high_bits_ * piece;
     const uint32_t scales = strip_.panel_bytes - 2 * (low + high);
-    copy_pieces<8>(to, from + slice % 2 * low, low);
-    copy_pieces<2>(to + low, from + 2 * low + slice % 2 * high, high);
-    copy_pieces<5>(to + low + high, from + 2 * (low + high), scales - smaller(scales, own));
+    copy_pieces<8>(to, from + slice % 2 * low, low, own);
+    copy_pieces<2>(to + low, from + 2 * low + slice % 2 * high, high, own);
+    copy_pieces<5>(to + low + high, from + 2 * (low + high), scales, own);
   }
 
   TENON_DEVICE void publish() const {}
@@ -101,6 +101,7 @@ class Int8Product {
  private:
   static constexpr uint32_t columns = fragment_groups * Group;
   static constexpr uint32_t piece = strip_rows * chunk_bytes;
+  static constexpr uint32_t copiers = warp_lanes / shape.warp_strips;  ///< Of each strip.
   static constexpr uint32_t copied_items = 4 * shape.items / int8_tile_threads;
 
   TENON_DEVICE uint32_t copied_item(uint32_t i) const {
@@ -108,9 +109,9 @@ class Int8Product {
   }
 
   template <uint32_t Most>
-  TENON_DEVICE static void copy_pieces(uint32_t to, uint64_t from, uint32_t bytes) {
-    TENON_UNROLL for (uint32_t at = 0; at < Most * piece; at += piece) {
-      if (at < bytes) copy_async(to + at, from + at);
+  TENON_DEVICE static void copy_pieces(uint32_t to, uint64_t from, uint32_t bytes, uint32_t own) {
+    TENON_UNROLL for (uint32_t at = 0; at < Most * piece; at += copiers * chunk_bytes) {
+      if (at + own < bytes) copy_async(to + at, from + at);
     }
   }
 

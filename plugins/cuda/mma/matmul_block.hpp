@@ -53,7 +53,7 @@ class MatmulBlock {
   }
 
   /// The block's strips are numbered from 0: those of its target, and then those of the gated one.
-  TENON_DEVICE uint32_t strips() const { return own_strips() << a_.is_gated; }
+  TENON_DEVICE uint32_t strips() const { return own_strips() << a_.matmul.is_gated; }
 
   /// One that is past the end of the matrix repeats the last.
   TENON_DEVICE Strip strip(Layout layout, uint32_t index) const {
@@ -82,7 +82,7 @@ class MatmulBlock {
     const uint32_t end = target.y.columns;
     const Four bias = bias_at(false, output);
     const uint32_t stride = threads / quads;
-    if (a_.is_gated == 0) {
+    if (a_.matmul.is_gated == 0) {
       for (uint32_t index = tid.index / quads; index < items.count; index += stride) {
         store_four(target.y[items.item(index)], output, end, sums(index, column) + bias);
       }
@@ -94,11 +94,11 @@ class MatmulBlock {
       const uint32_t own = smaller(index, items.count - 1);
       Four x = sums(own, column) + bias;
       const Four factor = sums(own, a_.matmul.block_outputs + column) + second_bias;
-      x = activate(a_.activation, x, factor);
+      x = activate(a_.matmul.activation, x, factor);
       TENON_UNROLL for (uint32_t i = 0; i < 4; ++i) {
         if (output + i >= end) x.values[i] = 0;
       }
-      store_result(a_.hidden, items.item(own), output, end, x, index < items.count);
+      store_result(a_.matmul.hidden, items.item(own), output, end, x, index < items.count);
     }
   }
 

@@ -171,7 +171,8 @@ struct ExpertTiles {
   Pointer<uint32_t> tiles;  ///< Their count, and then each one's expert, first item and count.
 };
 
-/// Up to three matmuls on one input, such as QKV.
+/// Up to three matmuls on one input, such as QKV, or the gate and up projections of an MLP with
+/// their activation.
 ///
 /// The portable GEMV and GEMM add in the same order. A panel's sum takes its columns, a segment's
 /// takes its panels' sums, and the result takes the segments' sums and then the bias. Each starts
@@ -185,6 +186,12 @@ struct MatmulArguments {
   Rounded rounded;
   Target first, second, third;
   ExpertTiles sorted;  ///< Without it, each item of an MoE layer is a tile.
+
+  /// If so, a block has the same `block_outputs` of the first two targets, and stores only
+  /// f(first) * second, in `hidden`.
+  uint32_t is_gated;
+  tenon_activation_attributes activation;
+  Result hidden;
 };
 
 /// grid: item, the targets' blocks of strips. Items are adjacent, so they share weights in the L2
@@ -317,12 +324,12 @@ struct Attention {
   uint32_t work_list;
   Pointer<float> sinks;
   Rows queries;
-  Result y;                 ///< Only the tensor-core kernels round it.
+  Result y;
   Pointer<float> partials;  ///< [slot, head, tile of dimensions, KV split]
   uint32_t partial_floats;
 };
 
-/// grid: slot, columns.
+/// grid: slot, the quads of columns of all heads.
 struct MergeKvSplits {
   Attention attention;
 };

@@ -7,6 +7,7 @@
 #include "kernels/block.hpp"
 #include "kernels/kv_cache.hpp"
 #include "kernels/math.hpp"
+#include "kernels/rounding.hpp"
 #include "kernels/visibility.hpp"
 
 namespace tenon {
@@ -55,6 +56,13 @@ struct SoftmaxState {
   }
 };
 
+/// Stores four dimensions of a head's result. Threads call it as they do store_result().
+TENON_DEVICE void store_head(Attention a, uint32_t row, uint32_t head, uint32_t dim, Four four,
+                             bool stores) {
+  const uint32_t dims = a.cache.head_dim;
+  store_result(a.y, row, head * dims + dim, (head + 1) * dims, four, stores && dim < dims);
+}
+
 /// The queries of some rows of one sequence. Query i is head i % `heads_` of row i / `heads_`.
 class QueryTile {
  public:
@@ -93,11 +101,18 @@ class QueryTile {
         }
       }
     }
+    if (work_.parts > 1) return;
+    // The results pass through shared memory, since rounding needs consecutive dimensions.
+    barrier();
     TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) {
-      if (work_.parts > 1 || query(k) >= count_) continue;
-      store(a_.y.floats[row_of(query(k))] + (head_of(query(k)) * a_.cache.head_dim + first_dim_),
-            merged[k], merged[k].sum_exp);
+      TENON_UNROLL for (uint32_t i = 0; i < lane_dims; ++i) {
+        shared.queries[query(k)][i * warp_lanes + tid_.lane()] =
+            merged[k].sums[i] / merged[k].sum_exp;
+      }
     }
+    barrier();
+    TENON_ROLLED for (uint32_t k = 0; k * attention_warps < count_; ++k)
+        store_query(query(k), shared);
   }
 
  private:
@@ -191,11 +206,11 @@ class QueryTile {
     barrier();
   }
 
-  TENON_DEVICE void store(Pointer<float> to, SoftmaxState<lane_dims> softmax, float divisor) const {
-    TENON_UNROLL for (uint32_t i = 0; i < lane_dims; ++i) {
-      const uint32_t dim = i * warp_lanes + tid_.lane();
-      if (first_dim_ + dim < a_.cache.head_dim) to[dim] = softmax.sums[i] / divisor;
-    }
+  TENON_DEVICE void store_query(uint32_t i, TENON_SHARED const Shared<Attention>& shared) const {
+    Four four;
+    TENON_UNROLL for (uint32_t j = 0; j < 4; ++j) four.values[j] =
+        shared.queries[i][4 * tid_.lane() + j];
+    store_head(a_, row_of(i), head_of(i), first_dim_ + 4 * tid_.lane(), four, i < count_);
   }
 
   TENON_DEVICE void store_partial(uint32_t i, uint32_t kv_split,
@@ -206,7 +221,10 @@ class QueryTile {
       partial[0] = softmax.max_score;
       partial[1] = softmax.sum_exp;
     }
-    store(partial + partial_sums, softmax, 1);
+    TENON_UNROLL for (uint32_t j = 0; j < lane_dims; ++j) {
+      const uint32_t dim = j * warp_lanes + tid_.lane();
+      if (first_dim_ + dim < a_.cache.head_dim) partial[partial_sums + dim] = softmax.sums[j];
+    }
   }
 
   Attention a_;
@@ -232,19 +250,24 @@ TENON_DEVICE void run(Attention a, ThreadIndex tid, TENON_SHARED Shared<Attentio
 TENON_DEVICE void run(MergeKvSplits merge, ThreadIndex tid,
                       TENON_SHARED Shared<MergeKvSplits>& /*shared*/) {
   const Attention a = merge.attention;
-  const uint32_t column = tid.across();
   const Pointer<uint32_t> list = a.step.work_list(a.work_list);
-  if (tid.x >= list[work_slot_count] || column >= a.y.floats.columns) return;
+  if (tid.x >= list[work_slot_count]) return;
   const uint32_t row = list[work_slot_rows + tid.x];
-  const uint32_t head = column / a.cache.head_dim;
-  const uint32_t dim = column % a.cache.head_dim;
+  const uint32_t quads = divide_up(a.cache.head_dim, 4);
+  const uint32_t head = smaller(tid.across() / quads, a.op.heads - 1);
+  const uint32_t dim = tid.across() % quads * 4;
+  const uint32_t own = dim % tile_dims;
   const uint32_t reached = smaller(last_visible(a, row) / page_tokens + 1, kv_splits);
-  SoftmaxState<1> merged = SoftmaxState<1>::of_sink(a.sinks, head);
+  SoftmaxState<4> merged = SoftmaxState<4>::of_sink(a.sinks, head);
   for (uint32_t kv_split = 0; kv_split < reached; ++kv_split) {
     const Pointer<float> partial = partial_of(a, tid.x, head, dim, kv_split);
-    merged.merge({partial[0], partial[1], {partial[partial_sums + dim % tile_dims]}});
+    const Four sums = load_four(partial + partial_sums, own, own + a.cache.head_dim - dim);
+    merged.merge(
+        {partial[0], partial[1], {sums.values[0], sums.values[1], sums.values[2], sums.values[3]}});
   }
-  a.y.floats[row][column] = merged.sums[0] / merged.sum_exp;
+  Four four;
+  TENON_UNROLL for (uint32_t i = 0; i < 4; ++i) four.values[i] = merged.sums[i] / merged.sum_exp;
+  store_head(a, row, head, dim, four, tid.across() / quads == head);
 }
 
 }  // namespace gpu

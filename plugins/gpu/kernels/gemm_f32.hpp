@@ -14,6 +14,18 @@ struct alignas(chunk_bytes) Shared<GemmF32> {
   float inputs[run_columns][tile_size];
 };
 
+TENON_DEVICE void put_sum(TENON_SHARED Shared<GemmF32>& shared, Cell cell, float sum) {
+  const uint32_t output = cell.output % gated_outputs;
+  TENON_SHARED float* sums =
+      cell.output < gated_outputs ? shared.weights[output] : shared.inputs[output];
+  sums[cell.item] = sum;
+}
+TENON_DEVICE float sum_at(TENON_SHARED const Shared<GemmF32>& shared, Cell cell) {
+  const uint32_t output = cell.output % gated_outputs;
+  return cell.output < gated_outputs ? shared.weights[output][cell.item]
+                                     : shared.inputs[output][cell.item];
+}
+
 /// A thread has four consecutive items by four consecutive outputs, which are a wide load each.
 TENON_DEVICE Cell cell_of(GemmF32 /*a*/, ThreadIndex tid, uint32_t index) {
   return {tid.index / 16 * 4 + index / 4, tid.index % 16 * 4 + index % 4};
@@ -31,7 +43,7 @@ TENON_DEVICE void stage(MatmulArguments matmul, Tile tile, uint32_t column, Thre
   const Four high = load_four(input, column + first + 4, x.columns);
   const auto panel =
       panel_of(layout_of(tile.target.format), tile.matrix, divide_up(x.columns, panel_columns),
-               tile.row(own), column / panel_columns);
+               tile.row, column / panel_columns);
   const EightWeights weights = panel.eight(column % panel_columns + first);
   TENON_UNROLL for (uint32_t i = 0; i < 8; ++i) {
     shared.weights[first + i][own] = weights.values[i];

@@ -25,6 +25,15 @@ struct alignas(chunk_bytes) Shared<GemmInt8> {
   float input_scales[stage_runs][tile_size];
 };
 
+TENON_DEVICE void put_sum(TENON_SHARED Shared<GemmInt8>& shared, Cell cell, float sum) {
+  TENON_SHARED uint32_t* half_tile = cell.output < gated_outputs ? shared.weights : shared.inputs;
+  half_tile[cell.output % gated_outputs * tile_size + cell.item] = bits_of(sum);
+}
+TENON_DEVICE float sum_at(TENON_SHARED const Shared<GemmInt8>& shared, Cell cell) {
+  const uint32_t at = cell.output % gated_outputs * tile_size + cell.item;
+  return float_of(cell.output < gated_outputs ? shared.weights[at] : shared.inputs[at]);
+}
+
 /// Rows are interleaved by pairs of quads. Neighbouring lanes have neighbouring rows, so they load
 /// and store consecutive words, with no bank conflict.
 TENON_DEVICE uint32_t staged_at(uint32_t row, uint32_t quad) {
@@ -128,7 +137,7 @@ TENON_DEVICE void stage(MatmulArguments matmul, Tile tile, Layout layout, uint32
   const uint32_t index = first_run + slot;
   const Rounded x = matmul.rounded;
 
-  const StagedRun weights = decode_run(tile, x.panels, tile.row(own), index);
+  const StagedRun weights = decode_run(tile, x.panels, tile.row, index);
   const uint32_t input = tile.items.item(own) / matmul.items_per_input;
   const InputRun run(x, input, index);
   shared.input_scales[slot][own] = run.scale();

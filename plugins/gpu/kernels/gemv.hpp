@@ -2,6 +2,7 @@
 // keep as many loads in flight as it can.
 #pragma once
 
+#include "kernels/gating.hpp"
 #include "kernels/items.hpp"
 #include "kernels/panel.hpp"
 #include "kernels/rounding.hpp"
@@ -119,38 +120,68 @@ TENON_DEVICE float panel_sum(GemvF32 a, Format format, DeviceMatrix matrix, uint
 
 #undef TENON_CASE
 
+/// One row's total, from the sums of its panels.
+template <class Kernel>
+TENON_DEVICE float add_panels(TENON_SHARED const Shared<Kernel>& shared, uint32_t strip,
+                              uint32_t lane, uint32_t panels) {
+  float total = 0;
+  for (uint32_t segment = 0; segment < segments_of(panels); ++segment) {
+    float sum = 0;
+    const uint32_t end = first_panel_of(segment + 1, panels);
+    for (uint32_t i = first_panel_of(segment, panels); i < end; ++i) {
+      sum += shared.sums[strip * panels + i][lane];
+    }
+    total += sum;
+  }
+  return total;
+}
+
 template <class Kernel>
 TENON_DEVICE void gemv(Kernel a, ThreadIndex tid, TENON_SHARED Shared<Kernel>& shared) {
   const ItemTile items(a.matmul, tid.x);
   if (items.count == 0) return;
   const uint32_t item = items.first;
   const Target target = target_of(a.matmul, tid.y);
+  const bool is_gated = a.matmul.is_gated != 0;
   const uint32_t block_strips = a.matmul.block_outputs / strip_rows;
   const uint32_t first_strip = (tid.y - target.first_block) * block_strips;
+  const uint32_t last_strip = (target.y.columns - 1) / strip_rows;
+  // A gated block has the gate projection's strips, and then the up projection's.
   const uint32_t strips =
-      smaller(divide_up(target.y.columns, strip_rows) - first_strip, block_strips);
+      is_gated ? 2 * block_strips : smaller(last_strip + 1 - first_strip, block_strips);
   const uint32_t lane = tid.index % strip_rows;
   const uint32_t slot = tid.index / strip_rows;
-  const uint32_t output = (first_strip + slot) * strip_rows + lane;
 
-  const DeviceMatrix matrix = matrix_of(target.matrices, items.expert);
   const uint32_t panels = divide_up(a.matmul.x.columns, panel_columns);
   for (uint32_t i = slot; i < strips * panels; i += matmul_threads / strip_rows) {
+    const bool is_up = i >= block_strips * panels;
+    const uint32_t strip =
+        smaller(first_strip + i / panels - (is_up ? block_strips : 0), last_strip);
+    const DeviceMatrix matrix =
+        matrix_of(is_up ? a.matmul.second.matrices : target.matrices, items.expert);
     shared.sums[i][lane] = panel_sum(a, target.format, matrix, item / a.matmul.items_per_input,
-                                     (first_strip + i / panels) * strip_rows + lane, i % panels);
+                                     strip * strip_rows + lane, i % panels);
   }
   barrier();
-  if (slot >= strips) return;
-  float total = 0;
-  for (uint32_t segment = 0; segment < segments_of(panels); ++segment) {
-    float sum = 0;
-    const uint32_t end = first_panel_of(segment + 1, panels);
-    for (uint32_t i = first_panel_of(segment, panels); i < end; ++i) {
-      sum += shared.sums[slot * panels + i][lane];
-    }
-    total += sum;
+  const float total = slot < strips ? add_panels(shared, slot, lane, panels) : 0;
+  if (!is_gated) {
+    if (slot >= strips) return;
+    return store_output(target, matrix_of(target.matrices, items.expert), item,
+                        (first_strip + slot) * strip_rows + lane, total);
   }
-  store_output(target, matrix, item, output, total);
+
+  if (slot < strips) shared.sums[slot * panels][lane] = total;
+  barrier();
+  const uint32_t column = 4 * tid.index % a.matmul.block_outputs;
+  Four gate;
+  Four up;
+  TENON_UNROLL for (uint32_t i = 0; i < 4; ++i) {
+    const uint32_t strip = column / strip_rows;
+    gate.values[i] = shared.sums[strip * panels][column % strip_rows + i];
+    up.values[i] = shared.sums[(block_strips + strip) * panels][column % strip_rows + i];
+  }
+  store_gated(a.matmul, items.expert, item, first_strip * strip_rows + column, gate, up,
+              column == 4 * tid.index);
 }
 
 TENON_DEVICE void run(GemvInt8 a, ThreadIndex tid, TENON_SHARED Shared<GemvInt8>& shared) {

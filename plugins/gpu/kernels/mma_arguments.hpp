@@ -49,8 +49,19 @@ struct GemmShape {
   TENON_EVERYWHERE uint32_t result_stride() const { return outputs() + 4; }
 };
 
+/// The items of the int8 GEMM's tile of 128 outputs: 128 in eight warps, or 64 in four. A variant
+/// in tests/evidence/variants.txt sets the other, to be timed on a GPU.
+#ifndef TENON_TILE_ITEMS
+#define TENON_TILE_ITEMS 128
+#endif
+
 /// An item's slice is padded against bank conflicts.
-TENON_CONSTANT GemmShape int8_tile{4, 2, 64, slice_columns, 4 * slice_words + chunk_bytes, true};
+TENON_CONSTANT GemmShape int8_tile{.warps = TENON_TILE_ITEMS / 16,
+                                   .warp_strips = TENON_TILE_ITEMS == 64 ? 2 : 1,
+                                   .items = TENON_TILE_ITEMS,
+                                   .stage_columns = slice_columns,
+                                   .item_bytes = 4 * slice_words + chunk_bytes,
+                                   .parks_totals = TENON_TILE_ITEMS == 64};
 TENON_CONSTANT GemmShape bf16_tile{8, 1, 128, 64, 128, false};
 TENON_CONSTANT uint32_t int8_tile_threads = int8_tile.warps * warp_lanes;
 TENON_CONSTANT uint32_t bf16_tile_threads = bf16_tile.warps * warp_lanes;
@@ -72,15 +83,8 @@ TENON_EVERYWHERE uint32_t gemm_stage_bytes(GemmShape shape, uint32_t tile_items,
   return staged_items_bytes(shape, tile_items) + shape.warps * shape.warp_strips * strip_bytes;
 }
 
-/// Up to three matmuls, or the gate and up projections of an MLP with their activation.
 struct MmaMatmul {
   MatmulArguments matmul;
-
-  /// If so, a block has the same `block_outputs` of the first two targets, and stores only
-  /// f(first) * second, in `hidden`.
-  uint32_t is_gated;
-  tenon_activation_attributes activation;
-  Result hidden;
 
   uint32_t prefetched_panels;  ///< How far a warp's L2 prefetches run ahead of its loads.
   uint32_t stages;             ///< Of a GEMM's pipeline.

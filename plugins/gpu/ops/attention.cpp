@@ -21,8 +21,7 @@ void plan_attention(Planner& p, const Node& node) {
   const tenon_operand& y = node.outputs[0];
   const uint32_t dims = node.pool_head_dim;
   const AttentionShape shape{dims <= 64 ? 64 : dims <= 128 ? 128 : max_mma_head_dim};
-  const bool rounds =
-      node.attends_by_mma && dims % run_columns == 0 && y.columns % panel_columns == 0;
+  const bool rounds = dims % run_columns == 0 && y.columns % panel_columns == 0;
   Attention a{.step = p.step(y),
               .cache = node.cache(),
               .op = node.attributes<tenon_attention_attributes>(),
@@ -42,7 +41,8 @@ void plan_attention(Planner& p, const Node& node) {
         p, grid, {a, p.tickets(narrowed(product_of(slots, grid.x))), grid.x}, shape);
   }
   p.launch(grid, a);
-  p.launch({std::min(p.rows(y), slots), blocks_for(y.columns)}, MergeKvSplits{a});
+  p.launch({std::min(p.rows(y), slots), blocks_for(a.op.heads * divide_up(dims, 4))},
+           MergeKvSplits{a});
 }
 
 }  // namespace tenon::gpu

@@ -55,16 +55,20 @@ void MatmulPlanner::of_input(std::span<const MatmulWeight> weights) {
 }
 
 bool MatmulPlanner::can_gate(const MatmulWeight& gate, const MatmulWeight& up) const {
-  return uses_mma(gate.form, planner_.traits()) && gate.target.format == up.target.format &&
+  // The portable GEMV keeps the sums of each panel, for a run of outputs of both matrices.
+  const bool fits =
+      uses_mma(gate.form, planner_.traits()) ||
+      divide_up(x_.columns, panel_columns) * 2 * run_columns / strip_rows <= max_panels;
+  return fits && gate.form == up.form && gate.target.format == up.target.format &&
          !gate.has_order && !up.has_order;
 }
 
 void MatmulPlanner::gated(const MatmulWeight& gate, const MatmulWeight& up,
                           const tenon_activation_attributes& op, const Result& hidden) {
   MmaMatmul arguments = on_input(gate.form);
-  arguments.is_gated = 1;
-  arguments.activation = op;
-  arguments.hidden = hidden;
+  arguments.matmul.is_gated = 1;
+  arguments.matmul.activation = op;
+  arguments.matmul.hidden = hidden;
   multiply(arguments, std::array{gate, up});
 }
 
@@ -121,7 +125,7 @@ void MatmulPlanner::multiply(const MmaMatmul& arguments, std::span<const MatmulW
                       .top_k = items_.top_k_ids.columns,
                       .experts = items_.ids,
                       .panels = panels,
-                      .is_gated = arguments.is_gated != 0};
+                      .is_gated = arguments.matmul.is_gated != 0};
     for (const MatmulWeight& weight : together) {
       shape.matrices.push_back({weight.target.y.columns, weight.target.format, weight.spans});
     }

@@ -36,7 +36,7 @@ class MatmulPlanner {
   /// Multiplies the node's input by each of the weights.
   void of_input(std::span<const MatmulWeight> weights);
 
-  /// Makes f(x gate) * (x up) in one launch, which only some kernels can.
+  /// Makes f(x gate) * (x up) in one launch, if the two weights are alike.
   bool can_gate(const MatmulWeight& gate, const MatmulWeight& up) const;
   void gated(const MatmulWeight& gate, const MatmulWeight& up,
              const tenon_activation_attributes& op, const Result& hidden);

@@ -65,12 +65,14 @@ MatmulTiling portable_tiling(const MatmulShape& shape, const Traits& traits) {
     return tiles * shape.blocks(block_outputs) < traits.processors;
   };
   if (!suits_portable_gemv(shape, traits)) {
-    const bool splits_k =
-        shape.experts == 0 && shape.panels > 1 && leaves_idle(tile_size, tile_size);
-    return {is_int8 ? KernelId::GemmInt8 : KernelId::GemmF32, tile_size, tile_size, splits_k};
+    const uint32_t outputs = tile_size / (shape.is_gated ? 2 : 1);
+    const bool splits_k = shape.experts == 0 && shape.panels > 1 && leaves_idle(tile_size, outputs);
+    return {is_int8 ? KernelId::GemmInt8 : KernelId::GemmF32, tile_size, outputs, splits_k};
   }
   uint32_t strips = std::max(matmul_threads / strip_rows / shape.panels, 1U);
+  if (shape.is_gated) strips = std::max(std::bit_floor(strips) / 2, 1U);
   if (leaves_idle(1, strips * strip_rows)) strips = divide_up(strips, 2);
+  if (shape.is_gated) strips = std::max(strips, run_columns / strip_rows);
   return {is_int8 ? KernelId::GemvInt8 : KernelId::GemvF32, 1, strips * strip_rows};
 }
 
@@ -176,9 +178,10 @@ MatmulTiling choose_tiling(const MatmulShape& shape, const Traits& traits) {
 uint64_t portable_split_k_bytes(MatmulShape shape, const Traits& traits) {
   // The buckets are the limit, and the powers of two below it.
   for (shape.rows = shape.max_rows; shape.rows > 0; shape.rows = std::bit_floor(shape.rows - 1)) {
-    if (!portable_tiling(shape, traits).splits_k) continue;
-    return product_of(shape.rows, shape.blocks(tile_size), segments_of(shape.panels), tile_size,
-                      sizeof(float));
+    const MatmulTiling tiling = portable_tiling(shape, traits);
+    if (!tiling.splits_k) continue;
+    return product_of(shape.rows, shape.blocks(tiling.block_outputs), segments_of(shape.panels),
+                      tile_size, sizeof(float));
   }
   return 0;
 }

@@ -128,6 +128,22 @@ TEST_P(DenseGates, ALayerTakesAtMostEightLaunches) {
   }
 }
 
+/// Beside those eight, each kind of split has a kernel that merges it.
+TEST_P(DenseGates, ThePortableKernelsFuseAsMuch) {
+  Model shallow = load(1, hip_wave64);
+  Model deeper = load(3, hip_wave64);
+  uint32_t launches = 0;
+  intercept([&](const KernelLaunch& launch) {
+    if (!launch.is("MergeKvSplits") && !launch.is("AddSegments")) ++launches;
+  });
+  for (uint32_t rows = 1; rows <= step_rows; rows *= 2) {
+    run(shallow, replies(rows, deep));
+    const uint32_t fewer = std::exchange(launches, 0);
+    run(deeper, replies(rows, deep));
+    EXPECT_EQ(std::exchange(launches, 0) - fewer, 2 * 8) << rows << " rows";
+  }
+}
+
 /// The outputs of a dense matmul's launch, or 0 for any other kernel.
 uint32_t dense_outputs(const KernelLaunch& launch) {
   const gpu::MatmulArguments* matmul = launch.matmul();

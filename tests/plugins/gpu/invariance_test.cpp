@@ -22,7 +22,7 @@ using Paths = std::set<std::string>;
 void add_matmul_paths(const KernelLaunch& launch, Paths& paths) {
   const gpu::MatmulArguments& matmul = *launch.matmul();
   const auto add = [&](const std::string& path) { paths.insert(launch.name() + ", " + path); };
-  if (launch.mma_matmul()->is_gated != 0) add("gated");
+  if (matmul.is_gated != 0) add("gated");
   if (matmul.items.top_k_ids.first.address != 0) {
     return add(matmul.sorted.items.address != 0 ? "sorted experts" : "experts");
   }

@@ -1,5 +1,6 @@
 // The paths of the portable matmul that the kit's small matrices miss.
 
+#include <array>
 #include <vector>
 
 #include "core/conformance/generators.hpp"
@@ -20,6 +21,23 @@ Scenario linear(const char* encoding, uint32_t rows, uint32_t outputs, uint32_t 
                        vector(s, outputs, 0, random)};
   const Operand x = input(s, Shape::plain, columns, random);
   for (const Operand& y : s.graph.linear("linear", x, std::vector(copies, product))) s.keep(y);
+  return s;
+}
+
+/// A gated MLP with biases. To keep the gate projection's result is to prevent the fusion.
+Scenario mlp(const char* encoding, uint32_t rows, uint32_t width, uint32_t columns, bool is_fused) {
+  Random random(1, encoding);
+  Scenario s({{rows, 0}});
+  const auto affine = [&](uint32_t outputs, uint32_t inputs) {
+    return Affine{matrix(s, *find_encoding(encoding), outputs, inputs, Fill::product, random),
+                  vector(s, outputs, 0, random)};
+  };
+  const Operand x = input(s, Shape::plain, columns, random);
+  const std::vector<Operand> inward =
+      s.graph.linear("gate_up", x, std::array{affine(width, columns), affine(width, columns)});
+  if (!is_fused) s.keep(inward[0]);
+  const Operand hidden = s.graph.activation("act", inward[0], inward[1], {TENON_ACTIVATION_SILU});
+  s.keep(s.graph.linear("down", hidden, affine(16, width)));
   return s;
 }
 
@@ -53,6 +71,24 @@ TEST_F(PortableMatmul, TheWholeAndTheSplitGemmGiveTheBitsOfTheGemv) {
     EXPECT_EQ(split.launches, whole.launches + 1) << encoding;
     EXPECT_TRUE(same_bits(split.results, gemv.results)) << encoding;
     EXPECT_TRUE(same_bits(whole.results, gemv.results)) << encoding;
+  }
+}
+
+/// The width ends inside a strip or a panel. A GPU of one multiprocessor does not split K.
+TEST_F(PortableMatmul, AFusedMlpGivesTheBitsOfItsParts) {
+  constexpr uint32_t rows = 37;
+  for (const auto& [encoding, width, columns] :
+       {std::tuple{"q8_0", 288U, 256U}, {"q8_0", 96U, 768U}, {"f16", 75U, 520U}}) {
+    const Run parts = run(metal, mlp(encoding, rows, width, columns, false), 4);
+    const Scenario fused = mlp(encoding, rows, width, columns, true);
+    EXPECT_EQ(run(metal, fused, 4).launches, parts.launches - (rows + 3) / 4) << encoding;
+    for (const int processors : {1, 132}) {
+      machine.settings.processors = processors;
+      for (const uint32_t step_rows : {4U, rows}) {
+        EXPECT_TRUE(same_bits(run(hip_wave32, fused, step_rows).results, parts.results))
+            << encoding << " in steps of " << step_rows << " on " << processors;
+      }
+    }
   }
 }
 

@@ -189,6 +189,9 @@ def test_code_objects_spill_nothing_and_use_wide_loads(image, kernels, architect
         for kernel in ["GemvInt8", "GemmInt8"]
     )
     assert re.search(r"v_dot4c?_i32_iu?8", gemv)
-    assert set(re.findall(r"v_(?:mfma|wmma|dot4)\w+8", gemm)) == {int8_instruction(architecture)}
+    products = re.findall(r"v_(?:mfma|wmma|dot4)\w+8", gemm)
+    # One dot4 sums the codes that a gated tile has rounded.
+    products.remove(next(each for each in products if "dot4" in each))
+    assert set(products) == {int8_instruction(architecture)}
     for text in [gemv, gemm]:
         assert re.search(r"global_load_(dwordx4|b128)", text)

@@ -62,6 +62,14 @@ hipError_t hipDeviceGetName(char* name, int length, int device) {
   });
 }
 
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
+  return on_machine([&](Machine& m) {
+    require(device >= 0 && device < m.settings.count, "there is no such device");
+    require(attribute == hipDeviceAttributeMultiprocessorCount, "an unknown attribute");
+    *value = m.settings.processors;
+  });
+}
+
 hipError_t hipGetDevice(int* device) {
   *device = current;
   return hipSuccess;
