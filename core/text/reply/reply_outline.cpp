@@ -50,7 +50,6 @@ class Outline {
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
     const Rule draft = has_tools ? g_.sequence({opener, call.rest(Grammar::nothing)}) : never;
-    overrun_ = overrun(call, draft);
     // In the middle of a sentence only a whole call counts. A cut there would end a raw string
     // early.
     const Rule in_sentence = call.has_raw_strings ? whole : g_.sequence({draft, cut, after_call});
@@ -72,14 +71,20 @@ class Outline {
     const Rule further =
         has_tools ? g_.sequence({syntax_, call.opener, space, call.rest_after_call, after_call})
                   : never;
-    const Rule next = g_.choice({whole, further});
+    const Rule barred =
+        g_.sequence({g_.gate(audience::parser), syntax_, call.opener, space, call.barred_rest});
+    const Rule next =
+        g_.choice({whole, further,
+                   barred == never ? never : g_.sequence({g_.persistent(barred), after_call})});
     const Rule text_after = call.has_raw_strings
                                 ? after_raw_strings(call, next, free_text(next, whole).from_start)
                                 : text;
-    g_.define(after_call, follows_call(call, next, text_after));
+    g_.define(after_call, follows_call(call, next, text_after, overrun(call, draft)));
     const Rule body =
         r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
-    return around(body, has_tools ? drafted(draft, call.is_last) : never);
+    return around(body, has_tools
+                            ? drafted(g_.sequence({draft, call.cost_of_text_after}), call.is_last)
+                            : never);
   }
 
   ReplyRules around(Rule body, Rule drafted_call) {
@@ -235,19 +240,18 @@ class Outline {
   /// Calls in it are read, so that they stay out of that string.
   Rule overrun(const TaggedCall& call, Rule draft) {
     const Rule calls = g_.sequence({g_.choice({draft, call.barred_rest}), r_.any_text()});
-    return g_.sequence({g_.gate(audience::parser), r_.any_text(),
-                        call.has_raw_strings ? g_.repeat(calls) : Grammar::nothing, r_.end()});
+    // It must outlast the same cuts as the string that it competes with.
+    const Rule text = call.has_raw_strings
+                          ? g_.persistent(g_.sequence({r_.any_text(), g_.repeat(calls)}))
+                          : r_.any_text();
+    return g_.sequence({g_.gate(audience::parser), text, r_.end()});
   }
 
-  Rule follows_call(const TaggedCall& call, Rule whole, Rule text) {
+  Rule follows_call(const TaggedCall& call, Rule whole, Rule text, Rule too_late) {
     if (keeps_text_ && (r_.options().is_single_call || call.is_last))
       return free_text(g_.sequence({call.opener, Grammar::ban}), never).from_start;
     const Rule ends_here = r_.mark(Label::overrun);
     const Rule ending = g_.sequence({r_.gap(), r_.end()});
-    // It must outlast the same cuts as the string that it competes with.
-    const auto lasting = [&](Rule rule) {
-      return call.has_raw_strings ? g_.persistent(rule) : rule;
-    };
     if (r_.options().is_single_call || call.is_last) {
       // After an opener a model is as good as certain of the rest of a call's head, which a raw
       // string would then take in. So it is held back at the opener itself.
@@ -257,20 +261,18 @@ class Outline {
       const Rule second = g_.choice({opened, g_.sequence({call.bare_head, cut, r_.end()})});
       const Rule later =
           g_.unusual(g_.sequence({r_.any_text(), g_.literal("\n"), whole_head_, cut, r_.end()}));
-      return g_.sequence({ends_here, g_.choice({ending, g_.sequence({r_.gap(), second}), later,
-                                                lasting(overrun_)})});
+      return g_.sequence(
+          {ends_here, g_.choice({ending, g_.sequence({r_.gap(), second}), later, too_late})});
     }
     if (r_.contents().answer != nullptr) {
-      return g_.choice({g_.sequence({syntax_, r_.gap(), g_.choice({whole, r_.end()})}),
-                        g_.sequence({ends_here, overrun_})});
+      const Rule dropped = g_.sequence({g_.gate(audience::parser), r_.any_text(), r_.end()});
+      return g_.sequence(
+          {syntax_, g_.choice({g_.sequence({r_.gap(), g_.choice({whole, r_.end()})}), dropped})});
     }
     if (conventions_.knows_tools || keeps_text_) {
       const Rule result_tag = call.result_tag.empty() ? never : g_.literal(call.result_tag);
-      const Rule invented_result = g_.sequence({result_tag, cut, g_.choice({ending, overrun_})});
-      const Rule barred = lasting(g_.sequence(
-          {g_.gate(audience::parser), call.opener, r_.gap(), call.barred_rest, overrun_}));
-      return g_.choice(
-          {text, g_.sequence({ends_here, r_.gap(), g_.choice({invented_result, barred})})});
+      const Rule invented_result = g_.sequence({result_tag, cut, g_.choice({ending, too_late})});
+      return g_.choice({text, g_.sequence({ends_here, r_.gap(), invented_result})});
     }
     // Such a model goes on to invent the result. Banning that would push it into another call, so
     // it is dropped instead.
@@ -284,12 +286,10 @@ class Outline {
   Rule drafted(Rule call, bool is_last) {
     const Rule calls = g_.declare();
     const bool takes_more = !is_last && !r_.options().is_single_call;
-    const Rule dropped =
-        g_.sequence({g_.gate(audience::parser), r_.mark(Label::overrun), call, overrun_});
     g_.define(
         calls,
         g_.sequence({call, g_.score(cost(Tier::thinking, -1)),
-                     r_.text_until(Label::reasoning, {r_.end(), takes_more ? calls : dropped})}));
+                     r_.text_until(Label::reasoning, {r_.end(), takes_more ? calls : never})}));
     const Audience open_to =
         r_.is_free() ? audience::parser : audience::parser | audience::accepting;
     return g_.sequence({g_.gate(open_to), g_.score(cost(Tier::thinking, cost_of_draft)), calls});
@@ -304,8 +304,7 @@ class Outline {
   Rule open_;
   Rule close_;
   Rule whole_head_ =
-      never;  ///< A call's opener and head, in a syntax where the opener is optional.
-  Rule overrun_ = never;
+      never;      ///< A call's opener and head, in a syntax where the opener is optional.
   Rule thought_;  ///< From inside the reasoning to the end of the reply.
 };
 

@@ -27,7 +27,7 @@ struct TaggedCall {
   /// With raw strings: `rest` for a barred tool, with any arguments. It is only ever dropped.
   grammar::Rule barred_rest = grammar::Grammar::never;
 
-  /// A score for text that follows a call, from that call's marks.
+  /// A score for a call that text follows or that reasoning drafts, from that call's marks.
   grammar::Rule cost_of_text_after = grammar::Grammar::nothing;
 
   /// If a call may lack its opener: how `rest` begins, up to a character that no plain token has.

@@ -12,11 +12,16 @@ def test_a_second_xml_call_of_a_barred_tool_stays_out_of_the_first(actors):
     assert hear(actor, said, tool_choice=choice)[2] == SAVE
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [choice]}}
     assert hear(actor, said, tool_choice=allowed)[2] == SAVE
+    barred = xml(text="b").replace("save", "wipe")
+    for between in ("\n", "\nThen:\n"):
+        said = between.join([xml(text="hi"), barred, xml(text="hi")])
+        assert hear(actor, said, tool_choice=allowed)[2] == SAVE * 2
 
 
-def test_the_only_xml_call_in_open_reasoning_takes_in_no_later_one(actors):
-    said = f"Hm.\n{xml(text='hi')}\n{xml(text='b')}"
-    assert hear(actors("qwen3_5"), said, **ONE_CALL) == ("Hm.", "", SAVE, "tool_calls")
+@pytest.mark.parametrize(("name", "fields"), [("save", ONE_CALL), ("glob", {})])
+def test_an_xml_call_in_open_reasoning_takes_in_no_later_one(actors, name, fields):
+    said = f"Hm.\n{xml(text='hi')}\n{xml(text='b').replace('save', name)}"
+    assert hear(actors("qwen3_5"), said, **fields)[1:] == ("", SAVE, "tool_calls")
 
 
 @pytest.mark.parametrize(
@@ -44,12 +49,9 @@ def test_an_empty_xml_value_with_one_line_end_takes_in_no_later_one(actors):
 def test_an_xml_string_may_hold_examples_of_calls(actors, between, name):
     example = xml(text="a").replace("save", name)
     text = f"Call it so:\n{example}{between}{example}\nThat is all."
-    said = f"{xml(text=text)}\n{xml(text='hi')}"
-    assert hear(actors("qwen3_coder"), said)[1:] == (
-        "",
-        [("save", {"text": text}), *SAVE],
-        "tool_calls",
-    )
+    said = "\n".join([xml(text=text), xml(text="hi")] * 2)
+    calls = [("save", {"text": text}), *SAVE] * 2
+    assert hear(actors("qwen3_coder"), said)[1:] == ("", calls, "tool_calls")
 
 
 @pytest.mark.parametrize("name", ["save", "{name}"])

@@ -45,31 +45,33 @@ Cost cost_of_call_end(const Reading& reading) {
   return cost(Tier::call_end, -std::ssize(reading.text));
 }
 
-/// Of a string that has just ended. Each whole example of a call inside it counts as a call's end
-/// does, so that the string wins over a reading in which the example's tags are real.
-Cost cost_of_examples(const Reading& reading) {
-  const size_t value = reading.mark_count() - 2;
-  if (static_cast<Label>(reading.mark(value).label) != Label::string) return {};
-  const std::string_view text = reading.text_after(value);
-  int64_t ends = 0;
-  for (size_t at = 0; (at = text.find(function_open, at)) != std::string_view::npos;) {
-    at = text.find(function_close, at);
-    if (at == std::string_view::npos) break;
-    at += function_close.size();
-    ends += static_cast<int64_t>(reading.mark(value).position + at);
+/// The whole examples of calls in a string, up to where it closes a call that it did not open.
+struct Examples {
+  explicit Examples(std::string_view text) {
+    constexpr size_t none = std::string_view::npos;
+    size_t open = text.find(function_open);
+    for (size_t at = 0; open != none && (at = text.find(function_close, at)) != none;) {
+      const bool follows_value = trim(text.substr(0, at)).ends_with("</parameter>");
+      at += function_close.size();
+      if (open < at) {
+        last_end = at;
+        open = text.find(function_open, at);
+      } else if (follows_value) {
+        bridges_calls = true;
+        return;
+      }
+    }
   }
-  return cost(Tier::call_end, -ends);
-}
 
-/// Whether a text closes a call that it did not open, and later opens one.
-bool bridges_calls(std::string_view text) {
-  for (size_t at = 0;;) {
-    const size_t open = text.find(function_open, at);
-    const size_t close = text.find(function_close, at);
-    if (open == std::string_view::npos || close == std::string_view::npos) return false;
-    if (close < open) return true;
-    at = close + 1;
-  }
+  size_t last_end = 0;
+  bool bridges_calls = false;  ///< It does close such a call, and later opens another.
+};
+
+/// Of a closing tag in a string. A whole example of a call counts as a call's end does, so that the
+/// string wins over a reading in which the example's tags are real.
+Cost cost_of_example(const Reading& reading) {
+  const std::string_view text = reading.text_after(reading.mark_count() - 1);
+  return Examples(text).last_end == text.size() ? cost_of_call_end(reading) : Cost{};
 }
 
 /// Of a call that text follows. If one of its strings or keys bridges two calls, the second is more
@@ -79,7 +81,8 @@ Cost cost_of_text_after(const Reading& reading) {
   for (size_t i = reading.mark_count(); i-- > 0;) {
     const auto label = static_cast<Label>(reading.mark(i).label);
     if (label == Label::call) break;
-    if ((label == Label::string || label == Label::key) && bridges_calls(reading.text_after(i)))
+    if ((label == Label::string || label == Label::key) &&
+        Examples(reading.text_after(i)).bridges_calls)
       return cost(Tier::call_end, more_than_any_ends);
   }
   return {};
@@ -149,9 +152,11 @@ class BareValues final : public Notation {
     const Rule rest = raw_.contents({}, also_);
     const Rule name =
         g_.repeat(g_.choice({g_.range(' ', '='), g_.range('?', '~')}), {1, max_tool_name_bytes});
+    const Rule ends =
+        g_.repeat(g_.sequence({g_.literal(function_close), g_.score(cost_of_example), rest}));
     const Rule example =
         g_.sequence({g_.literal(function_open), name, g_.literal(">"), next_element(g_),
-                     g_.literal("parameter="), g_.shielded(rest)});
+                     g_.literal("parameter="), g_.shielded(g_.sequence({rest, ends}))});
     return g_.sequence({g_.optional(example),
                         g_.choice({close_, r_.giving_up(g_.literal(function_close), rest)})});
   }
@@ -258,7 +263,7 @@ class Parameters final : public Notation {
     // Only a closing tag on a line of its own steers the model out of the value. One that is
     // indented, or follows text, is as likely to be part of an XML file that the model is writing.
     const Rule own_line = g_.sequence(
-        {g_.literal("\n</parameter>"), g_.score(cost_of_examples),
+        {g_.literal("\n</parameter>"),
          g_.choice({g_.sequence({g_.literal("\n<"), g_.soft_cut()}), next_element(g_)})});
     const Rule short_close =
         g_.sequence({g_.literal("</parameter>"), g_.score(cost_of_short_close), next_element(g_)});
@@ -292,12 +297,12 @@ class Parameters final : public Notation {
   Rule close_;
 };
 
-Rule barred_function(ReplyBuilder& r) {
+Rule barred_function(ReplyBuilder& r, Rule after) {
   Grammar& g = r.grammar();
   std::vector<Rule> names;
   for (const std::string& name : r.contents().barred_tools) names.push_back(g.literal(name));
   return g.sequence({g.literal(function_open), g.choice(std::move(names)), g.literal(">"),
-                     r.any_text(), g.literal(function_close), g.score(cost_of_call_end)});
+                     r.any_text(), g.literal(function_close), g.score(cost_of_call_end), after});
 }
 
 ReplyRules rules(ReplyBuilder& r) {
@@ -311,9 +316,10 @@ ReplyRules rules(ReplyBuilder& r) {
   for (ReplyBuilder::Tool& tool : persistent) tool.call = g.persistent(tool.call);
   const Rule head = g.literal(function_open);
   // Models often drop the tags around a function.
+  const Rule closing = g.optional(g.sequence({r.spaced(" "), r.marker(closer)}));
   const auto after_head = [&](const std::vector<ReplyBuilder::Tool>& any_of, Rule commit) {
-    return g.sequence({r.any_tool(any_of, g.sequence({g.literal(">"), next_element(g), commit})),
-                       g.optional(g.sequence({r.spaced(" "), r.marker(closer)}))});
+    return g.sequence(
+        {r.any_tool(any_of, g.sequence({g.literal(">"), next_element(g), commit})), closing});
   };
   const auto rest = [&](Rule commit) {
     const bool is_draft = commit == Grammar::nothing;
@@ -328,7 +334,7 @@ ReplyRules rules(ReplyBuilder& r) {
                                .skips_space = true,
                                .rest = rest,
                                .rest_after_call = further,
-                               .barred_rest = barred_function(r),
+                               .barred_rest = barred_function(r, closing),
                                .cost_of_text_after = g.score(cost_of_text_after),
                                .bare_head = g.sequence({head, any_name, g.literal(">")}),
                                .has_raw_strings = true,

@@ -185,6 +185,23 @@ def test_a_sure_model_is_stopped_before_a_call_that_is_not_allowed(drivers):
     assert reply.banned_at == len(first)
 
 
+@pytest.mark.parametrize("key", ["a", "b"])
+def test_a_later_xml_call_may_name_the_closing_tag(drivers, key):
+    schema = object_of(["a", "b"], a="string", b="string")
+    plain = {"a": "x", "b": "y"}
+    calls = [plain, plain | {key: "<para>Call <function>main</function>.</para>"}]
+    assert read_back(drivers, "xml", schema, *calls, belief="unsure") == calls
+
+
+def test_each_xml_call_streams_its_last_string(drivers):
+    syntax = SYNTAXES["xml"]
+    driver = drivers(syntax.family)
+    tools = [{"function": {"name": "f", "parameters": object_of(["a"], a="string")}}]
+    text = "\n".join([syntax.write({"a": "word " * 30})] * 3)
+    parts = driver.read(syntax.source, driver.tokenizer.encode(text).ids, tools).parts
+    assert len({token for _, _, token in parts}) >= 90
+
+
 def test_an_xml_text_that_is_also_two_calls_is_those(drivers):
     calls = [{"a": "x"}, {"n": 1}]
     one = {"a": f"{SECOND}<parameter=n>\n1"}
