@@ -27,6 +27,8 @@ constexpr std::string_view closer = "</tool_call>";
 constexpr std::string_view function_open = "<function=";
 constexpr std::string_view function_close = "</function>";
 
+constexpr int64_t more_than_any_ends = int64_t{1} << 48;
+
 /// So that a string which the template writes in just this way wins.
 constexpr int64_t cost_of_other_spelling = 2;
 
@@ -77,7 +79,6 @@ Cost cost_of_example(const Reading& reading) {
 /// Of a call that text follows. If one of its strings or keys bridges two calls, the second is more
 /// likely one that the text quotes or drafts.
 Cost cost_of_text_after(const Reading& reading) {
-  constexpr int64_t more_than_any_ends = int64_t{1} << 48;
   for (size_t i = reading.mark_count(); i-- > 0;) {
     const auto label = static_cast<Label>(reading.mark(i).label);
     if (label == Label::call) break;
@@ -94,8 +95,11 @@ Rule next_element(Grammar& g) {
 
 /// Of an undeclared key that has just ended. One that goes on past a ">" to another line or to a
 /// closing tag is more likely a key and its value without their line ends, so it loses to those.
+/// One that has taken in a whole value loses to any other reading.
 Cost cost_of_key(const Reading& reading) {
   const std::string_view key = reading.text_after(reading.mark_count() - 1);
+  if (contains(key, ">\n") && contains(key, "\n</parameter"))
+    return cost(Tier::call_end, more_than_any_ends);
   const std::string_view rest = key.substr(std::min(key.find('>'), key.size()));
   return cost(Tier::spelling, contains(rest, "\n") || contains(rest, "</parameter") ? 2 : 0);
 }

@@ -193,6 +193,12 @@ def test_a_later_xml_call_may_name_the_closing_tag(drivers, key):
     assert read_back(drivers, "xml", schema, *calls, belief="unsure") == calls
 
 
+def test_no_xml_key_takes_in_the_end_of_its_call(drivers):
+    calls = [{"n": 1}, {"a": "</function>", "b": "y"}]
+    schema = object_of(a="string", b="string", n="integer")
+    assert read_back(drivers, "xml", schema, *calls) == calls
+
+
 def test_each_xml_call_streams_its_last_string(drivers):
     syntax = SYNTAXES["xml"]
     driver = drivers(syntax.family)
