@@ -59,6 +59,12 @@ add_scripts() {
   python3 tests/evidence/origin.py stamp "$build" >"$bundle/origin.json"
 }
 
+# They are most of the bundle and much alike. run.sh unpacks them.
+pack_cuda_plugins() {
+  XZ_OPT=--lzma2=preset=1,dict=32MiB tar --create --xz --remove-files --file="$bundle/cuda.tar.xz" \
+    --directory="$bundle" lib/tenon/plugins/libtenon-cuda.so ${variants[0]:+variants}
+}
+
 rm -rf "$bundle"
 add_programs
 for variant in "${variants[@]}"; do
@@ -68,6 +74,10 @@ done
 find "$bundle" -type f ! -name '*.toml' -exec strip --strip-unneeded {} +
 add_libraries
 add_scripts
+if [[ -e $bundle/lib/tenon/plugins/libtenon-cuda.so ]]; then pack_cuda_plugins; fi
 
+bytes=$(du --summarize --bytes "$bundle" | cut -f1)
+announce "The bundle has $bytes bytes"
+((bytes < 50000000)) || { echo "That is over its limit of 50 MB." >&2 && exit 1; }
 tar --create --gzip --file="$bundle.tar.gz" --directory="$build" tenon-gpu
 echo "$bundle.tar.gz"

@@ -13,6 +13,7 @@ PLUGINS = ["cuda", "hip"]
 
 def kernel_sources(root: Path, plugin: str) -> list[Path]:
     own = ["dialect.hpp", "kernels.*", "entries.hpp", "ptx.hpp", "tuning.hpp", "mma/*"]
+    own.append("matrix_cores.hpp")
     patterns = ["gpu/kernels/*", *(f"{plugin}/{pattern}" for pattern in own)]
     found = {path for pattern in patterns for path in (root / "plugins").glob(pattern)}
     return sorted(path for path in found if path.is_file())

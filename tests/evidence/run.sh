@@ -6,6 +6,10 @@
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "$0")")
+if [[ -e $here/cuda.tar.xz && ! -e $here/unpacked ]]; then
+  python3 -m tarfile --extract "$here/cuda.tar.xz" "$here"
+  : >"$here/unpacked"
+fi
 export PYTHONPATH=$here/python${PYTHONPATH:+:$PYTHONPATH}
 export PYTHONSAFEPATH=1 HF_HUB_OFFLINE=1 HF_HUB_DISABLE_PROGRESS_BARS=1
 exec python3 -m evidence "$@"

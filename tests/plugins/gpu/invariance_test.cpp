@@ -148,14 +148,14 @@ TEST_P(MatmulInvariance, Dense) {
 
 TEST_P(MatmulInvariance, Gated) {
   constexpr uint32_t columns = 2 * gpu::panel_columns, width = gpu::panel_columns;
-  Scenario s({{35, 0}});
+  Scenario s({{100, 0}});
   s.is_fused = true;
   const Operand x = input(s, conformance::Shape::plain, columns, random);
   const std::vector<Operand> inward = s.graph.linear(
       "gate_up", x, std::array{matrix(s, width, columns), matrix(s, width, columns)});
   const Operand hidden = s.graph.activation("act", inward[0], inward[1], {TENON_ACTIVATION_SILU});
   s.keep(s.graph.linear("down", hidden, matrix(s, 32, width)));
-  expect_one_answer(s, steps_of(s, {3, 13}), {{90, 1}, {80, 8}, {90, 8}});
+  expect_one_answer(s, steps_of(s, {3, 13, 35}), {{90, 1}, {80, 8}, {90, 8}});
   expect_paths(GetParam().gemv, {"gated"});
   for (const std::string& gemm : GetParam().gemms) expect_paths(gemm, {"gated", "split-K"});
 }

@@ -52,6 +52,8 @@ def bundle(build_dir, pytestconfig, plugin_library, tmp_path_factory):
     with tarfile.open(archive) as packed:
         assert sum(member.size for member in packed) < 50e6
         packed.extractall(folder)
+    # Its first run unpacks the CUDA plugin.
+    subprocess.run([folder / "tenon-gpu/run.sh", "--help"], stdout=subprocess.DEVNULL, check=True)
     return folder / "tenon-gpu"
 
 
