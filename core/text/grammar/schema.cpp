@@ -14,7 +14,7 @@ namespace {
 
 using Json = OrderedJson;
 
-constexpr size_t max_depth = 256;
+constexpr size_t max_nesting = 256;
 constexpr size_t most_compared = 100;  ///< Without a tag, each alternative is compared with each.
 
 /// Those of the standard that have no expression here. Any other name is an annotation.
@@ -44,8 +44,8 @@ Rule SchemaCompiler::value(const Terms& terms, Types wanted, Notation& notation)
     return Grammar::never;
   const auto [found, is_new] = known_.try_emplace({terms, wanted, &notation});
   if (!is_new) return found->second;
-  if (++depth_ > max_depth) {
-    fail(ErrorKind::invalid_argument, "a schema is nested over {} levels deep", max_depth);
+  if (++depth_ > max_nesting) {
+    fail(ErrorKind::invalid_argument, "a schema is nested over {} levels deep", max_nesting);
   }
   found->second = g_.declare();
   g_.define(found->second, new_value(terms, wanted, notation));

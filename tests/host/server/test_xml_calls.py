@@ -30,6 +30,7 @@ def test_an_xml_call_in_open_reasoning_takes_in_no_later_one(actors, name, field
         ("\n<tool_response>\nok\n</tool_response>\n{}", ""),
         ("\n<tool_response>\nok\n</tool_response>\n{}\nDone.", ""),
         ('\nWrite "{}" to save.', '\nWrite "{}" to save.'),
+        ("\nIt ends with `</parameter></function>`.", "\nIt ends with `</parameter></function>`."),
     ],
 )
 def test_an_xml_call_takes_in_none_that_is_invented_or_quoted_after_it(actors, rest, text):

@@ -6,6 +6,7 @@
 // which one wins, and the costs here are that rule.
 
 #include <algorithm>
+#include <ranges>
 
 #include <nlohmann/json.hpp>
 
@@ -26,6 +27,7 @@ constexpr std::string_view opener = "<tool_call>";
 constexpr std::string_view closer = "</tool_call>";
 constexpr std::string_view function_open = "<function=";
 constexpr std::string_view function_close = "</function>";
+constexpr std::string_view between_calls = "\n</tool_call>\n<tool_call>";
 
 constexpr int64_t more_than_any_ends = int64_t{1} << 48;
 
@@ -47,26 +49,30 @@ Cost cost_of_call_end(const Reading& reading) {
   return cost(Tier::call_end, -std::ssize(reading.text));
 }
 
-/// The whole examples of calls in a string, up to where it closes a call that it did not open.
+/// The tags of calls in a string. A closing tag counts only behind the close of a parameter.
 struct Examples {
   explicit Examples(std::string_view text) {
     constexpr size_t none = std::string_view::npos;
     size_t open = text.find(function_open);
-    for (size_t at = 0; open != none && (at = text.find(function_close, at)) != none;) {
+    bool has_two_calls = false;
+    for (size_t at = 0; (at = text.find(function_close, at)) != none;) {
       const bool follows_value = trim(text.substr(0, at)).ends_with("</parameter>");
       at += function_close.size();
+      if (!follows_value) continue;
       if (open < at) {
-        last_end = at;
+        if (!has_two_calls) last_end = at;
         open = text.find(function_open, at);
-      } else if (follows_value) {
-        bridges_calls = true;
-        return;
+      } else {
+        closes_call = true;
+        bridges_calls |= open != none;
+        has_two_calls |= text.substr(at).starts_with(between_calls);
       }
     }
   }
 
-  size_t last_end = 0;
-  bool bridges_calls = false;  ///< It does close such a call, and later opens another.
+  size_t last_end = 0;       ///< Of a whole example, before any text that is written as two calls.
+  bool closes_call = false;  ///< One that it did not open.
+  bool bridges_calls = false;  ///< And it later opens another.
 };
 
 /// Of a closing tag in a string. A whole example of a call counts as a call's end does, so that the
@@ -76,14 +82,17 @@ Cost cost_of_example(const Reading& reading) {
   return Examples(text).last_end == text.size() ? cost_of_call_end(reading) : Cost{};
 }
 
-/// Of a call that text follows. If one of its strings or keys bridges two calls, the second is more
-/// likely one that the text quotes or drafts.
+/// Of a call that text follows. If one of its strings or keys has closed a call, the real one more
+/// likely ended there, and the text then quotes or drafts another, or mentions the closing tags.
 Cost cost_of_text_after(const Reading& reading) {
+  const size_t end = reading.text.rfind(function_close);
+  const bool ends_exactly = reading.text.substr(0, end).ends_with("\n</parameter>\n");
   for (size_t i = reading.mark_count(); i-- > 0;) {
     const auto label = static_cast<Label>(reading.mark(i).label);
     if (label == Label::call) break;
-    if ((label == Label::string || label == Label::key) &&
-        Examples(reading.text_after(i)).bridges_calls)
+    if (label != Label::string && label != Label::key) continue;
+    const Examples examples(reading.text_after(i));
+    if (ends_exactly ? examples.bridges_calls : examples.closes_call)
       return cost(Tier::call_end, more_than_any_ends);
   }
   return {};
@@ -158,9 +167,19 @@ class BareValues final : public Notation {
         g_.repeat(g_.choice({g_.range(' ', '='), g_.range('?', '~')}), {1, max_tool_name_bytes});
     const Rule ends =
         g_.repeat(g_.sequence({g_.literal(function_close), g_.score(cost_of_example), rest}));
+    const Rule head = g_.sequence({g_.literal(function_open), name, g_.literal(">"),
+                                   next_element(g_), g_.literal("parameter=")});
+    // So it is too after a closing tag, unless a call follows just as the template would write it.
+    Rule deviation = Grammar::never;
+    for (const char byte : between_calls | std::views::reverse) {
+      const auto character = static_cast<char32_t>(byte);
+      deviation = g_.choice({CharSet{{character, character}}.complement().encode(g_),
+                             g_.sequence({g_.literal({&byte, 1}), deviation})});
+    }
+    const Rule stray_close = g_.last_resort(g_.sequence(
+        {g_.literal("</parameter>"), next_element(g_), g_.literal("/function>"), deviation}));
     const Rule example =
-        g_.sequence({g_.literal(function_open), name, g_.literal(">"), next_element(g_),
-                     g_.literal("parameter="), g_.shielded(g_.sequence({rest, ends}))});
+        g_.sequence({g_.choice({head, stray_close}), g_.shielded(g_.sequence({rest, ends}))});
     return g_.sequence({g_.optional(example),
                         g_.choice({close_, r_.giving_up(g_.literal(function_close), rest)})});
   }

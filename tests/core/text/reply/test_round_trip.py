@@ -193,6 +193,21 @@ def test_a_later_xml_call_may_name_the_closing_tag(drivers, key):
     assert read_back(drivers, "xml", schema, *calls, belief="unsure") == calls
 
 
+def test_tags_that_two_xml_calls_mention_make_no_example(drivers):
+    calls = [{"a": "'<function='"}, {"a": "'</function>'", "b": "y"}]
+    schema = object_of(a="string", b="string")
+    assert read_back(drivers, "xml", schema, *calls, belief="unsure") == calls
+
+
+@pytest.mark.parametrize(
+    "before", [END, "\n</parameter>\n</function>", "<parameter>x</parameter></function>"]
+)
+def test_an_example_after_closing_tags_is_no_call(drivers, before):
+    example = SYNTAXES["xml"].write({"a": "x"})
+    arguments = {"a": f"It ends so:{before}\nExample:\n{example}"}
+    assert read_back(drivers, "xml", object_of(["a"], a="string"), arguments) == [arguments]
+
+
 def test_no_xml_key_takes_in_the_end_of_its_call(drivers):
     calls = [{"n": 1}, {"a": "</function>", "b": "y"}]
     schema = object_of(a="string", b="string", n="integer")
