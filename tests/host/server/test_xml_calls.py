@@ -142,6 +142,15 @@ def test_xml_calls_with_text_between_them_stay_apart(actors):
         assert reply == ("", "", calls[:1], "tool_calls")
 
 
+@pytest.mark.parametrize(
+    ("text", "between"), [("hi", "\nNext:\n"), ("<function=now>\n</function>", "\n")]
+)
+def test_an_xml_file_in_a_later_call_makes_no_example_of_that_call(actors, text, between):
+    file = '<function name="f">\n  <parameter name="a">\n  </parameter>\n</function>\n'
+    calls = hear(actors("qwen3_coder"), xml(text=text) + between + xml(text=file))[2]
+    assert calls == [("save", {"text": text}), ("save", {"text": file})]
+
+
 def test_an_xml_call_that_breaks_its_schema_is_never_reported_as_whole(actors):
     tools = [tool("save", {"text": TEXT, "count": {"type": "integer"}})]
     assert hear(actors("qwen3_coder"), xml(text="hi"), tools)[3] == "length"

@@ -27,6 +27,7 @@ constexpr std::string_view opener = "<tool_call>";
 constexpr std::string_view closer = "</tool_call>";
 constexpr std::string_view function_open = "<function=";
 constexpr std::string_view function_close = "</function>";
+constexpr std::string_view before_close = "\n</parameter>\n";
 constexpr std::string_view between_calls = "\n</tool_call>\n<tool_call>";
 
 constexpr int64_t more_than_any_ends = int64_t{1} << 48;
@@ -49,18 +50,22 @@ Cost cost_of_call_end(const Reading& reading) {
   return cost(Tier::call_end, -std::ssize(reading.text));
 }
 
-/// The tags of calls in a string. A closing tag counts only behind the close of a parameter.
+/// The tags of calls in a string. A closing tag counts only behind a parameter or a head.
 struct Examples {
   explicit Examples(std::string_view text) {
     constexpr size_t none = std::string_view::npos;
     size_t open = text.find(function_open);
     bool has_two_calls = false;
     for (size_t at = 0; (at = text.find(function_close, at)) != none;) {
-      const bool follows_value = trim(text.substr(0, at)).ends_with("</parameter>");
+      const std::string_view before = trim(text.substr(0, at));
+      const std::string_view tag = before.substr(std::min(before.rfind('<'), before.size()));
+      const bool is_head = tag.starts_with(function_open) && tag.find('>') == tag.size() - 1;
+      const bool is_exact = text.substr(0, at).ends_with(before_close);
       at += function_close.size();
-      if (!follows_value) continue;
+      if (tag != "</parameter>" && !is_head) continue;
       if (open < at) {
-        if (!has_two_calls) last_end = at;
+        // After a stray close, the head may be a real call's, and this the end of its XML file.
+        if (!has_two_calls && (is_exact || !closes_call)) last_end = at;
         open = text.find(function_open, at);
       } else {
         closes_call = true;
@@ -86,7 +91,7 @@ Cost cost_of_example(const Reading& reading) {
 /// likely ended there, and the text then quotes or drafts another, or mentions the closing tags.
 Cost cost_of_text_after(const Reading& reading) {
   const size_t end = reading.text.rfind(function_close);
-  const bool ends_exactly = reading.text.substr(0, end).ends_with("\n</parameter>\n");
+  const bool ends_exactly = reading.text.substr(0, end).ends_with(before_close);
   for (size_t i = reading.mark_count(); i-- > 0;) {
     const auto label = static_cast<Label>(reading.mark(i).label);
     if (label == Label::call) break;
