@@ -59,8 +59,9 @@ struct Reading {
   std::string_view text_after(size_t index) const;  ///< From that mark to the next.
 };
 
-/// The parser keeps the reading with the lowest sum. Costs compare lexicographically.
-using Cost = std::array<int64_t, 4>;
+/// The parser keeps the reading with the lowest sum. Costs compare lexicographically. With a cost
+/// in the last place, a reading has no shield against a commit.
+using Cost = std::array<int64_t, 5>;
 using Scorer = std::function<Cost(const Reading&)>;
 
 /// A context-free language of bytes. Repeats are counted, and never unrolled. No rule may reach

@@ -24,7 +24,7 @@ std::vector<Parser::Step> Parser::expand() {
   std::vector<Step> steps;
   steps.reserve(threads_.size());
   for (uint32_t i = 0; i < threads_.size(); ++i) {
-    steps.push_back({threads_[i].stack, threads_[i].cost, i, 0, threads_[i].is_last_resort});
+    steps.push_back({threads_[i].stack, threads_[i].cost, i, 0});
   }
   return expand(steps);
 }
@@ -33,7 +33,7 @@ std::vector<Parser::Step> Parser::expand() {
 /// awaits a byte, or is empty.
 std::vector<Parser::Step> Parser::expand(const std::vector<Step>& steps) {
   std::vector<Step> work(steps.rbegin(), steps.rend());
-  std::unordered_map<Stack, std::pair<Cost, bool>> cheapest;
+  std::unordered_map<Stack, Cost> cheapest;
   std::vector<Step> ready;
   std::vector<Step> after_cuts;
   bool is_hard_cut = false;
@@ -42,9 +42,9 @@ std::vector<Parser::Step> Parser::expand(const std::vector<Step>& steps) {
   while (!work.empty()) {
     Step step = work.back();
     work.pop_back();
-    const auto [known, is_new] = cheapest.try_emplace(step.stack, step.rank());
-    if (!is_new && known->second <= step.rank()) continue;
-    known->second = step.rank();
+    const auto [known, is_new] = cheapest.try_emplace(step.stack, step.cost);
+    if (!is_new && known->second <= step.cost) continue;
+    known->second = step.cost;
     if (step.stack == Stacks::empty || stacks_.awaits_byte(step.stack)) {
       ready.push_back(step);
       continue;
@@ -69,14 +69,13 @@ std::vector<Parser::Step> Parser::expand(const std::vector<Step>& steps) {
     }
   }
   if (!after_cuts.empty()) {
-    for (Step step : steps) {
-      if (!stacks_.survives_cut(step.stack, is_hard_cut)) continue;
-      step.is_last_resort |= !stacks_.is_shielded(step.stack);
-      after_cuts.push_back(step);
-    }
+    const auto survives = [&](const Step& step) {
+      return stacks_.survives_cut(step.stack, is_hard_cut);
+    };
+    std::ranges::copy_if(steps, std::back_inserter(after_cuts), survives);
     return expand(after_cuts);
   }
-  std::erase_if(ready, [&](const Step& step) { return cheapest[step.stack] < step.rank(); });
+  std::erase_if(ready, [&](const Step& step) { return cheapest[step.stack] < step.cost; });
   if (committed) drop_rivals(*committed, ready);
   return ready;
 }
@@ -87,7 +86,7 @@ void Parser::drop_rivals(const Step& committed, std::vector<Step>& ready) const 
   std::erase_if(ready, [&](const Step& step) {
     return step.cost > committed.cost &&
            threads_[step.thread].marks != threads_[committed.thread].marks &&
-           (step.is_last_resort || !stacks_.is_shielded(threads_[step.thread].stack));
+           (step.cost.back() > 0 || !stacks_.is_shielded(threads_[step.thread].stack));
   });
 }
 
@@ -120,15 +119,14 @@ bool Parser::read(char byte) {
   for (const Step& step : expand()) {
     if (step.stack == Stacks::empty) continue;
     if (const auto moved = stacks_.read(step.stack, static_cast<uint8_t>(byte))) {
-      steps.push_back({*moved, step.cost, step.thread, step.trail, step.is_last_resort});
+      steps.push_back({*moved, step.cost, step.thread, step.trail});
     }
   }
   if (steps.empty()) return false;
   prune(steps);
   std::vector<Thread> threads;
   threads.reserve(steps.size());
-  for (const Step& step : steps)
-    threads.push_back({step.stack, step.cost, marks_of(step), step.is_last_resort});
+  for (const Step& step : steps) threads.push_back({step.stack, step.cost, marks_of(step)});
   threads_ = std::move(threads);
   text_ += byte;
   settle();

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "core/text/grammar/stacks.hpp"
@@ -35,8 +34,7 @@ class Parser {
   struct Thread {
     Stack stack;
     Cost cost{};
-    std::vector<Mark> marks;      ///< Those that are not settled.
-    bool is_last_resort = false;  ///< It has outlasted a cut without a shield, and gets none later.
+    std::vector<Mark> marks;  ///< Those that are not settled.
   };
 
   /// A thread on its way to the next byte.
@@ -45,9 +43,6 @@ class Parser {
     Cost cost;
     uint32_t thread;
     uint32_t trail;  ///< The last mark that it has passed on that way, in `trails_`; 0 for none.
-    bool is_last_resort;
-
-    auto rank() const { return std::pair(cost, is_last_resort); }
   };
 
   struct Trail {

@@ -25,7 +25,7 @@ struct ReplyRules {
 };
 
 /// What decides between the readings of one reply. An earlier tier outweighs all later ones.
-enum class Tier : uint8_t { thinking, call_end, spelling, arguments };
+enum class Tier : uint8_t { thinking, call_end, spelling, arguments, no_shield };
 
 grammar::Cost cost(Tier tier, int64_t amount);
 

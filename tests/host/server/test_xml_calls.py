@@ -143,7 +143,8 @@ def test_xml_calls_with_text_between_them_stay_apart(actors):
 
 
 @pytest.mark.parametrize(
-    ("text", "between"), [("hi", "\nNext:\n"), ("<function=now>\n</function>", "\n")]
+    ("text", "between"),
+    [("hi", "\nNext:\n"), ("<function=now>\n</function>", "\n"), ("'<function='", "\n")],
 )
 def test_an_xml_file_in_a_later_call_makes_no_example_of_that_call(actors, text, between):
     file = '<function name="f">\n  <parameter name="a">\n  </parameter>\n</function>\n'

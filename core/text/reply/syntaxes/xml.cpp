@@ -50,12 +50,23 @@ Cost cost_of_call_end(const Reading& reading) {
   return cost(Tier::call_end, -std::ssize(reading.text));
 }
 
+/// The next opening tag that begins a call, and is not just mentioned.
+size_t find_head(std::string_view text, size_t from) {
+  for (size_t at = from; (at = text.find(function_open, at)) != std::string_view::npos; ++at) {
+    const std::string_view rest = text.substr(at + function_open.size());
+    const size_t end = rest.substr(0, max_tool_name_bytes + 1).find_first_of("<>\n");
+    if (end == std::string_view::npos || rest[end] != '>') continue;
+    const std::string_view next = trim(rest.substr(end + 1));
+    if (next.starts_with("<parameter=") || next.starts_with(function_close)) return at;
+  }
+  return std::string_view::npos;
+}
+
 /// The tags of calls in a string. A closing tag counts only behind a parameter or a head.
 struct Examples {
   explicit Examples(std::string_view text) {
     constexpr size_t none = std::string_view::npos;
-    size_t open = text.find(function_open);
-    bool has_two_calls = false;
+    size_t open = find_head(text, 0);
     for (size_t at = 0; (at = text.find(function_close, at)) != none;) {
       const std::string_view before = trim(text.substr(0, at));
       const std::string_view tag = before.substr(std::min(before.rfind('<'), before.size()));
@@ -66,10 +77,10 @@ struct Examples {
       if (open < at) {
         // After a stray close, the head may be a real call's, and this the end of its XML file.
         if (!has_two_calls && (is_exact || !closes_call)) last_end = at;
-        open = text.find(function_open, at);
+        open = find_head(text, at);
       } else {
         closes_call = true;
-        bridges_calls |= open != none;
+        bridges_calls |= text.find(function_open, at) != none;
         has_two_calls |= text.substr(at).starts_with(between_calls);
       }
     }
@@ -77,7 +88,8 @@ struct Examples {
 
   size_t last_end = 0;       ///< Of a whole example, before any text that is written as two calls.
   bool closes_call = false;  ///< One that it did not open.
-  bool bridges_calls = false;  ///< And it later opens another.
+  bool bridges_calls = false;  ///< And it later opens another,
+  bool has_two_calls = false;  ///< just as the template writes two calls.
 };
 
 /// Of a closing tag in a string. A whole example of a call counts as a call's end does, so that the
@@ -85,6 +97,12 @@ struct Examples {
 Cost cost_of_example(const Reading& reading) {
   const std::string_view text = reading.text_after(reading.mark_count() - 1);
   return Examples(text).last_end == text.size() ? cost_of_call_end(reading) : Cost{};
+}
+
+/// Of a call's head in a string. If it looks like the next real call, that may stream.
+Cost cost_of_head(const Reading& reading) {
+  const Examples examples(reading.text_after(reading.mark_count() - 1));
+  return cost(Tier::no_shield, examples.has_two_calls ? 1 : 0);
 }
 
 /// Of a call that text follows. If one of its strings or keys has closed a call, the real one more
@@ -172,8 +190,11 @@ class BareValues final : public Notation {
         g_.repeat(g_.choice({g_.range(' ', '='), g_.range('?', '~')}), {1, max_tool_name_bytes});
     const Rule ends =
         g_.repeat(g_.sequence({g_.literal(function_close), g_.score(cost_of_example), rest}));
-    const Rule head = g_.sequence({g_.literal(function_open), name, g_.literal(">"),
-                                   next_element(g_), g_.literal("parameter=")});
+    const Rule no_parameters =
+        g_.last_resort(g_.sequence({g_.literal("/function>"), g_.score(cost_of_example)}));
+    const Rule head =
+        g_.sequence({g_.literal(function_open), name, g_.literal(">"), next_element(g_),
+                     g_.choice({g_.literal("parameter="), no_parameters}), g_.score(cost_of_head)});
     // So it is too after a closing tag, unless a call follows just as the template would write it.
     Rule deviation = Grammar::never;
     for (const char byte : between_calls | std::views::reverse) {

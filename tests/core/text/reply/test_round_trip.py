@@ -1,6 +1,7 @@
 """For any arguments that a schema allows, what a template writes is accepted and read back."""
 
 import json
+import random
 
 import pytest
 from support.arguments import as_json_schema, random_arguments
@@ -206,6 +207,26 @@ def test_an_example_after_closing_tags_is_no_call(drivers, before):
     example = SYNTAXES["xml"].write({"a": "x"})
     arguments = {"a": f"It ends so:{before}\nExample:\n{example}"}
     assert read_back(drivers, "xml", object_of(["a"], a="string"), arguments) == [arguments]
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(40), pytest.param(range(40, 600), marks=pytest.mark.full)], ids=["some", "many"]
+)
+def test_several_xml_calls_whose_files_hold_the_syntax(drivers, seeds):
+    write = SYNTAXES["xml"].write
+    files = [
+        *("print(1)\n", "<para>Call <function>main</function>.</para>", "OPEN = '<function='"),
+        "It starts with `<function=name>`, and ends with `</function>`.",
+        '<function name="f">\n  <parameter name="a">\n  </parameter>\n</function>\n',
+        *(write({}), write({"a": "x"}), write({"a": "x"}).replace("\n", "\n    ")),
+        f"```\n{write({'a': 'x', 'b': 'y'})}\n```\nOr:\n{write({})}\nEnd.",
+    ]
+    schema = object_of(["a"], a="string", b="string")
+    for seed in seeds:
+        rng = random.Random(seed)
+        keys = [rng.choice(["a", "ab", "ba"]) for _ in range(rng.randint(2, 4))]
+        calls = [{key: rng.choice(files) for key in given} for given in keys]
+        assert read_back(drivers, "xml", schema, *calls) == calls, seed
 
 
 def test_no_xml_key_takes_in_the_end_of_its_call(drivers):
