@@ -1,6 +1,7 @@
 add_subdirectory(support)
 add_subdirectory(graph)
 add_subdirectory(runtime)
+add_subdirectory(vision)
 add_subdirectory(models)
 add_subdirectory(sampling)
 add_subdirectory(text/jinja)

@@ -8,14 +8,15 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 build=(
   ca-certificates cmake g++ make ninja-build pkgconf
   libboost1.81-dev libboost-url1.81-dev libcli11-dev libcurl4-openssl-dev libeigen3-dev
-  libfast-float-dev libfmt-dev libhwloc-dev libpcre2-dev libspdlog-dev libssl-dev
-  libtomlplusplus-dev libutf8proc-dev nlohmann-json3-dev prometheus-cpp-dev
+  libexif-dev libfast-float-dev libfmt-dev libhwloc-dev libjpeg62-turbo-dev libpcre2-dev libpng-dev
+  libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev libwebp-dev
+  nlohmann-json3-dev prometheus-cpp-dev
 )
 package=(dpkg-dev file)
 test=(
-  ccache chromium chromium-driver clang-22 clang-format-22 clang-tidy-22 clang-tools-22 curl git
-  libbenchmark-dev libboost-context1.81-dev libgmock-dev libgtest-dev libstdc++-12-dev-arm64-cross
-  lld-22 llvm-22 python3 python3-venv shellcheck zsh
+  ccache chromium chromium-driver clang-22 clang-format-22 clang-tidy-22 clang-tools-22 curl
+  ffmpeg git libbenchmark-dev libboost-context1.81-dev libgmock-dev libgtest-dev
+  libstdc++-12-dev-arm64-cross lld-22 llvm-22 python3 python3-venv shellcheck zsh
 )
 full=(
   busybox-static g++-aarch64-linux-gnu iproute2 isolinux libclang-rt-22-dev qemu-user

@@ -1,5 +1,6 @@
 """Fixtures that every Python test shares."""
 
+import functools
 import os
 import subprocess
 from contextlib import ExitStack
@@ -89,6 +90,20 @@ def gpt2_model():
 def embedding_model():
     """The folder of all-MiniLM-L6-v2, a BERT."""
     return _download("sentence-transformers/all-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
+def real_vlm():
+    """The folder of SmolVLM-256M-Instruct."""
+    return _download("HuggingFaceTB/SmolVLM-256M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def tiny_vlm(tmp_path_factory):
+    """The folder of a tiny model that sees. Tests share it, so must not change it."""
+    from support.tiny_vlms import make_tiny_vlm
+
+    return functools.cache(lambda name: make_tiny_vlm(tmp_path_factory.mktemp(name), name))
 
 
 @pytest.fixture(scope="session")

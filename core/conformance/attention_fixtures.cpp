@@ -21,7 +21,7 @@ struct AttentionShape {
   uint32_t leading = 0;
   float soft_cap = 0;
   bool has_sinks = false;
-  bool sees_ahead = false;
+  uint32_t sees_ahead = TENON_AHEAD_NOTHING;
 };
 
 PoolId attend(Scenario& s, PoolShape shape, const std::array<Operand, 3>& qkv,
@@ -45,9 +45,9 @@ Scenario attention(const char* format, const AttentionShape& form, Random& rando
   std::optional<WeightId> sinks;
   if (form.has_sinks) sinks = vector(s, form.heads, 2, random);
   attend(s, {format, form.kv_heads, form.head_dim}, {queries, stored(), stored()},
-         {form.heads, form.window, scale, form.leading, form.soft_cap, form.sees_ahead ? 1U : 0U},
-         sinks);
-  s.is_unchunked = form.sees_ahead;
+         {form.heads, form.window, scale, form.leading, form.soft_cap, form.sees_ahead}, sinks);
+  s.is_unchunked = form.sees_ahead != TENON_AHEAD_NOTHING;
+  if (form.sees_ahead == TENON_AHEAD_SPAN) s.add_images();
   return s;
 }
 
@@ -116,6 +116,8 @@ Scenario stored_values(const char* format, decltype(&hard_for_f16) draw, Random&
 }  // namespace
 
 void add_attention_fixtures(FixtureRegistry& registry) {
+  constexpr uint32_t sequence = TENON_AHEAD_SEQUENCE;
+  constexpr uint32_t span = TENON_AHEAD_SPAN;
   static constexpr std::array forms{
       AttentionShape{"head16", Shape::plain, 8, 1, 16, 0, 70},
       AttentionShape{"head32_window33", Shape::plain, 7, 1, 32, 33, 135},
@@ -136,8 +138,11 @@ void add_attention_fixtures(FixtureRegistry& registry) {
       AttentionShape{"soft_cap", Shape::plain, 2, 1, 64, 0, 70, 0, 30},
       AttentionShape{"sinks", Shape::plain, 8, 2, 64, 0, 70, 0, 0, true},
       AttentionShape{"everything", Shape::ragged, 6, 2, 44, 33, 135, 37, 1.5F, true},
-      AttentionShape{"ahead", Shape::plain, 3, 3, 32, 0, 101, 0, 0, false, true},
-      AttentionShape{"ahead_output_rows", Shape::outputs, 2, 1, 64, 0, 300, 0, 0, false, true},
+      AttentionShape{"ahead", Shape::plain, 3, 3, 32, 0, 101, 0, 0, false, sequence},
+      AttentionShape{"ahead_output_rows", Shape::outputs, 2, 1, 64, 0, 300, 0, 0, false, sequence},
+      AttentionShape{"spans", Shape::plain, 4, 2, 64, 0, 135, 0, 0, false, span},
+      AttentionShape{"spans_window20", Shape::ragged, 2, 1, 32, 20, 410, 3, 0, false, span},
+      AttentionShape{"spans_output_rows", Shape::outputs, 2, 1, 64, 45, 133, 0, 0, false, span},
   };
   struct Cache {
     const char* name;

@@ -15,7 +15,8 @@ namespace {
 enum class Mask {
   causal,
   window,  ///< With a soft cap and sinks, and leading positions if the sequence has its start.
-  bidirectional
+  bidirectional,
+  spans  ///< Bidirectional within each image, and with a window.
 };
 
 /// Keys or values that every cache format holds exactly: once rotated, they are 4-bit levels.
@@ -35,12 +36,19 @@ FloatMatrix draw_storable(TestCase& tc, uint32_t columns) {
 /// In a long context, the sliding window covers all but 100 positions.
 tenon_attention_attributes attributes_for(Mask mask, uint32_t heads, const Size& size) {
   tenon_attention_attributes op{heads, 0, 0.125F};
-  op.sees_ahead = mask == Mask::bidirectional ? 1 : 0;
+  if (mask == Mask::bidirectional) op.sees_ahead = TENON_AHEAD_SEQUENCE;
+  if (mask == Mask::spans) return {heads, 19, op.scale, 0, 0, TENON_AHEAD_SPAN};
   if (mask != Mask::window) return op;
   op.window = size.history > 256 ? size.history - 100 : 9;
   op.leading = size.first_position == 0 ? 3 : 0;
   op.soft_cap = 2;
   return op;
+}
+
+/// The row after the last that `row` sees.
+uint32_t visible_end(const TestCase& tc, Mask mask, uint32_t row) {
+  if (mask == Mask::bidirectional) return row - tc.offset_of(row) + tc.rows_per_sequence();
+  return row + (tc.is_in_image(row) ? tc.image_up_to(row)->end() - tc.position_of(row) : 1);
 }
 
 void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& tc) {
@@ -52,13 +60,14 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
   const FloatMatrix queries = tc.draw(heads * head_dim);
   const FloatMatrix sinks = tc.draw_vector(heads, 1);
   const tenon_attention_attributes op = attributes_for(mask, heads, tc.size);
-  tc.is_unchunked = mask == Mask::bidirectional;
+  tc.is_unchunked = op.sees_ahead != TENON_AHEAD_NOTHING;
+  if (mask == Mask::spans) tc.add_images();
   tc.caches_history = true;
 
   FloatMatrix y(tc.rows(), queries.columns);
   const auto attend = [&](uint32_t row, uint32_t head) {
     const uint32_t first = row - tc.offset_of(row);
-    const uint32_t end = tc.is_unchunked ? first + tc.rows_per_sequence() : row + 1;
+    const uint32_t end = visible_end(tc, mask, row);
     const auto query = queries[row].subspan(head * head_dim, head_dim);
     const uint32_t kv_column = head / group * head_dim;
     double total = mask == Mask::window ? std::exp(sinks[0][head]) : 0;
@@ -132,6 +141,12 @@ void add_attention_suites(std::vector<TestSuite>& suites) {
                     generators(formats, 64, Mask::bidirectional),
                     two_pages,
                     {full_step, {Axis::sequences, 256}}});
+  suites.push_back({"attention",
+                    "spans",
+                    generators(formats, 64, Mask::spans),
+                    {.rows = page_tokens + 9},
+                    {full_step},
+                    "spans"});
 }
 
 }  // namespace tenon::conformance

@@ -157,20 +157,22 @@ double activated(uint32_t function, double x, double factor) {
     case TENON_ACTIVATION_SIGMOID: return factor * sigmoid(x);
     case TENON_ACTIVATION_SOFT_CAP: return factor * (2 * sigmoid(2 * x) - 1);
     case TENON_ACTIVATION_CLAMP: return factor * x / std::max(std::abs(x), 1.0);
+    case TENON_ACTIVATION_CLIP: return factor * std::max(std::min(x, 1.0), -0.5);
     default:
       x = std::min(x, 1.0);
       return (factor / std::max(std::abs(factor), 1.0) + 1) * x * sigmoid(2 * x);
   }
 }
 
-/// The limit is 1, and the slope 2.
+/// The limit is 1, and the slope 2. A clip's lower bound is -0.5.
 void activation_case(uint32_t function, bool gated, TestCase& tc) {
   const FloatMatrix x = tc.draw(tc.size.columns);
   const FloatMatrix factor = gated ? tc.draw(x.columns) : FloatMatrix(tc.rows(), x.columns, 1);
   const Operand first = tc.input(x, {});
   const auto second = gated ? std::optional(tc.input(factor, {})) : std::nullopt;
+  const float slope = function == TENON_ACTIVATION_CLIP ? -0.5F : 2;
   tc.expect(
-      tc.graph.activation("activation", first, second, {function, 1, 2}),
+      tc.graph.activation("activation", first, second, {function, 1, slope}),
       [&](uint32_t row, uint32_t i) { return activated(function, x[row][i], factor[row][i]); });
 }
 
@@ -193,8 +195,23 @@ void add_case(TestCase& tc) {
             [&](uint32_t row, uint32_t i) { return a[row][i] + b[row][i]; });
 }
 
+void supply_rows_case(uint32_t mode, TestCase& tc) {
+  tc.add_images();
+  const FloatMatrix x = tc.draw(tc.size.columns);
+  const FloatMatrix rows = tc.draw(tc.size.columns);
+  const FloatMatrix marks =
+      tabulate(tc.rows(), 1, [&](uint32_t row, uint32_t) { return tc.is_in_image(row); });
+  const Operand first = tc.input(x, {});
+  tc.expect(tc.graph.supply_rows("supply_rows", first, tc.input(rows, {}), {mode}),
+            [&](uint32_t row, uint32_t i) {
+              if (marks[row][0] == 0) return x[row][i];
+              return mode == TENON_SUPPLY_ADDS ? x[row][i] + rows[row][i] : rows[row][i];
+            });
+}
+
 /// RoPE as a complex multiplication: each pair is rotated by its position times its frequency.
-void rope_case(uint32_t pairing, uint32_t head_dim, TestCase& tc) {
+void rope_case(uint32_t pairing, uint32_t head_dim, bool has_axes, TestCase& tc) {
+  if (has_axes) tc.add_images();
   const uint32_t pairs = head_dim / 2;
   const FloatMatrix frequencies =
       tabulate(1, pairs, [&](uint32_t, uint32_t i) { return std::pow(1e-4, 1.0 * i / pairs); });
@@ -202,8 +219,11 @@ void rope_case(uint32_t pairing, uint32_t head_dim, TestCase& tc) {
   const uint32_t gap = pairing == TENON_ROPE_ADJACENT ? 1 : pairs;
   FloatMatrix y(x.rows, x.columns);
   for (uint32_t row = 0; row < x.rows; ++row) {
+    const uint32_t position = tc.position_of(row);
+    const ImageSpan* image = tc.image_up_to(row);
     for (uint32_t pair = 0; pair < pairs; ++pair) {
-      const float angle = static_cast<float>(tc.position_of(row)) * frequencies[0][pair];
+      const uint32_t own = image != nullptr ? image->coordinates_at(position)[pair % 3] : position;
+      const float angle = static_cast<float>(own) * frequencies[0][pair];
       const std::complex<double> turn = std::polar<double>(1, angle);
       for (uint32_t i = gap == 1 ? 2 * pair : pair; i < x.columns; i += head_dim) {
         const auto turned = std::complex<double>(x[row][i], x[row][i + gap]) * turn;
@@ -212,9 +232,11 @@ void rope_case(uint32_t pairing, uint32_t head_dim, TestCase& tc) {
       }
     }
   }
-  tc.expect(
-      tc.graph.rope("rope", tc.input(x, {}), tc.add_vector(frequencies), {pairing, head_dim, 1}),
-      [&](uint32_t row, uint32_t i) { return y[row][i]; });
+  std::optional<WeightId> axes;
+  if (has_axes) axes = tc.add_vector(tabulate(1, pairs, [](auto, uint32_t i) { return i % 3; }));
+  tc.expect(tc.graph.rope("rope", tc.input(x, {}), tc.add_vector(frequencies),
+                          {pairing, head_dim, 1}, axes),
+            [&](uint32_t row, uint32_t i) { return y[row][i]; });
 }
 
 const char* family_of(const Encoding& encoding) {
@@ -291,6 +313,7 @@ void add_activation_suites(std::vector<TestSuite>& suites) {
   put("gated_sigmoid", TENON_ACTIVATION_SIGMOID, true);
   put("soft_cap", TENON_ACTIVATION_SOFT_CAP, false);
   put("clamp", TENON_ACTIVATION_CLAMP, false);
+  put("clip", TENON_ACTIVATION_CLIP, false);
   put("gated_clamped_swiglu", TENON_ACTIVATION_CLAMPED_SWIGLU, true);
 }
 
@@ -303,6 +326,8 @@ void add_dense_suites(std::vector<TestSuite>& suites) {
   };
   put("select_rows", "f32", select_rows_case);
   suites.back().targets.push_back(full_batch);
+  put("supply_rows", "replaces", [](TestCase& tc) { supply_rows_case(TENON_SUPPLY_REPLACES, tc); });
+  put("supply_rows", "adds", [](TestCase& tc) { supply_rows_case(TENON_SUPPLY_ADDS, tc); });
   put("argmax", "f32", argmax_case);
   suites.back().targets.back().top = largest_vocabulary;
   put("norm", "rms", [](TestCase& tc) { norm_case(TENON_NORM_RMS, tc.size.columns, tc); });
@@ -324,11 +349,13 @@ void add_dense_suites(std::vector<TestSuite>& suites) {
       suites.push_back(
           {"rope",
            name + ("_head" + std::to_string(head_dim)),
-           {[head_dim, kind = pairing](TestCase& tc) { rope_case(kind, head_dim, tc); }},
+           {[head_dim, kind = pairing](TestCase& tc) { rope_case(kind, head_dim, false, tc); }},
            {.first_position = 1000},
            {long_step, full_batch, wide_input, {Axis::position, 1U << 20}}});
     }
   }
+  put("rope", "axes", [](TestCase& tc) { rope_case(TENON_ROPE_HALVES, 64, true, tc); });
+  suites.back().family = "axes";
 }
 
 }  // namespace tenon::conformance

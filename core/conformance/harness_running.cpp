@@ -33,7 +33,8 @@ Chunk chunk_of(const Scenario& scenario, const Schedule& schedule, const Schedul
   Chunk chunk{.tokens = std::span(scenario.tokens).subspan(row, piece.rows),
               .first_position = first,
               .outputs = outputs_of(scenario, piece),
-              .adapter = scenario.sequences[piece.sequence].adapter};
+              .adapter = scenario.sequences[piece.sequence].adapter,
+              .images = scenario.sequences[piece.sequence].images};
   const std::span<const Retention> groups = scenario.graph.page_groups();
   for (uint32_t group = 0; group < max_page_groups; ++group) {
     Table& table = tables.emplace_back(table_in(group, schedule, piece.sequence));

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -13,6 +14,21 @@ Scenario select_rows(Shape shape, Random& random) {
   Scenario s({{37, 3}, {11, 0}, {5, 5}, {1, 1}});
   const uint32_t columns = shape == Shape::ragged ? 301 : 256;
   s.keep(s.graph.select_rows("select_rows", input(s, shape, columns, random)));
+  return s;
+}
+
+/// The rows that are not supplied hold NaN.
+Scenario supply_rows(uint32_t mode, Shape shape, Random& random) {
+  Scenario s({{47, 12}, {11, 3}, {1, 1}});
+  s.add_images();
+  const uint32_t columns = shape == Shape::ragged ? 1101 : 256;
+  const Operand x = input(s, shape, columns, random);
+  const Operand rows = input(s, shape, columns, random);
+  for (uint32_t row = 0; row < s.rows(); ++row) {
+    if (s.is_in_image(row)) continue;
+    std::ranges::fill(s.inputs.at(rows.value)[row], std::numeric_limits<float>::quiet_NaN());
+  }
+  s.keep(s.graph.supply_rows("supply_rows", x, rows, {mode}));
   return s;
 }
 
@@ -86,16 +102,24 @@ struct RopeShape {
   uint32_t head_dim;
   uint32_t pairs;
   float scale;
+  bool has_axes = false;
 };
 
 Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
-  Scenario s({{37, 3}, {11, 2, 1'000'000}, {5, 0, 65'533}, {1, 1, 4095}});
+  Scenario s({{form.has_axes ? 50U : 37U, 3}, {11, 2, 1'000'000}, {5, 0, 65'533}, {1, 1, 4095}});
   const FloatMatrix frequencies = tabulate(1, form.pairs, [&](uint32_t, uint32_t pair) {
     return std::pow(5e5, -1.0 * pair / form.pairs);
   });
   const WeightId weight = s.graph.add_weight(tensor_from_floats("frequencies", frequencies[0]));
+  std::optional<WeightId> axes;
+  if (form.has_axes) {
+    s.add_images();
+    const FloatMatrix drawn =
+        tabulate(1, form.pairs, [&](auto, auto) { return random.between(0, TENON_AXES - 1); });
+    axes = s.graph.add_weight(tensor_from_floats("axes", drawn[0]));
+  }
   s.keep(s.graph.rope("rope", input(s, form.shape, 3 * form.head_dim, random), weight,
-                      {pairing, form.head_dim, form.scale}));
+                      {pairing, form.head_dim, form.scale}, axes));
   return s;
 }
 
@@ -117,13 +141,14 @@ void add_norm_fixtures(FixtureRegistry& registry) {
 
 void add_activation_fixtures(FixtureRegistry& registry) {
   // The limits are low enough to matter, and the slope is not the usual one.
-  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 7> functions{{
+  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 8> functions{{
       {"silu", {TENON_ACTIVATION_SILU}},
       {"gelu_tanh", {TENON_ACTIVATION_GELU_TANH}},
       {"gelu_erf", {TENON_ACTIVATION_GELU_ERF}},
       {"sigmoid", {TENON_ACTIVATION_SIGMOID}},
       {"soft_cap", {TENON_ACTIVATION_SOFT_CAP, 3}},
       {"clamp", {TENON_ACTIVATION_CLAMP, 1.25F}},
+      {"clip", {TENON_ACTIVATION_CLIP, 1.25F, -0.5F}},
       {"clamped_swiglu", {TENON_ACTIVATION_CLAMPED_SWIGLU, 1.25F, 1.5F}},
   }};
   for (const auto& [variant, function] : functions) {
@@ -158,6 +183,8 @@ void add_rope_fixtures(FixtureRegistry& registry) {
       RopeShape{"head256_partial", Shape::plain, 256, 32, 1},
       RopeShape{"output_rows", Shape::outputs, 64, 32, 1},
       RopeShape{"extreme", Shape::extreme, 64, 32, 1},
+      RopeShape{"axes_head72", Shape::ragged, 72, 36, 1, true},
+      RopeShape{"axes_output_rows", Shape::outputs, 256, 32, 1.25F, true},
   };
   for (const RopeShape& form : forms) {
     registry.put({"rope/halves", form.name}, rope, TENON_ROPE_HALVES, form);
@@ -170,6 +197,8 @@ void add_rope_fixtures(FixtureRegistry& registry) {
 void add_rowwise_fixtures(FixtureRegistry& registry) {
   for (const auto& [name, shape] : shapes) {
     if (shape != Shape::outputs) registry.put({"select_rows", name}, select_rows, shape);
+    registry.put({"supply_rows/replaces", name}, supply_rows, TENON_SUPPLY_REPLACES, shape);
+    registry.put({"supply_rows/adds", name}, supply_rows, TENON_SUPPLY_ADDS, shape);
   }
   add_norm_fixtures(registry);
   add_activation_fixtures(registry);

@@ -1,6 +1,7 @@
 #include "core/conformance/scenario.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -33,10 +34,46 @@ bool Scenario::is_output(uint32_t row) const {
   return false;
 }
 
-uint32_t Scenario::adapter_of(uint32_t row) const {
+size_t Scenario::sequence_of(uint32_t row) const {
   size_t sequence = 0;
   while (row >= sequences[sequence].rows) row -= sequences[sequence++].rows;
-  return sequences[sequence].adapter;
+  return sequence;
+}
+
+uint32_t Scenario::adapter_of(uint32_t row) const { return sequences[sequence_of(row)].adapter; }
+
+uint32_t Scenario::position_of(uint32_t row) const {
+  const size_t sequence = sequence_of(row);
+  return sequences[sequence].first_position + row - first_row(sequence);
+}
+
+void Scenario::add_images() {
+  struct Layout {
+    uint32_t text_before, height, width, block;
+  };
+  // The second follows the first directly, and the third crosses a page.
+  static constexpr auto layouts = std::to_array<Layout>(
+      {{1, 2, 3, 1}, {0, 3, 1, 1}, {5, 4, 6, 2}, {2, 1, 7, 1}, {9, 9, 8, 1}, {3, 17, 16, 1}});
+  for (SequenceShape& sequence : sequences) {
+    uint32_t end = sequence.first_position;
+    for (size_t i = 0;; ++i) {
+      const auto [text_before, height, width, block] = layouts[i % layouts.size()];
+      ImageSpan span{end + text_before, height * width, width, block, end + text_before};
+      end = span.end();
+      if (end > sequence.first_position + sequence.rows) break;
+      if (i > 0) span.origin = sequence.images.back().coordinates_at(span.first)[0];
+      sequence.images.push_back(span);
+    }
+  }
+}
+
+const ImageSpan* Scenario::image_up_to(uint32_t row) const {
+  return span_up_to(sequences[sequence_of(row)].images, position_of(row));
+}
+
+bool Scenario::is_in_image(uint32_t row) const {
+  const ImageSpan* image = image_up_to(row);
+  return image != nullptr && position_of(row) < image->end();
 }
 
 Operand Scenario::input(const FloatMatrix& matrix, Margins margins, RowSet row_set) {

@@ -7,6 +7,7 @@
 #include "core/conformance/matrix.hpp"
 #include "core/conformance/random.hpp"
 #include "core/graph/graph.hpp"
+#include "core/runtime/image_span.hpp"
 #include "core/support/token.hpp"
 
 namespace tenon::conformance {
@@ -22,6 +23,7 @@ struct Scenario {
     uint32_t outputs = 0;  ///< How many of the last rows are output rows.
     uint32_t first_position = 0;
     uint32_t adapter = 0;
+    std::vector<ImageSpan> images;
   };
   /// Columns of NaN on either side of an input, which make it a slice of a wider value.
   struct Margins {
@@ -35,6 +37,14 @@ struct Scenario {
   uint32_t first_row(size_t sequence) const;
   bool is_output(uint32_t row) const;
   uint32_t adapter_of(uint32_t row) const;
+
+  /// Gives each sequence small images of several shapes, with text between them.
+  void add_images();
+
+  /// The image that holds a row, or that is the last before it; or null.
+  const ImageSpan* image_up_to(uint32_t row) const;
+  uint32_t position_of(uint32_t row) const;
+  bool is_in_image(uint32_t row) const;
 
   Operand input(const FloatMatrix& matrix, Margins margins, RowSet row_set = RowSet::all);
   void keep(Operand result) { graph.keep(result.value); }
@@ -51,6 +61,9 @@ struct Scenario {
   bool spreads_nan = false;        ///< If set, results must be NaN where the reference's are.
   bool is_unchunked = false;       ///< Its sequences cannot be cut into chunks.
   bool is_fused = false;           ///< Only the result of many nodes is kept.
+
+ private:
+  size_t sequence_of(uint32_t row) const;
 };
 
 FloatMatrix normal_matrix(uint32_t rows, uint32_t columns, Random& random);

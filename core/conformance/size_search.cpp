@@ -92,8 +92,8 @@ uint64_t work_of(const Graph& graph, const Size& size) {
   for (const ValueInfo& value : graph.values()) {
     work += per_value * value.columns * (size.history + limits_for(size).rows);
   }
-  if (node.is(TENON_OP_ATTENTION)) {
-    const uint32_t window = std::get<tenon_attention_attributes>(node.attributes).window;
+  if (const auto* attention = std::get_if<tenon_attention_attributes>(&node.attributes)) {
+    const uint32_t window = attention->window;
     const uint64_t seen = window != 0 ? window : size.history + size.rows / size.sequences / 2;
     work += per_weight * seen * size.rows * node.inputs.front().columns;
   }

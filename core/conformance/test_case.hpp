@@ -55,7 +55,6 @@ struct TestCase : Scenario {
 
   /// How many rows of its sequence come before this one.
   uint32_t offset_of(uint32_t row) const { return row % rows_per_sequence(); }
-  uint32_t position_of(uint32_t row) const { return size.first_position + offset_of(row); }
 
   /// Normal numbers: `count` rows of them, or one for each row of the case.
   FloatMatrix draw(uint32_t count, uint32_t columns);

@@ -18,6 +18,7 @@ std::string later_revision(std::string_view name) { return std::string(name) + "
 /// The attribute that chooses among the op's variants, or null.
 uint32_t* variant_of(Node::Attributes& attributes) {
   if (auto* embed = std::get_if<tenon_embed_attributes>(&attributes)) return &embed->index;
+  if (auto* rows = std::get_if<tenon_supply_rows_attributes>(&attributes)) return &rows->mode;
   if (auto* norm = std::get_if<tenon_norm_attributes>(&attributes)) return &norm->kind;
   if (auto* rope = std::get_if<tenon_rope_attributes>(&attributes)) return &rope->pairing;
   if (auto* other = std::get_if<tenon_activation_attributes>(&attributes)) return &other->function;

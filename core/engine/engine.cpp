@@ -8,10 +8,12 @@
 
 namespace tenon {
 
-Engine::Engine(std::unique_ptr<Model> model, std::unique_ptr<Model> draft, Log log)
+Engine::Engine(std::unique_ptr<Model> model, std::unique_ptr<Model> draft, Log log,
+               std::unique_ptr<VisionEncoder> encoder)
     : model_(std::move(model)),
       draft_(std::move(draft)),
-      core_(*model_, draft_.get(), std::move(log)),
+      encoder_(encoder ? std::make_unique<EncoderQueue>(std::move(encoder)) : nullptr),
+      core_(*model_, draft_.get(), std::move(log), encoder_.get()),
       thread_(start_background_thread([this] { serve(); })) {
   if (model_->account()) model_->account()->add_borrower(this, [this] { give_back_spare_cache(); });
 }

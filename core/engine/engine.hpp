@@ -17,7 +17,7 @@ class Engine {
  public:
   /// `draft` is a smaller model with the same tokens, whose guesses can make `model` quicker.
   explicit Engine(std::unique_ptr<Model> model, std::unique_ptr<Model> draft = nullptr,
-                  Log log = {});
+                  Log log = {}, std::unique_ptr<VisionEncoder> encoder = nullptr);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
@@ -47,6 +47,7 @@ class Engine {
 
   std::unique_ptr<Model> model_;
   std::unique_ptr<Model> draft_;
+  std::unique_ptr<EncoderQueue> encoder_;
   EngineCore core_;
 
   mutable std::mutex mutex_;

@@ -10,8 +10,9 @@ namespace tenon {
 
 using Clock = std::chrono::steady_clock;
 
-EngineCore::EngineCore(Model& model, Model* draft, Log log)
+EngineCore::EngineCore(Model& model, Model* draft, Log log, EncoderQueue* encoder)
     : model_(model),
+      encoder_(encoder),
       log_(std::move(log)),
       cache_(model.page_budgets(), std::bind_front(&Model::grow_cache, &model)),
       speculator_(model, draft, cache_, stats_, log_),
@@ -31,7 +32,11 @@ void EngineCore::step() {
     schedule();
     speculator_.add_drafts(batch_);
     publish_stats();
-    if (!batch_.chunks.empty()) run_batch();
+    if (!batch_.chunks.empty()) {
+      run_batch();
+    } else if (awaits_images_ && encoder_->await_progress()) {
+      ++stats_.steps;  // Whoever watches for a stalled model should see the encoder's work too.
+    }
   } catch (...) {
     // The rows of a failed step are undefined. If scheduling threw, fail every running sequence.
     const Error error = current_error();
@@ -48,8 +53,17 @@ void EngineCore::schedule() {
   const uint32_t contentions = model_.threads().contentions();
   const bool is_contended = std::exchange(pool_contentions_, contentions) != contentions;
   std::list<SequenceGroup>& groups = scheduler_.begin_step(is_contended);
+  if (encoder_ != nullptr) hold_back_for_images(groups);
   spare_mask_time_ = prepare_masks(groups, last_step_time_, model_.grammar_memory());
   scheduler_.schedule(batch_);
+}
+
+void EngineCore::hold_back_for_images(std::list<SequenceGroup>& groups) {
+  const auto must_wait = [&](const ScheduledSequence* entry) {
+    return !entry->sequence->prepare_images(*encoder_, model_.largest_chunk());
+  };
+  awaits_images_ = false;
+  for (SequenceGroup& group : groups) awaits_images_ |= std::erase_if(group.ready, must_wait) > 0;
 }
 
 void EngineCore::run_batch() {
@@ -110,6 +124,7 @@ EngineStats EngineCore::stats() const {
 void EngineCore::publish_stats() {
   stats_.waiting = static_cast<uint32_t>(scheduler_.waiting_count());
   stats_.running = static_cast<uint32_t>(scheduler_.running().size());
+  if (encoder_ != nullptr) stats_.encoded_images = encoder_->encoded_pictures();
   for (size_t group = 0; group < model_.page_budgets().size(); ++group) {
     stats_.pages[group] = cache_.counts(group);
   }

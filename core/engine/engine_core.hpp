@@ -14,7 +14,8 @@ namespace tenon {
 /// sequence's tasks. One thread at a time may use it.
 class EngineCore {
  public:
-  explicit EngineCore(Model& model, Model* draft = nullptr, Log log = {});
+  explicit EngineCore(Model& model, Model* draft = nullptr, Log log = {},
+                      EncoderQueue* encoder = nullptr);
 
   /// False if an allocation failed. The caller tries again later.
   bool add(const std::shared_ptr<Sequence>& sequence);
@@ -34,12 +35,15 @@ class EngineCore {
 
  private:
   void schedule();
+  void hold_back_for_images(std::list<SequenceGroup>& groups);
   void run_batch();
   void consume(size_t index, const Outputs& outputs, Constraint::Deadline mask_deadline);
   void retire();
   void publish_stats();
 
   Model& model_;
+  EncoderQueue* encoder_;
+  bool awaits_images_ = false;  ///< Some sequence does, in this step.
   Log log_;
   EngineStats stats_;
   CacheManager cache_;

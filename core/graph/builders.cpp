@@ -26,6 +26,11 @@ Operand Graph::select_rows(std::string_view name, Operand x) {
   return append(make_node(TENON_OP_SELECT_ROWS, name, {x}))[0];
 }
 
+Operand Graph::supply_rows(std::string_view name, Operand x, Operand rows,
+                           const tenon_supply_rows_attributes& attributes) {
+  return append(make_node(TENON_OP_SUPPLY_ROWS, name, {x, rows}, {}, attributes))[0];
+}
+
 Operand Graph::argmax(std::string_view name, Operand x) {
   return append(make_node(TENON_OP_ARGMAX, name, {x}))[0];
 }
@@ -79,7 +84,9 @@ Operand Graph::mul_by_vector(std::string_view name, Operand x, WeightId factor) 
 }
 
 Operand Graph::rope(std::string_view name, Operand x, WeightId frequencies,
-                    const tenon_rope_attributes& attributes) {
+                    const tenon_rope_attributes& attributes, std::optional<WeightId> axes) {
+  if (axes)
+    return append(make_node(TENON_OP_ROPE_2, name, {x}, {frequencies, axes}, attributes))[0];
   return append(make_node(TENON_OP_ROPE, name, {x}, {frequencies}, attributes))[0];
 }
 
@@ -122,7 +129,9 @@ void Graph::kv_write(std::string_view name, Operand keys, Operand values, PoolId
 Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
                          const tenon_attention_attributes& attributes,
                          std::optional<WeightId> sinks) {
-  return append(make_node(TENON_OP_ATTENTION, name, {queries}, {sinks}, attributes, pool))[0];
+  const char* op =
+      attributes.sees_ahead == TENON_AHEAD_SPAN ? TENON_OP_ATTENTION_2 : TENON_OP_ATTENTION;
+  return append(make_node(op, name, {queries}, {sinks}, attributes, pool))[0];
 }
 
 Operand Graph::causal_conv1d(std::string_view name, Operand x, Affine filter,

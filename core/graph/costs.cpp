@@ -11,6 +11,12 @@ class NodeInStep {
   uint32_t rows() const { return value().rows_in(step); }
   uint32_t position(uint32_t row) const { return step.positions[step_row(row)]; }
 
+  uint32_t last_visible(uint32_t row, uint32_t sees_ahead) const {
+    if (sees_ahead == TENON_AHEAD_NOTHING) return position(row);
+    if (sees_ahead == TENON_AHEAD_SPAN) return step.span_ends[step_row(row)];
+    return step.positions[step.row_offsets[sequence(row) + 1] - 1];
+  }
+
   size_t sequence(uint32_t row) const {
     const uint32_t* ends = step.row_offsets + 1;
     return std::upper_bound(ends, ends + step.sequence_count, step_row(row)) - ends;
@@ -103,12 +109,12 @@ Work attention(const NodeInStep& in) {
   uint64_t attended = 0;  // Positions, summed over the rows.
   uint64_t fetched = 0;   // Positions, each counted once for its sequence.
   for (uint32_t row = 0; row < in.rows(); ++row) {
-    const uint64_t end = in.position(row) + 1;
+    const uint64_t end = in.last_visible(row, op.sees_ahead) + 1;
     const uint64_t visible =
         op.window == 0 ? end : std::min<uint64_t>(end, uint64_t{op.window} + op.leading);
     const bool continues = row > 0 && in.sequence(row) == in.sequence(row - 1);
     attended += visible;
-    fetched += continues ? in.position(row) - in.position(row - 1) : visible;
+    fetched += continues ? end - 1 - in.last_visible(row - 1, op.sees_ahead) : visible;
   }
   // Two matmuls: the queries by the keys, and the probabilities by the values.
   return {fetched * in.page_bytes / page_tokens, 2 * attended * in.node.inputs[0].columns};

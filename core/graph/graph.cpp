@@ -15,6 +15,12 @@ Operand Graph::add_input(uint32_t columns, RowSet rows) {
   return input;
 }
 
+Operand Graph::add_sparse_input(uint32_t columns) {
+  const Operand input = add_input(columns);
+  values_.back().is_sparse = true;
+  return input;
+}
+
 WeightId Graph::add_weight(Tensor tensor) {
   check_layout(tensor);
   weights_.push_back(std::move(tensor));

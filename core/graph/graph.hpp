@@ -51,6 +51,9 @@ struct DeltaInputs {
 class Graph {
  public:
   Operand add_input(uint32_t columns, RowSet rows = RowSet::all);
+
+  /// An input for supply_rows(). Steps without images neither fill nor copy it.
+  Operand add_sparse_input(uint32_t columns);
   WeightId add_weight(Tensor tensor);
   PoolId add_pool(PoolShape shape);
 
@@ -69,6 +72,8 @@ class Graph {
 
   Operand embed(std::string_view name, WeightId table, const tenon_embed_attributes& attributes);
   Operand select_rows(std::string_view name, Operand x);
+  Operand supply_rows(std::string_view name, Operand x, Operand rows,
+                      const tenon_supply_rows_attributes& attributes);
 
   /// Two columns: the index of each row's largest element, and that element.
   Operand argmax(std::string_view name, Operand x);
@@ -89,8 +94,10 @@ class Graph {
   /// Elementwise. The factor has the columns of `x`, or one column that is broadcast.
   Operand mul(std::string_view name, Operand x, Operand factor);
   Operand mul_by_vector(std::string_view name, Operand x, WeightId factor);
+
+  /// With `axes`, which has the TENON_AXIS_ constant of each frequency, it is M-RoPE.
   Operand rope(std::string_view name, Operand x, WeightId frequencies,
-               const tenon_rope_attributes& attributes);
+               const tenon_rope_attributes& attributes, std::optional<WeightId> axes = {});
 
   Routing moe_route(std::string_view name, Operand logits,
                     const tenon_moe_route_attributes& attributes,
@@ -145,6 +152,7 @@ class Graph {
 
   const Tensor& weight(WeightId id) const { return weights_.at(id); }
   const PoolShape& pool(PoolId id) const { return pools_.at(id); }
+  RowSet rows_of(Operand operand) const { return values_.at(operand.value).rows; }
 
  private:
   /// A node of the current layer, with no outputs yet. `op` is a TENON_OP_ constant.
@@ -156,7 +164,6 @@ class Graph {
   const std::vector<Operand>& append(Node node);
 
   Operand add_value(RowSet rows, uint32_t columns);
-  RowSet rows_of(Operand operand) const { return values_.at(operand.value).rows; }
 
   std::vector<Node> nodes_;
   std::vector<ValueInfo> values_;

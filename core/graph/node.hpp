@@ -30,8 +30,9 @@ enum class RowSet : uint32_t { all = TENON_ROWS_ALL, outputs = TENON_ROWS_OUTPUT
 struct ValueInfo {
   RowSet rows = RowSet::all;
   uint32_t columns = 0;
-  bool is_input = false;  ///< The host writes it before each step.
-  bool is_kept = false;   ///< The host reads it after each step.
+  bool is_input = false;   ///< The host writes it before each step.
+  bool is_kept = false;    ///< The host reads it after each step.
+  bool is_sparse = false;  ///< An input that has only the step's supplied rows.
 
   uint32_t rows_in(const tenon_limits& limits) const {
     return rows == RowSet::all ? limits.rows : limits.outputs;
@@ -72,10 +73,11 @@ inline constexpr uint32_t max_argmax_columns = 1 << 24;
 
 struct Node {
   using Attributes =
-      std::variant<std::monostate, tenon_embed_attributes, tenon_norm_attributes,
-                   tenon_activation_attributes, tenon_rope_attributes, tenon_attention_attributes,
-                   tenon_moe_route_attributes, tenon_moe_experts_attributes,
-                   tenon_causal_conv1d_attributes, tenon_gated_delta_attributes>;
+      std::variant<std::monostate, tenon_embed_attributes, tenon_supply_rows_attributes,
+                   tenon_norm_attributes, tenon_activation_attributes, tenon_rope_attributes,
+                   tenon_attention_attributes, tenon_moe_route_attributes,
+                   tenon_moe_experts_attributes, tenon_causal_conv1d_attributes,
+                   tenon_gated_delta_attributes>;
 
   const Op* op = nullptr;
   std::string name;

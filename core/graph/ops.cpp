@@ -1,6 +1,7 @@
 #include "core/graph/ops.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include <tenon/abi/ops.h>
 
@@ -22,6 +23,7 @@ constexpr auto ops = std::to_array<Op>({
   // Name                  Shape check and inference  Cost                 Weights, traits
   {TENON_OP_EMBED,         shapes::embed,             costs::embed,        lookup_table},
   {TENON_OP_SELECT_ROWS,   shapes::select_rows,       costs::dense},
+  {TENON_OP_SUPPLY_ROWS,   shapes::elementwise,       costs::dense},
   {TENON_OP_NORM,          shapes::norm,              costs::dense,        vectors, MoeRole::none,
                                                                            /*is_norm=*/true},
   {TENON_OP_LINEAR,        shapes::linear,            costs::dense,        matrices_and_biases},
@@ -30,8 +32,10 @@ constexpr auto ops = std::to_array<Op>({
   {TENON_OP_ADD,           shapes::elementwise,       costs::dense},
   {TENON_OP_MUL,           shapes::mul,               costs::dense},
   {TENON_OP_ROPE,          shapes::rope,              costs::dense},
+  {TENON_OP_ROPE_2,        shapes::rope,              costs::dense},
   {TENON_OP_KV_WRITE,      shapes::kv_write,          costs::kv_write},
   {TENON_OP_ATTENTION,     shapes::attention,         costs::attention},
+  {TENON_OP_ATTENTION_2,   shapes::attention,         costs::attention},
   {TENON_OP_MOE_ROUTE,     shapes::moe_route,         costs::dense,        vectors,
                                                                            MoeRole::router},
   {TENON_OP_MOE_EXPERTS,   shapes::moe_experts,       costs::moe_experts,  matrices_and_biases,
@@ -53,9 +57,11 @@ const Op& op_of(std::string_view abi_name) {
 }
 
 std::span<const std::string_view> op_names() {
-  static constexpr auto names = [] {
-    std::array<std::string_view, ops.size()> all;
-    std::ranges::transform(ops, all.begin(), &Op::name);
+  static const auto names = [] {
+    std::vector<std::string_view> all;
+    for (const Op& op : ops) {
+      if (all.empty() || all.back() != op.name()) all.push_back(op.name());
+    }
     return all;
   }();
   return names;

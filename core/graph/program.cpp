@@ -22,9 +22,15 @@ StageId Program::begin_stage(std::string name) {
   return stage;
 }
 
-Operand Program::add_input(std::string_view name, uint32_t columns) {
-  const Operand input = graph_.add_input(columns);
+Operand Program::add_input(std::string_view name, uint32_t columns, RowSet rows) {
+  const Operand input = graph_.add_input(columns, rows);
   stages_.back().inputs.push_back({std::string(name), input.value});
+  return input;
+}
+
+Operand Program::add_image_input(uint32_t columns) {
+  const Operand input = graph_.add_sparse_input(columns);
+  stages_.back().image_input = input.value;
   return input;
 }
 
@@ -36,7 +42,8 @@ void Program::add_output(std::string_view name, ValueId value) {
 bool Program::is_causal(StageId stage) const {
   return std::ranges::none_of(graph_.nodes(), [&](const Node& node) {
     const auto* attention = std::get_if<tenon_attention_attributes>(&node.attributes);
-    return node.stage == stage && attention != nullptr && attention->sees_ahead != 0;
+    return node.stage == stage && attention != nullptr &&
+           attention->sees_ahead == TENON_AHEAD_SEQUENCE;
   });
 }
 

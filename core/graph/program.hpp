@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,7 @@ struct Stage {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::optional<ValueId> image_input;  ///< Takes the features of its chunks' images.
 
   /// Null if there is none.
   const Port* find_output(std::string_view port) const;
@@ -36,7 +38,10 @@ class Program {
   StageId begin_stage(std::string name);
 
   /// Rows that each step of the current stage must be given.
-  Operand add_input(std::string_view name, uint32_t columns);
+  Operand add_input(std::string_view name, uint32_t columns, RowSet rows = RowSet::all);
+
+  /// Lets the chunks of the current stage have images, with this many columns of features.
+  Operand add_image_input(uint32_t columns);
 
   /// Rows that each step of the current stage gives.
   void add_output(std::string_view name, ValueId value);
@@ -45,8 +50,8 @@ class Program {
   const Graph& graph() const { return graph_; }
   std::span<const Stage> stages() const { return stages_; }
 
-  /// False if a row attends to later rows, as in an encoder. A sequence must then be computed in
-  /// one chunk, and has no prefix to reuse.
+  /// False if a row attends to all later rows, as in an encoder. A sequence must then be computed
+  /// in one chunk, and has no prefix to reuse.
   bool is_causal(StageId stage) const;
 
   /// Whether its steps need page tables.

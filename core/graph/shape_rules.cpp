@@ -77,6 +77,7 @@ void check_activation(const ShapeCheck& node, const tenon_activation_attributes&
   if (is_swiglu || function == TENON_ACTIVATION_SOFT_CAP || function == TENON_ACTIVATION_CLAMP) {
     node.expect(limit > 0 && std::isfinite(limit), "the limit must be positive and finite");
   }
+  node.expect(function != TENON_ACTIVATION_CLIP || slope <= limit, "its bounds are out of order");
   node.expect(!is_swiglu || (gated && std::isfinite(slope)),
               "a clamped SwiGLU needs a factor and a finite slope");
 }
@@ -162,6 +163,8 @@ NodeShapes rope(const ShapeCheck& node) {
   const uint32_t pairs = node.weight(0).columns;
   node.expect(node.is_vector(0, pairs) && pairs <= head_dim / 2,
               "the frequencies must be an f32 vector of at most half a head");
+  node.expect(node->weights.size() == 1 || node.is_vector(1, pairs),
+              "it needs an axis for each frequency");
   node.expect(node.columns(0) % head_dim == 0, "the row must hold whole heads");
   return node.output(node.columns(0));
 }
@@ -223,7 +226,8 @@ NodeShapes attention(const ShapeCheck& node) {
   const Retention& kept = cache.retention;
   const bool is_within = op.window != 0 && op.window <= kept.window && op.leading <= kept.leading;
   node.expect(kept.keeps_all() || is_within, "it sees positions that its pool does not keep");
-  node.expect(op.sees_ahead == 0 || op.window == 0, "it cannot see ahead through a window");
+  node.expect(op.sees_ahead != TENON_AHEAD_SEQUENCE || op.window == 0,
+              "it cannot see ahead through a window");
   node.expect(node.is_vector(0, op.heads), "the sinks must have one f32 for each head");
   return node.output(node.columns(0));
 }

@@ -7,6 +7,7 @@ set(families
   qwen2_moe
   qwen3
   qwen3_5
+  qwen3_vl
   gemma2
   gemma3
   gemma4
@@ -23,7 +24,7 @@ file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
 
 tenon_add_library(models
   SOURCES config_field.cpp decoder.cpp families.cpp inventory.cpp layer_pattern.cpp matrix.cpp
-          mlp.cpp model_builder.cpp rope_frequencies.cpp ${family_sources}
+          mlp.cpp model_builder.cpp rope_frequencies.cpp shuffle.cpp ${family_sources}
           families/gemma.cpp families/gemma4_graph.cpp
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
@@ -31,3 +32,5 @@ set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_
 # Each family uses the same private names for the same parts.
 file(GLOB family_files families/*.cpp)
 set_source_files_properties(${family_files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_subdirectory(vision)

@@ -37,9 +37,13 @@ class ConfigSource {
   /// Marks a key as harmless, whatever its value.
   virtual void ignore(std::string_view key) const = 0;
 
+  /// Whether the value is the one that `json` spells. An absent key is "null".
+  virtual bool equals(std::string_view key, std::string_view json) const = 0;
+
   virtual std::optional<uint32_t> integer(std::string_view key, uint32_t min,
                                           uint32_t max) const = 0;
   virtual uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const = 0;
+  virtual std::optional<double> number(std::string_view key, double min, double max) const = 0;
   virtual std::optional<bool> flag(std::string_view key) const = 0;
   virtual std::optional<std::string> text(std::string_view key) const = 0;
 
@@ -47,6 +51,9 @@ class ConfigSource {
   virtual std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const = 0;
   virtual std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length,
                                                         uint32_t min, uint32_t max) const = 0;
+
+  /// How many items a list has. Any other value has none.
+  virtual size_t length(std::string_view key) const = 0;
 
   /// The settings nested under `key`, or null.
   virtual std::unique_ptr<ConfigSource> section(std::string_view key) const = 0;

@@ -5,11 +5,12 @@
 namespace tenon {
 
 Operand build_decoder(ModelBuilder& m, const SelfAttention& attention) {
-  Operand x = m.embed_tokens();
+  Operand x = m.with_images(m.embed_tokens());
   for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
     m.enter_layer(layer);
     x = m.add_attention(x, attention(m.rms_norm("attention_norm", x), layer));
     x = m.graph.add("ffn_residual", x, mlp_or_moe(m, m.rms_norm("ffn_norm", x)));
+    x = m.add_deepstack(x);
   }
   m.enter_layer(std::nullopt);
   return m.head(m.rms_norm("final_norm", x));

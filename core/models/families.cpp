@@ -53,20 +53,14 @@ const ModelFamily& family_of(const ModelConfig& config) {
 
 Program build_program(const Checkpoint& checkpoint, const CacheOptions& cache) {
   const ModelFamily& family = family_of(checkpoint.config);
-  ModelBuilder builder(checkpoint, cache);
-  Operand output;
-  try {
-    output = family.build(builder);
-  } catch (const Error& error) {
-    // The graph reports a malformed node as a bad argument, but here the file's config caused it.
-    if (error.kind() != ErrorKind::invalid_argument) throw;
-    fail(ErrorKind::invalid_file, "{}: its sizes do not fit together: {}", checkpoint.source,
-         error.what());
+  if (checkpoint.config.layers == 0) {
+    fail(ErrorKind::invalid_file, "{}: it has no layers", checkpoint.source);
   }
-  builder.tensors.expect_all_used();
-  builder.program.add_output(checkpoint.config.embedding ? ports::hidden_states : ports::logits,
-                             output.value);
-  return std::move(builder.program);
+  ModelBuilder builder(checkpoint, cache);
+  return builder.finish([&] {
+    builder.program.add_output(checkpoint.config.embedding ? ports::hidden_states : ports::logits,
+                               family.build(builder).value);
+  });
 }
 
 }  // namespace tenon

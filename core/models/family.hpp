@@ -82,6 +82,10 @@ struct HfFormat {
   std::vector<std::string_view> spare_tensors;  ///< Dropped, by dot-separated parts of their names.
   float gain_offset = 0;                        ///< Its norms multiply by their weights plus this.
 
+  /// For a family whose files hold a stack of experts either way.
+  bool (*is_stack_transposed)(std::string_view role, std::span<const uint64_t> shape,
+                              const ModelConfig& config) = nullptr;
+
   /// Reads what no field describes. It runs after the fields and layer types, and before RoPE.
   void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;
 };

@@ -25,6 +25,12 @@ std::optional<Tensor> Inventory::bias(std::string_view role, uint32_t columns, B
   return found;
 }
 
+std::optional<float> Inventory::scalar(std::string_view role, std::string_view ending) {
+  const std::string key = fmt::format("{}.{}", path(role), ending);
+  if (!checkpoint_.tensors.contains(key)) return std::nullopt;
+  return read_floats(tensor(key, 1, 1)).front();
+}
+
 Matrix Inventory::stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
                         Bias need) {
   if (const auto scales = checkpoint_.tensors.find(path(role) + ".scale");

@@ -32,6 +32,9 @@ class Inventory {
   const Tensor& weight(std::string_view role, uint32_t rows, uint32_t columns);
   std::optional<Tensor> bias(std::string_view role, uint32_t columns, Bias need, uint32_t rows = 1);
 
+  /// A single number beside a matrix, by the ending of its key: "input_min".
+  std::optional<float> scalar(std::string_view role, std::string_view ending);
+
   /// A stack of `count` matrices of one shape. No adapter applies to them.
   Matrix stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
                Bias need = Bias::optional);

@@ -41,6 +41,10 @@ Matrix Matrix::outputs(uint32_t first, uint32_t count) const {
   return map_rows(*this, [&](const Tensor& tensor) { return slice_rows(tensor, first, count); });
 }
 
+Matrix Matrix::with_outputs_shuffled(const Shuffle& shuffle) const {
+  return map_rows(*this, [&](const Tensor& tensor) { return with_rows_shuffled(tensor, shuffle); });
+}
+
 Matrix Matrix::deinterleave(uint32_t which, uint32_t run) const {
   return map_rows(*this,
                   [&](const Tensor& tensor) { return deinterleave_rows(tensor, which, run); });

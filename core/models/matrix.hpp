@@ -7,6 +7,7 @@
 
 #include "core/graph/tensor.hpp"
 #include "core/models/adapter.hpp"
+#include "core/models/shuffle.hpp"
 
 namespace tenon {
 
@@ -23,6 +24,8 @@ struct Matrix {
   float scale = 1;  ///< Multiplies the weight and the bias, but not the adapters.
 
   Matrix outputs(uint32_t first, uint32_t count) const;
+
+  Matrix with_outputs_shuffled(const Shuffle& shuffle) const;
 
   /// The first (0) or the second (1) of two matrices that are interleaved in runs of `run` outputs.
   Matrix deinterleave(uint32_t which, uint32_t run) const;

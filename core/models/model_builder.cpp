@@ -16,11 +16,22 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cac
       program(config.is_encoder ? "encoder" : "decoder"),
       source_(checkpoint.source),
       cache_(cache) {
-  if (config.layers == 0) fail(ErrorKind::invalid_file, "{}: it has no layers", source_);
   if (cache_.context > long_rope_start(config)) {
     long_rope_masks_ = {program.add_input(ports::is_short_rope, 1),
                         program.add_input(ports::is_long_rope, 1)};
   }
+}
+
+Program ModelBuilder::finish(const std::function<void()>& build) {
+  try {
+    build();
+  } catch (const Error& error) {
+    // The graph reports a malformed node as a bad argument, but here the file's config caused it.
+    if (error.kind() != ErrorKind::invalid_argument) throw;
+    fail(ErrorKind::invalid_file, "{}: its sizes do not fit together: {}", source_, error.what());
+  }
+  tensors.expect_all_used();
+  return std::move(program);
 }
 
 void ModelBuilder::enter_layer(std::optional<uint32_t> layer) {
@@ -54,6 +65,20 @@ Operand ModelBuilder::embed_tokens() {
   return graph.embed("token_embedding", embedding_, {TENON_EMBED_BY_TOKEN});
 }
 
+Operand ModelBuilder::with_images(Operand x) {
+  if (!config.images.is_enabled) return x;
+  image_features_ = program.add_image_input((1 + config.images.deepstack_layers) * x.columns);
+  return graph.supply_rows("images", x, image_features_.slice(0, x.columns),
+                           {TENON_SUPPLY_REPLACES});
+}
+
+Operand ModelBuilder::add_deepstack(Operand x) {
+  if (!config.images.is_enabled || *layer_ >= config.images.deepstack_layers) return x;
+  Operand features = image_features_.slice((1 + *layer_) * x.columns, x.columns);
+  if (graph.rows_of(x) != RowSet::all) features = graph.select_rows("select_deepstack", features);
+  return graph.supply_rows("deepstack", x, features, {TENON_SUPPLY_ADDS});
+}
+
 Operand ModelBuilder::embed(std::string_view role, uint32_t rows, uint32_t columns,
                             uint32_t index) {
   return graph.embed(role, graph.add_weight(tensors.weight(role, rows, columns)), {index});
@@ -77,10 +102,11 @@ Operand ModelBuilder::rms_norm(std::string_view role, Operand x, std::optional<u
   return graph.norm(role, x, {vector(role, run)}, {TENON_NORM_RMS, run, config.norm_epsilon});
 }
 
-Operand ModelBuilder::layer_norm(std::string_view role, Operand x) {
+Operand ModelBuilder::layer_norm(std::string_view role, Operand x, std::optional<float> epsilon) {
   const Affine gain{vector(role, x.columns),
                     graph.add_weight(*tensors.bias(role, x.columns, Bias::required))};
-  return graph.norm(role, x, gain, {TENON_NORM_LAYER, x.columns, config.norm_epsilon});
+  return graph.norm(role, x, gain,
+                    {TENON_NORM_LAYER, x.columns, epsilon.value_or(config.norm_epsilon)});
 }
 
 Operand ModelBuilder::scale(std::string_view name, Operand x, double factor) {
@@ -154,7 +180,7 @@ Operand ModelBuilder::rope(std::string_view name, Operand x) {
   const auto masked = [&](bool long_rope, Operand mask) {
     const std::string stem = fmt::format("{}_{}", name, long_rope ? "long" : "short");
     const Operand rotated = rotate(stem, x, long_rope);
-    if (graph.values()[x.value].rows != RowSet::all) mask = graph.select_rows(stem + "_rows", mask);
+    if (graph.rows_of(x) != RowSet::all) mask = graph.select_rows(stem + "_rows", mask);
     return graph.mul(stem + "_masked", rotated, mask);
   };
   const Operand by_short_factors = masked(false, long_rope_masks_->is_short);
@@ -168,11 +194,31 @@ Operand ModelBuilder::rotate(std::string_view name, Operand x, bool long_rope) {
   if (is_new) weight = graph.add_weight(tensor_from_floats("rope_frequencies", frequencies));
   return graph.rope(name, x, weight,
                     {settings.adjacent_pairs ? TENON_ROPE_ADJACENT : TENON_ROPE_HALVES,
-                     heads_.head_dim, static_cast<float>(settings.attention_factor)});
+                     heads_.head_dim, static_cast<float>(settings.attention_factor)},
+                    rope_axes(frequencies.size()));
+}
+
+/// Text has the same position on each axis, so without images it needs none.
+std::optional<WeightId> ModelBuilder::rope_axes(size_t pairs) {
+  const std::vector<uint32_t>& sections = config.images.rope_sections;
+  if (!config.images.is_enabled || sections.empty()) return std::nullopt;
+  const auto [known, is_new] = rope_axes_.try_emplace(pairs);
+  if (!is_new) return known->second;
+  std::vector<float> axes(pairs, TENON_AXIS_TIME);
+  for (size_t pair = 0; pair < pairs; ++pair) {
+    const size_t axis = pair % TENON_AXES;
+    if (pair / TENON_AXES < sections[axis]) axes[pair] = static_cast<float>(axis);
+  }
+  return known->second = graph.add_weight(tensor_from_floats("rope_axes", axes));
 }
 
 Heads ModelBuilder::rope(Heads heads) {
   return {rope("query_rope", heads.queries), rope("key_rope", heads.keys), heads.values};
+}
+
+float ModelBuilder::attention_scale() const {
+  if (config.attention_scale != 0) return config.attention_scale;
+  return static_cast<float>(1 / std::sqrt(heads_.head_dim));
 }
 
 Operand ModelBuilder::attend(const Heads& heads, std::optional<WeightId> sinks) {
@@ -191,13 +237,19 @@ Operand ModelBuilder::attend_to_cache(Operand queries, std::optional<WeightId> s
          *layer_);
   }
   const Retention kept = retention();
-  const float scale = config.attention_scale != 0
-                          ? config.attention_scale
-                          : static_cast<float>(1 / std::sqrt(heads_.head_dim));
   return graph.attention("attention", queries, pool->second,
-                         {config.heads, kept.window, scale, kept.leading, config.attention_cap,
-                          config.is_encoder ? 1U : 0U},
+                         {config.heads, kept.window, attention_scale(), kept.leading,
+                          config.attention_cap, sees_ahead()},
                          sinks);
+}
+
+uint32_t ModelBuilder::sees_ahead() const {
+  using enum ImageInput::TwoWay;
+  if (config.is_encoder) return TENON_AHEAD_SEQUENCE;
+  const ImageInput& images = config.images;
+  const bool is_two_way =
+      images.two_way == everywhere || (images.two_way == in_sliding_layers && window() > 0);
+  return images.is_enabled && is_two_way ? TENON_AHEAD_SPAN : TENON_AHEAD_NOTHING;
 }
 
 Retention ModelBuilder::retention() const {
@@ -207,7 +259,7 @@ Retention ModelBuilder::retention() const {
 
 Operand ModelBuilder::select_output_rows(std::string_view name, Operand x) {
   const bool caches_are_written = *layer_ + 1 + num_kv_shared_layers >= config.layers;
-  const bool has_all_rows = graph.values()[x.value].rows == RowSet::all;
+  const bool has_all_rows = graph.rows_of(x) == RowSet::all;
   return caches_are_written && has_all_rows ? graph.select_rows(name, x) : x;
 }
 

@@ -33,6 +33,9 @@ class ModelBuilder {
   ModelBuilder(const ModelBuilder&) = delete;
   ModelBuilder& operator=(const ModelBuilder&) = delete;
 
+  /// Runs `build`, and gives up the program. Fails if it has left a tensor unused.
+  Program finish(const std::function<void()>& build);
+
   /// The tensors and nodes that follow belong to this layer, or to none.
   void enter_layer(std::optional<uint32_t> layer);
   const HeadConfig& layer_heads() const { return heads_; }
@@ -44,6 +47,13 @@ class ModelBuilder {
   Affine affine(const Matrix& matrix);
 
   Operand embed_tokens();
+
+  /// Puts the features of images in place of their rows of `x`, if the model has a vision encoder.
+  Operand with_images(Operand x);
+
+  /// DeepStack: adds the current layer's further features, if it has any, to the rows of images.
+  Operand add_deepstack(Operand x);
+
   Operand embed(std::string_view role, uint32_t rows, uint32_t columns, uint32_t index);
 
   /// A value of one column that depends only on each row's position. It is looked up in a table
@@ -52,7 +62,7 @@ class ModelBuilder {
 
   /// Normalizes each run of `width` columns; by default, the whole row.
   Operand rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width = {});
-  Operand layer_norm(std::string_view role, Operand x);
+  Operand layer_norm(std::string_view role, Operand x, std::optional<float> epsilon = {});
   Operand scale(std::string_view name, Operand x, double factor);
 
   /// Multiplies one input by several matrices, as one matmul node.
@@ -75,6 +85,8 @@ class ModelBuilder {
 
   /// Rotates the queries and the keys.
   Heads rope(Heads heads);
+
+  float attention_scale() const;
 
   /// Caches the keys and values, and attends over the layer's window.
   Operand attend(const Heads& heads, std::optional<WeightId> sinks = {});
@@ -109,6 +121,8 @@ class ModelBuilder {
   Operand rotate(std::string_view name, Operand x, bool long_rope);
   uint32_t window() const { return config.window_of(*layer_); }
   Retention retention() const;
+  uint32_t sees_ahead() const;
+  std::optional<WeightId> rope_axes(size_t pairs);
 
   std::string_view source_;
   CacheOptions cache_;
@@ -116,6 +130,8 @@ class ModelBuilder {
   HeadConfig heads_;
   WeightId embedding_ = 0;
   std::map<std::vector<float>, WeightId> frequencies_;
+  std::map<size_t, WeightId> rope_axes_;  ///< By their number of pairs.
+  Operand image_features_;
   std::optional<LongRopeMasks> long_rope_masks_;
   std::map<uint32_t, PoolId> latest_pools_;  ///< By window.
 };

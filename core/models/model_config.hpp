@@ -55,6 +55,24 @@ struct EmbeddingConfig {
   bool normalizes = true;  ///< Scale the vector to an L2 norm of 1.
 };
 
+/// How a decoder takes the rows of images.
+struct ImageInput {
+  /// The layers in which the rows of one image see each other.
+  enum class TwoWay { nowhere, in_sliding_layers, everywhere };
+
+  TwoWay two_way = TwoWay::nowhere;
+  uint32_t padding_token = 0;  ///< Whose per-layer embeddings an image's rows get.
+
+  /// For M-RoPE, the pairs that time, y and x each take. They are interleaved. Else empty.
+  std::vector<uint32_t> rope_sections;
+
+  // These come from its vision encoder. Without one, its graph takes no images.
+  bool is_enabled = false;
+  uint32_t deepstack_layers = 0;  ///< The first layers, after each of which features are added.
+  uint32_t two_way_rows = 0;      ///< The most rows that must be computed in one step.
+  uint64_t encoder_bytes = 0;     ///< About what the encoder will take, once it is loaded.
+};
+
 /// A model's shape, in the same terms whatever file it came from.
 struct ModelConfig {
   enum class Activation { silu, gelu_tanh, gelu_erf };
@@ -80,6 +98,7 @@ struct ModelConfig {
   float logit_cap = 0;        ///< The soft cap on the logits.
 
   ExpertConfig experts;
+  ImageInput images;
 
   std::vector<bool> recurrent;  ///< Per layer, whether a state replaces its KV cache. May be empty.
   uint32_t conv_kernel = 0;     ///< The taps of the causal convolution in such a layer.

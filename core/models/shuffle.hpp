@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+
+#include "core/graph/tensor.hpp"
 
 namespace tenon {
 
@@ -33,5 +36,19 @@ struct Shuffles {
   Shuffle outputs;
   Shuffle inputs;
 };
+
+// These read nothing until their result is read. A shuffle must fit.
+
+Tensor with_rows_shuffled(Tensor tensor, const Shuffle& shuffle);
+
+/// A quantized tensor becomes f32.
+Tensor with_columns_shuffled(Tensor tensor, const Shuffle& shuffle);
+
+/// The same for any choice of `count` columns.
+Tensor gather_columns(const Tensor& tensor, uint32_t count,
+                      std::function<uint64_t(uint64_t column)> source_of);
+
+/// For a vector, the outputs are its columns.
+Tensor with_shuffles(Tensor tensor, const Shuffles& shuffles);
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -12,7 +13,7 @@
 
 namespace tenon {
 
-/// The packed rows for one of a stage's named inputs: one for each row of the step.
+/// The packed rows for one of a stage's named inputs: one for each row that its value has.
 struct InputRows {
   std::string_view name;
   std::span<const float> values;
@@ -31,6 +32,9 @@ struct Batch {
   std::span<const Chunk> chunks;
   std::span<const InputRows> inputs;
   std::span<const WantedRows> wanted;  ///< An output that is not listed has all its rows.
+
+  /// Called after each segment but the last, with no device busy. It may throw, to give up.
+  std::function<void()> between_segments;
 };
 
 /// A step that has been submitted.

@@ -94,9 +94,11 @@ class Executor {
   void compile_plans();
   Owned<tenon_plan> compile(size_t segment);
   Device& enqueue(size_t segment, const tenon_step& step, std::span<const OutputRows> outputs = {});
-  void run_segments(StageState& stage, const tenon_step& step);
+  void run_segments(StageState& stage, const tenon_step& step,
+                    const std::function<void()>& between);
   void finish_steps(const Device* device = nullptr);
   void supply_inputs(const Stage& stage, std::span<const InputRows> inputs, const tenon_step& step);
+  void supply_images(ValueId input, std::span<const Chunk> chunks);
   void size_outputs(StageId stage, std::span<const WantedRows> wanted, const tenon_step& step);
   void check_indices(std::span<const Chunk> chunks, bool has_cache) const;
   void check_pages(const Chunk& chunk, size_t group) const;

@@ -18,6 +18,7 @@ Ticket Executor::submit(StageId stage, const Batch& batch) {
   check_indices(batch.chunks, state.has_cache);
   const tenon_step& step = state.steps.build(batch.chunks);
   supply_inputs(described, batch.inputs, step);
+  if (described.image_input) supply_images(*described.image_input, batch.chunks);
   size_outputs(stage, batch.wanted, step);
 
   if (profiler_->must_switch()) {
@@ -25,7 +26,7 @@ Ticket Executor::submit(StageId stage, const Batch& batch) {
     profiler_->switch_timing(plans_);
   }
   profiler_->begin_step();
-  run_segments(state, step);
+  run_segments(state, step, batch.between_segments);
   if (profiler_->is_timing()) {
     std::exchange(state.busy, nullptr)->wait();
     profiler_->end_segment(state.end_segment - 1);
@@ -47,7 +48,8 @@ Outputs Executor::wait(Ticket ticket) {
 }
 
 /// Values cross between segments through the host, so each but the last is waited for.
-void Executor::run_segments(StageState& stage, const tenon_step& step) {
+void Executor::run_segments(StageState& stage, const tenon_step& step,
+                            const std::function<void()>& between) {
   size_t segment = stage.first_segment;
   for (; segment + 1 < stage.end_segment; ++segment) {
     Device& device = enqueue(segment, step);
@@ -62,6 +64,7 @@ void Executor::run_segments(StageState& stage, const tenon_step& step) {
     }
     device.wait();
     profiler_->end_segment(segment);
+    if (between) between();
   }
   stage.busy = &enqueue(segment, step, stage.outputs);
 }
@@ -97,6 +100,25 @@ void Executor::supply_inputs(const Stage& stage, std::span<const InputRows> inpu
   }
 }
 
+void Executor::supply_images(ValueId input, std::span<const Chunk> chunks) {
+  const size_t columns = graph().values()[input].columns;
+  float* chunk_rows = host_value(input).data();
+  for (const Chunk& chunk : chunks) {
+    const size_t chunk_end = chunk.first_position + chunk.tokens.size();
+    for (const ImageSpan& span : chunk.images) {
+      const size_t first = std::max(span.first, chunk.first_position);
+      const size_t end = std::min<size_t>(span.end(), chunk_end);
+      if (first >= end) continue;
+      if (span.features.size() != span.count * columns) {
+        fail(ErrorKind::invalid_argument, "the image at position {} lacks its features", first);
+      }
+      std::copy_n(&span.features[(first - span.first) * columns], (end - first) * columns,
+                  chunk_rows + (first - chunk.first_position) * columns);
+    }
+    chunk_rows += chunk.tokens.size() * columns;
+  }
+}
+
 void Executor::size_outputs(StageId stage, std::span<const WantedRows> wanted,
                             const tenon_step& step) {
   const std::vector<Port>& ports = program_.stages()[stage].outputs;
@@ -118,7 +140,8 @@ Device& Executor::enqueue(size_t segment, const tenon_step& step,
   finish_steps(&device);
   const Boundaries::Bindings& boundary = boundaries_.segments[segment];
   for (const Boundaries::Copy& copy : boundary.uploads) {
-    device.upload(slots_[copy.device_slot].buffer.get(), live_bytes(copy, step));
+    const std::span<std::byte> from = live_bytes(copy, step);
+    if (!from.empty()) device.upload(slots_[copy.device_slot].buffer.get(), from);
   }
   device.run(plans_[segment].get(), step);
   for (const Boundaries::Copy& copy : boundary.downloads) {
@@ -158,7 +181,8 @@ void Executor::check_pages(const Chunk& chunk, size_t group) const {
 std::span<std::byte> Executor::live_bytes(const Boundaries::Copy& copy,
                                           const tenon_step& step) const {
   const ValueInfo& value = graph().values()[copy.value];
-  const size_t rows = value.rows_in(step);
+  size_t rows = value.rows_in(step);
+  while (value.is_sparse && rows > 0 && step.supplied[rows - 1] == 0) --rows;
   return {slots_[copy.host_slot].host.get(), rows * value.columns * sizeof(float)};
 }
 

@@ -320,7 +320,12 @@ class Placer {
           nodes[index].overlaps_next || (index >= 2 && nodes[index - 2].overlaps_next);
       const bool begins_stage =
           index == 0 || graph_.nodes()[index].stage != graph_.nodes()[index - 1].stage;
-      if (begins_stage || segments.back().device != nodes[index].device || borders_overlap) {
+      const Node& node = graph_.nodes()[index];
+      const bool ends_turn =
+          policy_.takes_short_turns && (node.op->is_matmul() || node.pool) &&
+          placement_.devices[nodes[index].device]->ref().info().shares_host_memory();
+      if (begins_stage || segments.back().device != nodes[index].device || borders_overlap ||
+          ends_turn) {
         segments.push_back({nodes[index].device, index});
       }
       segments.back().end_node = index + 1;

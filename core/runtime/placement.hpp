@@ -62,6 +62,10 @@ struct PlacementPolicy {
   std::vector<Candidate> candidates;  ///< Else the first that accepts it and has room.
   std::optional<ExpertSplit> split;   ///< For the experts that no rule matches.
   Precision min_precision = Precision::int8;
+
+  /// A segment holds the host's threads until it ends. With this, one on the host has at most one
+  /// matmul or attention, so that long steps leave turns to other models.
+  bool takes_short_turns = false;
 };
 
 /// Where each node of a graph runs, and why.

@@ -17,6 +17,9 @@ StepBuilder::StepBuilder(const tenon_limits& limits, std::span<const Retention> 
   page_tables_.reserve(groups.size() * limits.sequences);
   adapters_.reserve(limits.sequences);
   resume_pages_.reserve(limits.sequences);
+  span_ends_.reserve(limits.rows);
+  coordinates_.reserve(size_t{limits.rows} * TENON_AXES);
+  supplied_.reserve(limits.rows);
 }
 
 const tenon_step& StepBuilder::build(std::span<const Chunk> chunks) {
@@ -30,6 +33,9 @@ const tenon_step& StepBuilder::build(std::span<const Chunk> chunks) {
   page_tables_.clear();
   adapters_.clear();
   resume_pages_.clear();
+  span_ends_.clear();
+  coordinates_.clear();
+  supplied_.clear();
   row_offsets_.assign(1, 0);
   for (const Chunk& chunk : chunks) append(chunk);
   for (uint32_t group = 0; group < page_groups_; ++group) {
@@ -47,7 +53,10 @@ const tenon_step& StepBuilder::build(std::span<const Chunk> chunks) {
            .page_tables = page_tables_.data(),
            .group_count = page_groups_,
            .adapters = adapters_.data(),
-           .resume_pages = resume_pages_.data()};
+           .resume_pages = resume_pages_.data(),
+           .span_ends = span_ends_.data(),
+           .coordinates = coordinates_.data(),
+           .supplied = supplied_.data()};
   return step_;
 }
 
@@ -69,14 +78,26 @@ void StepBuilder::append(const Chunk& chunk) {
   }
   for (uint32_t i = 0; i < rows; ++i) {
     if (i >= rows - chunk.outputs) output_rows_.push_back(static_cast<uint32_t>(tokens_.size()));
-    tokens_.push_back(static_cast<uint32_t>(chunk.tokens[i]));
-    positions_.push_back(chunk.first_position + i);
+    append_row(chunk, chunk.first_position + i);
   }
   row_offsets_.push_back(static_cast<uint32_t>(tokens_.size()));
   adapters_.push_back(chunk.adapter);
   const bool resumes = recurrent_group_ < page_groups_ && chunk.first_position > 0;
   resume_pages_.push_back(chunk.resume_page.value_or(
       resumes ? chunk.pages[recurrent_group_][(chunk.first_position - 1) / page_tokens] : no_page));
+}
+
+void StepBuilder::append_row(const Chunk& chunk, uint32_t position) {
+  const ImageSpan* span = span_up_to(chunk.images, position);
+  const bool is_image = span != nullptr && position < span->end();
+  const auto chunk_end = static_cast<uint32_t>(chunk.first_position + chunk.tokens.size());
+  const Coordinates coordinates =
+      span != nullptr ? span->coordinates_at(position) : Coordinates{position, position, position};
+  tokens_.push_back(is_image ? span->token : chunk.tokens[position - chunk.first_position]);
+  positions_.push_back(position);
+  span_ends_.push_back(is_image ? std::min(span->end(), chunk_end) - 1 : position);
+  coordinates_.insert(coordinates_.end(), coordinates.begin(), coordinates.end());
+  supplied_.push_back(is_image ? 1 : 0);
 }
 
 }  // namespace tenon

@@ -9,6 +9,7 @@
 #include <tenon/abi/step.h>
 
 #include "core/graph/retention.hpp"
+#include "core/runtime/image_span.hpp"
 #include "core/support/token.hpp"
 
 namespace tenon {
@@ -33,6 +34,7 @@ struct Chunk {
   std::optional<uint32_t> resume_page;  ///< Holds its recurrent state, if its table does not.
   bool long_rope = false;  ///< Its rows, like the keys in its pages, take LongRoPE's long factors.
   bool argmax_only = false;  ///< Its outputs need no logits. Only for a Model that has_argmax().
+  std::span<const ImageSpan> images;  ///< All of its sequence's, in order.
 };
 
 /// Builds the ABI's step descriptor, without allocating.
@@ -46,6 +48,7 @@ class StepBuilder {
 
  private:
   void append(const Chunk& chunk);
+  void append_row(const Chunk& chunk, uint32_t position);
 
   tenon_limits limits_;
   uint32_t page_groups_;
@@ -57,6 +60,9 @@ class StepBuilder {
   std::vector<const uint32_t*> page_tables_;
   std::vector<uint32_t> adapters_;
   std::vector<uint32_t> resume_pages_;
+  std::vector<uint32_t> span_ends_;
+  std::vector<uint32_t> coordinates_;
+  std::vector<uint32_t> supplied_;
   tenon_step step_{};
 };
 

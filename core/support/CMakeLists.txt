@@ -3,3 +3,4 @@ tenon_add_library(support
           size_text.cpp system_memory.cpp thread.cpp utf8.cpp
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE FastFloat::fast_float)
+tenon_add_library(sha256 SOURCES sha256.cpp PRIVATE OpenSSL::Crypto)

@@ -28,4 +28,10 @@ inline size_t count_characters(std::string_view text) {
   return text.size() - std::ranges::count_if(text, is_continuation);
 }
 
+inline std::string_view first_characters(std::string_view text, size_t count) {
+  const auto* end =
+      std::ranges::find_if(text, [&](char byte) { return !is_continuation(byte) && count-- == 0; });
+  return {text.begin(), end};
+}
+
 }  // namespace tenon::utf8

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tenon {
@@ -18,6 +19,18 @@ struct PromptText {
 
   std::string text;
   std::vector<Range> plain;  ///< Byte ranges of `text`: ascending, disjoint and not empty.
+};
+
+/// What a chat template writes for an image, and for a video.
+struct MediaMarkers {
+  std::string_view image;
+  std::string_view video;
+};
+
+/// Where a prompt has one of those, and for which of the chat's images and videos.
+struct MediaPlace {
+  PromptText::Range marker;
+  size_t index = 0;
 };
 
 }  // namespace tenon

@@ -5,9 +5,9 @@ tenon_add_library(explanation
 
 add_library(tenon SHARED
   boundary.cpp callbacks.cpp disposer.cpp embed.cpp event_buffer.cpp event_queue.cpp files.cpp
-  generate.cpp hub.cpp imatrix.cpp inspect.cpp memory.cpp merge.cpp model.cpp pin.cpp
+  generate.cpp hub.cpp imatrix.cpp inspect.cpp media.cpp memory.cpp merge.cpp model.cpp pin.cpp
   plugin_check.cpp plugins.cpp profile.cpp quantize.cpp reply_format.cpp request.cpp runtime.cpp
-  sampling.cpp settings.cpp statistics.cpp text.cpp)
+  sampling.cpp settings.cpp statistics.cpp text.cpp vision.cpp)
 add_library(Tenon::tenon ALIAS tenon)
 tenon_use_unity_build(tenon)
 set_target_properties(tenon PROPERTIES
@@ -21,8 +21,8 @@ set_source_files_properties(boundary.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(tenon PRIVATE
   tenon_adapter_files tenon_calibration tenon_chat tenon_config
-  tenon_conformance tenon_convert tenon_explanation tenon_hub tenon_model_files tenon_pin
-  tenon_plugin_loader tenon_reply tenon_text_assets
+  tenon_conformance tenon_convert tenon_explanation tenon_hub tenon_media tenon_model_files
+  tenon_pin tenon_plugin_loader tenon_reply tenon_text_assets tenon_vision_files
   nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Like its plugins it is never unloaded: a model released in a callback is still being freed later.
 # macOS never unloads a library that has thread-local variables.

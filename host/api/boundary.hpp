@@ -117,6 +117,10 @@ template <>
 inline constexpr size_t first_size<tenon_callbacks> = offsetof(tenon_callbacks, queue);
 template <>
 inline constexpr size_t first_size<tenon_estimate> = offsetof(tenon_estimate, reserved_bytes);
+template <>
+inline constexpr size_t first_size<tenon_model_info> = offsetof(tenon_model_info, media);
+template <>
+inline constexpr size_t first_size<tenon_model_stats> = offsetof(tenon_model_stats, encoded_images);
 
 void check_size(size_t size, size_t least, std::string_view name);
 

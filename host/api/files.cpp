@@ -17,6 +17,7 @@ std::vector<OwnedItem> list_files(const fs::path& model, const Settings& setting
   };
   add_stored("model", model);
   for (const AdapterSource& adapter : settings.adapters) add_stored("adapter", adapter.path);
+  if (!settings.vision.mmproj.empty()) add_stored("model", settings.vision.mmproj);
   for (const fs::path& pin : settings.pins) files.push_back({"pin", pin});
   for (const fs::path& config : settings.config_files) files.push_back({"config", config});
   return files;

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "host/api/event_queue.hpp"
+#include "host/api/media.hpp"
 #include "host/api/owner.hpp"
 #include "host/api/request.hpp"
 #include "host/api/sampling.hpp"
@@ -87,8 +88,9 @@ uint32_t saturate(uint64_t count) {
 }
 
 Request make_request(const LoadedModel& model, std::span<const TokenId> prompt,
-                     const tenon_generate_options& options) {
+                     std::span<const PromptImage> images, const tenon_generate_options& options) {
   return {.prompt = {prompt.begin(), prompt.end()},
+          .images = {images.begin(), images.end()},
           .adapter = options.adapter != nullptr ? model.find_adapter(options.adapter) : 0,
           .reuse_cache = !has_flag(options, TENON_GENERATE_NO_PREFIX_CACHE),
           .owner = read_owner(options.owner)};
@@ -118,6 +120,19 @@ RequestTasks read_tasks(const LoadedModel& model, std::span<const TokenId> promp
   return tasks;
 }
 
+void generate(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId> prompt,
+              std::span<const PromptImage> images, const tenon_generate_options* options,
+              const tenon_callbacks* callbacks, tenon_request*& request) {
+  const tenon_generate_options given = read_struct(options, "options");
+  with_callbacks(callbacks, given.format != nullptr, [&](const tenon_callbacks& listeners) {
+    check_options(given, listeners);
+    model->expect_kind(false);
+    tenon_request::submit(model, make_request(*model, prompt, images, given),
+                          read_tasks(*model, prompt, given), make_reply(*model, prompt, given),
+                          listeners, request);
+  });
+}
+
 }  // namespace
 }  // namespace tenon::library
 
@@ -131,15 +146,20 @@ tenon_error* tenon_generate(tenon_model* model, const tenon_token* prompt, size_
   return guarded([&] {
     cleared(request, "request");
     const std::shared_ptr<LoadedModel> state = required(model, "model").state;
-    const tenon_generate_options given = read_struct(options, "options");
-    with_callbacks(callbacks, given.format != nullptr, [&](const tenon_callbacks& listeners) {
-      check_options(given, listeners);
-      state->expect_kind(false);
-      const std::span tokens = array(prompt, count, "prompt");
-      tenon_request::submit(state, make_request(*state, tokens, given),
-                            read_tasks(*state, tokens, given), make_reply(*state, tokens, given),
-                            listeners, *request);
-    });
+    generate(state, array(prompt, count, "prompt"), {}, options, callbacks, *request);
+  });
+}
+
+tenon_error* tenon_generate_prompt(tenon_model* model, const tenon_prompt* prompt,
+                                   const tenon_generate_options* options,
+                                   const tenon_callbacks* callbacks, tenon_request** request) {
+  return guarded([&] {
+    cleared(request, "request");
+    const std::shared_ptr<LoadedModel> state = required(model, "model").state;
+    if (required(prompt, "prompt").text != state->text()) {
+      fail(tenon::ErrorKind::invalid_argument, "the prompt was made for another model");
+    }
+    generate(state, prompt->state.tokens, prompt->state.images, options, callbacks, *request);
   });
 }
 

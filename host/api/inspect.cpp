@@ -78,7 +78,8 @@ Json inspect(RuntimeState& runtime, std::string_view name, const tenon_load_opti
     const ModelConfig config = load_checkpoint(path, {}).config;
     report["shape"] = shape_of(config);
     generates = !config.embedding;
-    plan_models(runtime, open_model(runtime, path.string(), options), options);
+    ModelSource source = open_model(runtime, path.string(), options);
+    plan_models(runtime, source, options);
     if (generates) return check_generation(load_generation_config(path));
     load_sentence_settings(path);
   });

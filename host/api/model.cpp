@@ -7,9 +7,11 @@
 #include <fmt/format.h>
 
 #include "core/engine/model/plan_memory.hpp"
+#include "core/models/vision/media_prompt.hpp"
 #include "core/runtime/profiler.hpp"
 #include "core/sampling/sampler.hpp"
 #include "loaders/adapter/load_adapter.hpp"
+#include "loaders/files/companion_files.hpp"
 #include "loaders/model/load_checkpoint.hpp"
 
 namespace tenon::library {
@@ -27,16 +29,29 @@ ModelPlan plan_draft(const ModelSource& source, ModelOptions target, const Memor
   return plan_model(*source.draft, target, policy, {}, share);
 }
 
-void check_pins(RuntimeState& runtime, std::string_view name, const Settings& settings,
-                const tenon_load_options& options) {
+ModelPlan plan_target(ModelSource& source, const MemoryShare& share, const Log& log) {
+  try {
+    return plan_model(source.checkpoint, source.options, source.backends.policy, log, share);
+  } catch (const Error& error) {
+    if (!source.vision.encoder || error.kind() == ErrorKind::out_of_memory) throw;
+    source.vision.give_up(error, source.checkpoint.config, log);
+  }
+  return plan_model(source.checkpoint, source.options, source.backends.policy, log, share);
+}
+
+/// Returns the model's optional weights that are pinned.
+StoredFiles check_pins(RuntimeState& runtime, std::string_view name, const Settings& settings,
+                       const tenon_load_options& options) {
   const auto check = [&](const char* kind, const std::filesystem::path& path) {
-    runtime.pinner.verify({.kind = kind, .path = path}, settings.pins, hashing_progress(options),
-                          runtime.log);
+    return runtime.pinner.verify({.kind = kind, .path = path}, settings.pins,
+                                 hashing_progress(options), runtime.log);
   };
-  check("model", fetch_model(runtime, name, options));
+  StoredFiles pinned = check("model", fetch_model(runtime, name, options));
+  if (!settings.vision.mmproj.empty()) check("mmproj", settings.vision.mmproj);
   for (const AdapterSource& adapter : settings.adapters) check("adapter", adapter.path);
   if (!settings.draft_model.empty())
     check("model", fetch_model(runtime, settings.draft_model, options));
+  return pinned;
 }
 
 }  // namespace
@@ -44,7 +59,9 @@ void check_pins(RuntimeState& runtime, std::string_view name, const Settings& se
 ModelSource open_model(RuntimeState& runtime, std::string_view name,
                        const tenon_load_options& options) {
   const Settings settings = settings_for(runtime, options);
-  if (!settings.pins.empty()) check_pins(runtime, name, settings, options);
+  const bool may_find_mmproj =
+      settings.pins.empty() ||
+      check_pins(runtime, name, settings, options).contains(std::string(mmproj_entry));
   // This can fail quickly, and so goes before the download.
   ModelSource source{settings.model, runtime.plugins.choose(settings.backends)};
   if (settings.count_experts) source.options.taps.push_back(keep_expert_choices);
@@ -53,6 +70,7 @@ ModelSource open_model(RuntimeState& runtime, std::string_view name,
   for (const auto& [adapter, path] : settings.adapters) {
     source.checkpoint.adapters.push_back(load_adapter(adapter, path, source.checkpoint));
   }
+  source.vision = open_vision(settings, may_find_mmproj, source.checkpoint, runtime.log);
   if (settings.draft_model.empty()) return source;
   source.draft = load_checkpoint(fetch_model(runtime, settings.draft_model, options), runtime.log);
   if (source.checkpoint.config.embedding || source.draft->config.embedding) {
@@ -68,11 +86,10 @@ uint64_t ModelPlans::reserved_bytes() const {
   return tenon::reserved_bytes(target) + (draft ? tenon::reserved_bytes(*draft) : 0);
 }
 
-ModelPlans plan_models(const RuntimeState& runtime, const ModelSource& source,
+ModelPlans plan_models(const RuntimeState& runtime, ModelSource& source,
                        const tenon_load_options& options, const Log& log) {
   const MemoryShare share{runtime.memory, options.other_models};
-  ModelPlans plans{
-      plan_model(source.checkpoint, source.options, source.backends.policy, log, share)};
+  ModelPlans plans{plan_target(source, share, log)};
   if (!source.draft) return plans;
   plans.draft = plan_draft(source, plans.target.options, share);
 
@@ -102,8 +119,8 @@ std::shared_ptr<LoadedModel> LoadedModel::load(const std::shared_ptr<RuntimeStat
 LoadedModel::LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view name,
                          const tenon_load_options& options)
     : runtime_(std::move(runtime)) {
-  const ModelSource source = open_model(*runtime_, name, options);
-  const auto& [model_options, backends, path, checkpoint, draft] = source;
+  ModelSource source = open_model(*runtime_, name, options);
+  const auto& [model_options, backends, path, checkpoint, draft, vision] = source;
   path_ = path;
   load_text();
   if (checkpoint.config.embedding) sentences_ = load_sentence_settings(path_);
@@ -132,9 +149,39 @@ LoadedModel::LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view
       add_limits(draft_memory_, device, drafter->page_budgets());
     }
   }
-  engine_.emplace(std::move(model), std::move(drafter), runtime_->log);
+  engine_.emplace(std::move(model), std::move(drafter), runtime_->log,
+                  make_encoder(source, options));
   runtime_->log.info("loaded {} on {}, with a context of {}", path_, fmt::join(backends_, ", "),
                      explanation_.context);
+}
+
+std::unique_ptr<VisionEncoder> LoadedModel::make_encoder(ModelSource& source,
+                                                         const tenon_load_options& options) {
+  VisionSource& vision = source.vision;
+  why_no_images_ = vision.why_not;
+  if (!vision.encoder) return nullptr;
+  encoder_config_ = vision.encoder->config;
+  auto encoder =
+      std::make_unique<VisionEncoder>(std::move(*vision.encoder), source.options,
+                                      source.backends.policy, runtime_->memory, runtime_->log);
+  if (vision.preloads) {
+    encoder->preload([&] { report_or_cancel(options, TENON_LOAD_CHECKING, "", 0, 0); });
+  }
+  return encoder;
+}
+
+uint64_t LoadedModel::media_kinds() const {
+  if (!encoder_config_) return 0;
+  return TENON_MEDIA_IMAGE | (markers_of(*encoder_config_).video.empty() ? 0 : TENON_MEDIA_VIDEO);
+}
+
+void LoadedModel::expect_media(uint64_t kind, std::string_view name) const {
+  if ((media_kinds() & kind) != 0) return;
+  if (encoder_config_) {
+    fail(ErrorKind::invalid_argument, "{} is a video, but the model takes only images", name);
+  }
+  fail(ErrorKind::invalid_argument, "{} is {}, but the model takes only text: {}", name,
+       kind == TENON_MEDIA_VIDEO ? "a video" : "an image", why_no_images_);
 }
 
 /// Token ids need no tokenizer, so only a damaged one fails the load.
@@ -197,7 +244,8 @@ void LoadedModel::add_sampling_rules(SamplingOptions& options) const {
   }
 }
 
-void LoadedModel::describe(tenon_model_info& info) const {
+tenon_model_info LoadedModel::describe() const {
+  tenon_model_info info{};
   const Model& model = engine_->model();
   info.path = path_.c_str();
   info.family = model.config().family.c_str();
@@ -215,9 +263,11 @@ void LoadedModel::describe(tenon_model_info& info) const {
   info.has_chat_template = has_text() && !text_->assets().chat_template.empty();
   info.adapters = adapters_.data();
   info.adapter_count = adapters_.size();
-  if (!model.config().embedding) return;
+  info.media = media_kinds();
+  if (!model.config().embedding) return info;
   const uint32_t kept = sentences().truncate_dim;
   info.embedding_size = std::min(model.config().hidden, kept > 0 ? kept : UINT32_MAX);
+  return info;
 }
 
 }  // namespace tenon::library
@@ -253,7 +303,7 @@ void tenon_model_release(tenon_model* model) {
 }
 
 tenon_error* tenon_model_get_info(const tenon_model* model, tenon_model_info* info) {
-  return guarded([&] { required(model, "model").state->describe(blank_struct(info, "info")); });
+  return guarded([&] { write_struct(info, required(model, "model").state->describe(), "info"); });
 }
 
 tenon_error* tenon_model_get_tokenizer(const tenon_model* model, tenon_tokenizer** tokenizer) {

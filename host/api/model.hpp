@@ -9,6 +9,7 @@
 #include "host/api/explanation.hpp"
 #include "host/api/runtime.hpp"
 #include "host/api/text.hpp"
+#include "host/api/vision.hpp"
 
 namespace tenon::library {
 
@@ -19,6 +20,7 @@ struct ModelSource {
   std::string path;
   Checkpoint checkpoint;
   std::optional<Checkpoint> draft;
+  VisionSource vision;
 };
 
 /// Downloads it, if need be.
@@ -32,8 +34,9 @@ struct ModelPlans {
   uint64_t reserved_bytes() const;
 };
 
-/// Plans a model and its draft model, to fit the runtime's memory together.
-ModelPlans plan_models(const RuntimeState& runtime, const ModelSource& source,
+/// Plans a model and its draft model, to fit the runtime's memory together. If no backend has the
+/// ops for images, the source loses its vision encoder.
+ModelPlans plan_models(const RuntimeState& runtime, ModelSource& source,
                        const tenon_load_options& options, const Log& log = {});
 
 /// Adds all that a model may come to take on one device.
@@ -56,6 +59,12 @@ class LoadedModel {
   /// The number that a request knows an adapter by. Fails if there is none of that name.
   uint32_t find_adapter(std::string_view name) const;
 
+  /// Fails, saying why, unless the model takes that TENON_MEDIA_ kind. `name` is the media's.
+  void expect_media(uint64_t kind, std::string_view name) const;
+
+  /// That of its vision encoder, if it takes any media.
+  const ModelConfig& encoder_config() const { return encoder_config_.value(); }
+
   bool has_text() const { return text_ != nullptr; }
 
   /// Fails, saying what is missing, if the model has no tokenizer.
@@ -74,11 +83,14 @@ class LoadedModel {
   /// lacks, and that would act under these options.
   void add_sampling_rules(SamplingOptions& options) const;
 
-  void describe(tenon_model_info& info) const;
+  tenon_model_info describe() const;
 
  private:
   LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view name,
               const tenon_load_options& options);
+  std::unique_ptr<VisionEncoder> make_encoder(ModelSource& source,
+                                              const tenon_load_options& options);
+  uint64_t media_kinds() const;
   void load_text();
   void check_draft_tokens(const std::string& draft) const;
 
@@ -86,6 +98,8 @@ class LoadedModel {
   std::string path_;
   std::shared_ptr<const Text> text_;
   std::optional<Error> no_text_;
+  std::optional<ModelConfig> encoder_config_;
+  std::string why_no_images_;
   TextAssets bare_assets_;
   SentenceSettings sentences_;
   Explanation explanation_;

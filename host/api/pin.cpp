@@ -15,6 +15,8 @@ std::vector<PinSubject> subjects_of(const RuntimeState& runtime, std::string_vie
       {"model", std::string(name), fetch_model(runtime, name, options)}};
   for (const auto& [adapter, path] : settings.adapters)
     subjects.push_back({"adapter", adapter, path});
+  if (const std::filesystem::path& mmproj = settings.vision.mmproj; !mmproj.empty())
+    subjects.push_back({"mmproj", mmproj.filename().string(), mmproj});
   if (const std::string& draft = settings.draft_model; !draft.empty())
     subjects.push_back({"model", draft, fetch_model(runtime, draft, options)});
   return subjects;
@@ -44,8 +46,8 @@ void check_pin(const RuntimeState& runtime, std::string_view name,
     pinner.verify(subject, {&manifest, 1}, hashing_progress(options), runtime.log);
   if (const auto names = Pinner::names_in(manifest); names.size() > subjects.size()) {
     fail(ErrorKind::invalid_argument,
-         "{} pins {}; give the others too, with --lora or --draft-model", manifest.string(),
-         fmt::join(names, ", "));
+         "{} pins {}; give the others too, with --lora, --mmproj or --draft-model",
+         manifest.string(), fmt::join(names, ", "));
   }
 }
 

@@ -7,6 +7,7 @@
 #include "host/api/files.hpp"
 #include "host/api/json_report.hpp"
 #include "loaders/convert/quantize_model.hpp"
+#include "loaders/hub/model_files.hpp"
 
 namespace tenon::library {
 namespace {
@@ -65,13 +66,20 @@ Json quantize(RuntimeState& runtime, std::string_view name, std::string_view out
   const tenon_load_options load = progress_options(options);
   OutputFile file{std::string(out)};
   const std::filesystem::path model = fetch_weights(runtime, name, load);
-  file.spare(input_files(model, runtime.plugins.settings()));
+  const std::vector<std::filesystem::path> inputs = input_files(model, runtime.plugins.settings());
+  file.spare(inputs);
   file.spare({&recipe.importance, 1});
   const auto progress = [&](uint64_t done, uint64_t total) {
     return report_progress(load, TENON_LOAD_QUANTIZING, "", done, total);
   };
   Json report = describe(quantize_model(model, recipe, file, progress, runtime.log));
   file.commit();
+  // A pipe has no place beside it.
+  if (const auto mmproj = hub::mmproj_name_for(out);
+      std::filesystem::is_regular_file(std::filesystem::symlink_status(out)) &&
+      write_mmproj(model, recipe, mmproj, inputs, progress, runtime.log)) {
+    report["mmproj"] = mmproj.string();
+  }
   return report;
 }
 

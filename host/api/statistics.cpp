@@ -40,7 +40,8 @@ void measure(LoadedModel& model, int32_t wanted, tenon_memory& sum) {
   sum.scratch_bytes += draft.scratch_bytes;
 }
 
-void count(const Engine& engine, tenon_model_stats& out) {
+tenon_model_stats count(const Engine& engine) {
+  tenon_model_stats out{};
   const EngineStats stats = engine.stats();
   const std::span<const PageBudget> budgets = engine.model().page_budgets();
   out.waiting_requests = stats.waiting;
@@ -58,6 +59,8 @@ void count(const Engine& engine, tenon_model_stats& out) {
   out.steps = stats.steps;
   out.drafted_tokens = stats.drafted_tokens;
   out.accepted_tokens = stats.accepted_tokens;
+  out.encoded_images = stats.encoded_images;
+  return out;
 }
 
 }  // namespace
@@ -73,7 +76,7 @@ tenon_error* tenon_model_get_memory(const tenon_model* model, int32_t device,
 
 tenon_error* tenon_model_get_stats(const tenon_model* model, tenon_model_stats* stats) {
   return guarded(
-      [&] { count(required(model, "model").state->engine(), blank_struct(stats, "stats")); });
+      [&] { write_struct(stats, count(required(model, "model").state->engine()), "stats"); });
 }
 
 tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
@@ -84,7 +87,7 @@ tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
     refuse_inside_callback("tenon_model_estimate");
     const std::shared_ptr<RuntimeState> state = required(runtime, "runtime").state;
     const tenon_load_options given = read_struct(options, "options");
-    const ModelSource source = open_model(*state, required_text(name, "name"), given);
+    ModelSource source = open_model(*state, required_text(name, "name"), given);
     const ModelPlans plans = plan_models(*state, source, given);
     sum.context = plans.target.options.context;
     sum.reserved_bytes = plans.reserved_bytes();

@@ -19,22 +19,6 @@ std::string read_messages(const tenon_chat& chat) {
   return messages_to_json(messages);
 }
 
-ChatInput read_chat(const tenon_chat& chat) {
-  check_flags(chat.flags,
-              TENON_CHAT_NO_REPLY_PROMPT | TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN |
-                  TENON_CHAT_CONTINUE,
-              "chat.flags");
-  if ((chat.flags & TENON_CHAT_CONTINUE) != 0 &&
-      (chat.flags & (TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN)) != 0) {
-    fail(ErrorKind::invalid_argument,
-         "TENON_CHAT_CONTINUE cannot be combined with OPEN_ANSWER or AS_GIVEN");
-  }
-  return {.messages_json = read_messages(chat),
-          .tools_json = chat.tools_json != nullptr ? chat.tools_json : "",
-          .variables_json = chat.variables_json != nullptr ? chat.variables_json : "",
-          .add_generation_prompt = (chat.flags & TENON_CHAT_NO_REPLY_PROMPT) == 0};
-}
-
 Conventions with_reasoning_of(Conventions conventions, const Conventions& other) {
   conventions.reasoning_open = other.reasoning_open;
   conventions.reasoning_label = other.reasoning_label;
@@ -77,6 +61,33 @@ const FittedTemplate& Text::template_for(const ChatInput& input) const {
   const auto& chosen = has_tools ? tool_template_ : plain_template_;
   if (const auto* error = std::get_if<Error>(&chosen)) throw Error(*error);
   return std::get<FittedTemplate>(chosen);
+}
+
+ChatInput read_chat(const tenon_chat& chat) {
+  check_flags(chat.flags,
+              TENON_CHAT_NO_REPLY_PROMPT | TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN |
+                  TENON_CHAT_CONTINUE,
+              "chat.flags");
+  if ((chat.flags & TENON_CHAT_CONTINUE) != 0 &&
+      (chat.flags & (TENON_CHAT_OPEN_ANSWER | TENON_CHAT_AS_GIVEN)) != 0) {
+    fail(ErrorKind::invalid_argument,
+         "TENON_CHAT_CONTINUE cannot be combined with OPEN_ANSWER or AS_GIVEN");
+  }
+  return {.messages_json = read_messages(chat),
+          .tools_json = chat.tools_json != nullptr ? chat.tools_json : "",
+          .variables_json = chat.variables_json != nullptr ? chat.variables_json : "",
+          .add_generation_prompt = (chat.flags & TENON_CHAT_NO_REPLY_PROMPT) == 0};
+}
+
+std::vector<TokenId> tokenize_chat(const Text& text, const tenon_chat& chat) {
+  const ChatInput input = read_chat(chat);
+  const FittedTemplate& fitted = text.template_for(input);
+  std::vector<TokenId> tokens =
+      text.tokenizer().encode((chat.flags & TENON_CHAT_AS_GIVEN) != 0
+                                  ? fitted.as_given().render(input)
+                                  : fitted.render(input, (chat.flags & TENON_CHAT_CONTINUE) != 0));
+  if ((chat.flags & TENON_CHAT_OPEN_ANSWER) != 0) text.style().open_answer(tokens);
+  return tokens;
 }
 
 }  // namespace tenon::library
@@ -146,13 +157,6 @@ tenon_error* tenon_tokenize_chat(const tenon_tokenizer* tokenizer, const tenon_c
   return guarded([&] {
     cleared(prompt, "prompt");
     const tenon_chat given = read_struct(&required(chat, "chat"), "chat");
-    const tenon::ChatInput input = read_chat(given);
-    const tenon::FittedTemplate& fitted = text_of(tokenizer).template_for(input);
-    std::vector<tenon::TokenId> tokens = text_of(tokenizer).tokenizer().encode(
-        (given.flags & TENON_CHAT_AS_GIVEN) != 0
-            ? fitted.as_given().render(input)
-            : fitted.render(input, (given.flags & TENON_CHAT_CONTINUE) != 0));
-    if ((given.flags & TENON_CHAT_OPEN_ANSWER) != 0) text_of(tokenizer).style().open_answer(tokens);
-    *prompt = export_tokens(tokens);
+    *prompt = export_tokens(tokenize_chat(text_of(tokenizer), given));
   });
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <variant>
 
+#include <tenon/tenon.h>
+
 #include "core/support/error.hpp"
 #include "core/text/chat/fitted_template.hpp"
 #include "core/text/reply/chat_style.hpp"
@@ -33,6 +35,12 @@ class Text {
   std::variant<Error, FittedTemplate> tool_template_;
   std::optional<ChatStyle> style_;
 };
+
+/// Checks its flags.
+ChatInput read_chat(const tenon_chat& chat);
+
+/// The prompt of a chat that has no media.
+std::vector<TokenId> tokenize_chat(const Text& text, const tenon_chat& chat);
 
 }  // namespace tenon::library
 

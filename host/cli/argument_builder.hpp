@@ -157,6 +157,22 @@ class Arguments {
         ->group("Settings");
   }
 
+  void mmproj(SettingFlags& flags) const {
+    setting("--mmproj", "FILE", "A GGUF model's vision encoder (default: the one beside it)",
+            "mmproj", flags.settings)
+        ->group("Settings");
+  }
+
+  void vision(SettingFlags& flags) const {
+    mmproj(flags);
+    setting("--vision", "lazy|preload|off", "When the vision encoder loads (default: lazy)",
+            "vision", flags.settings)
+        ->group("Settings");
+    setting("--max-image-tokens", "N", "Shrink images to about this many tokens",
+            "max_image_tokens", flags.settings)
+        ->group("Settings");
+  }
+
   void model(ModelFlags& flags) const {
     model_name(flags);
     model_settings(flags);

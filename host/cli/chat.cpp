@@ -53,13 +53,13 @@ std::optional<std::string> read_message(Console& console) {
 }
 
 void answer(Conversation& conversation, std::string message, Console& console) {
-  const std::vector<api::Token> prompt = conversation.prompt_for(message);
+  const api::Prompt prompt = conversation.prompt_for(message);
   if (!conversation.leaves_room_for_a_reply(prompt)) {
     console.log().write(LogLevel::error,
                         "with that message the chat has {} tokens, but the context holds {}, reply "
                         "included. The message was not sent, and the chat is as it was: send a "
                         "shorter one, or /clear",
-                        prompt.size(), conversation.context());
+                        prompt.ids().size(), conversation.context());
     return;
   }
   // A reply that was stopped is remembered as far as the user saw it.

@@ -33,6 +33,14 @@ inline void declare(const Arguments& add, RunOptions& options) {
   add.value("--system", "TEXT", "The system message",
             [&options](Text text) { options.system = text; })
       ->excludes(raw);
+  const auto add_media = [&](Text name, Text help, uint64_t kind) {
+    const auto take = [=, &options](Text path) {
+      options.media.push_back({kind, Arguments::filled(name, path)});
+    };
+    add.value(name, "FILE", help, take)->trigger_on_parse()->excludes(raw);
+  };
+  add_media("--image", "A JPEG, PNG or WebP to ask about (repeatable)", TENON_MEDIA_IMAGE);
+  add_media("--video", "A video to ask about (repeatable)", TENON_MEDIA_VIDEO);
   add.count("--max-tokens", "The most tokens in a reply", options.max_tokens, 1);
   add.words("--stop", "TEXT", "End the reply before this text (repeatable)", options.stop_strings);
   CLI::Option* json = add.flag("--json-object", "Reply with a JSON object", options.json);
@@ -48,6 +56,7 @@ inline void declare(const Arguments& add, RunOptions& options) {
             })
       ->excludes(raw);
   add.speculation(options.model);
+  add.vision(options.model);
   declare_sampling(add, options.sampling);
 }
 
@@ -78,7 +87,7 @@ inline void declare(const Arguments& add, ServeOptions& options) {
   key("--max-queued-requests", "N", "Past this many waiting, the answer is 429 (default: 200)");
   key("--max-connections", "N", "Past this many open, the answer is 429 (default: 512)");
   key("--max-requests-per-minute", "N", "For each API key (default: no limit)");
-  key("--max-body-size", "SIZE", "The largest request (default: 8M)");
+  key("--max-body-size", "SIZE", "The largest request (default: 32M)");
   key("--request-timeout", "S", "For a whole request, however healthy (default: none)");
   key("--stall-timeout", "S", "For no progress (default: 300, unless --request-timeout is given)");
   key("--header-timeout", "S", "For a request's header to arrive (default: 10)");
@@ -91,6 +100,7 @@ inline void declare(const Arguments& add, ServeOptions& options) {
   add.model_settings(options.flags);
   add.capacity(options.flags);
   add.speculation(options.flags);
+  add.vision(options.flags);
 }
 
 inline void declare(const Arguments& add, TokenizeOptions& options) {

@@ -24,9 +24,15 @@ struct ModelFlags : SettingFlags {
   std::string name;
 };
 
+struct MediaPath {
+  uint64_t kind;  ///< TENON_MEDIA_IMAGE or TENON_MEDIA_VIDEO.
+  std::string path;
+};
+
 struct RunOptions {
   ModelFlags model;
   std::optional<std::string> prompt;
+  std::vector<MediaPath> media;  ///< They go before the text of the first message.
   std::optional<std::string> system;
   bool raw = false;
   std::optional<uint32_t> max_tokens;

@@ -1,5 +1,6 @@
 #include "host/cli/conversation.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "core/support/error.hpp"
 #include "host/cli/interrupt.hpp"
+#include "host/cli/json_output.hpp"
 #include "host/cli/streams.hpp"
 #include "host/cli/user_text.hpp"
 #include "host/common/sampling.hpp"
@@ -24,6 +26,23 @@ std::string read_schema(const RunOptions& options) {
   return text;
 }
 
+std::vector<std::string> read_files(const std::vector<MediaPath>& media) {
+  std::vector<std::string> files;
+  files.reserve(media.size());
+  for (const MediaPath& one : media) files.push_back(read_input(one.path));
+  return files;
+}
+
+/// Turns a message's text into parts, of which it is the last.
+void attach(const std::vector<MediaPath>& media, Json& content) {
+  Json parts = Json::array();
+  for (const MediaPath& one : media) {
+    parts.push_back({{"type", one.kind == TENON_MEDIA_VIDEO ? "video" : "image"}});
+  }
+  parts.push_back({{"type", "text"}, {"text", std::move(content)}});
+  content = std::move(parts);
+}
+
 }  // namespace
 
 Conversation::Conversation(const RunOptions& options, Console& console)
@@ -32,6 +51,7 @@ Conversation::Conversation(const RunOptions& options, Console& console)
       reply_options_{.json_schema = read_schema(options),
                      .reasoning = options.thinking != false,
                      .chat = !options.raw},
+      files_(read_files(options.media)),
       loaded_(options.model, console),
       adapter_(sole_adapter(loaded_.model)),
       tokenizer_(loaded_.model.tokenizer()),
@@ -46,20 +66,29 @@ Conversation::Conversation(const RunOptions& options, Console& console)
          "{} has no chat template, so it cannot chat. Pass --raw to have it continue the text",
          options.model.name);
   }
+  for (size_t i = 0; i < files_.size(); ++i) {
+    const auto& [kind, path] = options.media[i];
+    media_.push_back(loaded_.model.media(kind, std::exchange(files_[i], {}), input_name(path)));
+  }
 }
 
-std::vector<api::Token> Conversation::prompt_for(const std::string& message) const {
-  if (options_.raw) return tokenizer_.tokenize(message);
-  std::vector<api::Message> messages;
-  if (options_.system) messages.push_back({"system", *options_.system});
-  messages.insert(messages.end(), turns_.begin(), turns_.end());
-  messages.push_back({"user", message});
-  if (!options_.thinking) return tokenizer_.chat(messages);
-  return tokenizer_.chat(messages, {.variables_json = fmt::format(R"({{"enable_thinking": {}}})",
-                                                                  *options_.thinking)});
+api::Prompt Conversation::prompt_for(const std::string& message) const {
+  Json messages = Json::array();
+  for (const auto& [role, text] : turns_) messages.push_back({{"role", role}, {"content", text}});
+  messages.push_back({{"role", "user"}, {"content", message}});
+  if (!media_.empty()) attach(options_.media, messages.front()["content"]);
+  if (options_.system) {
+    messages.insert(messages.begin(), Json{{"role", "system"}, {"content", *options_.system}});
+  }
+  api::ChatOptions chat;
+  if (options_.thinking) chat.variables_json = Json{{"enable_thinking", *options_.thinking}}.dump();
+  std::vector<const tenon_media*> media(media_.size());
+  std::ranges::transform(media_, media.begin(), &api::Media::get);
+  return loaded_.model.prompt(messages.dump(-1, ' ', false, Json::error_handler_t::replace), media,
+                              chat);
 }
 
-std::string Conversation::reply(std::span<const api::Token> prompt) const {
+std::string Conversation::stream_reply(const auto& prompt) const {
   std::string text;
   bool is_reasoning = false;
   const auto stream = [&](tenon_part_kind kind, std::string_view piece) {
@@ -86,6 +115,12 @@ std::string Conversation::reply(std::span<const api::Token> prompt) const {
   print("\n");
   if (result && result->reason == TENON_FINISH_LENGTH) explain_cut(*result);
   return text;
+}
+
+std::string Conversation::reply(const api::Prompt& prompt) const { return stream_reply(prompt); }
+
+void Conversation::continue_text(const std::string& text) const {
+  stream_reply(tokenizer_.tokenize(text));
 }
 
 void Conversation::remember(std::string message, std::string reply) {

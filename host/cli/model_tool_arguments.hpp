@@ -94,6 +94,7 @@ inline void declare(const Arguments& add, PinOptions& options) {
   add.setting("--draft-model", "MODEL", "A draft model to pin with it", "draft_model",
               options.model.settings)
       ->group("Settings");
+  add.mmproj(options.model);
   add.config(options.model);
 }
 

@@ -50,6 +50,9 @@ void quantize(const QuantizeArguments& options, Console& console) {
   const Json report = Json::parse(api::quantize(runtime, options.model.name, options.out, recipe));
   console.end_progress();
   console.log().info("wrote {}: {}", options.out, summary_of(report));
+  if (report.contains("mmproj")) {
+    console.log().info("wrote {}, its vision encoder", text_at(report, "mmproj"));
+  }
 }
 
 }  // namespace tenon::cli

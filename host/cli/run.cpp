@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 
 #include <fcntl.h>
@@ -28,9 +29,12 @@ std::string read_piped_text(const Log& log) {
 /// one that a flag names as its file.
 bool has_piped_text(const RunOptions& options) {
   const int mode = fcntl(STDIN_FILENO, F_GETFL);
-  const std::string& schema = options.json_schema;
+  const auto is_input = [](const std::string& path) {
+    return path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";
+  };
   return mode >= 0 && (mode & O_ACCMODE) != O_WRONLY && isatty(STDIN_FILENO) != 1 &&
-         schema != "-" && schema != "/dev/stdin" && schema != "/dev/fd/0";
+         !is_input(options.json_schema) &&
+         std::ranges::none_of(options.media, is_input, &MediaPath::path);
 }
 
 /// The piped text comes first, since models answer best when the question follows the document.
@@ -56,6 +60,7 @@ void run(const RunOptions& options, Console& console) {
   }
   const std::string message = read_message(options, console.log());
   const Conversation conversation(options, console);
+  if (options.raw) return conversation.continue_text(message);
   conversation.reply(conversation.prompt_for(message));
 }
 

@@ -11,15 +11,15 @@ tenon_add_library(server
           base/api_error.cpp base/charge.cpp base/event_loop.cpp base/hide_paths.cpp base/json.cpp
           base/json_source.cpp base/key_ring.cpp base/log_writer.cpp base/logger.cpp
           base/members.cpp base/near_miss.cpp base/options.cpp
-          decisions/systemone.cpp
+          decisions/systemone.cpp decisions/tool_candidate.cpp
           http/access.cpp http/exchange.cpp http/listener.cpp http/model_list.cpp http/page.cpp
           http/routes.cpp http/status.cpp
           jobs/cache_fields.cpp jobs/cost.cpp jobs/embedding_prompt.cpp jobs/fields.cpp
-          jobs/generation_fields.cpp jobs/job.cpp jobs/metrics.cpp jobs/prompt.cpp
-          jobs/rate_limit.cpp jobs/reasoning_fields.cpp jobs/responder.cpp
+          jobs/generation_fields.cpp jobs/job.cpp jobs/media_fields.cpp jobs/metrics.cpp
+          jobs/prompt.cpp jobs/rate_limit.cpp jobs/reasoning_fields.cpp jobs/responder.cpp
           jobs/submission.cpp jobs/tool_list.cpp jobs/truncation.cpp jobs/unsupported_fields.cpp
-          models/catalog.cpp models/chat_format.cpp models/model_pool.cpp models/question.cpp
-          models/served_model.cpp
+          models/attachment.cpp models/catalog.cpp models/chat_format.cpp models/model_pool.cpp
+          models/question.cpp models/served_model.cpp
           openai/custom_tool.cpp openai/embeddings.cpp openai/replies.cpp openai/requests.cpp
           openai/response_input.cpp openai/response_request.cpp openai/response_writer.cpp
           openai/tools.cpp

@@ -3,4 +3,4 @@ tenon_add_library(adapter_files
           module_patterns.cpp peft.cpp
   PUBLIC tenon_graph tenon_merge
   PRIVATE tenon_gguf tenon_metadata tenon_model_files tenon_models tenon_quantize
-          tenon_safetensors PkgConfig::pcre2)
+          tenon_safetensors tenon_vision_files PkgConfig::pcre2)

@@ -84,38 +84,6 @@ Tensor open_factor(const StoredTensor& stored, double scale) {
   });
 }
 
-Tensor with_rows_shuffled(Tensor factor, const Shuffle& shuffle) {
-  if (shuffle.changes_nothing()) return factor;
-  return computed_like(factor, [factor, shuffle](size_t first_row, size_t rows) {
-    // Rows stay within their grid, so one read that spans their sources wastes little.
-    std::vector<size_t> sources(rows);
-    for (size_t row = 0; row < rows; ++row) sources[row] = shuffle.source_of(first_row + row);
-    const auto [least, most] = std::ranges::minmax(sources);
-    const std::vector<float> spanned = float_rows(factor, least, most - least + 1);
-    std::vector<float> values(rows * factor.columns);
-    for (size_t row = 0; row < rows; ++row) {
-      std::copy_n(&spanned[(sources[row] - least) * factor.columns], factor.columns,
-                  &values[row * factor.columns]);
-    }
-    return values;
-  });
-}
-
-Tensor with_columns_shuffled(Tensor factor, const Shuffle& shuffle) {
-  if (shuffle.changes_nothing()) return factor;
-  return computed_like(factor, [factor, shuffle](size_t first_row, size_t rows) {
-    const std::vector<float> stored = float_rows(factor, first_row, rows);
-    std::vector<float> values(stored.size());
-    for (size_t column = 0; column < factor.columns; ++column) {
-      const size_t source = shuffle.source_of(column);
-      for (size_t row = 0; row < values.size(); row += factor.columns) {
-        values[row + column] = stored[row + source];
-      }
-    }
-    return values;
-  });
-}
-
 bool is_finite(const Tensor& factor) {
   return all_slabs(factor, [&](size_t first_row, size_t rows) {
     return std::ranges::all_of(float_rows(factor, first_row, rows),

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/graph/tensor.hpp"
-#include "loaders/adapter/head_order.hpp"
 #include "loaders/files/stored_tensor.hpp"
 
 // An adapter's matrices stay in their file, and are made f32 whenever they are read.
@@ -10,10 +9,6 @@ namespace tenon {
 
 /// A stored matrix of F32, F16, BF16 or Q8_0, times `scale`.
 Tensor open_factor(const StoredTensor& stored, double scale);
-
-/// The shuffle must fit.
-Tensor with_rows_shuffled(Tensor factor, const Shuffle& shuffle);
-Tensor with_columns_shuffled(Tensor factor, const Shuffle& shuffle);
 
 bool is_finite(const Tensor& factor);
 

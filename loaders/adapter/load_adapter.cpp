@@ -3,6 +3,7 @@
 #include "core/support/error.hpp"
 #include "loaders/adapter/factors.hpp"
 #include "loaders/adapter/stored_adapter.hpp"
+#include "loaders/vision/encoder_names.hpp"
 
 namespace tenon {
 namespace {
@@ -54,7 +55,12 @@ void check_copy(const StoredTensor& stored, const std::optional<std::string>& ro
 }
 
 Adapter::Factors open_target(const StoredAdapter::Target& target, const std::string& role,
-                             HeadOrder order, const Checkpoint& base) {
+                             const Shuffles& shuffles, const Checkpoint& base) {
+  if (!target.down || !target.up) {
+    const StoredTensor& only = target.down ? *target.down : *target.up;
+    fail(ErrorKind::invalid_file, "{} has only one of the two factors of a matrix: {}",
+         only.file->name(), only.name);
+  }
   const std::string source = target.down->file->name();
   Tensor down = open_factor(*target.down, 1);
   Tensor up = open_factor(*target.up, target.scale);
@@ -64,7 +70,6 @@ Adapter::Factors open_target(const StoredAdapter::Target& target, const std::str
   }
 
   const Tensor* matrix = find_matrix(base, role);
-  const Shuffles shuffles = shuffles_for(role, order, base.config);
   const bool fits =
       matrix == nullptr || (up.rows == matrix->rows && down.columns == matrix->columns);
   if (!fits || !shuffles.outputs.fits(up.rows) || !shuffles.inputs.fits(down.columns)) {
@@ -104,17 +109,33 @@ Adapter load_adapter(std::string name, const std::filesystem::path& gguf_file_or
       fail(ErrorKind::unsupported, "{} adapts {}; there is no support for adapting embeddings",
            adapter.source, matrix);
     }
-    if (!target.down || !target.up) {
-      fail(ErrorKind::invalid_file, "{} has only one of the two factors of {}", adapter.source,
-           matrix);
-    }
-    if (!adapter.targets.emplace(*role, open_target(target, *role, stored.order, base)).second) {
+    const Shuffles shuffles = shuffles_for(*role, stored.order, base.config);
+    if (!adapter.targets.emplace(*role, open_target(target, *role, shuffles, base)).second) {
       fail(ErrorKind::invalid_file, "{} adapts {} twice, under different names", adapter.source,
            matrix);
     }
   }
   if (adapter.targets.empty()) {
     fail(ErrorKind::invalid_file, "{} adapts no matrix of the language model", adapter.source);
+  }
+  return adapter;
+}
+
+Adapter load_encoder_adapter(std::string name, const std::filesystem::path& gguf_file_or_folder,
+                             const Checkpoint& encoder) {
+  Adapter adapter{std::move(name), gguf_file_or_folder.string()};
+  if (!is_folder(gguf_file_or_folder)) return adapter;
+  const StoredAdapter stored =
+      read_peft_adapter(gguf_file_or_folder, hf_encoder_naming(encoder.config));
+  for (const auto& [matrix, copy] : stored.base_copies) check_copy(copy, std::nullopt, encoder);
+  for (const auto& [matrix, target] : stored.targets) {
+    const std::optional<std::string> hf_role = role_of_matrix(matrix, stored.naming);
+    if (!hf_role) {
+      fail(ErrorKind::invalid_argument, "{} adapts {}, which a {} encoder does not have",
+           adapter.source, matrix, encoder.config.family);
+    }
+    const auto [role, shuffles] = EncoderRole(*hf_role, encoder.config);
+    adapter.targets.emplace(role, open_target(target, role, shuffles, encoder));
   }
   return adapter;
 }

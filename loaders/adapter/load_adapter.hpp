@@ -15,4 +15,8 @@ namespace tenon {
 Adapter load_adapter(std::string name, const std::filesystem::path& gguf_file_or_folder,
                      const Checkpoint& base);
 
+/// The part of the same adapter that is for the model's vision encoder. Most have no targets there.
+Adapter load_encoder_adapter(std::string name, const std::filesystem::path& gguf_file_or_folder,
+                             const Checkpoint& encoder);
+
 }  // namespace tenon

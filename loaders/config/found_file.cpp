@@ -9,7 +9,7 @@ bool is_harmless_key(std::string_view key) {
   static constexpr auto harmless = std::to_array<std::string_view>(
       {"threads", "log_level", "context", "kv_type", "kv_window", "kv_first", "step_rows",
        "prompt_rows", "max_sequences", "cache_tokens", "cache_states", "draft_tokens",
-       "memory_limit", "weights", "count_experts",
+       "memory_limit", "weights", "count_experts", "vision", "max_image_tokens",
        // These choose among the plugins that the user has installed, and has not denied.
        "backends.prefer", "backends.deny", "backends.min_precision", "backends.place",
        "backends.split.backends", "backends.split.speed_ratio", "plugins.probe_timeout",

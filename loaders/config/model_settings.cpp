@@ -28,6 +28,18 @@ void assign_draft_model(const Assignment& a) {
   a.settings.draft_model = a.value.string().empty() ? "" : a.model(a.value.text);
 }
 
+void assign_vision(const Assignment& a) {
+  a.settings.vision.mode = static_cast<VisionMode>(a.value.choice(vision_mode_names));
+}
+
+void assign_mmproj(const Assignment& a) {
+  a.settings.vision.mmproj = a.value.string().empty() ? "" : a.path(a.value.text);
+}
+
+void assign_max_image_tokens(const Assignment& a) {
+  a.settings.vision.max_image_tokens = a.count(0, max_context);
+}
+
 void assign_pins(const Assignment& a) {
   a.settings.pins.clear();
   for (const ConfigValue& item : a.value.list()) {
@@ -54,6 +66,9 @@ constexpr std::array model_key_table{
                assign_count<&O::draft_tokens, 0, max_draft_tokens>},
     SettingKey{"draft_model", "TENON_DRAFT_MODEL", assign_draft_model},
     SettingKey{"lora", "TENON_LORA", assign_adapters},
+    SettingKey{"vision", "TENON_VISION", assign_vision},
+    SettingKey{"mmproj", "TENON_MMPROJ", assign_mmproj},
+    SettingKey{"max_image_tokens", "TENON_MAX_IMAGE_TOKENS", assign_max_image_tokens},
     SettingKey{"require_pin", "TENON_REQUIRE_PIN", assign_pins},
     SettingKey{"memory_limit", "TENON_MEMORY_LIMIT", assign_memory_limit},
     SettingKey{"weights", "TENON_WEIGHTS", assign_weights},

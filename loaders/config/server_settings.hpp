@@ -44,6 +44,7 @@ struct DecisionSettings {
       "fits best.";
   std::string closing = "Reply with the label of one candidate, and nothing else.";
   double temperature = 1;
+  std::optional<double> mm_temperature;  ///< With images. Only an adapter has one of its own.
 };
 
 /// The [server] section. docs/configuration.md says what each key means.
@@ -64,7 +65,7 @@ struct ServerSettings {
   uint32_t max_queued_requests = 200;
   uint32_t max_connections = 512;
   uint32_t max_requests_per_minute = 0;  ///< For each API key; 0 for no limit.
-  uint64_t max_body_size = 8 << 20;
+  uint64_t max_body_size = 32 << 20;
   std::optional<Seconds> request_timeout;  ///< 0 for none.
   std::optional<Seconds> stall_timeout;    ///< Likewise.
   Seconds header_timeout{10};

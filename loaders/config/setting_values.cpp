@@ -69,6 +69,9 @@ std::map<std::string_view, Values> all_values(const Settings& settings) {
   all["draft_tokens"] = show(model.draft_tokens);
   all["draft_model"] = show_unless_empty(settings.draft_model);
   all["lora"] = show(settings.adapters);
+  all["vision"] = show_name(vision_mode_names, settings.vision.mode);
+  all["mmproj"] = show_unless_empty(settings.vision.mmproj);
+  all["max_image_tokens"] = show(settings.vision.max_image_tokens);
   all["require_pin"] = show(settings.pins);
   all["memory_limit"] = show(model.memory_limit);
   all["weights"] = show_name(weight_mode_names, model.weights);

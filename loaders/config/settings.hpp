@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -63,12 +64,23 @@ struct PluginSettings {
   std::chrono::milliseconds probe_timeout{30'000};
 };
 
+/// When a model's vision encoder is loaded.
+enum class VisionMode { lazy, preload, off };
+inline constexpr std::array<std::string_view, 3> vision_mode_names{"lazy", "preload", "off"};
+
+struct VisionSettings {
+  VisionMode mode = VisionMode::lazy;
+  std::filesystem::path mmproj;   ///< Empty for the model's own encoder.
+  uint32_t max_image_tokens = 0;  ///< 0 for the model's own limit.
+};
+
 /// Everything that a file, a variable or a flag can set. docs/configuration.md lists the keys.
 struct Settings {
   uint32_t threads = 0;  ///< 0 for one on each core.
   ModelOptions model;
   bool count_experts = false;  ///< A profile counts the choices of experts on every device.
   std::vector<AdapterSource> adapters;
+  VisionSettings vision;
   std::string draft_model;                  ///< Empty for none.
   std::vector<std::filesystem::path> pins;  ///< If there are any, only what they pin is loaded.
   std::optional<LogLevel> log_level;  ///< By default, `info` for the server's log, else `warning`.

@@ -7,7 +7,7 @@
 #include "core/models/family.hpp"
 #include "core/models/matrix.hpp"
 #include "core/support/error.hpp"
-#include "loaders/adapter/factors.hpp"
+#include "loaders/adapter/head_order.hpp"
 #include "loaders/model/tensor_names.hpp"
 
 namespace tenon {
@@ -68,8 +68,7 @@ Tensor with_heads_ordered(const std::string& key, const Tensor& tensor, const Mo
     const Tensor by_tap = reshaped(tensor, tensor.columns / target.conv_kernel);
     return reshaped(with_columns_shuffled(by_tap, shuffles.outputs), tensor.columns);
   }
-  if (tensor.rows == 1) return with_columns_shuffled(tensor, shuffles.outputs);
-  return with_columns_shuffled(with_rows_shuffled(tensor, shuffles.outputs), shuffles.inputs);
+  return with_shuffles(tensor, shuffles);
 }
 
 std::string gguf_name(const std::string& key, const Tensor& tensor, const Checkpoint& checkpoint) {

@@ -5,8 +5,10 @@
 
 #include "core/models/families.hpp"
 #include "core/models/family.hpp"
+#include "core/models/vision/vision_config.hpp"
 #include "core/support/error.hpp"
 #include "loaders/convert/gguf_layout.hpp"
+#include "loaders/convert/mmproj_content.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/model/load_checkpoint.hpp"
@@ -100,7 +102,10 @@ Checkpoint load_in_gguf_layout(const fs::path& gguf_file_or_folder, const Log& l
 }
 
 GgufContent read_as_gguf(const fs::path& gguf_file_or_folder, const Log& log) {
-  const Checkpoint checkpoint = load_in_gguf_layout(gguf_file_or_folder, log);
+  Checkpoint checkpoint = load_in_gguf_layout(gguf_file_or_folder, log);
+  if (const auto mmproj = read_as_mmproj(gguf_file_or_folder, {})) {
+    checkpoint.config.images.deepstack_layers = vision_of(mmproj->config).deepstack.size();
+  }
   GgufContent content{.config = checkpoint.config,
                       .guessed_importance = guess_importance(build_program(checkpoint).graph())};
   is_folder(gguf_file_or_folder) ? read_folder(gguf_file_or_folder, checkpoint, content, log)

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/support/error.hpp"
 #include "loaders/convert/quantize_model.hpp"
 #include "loaders/hub/resolve_model.hpp"
 
@@ -13,14 +14,24 @@ inline HubQuantizer hub_quantizer(uint32_t threads, QuantizeProgress progress, L
     const Mix* mix = find_mix(type);
     return std::string(mix != nullptr ? mix->name : "");
   };
-  auto write = [threads, progress = std::move(progress), log = std::move(log)](
-                   const std::filesystem::path& folder, std::string_view type,
-                   const std::filesystem::path& path) {
+  auto write = [threads, progress, log](const std::filesystem::path& folder, std::string_view type,
+                                        const std::filesystem::path& path) {
     OutputFile file(path);
     quantize_model(folder, {.mix = find_mix(type), .threads = threads}, file, progress, log);
     file.commit();
   };
-  return {name_of, std::move(write)};
+  // The model runs without it, as it must in a cache that cannot be written to.
+  auto write_encoder = [threads, progress = std::move(progress), log = std::move(log)](
+                           const std::filesystem::path& folder, std::string_view type,
+                           const std::filesystem::path& path) {
+    try {
+      write_mmproj(folder, {.mix = find_mix(type), .threads = threads}, path, {}, progress, {});
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::cancelled) throw;
+      log.warn("the model will take no images: {}", error.what());
+    }
+  };
+  return {name_of, std::move(write), std::move(write_encoder)};
 }
 
 }  // namespace tenon

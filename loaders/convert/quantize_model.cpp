@@ -11,7 +11,9 @@
 #include "core/support/error.hpp"
 #include "core/support/thread.hpp"
 #include "loaders/convert/importance_file.hpp"
+#include "loaders/convert/mmproj_content.hpp"
 #include "loaders/convert/type_choice.hpp"
+#include "loaders/model/stored_model.hpp"
 
 namespace tenon {
 namespace {
@@ -151,6 +153,25 @@ void add_slabs(const Weight& weight, const GgufTensorEntry& entry, const Importa
   }
 }
 
+void write_gguf(const GgufContent& content, const std::vector<GgufTensorEntry>& entries,
+                const Importance& importance, uint32_t threads, OutputFile& file,
+                const QuantizeProgress& progress) {
+  file.write(gguf_header(content.fields, entries));
+
+  uint64_t done = 0;
+  uint64_t total = 0;
+  for (const GgufTensorEntry& entry : entries)
+    total += entry.bytes() + gguf_padding(entry.bytes()).size();
+  SlabQueue queue(threads, [&](const Bytes& bytes) {
+    file.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    done += bytes.size();
+    if (!progress(done, total)) fail(ErrorKind::cancelled, "quantizing was cancelled");
+  });
+  for (size_t i = 0; i < entries.size(); ++i)
+    add_slabs(content.weights[i], entries[i], importance, queue);
+  queue.finish();
+}
+
 }  // namespace
 
 std::vector<GgufTensorEntry> quantize_model(const std::filesystem::path& gguf_file_or_folder,
@@ -162,21 +183,28 @@ std::vector<GgufTensorEntry> quantize_model(const std::filesystem::path& gguf_fi
   std::vector<GgufTensorEntry> entries = choose_types(content, recipe, log);
   describe(recipe, importance, content.fields);
   importance.entries.merge(content.guessed_importance.entries);
-  file.write(gguf_header(content.fields, entries));
-
-  uint64_t done = 0;
-  uint64_t total = 0;
-  for (const GgufTensorEntry& entry : entries)
-    total += entry.bytes() + gguf_padding(entry.bytes()).size();
-  SlabQueue queue(recipe.threads, [&](const Bytes& bytes) {
-    file.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-    done += bytes.size();
-    if (!progress(done, total)) fail(ErrorKind::cancelled, "quantizing was cancelled");
-  });
-  for (size_t i = 0; i < entries.size(); ++i)
-    add_slabs(content.weights[i], entries[i], importance, queue);
-  queue.finish();
+  write_gguf(content, entries, importance, recipe.threads, file, progress);
   return entries;
+}
+
+bool write_mmproj(const std::filesystem::path& gguf_file_or_folder, const QuantizeRecipe& recipe,
+                  const std::filesystem::path& out, std::span<const std::filesystem::path> inputs,
+                  const QuantizeProgress& progress, const Log& log) {
+  const std::filesystem::path& model = gguf_file_or_folder;
+  const std::optional<GgufContent> content = read_as_mmproj(model, log);
+  const std::filesystem::path own = is_folder(model) ? "" : find_mmproj(model);
+  if (!content && own.empty()) return false;
+  OutputFile file(out);
+  if (!inputs.empty()) file.spare(inputs);
+  if (content) {
+    write_gguf(*content, choose_mmproj_types(*content, *recipe.mix), {}, recipe.threads, file,
+               progress);
+  } else {
+    const File source(own);
+    file.write({reinterpret_cast<const char*>(source.map()), source.size()});
+  }
+  file.commit();
+  return true;
 }
 
 }  // namespace tenon

@@ -34,4 +34,10 @@ std::vector<GgufTensorEntry> quantize_model(const std::filesystem::path& gguf_fi
                                             const QuantizeRecipe& recipe, OutputFile& file,
                                             const QuantizeProgress& progress, const Log& log);
 
+/// Writes a model's vision encoder as the mmproj file `out`, which is none of `inputs`, and commits
+/// it. A GGUF model's own is copied as it is. False if there is none.
+bool write_mmproj(const std::filesystem::path& gguf_file_or_folder, const QuantizeRecipe& recipe,
+                  const std::filesystem::path& out, std::span<const std::filesystem::path> inputs,
+                  const QuantizeProgress& progress, const Log& log);
+
 }  // namespace tenon

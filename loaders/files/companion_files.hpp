@@ -32,13 +32,19 @@ inline constexpr auto companion_files = std::to_array<CompanionFile>({
     {"additional_chat_templates/tool_use.jinja", 2},
     {"config_sentence_transformers.json", 2},
     {"hf_quant_config.json", 2},
+    {"preprocessor_config.json", 2},
+    {"processor_config.json", 2},
     {"sentence_bert_config.json", 2},
+    {"video_preprocessor_config.json", 2},
 });
 
 /// Weights in a model's folder that it runs without, and the settings that only they use. They
 /// need no revision: a pin that lacks one passes, and the file then stays unloaded.
 inline constexpr auto optional_weight_files =
     std::to_array<std::string_view>({"adapter_config.json", "adapter_model.safetensors"});
+
+/// What pins call the mmproj file beside a GGUF model. It is optional in the same way.
+inline constexpr std::string_view mmproj_entry = "mmproj";
 
 /// Tokenizers in forms that are not read. A repository's is downloaded if it has no tokenizer.json,
 /// so that the error can name it.

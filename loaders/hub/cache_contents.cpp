@@ -108,12 +108,15 @@ void list_commit(RepoName name, const RepoCache& cache, const std::string& commi
   if (present.contains("config.json"))
     add("", [](const std::string& path) { return !path.ends_with(".gguf"); });
   const std::vector<GgufModel> files = find_gguf_models(present, cache.file_sizes(commit));
-  for (const GgufModel& file : files)
+  for (const GgufModel& file : files) {
+    const std::string mmproj = choose_mmproj(file.first, present, true);
     add(shortest_name(file, files),
-        [&](const std::string& path) { return is_shard_of(file, path); });
+        [&](const std::string& path) { return is_shard_of(file, path) || path == mmproj; });
+  }
   for (const fs::path& made : children_of(cache.made_folder(commit))) {
-    if (made.extension() == ".gguf")
-      models.push_back({prefix + ':' + RepoCache::type_of_made(made), size_of(made), true});
+    if (find_gguf_models({made.filename()}).empty()) continue;
+    models.push_back({prefix + ':' + RepoCache::type_of_made(made),
+                      size_of(made) + size_of(mmproj_name_for(made)), true});
   }
 }
 
@@ -127,20 +130,24 @@ std::vector<fs::path> selected_paths(const RepoName& name, const RepoCache& cach
     return paths;
   }
   const fs::path made = cache.made_file(commit, name.quantization);
-  std::vector<fs::path> paths{made, RepoCache::hash_of_made(made)};
+  std::vector<fs::path> paths{made, RepoCache::hash_of_made(made), mmproj_name_for(made)};
   const Listing listing = cache.listing(commit).value_or(Listing{});
   Paths begun = cache.snapshot_paths(commit);
   for (const auto& [path, file] : listing) {
     if (fs::exists(cache.partial_blob(file))) begun.insert(path);
   }
-  const std::vector<GgufModel> models =
-      matching(find_gguf_models(begun, cache.file_sizes(commit)), name.quantization);
+  const std::vector<GgufModel> all = find_gguf_models(begun, cache.file_sizes(commit));
+  const std::vector<GgufModel> models = matching(all, name.quantization);
   if (models.size() > 1) {
     fail(ErrorKind::invalid_argument, "{0} has more than one {1} model; name one, as in {0}:{2}",
          name.id(), name.quantization, models.front().first);
   }
+  // The quantizations share their mmproj file, which goes with the last.
+  const std::vector<std::string> shared = mmproj_files(all.size() == 1 ? begun : Paths());
   for (const std::string& path : begun) {
-    if (models.empty() || !is_shard_of(models.front(), path)) continue;
+    if (models.empty() ||
+        !(is_shard_of(models.front(), path) || std::ranges::count(shared, path) > 0))
+      continue;
     paths.push_back(cache.snapshot(commit) / path);
     if (listing.contains(path)) paths.push_back(cache.partial_blob(listing.at(path)));
   }

@@ -55,11 +55,33 @@ std::string quantization_of(const GgufModel& model) {
   return found;
 }
 
-bool is_model_file(const std::string& path) {
-  const std::string file = upper_case(path.substr(path.rfind('/') + 1));
-  if (!path.ends_with(extension) || file.starts_with('.') || file.find("MMPROJ") != file.npos) {
-    return false;
+std::string file_of(const std::string& path) {
+  return upper_case(path.substr(path.rfind('/') + 1));
+}
+
+bool is_gguf_file(const std::string& path) {
+  return path.ends_with(extension) && !file_of(path).starts_with('.');
+}
+
+bool is_mmproj_file(const std::string& path) {
+  return is_gguf_file(path) && contains(file_of(path), "MMPROJ");
+}
+
+/// The letters and digits that name a model, without its type or the word "mmproj".
+std::string subject_of(const std::string& path) {
+  const GgufModel model = model_of(path);
+  std::string name = file_of(model.name);
+  for (const std::string& word :
+       {std::string("MMPROJ"), "UD-" + quantization_of(model), quantization_of(model)}) {
+    if (const size_t at = name.rfind(word); at != name.npos) name.erase(at, word.size());
   }
+  std::erase_if(name, [](char c) { return c == '-' || c == '.' || c == '_' || c == ' '; });
+  return name;
+}
+
+bool is_model_file(const std::string& path) {
+  if (!is_gguf_file(path) || is_mmproj_file(path)) return false;
+  const std::string file = file_of(path);
   // Many models have "imatrix" somewhere in their names, but with a quantization beside it.
   return file.find("IMATRIX") == file.npos || !quantization_of(model_of(path)).empty();
 }
@@ -160,6 +182,9 @@ ModelFiles gguf_files(const RepoName& name, const GgufModel& model, const Paths&
     if (!paths.contains(path)) fail(ErrorKind::not_found, "{} lacks the shard {}", name.id(), path);
     files.paths.push_back(std::move(path));
   }
+  if (std::string mmproj = choose_mmproj(model.first, paths, true); !mmproj.empty()) {
+    files.later_paths.push_back(std::move(mmproj));
+  }
   return files;
 }
 
@@ -239,6 +264,40 @@ std::string drafters_note(const Models& models) {
 Models main_models(Models models) {
   std::erase_if(models, [](const GgufModel& model) { return model.is_drafter; });
   return models;
+}
+
+std::vector<std::string> mmproj_files(const Paths& paths) {
+  std::vector<std::string> found;
+  std::ranges::copy_if(paths, std::back_inserter(found), is_mmproj_file);
+  return found;
+}
+
+std::string choose_mmproj(const std::string& model, const Paths& paths, bool is_repository) {
+  if (!is_model_file(model)) return "";
+  if (std::string own = mmproj_name_for(model).string(); paths.contains(own)) return own;
+  const std::string subject = subject_of(model);
+  const bool is_only_model = std::ranges::all_of(
+      main_models(find_gguf_models(paths)),
+      [&](const GgufModel& other) { return subject_of(other.first) == subject; });
+  // The lowest wins: first by how well its name fits, and then by its type.
+  constexpr std::array<std::string_view, 3> best_types{"F16", "BF16", "F32"};
+  std::map<std::pair<int, ptrdiff_t>, std::string> ranked;
+  for (const std::string& path : mmproj_files(paths)) {
+    const std::string own = subject_of(path);
+    const bool is_unnamed = own.empty() || own == "MODEL";
+    if (own != subject && !is_repository && !(is_unnamed && is_only_model)) continue;
+    const auto* type = std::ranges::find(best_types, quantization_of(model_of(path)));
+    ranked.emplace(std::pair(own == subject ? 0
+                             : is_unnamed   ? 1
+                                            : 2,
+                             type - best_types.begin()),
+                   path);
+  }
+  return ranked.empty() ? "" : ranked.begin()->second;
+}
+
+std::filesystem::path mmproj_name_for(const std::filesystem::path& model) {
+  return model.parent_path() / ("mmproj-" + model.filename().string());
 }
 
 std::vector<std::string> later_files(const Paths& paths) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
@@ -43,6 +44,17 @@ std::vector<GgufModel> matching(const std::vector<GgufModel>& models, std::strin
 
 /// The least that one must type to get `model`, and none of the others.
 std::string shortest_name(const GgufModel& model, const std::vector<GgufModel>& all);
+
+/// The mmproj files among `paths`, which hold vision encoders.
+std::vector<std::string> mmproj_files(const std::set<std::string>& paths);
+
+/// The one that goes with a model's file, by their names; or "". In one repository, which is for
+/// one model, any does if no name tells.
+std::string choose_mmproj(const std::string& model, const std::set<std::string>& paths,
+                          bool is_repository);
+
+/// What `tenon quantize` calls the mmproj file of a model's.
+std::filesystem::path mmproj_name_for(const std::filesystem::path& model);
 
 struct ModelFiles {
   std::vector<std::string> paths;

@@ -158,7 +158,12 @@ struct Resolver {
     }
     const fs::path snapshot = cache.snapshot(choice->commit);
     if (!choice->files.entry.empty()) return snapshot / choice->files.entry;
-    return name.quantization.empty() ? snapshot : quantize_once(choice->commit);
+    if (name.quantization.empty()) return snapshot;
+    fs::path made = quantize_once(choice->commit);
+    if (const fs::path mmproj = mmproj_name_for(made); !fs::exists(mmproj)) {
+      quantizer.write_mmproj(snapshot, type, mmproj);
+    }
+    return made;
   }
 
   std::optional<Choice> find_in_cache() const {

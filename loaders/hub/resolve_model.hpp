@@ -49,9 +49,10 @@ struct HubQuantizer {
   std::function<std::string(std::string_view type)> name_of;
 
   /// The file must appear whole or not at all.
-  std::function<void(const std::filesystem::path& folder, std::string_view type,
-                     const std::filesystem::path& file)>
-      write;
+  using Write = std::function<void(const std::filesystem::path& folder, std::string_view type,
+                                   const std::filesystem::path& file)>;
+  Write write;
+  Write write_mmproj;  ///< Writes nothing for a model without a vision encoder.
 };
 
 /// Turns what the user typed into a GGUF file (the first shard, if split) or a Hugging Face folder.

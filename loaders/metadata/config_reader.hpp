@@ -50,12 +50,13 @@ class ConfigReader final : public ConfigSource {
   bool has(std::string_view key) const override { return static_cast<bool>(field(key)); }
   bool is_list(std::string_view key) const override { return field(key).is_array(); }
   bool mentions(std::string_view key) const override;
-
-  /// Whether the value is the one that `json` spells. An absent key is "null".
-  bool equals(std::string_view key, std::string_view json) const;
+  bool equals(std::string_view key, std::string_view json) const override;
+  size_t length(std::string_view key) const override {
+    return is_list(key) ? field(key).size() : 0;
+  }
 
   std::optional<uint32_t> integer(std::string_view key, uint32_t min, uint32_t max) const override;
-  std::optional<double> number(std::string_view key, double min, double max) const;
+  std::optional<double> number(std::string_view key, double min, double max) const override;
   std::optional<bool> flag(std::string_view key) const override;
   std::optional<std::string> text(std::string_view key) const override;
   std::optional<ConfigReader> object(std::string_view key) const;

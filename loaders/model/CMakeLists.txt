@@ -4,5 +4,5 @@ tenon_add_library(model_files
           pooling_config.cpp stored_model.cpp tensor_names.cpp tensor_readers.cpp transposer.cpp
           usual_names.cpp
   PUBLIC tenon_files
-  PRIVATE tenon_gguf tenon_metadata tenon_models tenon_quantized tenon_safetensors
+  PRIVATE tenon_gguf tenon_hub tenon_metadata tenon_models tenon_quantized tenon_safetensors
           nlohmann_json::nlohmann_json)

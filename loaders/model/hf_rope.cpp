@@ -42,7 +42,7 @@ constexpr auto known_keys = std::to_array<std::string_view>({
     "long_factor",
     "low_freq_factor",
     "max_position_embeddings",  // A copy of the config's own.
-    "mrope_interleaved",        // Text has the same position on every axis.
+    "mrope_interleaved",        // transformers interleaves whatever it says.
     "mrope_section",
     "mscale",
     "mscale_all_dim",
@@ -186,6 +186,9 @@ RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std:
 
   const auto read_object = [&](const ConfigReader& object) {
     read_base(object, head_dim, rope);
+    if (std::vector<uint32_t>& sections = model.images.rope_sections; !sections.empty()) {
+      sections = object.integers("mrope_section", TENON_AXES, 0, max_head_dim).value_or(sections);
+    }
     for (const ConfigField& field : family.fields) {
       if (field.hf.is_in_rope && object.has(field.hf.name))
         read_field(object, field, field.hf, model);

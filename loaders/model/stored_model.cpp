@@ -7,6 +7,7 @@
 #include "loaders/files/companion_files.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/gguf/gguf_file.hpp"
+#include "loaders/hub/model_files.hpp"
 #include "loaders/metadata/config_reader.hpp"
 #include "loaders/safetensors/safetensors.hpp"
 #include "loaders/tokenizer/quantized_source.hpp"
@@ -25,10 +26,29 @@ bool has_model_weights(const fs::path& folder) {
 
 }  // namespace
 
+fs::path find_mmproj(const fs::path& gguf_file) {
+  const auto is_snapshot = [](const fs::path& folder) {
+    return folder.parent_path().filename() == "snapshots";
+  };
+  fs::path folder = fs::absolute(gguf_file).lexically_normal().parent_path();
+  if (is_snapshot(folder.parent_path())) folder = folder.parent_path();
+  std::set<std::string> names;
+  std::error_code unreadable;
+  for (const fs::path& path : fs::directory_iterator(folder, unreadable))
+    names.insert(path.filename());
+  const std::string name = hub::choose_mmproj(gguf_file.filename(), names, is_snapshot(folder));
+  return name.empty() ? fs::path() : folder / name;
+}
+
 StoredFiles optional_weights(const fs::path& gguf_file_or_folder) {
   const fs::path& folder = gguf_file_or_folder;
   StoredFiles files;
-  if (!is_folder(folder) || !has_model_weights(folder)) return files;
+  if (!is_folder(folder)) {
+    if (fs::path mmproj = find_mmproj(folder); !mmproj.empty())
+      files.emplace(mmproj_entry, std::move(mmproj));
+    return files;
+  }
+  if (!has_model_weights(folder)) return files;
   for (const std::string_view name : optional_weight_files) {
     if (is_present(folder / name)) files.emplace(name, folder / name);
   }
@@ -46,6 +66,7 @@ StoredFiles stored_files(const fs::path& gguf_file_or_folder, const StoredFiles&
       if (source && is_present(*source / companion.path))
         files.emplace(fmt::format("{}{}", source_prefix, companion.path), *source / companion.path);
     }
+    if (left_out.empty()) files.merge(optional_weights(gguf_file_or_folder));
     return files;
   }
   const fs::path& folder = gguf_file_or_folder;

@@ -15,6 +15,9 @@ namespace tenon {
 /// so on for GGUF.
 using StoredFiles = std::map<std::string, std::filesystem::path>;
 
+/// The mmproj file that lies beside a GGUF model, or above it in a cached repository. Else empty.
+std::filesystem::path find_mmproj(const std::filesystem::path& gguf_file);
+
 /// The files of the weights that a model runs without. Where a pin is required, a loader may open
 /// only those that Pinner::verify returns.
 StoredFiles optional_weights(const std::filesystem::path& gguf_file_or_folder);

@@ -56,6 +56,7 @@ TensorForm form_of_bias(TensorForm weight) {
 }
 
 std::optional<Role> find_stem(std::string_view stem, const NamingScheme& scheme) {
+  if (stem.ends_with(scheme.inner_module)) stem.remove_suffix(scheme.inner_module.size());
   for (const auto names : {scheme.own_names, scheme.usual_names}) {
     for (const TensorName& row : names) {
       if (const auto role = match(stem, row)) return Role{*role, row.form};
@@ -66,14 +67,29 @@ std::optional<Role> find_stem(std::string_view stem, const NamingScheme& scheme)
 
 std::optional<Role> find_role(std::string_view name, const NamingScheme& scheme) {
   name = without_prefix(name, scheme);
+  for (const TensorName& row : scheme.own_names) {
+    if (const auto role = row.is_bare ? match(name, row) : std::nullopt) {
+      return Role{*role + ".weight", row.form};
+    }
+  }
   const bool is_bias = strip_ending(name);
   if (const auto role = find_stem(name, scheme)) {
     if (is_bias) return Role{role->name + ".bias", form_of_bias(role->form)};
     return Role{role->name + ".weight", role->form};
   }
-  if (!scheme.has_scales || !name.ends_with(".scale")) return std::nullopt;
-  const auto scaled = find_stem(name.substr(0, name.rfind('.')), scheme);
-  return scaled ? std::optional(Role{scaled->name + ".scale", TensorForm::plain}) : std::nullopt;
+  const std::string_view stem = name.substr(0, name.rfind('.'));
+  const std::string_view ending = name.substr(stem.size());
+  auto matrix = std::ranges::count(scheme.scalar_endings, ending) > 0 ? find_stem(stem, scheme)
+                                                                      : std::nullopt;
+  if (!matrix) return std::nullopt;
+  return Role{matrix->name.append(ending), TensorForm::plain};
+}
+
+TensorForm form_in_file(const Role& role, const StoredTensor& tensor, const NamingScheme& scheme) {
+  const bool is_transposed = role.form == TensorForm::stack && scheme.is_stack_transposed &&
+                             tensor.shape.size() == 3 &&
+                             scheme.is_stack_transposed(role.name, tensor.shape);
+  return is_transposed ? TensorForm::transposed_stack : role.form;
 }
 
 void refuse_unknown_names(std::span<const std::string_view> names, std::string_view source) {
@@ -110,7 +126,8 @@ bool is_spare(std::string_view name, const NamingScheme& scheme) {
     return dotted.find(fmt::format(".{}.", part)) != std::string::npos;
   };
   return std::ranges::any_of(scheme.own_spare, is_in_name) ||
-         std::ranges::any_of(scheme.usual_spare, is_in_name);
+         std::ranges::any_of(scheme.usual_spare, is_in_name) ||
+         (!scheme.wanted.empty() && std::ranges::none_of(scheme.wanted, is_in_name));
 }
 
 std::optional<std::string> role_of(std::string_view name, const NamingScheme& scheme) {
@@ -155,7 +172,9 @@ decltype(Checkpoint::tensors) assign_roles(std::span<const StoredTensor> stored,
       fail(ErrorKind::invalid_file, "{} holds both {} and {}, which are the same weight", source,
            other->second.name, tensor.name);
     } else {
-      tensors.emplace(role->name, open_tensor(tensor, *encoding, role->form, scheme.gain_offset));
+      tensors.emplace(
+          role->name,
+          open_tensor(tensor, *encoding, form_in_file(*role, tensor, scheme), scheme.gain_offset));
     }
   }
   refuse_unknown_names(unknown_names, source);

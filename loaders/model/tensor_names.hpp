@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,8 +23,17 @@ struct NamingScheme {
   std::span<const std::string_view> own_spare;
   std::span<const std::string_view> usual_spare;
 
-  float gain_offset = 0;    ///< Added to each tensor in the form of a gain.
-  bool has_scales = false;  ///< A matrix may have a ".scale" beside its ".weight".
+  /// If there are any, a tensor that has none of these in its name is spare too.
+  std::span<const std::string_view> wanted;
+
+  float gain_offset = 0;  ///< Added to each tensor in the form of a gain.
+
+  /// Of the single numbers that a matrix may have beside its ".weight", such as ".scale".
+  std::span<const std::string_view> scalar_endings;
+  std::string_view inner_module;  ///< Dropped from the end of a matrix's name: ".linear".
+
+  /// If set, it decides between TensorForm's stack and transposed_stack.
+  std::function<bool(std::string_view role, std::span<const uint64_t> shape)> is_stack_transposed;
 };
 
 NamingScheme hf_naming(const ModelConfig& config);

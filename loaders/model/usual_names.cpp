@@ -69,6 +69,8 @@ constexpr auto hf_names = std::to_array<TensorName>({
 // For runtimes that round activations or the cache to a fixed scale.
 constexpr auto gguf_spare = std::to_array<std::string_view>({"input_scale", "k_scale", "v_scale"});
 
+constexpr auto gguf_scalars = std::to_array<std::string_view>({".scale"});
+
 constexpr auto gguf_names = std::to_array<TensorName>({
     {"token_embd", "token_embedding"},
     {"position_embd", "position_embedding"},
@@ -102,19 +104,25 @@ constexpr auto gguf_names = std::to_array<TensorName>({
 
 NamingScheme hf_naming(const ModelConfig& config) {
   const HfFormat& own = family_of(config).hf;
-  return {.own_names = own.tensors,
-          .usual_names = hf_names,
-          .prefixes = hf_prefixes,
-          .own_spare = own.spare_tensors,
-          .usual_spare = hf_spare,
-          .gain_offset = own.gain_offset};
+  NamingScheme scheme{.own_names = own.tensors,
+                      .usual_names = hf_names,
+                      .prefixes = hf_prefixes,
+                      .own_spare = own.spare_tensors,
+                      .usual_spare = hf_spare,
+                      .gain_offset = own.gain_offset};
+  if (const auto hook = own.is_stack_transposed) {
+    scheme.is_stack_transposed = [hook, config](auto role, auto shape) {
+      return hook(role, shape, config);
+    };
+  }
+  return scheme;
 }
 
 NamingScheme gguf_naming(const ModelConfig& config) {
   return {.own_names = family_of(config).gguf.tensors,
           .usual_names = gguf_names,
           .usual_spare = gguf_spare,
-          .has_scales = true};
+          .scalar_endings = gguf_scalars};
 }
 
 }  // namespace tenon

@@ -19,7 +19,7 @@ namespace tenon {
 
 /// A model or an adapter, where it is now.
 struct PinSubject {
-  std::string kind;  ///< "model" or "adapter".
+  std::string kind;  ///< "model", "adapter" or "mmproj".
   std::string name;  ///< For people.
   std::filesystem::path path;
 };

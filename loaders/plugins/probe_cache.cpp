@@ -10,8 +10,8 @@
 #include "core/support/error.hpp"
 #include "loaders/config/user_folders.hpp"
 #include "loaders/files/digest.hpp"
+#include "loaders/files/environment.hpp"
 #include "loaders/files/output_file.hpp"
-#include "loaders/plugins/environment.hpp"
 
 namespace tenon {
 namespace {
@@ -25,7 +25,7 @@ constexpr std::string_view failed_label = " except ";
 constexpr std::chrono::minutes timeout_lifetime{10};
 
 /// Raise it whenever the known-answer tests get stricter, to invalidate the cached passes.
-constexpr std::string_view tests_revision = "3";
+constexpr std::string_view tests_revision = "4";
 
 /// The length prefix keeps two different lists of fields from hashing alike.
 void add_field(Digest& digest, std::string_view field) {

@@ -16,9 +16,10 @@ TENON_INLINE Floats abs(Floats x) {
 
 /// at_most() and clamp() propagate a NaN.
 TENON_INLINE Floats at_most(Floats x, float limit) { return x > limit ? splat(limit) : x; }
-TENON_INLINE Floats clamp(Floats x, float limit) {
-  return x < -limit ? splat(-limit) : at_most(x, limit);
+TENON_INLINE Floats clamp(Floats x, float lowest, float highest) {
+  return x < lowest ? splat(lowest) : at_most(x, highest);
 }
+TENON_INLINE Floats clamp(Floats x, float limit) { return clamp(x, -limit, limit); }
 
 /// Horner's rule. The coefficients begin with that of the highest power.
 template <size_t Count>

@@ -20,6 +20,7 @@ namespace {
 MakeKernel* maker_for(std::string_view op) {
   if (op == TENON_OP_EMBED) return make_embed;
   if (op == TENON_OP_SELECT_ROWS) return make_select_rows;
+  if (op == TENON_OP_SUPPLY_ROWS) return make_supply_rows;
   if (op == TENON_OP_ARGMAX) return make_argmax;
   if (op == TENON_OP_NORM) return make_norm;
   if (op == TENON_OP_LINEAR) return make_linear;
@@ -27,9 +28,9 @@ MakeKernel* maker_for(std::string_view op) {
   if (op == TENON_OP_ACTIVATION) return make_activation;
   if (op == TENON_OP_ADD) return make_add;
   if (op == TENON_OP_MUL) return make_mul;
-  if (op == TENON_OP_ROPE) return make_rope;
+  if (op == TENON_OP_ROPE || op == TENON_OP_ROPE_2) return make_rope;
   if (op == TENON_OP_KV_WRITE) return make_kv_write;
-  if (op == TENON_OP_ATTENTION) return make_attention;
+  if (op == TENON_OP_ATTENTION || op == TENON_OP_ATTENTION_2) return make_attention;
   if (op == TENON_OP_MOE_ROUTE) return make_moe_route;
   if (op == TENON_OP_MOE_EXPERTS) return make_moe_experts;
   if (op == TENON_OP_MOE_COMBINE) return make_moe_combine;
@@ -56,7 +57,7 @@ class CpuDevice final : public plugin::KernelDevice {
   const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
     maker_for(node.op);
     plugin::expect_f32_operands(node);
-    plugin::expect_known_constants(node);
+    plugin::expect_known_constants(node, TENON_ACTIVATION_CLIP);
     if (node.pool_desc != nullptr) measure_page(*node.pool_desc);
 
     const char* precision = TENON_PRECISION_F32;

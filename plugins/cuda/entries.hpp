@@ -29,7 +29,7 @@ TENON_DEVICE void prefetch_constants(const PrepareHeads& a, ThreadIndex tid) {
   if (tid.x != 0 || tid.y != 0 || tid.warp() != 0) return;
   prefetch_floats(a.queries.gain, a.cache.head_dim, tid);
   prefetch_floats(a.keys.gain, a.cache.head_dim, tid);
-  prefetch_floats(a.keys.frequencies, a.keys.pairs, tid);
+  prefetch_floats(a.keys.rope.frequencies, a.keys.rope.pairs, tid);
 }
 
 /// For a router, whose few blocks would otherwise wait for memory many times over.

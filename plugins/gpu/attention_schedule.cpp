@@ -4,6 +4,8 @@
 #include <functional>
 #include <tuple>
 
+#include <tenon/plugin/node.hpp>
+
 #include "sizes.hpp"
 
 namespace tenon::gpu {
@@ -19,7 +21,7 @@ AttentionSchedule::AttentionSchedule(const Node& node, const Traits& traits) {
   const uint32_t group = op.heads / node.pool_heads;
   const uint32_t queries = node.attends_by_mma ? mma_tile_queries : tile_queries;
   takes_all_rows_ = node.outputs[0].rows == TENON_ROWS_ALL;
-  sees_ahead_ = op.sees_ahead != 0;
+  sees_ahead_ = op.sees_ahead;
   tile_rows_ = std::max(queries / group, 1U);
   blocks_ = narrowed(product_of(node.pool_heads, divide_up(group, queries),
                                 divide_up(node.pool_head_dim, tile_dims)));
@@ -53,7 +55,7 @@ std::vector<AttentionSchedule::RowTile> AttentionSchedule::cut_into_tiles(
     const uint32_t sequence_end = step.row_offsets[sequence + 1];
     uint32_t end = first + 1;
     while (end < std::min(first + tile_rows, rows) && in_step(end) < sequence_end) ++end;
-    const uint32_t last = step.positions[sees_ahead_ ? sequence_end - 1 : in_step(end - 1)];
+    const uint32_t last = plugin::last_visible(step, in_step(end - 1), sees_ahead_);
     tiles.push_back({first, end - first, last / page_tokens + 1});
     first = end;
   }

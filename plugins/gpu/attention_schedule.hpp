@@ -39,7 +39,7 @@ class AttentionSchedule {
   std::vector<uint32_t> split(std::vector<RowTile>& tiles) const;
 
   bool takes_all_rows_;
-  bool sees_ahead_;
+  uint32_t sees_ahead_;
   uint32_t tile_rows_;
   uint32_t blocks_;
   uint32_t wanted_;  ///< The pieces of work that give each multiprocessor two blocks.

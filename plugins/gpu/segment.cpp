@@ -60,7 +60,7 @@ Node::Node(const tenon_node& node, TensorCores tensor_cores)
       inputs(node.inputs, node.inputs + node.input_count),
       outputs(node.outputs, node.outputs + node.output_count) {
   plugin::expect_f32_operands(node);
-  plugin::expect_known_constants(node);
+  plugin::expect_known_constants(node, TENON_ACTIVATION_CLIP);
   std::copy_n(static_cast<const std::byte*>(node.attributes), op->attribute_bytes,
               attribute_bytes.begin());
   for (uint32_t index = 0; index < node.weight_count; ++index) {
@@ -79,8 +79,7 @@ Node::Node(const tenon_node& node, TensorCores tensor_cores)
   pool_bits = op->is_recurrent ? 32 : element_bits(*desc);
   const bool is_allowed =
       pool_bits == 16 ? tensor_cores.in_f16 : pool_bits < 16 && tensor_cores.in_bf16;
-  attends_by_mma =
-      op->name == TENON_OP_ATTENTION && is_allowed && pool_head_dim <= max_mma_head_dim;
+  attends_by_mma = is_attention(*this) && is_allowed && pool_head_dim <= max_mma_head_dim;
 }
 
 const char* Node::precision() const {

@@ -10,6 +10,7 @@
 namespace tenon::gpu {
 
 static_assert(step_row_count == TENON_ROWS_ALL && step_output_count == TENON_ROWS_OUTPUT);
+static_assert(row_last_visible == row_coordinates + TENON_AXES);
 
 namespace {
 
@@ -33,12 +34,26 @@ uint64_t bytes_for(const tenon_limits& limits, uint32_t groups,
   return narrowed(words) * sizeof(uint32_t);
 }
 
+void describe_row(const tenon_step& step, uint32_t sequence, uint32_t row, uint32_t* record) {
+  record[row_token] = step.tokens[row];
+  record[row_position] = step.positions[row];
+  record[row_sequence] = sequence;
+  record[row_adapter] = step.adapters[sequence];
+  uint32_t* last_visible = record + row_last_visible;
+  last_visible[TENON_AHEAD_NOTHING] = step.positions[row];
+  last_visible[TENON_AHEAD_SEQUENCE] = step.positions[step.row_offsets[sequence + 1] - 1];
+  if (!TENON_HAS_FIELD(tenon_step, &step, supplied)) return;
+  last_visible[TENON_AHEAD_SPAN] = step.span_ends[row];
+  record[row_supplied] = step.supplied[row];
+  std::copy_n(step.coordinates + size_t{row} * TENON_AXES, TENON_AXES, record + row_coordinates);
+}
+
 }  // namespace
 
 uint64_t StepBuffer::measure(const Segment& segment) {
   std::vector<AttentionSchedule> schedules;
   for (const Node& node : segment.nodes) {
-    if (node.op->name == TENON_OP_ATTENTION) enlist(schedules, node, segment);
+    if (is_attention(node)) enlist(schedules, node, segment);
   }
   return bytes_for(segment.limits, segment.page_groups, schedules);
 }
@@ -47,7 +62,7 @@ void StepBuffer::reserve(Segment& segment) {
   const uint32_t groups = std::max(segment.page_groups, groups_);
   std::vector<AttentionSchedule> schedules = schedules_;
   for (Node& node : segment.nodes) {
-    if (node.op->name == TENON_OP_ATTENTION) node.work_list = enlist(schedules, node, segment);
+    if (is_attention(node)) node.work_list = enlist(schedules, node, segment);
   }
   if (const uint64_t bytes = bytes_for(segment.limits, groups, schedules);
       bytes > allocation_.bytes()) {
@@ -77,11 +92,7 @@ void StepBuffer::upload(const tenon_step& step) {
     const uint32_t first = step.row_offsets[sequence];
     const uint32_t end = step.row_offsets[sequence + 1];
     for (uint32_t row = first; row < end; ++row) {
-      uint32_t* record = &words_[step_header_words + row * row_words];
-      record[row_token] = step.tokens[row];
-      record[row_position] = step.positions[row];
-      record[row_sequence] = sequence;
-      record[row_adapter] = step.adapters[sequence];
+      describe_row(step, sequence, row, &words_[step_header_words + row * row_words]);
     }
     const uint32_t record = sequences_at + sequence * sequence_words;
     words_[record + sequence_first_row] = first;

@@ -42,7 +42,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       const uint32_t in_step = plugin::step_row(call.step, rows, row);
       const uint32_t* block_table = plugin::page_table_of(call.step, pool->group, in_step);
       const uint32_t last = plugin::last_visible(call.step, in_step, op.sees_ahead);
-      const uint32_t first = plugin::first_visible(last, op.window);
+      const uint32_t first = plugin::first_visible(call.step.positions[in_step], op.window);
 
       const float* query = call.inputs[0][row] + head * dim;
       const double sink = sinks ? sinks[head] : -std::numeric_limits<double>::infinity();

@@ -90,10 +90,10 @@ inline bool ranks_above(const float* row, uint32_t a, uint32_t b) {
 /// f(x) * factor.
 double activate(const tenon_activation_attributes& op, double x, double factor);
 
-KernelFactory embed, linear, lora;                                    // matrices.cpp
-KernelFactory select_rows, argmax, norm, activation, add, mul, rope;  // rowwise.cpp
-KernelFactory kv_write, attention;                                    // attention.cpp
-KernelFactory moe_route, moe_experts, moe_combine;                    // experts.cpp
-KernelFactory causal_conv1d, gated_delta;                             // recurrence.cpp
+KernelFactory embed, linear, lora;                                                 // matrices.cpp
+KernelFactory select_rows, supply_rows, argmax, norm, activation, add, mul, rope;  // rowwise.cpp
+KernelFactory kv_write, attention;                                                 // attention.cpp
+KernelFactory moe_route, moe_experts, moe_combine;                                 // experts.cpp
+KernelFactory causal_conv1d, gated_delta;                                          // recurrence.cpp
 
 }  // namespace tenon::reference

@@ -11,6 +11,7 @@ namespace tenon::reference {
 KernelFactory* factory_for(std::string_view op) {
   if (op == TENON_OP_EMBED) return embed;
   if (op == TENON_OP_SELECT_ROWS) return select_rows;
+  if (op == TENON_OP_SUPPLY_ROWS) return supply_rows;
   if (op == TENON_OP_ARGMAX) return argmax;
   if (op == TENON_OP_NORM) return norm;
   if (op == TENON_OP_LINEAR) return linear;
@@ -18,9 +19,9 @@ KernelFactory* factory_for(std::string_view op) {
   if (op == TENON_OP_ACTIVATION) return activation;
   if (op == TENON_OP_ADD) return add;
   if (op == TENON_OP_MUL) return mul;
-  if (op == TENON_OP_ROPE) return rope;
+  if (op == TENON_OP_ROPE || op == TENON_OP_ROPE_2) return rope;
   if (op == TENON_OP_KV_WRITE) return kv_write;
-  if (op == TENON_OP_ATTENTION) return attention;
+  if (op == TENON_OP_ATTENTION || op == TENON_OP_ATTENTION_2) return attention;
   if (op == TENON_OP_MOE_ROUTE) return moe_route;
   if (op == TENON_OP_MOE_EXPERTS) return moe_experts;
   if (op == TENON_OP_MOE_COMBINE) return moe_combine;

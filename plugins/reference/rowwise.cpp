@@ -17,6 +17,20 @@ KernelPointer select_rows(const tenon_node& /*node*/, const tenon_limits& /*limi
   });
 }
 
+// x and the supplied rows: [rows, columns] -> y: [rows, columns]
+KernelPointer supply_rows(const tenon_node& node, const tenon_limits& /*limits*/,
+                          uint32_t /*threads*/) {
+  const bool adds = attributes_of<tenon_supply_rows_attributes>(node).mode == TENON_SUPPLY_ADDS;
+  return for_each_row([=, rows = node.inputs[0].rows](const Call& call, uint32_t row) {
+    const bool is_supplied = call.step.supplied[plugin::step_row(call.step, rows, row)] != 0;
+    const float* x = call.inputs[0][row];
+    const float* supplied = call.inputs[1][row];
+    for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
+      call.outputs[0][row][i] = !is_supplied ? x[i] : adds ? x[i] + supplied[i] : supplied[i];
+    }
+  });
+}
+
 // x: [rows, columns] -> y: [rows, 2]
 KernelPointer argmax(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
                      uint32_t /*threads*/) {
@@ -69,6 +83,7 @@ double activate(const tenon_activation_attributes& op, double x, double factor) 
     case TENON_ACTIVATION_SIGMOID: return sigmoid(x) * factor;
     case TENON_ACTIVATION_SOFT_CAP: return limit * std::tanh(x / limit) * factor;
     case TENON_ACTIVATION_CLAMP: return std::clamp(x, -limit, limit) * factor;
+    case TENON_ACTIVATION_CLIP: return std::clamp<double>(x, op.slope, limit) * factor;
     default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
       x = std::min(x, limit);
       return x * sigmoid(op.slope * x) * (std::clamp(factor, -limit, limit) + 1);
@@ -109,18 +124,20 @@ KernelPointer mul(const tenon_node& node, const tenon_limits& /*limits*/, uint32
   });
 }
 
-// x: [rows, heads * head_dim], frequencies: [pairs] -> y: [rows, heads * head_dim]
+// x: [rows, heads * head_dim], frequencies and axes: [pairs] -> y: [rows, heads * head_dim]
 KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
   const auto op = attributes_of<tenon_rope_attributes>(node);
   const float* frequencies = vector_of(node, 0);
+  const float* axes = node.weight_count == 2 ? vector_of(node, 1) : nullptr;
   const uint32_t pairs = node.weight_descs[0]->columns;
   return for_each_row([=, rows = node.inputs[0].rows](const Call& call, uint32_t row) {
-    const uint32_t position = call.step.positions[plugin::step_row(call.step, rows, row)];
+    const uint32_t in_step = plugin::step_row(call.step, rows, row);
     const uint32_t columns = call.inputs[0].columns;
     const float* x = call.inputs[0][row];
     float* y = call.outputs[0][row];
     std::copy_n(x, columns, y);
     for (uint32_t pair = 0; pair < pairs; ++pair) {
+      const uint32_t position = plugin::rope_position(call.step, in_step, axes, pair);
       // The angle is rounded to f32, because that is how models are trained.
       const double angle = static_cast<float>(position) * frequencies[pair];
       const double cos = op.scale * std::cos(angle);

@@ -1,6 +1,7 @@
-// Model files, importance matrices, and the small files that describe other things.
+// Model files, importance matrices, images, and the small files that describe other things.
 
 #include <algorithm>
+#include <array>
 
 #include "core/models/families.hpp"
 #include "loaders/adapter/load_adapter.hpp"
@@ -9,6 +10,7 @@
 #include "loaders/convert/importance_file.hpp"
 #include "loaders/hub/listing.hpp"
 #include "loaders/hub/repo_name.hpp"
+#include "loaders/media/media_file.hpp"
 #include "loaders/model/load_checkpoint.hpp"
 #include "loaders/pin/pin.hpp"
 #include "loaders/plugins/manifest.hpp"
@@ -83,6 +85,15 @@ void imatrix(Bytes input) {
                 "each weight is positive");
       }
     }
+  });
+}
+
+void image(Bytes input) {
+  accepts([&] {
+    const std::shared_ptr<const Media> media = open_image("it", input, nullptr);
+    media->decode(std::array<uint32_t, 1>{0}, [&](const Image& decoded) {
+      promise(decoded.size == media->size, "an image has the size that it stated");
+    });
   });
 }
 

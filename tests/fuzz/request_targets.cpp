@@ -17,6 +17,7 @@ using namespace server;
 
 /// For a template that knows nothing of tools, and for one that takes a single call a turn.
 const std::deque<ChatFormat>& chat_formats() {
+  static std::deque<api::Model> models;
   static const std::deque<ChatFormat> formats = [] {
     const testing::TinyModel with_tools{
         .chat_template =
@@ -24,11 +25,11 @@ const std::deque<ChatFormat>& chat_formats() {
             "{% if m.tool_calls | length > 1 %}{{ raise_exception('one call') }}{% endif %}"
             "{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}{% endfor %}"
             "{% endfor %}"};
-    const api::Runtime runtime({.settings = {{"threads", "1"}}});
+    const api::Runtime runtime({.settings = {{"threads", "1"}, {"backends.prefer", "reference"}}});
     std::deque<ChatFormat> all;
     for (const testing::TinyModel& model : {testing::TinyModel{}, with_tools}) {
       const testing::TinyModelFolder folder(model);
-      all.emplace_back(std::make_shared<api::Tokenizer>(runtime.load_tokenizer(folder.path())));
+      all.emplace_back(models.emplace_back(runtime.load_model(folder.path())));
     }
     return all;
   }();

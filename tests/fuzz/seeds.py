@@ -16,6 +16,7 @@ from support import families, quantizers, schemas
 from support.adapters import make_adapter, write_gguf_adapter
 from support.gguf_writer import write_gguf
 from support.importance import write_records
+from support.pictures import clutter, encoded
 from support.tiny_models import CONFIGS, add_byte_tokenizer, make_tiny
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
@@ -24,6 +25,7 @@ from core.text.chat import test_language as language
 ROOT = Path(__file__).parents[2]
 RECORDED = ROOT / "tests/compatibility/1.0"
 SOURCES = {
+    "image": "loaders/media",
     "adapter": "loaders/adapter",
     "gguf": "loaders/gguf",
     "imatrix": "loaders/convert",
@@ -126,6 +128,17 @@ def imatrix_seeds(work):
     fields |= {"imatrix.chunk_count": 2, "imatrix.chunk_size": 8}
     tensors = [("a.in_sum2", sums), ("a.counts", np.ones((2, 1), np.float32))]
     yield "imatrix", _gguf_with(work / "new", "llama", fields, tensors)
+
+
+def image_seeds(_):
+    picture = clutter(19, 11)
+    exif = picture.getexif()
+    exif[0x0112] = 6  # On its side.
+    for format in ("JPEG", "PNG", "WEBP"):
+        yield "image", encoded(picture, format, exif=exif)
+    yield "image", encoded(picture.convert("CMYK"), "JPEG", progressive=True)
+    yield "image", encoded(picture.quantize(5), "PNG", transparency=1)
+    yield "image", encoded(picture.convert("RGBA"), "WEBP", lossless=True)
 
 
 def tokenizer_seeds(work):
@@ -283,9 +296,9 @@ def words_in(sources):
 
 
 def write_seeds(folder):
-    makers = [model_seeds, encoder_seeds, imatrix_seeds, tokenizer_seeds, jinja_seeds]
+    makers = [model_seeds, encoder_seeds, imatrix_seeds, image_seeds, tokenizer_seeds]
     with tempfile.TemporaryDirectory() as work:
-        for make in [*makers, reply_seeds, request_seeds, manifest_seeds]:
+        for make in [*makers, jinja_seeds, reply_seeds, request_seeds, manifest_seeds]:
             for index, (target, content) in enumerate(make(Path(work))):
                 (folder / target).mkdir(parents=True, exist_ok=True)
                 (folder / target / f"{make.__name__}-{index}").write_bytes(content)

@@ -18,10 +18,12 @@ bool is_verbose = false;
 
 void choose(std::span<char*> arguments) {
   const std::map<std::string_view, void (*)(Bytes)> targets{
-      {"gguf", gguf},        {"safetensors", safetensors}, {"adapter", adapter},
-      {"imatrix", imatrix},  {"manifests", manifests},     {"tokenizer", tokenizer},
-      {"jinja", templates},  {"schema", schema},           {"reply", reply},
-      {"requests", requests}};
+      {"gguf", gguf},           {"safetensors", safetensors},
+      {"adapter", adapter},     {"imatrix", imatrix},
+      {"manifests", manifests}, {"tokenizer", tokenizer},
+      {"jinja", templates},     {"schema", schema},
+      {"reply", reply},         {"requests", requests},
+      {"image", image}};
   for (const std::string_view argument : arguments) {
     const std::string_view value = argument.substr(argument.find('=') + 1);
     if (argument.starts_with("--target=")) chosen = targets.at(value);

@@ -16,6 +16,7 @@ void gguf(Bytes input);
 void safetensors(Bytes input);
 void adapter(Bytes input);
 void imatrix(Bytes input);
+void image(Bytes input);
 void manifests(Bytes input);
 void tokenizer(Bytes input);
 void templates(Bytes input);

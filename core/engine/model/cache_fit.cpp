@@ -16,9 +16,11 @@ constexpr uint32_t least_shared_context = 4096;
 
 constexpr uint32_t most_device_contexts = 4;
 
-/// What the budget has for a cache, if this model is the only one.
+/// What the budget has for a cache, if this model is the only one. Like a device, it keeps room
+/// for the vision encoder.
 uint64_t room_in_budget(const ModelPlan& plan, const MemoryAccount& account) {
-  return less_or_zero(account.room_for_models(), fixed_bytes(plan));
+  return less_or_zero(account.room_for_models(),
+                      fixed_bytes(plan) + plan.config.images.encoder_bytes);
 }
 
 /// Half of what the model leaves. It goes by the total, so that it is the same from run to run.
@@ -42,10 +44,10 @@ bool is_claimed(const ModelPlan& plan, size_t device) {
 /// Whether such a cache would push nothing off a device.
 bool fits_devices(const ModelPlan& plan, std::span<const PageBudget> budgets) {
   for (size_t index = 0; index < plan.memory.size(); ++index) {
-    if (is_claimed(plan, index) &&
-        !leaves_room(*plan.placement.budgets[index], plan.memory[index], reserved_pages(budgets))) {
-      return false;
-    }
+    if (!is_claimed(plan, index)) continue;
+    const uint64_t room =
+        less_or_zero(*plan.placement.budgets[index], plan.config.images.encoder_bytes);
+    if (!leaves_room(room, plan.memory[index], reserved_pages(budgets))) return false;
   }
   return true;
 }

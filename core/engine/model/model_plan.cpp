@@ -146,7 +146,10 @@ uint64_t ModelPlan::output_row_bytes() const {
 
 ModelPlan plan_model(const Checkpoint& checkpoint, const ModelOptions& options,
                      const PlacementPolicy& policy, const Log& log, const MemoryShare& share) {
-  ModelPlan plan = Planner{checkpoint, policy, log, share}.plan(options);
+  // An image whose rows see each other needs one step, and other requests need rows beside it.
+  ModelOptions widened = options;
+  widened.step_rows = std::max(options.step_rows, 2 * checkpoint.config.images.two_way_rows);
+  ModelPlan plan = Planner{checkpoint, policy, log, share}.plan(widened);
   add_device_argmax(plan);
   if (plan.options.context > checkpoint.config.context) {
     log.warn("the context of {} is longer than the {} that the model is made for",

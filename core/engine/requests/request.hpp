@@ -9,6 +9,7 @@
 
 #include "core/engine/tasks/task.hpp"
 #include "core/support/error.hpp"
+#include "core/vision/picture.hpp"
 
 namespace tenon {
 
@@ -34,8 +35,9 @@ struct Owner {
 /// engine's thread, between steps, so they should be quick.
 struct Request {
   std::vector<TokenId> prompt;
-  uint32_t adapter = 0;     ///< One of the model's, from 1; 0 for none.
-  bool reuse_cache = true;  ///< If false, bypass the prefix cache.
+  std::vector<PromptImage> images;  ///< In order. They replace the prompt's tokens where they lie.
+  uint32_t adapter = 0;             ///< One of the model's, from 1; 0 for none.
+  bool reuse_cache = true;          ///< If false, bypass the prefix cache.
   Owner owner;
 
   /// Called when the request is first admitted. Must not throw.

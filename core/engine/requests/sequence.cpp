@@ -45,6 +45,7 @@ Sequence::Sequence(Request request, const Model& model)
   const auto any_task = [&](bool TaskNeeds::* need) { return std::ranges::any_of(needs_, need); };
   check_prompt(tokens_, model, any_task(&TaskNeeds::appends_tokens));
   memory_.resize(own_bytes_, "the request");
+  images_ = {std::move(request_.images), model, outcome_.prompt_tokens, next_output_};
   takes_argmax_ = model.has_argmax() && std::ranges::all_of(needs_, &TaskNeeds::argmax_suffices);
 
   const size_t rope_position =
@@ -53,7 +54,8 @@ Sequence::Sequence(Request request, const Model& model)
                               .long_rope = rope_position >= long_rope_start_,
                               .scope = request_.owner.cache_scope,
                               .end_user = request_.owner.end_user,
-                              .shared_pages = request_.owner.shared_tokens / page_tokens});
+                              .shared_pages = request_.owner.shared_tokens / page_tokens,
+                              .images = images_.cache_keys()});
   table_.uses_prefix_cache =
       request_.reuse_cache && model.is_causal() && !any_task(&TaskNeeds::bypasses_cache);
   table_.prompt_end = (tokens_.size() - std::min(tokens_.size(), reply_opening)) / page_tokens;
@@ -61,6 +63,21 @@ Sequence::Sequence(Request request, const Model& model)
 
 std::span<const TokenId> Sequence::reusable_tokens() const {
   return tokens().first(table_.uses_prefix_cache ? next_output_ : 0);
+}
+
+bool Sequence::prepare_images(EncoderQueue& encoder, uint32_t rows) try {
+  if (images().empty()) return true;
+  std::optional<Sha256> scope;
+  if (request_.reuse_cache) {
+    Hasher hasher;
+    hasher.add(std::span(request_.owner.cache_scope));
+    hasher.add(std::span(request_.owner.end_user));
+    scope = hasher.finish();
+  }
+  return images_.fetch(computed_, computed_ + rows, encoder, request_.adapter, scope);
+} catch (...) {
+  finish(FinishReason::failed, current_error());
+  return false;
 }
 
 Chunk Sequence::next_chunk(uint32_t rows) const {
@@ -71,7 +88,8 @@ Chunk Sequence::next_chunk(uint32_t rows) const {
           .outputs = end > next_output_ ? end - next_output_ : 0,
           .adapter = request_.adapter,
           .long_rope = table_.long_rope(),
-          .argmax_only = takes_argmax_};
+          .argmax_only = takes_argmax_,
+          .images = images()};
 }
 
 void Sequence::presample(const Chunk& chunk, const Outputs& outputs, size_t first_row) noexcept {
@@ -175,6 +193,7 @@ void Sequence::report() {
   Request request = std::exchange(request_, {});
   constraint_ = nullptr;
   request.tasks.clear();
+  images_ = {};
   memory_ = {};
   if (request.on_finish) request.on_finish(outcome_);
 }

@@ -11,6 +11,7 @@
 #include "core/engine/cache/page_table.hpp"
 #include "core/engine/model/model.hpp"
 #include "core/engine/requests/request.hpp"
+#include "core/engine/requests/sequence_images.hpp"
 #include "core/sampling/constraint.hpp"
 
 namespace tenon {
@@ -61,6 +62,12 @@ class Sequence {
 
   /// To be called once its stale pages have been released.
   void renew_cache_key() { table_.hashes.use_long_rope(); }
+
+  std::span<const ImageSpan> images() const { return images_.spans(); }
+
+  /// Whether the features of the images in its next `rows` are done. If not, they are on their way.
+  /// A failure finishes the sequence.
+  bool prepare_images(EncoderQueue& encoder, uint32_t rows);
 
   Chunk next_chunk(uint32_t rows) const;
 
@@ -130,6 +137,7 @@ class Sequence {
   std::atomic<bool> is_cancelled_ = false;
 
   std::vector<TokenId> tokens_;
+  SequenceImages images_;
   PageTable table_;
   uint32_t computed_ = 0;
   uint32_t next_output_ = 0;  ///< The first position whose output the tasks still want.

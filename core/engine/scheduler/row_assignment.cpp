@@ -19,7 +19,8 @@ RowDemand demand_of(const Sequence& sequence) {
   return {.position = sequence.computed(),
           .rows = sequence.pending(),
           .rows_without_output = sequence.pending_without_output(),
-          .is_decode = sequence.is_decoding()};
+          .is_decode = sequence.is_decoding(),
+          .images = sequence.images()};
 }
 
 /// A sequence that has never been contended gets long steps, which are the quickest way through a

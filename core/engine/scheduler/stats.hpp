@@ -19,6 +19,7 @@ struct EngineStats {
   uint64_t accepted_tokens = 0;  ///< Of the drafted ones.
   uint64_t preemptions = 0;
   uint64_t steps = 0;
+  uint64_t encoded_images = 0;
 };
 
 }  // namespace tenon

@@ -42,6 +42,21 @@ uint64_t StepBudget::affordable_rows(const RowDemand& demand) const {
   return plain + (work_ - plain * each) / (each + output_cost(demand));
 }
 
+/// A chunk stops before such an image, unless it begins there. Then it takes all of it, as the
+/// first grant of a step, or nothing.
+uint32_t StepBudget::with_whole_images(const RowDemand& demand, uint32_t rows,
+                                       uint32_t fitting) const {
+  const uint32_t end = demand.position + rows;
+  const ImageSpan* cut = span_up_to(demand.images, end);
+  if (model_.config().images.two_way_rows == 0 || cut == nullptr || end == cut->first ||
+      end >= cut->end()) {
+    return rows;
+  }
+  if (cut->first > demand.position) return cut->first - demand.position;
+  const uint32_t whole = cut->end() - demand.position;
+  return least_rows_ > 0 && whole <= fitting ? whole : 0;
+}
+
 bool StepBudget::grant_free_row() {
   if (rows_ == 0 || outputs_ == 0) return false;
   --rows_;
@@ -55,7 +70,8 @@ uint32_t StepBudget::grant(const RowDemand& demand) {
   const uint64_t affordable = std::max<uint64_t>(affordable_rows(demand), least);
   const uint32_t fitting =
       std::min({demand.rows, rows_, model_.largest_chunk(), demand.rows_without_output + outputs_});
-  const auto rows = static_cast<uint32_t>(std::min<uint64_t>(fitting, affordable));
+  const uint32_t rows = with_whole_images(
+      demand, static_cast<uint32_t>(std::min<uint64_t>(fitting, affordable)), fitting);
   if (rows == 0 || (must_be_whole && rows < demand.rows)) return 0;
 
   least_rows_ = 0;

@@ -12,6 +12,7 @@ struct RowDemand {
   uint32_t rows = 0;
   uint32_t rows_without_output = 0;  ///< Of those rows, the first ones.
   bool is_decode = false;
+  std::span<const ImageSpan> images;
 };
 
 /// What one step may still take: rows, rows of logits, and work.
@@ -31,13 +32,15 @@ class StepBudget {
   bool grant_free_row();
 
   /// Chunked prefill: returns as many of the rows as the step has room for. The first grant is
-  /// large enough to be efficient, even if that overdraws the work.
+  /// large enough to be efficient, even if that overdraws the work. It never ends inside an image
+  /// whose rows see each other.
   uint32_t grant(const RowDemand& demand);
 
  private:
   uint64_t row_cost(const RowDemand& demand) const;
   uint64_t output_cost(const RowDemand& demand) const;
   uint64_t affordable_rows(const RowDemand& demand) const;
+  uint32_t with_whole_images(const RowDemand& demand, uint32_t rows, uint32_t fitting) const;
 
   const Model& model_;
   RowCosts costs_;

@@ -18,7 +18,7 @@ Operand attention(ModelBuilder& m, Operand x, bool has_qk_norm) {
 }  // namespace
 
 Operand build_gemma(ModelBuilder& m, bool has_qk_norm) {
-  Operand x = m.scale("embedding", m.embed_tokens(), std::sqrt(m.config.hidden));
+  Operand x = m.with_images(m.scale("embedding", m.embed_tokens(), std::sqrt(m.config.hidden)));
   for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
     m.enter_layer(layer);
     const Operand attended = attention(m, m.rms_norm("attention_norm", x), has_qk_norm);

@@ -26,6 +26,10 @@ void correct_ollama_file(const ConfigSource& file, ModelConfig& config) {
   }
 }
 
+void make_images_two_way(const ConfigSource& /*file*/, ModelConfig& config) {
+  config.images.two_way = ImageInput::TwoWay::everywhere;
+}
+
 }  // namespace
 
 ModelFamily gemma3_family() {
@@ -33,6 +37,7 @@ ModelFamily gemma3_family() {
   family.hf.model_types = {{"gemma3_text", {hf_defaults, gemma_defaults}, interleaved_windows()}};
   family.hf.local_theta_key = "rope_local_base_freq";
   family.hf.gain_offset = 1;
+  family.hf.read = make_images_two_way;
 
   family.gguf.architectures = {{"gemma3"}};
   family.gguf.defaults = gguf_defaults;
@@ -41,6 +46,7 @@ ModelFamily gemma3_family() {
   family.gguf.read = [](const ConfigSource& file, ModelConfig& config) {
     infer_27b_attention_scale(config, 62);
     correct_ollama_file(file, config);
+    make_images_two_way(file, config);
   };
   return family;
 }

@@ -41,10 +41,30 @@ void read_per_layer_config(const ConfigSource& file, ModelConfig& config) {
   }
 }
 
+void set_two_way(bool is_two_way, ModelConfig& config) {
+  using enum ImageInput::TwoWay;
+  config.images.two_way = is_two_way ? in_sliding_layers : nowhere;
+}
+
+/// GGUF files seldom say. Of the published models, E2B and E4B see images causally, and only they
+/// have per-layer embeddings.
+constexpr std::string_view two_way_key = "vision.bidirectional_attention";
+bool is_usually_two_way(const ModelConfig& config) {
+  return config.own<Gemma4Config>().per_layer_input == 0;
+}
+
+constexpr std::string_view padding_key = "vision.padding_token_id";
+void read_padding_token(const ConfigSource& file, std::string_view key, ModelConfig& config) {
+  if (config.own<Gemma4Config>().per_layer_input == 0) return;
+  config.images.padding_token = file.integer(key, 0, config.vocabulary - 1).value_or(0);
+}
+
 void read_hf(const ConfigSource& file, ModelConfig& config) {
   auto& own = config.own<Gemma4Config>();
   own.kv_shared_mlp_width =
       config.feed_forward * (file.flag("use_double_wide_mlp") == true ? 2 : 1);
+  set_two_way(file.equals("use_bidirectional_attention", R"("vision")"), config);
+  read_padding_token(file, "pad_token_id", config);
   config.windows.back() = 0;  // transformers makes the last layer global, whatever the config says.
 
   // num_key_value_heads and head_dim are those of the sliding layers.
@@ -62,6 +82,8 @@ void read_gguf(const ConfigSource& file, ModelConfig& config) {
   config.own<Gemma4Config>().kv_shared_mlp_width =
       file.is_list(key) ? file.integers(key, read_block_count(file), 1, max_width)->back()
                         : config.feed_forward;
+  set_two_way(file.flag(two_way_key).value_or(is_usually_two_way(config)), config);
+  read_padding_token(file, padding_key, config);
 }
 
 /// GGUF has no key for `attention_k_eq_v`: the global layers then lack a value matrix.
@@ -76,6 +98,9 @@ void infer_k_eq_v(Checkpoint& checkpoint) {
 
 void write_gguf(const ModelConfig& config, ConfigSink& file) {
   write_gemma_window(config, file);
+  const bool is_two_way = config.images.two_way != ImageInput::TwoWay::nowhere;
+  if (is_two_way != is_usually_two_way(config)) file.set(two_way_key, is_two_way);
+  if (config.images.padding_token != 0) file.set(padding_key, config.images.padding_token);
   file.set("attention.key_length_swa", config.sliding->head_dim);
   file.set("attention.value_length_swa", config.sliding->head_dim);
   const auto& own = config.own<Gemma4Config>();
@@ -93,7 +118,8 @@ constexpr std::string_view hf_defaults = R"({
                        "partial_rotary_factor": 0.25}}})";
 
 constexpr std::string_view unified_defaults = R"({
-  "max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0})";
+  "max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0,
+  "use_bidirectional_attention": "vision"})";
 
 constexpr std::string_view gguf_defaults = R"({
   "attention.sliding_window_pattern": 6, "rope.freq_base_swa": 10000, "expert_count": 0})";

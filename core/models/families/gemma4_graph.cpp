@@ -48,7 +48,7 @@ Operand mlp_and_moe(ModelBuilder& m, Operand x, uint32_t width) {
 }
 
 /// The per-layer embeddings (PLE) of all layers, side by side: the token's own, mixed with a
-/// projection of `x`.
+/// projection of `x`. The rows of an image have the padding token.
 Operand layer_inputs(ModelBuilder& m, Operand x, uint32_t per_layer) {
   const ModelConfig& c = m.config;
   const uint32_t width = c.layers * per_layer;
@@ -74,7 +74,7 @@ Operand build_gemma4(ModelBuilder& m) {
   const ModelConfig& c = m.config;
   const auto& own = c.own<Gemma4Config>();
   m.num_kv_shared_layers = own.num_kv_shared_layers;
-  Operand x = m.scale("embedding", m.embed_tokens(), std::sqrt(c.hidden));
+  Operand x = m.with_images(m.scale("embedding", m.embed_tokens(), std::sqrt(c.hidden)));
   const Operand inputs =
       own.per_layer_input > 0 ? layer_inputs(m, x, own.per_layer_input) : Operand{};
   for (uint32_t layer = 0; layer < c.layers; ++layer) {

@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "core/models/family.hpp"
+#include "core/models/families/qwen3.hpp"
 #include "core/models/mlp.hpp"
 #include "core/models/model_builder.hpp"
 
@@ -71,7 +71,7 @@ Operand delta_net(ModelBuilder& m, Operand x) {
 }
 
 Operand build(ModelBuilder& m) {
-  Operand x = m.embed_tokens();
+  Operand x = m.with_images(m.embed_tokens());
   for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
     m.enter_layer(layer);
     const Operand normed = m.rms_norm("attention_norm", x);
@@ -84,7 +84,10 @@ Operand build(ModelBuilder& m) {
   return m.head(m.rms_norm("final_norm", x));
 }
 
-void read_hf(const ConfigSource& file, ModelConfig& /*config*/) {
+std::vector<uint32_t> usual_sections() { return {11, 11, 10}; }
+
+void read_hf(const ConfigSource& file, ModelConfig& config) {
+  config.images.rope_sections = usual_sections();
   if (const auto gate = file.text("output_gate_type"); gate && gate != "swish" && gate != "silu") {
     file.refuse("output_gate_type", "the only supported gate is swish");
   }
@@ -101,8 +104,7 @@ void read_gguf(const ConfigSource& file, ModelConfig& config) {
     file.reject("ssm.inner_size", "a multiple of ssm.time_step_rank");
   }
   delta.value_dim = values / delta.value_heads;
-  // Text has the same position on all of M-RoPE's axes, so their sections make no difference.
-  file.ignore("rope.dimension_sections");
+  read_gguf_rope_sections(file, usual_sections(), config);
 }
 
 void write_gguf(const ModelConfig& config, ConfigSink& file) {
@@ -111,9 +113,7 @@ void write_gguf(const ModelConfig& config, ConfigSink& file) {
   file.set("attention.recurrent_layers", config.recurrent);
   file.set("full_attention_interval", static_cast<uint32_t>(first_full + 1));
   file.set("ssm.inner_size", delta.value_heads * delta.value_dim);
-  // M-RoPE interleaves its three axes over the pairs. For text, any division gives the same result.
-  const auto pairs = static_cast<int32_t>(config.rope.dimensions / 2);
-  file.set("rope.dimension_sections", std::vector{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+  write_gguf_rope_sections(config, file);
 }
 
 /// GGUF tiles the value heads: head h goes with key head h % key_heads, and not with h / ratio.

@@ -81,9 +81,13 @@ class MessageReader {
     }
     std::vector<Part> parts;
     for (const Value& item : content.items()) {
-      parts.push_back(field(sandbox_, item, "type").text() == "text"
+      const Value type = field(sandbox_, item, "type");
+      parts.push_back(type.text() == "text"
                           ? Part{.text = text(field(sandbox_, item, "text"), "text")}
                           : Part{.kind = Part::Kind::other, .given = item});
+      if (type.text() == "image" || type.text() == "video") {
+        parts.back().media = {.is_video = type.text() == "video"};
+      }
     }
     return parts;
   }
@@ -151,8 +155,12 @@ void Message::append(Message other, std::string_view gap) {
 Messages read_messages(jinja::Sandbox& sandbox, const Value& list) {
   Messages messages;
   messages.reserve(list.items().size());
+  size_t media = 0;
   for (const Value& given : list.items()) {
     messages.push_back(MessageReader(sandbox, messages.size()).read(given));
+    for (Part& part : messages.back().parts) {
+      if (part.media) part.media->index = media++;
+    }
   }
   return messages;
 }

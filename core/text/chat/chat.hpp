@@ -19,9 +19,16 @@ struct Part {
     other,  ///< An image, say, which only the template understands.
   };
 
+  /// Of a part whose type is "image" or "video".
+  struct Media {
+    size_t index = 0;  ///< Among those of the chat, as it was given.
+    bool is_video = false;
+  };
+
   Kind kind = Kind::text;
   std::string text;
   jinja::Value given;  ///< Of the kinds other than text.
+  std::optional<Media> media;
 };
 
 struct ToolCall {

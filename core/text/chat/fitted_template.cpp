@@ -9,6 +9,7 @@
 
 #include "core/text/chat/history.hpp"
 #include "core/text/chat/json_values.hpp"
+#include "core/text/chat/media_parts.hpp"
 #include "core/text/chat/message_writer.hpp"
 #include "core/text/chat/shown_schema.hpp"
 #include "core/text/chat/tool_limits.hpp"
@@ -32,8 +33,27 @@ class Fitting {
         values_(read_template_values(sandbox_, {input.messages_json, "", input.variables_json,
                                                 input.add_generation_prompt})) {}
 
-  PromptText render(bool continues) {
+  /// Fails unless the chat's images and videos are of these kinds.
+  void expect_media(const std::vector<bool>& is_video) {
+    const std::vector<Part::Media> given = media_of(read_messages(sandbox_, values_.messages));
+    if (std::ranges::equal(given, is_video, {}, &Part::Media::is_video)) return;
+    fail(ErrorKind::invalid_argument,
+         "the chat has {} parts of the type image or video, which do not match the {} media that "
+         "were given in number or in kind",
+         given.size(), is_video.size());
+  }
+
+  std::optional<MediaText> render_media(bool continues, bool moves_media,
+                                        const MediaMarkers& markers) {
+    PromptText text = render(continues, moves_media);
+    auto places = find_media(text, written_media_, markers);
+    if (!places) return std::nullopt;
+    return MediaText{std::move(text), std::move(*places)};
+  }
+
+  PromptText render(bool continues, bool moves_media = false) {
     Messages messages = read_messages(sandbox_, values_.messages);
+    if (moves_media) messages = with_media_in_user_turns(std::move(messages));
     if (continues) check_continuable(messages);
     if (continues && ends_with_empty_turn(messages)) {
       // A template may close the reasoning in a message, or choose its channel.
@@ -66,6 +86,7 @@ class Fitting {
   PromptText write(Messages messages, bool marks_end) {
     if (!traits_.takes_empty_reply)
       fill_empty_replies(std::span(messages).first(messages.size() - (marks_end ? 1 : 0)));
+    written_media_ = media_of(messages);
     values_.messages = write_messages(sandbox_, messages, traits_, marks_end);
     return erase_placeholders(source_.render(sandbox_, values_));
   }
@@ -154,6 +175,7 @@ class Fitting {
   const ChatInput& input_;
   jinja::Sandbox sandbox_;
   TemplateValues values_;
+  std::vector<Part::Media> written_media_;
 };
 
 }  // namespace
@@ -166,6 +188,28 @@ FittedTemplate::FittedTemplate(ChatTemplate source, bool reads_calls, bool offer
 
 PromptText FittedTemplate::render(const ChatInput& input, bool continues) const {
   return Fitting(source_, traits_, reasoning_tags_, input).render(continues);
+}
+
+MediaText FittedTemplate::render(const ChatInput& input, bool continues,
+                                 const std::vector<bool>& is_video,
+                                 const MediaMarkers& markers) const {
+  const auto is_whole = [&](const std::optional<MediaText>& made) {
+    return made && made->places.size() == is_video.size();
+  };
+  Fitting as_given(source_, traits_, reasoning_tags_, input);
+  as_given.expect_media(is_video);
+  try {
+    if (auto made = as_given.render_media(continues, false, markers); is_whole(made)) return *made;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): any other cause fails again below.
+  }
+  auto made =
+      Fitting(source_, traits_, reasoning_tags_, input).render_media(continues, true, markers);
+  if (is_whole(made)) return *made;
+  fail(ErrorKind::invalid_argument,
+       "the model's chat template does not write {} once for each image; it may be the template of "
+       "a "
+       "text-only version",
+       markers.image);
 }
 
 }  // namespace tenon

@@ -5,6 +5,11 @@
 
 namespace tenon {
 
+struct MediaText {
+  PromptText text;
+  std::vector<MediaPlace> places;  ///< One for each part of the type "image" or "video".
+};
+
 /// A chat template that takes any valid chat, since it first fits the chat to what the template can
 /// write. docs/tools.md lists the changes. Any number of threads may render one at once.
 class FittedTemplate {
@@ -17,6 +22,10 @@ class FittedTemplate {
 
   /// With `continues`, the prompt ends inside the last message, which must be the assistant's.
   PromptText render(const ChatInput& input, bool continues = false) const;
+
+  /// The same for a chat whose parts stand for these videos (true) and images (false), in order.
+  MediaText render(const ChatInput& input, bool continues, const std::vector<bool>& is_video,
+                   const MediaMarkers& markers) const;
 
  private:
   ChatTemplate source_;

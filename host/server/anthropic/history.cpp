@@ -5,6 +5,7 @@
 #include "host/server/anthropic/tools.hpp"
 #include "host/server/jobs/dialect.hpp"
 #include "host/server/jobs/fields.hpp"
+#include "host/server/jobs/media_fields.hpp"
 #include "host/server/jobs/reasoning_fields.hpp"
 
 namespace tenon::server::anthropic {
@@ -53,6 +54,17 @@ std::string read_text_block(const Field& field) {
   return text;
 }
 
+/// Texts are set apart as paragraphs, unless an image does that already.
+void read_content_block(const Field& field, ChatMessage& message) {
+  if (read_media_part(field, message)) return;
+  const std::string text = read_text_block(field);
+  if (!message.attachments.empty() && message.attachments.back().offset == message.content.size()) {
+    message.content += text;
+  } else {
+    append_paragraph(message.content, text);
+  }
+}
+
 void read_thinking(Members& block, ChatMessage& message) {
   std::string text = block.take("thinking").string();
   const std::string signature = read_optional_string(block.take("signature"));
@@ -74,10 +86,14 @@ ChatMessage read_result(Members& block) {
   const Field content = block.take("content");
   if (content.is_string()) result.content = content.string();
   for (size_t i = 0; content && !content.is_string() && i < content.size(); ++i) {
-    append_paragraph(result.content, read_text_block(content.item(i)));
+    read_content_block(content.item(i), result);
   }
   const bool has_failed = block.take("status").equals(R"("failed")");
-  if (block.take("is_error").flag() || has_failed) result.content.insert(0, "Error: ");
+  if (block.take("is_error").flag() || has_failed) {
+    constexpr std::string_view mark = "Error: ";
+    result.content.insert(0, mark);
+    for (Attachment& attachment : result.attachments) attachment.offset += mark.size();
+  }
   block.ignore({"toolset_name"});
   return result;
 }
@@ -103,7 +119,7 @@ void read_block(const Field& field, ChatMessage& message, Chat& chat, ToolList& 
     field.report_as_ignored(name);
     return;
   } else {
-    return append_paragraph(message.content, read_text_block(field));
+    return read_content_block(field, message);
   }
   block.ignore({"cache_control"});
   block.finish();
@@ -128,14 +144,14 @@ void read_message(const Field& field, bool precedes_user, Chat& chat, ToolList& 
     read_output_config(members.take("output_config"), chat);
     const Field expiry = members.take("clear_at");
     if (expiry && read_choice(expiry, {"never", "next_user_message"}) == 1 && precedes_user) {
-      message.content.clear();
+      message = {Role::system};
     }
   }
   for (const std::string_view key : {"tool_calls", "images"}) members.expect_off(key, {"[]"});
   members.ignore({"cache_control"});
   members.finish();
-  const bool held_no_text = message.content.empty() && (is_system || chat.messages.size() > before);
-  if (!held_no_text) chat.messages.push_back(std::move(message));
+  const bool held_nothing = message.is_empty() && (is_system || chat.messages.size() > before);
+  if (!held_nothing) chat.messages.push_back(std::move(message));
 }
 
 }  // namespace

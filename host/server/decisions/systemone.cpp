@@ -8,8 +8,10 @@
 
 #include "core/support/utf8.hpp"
 #include "host/server/base/json_output.hpp"
+#include "host/server/decisions/tool_candidate.hpp"
 #include "host/server/jobs/cache_fields.hpp"
 #include "host/server/jobs/fields.hpp"
+#include "host/server/jobs/media_fields.hpp"
 
 namespace tenon::server::systemone {
 namespace {
@@ -37,9 +39,16 @@ std::string description_of(const Field& field) {
   return text_of(is_wrapped ? field.member("description") : field);
 }
 
+/// The definition of a candidate whose action is to call a tool, as one line.
+std::optional<std::string> tool_of(const Field& field) {
+  const bool is_call = field.is_object() && field.member("action").is_object() &&
+                       field.member("action").member("tool_name");
+  return is_call ? describe_tool(description_of(field)) : std::nullopt;
+}
+
 void read_criteria(const Field& criteria, Form& form, Question& question) {
   const auto add = [&](std::string id, const std::string& text, const std::string& otherwise) {
-    question.candidates.push_back(text.empty() ? otherwise : text);
+    question.candidates.push_back(tidied(text.empty() ? otherwise : text, true));
     form.candidate_ids.push_back(std::move(id));
   };
   const auto expect_count = [&](size_t count, std::string_view what) {
@@ -48,8 +57,11 @@ void read_criteria(const Field& criteria, Form& form, Question& question) {
   };
   if (form.type == Type::choice) {
     expect_count(criteria.is_object() ? criteria.keys().size() : 0, "an object");
-    for (const std::string& id : criteria.keys_in_order())
-      add(id, description_of(criteria.member(id)), id);
+    for (const std::string& id : criteria.keys_in_order()) {
+      const Field candidate = criteria.member(id);
+      add(id, description_of(candidate), id);
+      if (auto tool = tool_of(candidate)) question.candidates.back() = std::move(*tool);
+    }
   } else if (form.type == Type::score) {
     expect_count(criteria.is_array() ? criteria.size() : 0, "an array");
     for (size_t level = 0; level < criteria.size(); ++level) {
@@ -138,10 +150,15 @@ class DecisionWriter final : public ReplyWriter {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-std::string first_characters(const std::string& text, size_t count) {
-  const auto end = std::ranges::find_if(
-      text, [&](char byte) { return !utf8::is_continuation(byte) && count-- == 0; });
-  return {text.begin(), end};
+std::vector<std::shared_ptr<MediaFile>> read_images(const Field& field) {
+  if (!field) return {};
+  if (!field.is_array() || field.size() > Question::max_images) {
+    field.reject(fmt::format("an array of at most {} images", Question::max_images));
+  }
+  std::vector<std::shared_ptr<MediaFile>> images(field.size());
+  for (size_t i = 0; i < images.size(); ++i)
+    images[i] = read_media(field.item(i), TENON_MEDIA_IMAGE);
+  return images;
 }
 
 }  // namespace
@@ -149,10 +166,10 @@ std::string first_characters(const std::string& text, size_t count) {
 Call read_decision(const Field& body) {
   Members members(body);
   members.expect_off("temperature", {});
-  members.expect_off("images", {"[]"});
   Generation generation{.goal = Goal::labels, .input_field = "state"};
   if (const Field model = members.take("model")) generation.model = model.string();
   const auto state = std::make_shared<const std::string>(text_of(members.take("state")));
+  const auto images = read_images(members.take("images"));
   const Field questions = members.take("questions");
   if (!questions.is_object() || questions.keys().empty() ||
       questions.keys().size() > max_questions) {
@@ -161,6 +178,7 @@ Call read_decision(const Field& body) {
   std::vector<Form> forms;
   for (const std::string& id : questions.keys_in_order()) {
     Question question = read_question(questions.member(id), forms.emplace_back(Form{id}));
+    question.images = images;
     question.state = state;
     generation.inputs.emplace_back(std::move(question));
   }
@@ -174,7 +192,7 @@ Refusal refuse(const ApiError& error) {
   const bool is_bad_request = error.status == 400 || error.code == "model_not_found";
   return {is_bad_request ? 422 : error.status,
           to_text({{"error", error.code},
-                   {"detail", first_characters(error.message, max_detail_characters)}})};
+                   {"detail", utf8::first_characters(error.message, max_detail_characters)}})};
 }
 
 }  // namespace tenon::server::systemone

@@ -21,6 +21,7 @@ constexpr uint64_t work_per_choice = 64;
 struct Content {
   uint64_t bytes = 0;
   uint64_t nodes = 0;
+  uint64_t media = 0;  ///< Kinds. libtenon charges for their memory.
 
   void add_json(std::string_view json) {
     bytes += json.size();
@@ -42,6 +43,10 @@ Content content_of(const Chat& chat) {
     content.bytes += message.content.size() + message.call_id.size() +
                      (message.name ? message.name->size() : 0) +
                      (message.reasoning ? message.reasoning->size() : 0);
+    for (const Attachment& each : message.attachments) {
+      content.nodes += nodes_per_message;
+      content.media |= each.file->is_video() ? TENON_MEDIA_VIDEO : TENON_MEDIA_IMAGE;
+    }
     for (const ToolCall& call : message.calls) {
       content.bytes += call.id.size() + call.name.size();
       content.add_json(call.arguments);
@@ -53,6 +58,7 @@ Content content_of(const Chat& chat) {
 Content content_of(const Question& question) {
   Content content{.bytes = question.state->size() + question.instructions.size()};
   for (const std::string& candidate : question.candidates) content.bytes += candidate.size();
+  if (!question.images.empty()) content.media = TENON_MEDIA_IMAGE;
   return content;
 }
 
@@ -100,6 +106,7 @@ GenerationCost cost_of(const Generation& generation, size_t body_bytes) {
   for (const Input& input : generation.inputs) {
     const Content content = std::visit([](const auto& one) { return content_of(one); }, input);
     check(content, generation.input_field);
+    cost.media |= content.media;
     cost.prompts.work += content.cost().work + generation.replies * work_per_choice;
     cost.prompts.scratch_bytes = std::max(cost.prompts.scratch_bytes, content.cost().scratch_bytes);
     // A decision repeats its state for each question, up to a limit.

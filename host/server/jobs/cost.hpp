@@ -18,6 +18,7 @@ struct GenerationCost {
   Cost format;  ///< Compiling its tools and schema. Zero if it has neither.
   Cost prompts;
   uint64_t held_bytes = 0;  ///< Its inputs, and then their tokens.
+  uint64_t media = 0;       ///< The TENON_MEDIA_ kinds among them.
 };
 
 Cost cost_of_reading(size_t body_bytes);

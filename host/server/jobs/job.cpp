@@ -180,7 +180,7 @@ void Job::tokenize() {
       lifetime_.guard([this](const std::exception_ptr& failure) {
         failure ? fail(to_api_error(failure)) : accept();
       }),
-      {client_, cost_.prompts.work});
+      {client_, cost_.prompts.work}, cost_.media);
 }
 
 void Job::accept() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenon/tenon.h>
+
 #include "host/server/base/event_loop.hpp"
 
 namespace tenon::server {
@@ -13,9 +15,16 @@ class Lanes {
       : small_(loop, 2),
         medium_(loop, 1, Workers::Priority::low),
         schemas_(loop, 1, Workers::Priority::low),
-        bulk_(loop, 1, Workers::Priority::low, Workers::Heap::trim) {}
+        bulk_(loop, 1, Workers::Priority::low, Workers::Heap::trim),
+        images_(loop, 2, Workers::Priority::low, Workers::Heap::trim),
+        videos_(loop, 1, Workers::Priority::low, Workers::Heap::trim) {}
 
-  void run(Callback work, Workers::Then then, WorkLabel label) {
+  /// `media` are the TENON_MEDIA_ kinds that the work decodes, whose cost their bytes do not tell.
+  void run(Callback work, Workers::Then then, WorkLabel label, uint64_t media = 0) {
+    if (media != 0) {
+      Workers& lane = (media & TENON_MEDIA_VIDEO) != 0 ? videos_ : images_;
+      return lane.run(std::move(work), std::move(then), label);
+    }
     Workers& lane = label.cost <= small_cost ? small_ : label.cost <= bulk_cost ? medium_ : bulk_;
     lane.run(std::move(work), std::move(then), label);
   }
@@ -33,6 +42,8 @@ class Lanes {
   Workers medium_;
   Workers schemas_;
   Workers bulk_;
+  Workers images_;
+  Workers videos_;
 };
 
 }  // namespace tenon::server

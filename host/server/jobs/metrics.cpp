@@ -55,6 +55,8 @@ class Snapshot {
     counter("tenon_draft_tokens_total", "Tokens that speculation guessed", model, totals.drafted);
     counter("tenon_accepted_draft_tokens_total", "Guessed tokens that were right", model,
             totals.accepted);
+    counter("tenon_encoded_images_total", "Images and videos that the vision encoder computed",
+            model, totals.encoded_images);
   }
 
   void add_state(const std::string& id, const ServedModel& served) {

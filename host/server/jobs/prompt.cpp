@@ -1,5 +1,6 @@
 #include "host/server/jobs/prompt.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/support/utf8.hpp"
@@ -10,17 +11,26 @@
 namespace tenon::server {
 namespace {
 
-std::vector<api::Token> tokenize(const Input& input, const std::string& field, const Lease& lease) {
+Prompt prompt_of(const Chat& chat, const ChatFormat& format) {
+  api::Prompt made = format.prompt(chat);
+  Prompt prompt{.tokens = {made.ids().begin(), made.ids().end()}};
+  const auto has_media = [](const ChatMessage& message) { return !message.attachments.empty(); };
+  if (std::ranges::any_of(chat.messages, has_media)) prompt.with_media = std::move(made);
+  return prompt;
+}
+
+Prompt tokenize(const Input& input, const std::string& field, const Lease& lease) {
   const ServedModel& model = lease.model();
-  if (const auto* ids = std::get_if<std::vector<api::Token>>(&input)) return *ids;
+  if (const auto* ids = std::get_if<std::vector<api::Token>>(&input)) return {*ids};
   if (!model.tokenizer) model.reject_text(field);
-  if (const auto* text = std::get_if<std::string>(&input)) return model.tokenizer->tokenize(*text);
+  if (const auto* text = std::get_if<std::string>(&input))
+    return {model.tokenizer->tokenize(*text)};
   if (!model.chat) reject(field, "this model has no chat template, so it can only continue a text");
   try {
     if (const auto* question = std::get_if<Question>(&input)) {
-      return model.chat->prompt(question->chat(lease.decision_settings()));
+      return prompt_of(question->chat(lease.decision_settings()), *model.chat);
     }
-    return model.chat->prompt(std::get<Chat>(input));
+    return prompt_of(std::get<Chat>(input), *model.chat);
   } catch (const api::Error&) {
     ApiError error = to_api_error(std::current_exception());
     if (error.status == 400) error.param = field;
@@ -119,9 +129,9 @@ std::vector<Prompt> make_prompts(const Generation& generation, const Lease& leas
   for (const Input& input : generation.inputs) {
     Prompt prompt = generation.goal == Goal::embedding
                         ? make_embedding_prompt(generation, prompts.size(), model)
-                        : Prompt{.tokens = tokenize(input, generation.input_field, lease)};
+                        : tokenize(input, generation.input_field, lease);
     if (generation.drops_old_turns && prompt.tokens.size() >= model.info.context) {
-      prompt.tokens = truncate_chat(
+      prompt = truncate_chat(
           std::get<Chat>(input), model.info.context, generation.max_tokens,
           [&](Chat chat) { return tokenize(std::move(chat), generation.input_field, lease); });
     }

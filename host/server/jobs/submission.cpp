@@ -16,6 +16,13 @@ void check_logit_bias(const SamplingOptions& given, const ServedModel& model) {
   }
 }
 
+api::Request generate(const ServedModel& served, const Prompt& prompt,
+                      const api::GenerateOptions& options, api::Callbacks callbacks) {
+  return prompt.with_media
+             ? served.model.generate(*prompt.with_media, options, std::move(callbacks))
+             : served.model.generate(prompt.tokens, options, std::move(callbacks));
+}
+
 }  // namespace
 
 Submission::Submission(Generation generation, Charge inputs, api::Owner owner,
@@ -97,9 +104,9 @@ void Submission::submit_prefill_only(uint32_t choice) {
         {.ids = prompt, .unpooled_tokens = prompts_[choice].unpooled_tokens}, std::move(listener),
         lease_->adapter(), owner_of(prompts_[choice])));
   } else {
-    const size_t count = std::get<Question>(generation_.inputs[choice]).candidates.size();
-    listener.on_logits = [=, labels = model.labels().first(count),
-                          temperature = lease_->decision_settings().temperature](
+    const auto& question = std::get<Question>(generation_.inputs[choice]);
+    listener.on_logits = [=, labels = model.labels().first(question.candidates.size()),
+                          temperature = question.temperature(lease_->decision_settings())](
                              uint32_t /*position*/, std::span<const float> logits) {
       std::vector<float> scaled;
       scaled.reserve(labels.size());
@@ -107,12 +114,12 @@ void Submission::submit_prefill_only(uint32_t choice) {
         scaled.push_back(static_cast<float>(logits[label] / temperature));
       return deliver(std::move(scaled));
     };
-    requests_.push_back(model.model.generate(prompt,
-                                             {.prompt_only = true,
-                                              .adapter = lease_->adapter(),
-                                              .last_logits = true,
-                                              .owner = owner_of(prompts_[choice])},
-                                             std::move(listener)));
+    requests_.push_back(generate(model, prompts_[choice],
+                                 {.prompt_only = true,
+                                  .adapter = lease_->adapter(),
+                                  .last_logits = true,
+                                  .owner = owner_of(prompts_[choice])},
+                                 std::move(listener)));
   }
 }
 
@@ -125,13 +132,13 @@ void Submission::submit_replies() {
       given.sampling.emplace(overridden(model.model.sampling(), generation_.sampling, biases));
   for (uint32_t choice = 0; choice < next_events_.size(); ++choice) {
     const size_t input = choice / generation_.replies;
-    const std::vector<api::Token>& prompt = prompts_[input].tokens;
-    given.owner = owner_of(prompts_[input]);
+    const Prompt& prompt = prompts_[input];
+    given.owner = owner_of(prompt);
     given.continue_text = !std::holds_alternative<Chat>(generation_.inputs[input]);
     // With a seed, a prompt gets the replies that it would get alone. Without one, equal prompts
     // must not get equal replies.
     sampling.choice = generation_.sampling.seed ? choice % generation_.replies : choice;
-    requests_.push_back(model.model.generate(prompt, given, callbacks(choice, prompt.size())));
+    requests_.push_back(generate(model, prompt, given, callbacks(choice, prompt.tokens.size())));
   }
 }
 

@@ -28,9 +28,8 @@ std::vector<size_t> ages_of(const std::vector<ChatMessage>& messages) {
 
 }  // namespace
 
-std::vector<api::Token> truncate_chat(
-    const Chat& chat, uint32_t context, std::optional<uint64_t> max_tokens,
-    const std::function<std::vector<api::Token>(Chat)>& tokenize) {
+Prompt truncate_chat(const Chat& chat, uint32_t context, std::optional<uint64_t> max_tokens,
+                     const std::function<Prompt(Chat)>& tokenize) {
   const size_t room = context - std::min<uint64_t>(max_tokens.value_or(context / 4), context / 2);
   const std::vector<size_t> ages = ages_of(chat.messages);
   const auto keep = [&](size_t turns) {
@@ -43,17 +42,17 @@ std::vector<api::Token> truncate_chat(
   };
 
   // An exponential search from the newest turn, so that no trial is much longer than the context.
-  std::vector<api::Token> best = keep(0);
+  Prompt best = keep(0);
   size_t fitting = 0;
-  size_t too_many = best.size() < room ? std::ranges::max(ages) : 0;
+  size_t too_many = best.tokens.size() < room ? std::ranges::max(ages) : 0;
   while (fitting + 1 < too_many) {
     const size_t turns = std::min(2 * fitting + 1, (fitting + too_many) / 2);
-    std::vector<api::Token> tokens = keep(turns);
-    if (tokens.size() > room) {
+    Prompt prompt = keep(turns);
+    if (prompt.tokens.size() > room) {
       too_many = turns;
     } else {
       fitting = turns;
-      best = std::move(tokens);
+      best = std::move(prompt);
     }
   }
   return best;

@@ -9,6 +9,8 @@
 
 #include <tenon/tenon.hpp>
 
+#include "host/server/models/attachment.hpp"
+
 namespace tenon::server {
 
 /// No string of the client's: templates spell control tokens with a role.
@@ -27,6 +29,12 @@ struct ChatMessage {
   std::optional<std::string> reasoning;
   std::vector<ToolCall> calls;
   std::string call_id;  ///< That a tool's message answers.
+  std::vector<Attachment> attachments;
+
+  bool is_empty() const { return content.empty() && attachments.empty(); }
+  void attach(std::shared_ptr<MediaFile> file) {
+    attachments.push_back({content.size(), std::move(file)});
+  }
 };
 
 enum class Effort { minimal, low, medium, high, xhigh, max };
@@ -45,16 +53,16 @@ struct Chat {
 /// Hands chats to libtenon, which fits them to the model's template.
 class ChatFormat {
  public:
-  explicit ChatFormat(std::shared_ptr<const api::Tokenizer> tokenizer)
-      : tokenizer_(std::move(tokenizer)) {}
+  explicit ChatFormat(const api::Model& model) : model_(model) {}
 
-  std::vector<api::Token> prompt(const Chat& chat) const;
+  /// Decodes the chat's attachments.
+  api::Prompt prompt(const Chat& chat) const;
 
   /// How many of the first tokens of the chat's `prompt` come from its system prompt and tools.
   size_t count_shared_tokens(const Chat& chat, std::span<const api::Token> prompt) const;
 
  private:
-  std::shared_ptr<const api::Tokenizer> tokenizer_;
+  const api::Model& model_;
 };
 
 }  // namespace tenon::server

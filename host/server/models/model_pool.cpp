@@ -173,10 +173,10 @@ api::LoadOptions ModelPool::load_options(Load& load) const {
   return {on_progress, settings_of(load.slot), slots_.size() - 1};
 }
 
-/// The runtime's adapters and draft model are the first model's.
+/// The runtime's adapters, draft model and mmproj file are the first model's.
 std::vector<api::Setting> ModelPool::settings_of(const ModelSlot& slot) const {
   if (&slot == &slots_.front()) return {};
-  return {{"lora", ""}, {"draft_model", ""}};
+  return {{"lora", ""}, {"draft_model", ""}, {"mmproj", ""}};
 }
 
 void ModelPool::measure(ModelSlot& slot) {

@@ -25,7 +25,8 @@ size_t space_at(std::string_view text) {
   return found != wide.end() ? found->size() : 0;
 }
 
-/// Without white space at its ends. If `is_one_line`, each run of it inside becomes one space.
+}  // namespace
+
 std::string tidied(std::string_view text, bool is_one_line) {
   std::string tidy;
   std::string gap;
@@ -43,17 +44,18 @@ std::string tidied(std::string_view text, bool is_one_line) {
   return tidy;
 }
 
-}  // namespace
-
 Chat Question::chat(const DecisionSettings& settings) const {
   std::string text = fmt::format("State:\n{}\n\nQuestion: {}\n\nCandidates:\n",
                                  tidied(*state, false), tidied(instructions, true));
   for (size_t i = 0; i < candidates.size(); ++i) {
-    text += fmt::format("{}) {}\n", labels[i], tidied(candidates[i], true));
+    text += fmt::format("{}) {}\n", labels[i], candidates[i]);
   }
   Chat chat{.thinking = false, .wants_answer_next = true};
   if (!settings.system.empty()) chat.messages.push_back({Role::system, settings.system});
-  chat.messages.push_back({Role::user, text + '\n' + settings.closing});
+  ChatMessage message;
+  for (const std::shared_ptr<MediaFile>& image : images) message.attach(image);
+  message.content = text + '\n' + settings.closing;
+  chat.messages.push_back(std::move(message));
   return chat;
 }
 
@@ -91,8 +93,10 @@ std::optional<DecisionSettings> read_decision_config(const std::filesystem::path
   read("closing", settings.closing, "a string", &nlohmann::json::is_string);
   constexpr double low = DecisionSettings::min_temperature;
   constexpr double high = DecisionSettings::max_temperature;
-  read("temperature", settings.temperature, fmt::format("a number from {:g} to {:g}", low, high),
-       [](const nlohmann::json& x) { return x.is_number() && x >= low && x <= high; });
+  const std::string range = fmt::format("a number from {:g} to {:g}", low, high);
+  const auto fits = [](const nlohmann::json& x) { return x.is_number() && x >= low && x <= high; };
+  read("temperature", settings.temperature, range, fits);
+  read("mm_temperature", settings.mm_temperature.emplace(settings.temperature), range, fits);
   return settings;
 }
 

@@ -19,7 +19,7 @@ ServedModel::ServedModel(api::Model loaded)
     : model(std::move(loaded)), info(model.info()), warm_up(run_warm_up(model, info)) {
   if (info.has_tokenizer) tokenizer = std::make_shared<const api::Tokenizer>(model.tokenizer());
   if (!info.has_chat_template) return;
-  chat.emplace(tokenizer);
+  chat.emplace(model);
   try {
     labels_ = label_tokens(*tokenizer, info.vocabulary);
   } catch (const ApiError& error) {
@@ -51,7 +51,8 @@ TokenTotals ServedModel::totals(const TokenTotals& earlier) const {
           earlier.generated + now.generated_tokens - warm_up.generated_tokens,
           earlier.preemptions + now.preemptions - warm_up.preemptions,
           earlier.drafted + now.drafted_tokens - warm_up.drafted_tokens,
-          earlier.accepted + now.accepted_tokens - warm_up.accepted_tokens};
+          earlier.accepted + now.accepted_tokens - warm_up.accepted_tokens,
+          earlier.encoded_images + now.encoded_images - warm_up.encoded_images};
 }
 
 }  // namespace tenon::server

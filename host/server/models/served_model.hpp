@@ -19,12 +19,15 @@ struct TokenTotals {
   uint64_t preemptions = 0;
   uint64_t drafted = 0;
   uint64_t accepted = 0;
+  uint64_t encoded_images = 0;
 };
 
 /// A model that is ready for requests. Any thread may use it.
 struct ServedModel {
   /// Runs a few tokens, so that a model which cannot run fails here and not in a request.
   explicit ServedModel(api::Model loaded);
+  ServedModel(const ServedModel&) = delete;
+  ServedModel& operator=(const ServedModel&) = delete;
 
   /// `earlier`, plus the work that this has done since its warm-up.
   TokenTotals totals(const TokenTotals& earlier) const;

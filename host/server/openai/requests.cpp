@@ -2,6 +2,7 @@
 
 #include "host/server/jobs/fields.hpp"
 #include "host/server/jobs/generation_fields.hpp"
+#include "host/server/jobs/media_fields.hpp"
 #include "host/server/jobs/reasoning_fields.hpp"
 #include "host/server/openai/custom_tool.hpp"
 #include "host/server/openai/replies.hpp"
@@ -63,10 +64,12 @@ void read_message(const Field& field, Chat& chat) {
   }
   const Field content = members.take("content");
   std::optional<std::string> text = "";
-  if (content || message.role != Role::assistant) {
-    text = message.role == Role::system ? read_system_text(content) : read_text(content);
+  if (message.role == Role::system) {
+    text = read_system_text(content);
+  } else if (content || message.role != Role::assistant) {
+    read_content(content, message);
   }
-  message.content = text.value_or("") + read_optional_string(members.take("refusal"));
+  message.content += text.value_or("") + read_optional_string(members.take("refusal"));
   if (const Field name = members.take("name")) message.name = name.string();
   for (const std::string_view key : {"thinking", "reasoning", "reasoning_content"}) {
     if (const Field reasoning = members.take(key)) message.reasoning = reasoning.string();

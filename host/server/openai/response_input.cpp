@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "host/server/jobs/fields.hpp"
+#include "host/server/jobs/media_fields.hpp"
 #include "host/server/jobs/reasoning_fields.hpp"
 #include "host/server/openai/custom_tool.hpp"
 #include "host/server/openai/requests.hpp"
@@ -27,18 +28,23 @@ ChatMessage& assistant_turn(Chat& chat) {
 }
 
 void read_message(Members& item, Chat& chat) {
-  const Role role = read_role(item.take("role"));
+  ChatMessage message{read_role(item.take("role"))};
   const Field content = item.take("content");
-  std::optional<std::string> text =
-      role == Role::system ? read_system_text(content) : read_text(content);
   item.ignore({"phase"});
-  if (!text) return;
-  if (role == Role::assistant) {
+  if (message.role == Role::system) {
+    std::optional<std::string> text = read_system_text(content);
+    if (text) chat.messages.push_back({Role::system, std::move(*text)});
+    return;
+  }
+  read_content(content, message);
+  if (message.role == Role::assistant && message.attachments.empty()) {
     // Text that follows a call is still part of that call's turn.
     ChatMessage& turn = assistant_turn(chat);
-    if (turn.content.empty() || !turn.calls.empty()) return append_paragraph(turn.content, *text);
+    if (turn.content.empty() || !turn.calls.empty()) {
+      return append_paragraph(turn.content, message.content);
+    }
   }
-  chat.messages.push_back({role, std::move(*text)});
+  chat.messages.push_back(std::move(message));
 }
 
 void read_reasoning(Members& item, Chat& chat) {
@@ -85,7 +91,7 @@ void read_output(Members& item, std::string_view tool, Chat& chat) {
     result.content = item.take("status").string();
     append_paragraph(result.content, read_optional_string(output));
   } else {
-    result.content = read_text(output);
+    read_content(output, result);
   }
   item.ignore({"caller", "name", "namespace", "max_output_length"});
   chat.messages.push_back(std::move(result));

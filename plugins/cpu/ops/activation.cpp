@@ -28,6 +28,8 @@ void activate(const tenon_activation_attributes& op, const float* x, const float
       return apply([=](Floats a, Floats b) { return soft_cap(a, limit) * b; });
     case TENON_ACTIVATION_CLAMP:
       return apply([=](Floats a, Floats b) { return clamp(a, limit) * b; });
+    case TENON_ACTIVATION_CLIP:
+      return apply([=](Floats a, Floats b) { return clamp(a, slope, limit) * b; });
     default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
       return apply([=](Floats a, Floats b) {
         const Floats gate = at_most(a, limit);

@@ -59,8 +59,9 @@ class AttentionKernel final : public RegionKernel {
         results_(per_thread<float>(max_piece_queries * layout.width)),
         scratch_(per_thread<float>(FlashAttention<Layout>::scratch_floats(layout))) {
     // Another position's window may straddle one block more than the last one's does.
-    const size_t wanted = size_t{max_split_rows_} * op_.heads *
-                          (visible_range_at(limits.context - 1).kv_blocks() + 1);
+    const size_t wanted =
+        size_t{max_split_rows_} * op_.heads *
+        (visible_range_at(limits.context - 1, limits.context - 1).kv_blocks() + 1);
     partials_ = std::min(wanted, max_partial_bytes / sizeof(float) / layout.width);
     block_softmaxes_ = shared<OnlineSoftmax>(partials_);
     block_sums_ = shared<float>(partials_ * layout.width);
@@ -101,13 +102,14 @@ class AttentionKernel final : public RegionKernel {
     return piece.kv_head * gqa_group_ + (piece.first + i) % gqa_group_;
   }
 
-  VisibleRange visible_range_at(uint32_t position) const {
+  VisibleRange visible_range_at(uint32_t position, uint32_t last) const {
     const uint32_t first = plugin::first_visible(position, op_.window);
-    return {{0, std::min(op_.leading, first)}, {first, position + 1}};
+    return {{0, std::min(op_.leading, first)}, {first, last + 1}};
   }
   VisibleRange visible_range(const Call& call, uint32_t row) const {
     const uint32_t in_step = plugin::step_row(call.step, rows_, row);
-    return visible_range_at(plugin::last_visible(call.step, in_step, op_.sees_ahead));
+    return visible_range_at(call.step.positions[in_step],
+                            plugin::last_visible(call.step, in_step, op_.sees_ahead));
   }
   VisibleRange visible_range(const Call& call, const QueryGroup& piece) const {
     VisibleRange all = visible_range(call, row_of(piece, piece.count - 1));

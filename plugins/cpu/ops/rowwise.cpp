@@ -1,4 +1,4 @@
-// The row-wise ops: embedding lookup, row selection, RMSNorm and LayerNorm, add and multiply.
+// The row-wise ops: embedding lookup, selected and supplied rows, norms, add and multiply.
 
 #include <algorithm>
 #include <cmath>
@@ -33,6 +33,12 @@ void normalize(const tenon_norm_attributes& op, const float* gain, const float* 
   });
 }
 
+void add_rows(const float* a, const float* b, float* y, size_t count) {
+  for_each_vector(count, [&](size_t at, auto size) {
+    store(y + at, load(a + at, size) + load(b + at, size), size);
+  });
+}
+
 }  // namespace
 
 KernelPointer make_embed(const tenon_node& node, const tenon_limits& /*limits*/,
@@ -50,6 +56,20 @@ KernelPointer make_select_rows(const tenon_node& /*node*/, const tenon_limits& /
   return for_each_part(by_whole_row, [](const Call& call, RowPart part) {
     const plugin::Rows& x = call.inputs[0];
     std::copy_n(x[call.step.output_rows[part.row]], x.columns, call.outputs[0][part.row]);
+  });
+}
+
+KernelPointer make_supply_rows(const tenon_node& node, const tenon_limits& /*limits*/,
+                               KernelContext& /*context*/) {
+  const bool adds = attributes_of<tenon_supply_rows_attributes>(node).mode == TENON_SUPPLY_ADDS;
+  const auto division = by_column(node.outputs[0].columns, max_repeated_cheap);
+  return for_each_part(division, [=, rows = node.inputs[0].rows](const Call& call, RowPart part) {
+    const bool is_supplied = call.step.supplied[plugin::step_row(call.step, rows, part.row)] != 0;
+    const float* x = start_of(part, call.inputs[0]);
+    const float* supplied = start_of(part, call.inputs[1]);
+    float* y = start_of(part, call.outputs[0]);
+    if (is_supplied && adds) return add_rows(x, supplied, y, part.columns());
+    std::copy_n(is_supplied ? supplied : x, part.columns(), y);
   });
 }
 
@@ -72,12 +92,8 @@ KernelPointer make_add(const tenon_node& node, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
   const auto division = by_column(node.outputs[0].columns, max_repeated_cheap);
   return for_each_part(division, [](const Call& call, RowPart part) {
-    const float* a = start_of(part, call.inputs[0]);
-    const float* b = start_of(part, call.inputs[1]);
-    float* y = start_of(part, call.outputs[0]);
-    for_each_vector(part.columns(), [&](size_t at, auto size) {
-      store(y + at, load(a + at, size) + load(b + at, size), size);
-    });
+    add_rows(start_of(part, call.inputs[0]), start_of(part, call.inputs[1]),
+             start_of(part, call.outputs[0]), part.columns());
   });
 }
 

@@ -92,8 +92,9 @@ class AttentionTile {
       page = pages_.next(tid_);
       uint32_t seen[2] = {~0U, ~0U};
       if (page.is_partly_seen()) {
-        seen[0] = seen_slots(a_.op, page.number() * page_tokens, last_[0]);
-        seen[1] = seen_slots(a_.op, page.number() * page_tokens, last_[1]);
+        TENON_UNROLL for (uint32_t r = 0; r < 2; ++r) {
+          seen[r] = seen_slots(a_, page.number() * page_tokens, row_of(own_query(r)), last_[r]);
+        }
         split_.take_out_non_finite(page.stage, seen, masks_at, tid_);
       }
       if (has_queries()) split_.add_page(a_.op, page.stage, seen, queries_, tid_);

@@ -10,7 +10,7 @@ namespace tenon::gpu {
 class VisiblePages {
  public:
   TENON_DEVICE VisiblePages(const Attention& a, Work work)
-      : start_(window_start(a.op, last_visible(a, work.first_row)) / page_tokens),
+      : start_(window_start(a, work.first_row) / page_tokens),
         end_(last_visible(a, work.first_row + work.rows - 1) / page_tokens + 1),
         leading_(smaller(divide_up(a.op.leading, page_tokens), start_)) {}
 
@@ -126,9 +126,10 @@ class PageStream {
       }
       if (visit == no_page) break;
       const uint32_t position = visit / 4 * page_tokens;
-      const uint32_t seen =
-          seen_slots(a_.op, position, last_visible(a_, work_.first_row)) &
-          seen_slots(a_.op, position, last_visible(a_, work_.first_row + work_.rows - 1));
+      const auto seen_by = [&](uint32_t row) {
+        return seen_slots(a_, position, row, last_visible(a_, row));
+      };
+      const uint32_t seen = seen_by(work_.first_row) & seen_by(work_.first_row + work_.rows - 1);
       shared_at<uint32_t>(visits_at + 4 * own) =
           visit | (seen != ~0U ? StagedPage::partly_seen : 0);
       shared_at<uint64_t>(addresses_at + 8 * own) = a_.cache.pages.at(a_.step, sequence, position);

@@ -69,13 +69,12 @@ TENON_DEVICE Four normalized(Four weighted, float sum) {
   return weighted;
 }
 
-/// A bit for each slot of the page from `first` that a query at `last` sees.
-TENON_DEVICE uint32_t seen_slots(const tenon_attention_attributes& op, uint32_t first,
-                                 uint32_t last) {
+/// A bit for each slot of the page from `first` that a row sees. `last` is its last_visible().
+TENON_DEVICE uint32_t seen_slots(const Attention& a, uint32_t first, uint32_t row, uint32_t last) {
   const auto below = [&](uint32_t end) {
     return uint32_t((uint64_t{1} << smaller(larger(end, first) - first, page_tokens)) - 1);
   };
-  return below(last + 1) & (~below(window_start(op, last)) | below(op.leading));
+  return below(last + 1) & (~below(window_start(a, row)) | below(a.op.leading));
 }
 
 /// The softmax of one KV split. A lane has two queries, g and g + 8.

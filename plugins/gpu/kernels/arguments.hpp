@@ -137,19 +137,27 @@ struct Activate {
   Result y;
 };
 
+/// The last two give `a` in a row that is not supplied.
+enum class Operation : uint32_t { add, multiply, take_supplied, add_supplied };
+
 /// grid: row, columns. `b` may have one column, which stands for all.
 struct Arithmetic {
   Step step;
-  uint32_t multiplies;
+  Operation operation;
   Rows a, b, y;
+};
+
+struct Rotations {
+  tenon_rope_attributes op;
+  uint32_t pairs;
+  Pointer<float> frequencies;
+  Pointer<float> axes;  ///< Absent without M-RoPE.
 };
 
 /// grid: row, the pairs and copied columns of all heads.
 struct Rope {
   Step step;
-  tenon_rope_attributes op;
-  uint32_t pairs;
-  Pointer<float> frequencies;
+  Rotations by;
   Rows x, y;
 };
 
@@ -297,9 +305,7 @@ struct Heads {
   Rows x;
   Pointer<float> gain;
   float epsilon;
-  uint32_t pairs;  ///< 0 without a rotation.
-  Pointer<float> frequencies;
-  tenon_rope_attributes rope;
+  Rotations rope;  ///< With no pairs, if there is none.
 };
 
 /// All that lies between the QKV matmul and attention. grid: row, heads with a warp each.

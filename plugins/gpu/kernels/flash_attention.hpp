@@ -77,10 +77,11 @@ class QueryTile {
     heads_ = smaller(gqa_group - member, tile_queries);
     count_ = work.rows * heads_;
     sequence_ = a.step.of_row(work.first_row, row_sequence);
-    start_ = window_start(a.op, last_visible(a, work.first_row));
+    start_ = window_start(a, work.first_row);
     last_ = last_visible(a, work.first_row + work.rows - 1);
     TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) {
-      positions_[k] = last_visible(a, row_of(query(k)));
+      starts_[k] = window_start(a, row_of(query(k)));
+      lasts_[k] = last_visible(a, row_of(query(k)));
     }
   }
 
@@ -123,7 +124,7 @@ class QueryTile {
   TENON_DEVICE uint32_t head_of(uint32_t i) const { return first_head_ + i % heads_; }
 
   TENON_DEVICE bool sees(uint32_t k, uint32_t position) const {
-    return is_visible(a_.op, position, positions_[k]);
+    return position <= lasts_[k] && (position >= starts_[k] || position < a_.op.leading);
   }
 
   TENON_DEVICE void attend_kv_split(uint32_t kv_split, TENON_SHARED Shared<Attention>& shared) {
@@ -238,7 +239,8 @@ class QueryTile {
   uint32_t first_dim_;  ///< Of the sums. Wider heads have a block for each tile of dimensions.
   uint32_t start_;      ///< The first position of the earliest window.
   uint32_t last_;       ///< The latest position.
-  uint32_t positions_[warp_queries];
+  uint32_t starts_[warp_queries];
+  uint32_t lasts_[warp_queries];
   SoftmaxState<lane_dims> own_[warp_queries];  ///< Over the current KV split.
 };
 

@@ -39,11 +39,11 @@ TENON_DEVICE void load_head(Heads heads, Pointer<float> source, uint32_t dims, u
   }
 }
 
-TENON_DEVICE void rotate_head(Heads heads, uint32_t position, uint32_t lane,
+TENON_DEVICE void rotate_head(Rotations by, Step step, uint32_t row, uint32_t lane,
                               TENON_SHARED float* head) {
-  for (uint32_t index = lane; index < heads.pairs; index += warp_lanes) {
-    const RotatedPair pair(heads.rope, heads.pairs, index);
-    const Rotation rotation = rotation_by(float(position) * heads.frequencies[index]);
+  for (uint32_t index = lane; index < by.pairs; index += warp_lanes) {
+    const RotatedPair pair(by.op, by.pairs, index);
+    const Rotation rotation = rotation_of(by, step, row, index);
     const float first = head[with_gaps(pair.first)];
     const float second = head[with_gaps(pair.second)];
     head[with_gaps(pair.first)] = pair.turn_first(first, second, rotation);
@@ -69,7 +69,7 @@ TENON_DEVICE void run(PrepareHeads a, ThreadIndex tid, TENON_SHARED Shared<Prepa
   TENON_SHARED float* head = shared.heads[tid.warp()];
   load_head(heads, heads.x[row] + start, dims, tid.lane(), head);
   barrier();
-  rotate_head(heads, position, tid.lane(), head);
+  rotate_head(heads.rope, a.step, row, tid.lane(), head);
   barrier();
   for (uint32_t dim = tid.lane(); is_query && dim < dims; dim += warp_lanes) {
     a.y[row][start + dim] = head[with_gaps(dim)];

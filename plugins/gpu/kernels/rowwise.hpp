@@ -1,4 +1,4 @@
-// The elementwise kernels, whose threads do not cooperate: embedding, add, multiply and RoPE.
+// The elementwise kernels, whose threads do not cooperate: embedding, arithmetic and RoPE.
 #pragma once
 
 #include "kernels/block.hpp"
@@ -47,8 +47,20 @@ TENON_DEVICE void run(Arithmetic a, ThreadIndex tid, TENON_SHARED Shared<Arithme
   const uint32_t i = tid.across();
   if (tid.x >= a.step.row_count() || i >= a.y.columns) return;
   const float left = a.a[tid.x][i];
+  if (a.operation >= Operation::take_supplied && a.step.of_row(tid.x, row_supplied) == 0) {
+    a.y[tid.x][i] = left;
+    return;
+  }
   const float right = a.b[tid.x][a.b.columns == 1 ? 0 : i];
-  a.y[tid.x][i] = a.multiplies != 0 ? left * right : left + right;
+  a.y[tid.x][i] = a.operation == Operation::take_supplied ? right
+                  : a.operation == Operation::multiply    ? left * right
+                                                          : left + right;
+}
+
+TENON_DEVICE Rotation rotation_of(Rotations by, Step step, uint32_t row, uint32_t pair) {
+  const uint32_t field =
+      by.axes.exists() ? row_coordinates + uint32_t(by.axes[pair]) : uint32_t(row_position);
+  return rotation_by(float(step.of_row(row, field)) * by.frequencies[pair]);
 }
 
 /// The two columns of a head that one frequency rotates.
@@ -71,19 +83,19 @@ struct RotatedPair {
 };
 
 TENON_DEVICE void run(Rope a, ThreadIndex tid, TENON_SHARED Shared<Rope>& /*shared*/) {
-  const uint32_t slots = a.op.head_dim - a.pairs;
-  const uint32_t start = tid.across() / slots * a.op.head_dim;
+  const uint32_t pairs = a.by.pairs;
+  const uint32_t slots = a.by.op.head_dim - pairs;
+  const uint32_t start = tid.across() / slots * a.by.op.head_dim;
   const uint32_t slot = tid.across() % slots;
   if (tid.x >= a.step.row_count() || start >= a.y.columns) return;
   const Pointer<float> x = a.x[tid.x] + start;
   const Pointer<float> y = a.y[tid.x] + start;
-  if (slot >= a.pairs) {
-    y[a.pairs + slot] = x[a.pairs + slot];
+  if (slot >= pairs) {
+    y[pairs + slot] = x[pairs + slot];
     return;
   }
-  const RotatedPair pair(a.op, a.pairs, slot);
-  const Rotation rotation =
-      rotation_by(float(a.step.of_row(tid.x, row_position)) * a.frequencies[slot]);
+  const RotatedPair pair(a.by.op, pairs, slot);
+  const Rotation rotation = rotation_of(a.by, a.step, tid.x, slot);
   const float first = x[pair.first];
   const float second = x[pair.second];
   y[pair.first] = pair.turn_first(first, second, rotation);

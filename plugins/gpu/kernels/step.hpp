@@ -14,7 +14,11 @@ TENON_CONSTANT uint32_t step_row_count = 0, step_output_count = 1, step_sequence
                         step_work_lists_at = 6, step_header_words = 8;
 
 TENON_CONSTANT uint32_t row_token = 0, row_position = 1, row_sequence = 2, row_adapter = 3,
-                        row_words = 4;
+                        row_supplied = 4, row_coordinates = 5;
+
+/// The last position that a row sees, for each TENON_AHEAD_ constant.
+TENON_CONSTANT uint32_t row_last_visible = 8, ahead_kinds = 3,
+                        row_words = row_last_visible + ahead_kinds;
 
 /// A sequence's record ends with the offset of its block table in each group.
 TENON_CONSTANT uint32_t sequence_first_row = 0, sequence_end_row = 1, sequence_resume_page = 2,

@@ -7,17 +7,12 @@ namespace tenon {
 namespace gpu {
 
 TENON_DEVICE uint32_t last_visible(Attention a, uint32_t row) {
-  if (a.op.sees_ahead == 0) return a.step.of_row(row, row_position);
-  const uint32_t end = a.step.of_sequence(a.step.of_row(row, row_sequence), sequence_end_row);
-  return Step{a.step.words, step_row_count}.of_row(end - 1, row_position);
+  return a.step.of_row(row, row_last_visible + a.op.sees_ahead);
 }
 
-TENON_DEVICE uint32_t window_start(tenon_attention_attributes op, uint32_t last) {
-  return op.window == 0 || last < op.window ? 0 : last - op.window + 1;
-}
-
-TENON_DEVICE bool is_visible(tenon_attention_attributes op, uint32_t position, uint32_t last) {
-  return position <= last && (position >= window_start(op, last) || position < op.leading);
+TENON_DEVICE uint32_t window_start(Attention a, uint32_t row) {
+  if (a.op.window == 0) return 0;
+  return larger(a.step.of_row(row, row_position) + 1, a.op.window) - a.op.window;
 }
 
 /// For the tile of dimensions that holds `dim`.

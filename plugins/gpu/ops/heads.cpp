@@ -17,7 +17,7 @@ struct Chain {
   const Node* rope = nullptr;
 };
 
-bool is_rope(const Node& node) { return node.op->name == TENON_OP_ROPE; }
+bool is_rope(const Node& node) { return node.op->plan == plan_rope; }
 
 /// Whether the node is an RMS norm or a rotation of heads of that size.
 bool works_on_heads(const Node& node, uint32_t dims) {
@@ -62,11 +62,7 @@ Heads heads_of(Planner& p, const Chain& chain) {
     heads.gain = chain.norm->vector(0);
     heads.epsilon = chain.norm->attributes<tenon_norm_attributes>().epsilon;
   }
-  if (chain.rope != nullptr) {
-    heads.pairs = chain.rope->weights[0].columns;
-    heads.frequencies = chain.rope->vector(0);
-    heads.rope = chain.rope->attributes<tenon_rope_attributes>();
-  }
+  if (chain.rope != nullptr) heads.rope = rotations_of(*chain.rope);
   return heads;
 }
 

@@ -11,6 +11,7 @@ const Op& find_op(std::string_view name) {
   static constexpr Op ops[] = {
       {TENON_OP_EMBED, plan_embed, sizeof(tenon_embed_attributes)},
       {TENON_OP_SELECT_ROWS, plan_select_rows},
+      {TENON_OP_SUPPLY_ROWS, plan_supply_rows, sizeof(tenon_supply_rows_attributes)},
       {TENON_OP_ARGMAX, plan_argmax},
       {TENON_OP_NORM, plan_norm, sizeof(tenon_norm_attributes)},
       {.name = TENON_OP_LINEAR, .plan = plan_linear, .input_forms = input_forms_of_linear},
@@ -19,8 +20,10 @@ const Op& find_op(std::string_view name) {
       {TENON_OP_ADD, plan_add},
       {TENON_OP_MUL, plan_mul},
       {TENON_OP_ROPE, plan_rope, sizeof(tenon_rope_attributes)},
+      {TENON_OP_ROPE_2, plan_rope, sizeof(tenon_rope_attributes)},
       {TENON_OP_KV_WRITE, plan_kv_write},
       {TENON_OP_ATTENTION, plan_attention, sizeof(tenon_attention_attributes)},
+      {TENON_OP_ATTENTION_2, plan_attention, sizeof(tenon_attention_attributes)},
       {TENON_OP_MOE_ROUTE, plan_route, sizeof(tenon_moe_route_attributes)},
       {TENON_OP_MOE_EXPERTS, plan_experts, sizeof(tenon_moe_experts_attributes),
        input_forms_of_experts, tabulate_experts},

@@ -29,10 +29,15 @@ const Op& find_op(std::string_view name);
 /// The number of thread blocks that hold this many threads.
 uint32_t blocks_for(uint64_t threads);
 
-PlanFunction plan_embed, plan_select_rows, plan_argmax, plan_norm, plan_activation, plan_add,
-    plan_mul, plan_rope;
+PlanFunction plan_embed, plan_select_rows, plan_supply_rows, plan_argmax, plan_norm,
+    plan_activation, plan_add, plan_mul, plan_rope;
 PlanFunction plan_linear, plan_lora, plan_route, plan_experts, plan_combine;
 PlanFunction plan_kv_write, plan_attention, plan_convolution, plan_gated_delta;
+
+inline bool is_attention(const Node& node) { return node.op->plan == plan_attention; }
+
+/// What a rope node of either revision rotates by.
+Rotations rotations_of(const Node& node);
 
 /// Plans the current norm or rope node in one launch with all up to the next kv_write, if those
 /// only prepare heads. Returns false if not.

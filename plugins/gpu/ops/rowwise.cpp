@@ -37,6 +37,14 @@ void plan_select_rows(Planner& p, const Node& node) {
   p.launch(by_column(p, y), SelectRows{p.step(y), p.floats(node.inputs[0]), p.floats(y)});
 }
 
+void plan_supply_rows(Planner& p, const Node& node) {
+  const tenon_operand& y = node.outputs[0];
+  const bool adds = node.attributes<tenon_supply_rows_attributes>().mode == TENON_SUPPLY_ADDS;
+  p.launch(by_column(p, y),
+           Arithmetic{p.step(y), adds ? Operation::add_supplied : Operation::take_supplied,
+                      p.floats(node.inputs[0]), p.floats(node.inputs[1]), p.floats(y)});
+}
+
 void plan_argmax(Planner& p, const Node& node) {
   const tenon_operand& y = node.outputs[0];
   p.launch({p.rows(y)}, Argmax{p.step(y), p.floats(node.inputs[0]), p.floats(y)});
@@ -68,24 +76,29 @@ void plan_add(Planner& p, const Node& node) {
     p.take_next();
     return launch_norm(p, *next, {.x = a, .addend = b, .sum = p.floats(y)});
   }
-  p.launch(by_column(p, y), Arithmetic{p.step(y), 0, a, b, p.floats(y)});
+  p.launch(by_column(p, y), Arithmetic{p.step(y), Operation::add, a, b, p.floats(y)});
 }
 
 void plan_mul(Planner& p, const Node& node) {
   const tenon_operand& y = node.outputs[0];
   const Rows factor = node.inputs.size() == 2 ? p.floats(node.inputs[1])
                                               : Rows{node.vector(0), 0, node.weights[0].columns};
-  p.launch(by_column(p, y),
-           Arithmetic{p.step(y), 1, p.floats(node.inputs[0]), factor, p.floats(y)});
+  p.launch(by_column(p, y), Arithmetic{p.step(y), Operation::multiply, p.floats(node.inputs[0]),
+                                       factor, p.floats(y)});
+}
+
+Rotations rotations_of(const Node& node) {
+  return {node.attributes<tenon_rope_attributes>(), node.weights[0].columns, node.vector(0),
+          node.weights.size() == 2 ? node.vector(1) : Pointer<float>{}};
 }
 
 void plan_rope(Planner& p, const Node& node) {
   if (plan_heads(p)) return;
   const tenon_operand& y = node.outputs[0];
-  const auto op = node.attributes<tenon_rope_attributes>();
-  const uint32_t pairs = node.weights[0].columns;
-  p.launch({p.rows(y), blocks_for(product_of(y.columns / op.head_dim, op.head_dim - pairs))},
-           Rope{p.step(y), op, pairs, node.vector(0), p.floats(node.inputs[0]), p.floats(y)});
+  const Rotations by = rotations_of(node);
+  const uint32_t dims = by.op.head_dim;
+  p.launch({p.rows(y), blocks_for(product_of(y.columns / dims, dims - by.pairs))},
+           Rope{p.step(y), by, p.floats(node.inputs[0]), p.floats(y)});
 }
 
 }  // namespace tenon::gpu

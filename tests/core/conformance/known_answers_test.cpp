@@ -16,7 +16,7 @@ void test_faulty(const BackendOptions& options) {
 const std::vector<std::string> each_op{
     "embed",       "select_rows",        "norm",        "linear", "activation", "add",
     "rope",        "kv_write attention", "mul",         "lora",   "moe_route",  "moe_experts",
-    "moe_combine", "causal_conv1d",      "gated_delta", "argmax"};
+    "moe_combine", "causal_conv1d",      "gated_delta", "argmax", "supply_rows"};
 
 /// The fault is planted in each of the ops in turn.
 void expect_caught(const std::string& fault, const std::vector<std::string>& ops,

@@ -42,7 +42,7 @@ struct Job {
   }
 
   Request with_tasks() const {
-    Request made{request.prompt, request.adapter,  request.reuse_cache,
+    Request made{request.prompt, request.images,   request.adapter,  request.reuse_cache,
                  request.owner,  request.on_start, request.on_finish};
     if (scores_prompt) made.tasks.push_back(make_score_task(generate.logprobs));
     if (capture.on_row) made.tasks.push_back(make_capture_task(capture));

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.fake_hub import FakeHub, Fault
+from support.pictures import clutter
 from support.server import wait_until
 
 WEIGHTS = "model.safetensors"
@@ -238,3 +239,27 @@ def test_a_file_that_an_earlier_release_quantized_gains_the_later_settings(
     result = tenon("run", "a/b:Q8_0", "hi", *flags, env={"HF_HUB_OFFLINE": "1"})
     assert result.stdout == "bb\n"
     assert "source/generation_config.json" in result.stderr and "tenon pin" in result.stderr
+
+
+def test_a_model_that_sees_comes_with_its_encoder(tenon, hub, pull, listed, tiny_vlm, tmp_path):
+    def sees(name):
+        flags = ["--image", tmp_path / "a.png", "--temperature", 0, "--max-tokens", 8]
+        return tenon("run", name, "Hi", *flags).stdout
+
+    clutter(50, 40).save(tmp_path / "a.png")
+    folder = tiny_vlm("gemma3")
+    hub.add("a/eyes", {path.name: path.read_bytes() for path in folder.iterdir()})
+    assert sees("a/eyes") == sees(folder) == sees("a/eyes:F32")
+    assert {"a/eyes", "a/eyes:F32"} == set(listed())
+
+    made = pull("a/eyes:F32")
+    text, encoder = made.read_bytes(), made.with_name(f"mmproj-{made.name}").read_bytes()
+    files = {"e-Q8_0.gguf": text, "e-Q4_0.gguf": text + b"\0" * 32, "mmproj-F16.gguf": encoder}
+    hub.add("a/eyes-GGUF", files | {"mmproj-Q8_0.gguf": b"not this one"})
+    mmproj = pull("a/eyes-GGUF:Q8_0").with_name("mmproj-F16.gguf")
+    assert mmproj.exists() and "mmproj-Q8_0.gguf" not in hub.downloads
+    pull("a/eyes-GGUF:Q4_0")
+    tenon("rm", "a/eyes-GGUF:Q4_0", "--yes")
+    assert sees("a/eyes-GGUF:Q8_0") == sees(folder)
+    tenon("rm", "a/eyes:F32", "--yes")
+    assert not list(made.parent.glob("*.gguf"))

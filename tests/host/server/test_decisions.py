@@ -1,36 +1,28 @@
 """/v1/systemone against transformers and peft."""
 
 import json
-import string
 
 import pytest
 from support.adapters import make_adapter
+from support.decisions import (
+    MOOD,
+    TEAM,
+    URGENCY,
+    check_answer,
+    choice,
+    messages_for,
+    noul,
+    probabilities,
+    score,
+)
 from support.families import FAMILIES, write_family_model
 from support.protocol import metric
 
 ROUTE = "/v1/systemone"
-LABELS = string.ascii_uppercase + "012345"
 SETTINGS = {"system": "Pick one candidate.", "closing": "Give only its label.", "temperature": 0.7}
 TRAINED = {"system": "Judge the state.", "temperature": 1.35, "threshold": 0.9}
 
 
-def choice(instructions, **criteria):
-    return {"instructions": instructions, "criteria": criteria}
-
-
-def score(instructions, *levels):
-    return {"type": "score", "instructions": instructions, "criteria": levels}
-
-
-def noul(instructions, **criteria):
-    return {"type": "noul", "instructions": instructions} | (
-        {"criteria": criteria} if criteria else {}
-    )
-
-
-MOOD = choice("What is the mood?", sad="unhappy", glad="happy", flat="neither")
-URGENCY = score("How urgent is it?", "not at all", "somewhat", "very", "an emergency")
-TEAM = choice("Who handles it?", tech="engineers", billing="accounts", sales="sales staff")
 CORPUS = [
     ("I love this, it is wonderful!", {"mood": MOOD, "happy": noul("Is the writer happy?")}),
     ("This is the worst day of my life.", {"z": MOOD, "a": URGENCY}),
@@ -57,36 +49,15 @@ CORPUS = [
 ]
 
 
-def candidates(question):
-    criteria = question.get("criteria", {})
-    if question.get("type") == "noul":
-        return {"yes": criteria.get("true", "yes"), "no": criteria.get("false", "no")}
-    return criteria if isinstance(criteria, dict) else {str(n): t for n, t in enumerate(criteria)}
-
-
 def oracle(model, tokenizer, settings, state, question):
     """The probabilities, and the prompt's length."""
     import torch
 
-    if not isinstance(state, str):
-        state = json.dumps(state, ensure_ascii=False, separators=(",", ":"))
-    texts = candidates(question)
-    lines = [
-        f"{label}) {' '.join(text.split())}"
-        for label, text in zip(LABELS, texts.values(), strict=False)
-    ]
-    asked = " ".join(question["instructions"].split())
-    user = f"State:\n{state.strip()}\n\nQuestion: {asked}\n\nCandidates:\n" + "\n".join(lines)
-    messages = [
-        {"role": "system", "content": settings["system"]},
-        {"role": "user", "content": f"{user}\n\n{settings['closing']}"},
-    ]
+    messages = messages_for(settings, state, question)
     ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
     with torch.no_grad():
         logits = model(torch.tensor([ids]), logits_to_keep=1).logits[0, -1]
-    labels = tokenizer.convert_tokens_to_ids(list(LABELS[: len(texts)]))
-    shares = torch.softmax(logits[labels] / settings["temperature"], 0).tolist()
-    return dict(zip(texts, shares, strict=True)), len(ids)
+    return probabilities(question, logits, tokenizer, settings["temperature"]), len(ids)
 
 
 @pytest.fixture(scope="module")
@@ -123,24 +94,7 @@ def test_the_corpus_matches_the_oracle(server, real_model, adapter, name):
         for question, answer in zip(questions.values(), reply["answers"].values(), strict=True):
             expected, length = oracle(model, tokenizer, settings, state, question)
             tokens += length
-            ours, kind = answer["probabilities"], question.get("type", "choice")
-            assert list(ours) == list(expected) and ours == pytest.approx(expected, abs=0.02)
-            worst = max(worst, *(abs(ours[id] - expected[id]) for id in ours))
-            first, second = sorted(expected.values(), reverse=True)[:2]
-            winner = max(ours, key=ours.get)
-            assert first - second < 0.05 or expected[winner] == first
-            own = {"choice": winner}
-            if kind == "noul":
-                own = {"noul": ours["yes"]}
-            elif kind == "score":
-                mean = sum(int(level) * share for level, share in expected.items())
-                own = {"expected_value": pytest.approx(mean, abs=0.1)}
-            assert answer == {
-                "type": kind,
-                "probabilities": ours,
-                "confidence": ours[winner],
-                **own,
-            }
+            worst = max(worst, check_answer(question, answer, expected))
         assert reply["usage"].pop("latency_ms") > 0
         assert reply["usage"] == {"input_tokens": tokens, "output_tokens": 0}
     print(f"the largest difference in a probability is {worst:.2g}")

@@ -10,6 +10,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from support.observing import wait_until_idle
+from support.pictures import clutter, data_url
 from support.server import wait_until
 from support.tiny_model_folder import write_tiny_model
 
@@ -156,6 +157,36 @@ def test_a_chat_of_two_turns(open_page):
         "/status",
         "/v1/chat/completions",
     }
+
+
+def test_images_are_attached_shown_and_sent_again(open_page, tiny_vlm, tmp_path):
+    page = open_page(f"eyes={tiny_vlm('qwen3-vl')}")
+    page.choose("scripted")
+    wait_until(lambda: not page.find("#attach").is_displayed())
+    page.choose("eyes")
+    wait_until(page.find("#attach").is_displayed)
+    page.fill("[name=max_tokens]", "9")
+    files = [tmp_path / name for name in ("<b>first.png", "unwanted.png", "third.png")]
+    for seed, file in enumerate(files):
+        clutter(70, 50, seed).save(file)
+    page.find("#files").send_keys("\n".join(map(str, files)))
+    wait_until(lambda: len(page.texts("#attached img")) == 3)
+    page.find("#attached :nth-child(2)").click()
+
+    assert page.ask("Which?")["error"] == "" and page.texts("#attached img") == []
+    assert page.find(".user img").get_property("naturalWidth") == 70
+    assert page.find(".user img").get_attribute("alt") == "<b>first.png"
+    page.ask("Why?")
+    first, second = (request["messages"][0]["content"] for request in page.requests())
+    urls = [{"url": data_url(file.read_bytes())} for file in files[::2]]
+    parts = [{"type": "image_url", "image_url": url} for url in urls]
+    assert first == second == [*parts, {"type": "text", "text": "Which?"}]
+
+    files[0].write_text("no image")
+    page.find("#files").send_keys(str(files[0]))
+    wait_until(lambda: page.texts("#attached img"))
+    assert "JPEG, PNG or WebP" in page.ask("And this?")["error"]
+    assert len(page.texts("#attached img")) == 1
 
 
 def test_markup_stays_text(open_page):

@@ -14,6 +14,14 @@ typedef struct tenon_embed_attributes {
 /* inputs: x, with all rows. outputs: y, with the output rows. */
 #define TENON_OP_SELECT_ROWS "select_rows/1"
 
+/* Puts the rows of images among those of text. Since 1.1.
+ * inputs: x, and the supplied rows, whose others may hold anything. outputs: y. */
+#define TENON_OP_SUPPLY_ROWS "supply_rows/1"
+enum { TENON_SUPPLY_REPLACES = 0, TENON_SUPPLY_ADDS = 1 };
+typedef struct tenon_supply_rows_attributes {
+  uint32_t mode;
+} tenon_supply_rows_attributes;
+
 /* Greedy sampling, so that the logits need not leave the device. Since 1.1.
  * inputs: x. outputs: y, with two columns: the index of the row's largest element, and its value.
  */
@@ -46,12 +54,13 @@ enum {
   TENON_ACTIVATION_SIGMOID = 3,
   TENON_ACTIVATION_SOFT_CAP = 4,
   TENON_ACTIVATION_CLAMP = 5,
-  TENON_ACTIVATION_CLAMPED_SWIGLU = 6 /* Always has a factor. */
+  TENON_ACTIVATION_CLAMPED_SWIGLU = 6, /* Always has a factor. */
+  TENON_ACTIVATION_CLIP = 7            /* Since 1.1. */
 };
 typedef struct tenon_activation_attributes {
   uint32_t function;
-  float limit; /* Of the last three functions, for which it is positive. */
-  float slope; /* Of CLAMPED_SWIGLU. */
+  float limit; /* Positive for SOFT_CAP, CLAMP and CLAMPED_SWIGLU. The upper bound of CLIP. */
+  float slope; /* Of CLAMPED_SWIGLU. The lower bound of CLIP. */
 } tenon_activation_attributes;
 
 /* inputs: a, b. outputs: y. */
@@ -63,6 +72,8 @@ typedef struct tenon_activation_attributes {
 /* HALVES is the NeoX style of RoPE, and ADJACENT the interleaved style of GPT-J.
  * inputs: x. weights: one frequency for each rotated pair. outputs: y. */
 #define TENON_OP_ROPE "rope/1"
+/* M-RoPE, since 1.1. A second weight has the TENON_AXIS_ constant of each pair, in f32. */
+#define TENON_OP_ROPE_2 "rope/2"
 enum { TENON_ROPE_HALVES = 0, TENON_ROPE_ADJACENT = 1 };
 typedef struct tenon_rope_attributes {
   uint32_t pairing;
@@ -75,13 +86,16 @@ typedef struct tenon_rope_attributes {
 
 /* inputs: queries. weights: optional sinks, one for each head. Reads the pool. outputs: y. */
 #define TENON_OP_ATTENTION "attention/1"
+/* The same, with TENON_AHEAD_SPAN. Since 1.1. */
+#define TENON_OP_ATTENTION_2 "attention/2"
+enum { TENON_AHEAD_NOTHING = 0, TENON_AHEAD_SEQUENCE = 1, TENON_AHEAD_SPAN = 2 };
 typedef struct tenon_attention_attributes {
   uint32_t heads;  /* Query heads: a multiple of the pool's KV heads (GQA). */
   uint32_t window; /* The sliding window, with the row's own position; 0 for none. */
   float scale;
   uint32_t leading;    /* Sink tokens: first positions, visible outside the window. */
   float soft_cap;      /* Bounds each score; 0 for no bound. */
-  uint32_t sees_ahead; /* 1 if bidirectional over its sequence's rows in the step, 0 if causal. */
+  uint32_t sees_ahead; /* A TENON_AHEAD_ constant: where it is bidirectional, not causal. */
 } tenon_attention_attributes;
 
 /* inputs: logits, one for each expert. weights: optional scales, one for each expert.

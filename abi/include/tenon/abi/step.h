@@ -18,6 +18,9 @@ typedef struct tenon_limits {
   const char* min_precision;
 } tenon_limits;
 
+/* The axes of multimodal RoPE (M-RoPE). */
+enum { TENON_AXIS_TIME = 0, TENON_AXIS_Y = 1, TENON_AXIS_X = 2, TENON_AXES = 3 };
+
 /* Rows are grouped by sequence. Each sequence has at least one, at consecutive positions. Nothing
  * tells prefill from decode: a row's result may not depend on the rest of its step.
  * The host owns the step and its arrays, and keeps them valid until it has waited for the run.
@@ -43,6 +46,11 @@ typedef struct tenon_step {
   /* [sequence_count]: the page with the recurrent state that each starts from, or TENON_NO_PAGE
    * for zeros. It need not be in the sequence's table. */
   const uint32_t* resume_pages;
+
+  /* Since 1.1. A span is the rows of an image, or one row of text. */
+  const uint32_t* span_ends;   /* [row_count]: the span's last position, within this step. */
+  const uint32_t* coordinates; /* [row_count][TENON_AXES]: the positions that rope/2 rotates by. */
+  const uint32_t* supplied;    /* [row_count]: 1 in an image, whose tokens are padding; else 0. */
 } tenon_step;
 
 #endif

@@ -22,6 +22,7 @@
 #include <tenon/api/files.h>
 #include <tenon/api/generate.h>
 #include <tenon/api/hub.h>
+#include <tenon/api/media.h>
 #include <tenon/api/memory.h>
 #include <tenon/api/merge.h>
 #include <tenon/api/model.h>

@@ -151,6 +151,8 @@ class Tokenizer {
   tenon_tokenizer* get() const { return handle_.get(); }
 
  private:
+  friend class Model;
+
   static tenon_chat describe(const ChatOptions& options) {
     auto chat = detail::sized<tenon_chat>();
     chat.flags = detail::flag_if(!options.reply_prompt, TENON_CHAT_NO_REPLY_PROMPT) |
@@ -175,6 +177,34 @@ class ReplyFormat {
 
  private:
   detail::Owned<tenon_reply_format, tenon_reply_format_release> handle_;
+};
+
+/// An image or a video.
+class Media {
+ public:
+  explicit Media(tenon_media* owned) : handle_(owned) {}
+
+  tenon_media* get() const { return handle_.get(); }
+
+ private:
+  detail::Owned<tenon_media, tenon_media_release> handle_;
+};
+
+class Prompt {
+ public:
+  explicit Prompt(tenon_prompt* owned) : handle_(owned) {}
+
+  std::span<const Token> ids() const {
+    const Token* ids = nullptr;
+    size_t count = 0;
+    detail::check(tenon_prompt_get_ids(get(), &ids, &count));
+    return {ids, count};
+  }
+
+  tenon_prompt* get() const { return handle_.get(); }
+
+ private:
+  detail::Owned<tenon_prompt, tenon_prompt_release> handle_;
 };
 
 class Model {
@@ -243,30 +273,35 @@ class Model {
     return ReplyFormat(format);
   }
 
-  Request generate(std::span<const Token> prompt, const GenerateOptions& given = {},
+  /// `kind` is TENON_MEDIA_IMAGE or TENON_MEDIA_VIDEO.
+  Media media(uint64_t kind, std::string_view bytes, const std::string& name) const {
+    tenon_media* media = nullptr;
+    detail::check(
+        tenon_media_create(get(), kind, bytes.data(), bytes.size(), name.c_str(), &media));
+    return Media(media);
+  }
+
+  /// `media` are what the image and video parts of `messages_json` stand for, in order.
+  Prompt prompt(const std::string& messages_json, std::span<const tenon_media* const> media,
+                const ChatOptions& options = {}) const {
+    tenon_chat chat = Tokenizer::describe(options);
+    chat.messages_json = messages_json.c_str();
+    tenon_prompt* prompt = nullptr;
+    detail::check(tenon_prompt_create(get(), &chat, media.data(), media.size(), &prompt));
+    return Prompt(prompt);
+  }
+
+  Request generate(std::span<const Token> prompt, const GenerateOptions& options = {},
                    Callbacks callbacks = {}) const {
-    const std::vector<const char*> stops = detail::c_strings(given.stop_strings);
-    auto options = detail::sized<tenon_generate_options>();
-    options.flags = detail::flag_if(given.ignore_end, TENON_GENERATE_IGNORE_END) |
-                    detail::flag_if(!given.prefix_cache, TENON_GENERATE_NO_PREFIX_CACHE) |
-                    detail::flag_if(given.continue_text, TENON_GENERATE_CONTINUE_TEXT) |
-                    detail::flag_if(given.prompt_logprobs, TENON_GENERATE_PROMPT_LOGPROBS) |
-                    detail::flag_if(given.end_logprobs, TENON_GENERATE_END_LOGPROBS) |
-                    detail::flag_if(given.prompt_only, TENON_GENERATE_PROMPT_ONLY) |
-                    detail::flag_if(given.last_logits, TENON_GENERATE_LAST_LOGITS) |
-                    detail::flag_if(!given.speculation, TENON_GENERATE_NO_SPECULATION);
-    options.max_tokens = given.max_tokens;
-    options.sampling = given.sampling ? &*given.sampling : nullptr;
-    options.stop_strings = stops.data();
-    options.stop_string_count = stops.size();
-    options.top_logprobs = given.top_logprobs;
-    options.adapter = detail::or_null(given.adapter);
-    options.format = given.format;
-    const tenon_owner owner = detail::view(given.owner);
-    options.owner = &owner;
-    return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
-              return tenon_generate(get(), prompt.data(), prompt.size(), &options, table, request);
-            }};
+    return start(options, std::move(callbacks), [&](auto... rest) {
+      return tenon_generate(get(), prompt.data(), prompt.size(), rest...);
+    });
+  }
+
+  Request generate(const Prompt& prompt, const GenerateOptions& options = {},
+                   Callbacks callbacks = {}) const {
+    return start(options, std::move(callbacks),
+                 [&](auto... rest) { return tenon_generate_prompt(get(), prompt.get(), rest...); });
   }
 
   Request logits(std::span<const Token> ids, Callbacks callbacks) const {
@@ -311,6 +346,31 @@ class Model {
   tenon_model* get() const { return handle_.get(); }
 
  private:
+  static Request start(const GenerateOptions& given, Callbacks callbacks, auto submit) {
+    const std::vector<const char*> stops = detail::c_strings(given.stop_strings);
+    auto options = detail::sized<tenon_generate_options>();
+    options.flags = detail::flag_if(given.ignore_end, TENON_GENERATE_IGNORE_END) |
+                    detail::flag_if(!given.prefix_cache, TENON_GENERATE_NO_PREFIX_CACHE) |
+                    detail::flag_if(given.continue_text, TENON_GENERATE_CONTINUE_TEXT) |
+                    detail::flag_if(given.prompt_logprobs, TENON_GENERATE_PROMPT_LOGPROBS) |
+                    detail::flag_if(given.end_logprobs, TENON_GENERATE_END_LOGPROBS) |
+                    detail::flag_if(given.prompt_only, TENON_GENERATE_PROMPT_ONLY) |
+                    detail::flag_if(given.last_logits, TENON_GENERATE_LAST_LOGITS) |
+                    detail::flag_if(!given.speculation, TENON_GENERATE_NO_SPECULATION);
+    options.max_tokens = given.max_tokens;
+    options.sampling = given.sampling ? &*given.sampling : nullptr;
+    options.stop_strings = stops.data();
+    options.stop_string_count = stops.size();
+    options.top_logprobs = given.top_logprobs;
+    options.adapter = detail::or_null(given.adapter);
+    options.format = given.format;
+    const tenon_owner owner = detail::view(given.owner);
+    options.owner = &owner;
+    return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
+              return submit(&options, table, request);
+            }};
+  }
+
   detail::Owned<tenon_model, tenon_model_release> handle_;
 };
 

@@ -47,9 +47,10 @@ inline void expect_f32_operands(const tenon_node& node) {
   }
 }
 
-/// Refuses a node whose attributes hold a constant from a later minor of the ABI.
-inline void expect_known_constants(const tenon_node& node) {
-  constexpr uint32_t last_activation = TENON_ACTIVATION_CLAMPED_SWIGLU;
+/// Refuses a node whose attributes hold a constant from a later minor of the ABI. A plugin that has
+/// the activations of a later minor than 1.0 names the last of them.
+inline void expect_known_constants(const tenon_node& node,
+                                   uint32_t last_activation = TENON_ACTIVATION_CLAMPED_SWIGLU) {
   bool known = true;
   if (is_op(node, TENON_OP_EMBED)) {
     known = attributes_of<tenon_embed_attributes>(node).index <= TENON_EMBED_BY_POSITION;
@@ -57,8 +58,12 @@ inline void expect_known_constants(const tenon_node& node) {
     known = attributes_of<tenon_norm_attributes>(node).kind <= TENON_NORM_LAYER;
   } else if (is_op(node, TENON_OP_ACTIVATION)) {
     known = attributes_of<tenon_activation_attributes>(node).function <= last_activation;
-  } else if (is_op(node, TENON_OP_ROPE)) {
+  } else if (is_op(node, TENON_OP_SUPPLY_ROWS)) {
+    known = attributes_of<tenon_supply_rows_attributes>(node).mode <= TENON_SUPPLY_ADDS;
+  } else if (is_op(node, TENON_OP_ROPE) || is_op(node, TENON_OP_ROPE_2)) {
     known = attributes_of<tenon_rope_attributes>(node).pairing <= TENON_ROPE_ADJACENT;
+  } else if (is_op(node, TENON_OP_ATTENTION_2)) {
+    known = attributes_of<tenon_attention_attributes>(node).sees_ahead <= TENON_AHEAD_SPAN;
   } else if (is_op(node, TENON_OP_MOE_EXPERTS)) {
     known =
         attributes_of<tenon_moe_experts_attributes>(node).activation.function <= last_activation;
@@ -132,7 +137,17 @@ inline uint32_t page_to_save(const tenon_step& step, uint32_t group, uint32_t se
 
 /// The last position that one of the step's rows attends to.
 inline uint32_t last_visible(const tenon_step& step, uint32_t row, uint32_t sees_ahead) {
-  return step.positions[sees_ahead != 0 ? step.row_offsets[sequence_of(step, row) + 1] - 1 : row];
+  if (sees_ahead == TENON_AHEAD_NOTHING) return step.positions[row];
+  if (sees_ahead == TENON_AHEAD_SPAN) return step.span_ends[row];
+  return step.positions[step.row_offsets[sequence_of(step, row) + 1] - 1];
+}
+
+/// The position by which RoPE rotates one pair of a row. `axes` is the second weight of rope/2, or
+/// null for rope/1.
+inline uint32_t rope_position(const tenon_step& step, uint32_t row, const float* axes,
+                              size_t pair) {
+  if (axes == nullptr) return step.positions[row];
+  return step.coordinates[size_t{row} * TENON_AXES + static_cast<size_t>(axes[pair])];
 }
 
 /// The first position in the sliding window of a row at `position`.

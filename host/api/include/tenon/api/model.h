@@ -46,6 +46,8 @@ TENON_API tenon_error* tenon_model_load(tenon_runtime* runtime, const char* name
 /* [last] Its requests run on. Its memory is returned once they too are released. */
 TENON_API void tenon_model_release(tenon_model* model);
 
+enum { TENON_MEDIA_IMAGE = 1, TENON_MEDIA_VIDEO = 2 };
+
 /* The strings last as long as the model's handle. */
 typedef struct tenon_model_info {
   size_t size;
@@ -66,6 +68,7 @@ typedef struct tenon_model_info {
   const char* const* adapters; /* The names of the LoRA adapters that were loaded with it. */
   size_t adapter_count;
   uint32_t embedding_size; /* 0 unless it is an embedding model, which generates nothing. */
+  uint64_t media;          /* The TENON_MEDIA_ kinds that it takes. Since 1.1. */
 } tenon_model_info;
 
 /* [any] Set `info->size` first. */

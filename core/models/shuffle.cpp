@@ -1,0 +1,63 @@
+#include "core/models/shuffle.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "core/graph/float_rows.hpp"
+
+namespace tenon {
+
+Tensor with_rows_shuffled(Tensor tensor, const Shuffle& shuffle) {
+  if (shuffle.changes_nothing()) return tensor;
+  tensor.read = [stored = tensor, shuffle](size_t first_row, std::span<std::byte> out) {
+    if (out.empty()) return;
+    // Rows stay within their grid, so one read that spans their sources wastes little.
+    const size_t row_bytes = stored.row_bytes();
+    std::vector<size_t> sources(out.size() / row_bytes);
+    for (size_t row = 0; row < sources.size(); ++row)
+      sources[row] = shuffle.source_of(first_row + row);
+    const auto [least, most] = std::ranges::minmax(sources);
+    std::vector<std::byte> spanned((most - least + 1) * row_bytes);
+    stored.read(least, spanned);
+    for (size_t row = 0; row < sources.size(); ++row) {
+      std::memcpy(&out[row * row_bytes], &spanned[(sources[row] - least) * row_bytes], row_bytes);
+    }
+  };
+  return tensor;
+}
+
+Tensor gather_columns(const Tensor& tensor, uint32_t count,
+                      std::function<uint64_t(uint64_t column)> source_of) {
+  const bool is_quantized = tensor.encoding->block_weights > 1 || tensor.encoding->is_grouped();
+  const Tensor stored = is_quantized ? as_floats(tensor) : tensor;
+  return {stored.name, stored.encoding, stored.rows, count,
+          [stored, count, source_of = std::move(source_of)](size_t first_row,
+                                                            std::span<std::byte> out) {
+            const size_t size = stored.encoding->block_bytes;
+            const size_t rows = out.size() / size / count;
+            std::vector<std::byte> slab(rows * stored.row_bytes());
+            stored.read(first_row, slab);
+            for (size_t column = 0; column < count; ++column) {
+              const size_t source = source_of(column);
+              for (size_t row = 0; row < rows; ++row) {
+                std::memcpy(&out[(row * count + column) * size],
+                            &slab[(row * stored.columns + source) * size], size);
+              }
+            }
+          }};
+}
+
+Tensor with_columns_shuffled(Tensor tensor, const Shuffle& shuffle) {
+  if (shuffle.changes_nothing()) return tensor;
+  return gather_columns(tensor, tensor.columns, std::bind_front(&Shuffle::source_of, shuffle));
+}
+
+Tensor with_shuffles(Tensor tensor, const Shuffles& shuffles) {
+  if (tensor.rows == 1) return with_columns_shuffled(std::move(tensor), shuffles.outputs);
+  return with_columns_shuffled(with_rows_shuffled(std::move(tensor), shuffles.outputs),
+                               shuffles.inputs);
+}
+
+}  // namespace tenon
