@@ -124,7 +124,10 @@ EngineStats EngineCore::stats() const {
 void EngineCore::publish_stats() {
   stats_.waiting = static_cast<uint32_t>(scheduler_.waiting_count());
   stats_.running = static_cast<uint32_t>(scheduler_.running().size());
-  if (encoder_ != nullptr) stats_.encoded_images = encoder_->encoded_pictures();
+  if (encoder_ != nullptr) {
+    stats_.encoded_images = encoder_->encoded_pictures();
+    stats_.encoder_bytes = encoder_->encoder().loaded_bytes();
+  }
   for (size_t group = 0; group < model_.page_budgets().size(); ++group) {
     stats_.pages[group] = cache_.counts(group);
   }

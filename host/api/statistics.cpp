@@ -60,6 +60,7 @@ tenon_model_stats count(const Engine& engine) {
   out.drafted_tokens = stats.drafted_tokens;
   out.accepted_tokens = stats.accepted_tokens;
   out.encoded_images = stats.encoded_images;
+  out.encoder_bytes = stats.encoder_bytes;
   return out;
 }
 

@@ -15,6 +15,7 @@ import anthropic
 import openai
 import pytest
 from support.adapters import make_adapter, write_gguf_adapter
+from support.pictures import shape
 from support.server import Server
 
 ROOT = Path(__file__).parents[2]
@@ -62,7 +63,8 @@ def commands(block):
     pending = ""
     for line in block.splitlines():
         pending += f"{line}\n"
-        if subprocess.run(["bash", "-n", "-c", pending], capture_output=True).returncode == 0:
+        # An open here-document is only a warning.
+        if not subprocess.run(["bash", "-n", "-c", pending], capture_output=True).stderr:
             yield pending
             pending = ""
 
@@ -73,7 +75,7 @@ def commands_to_run(page):
 
 
 @pytest.fixture(scope="module")
-def files(tenon, real_model, embedding_model, gpt2_model, tmp_path_factory):
+def files(tenon, real_model, embedding_model, gpt2_model, real_vlm, tmp_path_factory):
     """What each name in an example stands for."""
     work = tmp_path_factory.mktemp("files")
     gguf = work / "model.gguf"
@@ -81,12 +83,14 @@ def files(tenon, real_model, embedding_model, gpt2_model, tmp_path_factory):
     adapter = make_adapter(real_model, work / "peft", strength=0.01, target_modules=["v_proj"])
     (text := work / "text").write_text("The sky is blue because air scatters light.")
     (work / "empty").mkdir()
+    shape("circle", "red").save(work / "photo.jpg")
     return {
         "MODEL BASE model.gguf model-Q4_K_M.gguf Qwen3-4B-Q4_K_M.gguf model-F16.gguf": gguf,
         "model-00002-of-00003.gguf path/to/Qwen3-0.6B path/to/Qwen3-4B-AWQ": real_model,
         "path/to/peft-folder path/to/adapter math code": adapter,
         "adapter.gguf": write_gguf_adapter(real_model, adapter, work / "adapter.gguf"),
         "text.txt sample.txt other.txt typical.txt": text,
+        "photo.jpg": work / "photo.jpg",
         "models": work / "empty",
     }
 
@@ -99,6 +103,7 @@ def folder(files, tmp_path, monkeypatch, build_dir):
             (tmp_path / name).symlink_to(target)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PROGRAM", str(build_dir / "bin/tenon"))
+    monkeypatch.setenv("TENON_MAX_IMAGE_TOKENS", "64")
     return tmp_path
 
 

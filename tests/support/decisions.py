@@ -59,7 +59,10 @@ def probabilities(question, logits, tokenizer, temperature):
 def check_answer(question, answer, expected):
     """Gives the largest difference in a probability."""
     ours, kind = answer["probabilities"], question.get("type", "choice")
-    assert list(ours) == list(expected) and ours == pytest.approx(expected, abs=0.02)
+    assert list(ours) == list(expected) and ours == pytest.approx(expected, abs=0.02), (
+        ours,
+        expected,
+    )
     first, second = sorted(expected.values(), reverse=True)[:2]
     winner = max(ours, key=ours.get)
     assert first - second < 0.05 or expected[winner] == first

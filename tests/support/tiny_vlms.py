@@ -59,11 +59,12 @@ def _qwen(model_type, text, template, **vision):
 def _qwen3_vl(model_type, kind):
     rope = {"rope_theta": 1e4, "mrope_section": [6, 5, 5], "mrope_interleaved": True}
     text = _text(kind, f"{model_type}_text", head_dim=32, num_hidden_layers=3, rope_parameters=rope)
-    text = {key: value for key, value in text.items() if key != "rope_theta"}
-    tied = text.get("tie_word_embeddings", False)
-    vlm = _qwen(model_type, text, "qwen3_vl", deepstack_visual_indexes=[0, 2])
-    vlm.settings = {"tie_word_embeddings": tied}
-    return vlm
+    text = {
+        key: value
+        for key, value in text.items()
+        if key not in ("rope_theta", "tie_word_embeddings")
+    }
+    return _qwen(model_type, text, "qwen3_vl", deepstack_visual_indexes=[0, 2])
 
 
 def _gemma4(model_type, prefix, text, vision):
@@ -131,7 +132,8 @@ VLMS = {
     "mistral3": Vlm(
         "mistral3",
         _text("ministral3"),
-        LAYERS | {"model_type": "pixtral", "image_size": 280, "patch_size": 14, "hidden_act": "silu"},
+        LAYERS
+        | {"model_type": "pixtral", "image_size": 280, "patch_size": 14, "hidden_act": "silu"},
         "mistral_medium_3_5_v2",
         "[INST] [/INST] [IMG] [IMG_BREAK] [IMG_END]",
         {"image_token_index": "[IMG]"},
@@ -162,8 +164,11 @@ def _make_tokenizer(vlm):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
-    pieces = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "ĊĊ"]
-    bytewise = Tokenizer(models.BPE({piece: id for id, piece in enumerate(pieces)}, [("Ċ", "Ċ")]))
+    # Line breaks merge, as they do around an image. But for Qwen3.5, transformers would split the
+    # text by a pattern of its own, and not by the file's.
+    byte = "ÿ" if vlm.model_type.startswith("qwen3_5") else "Ċ"
+    pieces = [*sorted(pre_tokenizers.ByteLevel.alphabet()), 2 * byte]
+    bytewise = Tokenizer(models.BPE({piece: id for id, piece in enumerate(pieces)}, [(byte, byte)]))
     bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     bytewise.decoder = decoders.ByteLevel()
     bytewise.add_special_tokens(["<s>", "<end>", "<pad>", *vlm.control.split()])
@@ -183,7 +188,10 @@ def _make_processor(vlm, tokenizer):
         audio = vlm.processor.replace("Processor", "AudioFeatureExtractor")
         parts["feature_extractor"] = getattr(transformers, audio)()
     return getattr(transformers, vlm.processor)(
-        tokenizer=tokenizer, chat_template=published(vlm.template), **parts, **vlm.processor_settings
+        tokenizer=tokenizer,
+        chat_template=published(vlm.template),
+        **parts,
+        **vlm.processor_settings,
     )
 
 

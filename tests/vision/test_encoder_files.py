@@ -39,14 +39,14 @@ IMAGE = {"type": "image_url", "image_url": {"url": data_url(clutter(80, 60))}}
 
 
 def test_text_pays_nothing_for_the_encoder(serve, tiny_vlm):
-    def weights(server):
-        return sum(d["weight_bytes"] for d in server.status()["models"][0]["loaded"]["devices"])
+    def memory(server):
+        return server.status()["models"][0]["loaded"]["encoder_bytes"]
 
-    lazy, off, eager = (serve(tiny_vlm("gemma3"), "--vision", m) for m in ("lazy", "off", "preload"))
+    lazy, eager = (serve(tiny_vlm("gemma3"), "--vision", m) for m in ("lazy", "preload"))
     assert chat_with(lazy).status == 200
-    assert weights(lazy) == weights(off) < weights(eager)
+    assert 0 == memory(lazy) < memory(eager)
     assert chat_with(lazy, IMAGE).status == 200
-    assert weights(lazy) == weights(eager)
+    assert memory(lazy) == memory(eager)
 
 
 @pytest.fixture
@@ -77,9 +77,9 @@ def test_an_mmproj_file_is_found_or_named(tenon, tiny_vlm, gguf, photo, tmp_path
     expected = ask(tiny_vlm("qwen3-vl")).stdout
     assert ask(model).stdout == expected
     moved = shutil.move(mmproj, tmp_path / "eyes.gguf")
-    assert "--mmproj" in ask(model, expect=1).stderr
+    assert "--mmproj" in ask(model, expect=2).stderr
     assert ask(model, "--mmproj", moved).stdout == expected
-    assert "mmproj-tiny.gguf" in ask(model, "--mmproj", gguf("gemma3")[1], expect=1).stderr
+    assert "mmproj-tiny.gguf" in ask(model, "--mmproj", gguf("gemma3")[1], expect=2).stderr
     assert "vision encoder" in tenon("run", moved, "Hi", expect=1).stderr
 
 
@@ -102,7 +102,7 @@ def test_a_folder_without_its_processor_still_chats(tenon, tiny_vlm, photo, tmp_
     folder = shutil.copytree(tiny_vlm("gemma3"), tmp_path / "model")
     (folder / "processor_config.json").unlink()
     tenon("run", folder, "Hi", *GREEDY)
-    result = tenon("run", folder, "Hi", "--image", photo, expect=1)
+    result = tenon("run", folder, "Hi", "--image", photo, expect=2)
     assert "photo.png is an image" in result.stderr and "preprocessor_config.json" in result.stderr
 
 
@@ -111,7 +111,7 @@ def test_a_processor_that_is_not_supported_is_named(tenon, tiny_vlm, photo, tmp_
     settings = json.loads(path.read_text())
     settings["image_processor"]["do_pan_and_scan"] = True
     path.write_text(json.dumps(settings))
-    assert "pan and scan" in tenon("run", path.parent, "Hi", "--image", photo, expect=1).stderr
+    assert "pan and scan" in tenon("run", path.parent, "Hi", "--image", photo, expect=2).stderr
 
 
 def test_the_command_line_keeps_the_order_of_its_files(tenon, tiny_vlm, photo, tmp_path):
@@ -122,5 +122,5 @@ def test_the_command_line_keeps_the_order_of_its_files(tenon, tiny_vlm, photo, t
     orders = [("--image", photo, "--video", video), ("--video", video, "--image", photo), ()]
     assert len({ask(*flags).stdout for flags in orders}) == 3
     assert "missing.png" in ask("--image", tmp_path / "missing.png", expect=1).stderr
-    assert "clip.mov is not a JPEG" in ask("--image", video, expect=1).stderr
+    assert "clip.mov is a video file" in ask("--image", video, expect=2).stderr
     assert "--raw" in ask("--image", photo, "--raw", expect=2).stderr

@@ -9,7 +9,12 @@ import pytest
 from PIL import Image
 from support.parity import assert_default_gate, assert_exact_gate
 from support.pictures import clutter, data_url, encoded, in_base64, shape, word
-from support.seeing import Chat, generate_with_transformers, load_with_transformers, with_longest_edge
+from support.seeing import (
+    Chat,
+    generate_with_transformers,
+    load_with_transformers,
+    with_longest_edge,
+)
 
 pytestmark = pytest.mark.heavy
 
@@ -60,14 +65,16 @@ def test_logits_and_greedy_text(see, real_vlm, tmp_path, edge, chat):
 
 @pytest.fixture(scope="module")
 def server(serve_for_module, real_vlm):
-    return serve_for_module(real_vlm, *ONE_TILE, "--threads", 2)
+    return serve_for_module(f"m={real_vlm}", *ONE_TILE, "--threads", 2)
 
 
 def ask_chat(server, image, question):
     client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none")
     parts = [{"type": "image_url", "image_url": {"url": data_url(image)}}]
     messages = [{"role": "user", "content": [*parts, {"type": "text", "text": question}]}]
-    reply = client.chat.completions.create(model="m", messages=messages, temperature=0, max_tokens=12)
+    reply = client.chat.completions.create(
+        model="m", messages=messages, temperature=0, max_tokens=12
+    )
     return reply.choices[0].message.content
 
 
@@ -107,11 +114,11 @@ def test_each_dialect_names_colours_and_shapes_and_reads(server, ask):
 
 
 def test_the_command_line(tenon, real_vlm, tmp_path):
-    images = [shape("square", "green"), word("MAPLE")]
-    questions = ["What colour and shape is this?", TEXT]
+    images = [shape("square", "green"), shape("square", "green"), word("MAPLE")]
+    questions = [COLOUR, SHAPE, TEXT]
     answers = []
     for image, question in zip(images, questions, strict=True):
         image.save(path := tmp_path / "my photo.jpg")
         flags = ["--image", path, "--temperature", 0, "--max-tokens", 16, *ONE_TILE]
         answers.append(tenon("run", real_vlm, question, *flags).stdout.lower())
-    assert "green" in answers[0] and "square" in answers[0] and "maple" in answers[1]
+    assert "green" in answers[0] and "square" in answers[1] and "maple" in answers[2]

@@ -35,7 +35,9 @@ def matches(see, tiny_vlm):
         assert type(processor.image_processor).__name__ == VLMS[name].image_processor
         assert processor.image_processor.backend == "torchvision"
         inputs = CHATS[chat].inputs(processor)
-        return inputs["input_ids"][0].tolist(), *generate_with_transformers(model, inputs, REPLY_TOKENS)
+        return inputs["input_ids"][0].tolist(), *generate_with_transformers(
+            model, inputs, REPLY_TOKENS
+        )
 
     def check(model, name, chat, kv_type="f32"):
         ids, logits, tokens = expect(name, chat)

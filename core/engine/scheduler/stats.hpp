@@ -20,6 +20,7 @@ struct EngineStats {
   uint64_t preemptions = 0;
   uint64_t steps = 0;
   uint64_t encoded_images = 0;
+  uint64_t encoder_bytes = 0;
 };
 
 }  // namespace tenon

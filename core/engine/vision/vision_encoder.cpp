@@ -20,6 +20,9 @@ namespace {
 /// Room for fewer would save little, and soon be outgrown.
 constexpr uint32_t least_patches = 1024;
 
+/// Of the image that it is preloaded for, in pixels.
+constexpr uint32_t usual_side = 1024;
+
 /// Rules for layers speak of the decoder's, and a backend need not want any of the encoder.
 PlacementPolicy policy_for_encoder(PlacementPolicy policy) {
   std::erase_if(policy.rules, [](const PlacementRule& rule) { return !rule.layers.empty(); });
@@ -29,14 +32,19 @@ PlacementPolicy policy_for_encoder(PlacementPolicy policy) {
   return policy;
 }
 
+/// Of one tile.
+uint32_t patches_for_square(const ModelConfig& config, uint32_t side) {
+  const VisionConfig& c = vision_of(config);
+  return c.patches_of(vision_family_of(config).tile(c, {side, side}).tile()).count();
+}
+
 /// A power of two, so that it is seldom loaded again; but no more than any image needs.
 uint32_t capacity_for(const ModelConfig& config, uint32_t patches) {
   const VisionConfig& c = vision_of(config);
-  const Extent square{c.token_side() * 1024, c.token_side() * 1024};
-  const uint32_t usual = c.patches_of(vision_family_of(config).tile(c, square).tile()).count();
+  const uint32_t largest = patches_for_square(config, c.token_side() * 1024);
   const uint32_t budget = std::min<uint64_t>(c.max_pixels / c.patch / c.patch,
                                              uint64_t{c.max_tokens} * c.merge * c.merge);
-  return std::clamp(std::max(usual, budget), patches,
+  return std::clamp(std::max(largest, budget), patches,
                     std::max(std::bit_ceil(patches), least_patches));
 }
 
@@ -95,13 +103,17 @@ Reservation VisionEncoder::reserve(uint64_t bytes, std::string_view what) const 
 }
 
 void VisionEncoder::preload(const Heartbeat& heartbeat) {
-  const uint32_t merge = vision_of(config()).merge;
-  load(std::max(merge * merge, least_patches), heartbeat);
+  load(patches_for_square(config(), usual_side), heartbeat);
+}
+
+void VisionEncoder::unload() {
+  executor_.reset();
+  memory_ = {};
+  loaded_bytes_ = 0;
 }
 
 void VisionEncoder::load(uint32_t patches, const Heartbeat& heartbeat) {
-  executor_.reset();
-  memory_ = {};
+  unload();
   const VisionConfig& c = vision_of(config());
   const uint32_t rows = capacity_for(config(), patches);
   // A layer's keys are soon forgotten, so quantizing them would save next to nothing.
@@ -131,9 +143,11 @@ void VisionEncoder::load(uint32_t patches, const Heartbeat& heartbeat) {
     tokens_.assign(rows, 0);
     warm_up(heartbeat);
   } catch (...) {
-    executor_.reset();
-    memory_ = {};
+    unload();
     throw;
+  }
+  for (const DeviceMemory& memory : fitted.memory) {
+    loaded_bytes_ += memory.weights + memory.scratch + memory.cache(demands.page_limits);
   }
   log_.info("loaded the vision encoder on {}, for {} patches, in {} of the host's memory",
             fmt::join(devices, ", "), rows, size_text(memory_.bytes()));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -37,11 +38,13 @@ class VisionEncoder {
   // Any thread may ask these.
   const ModelConfig& config() const { return checkpoint_.config; }
   size_t feature_columns() const;
+  uint64_t loaded_bytes() const { return loaded_bytes_; }  ///< On all devices.
   bool is_changed_by(uint32_t adapter) const;
   uint64_t memory_budget() const { return account_ ? account_->budget() : UINT64_MAX; }
 
  private:
   void load(uint32_t patches, const Heartbeat& heartbeat);
+  void unload();
   void warm_up(const Heartbeat& heartbeat);
   void encode_tile(std::span<const Image> frames, uint32_t adapter, const Heartbeat& heartbeat,
                    std::span<float> features);
@@ -54,6 +57,7 @@ class VisionEncoder {
   Log log_;
 
   Reservation memory_;
+  std::atomic<uint64_t> loaded_bytes_ = 0;
   std::unique_ptr<Executor> executor_;
   std::vector<TokenId> tokens_;  ///< Zeros: one for each patch that it is loaded for.
   std::vector<uint32_t> pages_;

@@ -41,6 +41,7 @@ Json describe(const ServedModel& served) {
       {"has_chat_template", info.has_chat_template},
       {"takes_images", (info.media & TENON_MEDIA_IMAGE) != 0},
       {"takes_video", (info.media & TENON_MEDIA_VIDEO) != 0},
+      {"encoder_bytes", stats.encoder_bytes},
       {"sequences", {{"running", stats.running_requests}, {"waiting", stats.waiting_requests}}},
       {"pages",
        {{"held", stats.held_pages}, {"cached", stats.cached_pages}, {"free", stats.free_pages}}},

@@ -55,7 +55,7 @@ class Snapshot {
     counter("tenon_draft_tokens_total", "Tokens that speculation guessed", model, totals.drafted);
     counter("tenon_accepted_draft_tokens_total", "Guessed tokens that were right", model,
             totals.accepted);
-    counter("tenon_encoded_images_total", "Images and videos that the vision encoder computed",
+    counter("tenon_encoded_images_total", "Images and frames that the vision encoder computed",
             model, totals.encoded_images);
   }
 

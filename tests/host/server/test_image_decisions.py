@@ -40,7 +40,10 @@ def oracle(model, processor, images, state, question):
 
     system, user = messages_for(TRAINED, state, question)
     system["content"] = [{"type": "text", "text": system["content"]}]
-    user["content"] = [*({"type": "image"} for _ in images), {"type": "text", "text": user["content"]}]
+    user["content"] = [
+        *({"type": "image"} for _ in images),
+        {"type": "text", "text": user["content"]},
+    ]
     text = processor.apply_chat_template(
         [system, user], add_generation_prompt=True, enable_thinking=False
     )
@@ -112,7 +115,9 @@ def parameters(**properties):
         ({"name": "ping", "description": "", "parameters": {"type": "object"}}, "ping"),
         ({"name": "f", "parameters": {"q": "text", "type": {}}}, "f | params: q, type"),
         (
-            parameters(a={"default": 0}, b={"default": False}, c={"default": None}, d={"default": ""}),
+            parameters(
+                a={"default": 0}, b={"default": False}, c={"default": None}, d={"default": ""}
+            ),
             "f | params: a=0, b=False, c, d",
         ),
         (

@@ -71,8 +71,12 @@ def test_the_dialects_and_libtenon_agree(server, build_dir, tiny_vlm, tmp_path):
     request = Chat(["See", ONE, TWO, "both."]).request(tmp_path, tokens=1)
     [direct] = run_rounds(build_dir, tiny_vlm("qwen3-vl"), [[request]])[0]["replies"]
     body = {"messages": [user(*parts)], "max_tokens": 1, "logprobs": True, "top_logprobs": 20}
-    [first] = server.post(CHAT, body | {"temperature": 0}).json()["choices"][0]["logprobs"]["content"]
-    assert [top["logprob"] for top in first["top_logprobs"]] == pytest.approx(direct["logprobs"], abs=1e-6)
+    [first] = server.post(CHAT, body | {"temperature": 0}).json()["choices"][0]["logprobs"][
+        "content"
+    ]
+    assert [top["logprob"] for top in first["top_logprobs"]] == pytest.approx(
+        direct["logprobs"], abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", ["qwen3-vl", "gemma3", "gemma4-large", "mistral3", "idefics3"])
@@ -89,7 +93,9 @@ def test_a_screenshot_in_a_tools_result_is_seen(serve, tiny_vlm, name):
         yield answer(server, RESPONSES, [ask, call, result])
         call = {"type": "tool_use", "id": "c", "name": "shoot", "input": {}}
         result = {"type": "tool_result", "tool_use_id": "c", "content": [as_block(image)]}
-        yield answer(server, MESSAGES, [ask, {"role": "assistant", "content": [call]}, user(result)])
+        yield answer(
+            server, MESSAGES, [ask, {"role": "assistant", "content": [call]}, user(result)]
+        )
 
     assert len(set(answers(ONE))) == len(set(answers(TWO))) == 1
     assert server.status()["models"][0]["totals"]["encoded_images"] == 2
@@ -198,7 +204,9 @@ def test_without_ffmpeg(serve, tiny_vlm, tmp_path):
 
 def test_a_slow_video_holds_up_nobody_else(serve, tiny_vlm, tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
-    (tmp_path / "ffprobe").write_text(f'#!/bin/sh\n: > "{tmp_path}/started"\nread -r _ < "{gate}"\n')
+    (tmp_path / "ffprobe").write_text(
+        f'#!/bin/sh\n: > "{tmp_path}/started"\nread -r _ < "{gate}"\n'
+    )
     (tmp_path / "ffprobe").chmod(0o755)
     server = serve(tiny_vlm("qwen3-vl"), env={"PATH": str(tmp_path)})
     slow = server.send("POST", CHAT, {"messages": [user(by_url(data_url(b"any"), "video_url"))]})

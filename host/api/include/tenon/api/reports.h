@@ -54,6 +54,7 @@ typedef struct tenon_model_stats {
   uint64_t drafted_tokens;  /* Guessed ahead, by speculation. */
   uint64_t accepted_tokens; /* Of those, the right ones. */
   uint64_t encoded_images;  /* By the vision encoder. A video counts by its frames. Since 1.1. */
+  uint64_t encoder_bytes;   /* What it takes on all devices; 0 until it is loaded. Since 1.1. */
 } tenon_model_stats;
 
 /* [any] As of the last step, which it does not wait for. Set `stats->size` first. */
