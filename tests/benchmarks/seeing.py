@@ -118,7 +118,7 @@ def compare_speed(options: argparse.Namespace) -> None:
     own, *peers = map(median, samples.values())
     if peers:
         print(
-            f"\nTenon is {own / max(peers):.2f} times as fast as the best peer; the target is {TARGET}"
+            f"\nTenon is {own / max(peers):.2f} times as fast as the best; the target is {TARGET}"
         )
 
 

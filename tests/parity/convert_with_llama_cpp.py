@@ -23,7 +23,9 @@ def convert(arguments):
     import conversion
 
     with open(f"{arguments[0]}/config.json", encoding="utf-8") as file:
-        family = conversion.get_model_class(json.load(file)["architectures"][0])
+        config = json.load(file)
+    [name] = config.get("text_config", {}).get("architectures") or config["architectures"]
+    family = conversion.get_model_class(name)
     family = getattr(family, "Ministral3Model", family)  # Mistral 3's class hands over to this one.
     family.set_vocab = write_tokenizer
     sys.argv = ["convert_hf_to_gguf.py", *arguments]

@@ -1,6 +1,6 @@
 """Tiny seeded models that see, with their processors, written by transformers.
 
-The processors have the published models' settings, which GGUF files from llama.cpp take for granted.
+The processors have the published models' settings, which llama.cpp's files take for granted.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from support.tiny_models import CONFIGS, randomize
 
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 TOWER = {"hidden_size": 64, "intermediate_size": 96}
-LAYERS = TOWER | {"num_hidden_layers": 2, "num_attention_heads": 2}
+LAYERS = TOWER | {"num_hidden_layers": 3, "num_attention_heads": 2}
 
 
 @dataclass
@@ -43,7 +43,7 @@ def _qwen(model_type, text, template, **vision):
     tower = {"depth": 3, "num_heads": 2, "out_hidden_size": 64, "num_position_embeddings": 49}
     return Vlm(
         model_type,
-        text,
+        text | {"rms_norm_eps": 1e-6},  # llama.cpp's converter writes this as the encoder's.
         TOWER | tower | vision,
         template,
         "<|im_start|> <|im_end|> " + " ".join(tokens.values()),
@@ -67,7 +67,7 @@ def _qwen3_vl(model_type, kind):
     return _qwen(model_type, text, "qwen3_vl", deepstack_visual_indexes=[0, 2])
 
 
-def _gemma4(model_type, prefix, text, vision):
+def _gemma4(model_type, prefix, text, vision, **settings):
     names = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
     names |= {"audio_token": "<|audio|>", "boa_token": "<|audio>", "eoa_token": "<audio|>"}
     ids = {f"{name}_id": token for name, token in names.items() if name != "eoa_token"}
@@ -82,6 +82,7 @@ def _gemma4(model_type, prefix, text, vision):
         {},
         f"{prefix}Processor",
         video_processor=f"{prefix}VideoProcessor",
+        settings=settings,
         token_names=names,
     )
 
@@ -128,6 +129,7 @@ VLMS = {
         "Gemma4Unified",
         _text("gemma4_unified_text", **_TWO_WAY),
         {"mm_embed_dim": 64, "output_proj_dims": 64, "mm_posemb_size": 300},
+        audio_config={},
     ),
     "mistral3": Vlm(
         "mistral3",
@@ -145,7 +147,7 @@ VLMS = {
     ),
     "idefics3": Vlm(
         "idefics3",
-        _text("llama"),
+        _text("llama", architectures=["VLlama3ForCausalLM"]),
         LAYERS | {"image_size": 64, "patch_size": 8},
         "idefics3",
         f"<image> <fake_token_around_image> <global-img> <end_of_utterance> {_CELLS}",
@@ -208,6 +210,8 @@ def _randomize_vision(model):
             tensor.normal_(0, 0.5, generator=generator)
         elif last in ("input_min", "output_min", "input_max", "output_max"):
             tensor.uniform_(1.5, 2.5, generator=generator).mul_(-1 if "min" in last else 1)
+        elif last == "mm_input_projection_weight":  # llama.cpp's converter always rounds it.
+            tensor.copy_(tensor.half())
         elif last in ("std_bias", "std_scale"):
             tensor.uniform_(0.5, 1.5, generator=generator)
 
@@ -218,7 +222,10 @@ def make_tiny_vlm(folder, name):
     vlm = VLMS[name]
     tokenizer = _make_tokenizer(vlm)
     processor = _make_processor(vlm, tokenizer)
-    text = vlm.text | {"vocab_size": len(tokenizer), "max_position_embeddings": 4096}
+    vocabulary = len(tokenizer) + (
+        8 if vlm.model_type.startswith("qwen") else 0
+    )  # Theirs is padded.
+    text = vlm.text | {"vocab_size": vocabulary, "max_position_embeddings": 4096}
     text |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
     text["pad_token_id"] = 0
     if "vocab_size_per_layer_input" in text:

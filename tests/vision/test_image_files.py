@@ -75,7 +75,8 @@ def test_sixteen_bits_are_scaled_and_not_clipped(pixels):
 
 
 def test_an_interlaced_png_of_sixteen_bits(pixels):
-    options = ["-v", "error", "-i", "-", "-flags", "+ildct", "-pix_fmt", "rgb48be", "-c:v", "png", "-f", "image2pipe", "-"]
+    options = ["-v", "error", "-i", "-", "-flags", "+ildct", "-pix_fmt", "rgb48be"]
+    options += ["-c:v", "png", "-f", "image2pipe", "-"]
     made = subprocess.run(["ffmpeg", *options], input=FILES["png"], capture_output=True, check=True)
     assert (made.stdout[24], made.stdout[28]) == (16, 1)
     assert_within_a_level(*pixels(made.stdout), on_white(made.stdout))

@@ -83,14 +83,37 @@ def test_gemma4_gives_an_image_the_embeddings_of_its_padding_token(see, tenon, t
         assert_exact_gate(see(path, chat, kv_type="f32")["logits"], expected)
 
 
+# transformers has since changed how it saves these.
+AS_PUBLISHED = {
+    "gemma3": lambda tensors: {
+        k.replace("vision_tower.", "vision_tower.vision_model."): v for k, v in tensors.items()
+    },
+    "qwen3-vl-moe": lambda tensors: {
+        k: v.transpose(0, 2, 1).copy() if ".experts." in k else v for k, v in tensors.items()
+    },
+}
+
+
+@pytest.mark.parametrize("name", AS_PUBLISHED)
+def test_a_folder_as_it_was_published(matches, tiny_vlm, tmp_path, name):
+    folder = edited_copy(tiny_vlm(name), tmp_path / name, edit_tensors=AS_PUBLISHED[name])
+    matches(folder, name, "images")
+
+
 @pytest.fixture(scope="module")
 def converted(llama_cpp_source, tiny_vlm, tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
     runs = []
     for name in VLMS:
-        (root / name).mkdir()
-        given = [str(tiny_vlm(name)), "--outtype", "f32", "--outfile"]
-        runs.append([*given, str(root / name / "tiny.gguf")])
+        edit = AS_PUBLISHED.get(name)
+        given = [
+            str(edited_copy(tiny_vlm(name), root / name, edit_tensors=edit)),
+            "--outtype",
+            "f32",
+            "--outfile",
+        ]
+        has_no_draft_layer = ["--no-mtp"] if name.startswith("qwen3.5") else []
+        runs.append([*given, str(root / name / "tiny.gguf"), *has_no_draft_layer])
         runs.append([*given, str(root / name / "mmproj-tiny.gguf"), "--mmproj"])
     script = Path(__file__).parent.parent / "parity/convert_with_llama_cpp.py"
     command = [sys.executable, script, llama_cpp_source, json.dumps(runs)]
