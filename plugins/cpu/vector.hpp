@@ -105,4 +105,10 @@ TENON_INLINE void prefetch(const void* base, size_t offset) {
   }
 }
 
+/// For a part of a row that is read next. The hardware does not follow strides of several pages.
+TENON_INLINE void prefetch_floats(const float* values, size_t count) {
+  for (size_t at = 0; at < count * sizeof(float); at += cache_line)
+    prefetch<cache_line>(values, at);
+}
+
 }  // namespace tenon::cpu

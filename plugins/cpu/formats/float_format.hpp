@@ -23,10 +23,17 @@ struct FloatKernel {
   static constexpr uint32_t strip_rows = vectors * lanes;
   static constexpr uint32_t tile_rows = isa::float_tile_rows;
 
+  /// The sums of narrow strips stay in L1. Those of wide ones would not, and so may as well be
+  /// more.
+  static constexpr uint32_t batch_rows = strip_rows < 64 ? 128 : 264;
+
   struct Input {
     float values[block_columns];
 
-    void take(const float* x) { std::copy_n(x, block_columns, values); }
+    void take(const float* x) {
+      TENON_UNROLL for (size_t at = 0; at < block_columns; at += lanes)
+          store(values + at, load(x + at));
+    }
     void complete() {}
   };
 
@@ -34,9 +41,21 @@ struct FloatKernel {
     float weights[block_columns * strip_rows];  // [column, row]
   };
 
+  /// Spreads the prefetches over a tile's columns, since a burst of them stalls the FMAs.
+  template <int Rows>
+  struct NextInputs {
+    const Input* inputs;
+
+    template <size_t Bytes>
+    TENON_INLINE void fetch(const void* /*weights*/, size_t column) const {
+      if (column % 2 == 0)
+        prefetch<cache_line>(inputs, Rows * (sizeof(Input) + column * sizeof(float)));
+    }
+  };
+
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
-    multiply<Rows>(block.weights, inputs, sums, NoPrefetch{});
+    multiply<Rows>(block.weights, inputs, sums, NextInputs<Rows>{inputs});
   }
 
   template <int Rows, class Element, class Ahead>

@@ -47,7 +47,9 @@ template <class K>
 concept BlockKernel =
     requires(typename K::Unpacked unpacked, typename K::Input input, float* floats) {
       { K::precision } -> std::convertible_to<const char*>;
-      { K::strip_rows + K::block_columns + K::tile_rows } -> std::convertible_to<uint32_t>;
+      {
+        K::strip_rows + K::block_columns + K::tile_rows + K::batch_rows
+      } -> std::convertible_to<uint32_t>;
 
       // Input: one block of one row of activations, in the kernel's own form. take() runs for all
       // of a row's blocks before complete() reads any back, which avoids stalls on store
@@ -56,7 +58,8 @@ concept BlockKernel =
       input.complete();
 
       // Unpacked: one block of one strip, widened for use with many rows of activations. This adds
-      // its results for up to `tile_rows` inputs to sums[inputs, strip_rows].
+      // its results for up to `tile_rows` inputs to sums[inputs, strip_rows], and prefetches as
+      // many more.
       K::template accumulate<1>(unpacked, &input, floats);
     };
 

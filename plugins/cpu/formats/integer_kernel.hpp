@@ -27,6 +27,7 @@ class IntegerKernel {
   static constexpr uint32_t block_columns = Shape::columns;
   static constexpr uint32_t strip_rows = panels * lanes;
   static constexpr uint32_t tile_rows = isa::integer_tile_rows;
+  static constexpr uint32_t batch_rows = 128;  ///< Their sums stay in L1.
 
   using Input = QuantizedInput<Shape>;
 
@@ -37,6 +38,7 @@ class IntegerKernel {
 
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
+    prefetch<Rows * sizeof(Input)>(inputs, Rows * sizeof(Input));
     multiply<Rows, 0>(block.codes, block.factors, inputs, sums, NoPrefetch{});
   }
 

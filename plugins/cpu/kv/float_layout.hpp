@@ -45,21 +45,35 @@ class FloatLayout {
   template <int Rows, class Ahead>
   [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
                              float* sums, const Ahead& ahead) const {
-    const size_t stride = width;
-    for (size_t column = 0; column < stride; column += kv_tile_columns) {
-      const size_t first = slots.begin * stride + column;
-      FloatTile<Rows, kv_tile_vectors> tile;
-      tile.load_from(sums + column, stride);
-      tile.accumulate(weights + slots.begin, kv_block_tokens, elements(values) + first, stride,
-                      slots.end - slots.begin,
-                      ahead.rest(column * page_tokens * sizeof(Element), first * sizeof(Element)));
-      tile.store_to(sums + column, stride);
+    // Wider tiles take fewer loads for each FMA. Only prefill is short of those.
+    size_t column = 0;
+    if constexpr (std::same_as<Ahead, NoPrefetch> && isa::float_tile_vectors > kv_tile_vectors) {
+      constexpr size_t wide = isa::float_tile_vectors * lanes;
+      for (; column + wide <= width; column += wide) {
+        sum_tile<Rows, isa::float_tile_vectors>(weights, values, slots, column, sums, ahead);
+      }
+    }
+    for (; column < width; column += kv_tile_columns) {
+      sum_tile<Rows, kv_tile_vectors>(weights, values, slots, column, sums, ahead);
     }
   }
 
   const size_t width;
 
  private:
+  template <int Rows, int Vectors, class Ahead>
+  TENON_INLINE void sum_tile(const float* weights, const std::byte* values, Range slots,
+                             size_t column, float* sums, const Ahead& ahead) const {
+    const size_t stride = width;
+    const size_t first = slots.begin * stride + column;
+    FloatTile<Rows, Vectors> tile;
+    tile.load_from(sums + column, stride);
+    tile.accumulate(weights + slots.begin, kv_block_tokens, elements(values) + first, stride,
+                    slots.end - slots.begin,
+                    ahead.rest(column * page_tokens * sizeof(Element), first * sizeof(Element)));
+    tile.store_to(sums + column, stride);
+  }
+
   static const Element* elements(const std::byte* stored) {
     return reinterpret_cast<const Element*>(stored);
   }

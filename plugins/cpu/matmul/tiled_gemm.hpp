@@ -17,8 +17,8 @@ namespace tenon::cpu {
 /// A derived class defines how a strip stores its weights, and unpacks them one block at a time.
 template <BlockKernel K>
 class TiledMatrix : public Matrix {
-  /// A block is unpacked once for this many rows, whose sums stay in L1 and inputs in L2 or L3.
-  static constexpr uint32_t batch_rows = 128;
+  /// A block is unpacked once for this many rows, whose inputs stay in L2 or L3.
+  static constexpr uint32_t batch_rows = K::batch_rows;
 
  public:
   /// `memory` is an arena, or an address to borrow.
@@ -184,8 +184,7 @@ class TiledMatrix : public Matrix {
     constexpr uint32_t span = 1024;
     static_assert(span % K::block_columns == 0);
     // The permutation would defeat the hardware prefetcher.
-    for (size_t at = 0; at < columns_ * sizeof(float); at += cache_line)
-      prefetch<cache_line>(row, at);
+    prefetch_floats(row, columns_);
     for (uint32_t first = 0; first < columns_; first += span) {
       alignas(cache_line) float gathered[span];
       const uint32_t count = std::min(span, columns_ - first);
@@ -204,7 +203,6 @@ class TiledMatrix : public Matrix {
                                            uint32_t count, float* sums, NextBlock& next_block) {
     for (size_t row = 0; row < count; row += Rows) {
       next_block.fetch_share();
-      prefetch<Rows * sizeof(Input)>(inputs + row, Rows * sizeof(Input));
       K::template accumulate<Rows>(weights, inputs + row, sums + row * K::strip_rows);
     }
   }

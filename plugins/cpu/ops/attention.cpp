@@ -148,6 +148,9 @@ class AttentionKernel final : public RegionKernel {
     float* results = results_.in(call);
     std::array<OnlineSoftmax, max_piece_queries> softmaxes;
     for (uint32_t i = 0; i < piece.count; ++i) {
+      const size_t column = size_t{head_of(piece, i)} * pool_.head_dim;
+      prefetch_floats(call.inputs[0][row_of(piece, i)] + column, pool_.head_dim);
+      prefetch_floats(call.outputs[0][row_of(piece, i)] + column, pool_.head_dim);
       softmaxes[i] = start(head_of(piece, i), results + i * width);
     }
     attend(call, piece, {0, visible_range(call, piece).kv_blocks()},

@@ -31,7 +31,12 @@ class KvWriteKernel final : public plugin::Kernel {
     const uint32_t page =
         plugin::page_table(step, pool_.group, sequence)[step.positions[row] / page_tokens];
     const size_t column = size_t{head} * pool_.head_dim;
-    for (; slot < page_tokens && row < step.row_offsets[sequence + 1]; ++slot, ++row) {
+    const uint32_t end = step.row_offsets[sequence + 1];
+    for (; slot < page_tokens && row < end; ++slot, ++row) {
+      if (const uint32_t later = row + 4; later < end) {
+        prefetch_floats(call.inputs[0][later] + column, pool_.head_dim);
+        prefetch_floats(call.inputs[1][later] + column, pool_.head_dim);
+      }
       layout_.write(pool_.keys(page, head), pool_.values(page, head), slot,
                     call.inputs[0][row] + column, call.inputs[1][row] + column);
     }
