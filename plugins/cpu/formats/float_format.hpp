@@ -23,9 +23,9 @@ struct FloatKernel {
   static constexpr uint32_t strip_rows = vectors * lanes;
   static constexpr uint32_t tile_rows = isa::float_tile_rows;
 
-  /// The sums of narrow strips stay in L1. Those of wide ones would not, and so may as well be
-  /// more.
-  static constexpr uint32_t batch_rows = strip_rows < 64 ? 128 : 264;
+  /// The sums of a batch stay in L1, unless the strips are wide. Then they may as well be more.
+  static constexpr bool is_wide = strip_rows >= 64;
+  static constexpr uint32_t batch_rows = is_wide ? 264 : 128;
 
   struct Input {
     float values[block_columns];
@@ -41,7 +41,7 @@ struct FloatKernel {
     float weights[block_columns * strip_rows];  // [column, row]
   };
 
-  /// Spreads the prefetches over a tile's columns, since a burst of them stalls the FMAs.
+  /// Spreads the prefetches over a tile's columns, since a long burst of them stalls the FMAs.
   template <int Rows>
   struct NextInputs {
     const Input* inputs;
@@ -55,7 +55,12 @@ struct FloatKernel {
 
   template <int Rows>
   TENON_INLINE static void accumulate(const Unpacked& block, const Input* inputs, float* sums) {
-    multiply<Rows>(block.weights, inputs, sums, NextInputs<Rows>{inputs});
+    if constexpr (is_wide) {
+      multiply<Rows>(block.weights, inputs, sums, NextInputs<Rows>{inputs});
+    } else {
+      prefetch<Rows * sizeof(Input)>(inputs, Rows * sizeof(Input));
+      multiply<Rows>(block.weights, inputs, sums, NoPrefetch{});
+    }
   }
 
   template <int Rows, class Element, class Ahead>
