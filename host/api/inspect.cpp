@@ -80,6 +80,9 @@ Json inspect(RuntimeState& runtime, std::string_view name, const tenon_load_opti
     generates = !config.embedding;
     ModelSource source = open_model(runtime, path.string(), options);
     plan_models(runtime, source, options);
+    const auto& encoder = source.vision.encoder;
+    report["vision_encoder"] = encoder ? Json(encoder->source) : Json();
+    report["vision_error"] = encoder ? Json() : Json(source.vision.why_not);
     if (generates) return check_generation(load_generation_config(path));
     load_sentence_settings(path);
   });

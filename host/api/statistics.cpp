@@ -92,6 +92,7 @@ tenon_error* tenon_model_estimate(tenon_runtime* runtime, const char* name,
     const ModelPlans plans = plan_models(*state, source, given);
     sum.context = plans.target.options.context;
     sum.reserved_bytes = plans.reserved_bytes();
+    sum.encoder_bytes = plans.target.config.images.encoder_bytes;
     const auto add = [&](const tenon::ModelPlan& one) {
       sum.host_peak_bytes += likely_host_peak(one);
       for (const tenon::DeviceMemory& device : one.memory) {

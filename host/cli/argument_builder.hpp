@@ -168,7 +168,7 @@ class Arguments {
     setting("--vision", "lazy|preload|off", "When the vision encoder loads (default: lazy)",
             "vision", flags.settings)
         ->group("Settings");
-    setting("--max-image-tokens", "N", "Shrink images to about this many tokens",
+    setting("--max-image-tokens", "N", "Shrink images to at most this many tokens",
             "max_image_tokens", flags.settings)
         ->group("Settings");
   }

@@ -39,7 +39,8 @@ inline void declare(const Arguments& add, RunOptions& options) {
     };
     add.value(name, "FILE", help, take)->trigger_on_parse()->excludes(raw);
   };
-  add_media("--image", "A JPEG, PNG or WebP to ask about (repeatable)", TENON_MEDIA_IMAGE);
+  add_media("--image", "A JPEG, PNG or WebP to ask about; '-' is the input (repeatable)",
+            TENON_MEDIA_IMAGE);
   add_media("--video", "A video to ask about (repeatable)", TENON_MEDIA_VIDEO);
   add.count("--max-tokens", "The most tokens in a reply", options.max_tokens, 1);
   add.words("--stop", "TEXT", "End the reply before this text (repeatable)", options.stop_strings);

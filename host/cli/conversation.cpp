@@ -70,6 +70,13 @@ Conversation::Conversation(const RunOptions& options, Console& console)
     const auto& [kind, path] = options.media[i];
     media_.push_back(loaded_.model.media(kind, std::exchange(files_[i], {}), input_name(path)));
   }
+  if (media_.empty()) return;
+  if (const api::Prompt least = prompt_for(""); !leaves_room_for_a_reply(least)) {
+    fail(ErrorKind::invalid_argument,
+         "the images and videos make a prompt of {} tokens, but the context holds {}, reply "
+         "included; lower --max-image-tokens, or raise --context",
+         least.ids().size(), context());
+  }
 }
 
 api::Prompt Conversation::prompt_for(const std::string& message) const {

@@ -57,6 +57,7 @@ void estimate(const EstimateOptions& options, Console& console) {
                        {"weight_bytes", memory.weight_bytes},
                        {"cache_limit_bytes", memory.cache_limit_bytes},
                        {"scratch_bytes", memory.scratch_bytes},
+                       {"encoder_bytes", memory.encoder_bytes},
                        {"program_bytes", program},
                        {"peak_bytes", peak},
                        {"available_bytes", available},
@@ -69,6 +70,10 @@ void estimate(const EstimateOptions& options, Console& console) {
   print(fmt::format("program  {:>10}\n", size_text(program)));
   print(fmt::format("peak     {:>10}  of the host's memory, of which {} is available\n",
                     size_text(peak), size_text(available)));
+  if (memory.encoder_bytes > 0) {
+    print(fmt::format("encoder  {:>10}  more, roughly, from the first image on\n",
+                      size_text(memory.encoder_bytes)));
+  }
   print(
       peak <= available
           ? "It fits.\n"

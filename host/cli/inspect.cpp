@@ -34,6 +34,7 @@ void print_text(const Json& report) {
                         : report["chat_template_error"].is_null()
                             ? "yes; --template prints it"
                             : "fails: " + report["chat_template_error"].get<std::string>());
+  if (report.contains("vision_error")) line("takes images", yes_unless("vision_error"));
   const bool only_ids = report["load_error"].is_null() && !report["tokenizer_error"].is_null();
   line("runs here", only_ids ? "only on token ids" : yes_unless("load_error"));
   for (const Json& tensor : report.value("tensors", Json::array())) {

@@ -39,6 +39,7 @@ inline void declare(const Arguments& add, EstimateOptions& options) {
   add.flag("--json", "Print JSON", options.json);
   add.model_settings(options.model);
   add.speculation(options.model);
+  add.vision(options.model);
 }
 
 inline void declare(const Arguments& add, QuantizeArguments& options) {

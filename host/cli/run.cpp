@@ -25,20 +25,27 @@ std::string read_piped_text(const Log& log) {
   return text;
 }
 
+bool is_input(const std::string& path) {
+  return path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";
+}
+
+bool has_piped_media(const RunOptions& options) {
+  return std::ranges::any_of(options.media, is_input, &MediaPath::path);
+}
+
 /// False for a terminal, for an input that is closed, or write-only as `nohup` leaves it, and for
 /// one that a flag names as its file.
 bool has_piped_text(const RunOptions& options) {
   const int mode = fcntl(STDIN_FILENO, F_GETFL);
-  const auto is_input = [](const std::string& path) {
-    return path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";
-  };
   return mode >= 0 && (mode & O_ACCMODE) != O_WRONLY && isatty(STDIN_FILENO) != 1 &&
-         !is_input(options.json_schema) &&
-         std::ranges::none_of(options.media, is_input, &MediaPath::path);
+         !is_input(options.json_schema) && !has_piped_media(options);
 }
 
 /// The piped text comes first, since models answer best when the question follows the document.
 std::string read_message(const RunOptions& options, const Log& log) {
+  if (options.prompt.value_or("-") == "-" && has_piped_media(options)) {
+    fail(ErrorKind::invalid_argument, "the standard input is taken by a file, so give a PROMPT");
+  }
   if (options.prompt && options.prompt != "-") {
     const std::string piped = has_piped_text(options) ? read_piped_text(log) : "";
     return piped + (piped.empty() || options.prompt->empty() ? "" : "\n\n") + *options.prompt;

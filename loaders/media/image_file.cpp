@@ -91,8 +91,15 @@ Reservation MediaFile::admit(Extent pixels) const {
          pixels.height, max_image_side, max_image_pixels);
   }
   // A second copy is needed to blend it or to turn it.
+  const uint64_t bytes = pixels.area() * (2 * Image::channels + 1);
+  if (account_ && bytes > account_->request_allowance()) {
+    fail(ErrorKind::invalid_argument,
+         "needs {} to decode, but the memory budget leaves {} for all requests; send fewer pixels, "
+         "or raise the budget",
+         size_text(bytes), size_text(account_->request_allowance()));
+  }
   Reservation memory(account_, MemoryUse::requests);
-  memory.resize(pixels.area() * (2 * Image::channels + 1), "decoding " + name);
+  memory.resize(bytes, "decoding " + name);
   return memory;
 }
 

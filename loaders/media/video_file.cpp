@@ -1,7 +1,6 @@
 // Videos are read by ffprobe and ffmpeg, in processes of their own, from their stdin alone.
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <sstream>
@@ -24,6 +23,10 @@ using Arguments = std::vector<std::string>;
 constexpr std::chrono::seconds time_limit{300};
 constexpr uint32_t max_video_frames = 1 << 20;
 
+[[noreturn]] void fail_as_unreadable(std::string_view cause) {
+  fail(ErrorKind::invalid_argument, "is not a video that can be read: {}", cause);
+}
+
 /// A file without a name.
 class TemporaryFile {
  public:
@@ -37,11 +40,10 @@ class TemporaryFile {
 
   int descriptor() const { return fileno(file_.get()); }
 
-  std::string first_line() const {
-    std::array<char, 256> start{};
-    const ssize_t count = ::pread(descriptor(), start.data(), start.size(), 0);
-    const std::string_view text(start.data(), std::max<ssize_t>(count, 0));
-    return std::string(text.substr(0, text.find('\n')));
+  std::string start() const {
+    std::string text(size_t{1} << 16, '\0');
+    text.resize(std::max<ssize_t>(::pread(descriptor(), text.data(), text.size(), 0), 0));
+    return text;
   }
 
  private:
@@ -98,13 +100,20 @@ class Ffmpeg {
     return std::nullopt;
   }
 
+  bool has_said(std::string_view words) const { return contains(errors_.start(), words); }
+
   /// With the program's own complaint, if it has one.
   [[noreturn]] void reject(std::string_view otherwise) const {
-    std::string cause = errors_.first_line();
-    if (cause.starts_with('['))
-      cause.erase(0, cause.find(']') + 1);  // A component and its address.
-    fail(ErrorKind::invalid_argument, "is not a video that can be read: {}",
-         cause.empty() ? otherwise : trim(cause));
+    std::istringstream lines(errors_.start());
+    for (std::string line; std::getline(lines, line);) {
+      // The cache complains even of whole files. An indented line counts repetitions.
+      if (line.starts_with("[cache") || line.starts_with(' ')) continue;
+      if (line.starts_with('[')) line.erase(0, line.find(']') + 1);  // A component and its address.
+      fail_as_unreadable(contains(line, "not on whitelist")
+                             ? "its format is not a container of video"
+                             : trim(line));
+    }
+    fail_as_unreadable(otherwise);
   }
 
  private:
@@ -173,7 +182,10 @@ class VideoFile final : public MediaFile {
         fail(ErrorKind::invalid_argument, "has over {} frames", max_video_frames);
       }
     }
-    if (frame_count == 0 || !is_video()) ffprobe.reject("it has no frames");
+    if (ffprobe.has_said("File ended prematurely") || ffprobe.has_said("partial file")) {
+      fail_as_unreadable("it is cut short");
+    }
+    if (frame_count == 0 || !is_video()) ffprobe.reject("it has no video stream");
     admit(stated);
   }
 

@@ -80,7 +80,7 @@ def test_an_mmproj_file_is_found_or_named(tenon, tiny_vlm, gguf, photo, tmp_path
     assert "--mmproj" in ask(model, expect=2).stderr
     assert ask(model, "--mmproj", moved).stdout == expected
     assert "mmproj-tiny.gguf" in ask(model, "--mmproj", gguf("gemma3")[1], expect=2).stderr
-    assert "vision encoder" in tenon("run", moved, "Hi", expect=1).stderr
+    assert "not a model" in tenon("run", moved, "Hi", expect=1).stderr
 
 
 def test_a_quantized_encoder(see, tiny_vlm, gguf):
@@ -124,3 +124,22 @@ def test_the_command_line_keeps_the_order_of_its_files(tenon, tiny_vlm, photo, t
     assert "missing.png" in ask("--image", tmp_path / "missing.png", expect=1).stderr
     assert "clip.mov is a video file" in ask("--image", video, expect=2).stderr
     assert "--raw" in ask("--image", photo, "--raw", expect=2).stderr
+
+
+def test_the_command_line_says_why_an_image_does_not_fit(tenon, tiny_vlm, photo):
+    model = tiny_vlm("qwen3-vl")
+    crowded = tenon("run", model, "Hi", "--image", photo, "--context", 64, expect=2)
+    assert "lower --max-image-tokens" in crowded.stderr
+    assert "give a PROMPT" in tenon("run", model, "--image", "-", expect=2).stderr
+
+
+def test_inspect_and_estimate_know_of_the_encoder(tenon, gguf):
+    def report(command):
+        return json.loads(tenon(command, model, "--json").stdout)
+
+    model, mmproj = gguf("gemma3")
+    assert report("inspect")["vision_encoder"] == str(mmproj)
+    assert report("estimate")["encoder_bytes"] >= mmproj.stat().st_size // 2
+    mmproj.unlink()
+    assert "no vision encoder" in report("inspect")["vision_error"]
+    assert report("estimate")["encoder_bytes"] == 0

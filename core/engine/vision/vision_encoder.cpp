@@ -87,10 +87,10 @@ bool VisionEncoder::is_changed_by(uint32_t adapter) const {
 Reservation VisionEncoder::reserve(uint64_t bytes, std::string_view what) const {
   const auto expect_room = [&](uint64_t room) {
     if (bytes <= room) return;
-    fail(
-        ErrorKind::out_of_memory,
-        "{} needs {} of memory, but only {} is left; send a smaller image, or set max_image_tokens",
-        what, size_text(bytes), size_text(room));
+    fail(ErrorKind::out_of_memory,
+         "{} needs {} of memory, but only {} is left; it needs a larger memory budget, or "
+         "smaller images if max_image_tokens can make them so",
+         what, size_text(bytes), size_text(room));
   };
   if (account_ && account_->is_strict()) {
     expect_room(less_or_zero(account_->model_limit(), account_->used(MemoryUse::models)));

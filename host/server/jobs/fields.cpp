@@ -60,7 +60,7 @@ std::string read_text_part(const Field& field) {
   const Field type = part.take("type");
   const bool is_refusal = type.string() == "refusal";
   if (!is_refusal && type.string() != "text" && !type.string().ends_with("_text")) {
-    refuse_value(type, "only text is supported, and images and video outside the system prompt");
+    refuse_value(type, "only text is supported here");
   }
   std::string text = part.take(is_refusal ? "refusal" : "text").string();
   part.ignore({"annotations", "cache_control", "citations", "logprobs", "parsed", "parsed_output",

@@ -60,8 +60,8 @@ void check_echoed_logprobs(uint64_t tokens, const Generation& generation) {
          max_logprobs, tokens, generation.replies, *generation.top_logprobs + 1);
 }
 
-void check(const std::vector<api::Token>& tokens, const Generation& generation,
-           const tenon_model_info& info) {
+void check(const Prompt& prompt, const Generation& generation, const tenon_model_info& info) {
+  const std::vector<api::Token>& tokens = prompt.tokens;
   const std::string& field = generation.input_field;
   if (tokens.empty()) reject(field, "{} has no tokens", field);
   if (generation.goal == Goal::count) return;
@@ -76,8 +76,11 @@ void check(const std::vector<api::Token>& tokens, const Generation& generation,
     // Clients that compact a history know an overflow by the first words of this message.
     ApiError error(400, "context_length_exceeded",
                    fmt::format("the prompt exceeds the available context size: it has {} tokens, "
-                               "but the context holds {}{}",
-                               tokens.size(), info.context, generates ? ", reply included" : ""),
+                               "but the context holds {}{}{}",
+                               tokens.size(), info.context, generates ? ", reply included" : "",
+                               prompt.with_media ? "; smaller images, or the server's "
+                                                   "--max-image-tokens, may shorten it"
+                                                 : ""),
                    field);
     error.overflow = {tokens.size(), info.context};
     throw std::move(error);
@@ -135,7 +138,7 @@ std::vector<Prompt> make_prompts(const Generation& generation, const Lease& leas
           std::get<Chat>(input), model.info.context, generation.max_tokens,
           [&](Chat chat) { return tokenize(std::move(chat), generation.input_field, lease); });
     }
-    check(prompt.tokens, generation, model.info);
+    check(prompt, generation, model.info);
     tokens += prompt.tokens.size();
     check_echoed_logprobs(tokens, generation);
     if (!generation.end_user.empty() && generation.goal != Goal::count) {

@@ -11,7 +11,8 @@ using Verdict = CaseResult::Verdict;
 using Names = std::set<std::string>;
 
 constexpr const char* all_ops =
-    "embed linear select_rows norm activation add mul rope argmax kv_write attention lora "
+    "embed linear select_rows supply_rows norm activation add mul rope argmax kv_write attention "
+    "lora "
     "moe_route moe_experts moe_combine causal_conv1d gated_delta fused abi";
 
 KitReport run_faulty(const BackendOptions& options, const std::string& filter) {

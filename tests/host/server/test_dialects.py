@@ -83,7 +83,7 @@ def test_both_parse_structured_output(actor):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "image"),
+        ({"messages": [{"role": "user", "content": [{"type": "audio"}]}]}, "audio"),
         ({"max_tokens": -2}, "max_tokens"),
         ({"extra_body": {"thread": {"type": "continue", "previous_message_id": "a"}}}, "thread"),
     ],
@@ -126,7 +126,7 @@ def test_namespaced_tools(actor):
         ({"previous_response_id": "resp_1"}, "nothing is stored"),
         ({"tool_choice": {"type": "web_search_preview"}}, "web_search"),
         ({"input": [{"type": "item_reference", "id": "x"}]}, "item_reference"),
-        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input_image"),
+        ({"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "input_file"),
         ({"truncation": "middle"}, "truncation"),
     ],
 )

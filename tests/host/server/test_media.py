@@ -3,6 +3,7 @@
 import base64
 import os
 import socket
+import subprocess
 
 import pytest
 from support.pictures import clutter, data_url, encoded, in_base64, write_video
@@ -164,6 +165,29 @@ def test_a_damaged_image_is_named(server, stream):
 )
 def test_other_bad_parts(server, part, cause):
     assert cause in refusal(server, part)["message"]
+
+
+def test_a_file_that_is_no_whole_video_says_why(server, tmp_path):
+    def cause(data):
+        return refusal(server, by_url(data_url(data), "video_url"))["message"]
+
+    def first_half(name, *flags):
+        data = write_video(tmp_path / name, FRAMES, 2, ("-c:v", "png", *flags)).read_bytes()
+        return data[: len(data) // 2]
+
+    assert "cut short" in cause(first_half("a.mkv"))
+    assert "cut short" in cause(first_half("a.mov", "-movflags", "faststart"))
+    assert "moov atom not found" in cause(first_half("b.mov"))
+    assert "not a container of video" in cause(encoded(ONE))
+    sound = ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "sine=d=1", tmp_path / "a.m4a"]
+    subprocess.run(sound, check=True)
+    assert "no video stream" in cause((tmp_path / "a.m4a").read_bytes())
+
+
+def test_an_image_that_the_budget_could_never_hold(serve, tiny_vlm):
+    server = serve(tiny_vlm("qwen3-vl"), "--memory-budget", "100M")
+    photo = encoded(ONE.resize((4032, 3024)), "JPEG")
+    assert "raise the budget" in refusal(server, by_url(data_url(photo)))["message"]
 
 
 def test_too_many_images(server):

@@ -278,7 +278,7 @@ def test_each_bad_field_is_named(server, stream):
         (message(role="assistant|><|user"), "invalid_value", "messages[0].role"),
         (message(content=None), "invalid_value", "messages[0].content"),
         (
-            message(content=[{"type": "image_url"}]),
+            message(content=[{"type": "input_audio"}]),
             "unsupported_parameter",
             "messages[0].content[0].type",
         ),

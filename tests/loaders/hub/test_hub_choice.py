@@ -116,7 +116,7 @@ def test_quantization(resolve, hub, suffix, expected):
     repo = hub.add("o/r", files("config.json", *GGUFS))
     path = resolve("o/r" + suffix)
     assert path.read_bytes() == repo.files[expected[0]]
-    assert hub.downloads == expected
+    assert hub.downloads == ["mmproj-F16.gguf", *expected]
     assert resolve("o/r" + suffix, HF_HUB_OFFLINE=1) == path
 
 

@@ -140,7 +140,7 @@ def test_a_model_on_two_gpus_and_the_cpu_makes_the_copies_that_explain_shows(
 
     # The difference is one step, which also sends each GPU its description and attention's work.
     (actual, more), (_, fewer) = traced(20), traced(19)
-    descriptions = Counter({("host", "cuda:0"): 360, ("host", "cuda:1"): 360})
+    descriptions = Counter({("host", "cuda:0"): 388, ("host", "cuda:1"): 388})
     assert more - fewer == announced + descriptions
     assert len(announced) >= 3
     expected = logits(tenon, model, random_ids(20), tmp_path / "cpu.npy", "--backend=reference")

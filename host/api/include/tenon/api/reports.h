@@ -29,6 +29,7 @@ typedef struct tenon_estimate {
   uint64_t host_peak_bytes; /* In the host's own memory, while generating with a full cache. */
   uint32_t context;         /* That it would be loaded with. */
   uint64_t reserved_bytes;  /* What it would reserve in the runtime's account. Since 1.1. */
+  uint64_t encoder_bytes;   /* A guess of what its first image would add to those. Since 1.1. */
 } tenon_estimate;
 
 /* [blocks] Plans a load, and reads no weights. It downloads as a load does. Set `estimate->size`
