@@ -156,7 +156,7 @@ struct Resolver {
       HubClient client(name, settings, progress, log);
       choice = Download(client, cache, settings, log).run(name, !type.empty());
     }
-    const fs::path snapshot = cache.snapshot(choice->commit);
+    fs::path snapshot = cache.snapshot(choice->commit);
     if (!choice->files.entry.empty()) return snapshot / choice->files.entry;
     if (name.quantization.empty()) return snapshot;
     fs::path made = quantize_once(choice->commit);

@@ -4,6 +4,7 @@ Each request has an image of its own, so that no cache serves it.
 """
 
 import argparse
+import importlib
 import io
 import itertools
 import json
@@ -48,11 +49,11 @@ def over_http(url: str) -> Reader:
 
 def with_transformers(folder: Path, dtype: str, threads: int) -> Reader:
     import torch
-    from transformers import AutoModelForImageTextToText, AutoProcessor
 
+    library: Any = importlib.import_module("transformers")  # Its loaders have no types.
     torch.set_num_threads(threads)
-    model: Any = AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype).eval()
-    processor: Any = AutoProcessor.from_pretrained(folder)
+    model = library.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype).eval()
+    processor = library.AutoProcessor.from_pretrained(folder)
     messages = [{"role": "user", "content": [{"type": "image"}, QUESTION]}]
 
     def read(image: bytes) -> int:
@@ -85,12 +86,13 @@ def llama_server(command: str, threads: int) -> Iterator[str]:
 
 
 def compare_speed(options: argparse.Namespace) -> None:
+    width, height = options.size
     seeds = itertools.count()
     lengths: dict[str, int] = {}
 
     def entrant(name: str, read: Reader) -> Entrant:
         def run(_parts: object) -> dict[str, float]:
-            image = encoded(clutter(*options.size, next(seeds)), "JPEG")
+            image = encoded(clutter(width, height, next(seeds)), "JPEG")
             start = time.perf_counter()
             lengths[name] = read(image)
             return {"images/s": 1 / (time.perf_counter() - start)}

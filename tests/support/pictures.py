@@ -27,7 +27,7 @@ def word(text, size=(480, 200)):
     return image
 
 
-def clutter(width, height, seed=0):
+def clutter(width: int, height: int, seed: int = 0) -> Image.Image:
     """Gradients, noise and hard edges, on which resizing filters differ. It has no symmetry."""
     rng = np.random.default_rng(seed)
     y, x = np.mgrid[:height, :width]
@@ -41,7 +41,7 @@ def clutter(width, height, seed=0):
     return image
 
 
-def encoded(image, format="PNG", **options):
+def encoded(image: Image.Image, format: str = "PNG", **options: object) -> bytes:
     file = io.BytesIO()
     image.save(file, format, **options)
     return file.getvalue()
@@ -51,7 +51,7 @@ def in_base64(data):
     return base64.b64encode(data if isinstance(data, bytes) else encoded(data)).decode()
 
 
-def data_url(data, media_type="image/png"):
+def data_url(data: bytes | Image.Image, media_type: str = "image/png") -> str:
     return f"data:{media_type};base64,{in_base64(data)}"
 
 

@@ -189,6 +189,7 @@ Outputs VisionEncoder::run_tower(std::span<const Image> frames, Chunk chunk,
     for (float& x : own) x = 2 * x - 1;
   }
   std::vector<InputRows> inputs;
+  inputs.reserve(c.patch_frames + 1);
   for (size_t frame = 0; frame < c.patch_frames; ++frame) {
     inputs.push_back({ports::patches.at(frame), patches[std::min(frame, frames.size() - 1)]});
   }

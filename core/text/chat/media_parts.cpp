@@ -1,6 +1,7 @@
 #include "core/text/chat/media_parts.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 namespace tenon::chat {
@@ -39,11 +40,9 @@ Messages with_media_in_user_turns(Messages messages) {
   for (Message& message : messages) {
     if (message.role != Role::tool) flush();
     if (message.role != Role::user) {
-      const auto media = std::ranges::stable_partition(
-          message.parts, [](const Part& part) { return !part.media; });
-      const bool has_media = !media.empty();
-      waiting.insert(waiting.end(), media.begin(), media.end());
-      message.parts.erase(media.begin(), media.end());
+      const auto is_media = [](const Part& part) { return part.media.has_value(); };
+      std::ranges::copy_if(message.parts, std::back_inserter(waiting), is_media);
+      const bool has_media = std::erase_if(message.parts, is_media) > 0;
       if (has_media && !message.has_content()) message.parts = {{.text = "(see the attachment)"}};
     }
     moved.push_back(std::move(message));
