@@ -25,7 +25,8 @@ TARGETS = re.compile(r"(core|loaders|host|plugins/(cpu|gpu|reference))/")
 THIRD_PARTY = [
     *("boost", "CLI", "fast_float", "fmt", "hwloc", "hwloc.h", "nlohmann", "openssl", "pcre2.h"),
     *("prometheus", "spdlog", "toml++", "utf8proc.h", "*-linux-gnu/curl", "*-linux-gnu/hwloc"),
-    "*-linux-gnu/openssl",
+    *("*-linux-gnu/openssl", "libexif", "webp", "png*.h", "jpeglib.h", "jerror.h", "jmorecfg.h"),
+    "*-linux-gnu/jconfig.h",
 ]
 
 # It needs macOS 26, so a check that accepts it is blind.
