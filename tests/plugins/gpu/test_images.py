@@ -17,12 +17,14 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "plugin"), CASES)
 def test_a_gpu_alone_sees(build_dir, emulated, tiny_vlm, tmp_path, name, plugin):
+    room = 2048 if name == "mistral3" else 512  # Its template has a long system prompt.
+
     def logits(backend, **more):
         settings = {
             "backends.prefer": backend,
             "kv_type": "f32",
-            "context": 512,
-            "cache_tokens": 512,
+            "context": room,
+            "cache_tokens": room,
         }
         settings["max_image_tokens"] = {"gemma3": 49, "idefics3": 48}.get(name, 12)
         return run_chat(build_dir, tmp_path, tiny_vlm(name), CHAT, **settings, **more)["logits"]
