@@ -22,14 +22,16 @@ struct AttentionShape {
   float soft_cap = 0;
   bool has_sinks = false;
   uint32_t sees_ahead = TENON_AHEAD_NOTHING;
+  uint32_t bias_reach = 0;  ///< 0 for no relative bias.
 };
 
 PoolId attend(Scenario& s, PoolShape shape, const std::array<Operand, 3>& qkv,
-              const tenon_attention_attributes& attributes, std::optional<WeightId> sinks = {}) {
+              const tenon_attention_attributes& attributes, std::optional<WeightId> sinks = {},
+              std::optional<WeightId> bias = {}) {
   shape.retention = {attributes.window, attributes.leading};
   const PoolId pool = s.graph.add_pool(shape);
   s.graph.kv_write("kv_write", qkv[1], qkv[2], pool);
-  s.keep(s.graph.attention("attention", qkv[0], pool, attributes, sinks));
+  s.keep(s.graph.attention("attention", qkv[0], pool, attributes, sinks, bias));
   return pool;
 }
 
@@ -44,8 +46,11 @@ Scenario attention(const char* format, const AttentionShape& form, Random& rando
   const float scale = 1.25F / std::sqrt(static_cast<float>(form.head_dim));
   std::optional<WeightId> sinks;
   if (form.has_sinks) sinks = vector(s, form.heads, 2, random);
+  std::optional<WeightId> bias;
+  if (form.bias_reach != 0) bias = vector(s, form.heads * (2 * form.bias_reach + 1), 0, random);
   attend(s, {format, form.kv_heads, form.head_dim}, {queries, stored(), stored()},
-         {form.heads, form.window, scale, form.leading, form.soft_cap, form.sees_ahead}, sinks);
+         {form.heads, form.window, scale, form.leading, form.soft_cap, form.sees_ahead}, sinks,
+         bias);
   s.is_unchunked = form.sees_ahead != TENON_AHEAD_NOTHING;
   if (form.sees_ahead == TENON_AHEAD_SPAN) s.add_images();
   return s;
@@ -140,6 +145,10 @@ void add_attention_fixtures(FixtureRegistry& registry) {
       AttentionShape{"everything", Shape::ragged, 6, 2, 44, 33, 135, 37, 1.5F, true},
       AttentionShape{"ahead", Shape::plain, 3, 3, 32, 0, 101, 0, 0, false, sequence},
       AttentionShape{"ahead_output_rows", Shape::outputs, 2, 1, 64, 0, 300, 0, 0, false, sequence},
+      AttentionShape{"ahead_window9", Shape::ragged, 4, 2, 64, 9, 135, 0, 0, false, sequence},
+      AttentionShape{"ahead_window65", Shape::outputs, 2, 1, 32, 65, 400, 0, 0, false, sequence},
+      AttentionShape{"ahead_bias", Shape::plain, 4, 2, 64, 0, 300, 0, 0, false, sequence, 40},
+      AttentionShape{"bias", Shape::outputs, 3, 1, 32, 33, 135, 2, 3, true, TENON_AHEAD_NOTHING, 7},
       AttentionShape{"spans", Shape::plain, 4, 2, 64, 0, 135, 0, 0, false, span},
       AttentionShape{"spans_window20", Shape::ragged, 2, 1, 32, 20, 410, 3, 0, false, span},
       AttentionShape{"spans_output_rows", Shape::outputs, 2, 1, 64, 45, 133, 0, 0, false, span},

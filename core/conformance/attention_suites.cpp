@@ -16,7 +16,9 @@ enum class Mask {
   causal,
   window,  ///< With a soft cap and sinks, and leading positions if the sequence has its start.
   bidirectional,
-  spans  ///< Bidirectional within each image, and with a window.
+  centred,  ///< Bidirectional within a window.
+  biased,   ///< Bidirectional, with a relative position bias.
+  spans     ///< Bidirectional within each image, and with a window.
 };
 
 /// Keys or values that every cache format holds exactly: once rotated, they are 4-bit levels.
@@ -36,7 +38,8 @@ FloatMatrix draw_storable(TestCase& tc, uint32_t columns) {
 /// In a long context, the sliding window covers all but 100 positions.
 tenon_attention_attributes attributes_for(Mask mask, uint32_t heads, const Size& size) {
   tenon_attention_attributes op{heads, 0, 0.125F};
-  if (mask == Mask::bidirectional) op.sees_ahead = TENON_AHEAD_SEQUENCE;
+  if (mask == Mask::bidirectional || mask == Mask::biased) op.sees_ahead = TENON_AHEAD_SEQUENCE;
+  if (mask == Mask::centred) return {heads, 11, op.scale, 0, 0, TENON_AHEAD_SEQUENCE};
   if (mask == Mask::spans) return {heads, 19, op.scale, 0, 0, TENON_AHEAD_SPAN};
   if (mask != Mask::window) return op;
   op.window = size.history > 256 ? size.history - 100 : 9;
@@ -46,8 +49,11 @@ tenon_attention_attributes attributes_for(Mask mask, uint32_t heads, const Size&
 }
 
 /// The row after the last that `row` sees.
-uint32_t visible_end(const TestCase& tc, Mask mask, uint32_t row) {
-  if (mask == Mask::bidirectional) return row - tc.offset_of(row) + tc.rows_per_sequence();
+uint32_t visible_end(const TestCase& tc, const tenon_attention_attributes& op, uint32_t row) {
+  if (op.sees_ahead == TENON_AHEAD_SEQUENCE) {
+    const uint32_t end = row - tc.offset_of(row) + tc.rows_per_sequence();
+    return op.window == 0 ? end : std::min(end, row + op.window);
+  }
   return row + (tc.is_in_image(row) ? tc.image_up_to(row)->end() - tc.position_of(row) : 1);
 }
 
@@ -59,6 +65,9 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
   const FloatMatrix values = draw_storable(tc, kv_heads * head_dim);
   const FloatMatrix queries = tc.draw(heads * head_dim);
   const FloatMatrix sinks = tc.draw_vector(heads, 1);
+  constexpr uint32_t reach = 13;
+  std::optional<FloatMatrix> bias;
+  if (mask == Mask::biased) bias = tc.draw_vector(heads * (2 * reach + 1), 0);
   const tenon_attention_attributes op = attributes_for(mask, heads, tc.size);
   tc.is_unchunked = op.sees_ahead != TENON_AHEAD_NOTHING;
   if (mask == Mask::spans) tc.add_images();
@@ -67,7 +76,7 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
   FloatMatrix y(tc.rows(), queries.columns);
   const auto attend = [&](uint32_t row, uint32_t head) {
     const uint32_t first = row - tc.offset_of(row);
-    const uint32_t end = visible_end(tc, mask, row);
+    const uint32_t end = visible_end(tc, op, row);
     const auto query = queries[row].subspan(head * head_dim, head_dim);
     const uint32_t kv_column = head / group * head_dim;
     double total = mask == Mask::window ? std::exp(sinks[0][head]) : 0;
@@ -75,6 +84,8 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
     for (uint32_t seen = first; seen < end; ++seen) {
       if (op.window != 0 && seen >= first + op.leading && seen + op.window <= row) continue;
       double score = op.scale * dot(query, keys[seen].subspan(kv_column));
+      const uint32_t place = std::clamp(seen + reach, row, row + 2 * reach) - row;
+      if (bias) score += (*bias)[0][head * (2 * reach + 1) + place];
       if (op.soft_cap != 0) score = op.soft_cap * std::tanh(score / op.soft_cap);
       const double share = std::exp(score);
       const float* value = &values[seen][kv_column];
@@ -93,7 +104,8 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
   tc.graph.kv_write("kv_write", first, tc.input(values, {}), pool);
   std::optional<WeightId> weight;
   if (mask == Mask::window) weight = tc.add_vector(sinks);
-  tc.expect(tc.graph.attention("attention", tc.input(queries, {}), pool, op, weight),
+  const auto by_distance = bias ? std::optional(tc.add_vector(*bias)) : std::nullopt;
+  tc.expect(tc.graph.attention("attention", tc.input(queries, {}), pool, op, weight, by_distance),
             [&](uint32_t row, uint32_t i) { return y[row][i]; });
 }
 
@@ -141,6 +153,10 @@ void add_attention_suites(std::vector<TestSuite>& suites) {
                     generators(formats, 64, Mask::bidirectional),
                     two_pages,
                     {full_step, {Axis::sequences, 256}}});
+  for (const auto& [name, mask] : {std::pair{"centred", Mask::centred}, {"biased", Mask::biased}}) {
+    suites.push_back(
+        {"attention", name, generators(formats, 64, mask), two_pages, {long_step}, name});
+  }
   suites.push_back({"attention",
                     "spans",
                     generators(formats, 64, Mask::spans),

@@ -128,10 +128,14 @@ void Graph::kv_write(std::string_view name, Operand keys, Operand values, PoolId
 
 Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
                          const tenon_attention_attributes& attributes,
-                         std::optional<WeightId> sinks) {
-  const char* op =
-      attributes.sees_ahead == TENON_AHEAD_SPAN ? TENON_OP_ATTENTION_2 : TENON_OP_ATTENTION;
-  return append(make_node(op, name, {queries}, {sinks}, attributes, pool))[0];
+                         std::optional<WeightId> sinks, std::optional<WeightId> relative_bias) {
+  const bool has_centred_window =
+      attributes.sees_ahead == TENON_AHEAD_SEQUENCE && attributes.window != 0;
+  if (attributes.sees_ahead == TENON_AHEAD_SPAN || has_centred_window || relative_bias) {
+    return append(make_node(TENON_OP_ATTENTION_2, name, {queries}, {sinks, relative_bias},
+                            attributes, pool))[0];
+  }
+  return append(make_node(TENON_OP_ATTENTION, name, {queries}, {sinks}, attributes, pool))[0];
 }
 
 Operand Graph::causal_conv1d(std::string_view name, Operand x, Affine filter,

@@ -110,8 +110,9 @@ Work attention(const NodeInStep& in) {
   uint64_t fetched = 0;   // Positions, each counted once for its sequence.
   for (uint32_t row = 0; row < in.rows(); ++row) {
     const uint64_t end = in.last_visible(row, op.sees_ahead) + 1;
-    const uint64_t visible =
-        op.window == 0 ? end : std::min<uint64_t>(end, uint64_t{op.window} + op.leading);
+    const uint64_t window =
+        op.sees_ahead == TENON_AHEAD_SEQUENCE ? 2 * uint64_t{op.window} - 1 : op.window;
+    const uint64_t visible = op.window == 0 ? end : std::min(end, window + op.leading);
     const bool continues = row > 0 && in.sequence(row) == in.sequence(row - 1);
     attended += visible;
     fetched += continues ? end - 1 - in.last_visible(row - 1, op.sees_ahead) : visible;

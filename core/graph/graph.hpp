@@ -131,7 +131,7 @@ class Graph {
   /// grouped-query attention (GQA) if the pool has fewer heads than the queries.
   Operand attention(std::string_view name, Operand queries, PoolId pool,
                     const tenon_attention_attributes& attributes,
-                    std::optional<WeightId> sinks = {});
+                    std::optional<WeightId> sinks = {}, std::optional<WeightId> relative_bias = {});
 
   /// The recurrent ops add their own pools of state. The filter is one vector, [taps][columns].
   Operand causal_conv1d(std::string_view name, Operand x, Affine filter,

@@ -19,4 +19,7 @@ inline constexpr std::string_view hidden_states = "hidden_states";
 inline constexpr std::string_view is_short_rope = "is_short_rope";
 inline constexpr std::string_view is_long_rope = "is_long_rope";
 
+/// Input of one column: 1 in the second text of a pair, and else 0.
+inline constexpr std::string_view token_type = "token_type";
+
 }  // namespace tenon::ports

@@ -226,8 +226,11 @@ NodeShapes attention(const ShapeCheck& node) {
   const Retention& kept = cache.retention;
   const bool is_within = op.window != 0 && op.window <= kept.window && op.leading <= kept.leading;
   node.expect(kept.keeps_all() || is_within, "it sees positions that its pool does not keep");
-  node.expect(op.sees_ahead != TENON_AHEAD_SEQUENCE || op.window == 0,
-              "it cannot see ahead through a window");
+  if (node->weights.size() > 1 && node->weights[1]) {
+    const uint32_t length = node.weight(1).columns;
+    node.expect(node.is_vector(1, length) && length % op.heads == 0 && length / op.heads % 2 == 1,
+                "the relative bias must have an odd number of f32 for each head");
+  }
   node.expect(node.is_vector(0, op.heads), "the sinks must have one f32 for each head");
   return node.output(node.columns(0));
 }

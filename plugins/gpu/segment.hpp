@@ -62,6 +62,7 @@ struct Node {
     std::memcpy(&copy, attribute_bytes.data(), sizeof copy);
     return copy;
   }
+  bool has_relative_bias() const { return weights.size() > 1 && weights[1].columns != 0; }
   Pointer<float> vector(size_t index) const { return {weights[index].floats}; }
 
   /// Weight `index`, with the bias that follows it.

@@ -30,6 +30,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
   const auto op = attributes_of<tenon_attention_attributes>(node);
   auto* pool = &plugin::from_handle<KvPool>(node.pool);
   const float* sinks = vector_of(node, 0);
+  const plugin::RelativeBias bias(node);
   const uint32_t dim = pool->head_dim;
   const uint32_t rows = node.inputs[0].rows;
   const auto body = [=](const Call& call, double* temporary) {
@@ -41,8 +42,9 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       const uint32_t kv_column = head / (op.heads / pool->heads) * dim;
       const uint32_t in_step = plugin::step_row(call.step, rows, row);
       const uint32_t* block_table = plugin::page_table_of(call.step, pool->group, in_step);
-      const uint32_t last = plugin::last_visible(call.step, in_step, op.sees_ahead);
-      const uint32_t first = plugin::first_visible(call.step.positions[in_step], op.window);
+      const uint32_t last = plugin::last_visible(call.step, in_step, op);
+      const uint32_t position = call.step.positions[in_step];
+      const uint32_t first = plugin::first_visible(position, op.window);
 
       const float* query = call.inputs[0][row] + head * dim;
       const double sink = sinks ? sinks[head] : -std::numeric_limits<double>::infinity();
@@ -50,6 +52,7 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       for (uint32_t p = 0; p <= last; ++p) {
         if (p >= op.leading && p < first) continue;
         scores[p] = op.scale * dot(query, pool->key(block_table, p) + kv_column, dim);
+        if (bias) scores[p] += bias(head, position, p);
         if (op.soft_cap != 0) scores[p] = op.soft_cap * std::tanh(scores[p] / op.soft_cap);
         largest = std::max(largest, scores[p]);
       }

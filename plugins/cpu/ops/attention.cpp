@@ -50,6 +50,7 @@ class AttentionKernel final : public RegionKernel {
         pool_(pool),
         op_(plugin::attributes_of<tenon_attention_attributes>(node)),
         sinks_(plugin::vector_of(node, 0)),
+        bias_(node),
         rows_(node.inputs[0].rows),
         gqa_group_(op_.heads / pool.heads),
         wanted_pieces_(threads == 1 ? 1 : pieces_per_thread * threads),
@@ -109,7 +110,7 @@ class AttentionKernel final : public RegionKernel {
   VisibleRange visible_range(const Call& call, uint32_t row) const {
     const uint32_t in_step = plugin::step_row(call.step, rows_, row);
     return visible_range_at(call.step.positions[in_step],
-                            plugin::last_visible(call.step, in_step, op_.sees_ahead));
+                            plugin::last_visible(call.step, in_step, op_));
   }
   VisibleRange visible_range(const Call& call, const QueryGroup& piece) const {
     VisibleRange all = visible_range(call, row_of(piece, piece.count - 1));
@@ -210,15 +211,18 @@ class AttentionKernel final : public RegionKernel {
     float* vectors = queries_.in(call);
     std::array<Range, max_piece_queries> leading;
     std::array<Range, max_piece_queries> windows;
+    std::array<QueryPlace, max_piece_queries> places;
     for (uint32_t i = 0; i < piece.count; ++i) {
       const VisibleRange own = visible_range(call, row_of(piece, i));
       leading[i] = own.leading;
       windows[i] = own.window;
+      places[i] = {head_of(piece, i),
+                   call.step.positions[plugin::step_row(call.step, rows_, row_of(piece, i))]};
       load_query(call, row_of(piece, i), head_of(piece, i), vectors + i * layout_.width);
     }
     FlashAttention<Layout> flash(layout_, pool_,
                                  plugin::page_table(call.step, pool_.group, piece.sequence),
-                                 piece.kv_head, op_.soft_cap, scratch_.in(call));
+                                 piece.kv_head, {op_.soft_cap, bias_, places}, scratch_.in(call));
     const VisibleRange all = visible_range(call, piece);
     for (uint32_t kv_block = blocks.begin; kv_block < blocks.end; ++kv_block) {
       const bool is_leading = kv_block < all.leading_blocks();
@@ -255,6 +259,7 @@ class AttentionKernel final : public RegionKernel {
   const PagedKvCache& pool_;
   tenon_attention_attributes op_;
   const float* sinks_;
+  plugin::RelativeBias bias_;
   uint32_t rows_;       ///< A TENON_ROWS_ constant.
   uint32_t gqa_group_;  ///< The query heads for each KV head.
   uint32_t wanted_pieces_;

@@ -13,6 +13,8 @@
 #include <limits>
 #include <span>
 
+#include <tenon/plugin/plain_weight.hpp>
+
 #include "kv/paged_kv_cache.hpp"
 #include "math.hpp"
 #include "prefetch.hpp"
@@ -40,6 +42,18 @@ struct OnlineSoftmax {
   }
 };
 
+struct QueryPlace {
+  uint32_t head;
+  uint32_t position;
+};
+
+/// What is done to the scores before their softmax.
+struct ScoreRules {
+  float soft_cap;
+  plugin::RelativeBias bias;
+  std::span<const QueryPlace> places;  ///< By query.
+};
+
 template <KvLayout Layout>
 class FlashAttention {
   static constexpr int tile_rows = isa::float_tile_rows;
@@ -48,12 +62,12 @@ class FlashAttention {
   static size_t scratch_floats(const Layout& layout) { return tile_rows * layout.width; }
 
   FlashAttention(const Layout& layout, const PagedKvCache& pool, const uint32_t* block_table,
-                 uint32_t head, float soft_cap, float* scratch)
+                 uint32_t head, const ScoreRules& rules, float* scratch)
       : layout_(layout),
         pool_(pool),
         block_table_(block_table),
         head_(head),
-        soft_cap_(soft_cap),
+        rules_(rules),
         sums_(scratch) {}
 
   /// Calls `take(query, softmax, sums)` for each query that sees any of the KV block. `vectors` has
@@ -68,10 +82,10 @@ class FlashAttention {
       const float* queries = vectors + first * layout_.width;
       // Only the first tile needs to prefetch. A short last one does too, to save instantiations.
       if (first != 0 && count == tile_rows) {
-        attend<tile_rows, NoPrefetch>(&visible[first], queries);
+        attend<tile_rows, NoPrefetch>(first, &visible[first], queries);
       } else {
         with_constant<tile_rows>(
-            count, [&](auto rows) { attend<rows, PrefetchPlan>(&visible[first], queries); });
+            count, [&](auto rows) { attend<rows, PrefetchPlan>(first, &visible[first], queries); });
       }
       for (size_t row = 0; row < count; ++row) {
         if (visible[first + row].within(block_).empty()) continue;
@@ -122,7 +136,7 @@ class FlashAttention {
   }
 
   template <int Rows, class Ahead>
-  [[gnu::noinline]] void attend(const Range* visible, const float* vectors) {
+  [[gnu::noinline]] void attend(size_t first_query, const Range* visible, const float* vectors) {
     Range seen = Range{visible[0].begin, visible[Rows - 1].end}.within(block_);
     if (seen.empty()) return;
     seen.begin = seen.begin / page_tokens * page_tokens;
@@ -133,11 +147,19 @@ class FlashAttention {
       layout_.template score<Rows>(vectors, keys_at(page), scores_at(0, page),
                                    ahead_of<Ahead>(seen, piece++));
     }
-    for (int row = 0; row < Rows; ++row)
+    for (int row = 0; row < Rows; ++row) {
+      if (rules_.bias) add_bias(row, rules_.places[first_query + row], visible[row].within(block_));
       softmaxes_[row] = softmax_block(row, visible[row].within(block_));
+    }
     std::fill(sums_of(0), sums_of(Rows), 0.0F);
     for (uint32_t page = seen.begin; page < seen.end; page += page_tokens) {
       sum_page<Rows>(visible, {page, page + page_tokens}, ahead_of<Ahead>(seen, piece++));
+    }
+  }
+
+  void add_bias(int row, QueryPlace query, Range visible) {
+    for (uint32_t key = visible.begin; key < visible.end; ++key) {
+      *scores_at(row, key) += rules_.bias(query.head, query.position, key);
     }
   }
 
@@ -146,7 +168,7 @@ class FlashAttention {
     if (visible.empty()) return {};
     float* begin = scores_at(row, visible.begin / virtual_lanes * virtual_lanes);
     float* end = scores_at(row, round_up<uint32_t>(visible.end, virtual_lanes));
-    if (const float cap = soft_cap_; cap != 0) {
+    if (const float cap = rules_.soft_cap; cap != 0) {
       for (float* at = begin; at < end; at += lanes) store(at, soft_cap(load(at), cap));
     }
     std::fill(begin, scores_at(row, visible.begin), masked_score);
@@ -190,7 +212,7 @@ class FlashAttention {
   const PagedKvCache& pool_;
   const uint32_t* block_table_;
   uint32_t head_;
-  float soft_cap_;
+  ScoreRules rules_;
   float* sums_;  ///< [tile_rows, width]
   uint32_t end_ = 0;
   Range block_;

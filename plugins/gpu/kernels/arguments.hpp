@@ -329,6 +329,8 @@ struct Attention {
   tenon_attention_attributes op;
   uint32_t work_list;
   Pointer<float> sinks;
+  Pointer<float> bias;  ///< By relative position. Only the portable kernel takes one.
+  uint32_t bias_reach;
   Rows queries;
   Result y;
   Pointer<float> partials;  ///< [slot, head, tile of dimensions, KV split]

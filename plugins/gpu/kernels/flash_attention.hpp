@@ -181,6 +181,9 @@ class QueryTile {
     TENON_UNROLL for (uint32_t k = 0; k < warp_queries; ++k) {
       if (k * attention_warps >= count_) continue;
       float score = scores[k] * a_.op.scale;
+      if (a_.bias.exists()) {
+        score += relative_bias(a_, row_of(query(k)), head_of(query(k)), first + tid_.lane());
+      }
       if (a_.op.soft_cap != 0) score = soft_cap(score, a_.op.soft_cap);
       if (!sees(k, first + tid_.lane())) score = minus_infinity();
       own_[k].rescale_to(from_sort_key(largest_of_lanes<warp_lanes>(sort_key(score))));

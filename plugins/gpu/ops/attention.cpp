@@ -30,6 +30,10 @@ void plan_attention(Planner& p, const Node& node) {
               .queries = p.floats(node.inputs[0]),
               .y = rounds ? p.result(y) : Result{p.floats(y)},
               .partial_floats = partial_sums + shape.value_dims()};
+  if (node.has_relative_bias()) {
+    a.bias = node.vector(1);
+    a.bias_reach = node.weights[1].columns / a.op.heads / 2;
+  }
   const uint32_t slots = std::min(p.max_rows(y), max_split_rows);
   a.partials = {p.temporary(product_of(slots, a.op.heads, divide_up(dims, tile_dims), kv_splits,
                                        a.partial_floats, sizeof(float)))};

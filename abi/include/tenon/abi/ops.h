@@ -86,7 +86,8 @@ typedef struct tenon_rope_attributes {
 
 /* inputs: queries. weights: optional sinks, one for each head. Reads the pool. outputs: y. */
 #define TENON_OP_ATTENTION "attention/1"
-/* The same, with TENON_AHEAD_SPAN. Since 1.1. */
+/* The same, with TENON_AHEAD_SPAN, a window for TENON_AHEAD_SEQUENCE, and an optional second
+ * weight: a relative position bias, as one vector of [heads][2 * reach + 1]. Since 1.1. */
 #define TENON_OP_ATTENTION_2 "attention/2"
 enum { TENON_AHEAD_NOTHING = 0, TENON_AHEAD_SEQUENCE = 1, TENON_AHEAD_SPAN = 2 };
 typedef struct tenon_attention_attributes {

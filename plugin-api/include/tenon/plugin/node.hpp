@@ -142,6 +142,14 @@ inline uint32_t last_visible(const tenon_step& step, uint32_t row, uint32_t sees
   return step.positions[step.row_offsets[sequence_of(step, row) + 1] - 1];
 }
 
+/// The same for attention/2, in which an encoder's window also limits how far ahead a row sees.
+inline uint32_t last_visible(const tenon_step& step, uint32_t row,
+                             const tenon_attention_attributes& op) {
+  const uint32_t last = last_visible(step, row, op.sees_ahead);
+  if (op.sees_ahead != TENON_AHEAD_SEQUENCE || op.window == 0) return last;
+  return step.positions[row] + std::min(last - step.positions[row], op.window - 1);
+}
+
 /// The position by which RoPE rotates one pair of a row. `axes` is the second weight of rope/2, or
 /// null for rope/1.
 inline uint32_t rope_position(const tenon_step& step, uint32_t row, const float* axes,

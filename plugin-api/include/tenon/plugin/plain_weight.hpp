@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -48,5 +49,27 @@ inline const float* vector_of(const tenon_node& node, uint32_t index) {
   const auto* weight = weight_of<PlainWeight>(node, index);
   return weight == nullptr ? nullptr : weight->vector();
 }
+
+/// The relative position bias of an attention node, which may have none.
+class RelativeBias {
+ public:
+  explicit RelativeBias(const tenon_node& node)
+      : values_(node.weight_count > 1 ? vector_of(node, 1) : nullptr) {
+    const uint32_t heads = attributes_of<tenon_attention_attributes>(node).heads;
+    if (values_ != nullptr) reach_ = node.weight_descs[1]->columns / heads / 2;
+  }
+
+  explicit operator bool() const { return values_ != nullptr; }
+
+  /// `query` and `key` are positions.
+  float operator()(uint32_t head, uint32_t query, uint32_t key) const {
+    const int64_t distance = std::clamp(int64_t{key} - query, -reach_, reach_);
+    return values_[head * (2 * reach_ + 1) + reach_ + distance];
+  }
+
+ private:
+  const float* values_;
+  int64_t reach_ = 0;
+};
 
 }  // namespace tenon::plugin
