@@ -93,6 +93,18 @@ def embedding_model():
 
 
 @pytest.fixture(scope="session")
+def reranker():
+    """The folder of ms-marco-MiniLM-L6-v2, a BERT cross-encoder."""
+    return _download("cross-encoder/ms-marco-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
+def download():
+    """Gives the folder of a repository."""
+    return _download
+
+
+@pytest.fixture(scope="session")
 def real_vlm():
     """The folder of SmolVLM-256M-Instruct."""
     return _download("HuggingFaceTB/SmolVLM-256M-Instruct")

@@ -14,6 +14,9 @@ set(families
   gpt_oss
   gpt2
   bert
+  mpnet
+  nomic_bert
+  modernbert
   smollm3
   ministral3
 )
@@ -23,9 +26,9 @@ list(JOIN family_list "\n" family_list)
 file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
 
 tenon_add_library(models
-  SOURCES config_field.cpp decoder.cpp families.cpp inventory.cpp layer_pattern.cpp matrix.cpp
-          mlp.cpp model_builder.cpp rope_frequencies.cpp shuffle.cpp ${family_sources}
-          families/gemma.cpp families/gemma4_graph.cpp
+  SOURCES config_field.cpp decoder.cpp encoder.cpp families.cpp inventory.cpp layer_pattern.cpp
+          matrix.cpp mlp.cpp model_builder.cpp pooled_head.cpp rope_frequencies.cpp shuffle.cpp
+          ${family_sources} families/gemma.cpp families/gemma4_graph.cpp
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -74,10 +74,11 @@ struct HfFormat {
   std::vector<BiasFlag> biases;
   HfTokenizer tokenizer;
   std::vector<std::string_view> tokenizer_also_for;  ///< Multimodal model types that wrap it.
-  bool only_embeds = false;             ///< It is an embedding model even without a modules.json.
+  bool is_encoder = false;  ///< It is bidirectional, and embeds even without a modules.json.
   std::string_view experts_enabled_by;  ///< If not empty, a flag without which it is dense.
   std::string_view local_theta_key;     ///< The theta of the sliding layers' unscaled RoPE, if any.
 
+  std::vector<std::string_view> prefixes;       ///< Of its tensors' names, beside the usual ones.
   std::vector<TensorName> tensors;              ///< Those whose names are not the usual ones.
   std::vector<std::string_view> spare_tensors;  ///< Dropped, by dot-separated parts of their names.
   float gain_offset = 0;                        ///< Its norms multiply by their weights plus this.
@@ -88,17 +89,21 @@ struct HfFormat {
 
   /// Reads what no field describes. It runs after the fields and layer types, and before RoPE.
   void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;
+
+  /// Brings the tensors into the form that GGUF has too, once they have their roles.
+  void (*after_tensors)(Checkpoint& checkpoint) = nullptr;
 };
 
 /// A `general.architecture` of GGUF.
 struct GgufArchitecture {
   std::string_view name;
   bool has_experts = false;
+  bool is_encoder = false;  ///< Its `attention.sliding_window` counts both sides of a position.
 };
 
 /// How GGUF files hold a family.
 struct GgufFormat {
-  /// A model is written as the first that can hold its experts.
+  /// A model is written as the first that can hold it.
   std::vector<GgufArchitecture> architectures;
 
   /// What llama.cpp assumes for absent keys, where no field says, as a JSON object.

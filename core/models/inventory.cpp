@@ -10,6 +10,10 @@ bool Inventory::has(std::string_view role) const {
   return checkpoint_.tensors.contains(path(role) + ".weight");
 }
 
+uint32_t Inventory::rows_of(std::string_view role) const {
+  return has(role) ? checkpoint_.tensors.at(path(role) + ".weight").rows : 0;
+}
+
 const Tensor& Inventory::weight(std::string_view role, uint32_t rows, uint32_t columns) {
   return tensor(path(role) + ".weight", rows, columns);
 }

@@ -29,6 +29,10 @@ class Inventory {
   void enter_layer(std::optional<uint32_t> layer) { layer_ = layer; }
 
   bool has(std::string_view role) const;
+
+  /// For a matrix whose height only the file tells. 0 if it is absent.
+  uint32_t rows_of(std::string_view role) const;
+
   const Tensor& weight(std::string_view role, uint32_t rows, uint32_t columns);
   std::optional<Tensor> bias(std::string_view role, uint32_t columns, Bias need, uint32_t rows = 1);
 

@@ -20,6 +20,7 @@ struct LayerPattern {
   bool (*includes)(const ConfigSource& file, const ModelConfig& config, uint32_t layer) = nullptr;
 
   std::string_view enabled_by;  ///< If not empty, a flag without which no layer has a window.
+  std::string_view window_key = "sliding_window";
 };
 
 /// Whether `layer` is the last of a period, whose length is at `key`.

@@ -5,6 +5,7 @@
 
 #include "core/graph/float_rows.hpp"
 #include "core/graph/ports.hpp"
+#include "core/models/pooled_head.hpp"
 #include "core/models/rope_frequencies.hpp"
 #include "core/support/error.hpp"
 
@@ -16,6 +17,10 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cac
       program(config.is_encoder ? "encoder" : "decoder"),
       source_(checkpoint.source),
       cache_(cache) {
+  if (config.is_encoder && cache_.window != 0) {
+    fail(ErrorKind::invalid_argument,
+         "{} computes each text in one step, so its cache cannot have a window", source_);
+  }
   if (cache_.context > long_rope_start(config)) {
     long_rope_masks_ = {program.add_input(ports::is_short_rope, 1),
                         program.add_input(ports::is_long_rope, 1)};
@@ -102,9 +107,10 @@ Operand ModelBuilder::rms_norm(std::string_view role, Operand x, std::optional<u
   return graph.norm(role, x, {vector(role, run)}, {TENON_NORM_RMS, run, config.norm_epsilon});
 }
 
-Operand ModelBuilder::layer_norm(std::string_view role, Operand x, std::optional<float> epsilon) {
-  const Affine gain{vector(role, x.columns),
-                    graph.add_weight(*tensors.bias(role, x.columns, Bias::required))};
+Operand ModelBuilder::layer_norm(std::string_view role, Operand x, std::optional<float> epsilon,
+                                 Bias bias) {
+  Affine gain{vector(role, x.columns)};
+  if (const auto found = tensors.bias(role, x.columns, bias)) gain.bias = graph.add_weight(*found);
   return graph.norm(role, x, gain,
                     {TENON_NORM_LAYER, x.columns, epsilon.value_or(config.norm_epsilon)});
 }
@@ -221,15 +227,15 @@ float ModelBuilder::attention_scale() const {
   return static_cast<float>(1 / std::sqrt(heads_.head_dim));
 }
 
-Operand ModelBuilder::attend(const Heads& heads, std::optional<WeightId> sinks) {
+Operand ModelBuilder::attend(const Heads& heads, const ScoreWeights& weights) {
   const PoolId pool =
       graph.add_pool({cache_.format, heads_.kv_heads, heads_.head_dim, retention()});
   graph.kv_write("kv_write", heads.keys, heads.values, pool);
   latest_pools_[window()] = pool;
-  return attend_to_cache(heads.queries, sinks);
+  return attend_to_cache(heads.queries, weights);
 }
 
-Operand ModelBuilder::attend_to_cache(Operand queries, std::optional<WeightId> sinks) {
+Operand ModelBuilder::attend_to_cache(Operand queries, const ScoreWeights& weights) {
   const auto pool = latest_pools_.find(window());
   if (pool == latest_pools_.end()) {
     fail(ErrorKind::invalid_file,
@@ -238,9 +244,9 @@ Operand ModelBuilder::attend_to_cache(Operand queries, std::optional<WeightId> s
   }
   const Retention kept = retention();
   return graph.attention("attention", queries, pool->second,
-                         {config.heads, kept.window, attention_scale(), kept.leading,
-                          config.attention_cap, sees_ahead()},
-                         sinks);
+                         {config.heads, config.is_encoder ? window() : kept.window,
+                          attention_scale(), kept.leading, config.attention_cap, sees_ahead()},
+                         weights.sinks, weights.relative_bias);
 }
 
 uint32_t ModelBuilder::sees_ahead() const {
@@ -253,6 +259,7 @@ uint32_t ModelBuilder::sees_ahead() const {
 }
 
 Retention ModelBuilder::retention() const {
+  if (config.is_encoder) return {};  // A text is one step, which needs all its pages.
   if (window() > 0 || cache_.window == 0) return {.window = window()};
   return {.window = cache_.window, .leading = cache_.leading};
 }
@@ -272,7 +279,8 @@ Operand ModelBuilder::add_attention(Operand x, Operand attention, Bias bias,
 
 Operand ModelBuilder::head(Operand x, HeadInput input) {
   if (config.embedding) {
-    tensors.ignore("head");
+    if (!config.reranks() || tensors.has("head")) tensors.ignore("head");
+    pooled_layers(tensors, config);
     return x;
   }
   Matrix matrix = tensors.matrix("head", config.vocabulary, config.hidden, Bias::optional,

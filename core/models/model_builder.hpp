@@ -21,6 +21,12 @@ struct Heads {
   Operand values;
 };
 
+/// What a family adds to its attention scores.
+struct ScoreWeights {
+  std::optional<WeightId> sinks;
+  std::optional<WeightId> relative_bias;
+};
+
 /// Where a few columns of the head's input are far larger than the rest, int8 activations would
 /// round the rest away. A quantized head is then dequantized to f16 as it is loaded.
 enum class HeadInput { ordinary, has_outliers };
@@ -62,7 +68,8 @@ class ModelBuilder {
 
   /// Normalizes each run of `width` columns; by default, the whole row.
   Operand rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width = {});
-  Operand layer_norm(std::string_view role, Operand x, std::optional<float> epsilon = {});
+  Operand layer_norm(std::string_view role, Operand x, std::optional<float> epsilon = {},
+                     Bias bias = Bias::required);
   Operand scale(std::string_view name, Operand x, double factor);
 
   /// Multiplies one input by several matrices, as one matmul node.
@@ -89,10 +96,10 @@ class ModelBuilder {
   float attention_scale() const;
 
   /// Caches the keys and values, and attends over the layer's window.
-  Operand attend(const Heads& heads, std::optional<WeightId> sinks = {});
+  Operand attend(const Heads& heads, const ScoreWeights& weights = {});
 
   /// Attends over the KV cache of the latest layer that has this one's window (KV sharing).
-  Operand attend_to_cache(Operand queries, std::optional<WeightId> sinks = {});
+  Operand attend_to_cache(Operand queries, const ScoreWeights& weights = {});
 
   /// Drops the rows that need no logits, once the last KV cache is written and so no row depends on
   /// another. In earlier layers it returns `x`.

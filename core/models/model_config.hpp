@@ -47,12 +47,25 @@ struct ExpertConfig {
   bool norm_topk_prob = true;  ///< Rescale the top-k routing weights to add up to 1.
 };
 
-/// How an embedding model pools a text's hidden states into one vector.
+/// How an embedding model pools a text's hidden states into one vector, and what follows that. A
+/// reranker is one that ends in a score.
 struct EmbeddingConfig {
   enum class Pooling { mean, first, last };
+  enum class Activation { none, tanh, relu, gelu, silu };
 
   Pooling pooling = Pooling::mean;
   bool normalizes = true;  ///< Scale the vector to an L2 norm of 1.
+
+  /// After each of sentence-transformers' Dense modules, whose roles are `dense_role()`.
+  std::vector<Activation> dense;
+
+  /// 0 in an embedding model. A reranker has one logit, or those of "yes" and "no".
+  uint32_t labels = 0;
+  Activation classifier_activation =
+      Activation::tanh;  ///< After "classifier_dense", if it has one.
+
+  /// They are numbered as modules: the transformer is 0, and the pooling 1.
+  static std::string dense_role(size_t index) { return "dense_" + std::to_string(2 + index); }
 };
 
 /// How a decoder takes the rows of images.
@@ -108,7 +121,7 @@ struct ModelConfig {
 
   /// If set, the model has no head: it gives its last hidden states in place of logits.
   std::optional<EmbeddingConfig> embedding;
-  bool is_encoder = false;  ///< Attention is bidirectional.
+  bool is_encoder = false;  ///< Attention is bidirectional, and a window reaches both ways.
 
   /// The settings that only this family has, in a struct that the family's file defines.
   std::any family_config;
@@ -126,6 +139,7 @@ struct ModelConfig {
     return family_config.has_value() ? std::any_cast<const FamilyConfig&>(family_config) : defaults;
   }
 
+  bool reranks() const { return embedding && embedding->labels > 0; }
   bool is_recurrent(uint32_t layer) const { return layer < recurrent.size() && recurrent[layer]; }
   uint32_t window_of(uint32_t layer) const { return layer < windows.size() ? windows[layer] : 0; }
 

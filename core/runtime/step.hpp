@@ -35,6 +35,7 @@ struct Chunk {
   bool long_rope = false;  ///< Its rows, like the keys in its pages, take LongRoPE's long factors.
   bool argmax_only = false;  ///< Its outputs need no logits. Only for a Model that has_argmax().
   std::span<const ImageSpan> images;  ///< All of its sequence's, in order.
+  uint32_t second_text = 0;  ///< If not 0, the positions from this one on have token type 1.
 };
 
 /// Builds the ABI's step descriptor, without allocating.

@@ -6,8 +6,8 @@ tenon_add_library(explanation
 add_library(tenon SHARED
   boundary.cpp callbacks.cpp disposer.cpp embed.cpp event_buffer.cpp event_queue.cpp files.cpp
   generate.cpp hub.cpp imatrix.cpp inspect.cpp media.cpp memory.cpp merge.cpp model.cpp pin.cpp
-  plugin_check.cpp plugins.cpp profile.cpp quantize.cpp reply_format.cpp request.cpp runtime.cpp
-  sampling.cpp settings.cpp statistics.cpp text.cpp vision.cpp)
+  plugin_check.cpp plugins.cpp profile.cpp quantize.cpp reply_format.cpp request.cpp rerank.cpp
+  runtime.cpp sampling.cpp settings.cpp statistics.cpp text.cpp vision.cpp)
 add_library(Tenon::tenon ALIAS tenon)
 tenon_use_unity_build(tenon)
 set_target_properties(tenon PROPERTIES

@@ -1,5 +1,7 @@
 // The calls of an embedding model. They prepare an input as sentence-transformers does.
 
+#include "host/api/embed.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -13,14 +15,6 @@ namespace tenon::library {
 namespace {
 
 using Tokens = std::vector<TokenId>;
-
-/// The most tokens that an input keeps. A smaller `context` setting does not lower it, since that
-/// would change the vectors: an input between the two is an error.
-size_t max_tokens(const LoadedModel& model) {
-  const uint32_t most = std::max(model.model().config().context, model.model().options().context);
-  const uint32_t stated = model.sentences().max_seq_length;
-  return stated > 0 ? std::min(stated, most) : most;
-}
 
 bool opens_with(std::span<const TokenId> ids, std::span<const TokenId> tokens) {
   return ids.size() >= tokens.size() && std::ranges::equal(ids.first(tokens.size()), tokens);
@@ -37,25 +31,13 @@ size_t truncate(Tokens& ids, const LoadedModel& model) {
   const TextAssets& assets = model.assets();
   const size_t opening = opens_with(ids, assets.opening_tokens) ? assets.opening_tokens.size() : 0;
   const size_t closing = closes_with(ids, assets.closing_tokens) ? assets.closing_tokens.size() : 0;
-  const size_t kept = std::max(max_tokens(model), opening + closing);
+  const size_t kept = std::max(max_input_tokens(model), opening + closing);
   if (ids.size() <= kept) return 0;
   const size_t cut = ids.size() - kept;
   const auto from = ids.begin() + static_cast<ptrdiff_t>(
                                       model.sentences().truncates_left ? opening : kept - closing);
   ids.erase(from, from + static_cast<ptrdiff_t>(cut));
   return cut;
-}
-
-std::string_view find_prompt(const SentenceSettings& settings, const char* wanted) {
-  const std::string name = wanted != nullptr ? wanted : settings.default_prompt_name;
-  if (name.empty()) return {};
-  if (const auto found = settings.prompts.find(name); found != settings.prompts.end())
-    return found->second;
-  std::vector<std::string_view> names;
-  names.reserve(settings.prompts.size());
-  for (const auto& entry : settings.prompts) names.push_back(entry.first);
-  fail(ErrorKind::invalid_argument, "the model has no prompt named '{}'; it has {}", name,
-       names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
 }
 
 /// The prompt's tokens when it is tokenized alone, less a special token at its end.
@@ -89,20 +71,27 @@ void fill(tenon_embed_input& input, Tokens ids, const LoadedModel& model) {
 /// A copy of the model's share, since a callback may release its handle before the call returns.
 std::shared_ptr<LoadedModel> embedder(const tenon_model* model) {
   std::shared_ptr<LoadedModel> state = required(model, "model").state;
-  state->expect_kind(true);
+  state->expect_kind(ModelKind::embedder);
   return state;
 }
 
-void submit(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId> ids,
-            size_t unpooled_tokens, const tenon_embed_options* options,
-            const tenon_callbacks* callbacks, tenon_request*& request) {
-  Request work{.prompt = {ids.begin(), ids.end()}};
+void submit(const std::shared_ptr<LoadedModel>& model, const tenon_embed_input& input,
+            const tenon_embed_options* options, const tenon_callbacks* callbacks,
+            tenon_request*& request) {
+  const std::span ids = array(input.ids.ids, input.ids.count, "input.ids");
+  if (input.second_text > ids.size()) {
+    fail(ErrorKind::invalid_argument, "input.second_text is {}, but there are {} ids",
+         input.second_text, ids.size());
+  }
+  Request work{.prompt = {ids.begin(), ids.end()},
+               .second_text = static_cast<uint32_t>(input.second_text)};
   truncate(work.prompt, *model);
   const tenon_embed_options given = read_struct(options, "options");
   if (given.adapter != nullptr) work.adapter = model->find_adapter(given.adapter);
   work.owner = read_owner(given.owner);
-  const EmbedOptions pooling{*model->model().config().embedding, unpooled_tokens,
-                             model->sentences().truncate_dim};
+  const EmbedOptions pooling{*model->model().config().embedding, input.unpooled_tokens,
+                             model->sentences().truncate_dim, model->pooled_head(),
+                             model->sentences().scores_are_logits};
   with_callbacks(callbacks, false, [&](const tenon_callbacks& listeners) {
     tenon_request::submit(model, std::move(work), {.embed = pooling}, std::nullopt, listeners,
                           request);
@@ -110,6 +99,25 @@ void submit(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId> 
 }
 
 }  // namespace
+
+size_t max_input_tokens(const LoadedModel& model) {
+  const uint32_t most = std::max(model.model().config().context, model.model().options().context);
+  const uint32_t stated = model.sentences().max_seq_length;
+  return stated > 0 ? std::min(stated, most) : most;
+}
+
+std::string_view find_prompt(const SentenceSettings& settings, const char* name) {
+  const std::string wanted = name != nullptr ? name : settings.default_prompt_name;
+  if (wanted.empty()) return {};
+  if (const auto found = settings.prompts.find(wanted); found != settings.prompts.end())
+    return found->second;
+  std::vector<std::string_view> names;
+  names.reserve(settings.prompts.size());
+  for (const auto& entry : settings.prompts) names.push_back(entry.first);
+  fail(ErrorKind::invalid_argument, "the model has no prompt named '{}'; it has {}", wanted,
+       names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+}
+
 }  // namespace tenon::library
 
 using namespace tenon::library;
@@ -147,8 +155,9 @@ tenon_error* tenon_embed_prepared(tenon_model* model, const tenon_embed_input* i
   return guarded([&] {
     cleared(request, "request");
     const tenon_embed_input given = read_struct(&required(input, "input"), "input");
-    submit(embedder(model), array(given.ids.ids, given.ids.count, "input.ids"),
-           given.unpooled_tokens, options, callbacks, *request);
+    const std::shared_ptr<LoadedModel> state = required(model, "model").state;
+    if (state->kind() != ModelKind::reranker) state->expect_kind(ModelKind::embedder);
+    submit(state, given, options, callbacks, *request);
   });
 }
 
@@ -157,6 +166,8 @@ tenon_error* tenon_embed(tenon_model* model, const tenon_token* ids, size_t coun
                          tenon_request** request) {
   return guarded([&] {
     cleared(request, "request");
-    submit(embedder(model), array(ids, count, "ids"), 0, options, callbacks, *request);
+    const std::span tokens = array(ids, count, "ids");
+    const tenon_embed_input input{.ids = {const_cast<tenon_token*>(tokens.data()), tokens.size()}};
+    submit(embedder(model), input, options, callbacks, *request);
   });
 }

@@ -126,7 +126,7 @@ void generate(const std::shared_ptr<LoadedModel>& model, std::span<const TokenId
   const tenon_generate_options given = read_struct(options, "options");
   with_callbacks(callbacks, given.format != nullptr, [&](const tenon_callbacks& listeners) {
     check_options(given, listeners);
-    model->expect_kind(false);
+    model->expect_kind(ModelKind::generator);
     tenon_request::submit(model, make_request(*model, prompt, images, given),
                           read_tasks(*model, prompt, given), make_reply(*model, prompt, given),
                           listeners, request);
@@ -169,7 +169,7 @@ tenon_error* tenon_logits(tenon_model* model, const tenon_token* ids, size_t cou
     cleared(request, "request");
     const std::shared_ptr<LoadedModel> state = required(model, "model").state;
     const std::span tokens = array(ids, count, "ids");
-    state->expect_kind(false);
+    state->expect_kind(ModelKind::generator);
     // Logits at every position leave nothing to reuse, so cached pages would only take memory.
     tenon::Request work{.prompt = {tokens.begin(), tokens.end()}, .reuse_cache = false};
     with_callbacks(callbacks, false, [&](const tenon_callbacks& listeners) {

@@ -123,7 +123,12 @@ LoadedModel::LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view
   const auto& [model_options, backends, path, checkpoint, draft, vision] = source;
   path_ = path;
   load_text();
-  if (checkpoint.config.embedding) sentences_ = load_sentence_settings(path_);
+  if (checkpoint.config.embedding) {
+    sentences_ = load_sentence_settings(path_);
+    pooled_head_ = std::make_shared<PooledHead>(checkpoint);
+    pooled_head_memory_.emplace(runtime_->memory, MemoryUse::models)
+        .resize(pooled_head_->bytes(), "the model's dense layers");
+  }
   if (draft) check_draft_tokens(draft->source);
   for (const Adapter& adapter : checkpoint.adapters) adapter_names_.push_back(adapter.name);
   for (const std::string& adapter : adapter_names_) adapters_.push_back(adapter.c_str());
@@ -228,11 +233,22 @@ uint32_t LoadedModel::find_adapter(std::string_view name) const {
   return static_cast<uint32_t>(found - adapter_names_.begin()) + 1;
 }
 
-void LoadedModel::expect_kind(bool embeds) const {
-  if (model().config().embedding.has_value() == embeds) return;
-  fail(ErrorKind::invalid_argument, "{}",
-       embeds ? "this is not an embedding model: its files name no pooling, as a modules.json does"
-              : "this is an embedding model, which generates nothing and has no logits");
+ModelKind LoadedModel::kind() const {
+  const ModelConfig& config = model().config();
+  if (!config.embedding) return ModelKind::generator;
+  return config.reranks() ? ModelKind::reranker : ModelKind::embedder;
+}
+
+void LoadedModel::expect_kind(ModelKind wanted) const {
+  if (kind() == wanted) return;
+  const char* reason =
+      kind() == ModelKind::reranker ? "this is a reranker, which only scores documents for a query"
+      : wanted == ModelKind::reranker
+          ? "this is not a reranker: its files name no classifier or LogitScore module"
+      : wanted == ModelKind::embedder
+          ? "this is not an embedding model: its files name no pooling, as a modules.json does"
+          : "this is an embedding model, which generates nothing and has no logits";
+  fail(ErrorKind::invalid_argument, "{}", reason);
 }
 
 void LoadedModel::add_sampling_rules(SamplingOptions& options) const {
@@ -264,9 +280,10 @@ tenon_model_info LoadedModel::describe() const {
   info.adapters = adapters_.data();
   info.adapter_count = adapters_.size();
   info.media = media_kinds();
-  if (!model.config().embedding) return info;
+  info.is_reranker = kind() == ModelKind::reranker;
+  if (kind() != ModelKind::embedder) return info;
   const uint32_t kept = sentences().truncate_dim;
-  info.embedding_size = std::min(model.config().hidden, kept > 0 ? kept : UINT32_MAX);
+  info.embedding_size = std::min(pooled_head_->outputs(), kept > 0 ? kept : UINT32_MAX);
   return info;
 }
 

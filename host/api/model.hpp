@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/engine/engine.hpp"
+#include "core/models/pooled_head.hpp"
 #include "host/api/explanation.hpp"
 #include "host/api/runtime.hpp"
 #include "host/api/text.hpp"
@@ -42,6 +43,8 @@ ModelPlans plan_models(const RuntimeState& runtime, ModelSource& source,
 /// Adds all that a model may come to take on one device.
 void add_limits(tenon_memory& sum, const DeviceMemory& device, std::span<const PageBudget> budgets);
 
+enum class ModelKind { generator, embedder, reranker };
+
 /// A model that is ready for requests. It lasts until its handle and theirs are gone. Any thread
 /// may use it.
 class LoadedModel {
@@ -74,8 +77,13 @@ class LoadedModel {
   const TextAssets& assets() const { return text_ ? text_->assets() : bare_assets_; }
   const SentenceSettings& sentences() const { return sentences_; }
 
-  /// Fails unless it is an embedding model, or with `embeds` false, unless it is none.
-  void expect_kind(bool embeds) const;
+  /// Null unless it is an embedding model or a reranker.
+  const std::shared_ptr<const PooledHead>& pooled_head() const { return pooled_head_; }
+
+  ModelKind kind() const;
+
+  /// Fails, saying what the model is, unless it is of that kind.
+  void expect_kind(ModelKind wanted) const;
 
   SamplingOptions default_sampling() const;
 
@@ -102,6 +110,8 @@ class LoadedModel {
   std::string why_no_images_;
   TextAssets bare_assets_;
   SentenceSettings sentences_;
+  std::shared_ptr<const PooledHead> pooled_head_;
+  std::optional<Reservation> pooled_head_memory_;
   Explanation explanation_;
   std::vector<const char*> backends_;  ///< Into the explanation.
   std::vector<DeviceMemory> device_memory_;

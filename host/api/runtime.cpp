@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "loaders/convert/hub_quantizer.hpp"
+#include "loaders/model/load_checkpoint.hpp"
 
 namespace tenon::library {
 namespace {
@@ -128,7 +129,8 @@ std::filesystem::path fetch_model(const RuntimeState& runtime, std::string_view 
   HubSettings hub = HubSettings::from_environment();
   hub.updates = when == Fetch::update;
   return resolve_model(name, hub, progress, runtime.log,
-                       hub_quantizer(runtime.threads->size(), quantizing, runtime.log));
+                       hub_quantizer(runtime.threads->size(), quantizing, runtime.log),
+                       when == Fetch::for_tokenizer ? nullptr : require_supported);
 }
 
 }  // namespace tenon::library

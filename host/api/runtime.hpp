@@ -50,7 +50,11 @@ void report_or_cancel(const tenon_load_options& options, tenon_load_stage stage,
 
 Pinner::Progress hashing_progress(const tenon_load_options& options);
 
-enum class Fetch { if_missing, update };
+enum class Fetch {
+  if_missing,
+  update,
+  for_tokenizer,  ///< If missing, and even if Tenon cannot run the model.
+};
 
 /// The file or folder that a model's name stands for, downloaded if need be.
 std::filesystem::path fetch_model(const RuntimeState& runtime, std::string_view name,

@@ -104,7 +104,7 @@ tenon_error* tenon_tokenizer_load(tenon_runtime* runtime, const char* name,
     if (given.setting_count > 0) {
       fail(tenon::ErrorKind::invalid_argument, "a tokenizer takes no settings");
     }
-    const auto path = fetch_model(*state, required_text(name, "name"), given);
+    const auto path = fetch_model(*state, required_text(name, "name"), given, Fetch::for_tokenizer);
     *tokenizer = new tenon_tokenizer{std::make_shared<const Text>(path, state->log)};
   });
 }

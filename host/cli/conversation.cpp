@@ -56,10 +56,9 @@ Conversation::Conversation(const RunOptions& options, Console& console)
       adapter_(sole_adapter(loaded_.model)),
       tokenizer_(loaded_.model.tokenizer()),
       format_(loaded_.model.reply_format(reply_options_)) {
-  if (loaded_.info.embedding_size > 0) {
-    fail(ErrorKind::unsupported,
-         "{} is an embedding model, which generates nothing. `tenon serve` can run it",
-         options.model.name);
+  if (loaded_.info.embedding_size > 0 || loaded_.info.is_reranker) {
+    fail(ErrorKind::unsupported, "{} is {}, which generates nothing. `tenon serve` can run it",
+         options.model.name, loaded_.info.is_reranker ? "a reranker" : "an embedding model");
   }
   if (!options.raw && !loaded_.info.has_chat_template) {
     fail(ErrorKind::unsupported,

@@ -23,6 +23,7 @@ tenon_add_library(server
           openai/custom_tool.cpp openai/embeddings.cpp openai/replies.cpp openai/requests.cpp
           openai/response_input.cpp openai/response_request.cpp openai/response_writer.cpp
           openai/tools.cpp
+          rerank/rerank.cpp
   PUBLIC Tenon::tenon tenon_support
   PRIVATE tenon_file_io Boost::url nlohmann_json::nlohmann_json OpenSSL::Crypto
           prometheus-cpp::core)

@@ -51,8 +51,7 @@ void read_folder(const fs::path& folder, const Checkpoint& checkpoint, GgufConte
   content.fields.set_text("general.type", "model");
   content.fields.set_text("general.name", name_of(folder));
   try {
-    export_text_assets(folder, family_of(checkpoint.config).gguf.ranked_merges,
-                       checkpoint.config.vocabulary, content.fields, log);
+    export_text_assets(folder, checkpoint.config, content.fields, log);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found) throw;
     log.warn("the result will take only token ids: {}", error.what());

@@ -10,6 +10,7 @@
 #include "loaders/model/common_config.hpp"
 #include "loaders/model/config_fields.hpp"
 #include "loaders/model/gguf_config.hpp"
+#include "loaders/model/gguf_pooling.hpp"
 
 namespace tenon {
 namespace {
@@ -18,7 +19,10 @@ using Scaling = RopeConfig::Scaling;
 
 const GgufArchitecture& architecture_for(const Checkpoint& checkpoint) {
   const ModelConfig& config = checkpoint.config;
+  const bool has_centred_windows =
+      config.is_encoder && std::ranges::any_of(config.windows, std::identity());
   for (const GgufArchitecture& architecture : family_of(config).gguf.architectures) {
+    if (has_centred_windows && !architecture.is_encoder) continue;
     if (architecture.has_experts || config.experts.count == 0) return architecture;
   }
   fail(ErrorKind::unsupported, "{} is a {} model, which Tenon does not write as GGUF",
@@ -30,6 +34,7 @@ class SettingsWriter final : public ConfigSink {
   SettingsWriter(const Checkpoint& checkpoint, GgufContent& content)
       : c_(checkpoint.config),
         source_(checkpoint.source),
+        tensors_(checkpoint.tensors),
         family_(family_of(checkpoint.config)),
         architecture_(architecture_for(checkpoint).name),
         content_(content) {}
@@ -70,8 +75,7 @@ class SettingsWriter final : public ConfigSink {
     }
     const auto add = [&]<class T>(const T* member) {
       if constexpr (std::is_enum_v<T>) {
-        fail(ErrorKind::internal, "GGUF has no names for activations, so {} cannot hold one",
-             key.name);
+        set(key.name, std::string(activation_name(*member)));
       } else if (!key.is_nullable || *member != T{} || !holds_default(field, key, c_)) {
         set(key.name, *member);
       }
@@ -103,7 +107,7 @@ class SettingsWriter final : public ConfigSink {
 
     const uint32_t window = c_.windows.empty() ? 0 : std::ranges::max(c_.windows);
     if (window == 0) return;
-    set("attention.sliding_window", window);
+    set("attention.sliding_window", c_.is_encoder ? std::max(2 * (window - 1), 1U) : window);
     std::vector<bool> slides(c_.layers);
     for (uint32_t layer = 0; layer < c_.layers; ++layer) slides[layer] = c_.window_of(layer) > 0;
     set("attention.sliding_window_pattern", slides);
@@ -114,9 +118,28 @@ class SettingsWriter final : public ConfigSink {
     for (const ConfigField& field : family_.expert_fields) add_field(field);
   }
 
+  void set_activation(std::string_view key, EmbeddingConfig::Activation activation) {
+    const auto* own =
+        std::ranges::find(head_activations, activation, &HeadActivationName::activation);
+    set(key, std::string(own->name));
+  }
+
   void add_pooling(const EmbeddingConfig& embedding) {
+    for (size_t i = 0; i < embedding.dense.size(); ++i) {
+      const std::string role = EmbeddingConfig::dense_role(i);
+      set(role + "_feat_in", tensors_.at(role + ".weight").columns);
+      set(role + "_feat_out", tensors_.at(role + ".weight").rows);
+      set_activation(role + "_activation", embedding.dense[i]);
+    }
+    const uint32_t type = static_cast<uint32_t>(embedding.pooling) + 1;
     set("pooling_normalize", embedding.normalizes);
-    set("pooling_type", static_cast<uint32_t>(embedding.pooling) + 1);
+    set("pooling_type", embedding.labels > 0 ? rank_pooling : type);
+    if (embedding.labels == 0) return;
+    set("classifier.pooling_type", type);
+    set_activation("classifier.activation", embedding.classifier_activation);
+    if (embedding.labels == 1) return;
+    content_.fields.set(fmt::format("{}.classifier.output_labels", architecture_),
+                        std::vector<std::string>{"yes", "no"});
   }
 
   void add_rope() {
@@ -166,6 +189,7 @@ class SettingsWriter final : public ConfigSink {
 
   ModelConfig c_;
   const std::string& source_;
+  const decltype(Checkpoint::tensors)& tensors_;
   const ModelFamily& family_;
   std::string_view architecture_;
   GgufContent& content_;

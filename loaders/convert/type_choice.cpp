@@ -26,10 +26,12 @@ bool is_matrix(const Weight& weight) {
          !has(name, "norm") && !has(name, "conv1d");
 }
 
-/// Small matrices whose errors would change which experts run, or reach every layer.
+/// Small matrices whose errors would change which experts run, or reach every layer or the
+/// result itself.
 bool stays_exact(std::string_view name) {
   return has(name, "ffn_gate_inp") || has(name, "position_embd") || has(name, "token_types") ||
-         has(name, "per_layer_model_proj");
+         has(name, "per_layer_model_proj") || name.starts_with("attn_rel_b") ||
+         name.starts_with("cls.") || name.starts_with("dense_");
 }
 
 MatrixKind kind_of(std::string_view name, const GgufContent& content) {

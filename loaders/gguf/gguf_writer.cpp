@@ -15,6 +15,7 @@ constexpr uint64_t written_alignment = 32;
 
 template <class T>
 constexpr GgufType type_of = std::is_same_v<T, bool>          ? GgufType::boolean
+                             : std::is_same_v<T, uint8_t>     ? GgufType::u8
                              : std::is_same_v<T, int32_t>     ? GgufType::i32
                              : std::is_same_v<T, uint32_t>    ? GgufType::u32
                              : std::is_same_v<T, float>       ? GgufType::f32
@@ -50,6 +51,7 @@ template void GgufFields::set(const std::string&, const uint32_t&);
 template void GgufFields::set(const std::string&, const float&);
 template void GgufFields::set(const std::string&, const std::string&);
 template void GgufFields::set(const std::string&, const std::vector<bool>&);
+template void GgufFields::set(const std::string&, const std::vector<uint8_t>&);
 template void GgufFields::set(const std::string&, const std::vector<int32_t>&);
 template void GgufFields::set(const std::string&, const std::vector<uint32_t>&);
 template void GgufFields::set(const std::string&, const std::vector<float>&);

@@ -15,7 +15,7 @@ namespace tenon {
 /// The keys and values of a GGUF file that is to be written.
 class GgufFields {
  public:
-  /// Takes bool, int32_t, uint32_t, float, std::string, or a std::vector of one of them.
+  /// Takes bool, int32_t, uint32_t, float, std::string, or a std::vector of those or of bytes.
   template <class T>
   void set(const std::string& key, const T& value);
   void set_text(const std::string& key, std::string_view text) { set(key, std::string(text)); }

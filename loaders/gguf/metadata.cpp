@@ -137,6 +137,16 @@ void GgufMetadata::fail_missing(std::string_view key) const {
   fail(ErrorKind::invalid_file, "{} lacks the key {}", source_, key);
 }
 
+std::optional<std::string_view> GgufMetadata::find_bytes(std::string_view key) const {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return std::nullopt;
+  const Entry& entry = found->second;
+  if (!entry.is_array || (entry.type != GgufType::u8 && entry.type != GgufType::i8)) {
+    fail(ErrorKind::invalid_file, "{}: {} must be an array of bytes", source_, key);
+  }
+  return bytes_of(entry);
+}
+
 template std::optional<bool> GgufMetadata::find(std::string_view) const;
 template std::optional<int32_t> GgufMetadata::find(std::string_view) const;
 template std::optional<uint32_t> GgufMetadata::find(std::string_view) const;

@@ -66,6 +66,9 @@ class GgufMetadata {
   template <class T>
   std::optional<T> find(std::string_view key) const;
 
+  /// An array of bytes, signed or not.
+  std::optional<std::string_view> find_bytes(std::string_view key) const;
+
   /// The value of a key that must be there.
   template <class T>
   T get(std::string_view key) const {

@@ -59,7 +59,7 @@ class Download {
         commit_(client.commit()),
         listing_(client.list(commit_)) {}
 
-  Choice run(const RepoName& name, bool can_quantize) {
+  Choice run(const RepoName& name, bool can_quantize, const FolderCheck& check) {
     const ModelFiles files = choose_files(name, sizes_of(listing_), can_quantize);
     log_.info("downloading {} into {}", name.id(), cache_.snapshot(commit_).string());
     if (files.entry.empty() && !listing_.contains("tokenizer.json")) {
@@ -68,6 +68,10 @@ class Download {
     }
     cache_.save_listing(commit_, listing_);
     fetch(files.later_paths);
+    if (files.entry.empty() && check) {
+      fetch({files.paths.begin(), files.paths.end() - 1});  // The last leads to the weights.
+      check(cache_.snapshot(commit_));
+    }
     fetch(files.paths);
     if (files.has_index) fetch(listed_shards(name));
 
@@ -138,6 +142,7 @@ struct Resolver {
   const DownloadProgress& progress;
   const Log& log;
   const HubQuantizer& quantizer;
+  const FolderCheck& check;
 
   RepoCache cache{settings.cache, name};
   std::string type = quantizer.name_of ? quantizer.name_of(name.quantization) : "";
@@ -154,7 +159,7 @@ struct Resolver {
     if (choice && choice->files.entry.empty()) add_later_files(choice->commit);
     if (!choice) {
       HubClient client(name, settings, progress, log);
-      choice = Download(client, cache, settings, log).run(name, !type.empty());
+      choice = Download(client, cache, settings, log).run(name, !type.empty(), check);
     }
     fs::path snapshot = cache.snapshot(choice->commit);
     if (!choice->files.entry.empty()) return snapshot / choice->files.entry;
@@ -258,7 +263,7 @@ struct Resolver {
 
 fs::path resolve_model(std::string_view model, const HubSettings& settings,
                        const DownloadProgress& progress, const Log& log,
-                       const HubQuantizer& quantizer) {
+                       const HubQuantizer& quantizer, const FolderCheck& check) {
   fs::path path(model);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -270,7 +275,7 @@ fs::path resolve_model(std::string_view model, const HubSettings& settings,
 
   const RepoName name = RepoName::parse(model);
   try {
-    return Resolver{name, settings, progress, log, quantizer}.resolve();
+    return Resolver{name, settings, progress, log, quantizer, check}.resolve();
   } catch (const fs::filesystem_error& failure) {
     fail_on_file("use", failure.path1(), failure.code());
   } catch (const Error& failure) {

@@ -55,6 +55,10 @@ struct HubQuantizer {
   Write write_mmproj;  ///< Writes nothing for a model without a vision encoder.
 };
 
+/// Gets a Hugging Face folder that has all its files but the weights, and may throw to spare their
+/// download.
+using FolderCheck = std::function<void(const std::filesystem::path& folder)>;
+
 /// Turns what the user typed into a GGUF file (the first shard, if split) or a Hugging Face folder.
 ///
 /// `model` is a file, a folder, or `owner/repo[@REVISION][:QUANT]`. A repository that is whole in
@@ -62,6 +66,7 @@ struct HubQuantizer {
 /// Do not canonicalize the result: in the cache it is a link, and its siblings are beside the link.
 std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
                                     const DownloadProgress& progress, const Log& log,
-                                    const HubQuantizer& quantizer = {});
+                                    const HubQuantizer& quantizer = {},
+                                    const FolderCheck& check = {});
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -43,5 +44,18 @@ void make_bidirectional(const ConfigReader& settings, std::string_view key, Mode
 
 /// Checks the settings against each other, and lengthens the context to what YaRN is set up for.
 void finish_config(ModelConfig& config, bool rotary, std::string_view source);
+
+struct HeadActivationName {
+  std::string_view name;
+  EmbeddingConfig::Activation activation;
+};
+
+inline constexpr auto head_activations = std::to_array<HeadActivationName>({
+    {"identity", EmbeddingConfig::Activation::none},
+    {"tanh", EmbeddingConfig::Activation::tanh},
+    {"relu", EmbeddingConfig::Activation::relu},
+    {"gelu", EmbeddingConfig::Activation::gelu},
+    {"silu", EmbeddingConfig::Activation::silu},
+});
 
 }  // namespace tenon

@@ -74,6 +74,11 @@ struct MemberReader {
 
 }  // namespace
 
+std::string_view activation_name(Activation activation) {
+  if (activation == Activation::gelu_tanh) return "gelu_pytorch_tanh";
+  return std::ranges::find(activations, activation, &ActivationName::activation)->name;
+}
+
 bool is_derived(const ConfigKey& key) {
   return key.name.empty() && std::holds_alternative<std::monostate>(key.default_value);
 }

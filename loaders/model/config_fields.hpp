@@ -16,4 +16,7 @@ bool is_derived(const ConfigKey& key);
 /// Whether the member holds the key's default, or 0 if the key has none.
 bool holds_default(const ConfigField& field, const ConfigKey& key, ModelConfig config);
 
+/// The usual one in transformers, which GGUF takes too.
+std::string_view activation_name(ModelConfig::Activation activation);
+
 }  // namespace tenon

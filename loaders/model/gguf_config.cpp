@@ -2,11 +2,13 @@
 
 #include <array>
 
+#include "core/models/encoder.hpp"
 #include "core/support/error.hpp"
 #include "loaders/model/common_config.hpp"
 #include "loaders/model/config_fields.hpp"
 #include "loaders/model/family_lookup.hpp"
 #include "loaders/model/gguf_keys.hpp"
+#include "loaders/model/gguf_pooling.hpp"
 #include "loaders/model/gguf_rope.hpp"
 
 namespace tenon {
@@ -128,17 +130,6 @@ void read_experts(const GgufFile& file, const ConfigReader& settings, const Conf
   }
 }
 
-/// Only our own files say whether to normalize. Most published embedding models do.
-std::optional<EmbeddingConfig> read_pooling(const ConfigReader& settings) {
-  using enum EmbeddingConfig::Pooling;
-  constexpr std::array kinds{mean, first, last};
-  const uint32_t type = settings.integer("pooling_type", 0, UINT32_MAX).value_or(0);
-  if (type > kinds.size()) settings.refuse("pooling_type", "there is no support for rerankers");
-  if (type == 0) return std::nullopt;
-  return EmbeddingConfig{kinds[type - 1],
-                         settings.flag(spelling(settings, "pooling_normalize")).value_or(true)};
-}
-
 }  // namespace
 
 GgufConfig read_gguf_config(const GgufFile& file) {
@@ -156,16 +147,20 @@ GgufConfig read_gguf_config(const GgufFile& file) {
       settings.integer("expert_feed_forward_length", 0, max_width).value_or(0);
   model.feed_forward =
       per_layer(settings, "feed_forward_length", blocks, max_width, expert_width).front();
-  model.embedding = read_pooling(settings);
+  model.is_encoder = architecture.is_encoder;
+  model.embedding = read_gguf_pooling(file, settings, model.is_encoder);
   model.windows = read_windows(settings);
+  if (model.is_encoder) centre_windows(model);
   read_heads(settings, blocks, model);
   if (architecture.has_experts) read_experts(file, settings, family.expert_fields, model);
   if (family.has_rope) read_gguf_rope(file, settings, family.gguf, model);
   if (family.gguf.read != nullptr) family.gguf.read(settings, model);
 
   refuse_unsupported_keys(settings);
-  if (!model.is_encoder && settings.flag("attention.causal") == false) {
-    make_bidirectional(settings, "attention.causal", model);
+  constexpr std::string_view causal = "attention.causal";
+  if (settings.flag(causal) == model.is_encoder) {
+    if (model.is_encoder) settings.refuse(causal, "there is no support for it as a decoder");
+    make_bidirectional(settings, causal, model);
   }
   finish_config(model, family.has_rope, settings.source());
   refuse_unread_keys(settings);

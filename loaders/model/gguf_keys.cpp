@@ -61,12 +61,14 @@ constexpr auto harmless_keys = std::to_array<std::string_view>({
     "rope.mrope_section",
     "rope.section_order",
     // These are read if the model has what they describe: a kind of norm, a window, experts,
-    // pooling, or a type of RoPE scaling. llama.cpp too passes over them otherwise.
+    // pooling, a classifier, or a type of RoPE scaling. llama.cpp too passes over them otherwise.
     "attention.key_length_swa",
     "attention.layer_norm_epsilon",
     "attention.layer_norm_rms_epsilon",
     "attention.sliding_window_pattern",
     "attention.value_length_swa",
+    "classifier.activation",
+    "classifier.pooling_type",
     "expert_group_used_count",
     "expert_used_count",
     "expert_weights_norm",

@@ -7,6 +7,7 @@
 #include "loaders/model/family_lookup.hpp"
 #include "loaders/model/hf_layers.hpp"
 #include "loaders/model/hf_rope.hpp"
+#include "loaders/model/pooling_config.hpp"
 
 namespace tenon {
 namespace {
@@ -114,19 +115,23 @@ HfConfig read_hf_config(const std::filesystem::path& path,
     if (outer.equals("model_type", fmt::format("\"{}\"", wrapper)))
       outer.refuse("model_type", reason);
   }
-  refuse_bidirectional(text);
 
-  ModelConfig model{.family = std::string(family.name), .embedding = embedding};
+  ModelConfig model{.family = std::string(family.name),
+                    .embedding = embedding,
+                    .is_encoder = family.hf.is_encoder};
+  if (model.is_encoder && !embedding) model.embedding = read_encoder_head(text);
   read_fields(text, family.fields, family.hf, model);
   derive_sizes(model, text.source());
   model_type.has_experts ? read_experts(text, family, model) : text.refuse_any(expert_counts);
   if (model_type.layers) read_layer_types(text, *model_type.layers, model);
   if (family.hf.read != nullptr) family.hf.read(text, model);
+  if (!model.is_encoder) refuse_bidirectional(text);
 
   const auto refused = not_honoured(text, unsupported_settings);
   for (const ConfigReader& level : {outer, text}) {
     level.refuse_any(refused);
-    if (level.flag("is_causal") == false) make_bidirectional(level, "is_causal", model);
+    if (!model.is_encoder && level.flag("is_causal") == false)
+      make_bidirectional(level, "is_causal", model);
   }
   if (family.has_rope) read_hf_rope(text, family, model);
   finish_config(model, family.has_rope, text.source());

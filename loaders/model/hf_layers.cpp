@@ -7,7 +7,7 @@ namespace {
 
 uint32_t read_window(const ConfigReader& settings, const LayerPattern& pattern) {
   if (!pattern.enabled_by.empty() && settings.flag(pattern.enabled_by) != true) return 0;
-  return settings.integer("sliding_window", 1, max_positions).value_or(0);
+  return settings.integer(pattern.window_key, 1, max_positions).value_or(0);
 }
 
 }  // namespace

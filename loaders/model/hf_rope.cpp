@@ -179,6 +179,10 @@ RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std:
                      uint32_t head_dim, ModelConfig& model) {
   RopeConfig rope{.dimensions = head_dim};
   read_base(config, head_dim, rope);
+  for (const auto& [key, alias] : family.hf.aliases) {
+    if (key != "rope_theta" || config.mentions(key)) continue;
+    rope.theta = config.number(alias, min_theta, max_theta).value_or(rope.theta);
+  }
   // Sliding layers that have a theta of their own are not scaled with the others.
   const std::string_view local_key = family.hf.local_theta_key;
   const bool local = type == sliding_attention && !local_key.empty();

@@ -69,8 +69,10 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
   std::vector<StoredTensor> stored = read_safetensors_folder(folder);
   // Before converting, since an image encoder may be quantized in a way that we cannot read.
   std::erase_if(stored, [&](const StoredTensor& tensor) { return is_spare(tensor.name, naming); });
-  checkpoint.tensors =
-      assign_roles(convert_quantized(std::move(stored), folder, log), naming, checkpoint.source);
+  stored = convert_quantized(std::move(stored), folder, log);
+  std::ranges::move(read_dense_modules(folder), std::back_inserter(stored));
+  checkpoint.tensors = assign_roles(stored, naming, checkpoint.source);
+  if (const auto hook = family_of(config.model).hf.after_tensors) hook(checkpoint);
 
   if (config.tied == true) tie_as_configured(checkpoint, log);
   if (config.tied == false && !checkpoint.config.embedding &&
@@ -79,6 +81,7 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
          "{} lacks lm_head.weight, and its config.json does not set tie_word_embeddings",
          checkpoint.source);
   }
+  keep_answer_rows(folder, checkpoint);
   for (const BiasRule& rule : config.biases) check_biases(checkpoint, rule);
   if (is_present(folder / "adapter_model.safetensors")) {
     // Whether the weights have it merged in already cannot be told.
@@ -123,6 +126,15 @@ Checkpoint load_gguf(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+void require_supported(const std::filesystem::path& folder) {
+  try {
+    read_hf_config(folder / "config.json", read_pooling_config(folder));
+    convert_quantized({}, folder, {});
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::unsupported) throw;
+  }
+}
 
 Checkpoint load_checkpoint(const std::filesystem::path& gguf_file_or_folder, const Log& log) {
   const std::filesystem::path& path = gguf_file_or_folder;

@@ -14,4 +14,8 @@ namespace tenon {
 /// tensors are the ones that the config calls for is left to the family's graph builder.
 Checkpoint load_checkpoint(const std::filesystem::path& gguf_file_or_folder, const Log& log);
 
+/// Throws if the settings in a Hugging Face folder ask for something that Tenon lacks. It needs no
+/// weights, and leaves every other fault to the load.
+void require_supported(const std::filesystem::path& folder);
+
 }  // namespace tenon

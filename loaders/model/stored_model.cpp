@@ -9,6 +9,7 @@
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/hub/model_files.hpp"
 #include "loaders/metadata/config_reader.hpp"
+#include "loaders/model/pooling_config.hpp"
 #include "loaders/safetensors/safetensors.hpp"
 #include "loaders/tokenizer/quantized_source.hpp"
 
@@ -81,9 +82,12 @@ StoredFiles stored_files(const fs::path& gguf_file_or_folder, const StoredFiles&
   for (const fs::path& path : fs::directory_iterator(folder)) {
     const std::string name = path.filename().string();
     if (name.ends_with("config.json") || name == "model.safetensors.index.json") add(path);
-    if (has_modules && is_folder(path) && is_present(path / "config.json"))
-      add(path / "config.json");
+    if (!has_modules || !is_folder(path)) continue;
+    if (is_present(path / "config.json")) add(path / "config.json");
   }
+  for (const StoredTensor& tensor :
+       has_modules ? read_dense_modules(folder) : std::vector<StoredTensor>())
+    add(tensor.file->path());
   for (const auto& entry : left_out) files.erase(entry.first);
   // Last, so that a shard is listed whatever its name.
   for (const StoredTensor& tensor : stored_tensors(folder, left_out)) add(tensor.file->path());

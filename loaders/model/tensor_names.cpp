@@ -15,8 +15,10 @@ struct Role {
 };
 
 std::string_view without_prefix(std::string_view name, const NamingScheme& scheme) {
-  for (const std::string_view prefix : scheme.prefixes) {
-    if (name.starts_with(prefix)) return name.substr(prefix.size());
+  for (const auto prefixes : {scheme.own_prefixes, scheme.prefixes}) {
+    for (const std::string_view prefix : prefixes) {
+      if (name.starts_with(prefix)) return name.substr(prefix.size());
+    }
   }
   return name;
 }
@@ -127,6 +129,7 @@ bool is_spare(std::string_view name, const NamingScheme& scheme) {
   };
   return std::ranges::any_of(scheme.own_spare, is_in_name) ||
          std::ranges::any_of(scheme.usual_spare, is_in_name) ||
+         std::ranges::any_of(scheme.spare_head, is_in_name) ||
          (!scheme.wanted.empty() && std::ranges::none_of(scheme.wanted, is_in_name));
 }
 

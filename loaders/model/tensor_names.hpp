@@ -16,12 +16,15 @@ namespace tenon {
 struct NamingScheme {
   std::span<const TensorName> own_names;  ///< These win over the usual ones.
   std::span<const TensorName> usual_names;
+  std::span<const std::string_view> own_prefixes;
   std::span<const std::string_view> prefixes;  ///< The first that matches is dropped from a name.
 
   /// Tensors that are no weights of the language model, by whole dot-separated parts of their
   /// names.
   std::span<const std::string_view> own_spare;
   std::span<const std::string_view> usual_spare;
+  std::span<const std::string_view>
+      spare_head;  ///< A classifier's, in a model that does not rerank.
 
   /// If there are any, a tensor that has none of these in its name is spare too.
   std::span<const std::string_view> wanted;

@@ -18,13 +18,11 @@ constexpr auto hf_prefixes = std::to_array<std::string_view>({
     "language_model.",
     "model.",
     "transformer.",
-    "bert.",
 });
 
 constexpr auto hf_spare = std::to_array<std::string_view>({
     "rotary_emb.inv_freq",
-    "pooler",  // A classification head's input layer, which no embedding uses.
-    "mtp",     // Layers that draft further tokens.
+    "mtp",  // Layers that draft further tokens.
     "audio_tower",
     "connector",
     "embed_audio",
@@ -37,10 +35,14 @@ constexpr auto hf_spare = std::to_array<std::string_view>({
     "visual",
 });
 
+// sentence-transformers passes over these when it embeds. Only encoders have the last two.
+constexpr auto classifier_parts = std::to_array<std::string_view>({"pooler", "classifier", "head"});
+
 constexpr auto hf_names = std::to_array<TensorName>({
     {"embed_tokens", "token_embedding"},
     {"norm", "final_norm", gain},
     {"lm_head", "head"},
+    {"dense_#.linear", "dense_#"},
     {"layers.#.input_layernorm", "layers.#.attention_norm", gain},
     {"layers.#.self_attn.q_proj", "layers.#.query"},
     {"layers.#.self_attn.k_proj", "layers.#.key"},
@@ -76,6 +78,10 @@ constexpr auto gguf_names = std::to_array<TensorName>({
     {"position_embd", "position_embedding"},
     {"output_norm", "final_norm"},
     {"output", "head"},
+    {"dense_#", "dense_#"},
+    {"cls", "classifier_dense"},
+    {"cls.norm", "classifier_norm"},
+    {"cls.output", "classifier"},
     {"blk.#.attn_norm", "layers.#.attention_norm"},
     {"blk.#.attn_q", "layers.#.query"},
     {"blk.#.attn_k", "layers.#.key"},
@@ -106,10 +112,15 @@ NamingScheme hf_naming(const ModelConfig& config) {
   const HfFormat& own = family_of(config).hf;
   NamingScheme scheme{.own_names = own.tensors,
                       .usual_names = hf_names,
+                      .own_prefixes = own.prefixes,
                       .prefixes = hf_prefixes,
                       .own_spare = own.spare_tensors,
                       .usual_spare = hf_spare,
                       .gain_offset = own.gain_offset};
+  if (!config.reranks()) {
+    scheme.spare_head =
+        std::span(classifier_parts).first(own.is_encoder ? classifier_parts.size() : 1);
+  }
   if (const auto hook = own.is_stack_transposed) {
     scheme.is_stack_transposed = [hook, config](auto role, auto shape) {
       return hook(role, shape, config);

@@ -29,8 +29,10 @@ void add_bert_normalizer(BertNormalizer options, Spec& spec) {
   if (options.lowers) spec.normalizer.emplace_back(Spec::Lowercase{});
 }
 
+Spec::Split split_at_white_space() { return {{R"(\s+)"}, Spec::Split::Behavior::removed}; }
+
 void add_bert_pre_tokenizer(Spec& spec) {
-  spec.pre_tokenizer.emplace_back(Spec::Split{{R"(\s+)"}, Spec::Split::Behavior::removed});
+  spec.pre_tokenizer.emplace_back(split_at_white_space());
   spec.pre_tokenizer.emplace_back(Spec::Split{{std::string(punctuation_pattern)}});
 }
 

@@ -13,6 +13,7 @@ struct BertNormalizer {
 };
 
 void add_bert_normalizer(BertNormalizer options, TokenizerSpec& spec);
+TokenizerSpec::Split split_at_white_space();
 void add_bert_pre_tokenizer(TokenizerSpec& spec);
 
 }  // namespace tenon

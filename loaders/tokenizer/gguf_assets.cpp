@@ -95,6 +95,17 @@ void wrap_word_pieces(const GgufMetadata& metadata, GgufSpecialTokens& special,
   spec.suffix = {require("seperator", "[SEP]")};                          // The format's spelling.
 }
 
+/// Where the file does not say: RoBERTa's `</s></s>` without token types, or BERT's `[SEP]` with.
+PairTemplate read_pair(const GgufMetadata& metadata, const TokenizerSpec& spec) {
+  if (auto separator = metadata.find<std::vector<int32_t>>(gguf_extras::pair_separator)) {
+    return {std::move(*separator), metadata.get<bool>(gguf_extras::pair_has_types)};
+  }
+  if (spec.suffix.size() != 1) return {spec.suffix};
+  const TokenId last = spec.suffix.front();
+  return spec.vocabulary.at(last) == "</s>" ? PairTemplate{{last, last}, false}
+                                            : PairTemplate{{last}};
+}
+
 }  // namespace
 
 TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
@@ -117,6 +128,7 @@ TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
     spec.suffix = wrapping(metadata, "tokenizer.ggml.add_eos_token", false, spec.eos, log);
     if (tokenizer.needs_bos && spec.bos) spec.prefix = {*spec.bos};
   }
+  spec.pair = read_pair(metadata, spec);
 
   TextAssets assets;
   assets.end_tokens = find_end_tokens(special, spec.eos);
@@ -132,6 +144,7 @@ TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
   assets.chat_template = metadata.find<std::string_view>("tokenizer.chat_template").value_or("");
   assets.tool_use_template =
       metadata.find<std::string_view>("tokenizer.chat_template.tool_use").value_or("");
+  assets.rerank_template = metadata.find<std::string_view>(rerank_template_key).value_or("");
   return assets;
 }
 

@@ -5,7 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
+#include "core/text/chat/pair_prompt.hpp"
 #include "loaders/tokenizer/formats.hpp"
 #include "loaders/tokenizer/generation_config.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
@@ -46,7 +48,8 @@ class Exporter {
       if (text.empty()) text = fmt::format("[PAD{}]", id);
       if (spec_.byte_fallback && text.size() == 6 && text.starts_with("<0x") && text.ends_with('>'))
         types[id] = GgufTokenType::byte;
-      if (id == spec_.unknown && spec_.byte_fallback) types[id] = GgufTokenType::unknown;
+      if (id == spec_.unknown && (spec_.byte_fallback || is_unigram()))
+        types[id] = GgufTokenType::unknown;
       numbers.push_back(static_cast<int32_t>(types[id]));
     }
     set("tokens", tokens_);
@@ -78,6 +81,7 @@ class Exporter {
       return add_merges();
     }
     if (spec_.alphabet == Spec::Alphabet::word_pieces) return add_word_piece_rules();
+    if (is_unigram()) return add_unigram_rules();
     if (!is_sentencepiece()) refuse("its rules");
     const bool by_rank = ranked_merges && !spec_.drops_leading_space;
     set("model", std::string(by_rank ? "gemma4" : "llama"));
@@ -112,7 +116,17 @@ class Exporter {
     if (!ends.empty() && ends.front() != ends.back()) set_id("eom", ends.front());
   }
 
+  void add_pair() {
+    if (!spec_.pair) refuse("its way of joining a pair of texts");
+    const std::vector<TokenId>& separator = spec_.pair->separator;
+    fields_.set(gguf_extras::pair_separator, separator);
+    fields_.set(gguf_extras::pair_has_types, spec_.pair->has_token_types);
+    set("add_sep_token", separator.size() > 1);
+    if (!separator.empty()) set_id("seperator", separator.front());
+  }
+
  private:
+  bool is_unigram() const { return !spec_.log_probabilities.empty(); }
   bool is_token(TokenId id) const { return id >= 0 && id < std::ssize(tokens_); }
 
   template <class T>
@@ -157,6 +171,27 @@ class Exporter {
     set_id("seperator", spec_.suffix.front());
   }
 
+  void add_unigram_rules() {
+    const bool adds_space = spec_.drops_leading_space;
+    const bool trims = spec_.pre_tokenizer == unigram_words(adds_space, true);
+    const auto* map = spec_.normalizer.size() == 1
+                          ? std::get_if<Spec::Precompiled>(spec_.normalizer.data())
+                          : nullptr;
+    if ((map == nullptr && !spec_.normalizer.empty()) ||
+        (!trims && spec_.pre_tokenizer != unigram_words(adds_space, false))) {
+      refuse("its rules");
+    }
+    set("model", std::string("t5"));
+    set("add_space_prefix", adds_space);
+    set("remove_extra_whitespaces", trims);
+    if (map != nullptr) {
+      set("precompiled_charsmap", std::vector<uint8_t>(map->charsmap.begin(), map->charsmap.end()));
+    }
+    std::vector<float> scores(spec_.log_probabilities.begin(), spec_.log_probabilities.end());
+    scores.resize(tokens_.size());
+    set("scores", scores);
+  }
+
   void add_merges() {
     std::vector<std::string> merges;
     merges.reserve(spec_.merges.size());
@@ -192,20 +227,35 @@ void add_chat_templates(const TextAssets& assets, GgufFields& fields) {
   fields.set("tokenizer.chat_templates", std::vector<std::string>{"tool_use"});
 }
 
+/// For llama.cpp, which fills in a reranker's prompt without Jinja.
+void add_rerank_template(const TextAssets& assets, const SentenceSettings& settings,
+                         GgufFields& fields) {
+  const auto prompt = settings.prompts.find(settings.default_prompt_name);
+  const TextPair places{"{query}", "{document}",
+                        prompt != settings.prompts.end() ? std::string_view(prompt->second) : ""};
+  const ChatTemplate chat(assets.chat_template, assets.special_tokens);
+  fields.set(rerank_template_key, render_pair(chat, places).text);
+  fields.set("tokenizer.chat_templates", std::vector<std::string>{"rerank"});
+}
+
 }  // namespace
 
-void export_text_assets(const std::filesystem::path& folder, bool ranked_merges,
-                        uint32_t vocabulary, GgufFields& fields, const Log& log) {
+void export_text_assets(const std::filesystem::path& folder, const ModelConfig& config,
+                        GgufFields& fields, const Log& log) {
   // First, since these apply to a model without a tokenizer too.
   write_generation_config(load_generation_config(folder), fields);
-  write_sentence_settings(load_sentence_settings(folder), fields);
+  const SentenceSettings sentences = load_sentence_settings(folder);
+  write_sentence_settings(sentences, fields);
   fields.set(companions_key, companions_revision);
   load_folder_assets(folder, log, [&](const Spec& spec, const TextAssets& assets) {
-    Exporter exporter(spec, folder.string(), vocabulary, fields);
+    Exporter exporter(spec, folder.string(), config.vocabulary, fields);
     exporter.add_tokens();
-    exporter.add_rules(ranked_merges);
+    exporter.add_rules(family_of(config).gguf.ranked_merges);
     exporter.add_special_ids(assets);
     add_chat_templates(assets, fields);
+    if (!config.reranks()) return;
+    sentences.pairs_are_chats ? add_rerank_template(assets, sentences, fields)
+                              : exporter.add_pair();
   });
 }
 

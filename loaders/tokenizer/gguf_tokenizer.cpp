@@ -41,8 +41,8 @@ struct NamedRules {
 };
 
 constexpr std::array<NamedRules, 9> pre_tokenizers{{
-    {.names = {"gpt-2"}, .words = gpt2_word_pattern},
-    {.names = {"olmo"}, .words = gpt2_word_pattern, .nfc = true},
+    {.names = {"gpt-2", "roberta-bpe"}, .words = gpt2_word_pattern},
+    {.names = {"olmo", "modern-bert"}, .words = gpt2_word_pattern, .nfc = true},
     {.names = {"smollm", "starcoder", "refact"}, .words = gpt2_word_pattern, .digits_first = true},
     {.names = {"llama-bpe", "llama3", "llama-v3"},
      .words = llama3_words,
@@ -154,6 +154,23 @@ GgufTokenizer read_sentencepiece(const GgufMetadata& metadata) {
   return {std::move(spec), true};
 }
 
+GgufTokenizer read_unigram_rules(const GgufMetadata& metadata) {
+  const auto scores = metadata.get<std::vector<float>>("tokenizer.ggml.scores");
+  if (scores.empty()) {
+    fail(ErrorKind::invalid_file, "{}: tokenizer.ggml.scores is empty", metadata.source());
+  }
+  const bool adds_space = metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(false);
+  const bool trims = metadata.find<bool>("tokenizer.ggml.remove_extra_whitespaces") == true;
+  Spec spec{.alphabet = Spec::Alphabet::characters,
+            .log_probabilities = {scores.begin(), scores.end()},
+            .pre_tokenizer = unigram_words(adds_space, trims),
+            .drops_leading_space = adds_space};
+  if (const auto charsmap = metadata.find_bytes("tokenizer.ggml.precompiled_charsmap")) {
+    spec.normalizer.emplace_back(Spec::Precompiled{std::string(*charsmap)});
+  }
+  return {std::move(spec)};
+}
+
 Spec word_piece_rules(BertNormalizer options) {
   Spec spec{.alphabet = Spec::Alphabet::word_pieces,
             .longest_word = 100,  // BERT's, which has no key.
@@ -259,9 +276,19 @@ constexpr auto models = std::to_array<TokenizerModel>({
     {"llama", read_sentencepiece},
     {"gemma4", read_gemma4},
     {"bert", read_word_pieces},
+    {"t5", read_unigram_rules},
 });
 
 }  // namespace
+
+std::vector<Spec::SplitStep> unigram_words(bool adds_space, bool trims) {
+  const std::string mark(space_mark);
+  std::vector<Spec::SplitStep> steps;
+  if (trims) steps.emplace_back(split_at_white_space());
+  steps.emplace_back(Spec::MarkSpaces{mark, adds_space ? Prefix::every_word : Prefix::never});
+  steps.emplace_back(Spec::Split{{mark, false}, Spec::Split::Behavior::merged_with_next});
+  return steps;
+}
 
 std::optional<PreTokenizerName> name_pre_tokenizer(const Spec& spec) {
   bool adds_space = false;
@@ -315,7 +342,7 @@ GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata) {
   const auto* model = std::ranges::find(models, name, &TokenizerModel::name);
   if (model == models.end()) {
     fail(ErrorKind::unsupported,
-         "{}: the tokenizer model '{}' is not supported; these are: gpt2, llama, gemma4, bert",
+         "{}: the tokenizer model '{}' is not supported; these are: gpt2, llama, gemma4, bert, t5",
          metadata.source(), name);
   }
   GgufTokenizer result = model->read(metadata);

@@ -20,6 +20,8 @@ inline constexpr const char* space_prefix =
     "tenon.tokenizer.space_prefix";  ///< "first" or "always".
 inline constexpr const char* end_tokens = "tenon.tokenizer.end_token_ids";
 inline constexpr const char* parts_ideographs = "tenon.tokenizer.tokenize_chinese_chars";
+inline constexpr const char* pair_separator = "tenon.tokenizer.pair_separator_ids";
+inline constexpr const char* pair_has_types = "tenon.tokenizer.pair_has_token_types";
 
 struct AddedFlag {
   const char* key;  ///< Lists the ids of the added tokens that have it.
@@ -31,6 +33,8 @@ inline constexpr std::array added_flags{
     AddedFlag{"tenon.tokenizer.normalized_ids", &TokenizerSpec::AddedToken::normalized},
     AddedFlag{"tenon.tokenizer.single_word_ids", &TokenizerSpec::AddedToken::single_word}};
 }  // namespace gguf_extras
+
+inline constexpr const char* rerank_template_key = "tokenizer.chat_template.rerank";
 
 /// The word pattern of Mistral's Tekken.
 inline constexpr std::string_view tekken_words =
@@ -48,6 +52,9 @@ struct GgufTokenizer {
 };
 
 GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata);
+
+/// The pre-tokenizer of a Unigram model. With `trims`, runs of white space count as one.
+std::vector<TokenizerSpec::SplitStep> unigram_words(bool adds_space, bool trims);
 
 struct PreTokenizerName {
   std::string_view name;

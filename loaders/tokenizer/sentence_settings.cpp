@@ -23,7 +23,7 @@ bool is_among(std::string_view key, std::initializer_list<std::string_view> keys
 }
 
 [[noreturn]] void refuse_setting(JsonField field) {
-  field.reject(ErrorKind::unsupported, "would change the vectors, and is not supported");
+  field.reject(ErrorKind::unsupported, "would change the results, and is not supported");
 }
 
 void expect(JsonField field, std::string_view only) {
@@ -55,7 +55,23 @@ void read_arguments(JsonField arguments, SentenceSettings& settings) {
   });
 }
 
-void read_transformer_module(const JsonDocument& module, SentenceSettings& settings) {
+/// What sentence-transformers asks of the transformer, for the modules that follow it.
+struct TransformerTask {
+  std::string_view name;
+  std::string_view output;
+  std::string_view method_output;
+};
+
+TransformerTask task_for(const SentenceModules& modules) {
+  if (modules.logit_score_config) return {"text-generation", "causal_logits", "logits"};
+  if (!modules.pooling_config) return {"sequence-classification", "scores", "logits"};
+  return {"feature-extraction", "token_embeddings", "last_hidden_state"};
+}
+
+void read_transformer_module(const JsonDocument& module, const SentenceModules& modules,
+                             SentenceSettings& settings) {
+  const TransformerTask task = task_for(modules);
+  settings.pairs_are_chats = modules.logit_score_config.has_value();
   if (const JsonField length = module["max_seq_length"])
     settings.max_seq_length = read_limit(length);
   module.root().for_each_member([&](std::string_view key, JsonField value) {
@@ -63,14 +79,16 @@ void read_transformer_module(const JsonDocument& module, SentenceSettings& setti
                        "processor_kwargs", "tokenizer_args"})) {
       read_arguments(value, settings);
     } else if (key == "transformer_task") {
-      expect(value, "feature-extraction");
+      expect(value, task.name);
     } else if (key == "module_output_name") {
-      expect(value, "token_embeddings");
+      expect(value, task.output);
     } else if (key == "modality_config") {
       // With `message`, every text goes through the chat template.
-      if (value["message"]) refuse_setting(value["message"]);
+      settings.pairs_are_chats = static_cast<bool>(value["message"]);
+      if (value["message"] && !modules.is_cross_encoder) refuse_setting(value["message"]);
+      expect(value["message"]["format"], "flat");
       expect(value["text"]["method"], "forward");
-      expect(value["text"]["method_output_name"], "last_hidden_state");
+      expect(value["text"]["method_output_name"], task.method_output);
     } else if (!value.is_off() &&
                !is_among(key, {"do_lower_case", "document_length", "max_seq_length",
                                "query_expansion", "query_length", "unpad_inputs"})) {
@@ -96,32 +114,47 @@ void check_default_prompt(const SentenceSettings& settings, std::string_view sou
        source, name);
 }
 
-bool only_embeds(const path& folder) {
-  const JsonDocument config(folder / "config.json");
+/// The first of the places where a reranker may name the function of its logit decides.
+bool scores_are_logits(const JsonDocument& model, const JsonDocument& config) {
+  for (const JsonField name :
+       {model["activation_fn"], config["sentence_transformers"]["activation_fn"],
+        config["sbert_ce_default_activation_function"]}) {
+    if (!name) continue;
+    if (name.get<std::string_view>().ends_with(".Identity")) return true;
+    if (name.get<std::string_view>().ends_with(".Sigmoid")) return false;
+    refuse_setting(name);
+  }
+  return false;
+}
+
+bool is_encoder(const JsonDocument& config) {
   const ModelFamily* family =
       find_family_of_model_type(config["model_type"].find<std::string_view>().value_or(""));
-  return family != nullptr && family->hf.only_embeds;
+  return family != nullptr && family->hf.is_encoder;
 }
 
 }  // namespace
 
 SentenceSettings read_sentence_settings(const path& folder) {
   const JsonDocument tokenizer(folder / "tokenizer_config.json");
+  const JsonDocument config(folder / "config.json");
   const auto modules = read_sentence_modules(folder);
   // A generating model's model_max_length limits nothing, and may be anything.
-  if (!modules && !only_embeds(folder)) return {};
+  if (!modules && !is_encoder(config)) return {};
+  const JsonDocument model(folder / "config_sentence_transformers.json");
   SentenceSettings settings{.max_seq_length = read_limit(tokenizer["model_max_length"]),
-                            .truncates_left = is_left(tokenizer["truncation_side"])};
+                            .truncates_left = is_left(tokenizer["truncation_side"]),
+                            .scores_are_logits = scores_are_logits(model, config)};
   if (!modules) return settings;
 
-  read_transformer_module(JsonDocument(folder / transformer_config), settings);
-  const JsonDocument model(folder / "config_sentence_transformers.json");
-  expect(model["model_type"], "SentenceTransformer");
+  read_transformer_module(JsonDocument(folder / transformer_config), *modules, settings);
+  expect(model["model_type"], modules->is_cross_encoder ? "CrossEncoder" : "SentenceTransformer");
   read_prompts(model, settings);
   check_default_prompt(settings, model.name());
   settings.truncate_dim = read_limit(model["truncate_dim"]);
-  settings.include_prompt =
-      JsonDocument(modules->pooling_config)["include_prompt"].find<bool>().value_or(true);
+  if (const auto& pooling = modules->pooling_config) {
+    settings.include_prompt = JsonDocument(*pooling)["include_prompt"].find<bool>().value_or(true);
+  }
   return settings;
 }
 
@@ -136,7 +169,9 @@ SentenceSettings read_sentence_settings(const GgufMetadata& metadata) {
       .default_prompt_name = std::string(
           metadata.find<std::string_view>(gguf_key("default_prompt_name")).value_or("")),
       .include_prompt = metadata.find<bool>(gguf_key("include_prompt")).value_or(true),
-      .truncate_dim = metadata.find<uint32_t>(gguf_key("truncate_dim")).value_or(0)};
+      .truncate_dim = metadata.find<uint32_t>(gguf_key("truncate_dim")).value_or(0),
+      .pairs_are_chats = metadata.find<bool>(gguf_key("pairs_are_chats")).value_or(false),
+      .scores_are_logits = metadata.find<bool>(gguf_key("scores_are_logits")).value_or(false)};
   const auto names = texts("prompt_names");
   const auto prompts = texts("prompts");
   if (names.size() != prompts.size()) {
@@ -152,6 +187,8 @@ void write_sentence_settings(const SentenceSettings& settings, GgufFields& field
   if (settings.max_seq_length > 0) fields.set(gguf_key("max_seq_length"), settings.max_seq_length);
   if (settings.truncates_left) fields.set(gguf_key("truncates_left"), true);
   if (settings.truncate_dim > 0) fields.set(gguf_key("truncate_dim"), settings.truncate_dim);
+  if (settings.pairs_are_chats) fields.set(gguf_key("pairs_are_chats"), true);
+  if (settings.scores_are_logits) fields.set(gguf_key("scores_are_logits"), true);
   if (settings.prompts.empty()) return;
   std::vector<std::string> names;
   std::vector<std::string> prompts;

@@ -55,6 +55,7 @@ void set_tokenizer(TextAssets& assets, const TokenizerSpec& spec, std::string_vi
   }
   assets.opening_tokens = spec.prefix;
   assets.closing_tokens = spec.suffix;
+  assets.pair = spec.pair;
 }
 
 TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, const Log& log) {

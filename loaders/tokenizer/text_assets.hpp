@@ -37,6 +37,9 @@ struct TextAssets {
   std::vector<TokenId> end_tokens;      ///< Any of these ends a reply. Ascending.
   std::vector<TokenId> opening_tokens;  ///< What the tokenizer puts before each text.
   std::vector<TokenId> closing_tokens;  ///< What it puts after.
+  std::optional<PairTemplate> pair;
+  /// The prompt of a reranker in a GGUF file, with `{query}` and `{document}` in it. Often empty.
+  std::string rerank_template;
   GenerationConfig generation;
 };
 
@@ -46,7 +49,8 @@ TextAssets load_text_assets(const std::filesystem::path& gguf_file_or_folder, co
 /// For a model whose tokenizer cannot be read.
 GenerationConfig load_generation_config(const std::filesystem::path& gguf_file_or_folder);
 
-/// How sentence-transformers prepares an embedding model's input, and trims its vector.
+/// How sentence-transformers prepares the input of an embedding model or a reranker, and what it
+/// does with the result.
 struct SentenceSettings {
   uint32_t max_seq_length = 0;  ///< With the special tokens. 0 for the model's context.
   bool truncates_left = false;
@@ -54,6 +58,8 @@ struct SentenceSettings {
   std::string default_prompt_name;             ///< Empty for no prompt.
   bool include_prompt = true;                  ///< If false, pooling skips the prompt's tokens.
   uint32_t truncate_dim = 0;                   ///< 0 keeps the whole vector.
+  bool pairs_are_chats = false;    ///< A query and a document go through the chat template.
+  bool scores_are_logits = false;  ///< If not, a reranker gives their sigmoid.
 };
 
 /// Fails, naming it, on a setting that would change the vectors and that Tenon cannot follow.

@@ -55,6 +55,15 @@ void apply_llama(const JsonDocument& options, Spec& spec) {
   spec.drops_leading_space = adds_space;
 }
 
+/// It keeps the character map of tokenizer.json, and no other step.
+void apply_xlm_roberta(const JsonDocument& options, Spec& spec) {
+  const bool adds_space = options["add_prefix_space"].find<bool>().value_or(true);
+  std::erase_if(spec.normalizer,
+                [](auto& step) { return !std::holds_alternative<Spec::Precompiled>(step); });
+  spec.pre_tokenizer = unigram_words(adds_space, true);
+  spec.drops_leading_space = adds_space;
+}
+
 void set_byte_level_prefix(bool adds_space, Spec& spec) {
   auto& steps = spec.pre_tokenizer;
   std::erase_if(steps, [](auto& step) { return std::holds_alternative<Spec::MarkSpaces>(step); });
@@ -78,10 +87,12 @@ void apply_tokenizer_class(const JsonDocument& options, const JsonDocument& conf
       break;
     case Spec::Alphabet::characters:
       if (name == "LlamaTokenizer") apply_llama(options, spec);
+      if (name == "XLMRobertaTokenizer") apply_xlm_roberta(options, spec);
       break;
     case Spec::Alphabet::bytes:
       if (const auto adds_space = options["add_prefix_space"].find<bool>();
-          adds_space && (name == "GPT2Tokenizer" || name == "Qwen2Tokenizer")) {
+          adds_space &&
+          (name == "GPT2Tokenizer" || name == "Qwen2Tokenizer" || name == "RobertaTokenizer")) {
         set_byte_level_prefix(*adds_space, spec);
       }
       // Some of Mistral's tokenizer.json files were published with another model's pattern.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "core/support/base64.hpp"
 #include "loaders/tokenizer/bert_steps.hpp"
+#include "loaders/tokenizer/post_processor.hpp"
 
 namespace tenon {
 namespace {
@@ -54,6 +56,12 @@ Spec::NormalizeStep read_normalizer(JsonField step) {
   if (type == "Replace") {
     return Spec::Replace{read_pattern(step["pattern"]), std::string(text_of(step["content"]))};
   }
+  if (type == "Precompiled") {
+    const JsonField encoded = step["precompiled_charsmap"];
+    std::optional<std::string> charsmap = from_base64(std::string(text_of(encoded)));
+    if (!charsmap) encoded.reject(ErrorKind::invalid_file, "is not base64");
+    return Spec::Precompiled{*std::move(charsmap)};
+  }
   using enum Spec::UnicodeForm;
   return choose<Spec::UnicodeForm>(step["type"],
                                    {{"NFC", nfc}, {"NFD", nfd}, {"NFKC", nfkc}, {"NFKD", nfkd}});
@@ -83,6 +91,7 @@ Spec::Split read_split(JsonField step) {
     return {read_pattern(step["pattern"]), read_behavior(step["behavior"]),
             flag(step["invert"], false)};
   }
+  if (type == "WhitespaceSplit") return split_at_white_space();
   if (type == "Digits") {
     const bool apart = flag(step["individual_digits"], false);
     return {{R"(\p{N})"}, apart ? Behavior::isolated : Behavior::contiguous};
@@ -147,36 +156,6 @@ void read_decoder(JsonField step, Spec& spec) {
   }
 }
 
-void read_post_processor(JsonField step, Spec& spec) {
-  const std::string_view type = text_of(step["type"]);
-  if (type == "ByteLevel") return;  // It changes offsets, and no id.
-  if (type == "BertProcessing") {
-    spec.prefix.push_back(step["cls"][1].get<TokenId>());
-    spec.suffix.push_back(step["sep"][1].get<TokenId>());
-    return;
-  }
-  if (type != "TemplateProcessing") refuse(step["type"]);
-
-  std::vector<TokenId> prefix;
-  size_t texts = 0;
-  step["single"].for_each_element([&](JsonField item) {
-    if (item["Sequence"]) {
-      ++texts;
-      return;
-    }
-    const JsonField ids = step["special_tokens"][text_of(item["SpecialToken"]["id"])]["ids"];
-    if (!ids) ids.reject(ErrorKind::invalid_file, "is missing");
-    ids.for_each_element(
-        [&](JsonField id) { (texts == 0 ? prefix : spec.suffix).push_back(id.get<TokenId>()); });
-    if (constexpr size_t most = 64;
-        prefix.size() + spec.prefix.size() + spec.suffix.size() > most) {
-      step["single"].reject(ErrorKind::unsupported, fmt::format("adds over {} tokens", most));
-    }
-  });
-  if (texts != 1) step["single"].reject(ErrorKind::unsupported, "must hold the text exactly once");
-  spec.prefix.insert(spec.prefix.begin(), prefix.begin(), prefix.end());
-}
-
 void read_vocabulary(JsonField vocabulary, Spec& spec) {
   vocabulary.for_each_member([&](std::string_view token, JsonField value) {
     const auto id = value.get<TokenId>();
@@ -228,9 +207,22 @@ void read_word_pieces(JsonField model, Spec& spec) {
   spec.unknown = model["vocab"][text_of(model["unk_token"])].find<TokenId>();
 }
 
+void read_unigram(JsonField model, Spec& spec) {
+  if (const JsonField bytes = model["byte_fallback"]; !bytes.is_off()) {
+    bytes.reject(ErrorKind::unsupported, "is true, which is not supported in a Unigram model");
+  }
+  model["vocab"].for_each_element([&](JsonField entry) {
+    spec.vocabulary.push_back(text_of(entry[0]));
+    spec.log_probabilities.push_back(entry[1].get<double>());
+  });
+  spec.unknown = model["unk_id"].find<TokenId>();
+}
+
 void read_model(JsonField model, Spec& spec) {
   // The oldest files do not name the type, so each is known by a member that only it has.
   if (model["max_input_chars_per_word"]) return read_word_pieces(model, spec);
+  if (model["unk_id"] || model["type"].find<std::string_view>() == "Unigram")
+    return read_unigram(model, spec);
   if ((model["type"] || !model["merges"]) && text_of(model["type"]) != "BPE") refuse(model["type"]);
   for (const std::string_view key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (model[key] && !text_of(model[key]).empty()) refuse(model[key]);
@@ -265,7 +257,7 @@ TokenizerSpec::AddedToken read_added_token(JsonField entry, TokenId id) {
 }
 
 TokenizerSpec read_tokenizer_json(const JsonDocument& file) {
-  Spec spec{.alphabet = Spec::Alphabet::characters};
+  Spec spec{.alphabet = Spec::Alphabet::characters, .pair = PairTemplate{}};
   read_model(file["model"], spec);
   file["added_tokens"].for_each_element([&](JsonField entry) {
     spec.added_tokens.push_back(read_added_token(entry, entry["id"].get<TokenId>()));

@@ -1,12 +1,10 @@
 """The files that llama.cpp's own converter writes give the models that it was given."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from parity.cases import CASES
+from support.converter import convert_tiny
 from support.parity import assert_exact_gate, transformers_logits
 from support.tiny_models import VOCABULARY, edited_copy, make_tiny, random_ids
 
@@ -53,14 +51,8 @@ def make_source(root, name):
 def converted(llama_cpp_source, tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
     sources = {name: make_source(root, name) for name in PLAIN}
-    runs = [
-        [str(sources[name]), "--outtype", "f32", "--outfile", str(root / f"{run}.gguf"), *flags]
-        for run, (name, flags) in RUNS.items()
-    ]
-    script = Path(__file__).with_name("convert_with_llama_cpp.py")
-    command = [sys.executable, script, llama_cpp_source, json.dumps(runs)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stderr[-3000:]
+    files = {root / f"{run}.gguf": [sources[name], *flags] for run, (name, flags) in RUNS.items()}
+    convert_tiny(llama_cpp_source, files)
     return root
 
 

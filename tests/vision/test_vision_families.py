@@ -2,11 +2,9 @@
 
 import functools
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from support.converter import convert_tiny
 from support.parity import assert_default_gate, assert_exact_gate
 from support.pictures import clutter
 from support.seeing import Chat, Video, generate_with_transformers, load_with_transformers
@@ -103,22 +101,13 @@ def test_a_folder_as_it_was_published(matches, tiny_vlm, tmp_path, name):
 @pytest.fixture(scope="module")
 def converted(llama_cpp_source, tiny_vlm, tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
-    runs = []
+    files = {}
     for name in VLMS:
-        edit = AS_PUBLISHED.get(name)
-        given = [
-            str(edited_copy(tiny_vlm(name), root / name, edit_tensors=edit)),
-            "--outtype",
-            "f32",
-            "--outfile",
-        ]
+        folder = edited_copy(tiny_vlm(name), root / name, edit_tensors=AS_PUBLISHED.get(name))
         has_no_draft_layer = ["--no-mtp"] if name.startswith("qwen3.5") else []
-        runs.append([*given, str(root / name / "tiny.gguf"), *has_no_draft_layer])
-        runs.append([*given, str(root / name / "mmproj-tiny.gguf"), "--mmproj"])
-    script = Path(__file__).parent.parent / "parity/convert_with_llama_cpp.py"
-    command = [sys.executable, script, llama_cpp_source, json.dumps(runs)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stderr[-3000:]
+        files[folder / "tiny.gguf"] = [folder, *has_no_draft_layer]
+        files[folder / "mmproj-tiny.gguf"] = [folder, "--mmproj"]
+    convert_tiny(llama_cpp_source, files)
     return root
 
 

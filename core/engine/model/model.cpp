@@ -28,6 +28,12 @@ bool has_matmul_on_host(const ModelPlan& plan) {
   return false;
 }
 
+/// Each input of the text stage is a flag for each row.
+bool flag_of(std::string_view port, const Chunk& chunk, size_t position) {
+  if (port == ports::token_type) return chunk.second_text != 0 && position >= chunk.second_text;
+  return chunk.long_rope == (port == ports::is_long_rope);
+}
+
 }  // namespace
 
 double active_layer_weights(const ModelConfig& config) {
@@ -76,13 +82,8 @@ Ticket Model::submit(std::span<const Chunk> chunks) {
   const uint32_t logit_rows = order_chunks(chunks);
   const std::array<WantedRows, 2> wanted{
       {{ports::logits, logit_rows}, {ports::argmax, wants_argmax ? step_outputs_ : 0}}};
-  if (executor_->program().stages()[text_stage].inputs.empty()) {
-    return executor_->submit(text_stage, {ordered_chunks_, {}, wanted});
-  }
-  fill_long_rope_masks(ordered_chunks_);
-  const std::array<InputRows, 2> masks{
-      {{ports::is_short_rope, is_short_rope_}, {ports::is_long_rope, is_long_rope_}}};
-  return executor_->submit(text_stage, {ordered_chunks_, masks, wanted});
+  fill_inputs(ordered_chunks_);
+  return executor_->submit(text_stage, {ordered_chunks_, inputs_, wanted});
 }
 
 Outputs Model::wait(Ticket ticket) {
@@ -122,18 +123,25 @@ bool Model::is_recurrent() const {
   return std::ranges::any_of(page_budgets_, &Retention::recurrent, &PageBudget::retention);
 }
 
-void Model::fill_long_rope_masks(std::span<const Chunk> chunks) {
-  is_short_rope_.clear();
-  is_long_rope_.clear();
-  for (const Chunk& chunk : chunks) {
-    const size_t end = chunk.first_position + chunk.tokens.size();
-    if (!chunk.long_rope && end > long_rope_start_) {
-      fail(ErrorKind::invalid_argument,
-           "a chunk with LongRoPE's short factors ends at {}, past the original context of {}", end,
-           long_rope_start_);
+void Model::fill_inputs(std::span<const Chunk> chunks) {
+  const std::vector<Port>& wanted = executor_->program().stages()[text_stage].inputs;
+  input_values_.resize(wanted.size());
+  inputs_.clear();
+  for (const Port& port : wanted) {
+    std::vector<float>& values = input_values_[inputs_.size()];
+    values.clear();
+    for (const Chunk& chunk : chunks) {
+      const size_t end = chunk.first_position + chunk.tokens.size();
+      if (!chunk.long_rope && end > long_rope_start_) {
+        fail(ErrorKind::invalid_argument,
+             "a chunk with LongRoPE's short factors ends at {}, past the original context of {}",
+             end, long_rope_start_);
+      }
+      for (size_t position = chunk.first_position; position < end; ++position) {
+        values.push_back(flag_of(port.name, chunk, position) ? 1 : 0);
+      }
     }
-    is_short_rope_.insert(is_short_rope_.end(), chunk.tokens.size(), chunk.long_rope ? 0 : 1);
-    is_long_rope_.insert(is_long_rope_.end(), chunk.tokens.size(), chunk.long_rope ? 1 : 0);
+    inputs_.push_back({port.name, values});
   }
 }
 

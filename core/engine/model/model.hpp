@@ -113,7 +113,7 @@ class Model {
   uint64_t spare_bytes(const PagesByGroup& pages) const;
   bool has_memory_for(uint64_t bytes) const;
   uint32_t order_chunks(std::span<const Chunk> chunks);
-  void fill_long_rope_masks(std::span<const Chunk> chunks);
+  void fill_inputs(std::span<const Chunk> chunks);
 
   ModelConfig config_;
   ModelOptions options_;
@@ -137,9 +137,9 @@ class Model {
   // Of the last step.
   std::chrono::steady_clock::time_point submitted_at_;
   std::vector<Chunk> ordered_chunks_;
-  std::vector<uint32_t> first_output_rows_;  ///< By chunk, in the caller's order.
-  std::vector<float> is_short_rope_;  ///< By row, if the stage has both sets of LongRoPE factors.
-  std::vector<float> is_long_rope_;
+  std::vector<uint32_t> first_output_rows_;       ///< By chunk, in the caller's order.
+  std::vector<std::vector<float>> input_values_;  ///< By row, for each input of the text stage.
+  std::vector<InputRows> inputs_;
 };
 
 }  // namespace tenon

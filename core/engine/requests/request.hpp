@@ -49,6 +49,8 @@ struct Request {
   /// Each row goes to them in this order. With none, the prompt is only computed and cached. They
   /// are destroyed before the callbacks, and so may borrow what those hold.
   std::vector<std::unique_ptr<Task>> tasks;
+
+  uint32_t second_text = 0;  ///< If not 0, the prompt has token type 1 from this position on.
 };
 
 }  // namespace tenon

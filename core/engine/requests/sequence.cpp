@@ -89,7 +89,8 @@ Chunk Sequence::next_chunk(uint32_t rows) const {
           .adapter = request_.adapter,
           .long_rope = table_.long_rope(),
           .argmax_only = takes_argmax_,
-          .images = images()};
+          .images = images(),
+          .second_text = request_.second_text};
 }
 
 void Sequence::presample(const Chunk& chunk, const Outputs& outputs, size_t first_row) noexcept {

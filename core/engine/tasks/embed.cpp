@@ -33,11 +33,23 @@ class EmbedTask final : public Task {
       std::ranges::transform(sum_, row.values, sum_.begin(), std::plus());
       ++rows_;
     }
-    if (row.is_last()) options_.on_vector(pooled());
+    if (!row.is_last()) return {};
+    if (options_.head && !options_.head->is_empty()) {
+      for (double& value : sum_) value /= rows_;
+      sum_ = options_.head->apply(std::move(sum_));
+      rows_ = 1;
+    }
+    options_.on_vector(options_.config.labels > 0 ? std::vector{score()} : pooled());
     return {};
   }
 
  private:
+  float score() const {
+    const double logit = sum_[0] - (sum_.size() > 1 ? sum_[1] : 0);
+    if (!std::isfinite(logit)) fail(ErrorKind::backend, "the score is not finite");
+    return static_cast<float>(options_.gives_logit ? logit : 1 / (1 + std::exp(-logit)));
+  }
+
   std::vector<float> pooled() const {
     const double norm = std::sqrt(std::inner_product(sum_.begin(), sum_.end(), sum_.begin(), 0.0));
     if (!std::isfinite(norm)) fail(ErrorKind::backend, "the embedding is not finite");

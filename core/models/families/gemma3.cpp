@@ -1,5 +1,7 @@
 // Gemma 3: QK-norm, and five sliding layers with a RoPE of their own to each global one.
+// EmbeddingGemma is the same as an encoder.
 
+#include "core/models/encoder.hpp"
 #include "core/models/families/gemma.hpp"
 
 namespace tenon {
@@ -30,6 +32,13 @@ void make_images_two_way(const ConfigSource& /*file*/, ModelConfig& config) {
   config.images.two_way = ImageInput::TwoWay::everywhere;
 }
 
+void read_hf(const ConfigSource& file, ModelConfig& config) {
+  make_images_two_way(file, config);
+  if (!config.embedding || !file.equals("use_bidirectional_attention", "true")) return;
+  config.is_encoder = true;
+  centre_windows(config);
+}
+
 }  // namespace
 
 ModelFamily gemma3_family() {
@@ -37,9 +46,9 @@ ModelFamily gemma3_family() {
   family.hf.model_types = {{"gemma3_text", {hf_defaults, gemma_defaults}, interleaved_windows()}};
   family.hf.local_theta_key = "rope_local_base_freq";
   family.hf.gain_offset = 1;
-  family.hf.read = make_images_two_way;
+  family.hf.read = read_hf;
 
-  family.gguf.architectures = {{"gemma3"}};
+  family.gguf.architectures = {{"gemma3"}, {.name = "gemma-embedding", .is_encoder = true}};
   family.gguf.defaults = gguf_defaults;
   family.gguf.has_local_rope = true;
   family.gguf.spare_prefixes = {"v.", "mm."};  // Ollama's files hold the vision encoder too.

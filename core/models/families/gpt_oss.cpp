@@ -21,7 +21,7 @@ Operand build(ModelBuilder& m) {
   for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
     m.enter_layer(layer);
     const Heads heads = m.rope(m.project_heads(m.rms_norm("attention_norm", x)));
-    x = m.add_attention(x, m.attend(heads, m.vector("sinks", m.config.heads)));
+    x = m.add_attention(x, m.attend(heads, {.sinks = m.vector("sinks", m.config.heads)}));
     const Operand normed = m.rms_norm("ffn_norm", x);
     x = m.graph.add("ffn_residual", x, moe(m, normed, normed, experts));
   }

@@ -119,6 +119,28 @@ MarkedText Normalizer::run(const TokenizerSpec::Prepend& step, MarkedView input)
   return out;
 }
 
+/// As Hugging Face's tokenizers apply it, which differs from SentencePiece's longest match: a short
+/// grapheme is replaced whole if the map has its start, and any other goes by characters.
+MarkedText Normalizer::run(const CharacterMap& map, MarkedView input) {
+  constexpr size_t longest_whole_grapheme = 5;
+  MarkedText out;
+  const auto replaces = [&](MarkedView part) {
+    const std::optional<std::string_view> replacement = map.find(part.text);
+    if (replacement) out.append(*replacement, part.has_plain());
+    return replacement.has_value();
+  };
+  for (size_t begin = 0, end = 0; begin < input.text.size(); begin = end) {
+    end = begin + unicode::grapheme_size(input.text.substr(begin));
+    if (end - begin <= longest_whole_grapheme && replaces(input.slice(begin, end))) continue;
+    while (begin < end) {
+      const MarkedView one = input.slice(begin, begin + utf8::character_size(input.text[begin]));
+      if (!replaces(one)) out.append(one);
+      begin += one.text.size();
+    }
+  }
+  return out;
+}
+
 MarkedText Normalizer::run(const Replace& step, MarkedView input, size_t most_bytes) {
   MarkedText out;
   size_t done = 0;

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/text/tokenizer/character_map.hpp"
 #include "core/text/tokenizer/marked_text.hpp"
 #include "core/text/tokenizer/regex.hpp"
 #include "core/text/tokenizer/tokenizer_spec.hpp"
@@ -24,15 +25,19 @@ class Normalizer {
     std::string replacement;
   };
   using Step = std::variant<TokenizerSpec::UnicodeForm, TokenizerSpec::Lowercase,
-                            TokenizerSpec::Strip, TokenizerSpec::Prepend, Replace>;
+                            TokenizerSpec::Strip, TokenizerSpec::Prepend, Replace, CharacterMap>;
 
   static Step compile(const TokenizerSpec::Replace& step);
+  static Step compile(const TokenizerSpec::Precompiled& step) {
+    return CharacterMap(step.charsmap);
+  }
   static Step compile(const auto& step) { return step; }
 
   static MarkedText run(TokenizerSpec::UnicodeForm form, MarkedView input);
   static MarkedText run(TokenizerSpec::Lowercase step, MarkedView input);
   static MarkedText run(TokenizerSpec::Strip step, MarkedView input);
   static MarkedText run(const TokenizerSpec::Prepend& step, MarkedView input);
+  static MarkedText run(const CharacterMap& map, MarkedView input);
   static MarkedText run(const Replace& step, MarkedView input, size_t most_bytes);
 
   std::vector<Step> steps_;

@@ -9,6 +9,7 @@
 #include "core/text/tokenizer/normalizer.hpp"
 #include "core/text/tokenizer/pre_tokenizer.hpp"
 #include "core/text/tokenizer/text_stream.hpp"
+#include "core/text/tokenizer/unigram.hpp"
 #include "core/text/tokenizer/vocabulary.hpp"
 #include "core/text/tokenizer/word_pieces.hpp"
 
@@ -46,6 +47,9 @@ size_t checked_size(const TokenizerSpec& spec) {
   check(spec.unknown.value_or(0), "unknown");
   for (const TokenId id : spec.prefix) check(id, "opening");
   for (const TokenId id : spec.suffix) check(id, "closing");
+  if (spec.pair) {
+    for (const TokenId id : spec.pair->separator) check(id, "separator");
+  }
   return size;
 }
 
@@ -112,10 +116,11 @@ StringList decode_pieces(const TokenizerSpec& spec, const Normalizer& normalizer
   return pieces;
 }
 
-using WordModel = std::variant<Bpe, WordPieces>;
+using WordModel = std::variant<Bpe, WordPieces, Unigram>;
 
 WordModel word_model(const TokenizerSpec& spec, const std::vector<bool>& control) {
   if (spec.alphabet == TokenizerSpec::Alphabet::word_pieces) return WordPieces(spec, control);
+  if (!spec.log_probabilities.empty()) return Unigram(spec, control);
   return Bpe(spec, control);
 }
 
@@ -167,6 +172,7 @@ struct Tokenizer::Stages {
     Bpe::Scratch scratch;
     const PreTokenizer::WordSink merge = [&](auto word) {
       if (const auto* bpe = std::get_if<Bpe>(&words)) return bpe->encode(word, scratch, ids);
+      if (const auto* unigram = std::get_if<Unigram>(&words)) return unigram->encode(word, ids);
       std::get<WordPieces>(words).encode(word, ids);
     };
     raw_tokens.split(input, ids, [&](MarkedView raw, size_t raw_offset) {

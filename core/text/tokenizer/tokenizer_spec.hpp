@@ -11,6 +11,12 @@
 
 namespace tenon {
 
+/// How a pair of texts is joined, between the tokens that stand around a single text.
+struct PairTemplate {
+  std::vector<TokenId> separator;
+  bool has_token_types = true;  ///< What follows the separator has type 1.
+};
+
 /// A tokenizer, whatever file it came from. Its views need only outlive Tokenizer's constructor.
 ///
 /// Encoding cuts out the added tokens, normalizes the text between them, splits that into words,
@@ -70,7 +76,12 @@ struct TokenizerSpec {
     std::string replacement;
     bool operator==(const Replace&) const = default;
   };
-  using NormalizeStep = std::variant<UnicodeForm, Lowercase, Strip, Prepend, Replace>;
+  /// SentencePiece's `precompiled_charsmap`: a trie of texts, and what replaces each.
+  struct Precompiled {
+    std::string charsmap;
+    bool operator==(const Precompiled&) const = default;
+  };
+  using NormalizeStep = std::variant<UnicodeForm, Lowercase, Strip, Prepend, Replace, Precompiled>;
 
   /// Cuts each word at the matches of a pattern.
   struct Split {
@@ -98,6 +109,9 @@ struct TokenizerSpec {
   /// By id. If given, they replace `merges`: any two symbols that spell a token may merge, the
   /// highest score first.
   std::vector<float> scores;
+  /// By id. If given, this is a Unigram model: a word takes its likeliest split, and nothing
+  /// merges.
+  std::vector<double> log_probabilities;
   bool ignore_merges = false;  ///< A word that is itself a token is taken whole.
   bool byte_fallback = false;  ///< A character outside the vocabulary becomes byte tokens.
   /// Stands for a character that has no other spelling. Without it, the character is dropped.
@@ -111,8 +125,9 @@ struct TokenizerSpec {
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
-  std::vector<TokenId> prefix;  ///< What `add_special` puts before a text.
-  std::vector<TokenId> suffix;  ///< What it puts after.
+  std::vector<TokenId> prefix;       ///< What `add_special` puts before a text.
+  std::vector<TokenId> suffix;       ///< What it puts after.
+  std::optional<PairTemplate> pair;  ///< Nothing if it does more than that can say.
   bool drops_leading_space = false;
 };
 

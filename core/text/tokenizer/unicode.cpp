@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include <utf8proc.h>
@@ -110,6 +111,17 @@ bool starts_with_word(std::string_view text) {
 
 bool ends_with_word(std::string_view text) {
   return !text.empty() && starts_with_word(last_character(text));
+}
+
+size_t grapheme_size(std::string_view text) {
+  utf8proc_int32_t state = 0;
+  CodePoint before = first_code_point(text);
+  size_t size = utf8::character_size(text[0]);
+  for (; size < text.size(); size += utf8::character_size(text[size])) {
+    const CodePoint next = first_code_point(text.substr(size));
+    if (utf8proc_grapheme_break_stateful(std::exchange(before, next), next, &state)) break;
+  }
+  return size;
 }
 
 std::string normalize(std::string_view text, TokenizerSpec::UnicodeForm form) {

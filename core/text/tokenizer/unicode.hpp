@@ -16,6 +16,9 @@ size_t trailing_space(std::string_view text);
 bool starts_with_word(std::string_view text);
 bool ends_with_word(std::string_view text);
 
+/// The bytes of the first extended grapheme cluster of a text that is not empty.
+size_t grapheme_size(std::string_view text);
+
 std::string normalize(std::string_view text, TokenizerSpec::UnicodeForm form);
 
 /// Maps each character on its own, so a final sigma gets no special form.

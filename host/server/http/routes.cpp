@@ -10,6 +10,7 @@
 #include "host/server/http/status.hpp"
 #include "host/server/jobs/services.hpp"
 #include "host/server/openai/requests.hpp"
+#include "host/server/rerank/rerank.hpp"
 
 namespace tenon::server {
 namespace {
@@ -51,6 +52,9 @@ constexpr std::array routes{
     Route{.pattern = "/v1/responses/input_tokens",
           .post = read_json<openai::read_input_token_count>},
     Route{.pattern = "/v1/embeddings", .post = read_json<openai::read_embedding>},
+    Route{.pattern = "/v1/rerank", .post = read_json<rerank::read_ranking>},
+    Route{.pattern = "/v2/rerank", .post = read_json<rerank::read_ranking>},
+    Route{.pattern = "/rerank", .post = read_json<rerank::read_ranking>},
     Route{.pattern = "/v1/messages",
           .post = read_json<anthropic::read_messages>,
           .refuse = anthropic::refuse},

@@ -62,6 +62,9 @@ Content content_of(const Question& question) {
   return content;
 }
 
+Content content_of(const Candidate& pair) {
+  return {.bytes = pair.query->size() + pair.document.size()};
+}
 Content content_of(const std::string& text) { return {.bytes = text.size()}; }
 Content content_of(const std::vector<api::Token>& ids) { return {.bytes = ids.size()}; }
 

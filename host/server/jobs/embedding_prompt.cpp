@@ -8,16 +8,22 @@ namespace {
 api::EmbedInput prepare(const Generation& generation, size_t index, const ServedModel& model) {
   const std::string& field = generation.input_field;
   const auto* text = std::get_if<std::string>(&generation.inputs[index]);
-  if (text != nullptr && !model.tokenizer) model.reject_text(field);
-  if (text == nullptr && !generation.prompt_name.value_or("").empty())
+  const auto* pair = std::get_if<Candidate>(&generation.inputs[index]);
+  const bool is_text = text != nullptr || pair != nullptr;
+  if (is_text && !model.tokenizer) model.reject_text(field);
+  if (!is_text && !generation.prompt_name.value_or("").empty())
     reject("prompt_name", "prompt_name applies to texts, and {}[{}] is token ids", field, index);
   try {
+    if (pair != nullptr) {
+      return model.model.prepare_pair(
+          {*pair->query, pair->document, generation.prompt_name, pair->max_tokens});
+    }
     if (text != nullptr) return model.model.prepare_embedding(*text, generation.prompt_name);
     return model.model.prepare_embedding(
         std::get<std::vector<api::Token>>(generation.inputs[index]));
   } catch (const api::Error& error) {
     if (error.kind() != TENON_ERROR_INVALID_ARGUMENT) throw;
-    if (text != nullptr) reject("prompt_name", "{}", error.what());
+    if (is_text) reject(generation.prompt_name ? "prompt_name" : field, "{}", error.what());
     reject(field,
            "{}[{}]: {}. Send text instead. LangChain's OpenAIEmbeddings sends the ids of OpenAI's "
            "tokenizer unless it is given check_embedding_ctx_length=False",
@@ -42,7 +48,8 @@ Prompt make_embedding_prompt(const Generation& generation, size_t index, const S
     refuse(fmt::format("the context holds {}", model.info.context));
   return {.tokens = std::move(input.ids),
           .cut_tokens = input.cut_tokens,
-          .unpooled_tokens = input.unpooled_tokens};
+          .unpooled_tokens = input.unpooled_tokens,
+          .second_text = input.second_text};
 }
 
 }  // namespace tenon::server

@@ -16,14 +16,22 @@
 
 namespace tenon::server {
 
-using Input = std::variant<Chat, std::string, std::vector<api::Token>, Question>;
+/// A document to score for a query, which all of a request's share.
+struct Candidate {
+  std::shared_ptr<const std::string> query;
+  std::string document;
+  uint64_t max_tokens = 0;  ///< Of the document. 0 for as many as fit.
+};
+
+using Input = std::variant<Chat, std::string, std::vector<api::Token>, Question, Candidate>;
 
 /// What is wanted for each input.
 enum class Goal {
   reply,
   embedding,
-  labels,  ///< The logits of a question's labels, over the temperature.
-  count,   ///< Only its number of tokens.
+  relevance,  ///< A reranker's score.
+  labels,     ///< The logits of a question's labels, over the temperature.
+  count,      ///< Only its number of tokens.
 };
 
 struct Generation {
@@ -72,8 +80,8 @@ struct Event {
   std::string stop_string;       ///< The one that ended it.
   bool fills_context = false;    ///< It ended for `length`, but not at `max_tokens`.
   std::vector<Part> parts;       ///< Of a chat's reply. `text` repeats those that are text.
-  std::vector<float> values;     ///< An embedding, or the logits of labels.
-  uint64_t cut_tokens = 0;       ///< Of the input of that embedding.
+  std::vector<float> values;     ///< An embedding, a score, or the logits of labels.
+  uint64_t cut_tokens = 0;       ///< Of the input of that embedding or score.
 };
 
 /// What is known once the model has accepted a generation.

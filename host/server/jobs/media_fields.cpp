@@ -3,29 +3,13 @@
 #include <optional>
 #include <string>
 
-#include <openssl/evp.h>
-
+#include "core/support/base64.hpp"
 #include "core/support/text.hpp"
 #include "host/server/base/api_error.hpp"
 #include "host/server/jobs/fields.hpp"
 
 namespace tenon::server {
 namespace {
-
-/// Line breaks are allowed, since `base64` writes them, and the padding may be left out.
-std::optional<std::string> decode_base64(std::string text) {
-  std::erase_if(text, [](char c) { return c == '\n' || c == '\r' || c == ' '; });
-  text.erase(text.find_last_not_of('=') + 1);
-  const size_t size = text.size() * 3 / 4;
-  text.append((4 - text.size() % 4) % 4, '=');
-  std::string bytes(text.size() / 4 * 3, '\0');
-  const int count = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                    reinterpret_cast<const unsigned char*>(text.data()),
-                                    static_cast<int>(text.size()));
-  if (count < 0 || static_cast<size_t>(count) != bytes.size()) return std::nullopt;
-  bytes.resize(size);
-  return bytes;
-}
 
 [[noreturn]] void refuse_reference(const Field& field) {
   refuse_value(field,
@@ -74,7 +58,7 @@ std::shared_ptr<MediaFile> read_media(const Field& field, uint64_t kind) {
   } else if (text.find_first_of(":.") != std::string::npos) {
     refuse_reference(field);
   }
-  std::optional<std::string> bytes = decode_base64(std::move(text));
+  std::optional<std::string> bytes = from_base64(std::move(text));
   if (!bytes) reject(field.path(), "{} is not valid base64", field.path());
   return std::make_shared<MediaFile>(kind, field.path(), std::move(*bytes));
 }

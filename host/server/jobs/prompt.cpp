@@ -130,7 +130,7 @@ std::vector<Prompt> make_prompts(const Generation& generation, const Lease& leas
   std::vector<Prompt> prompts;
   uint64_t tokens = 0;
   for (const Input& input : generation.inputs) {
-    Prompt prompt = generation.goal == Goal::embedding
+    Prompt prompt = generation.goal == Goal::embedding || generation.goal == Goal::relevance
                         ? make_embedding_prompt(generation, prompts.size(), model)
                         : tokenize(input, generation.input_field, lease);
     if (generation.drops_old_turns && prompt.tokens.size() >= model.info.context) {

@@ -13,8 +13,9 @@ struct Prompt {
   std::vector<api::Token> tokens;
   std::optional<api::Prompt> with_media;  ///< If so, the tokens only stand for it.
   std::vector<std::string> echo;          ///< Its text, if that is wanted: a piece for each token.
-  uint64_t cut_tokens = 0;                ///< This and the next are as in tenon_embed_input.
+  uint64_t cut_tokens = 0;                ///< This and the next two are as in tenon_embed_input.
   uint64_t unpooled_tokens = 0;
+  uint64_t second_text = 0;
   uint64_t shared_tokens = 0;  ///< Its first, which are cached for all end users alike.
 };
 

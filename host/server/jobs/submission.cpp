@@ -49,6 +49,12 @@ void Submission::submit() {
 
 void Submission::check_model() const {
   const uint64_t size = lease_->model().info.embedding_size;
+  const bool reranks = lease_->model().info.is_reranker;
+  if ((generation_.goal == Goal::relevance) != reranks) {
+    reject("model", "{} is {}", lease_->id(),
+           reranks ? "a reranker, which serves only /v1/rerank"
+                   : "not a reranker: its files name no classifier or LogitScore module");
+  }
   if ((generation_.goal == Goal::embedding) != (size > 0)) {
     reject("model", "{} is {}", lease_->id(),
            size > 0 ? "an embedding model, which serves only /v1/embeddings"
@@ -96,13 +102,15 @@ void Submission::submit_prefill_only(uint32_t choice) {
   if (generation_.goal == Goal::count) {
     listener.on_start();
     listener.on_finish({.reason = TENON_FINISH_LENGTH}, nullptr);
-  } else if (generation_.goal == Goal::embedding) {
+  } else if (generation_.goal != Goal::labels) {
     listener.on_embedding = [=](std::span<const float> vector) {
       return deliver({vector.begin(), vector.end()});
     };
     requests_.push_back(model.model.embed_prepared(
-        {.ids = prompt, .unpooled_tokens = prompts_[choice].unpooled_tokens}, std::move(listener),
-        lease_->adapter(), owner_of(prompts_[choice])));
+        {.ids = prompt,
+         .unpooled_tokens = prompts_[choice].unpooled_tokens,
+         .second_text = prompts_[choice].second_text},
+        std::move(listener), lease_->adapter(), owner_of(prompts_[choice])));
   } else {
     const auto& question = std::get<Question>(generation_.inputs[choice]);
     listener.on_logits = [=, labels = model.labels().first(question.candidates.size()),

@@ -9,7 +9,8 @@ namespace {
 tenon_model_stats run_warm_up(const api::Model& model, const tenon_model_info& info) {
   const std::vector<api::Token> prompt(std::clamp(info.context / 2, 1U, 8U), 0);
   const api::GenerateOptions two{.max_tokens = 2, .ignore_end = true, .prefix_cache = false};
-  (info.embedding_size > 0 ? model.embed(prompt, {}) : model.generate(prompt, two)).wait();
+  const bool pools = info.embedding_size > 0 || info.is_reranker;
+  (pools ? model.embed_prepared({prompt}, {}) : model.generate(prompt, two)).wait();
   return model.stats();
 }
 
@@ -18,7 +19,7 @@ tenon_model_stats run_warm_up(const api::Model& model, const tenon_model_info& i
 ServedModel::ServedModel(api::Model loaded)
     : model(std::move(loaded)), info(model.info()), warm_up(run_warm_up(model, info)) {
   if (info.has_tokenizer) tokenizer = std::make_shared<const api::Tokenizer>(model.tokenizer());
-  if (!info.has_chat_template) return;
+  if (!info.has_chat_template || info.is_reranker) return;
   chat.emplace(model);
   try {
     labels_ = label_tokens(*tokenizer, info.vocabulary);

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <map>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -7,6 +6,7 @@
 
 #include "host/server/jobs/cache_fields.hpp"
 #include "host/server/jobs/fields.hpp"
+#include "host/server/jobs/pooled_results.hpp"
 #include "host/server/jobs/unsupported_fields.hpp"
 #include "host/server/openai/requests.hpp"
 
@@ -31,15 +31,6 @@ std::string base64(std::span<const float> vector) {
   return '"' + std::string(text.begin(), text.end() - 1) + '"';
 }
 
-/// Names each input that was cut, with how many tokens it lost. Empty if none was.
-std::string truncated_member(const std::map<uint32_t, uint64_t>& cuts) {
-  std::vector<std::string> items;
-  items.reserve(cuts.size());
-  for (const auto& [index, count] : cuts)
-    items.push_back(fmt::format(R"({{"index":{},"cut_tokens":{}}})", index, count));
-  return items.empty() ? "" : fmt::format(R"(,"truncated":[{}])", fmt::join(items, ","));
-}
-
 class EmbeddingWriter final : public ReplyWriter {
  public:
   EmbeddingWriter(bool is_base64, size_t dimensions)
@@ -47,14 +38,9 @@ class EmbeddingWriter final : public ReplyWriter {
 
   std::string whole(const Acceptance& acceptance, const std::deque<Event>& events,
                     const Usage& usage) override {
-    std::map<uint32_t, const Event*> by_input;
-    for (const Event& event : events) {
-      if (!event.values.empty()) by_input[event.choice] = &event;
-    }
+    const PooledResults by_input = pooled_results(events);
     std::string text = R"({"object":"list","data":[)";
-    std::map<uint32_t, uint64_t> cuts;
     for (const auto& [index, event] : by_input) {
-      if (event->cut_tokens > 0) cuts[index] = event->cut_tokens;
       const std::vector<float> vector =
           dimensions_ > 0 ? shortened(event->values, dimensions_) : event->values;
       text += fmt::format(
@@ -62,7 +48,7 @@ class EmbeddingWriter final : public ReplyWriter {
           is_base64_ ? base64(vector) : fmt::format("[{}]", fmt::join(vector, ",")));
     }
     text += fmt::format(R"(],"model":{0},"usage":{{"prompt_tokens":{1},"total_tokens":{1}}}{2}}})",
-                        quote(acceptance.model), usage.prompt_tokens, truncated_member(cuts));
+                        quote(acceptance.model), usage.prompt_tokens, truncated_member(by_input));
     return text;
   }
 

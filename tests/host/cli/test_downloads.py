@@ -263,3 +263,21 @@ def test_a_model_that_sees_comes_with_its_encoder(tenon, hub, pull, listed, tiny
     assert sees("a/eyes-GGUF:Q8_0") == sees(folder)
     tenon("rm", "a/eyes:F32", "--yes")
     assert not list(made.parent.glob("*.gguf"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ({"model_type": "rwkv"}, "rwkv"),
+        ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
+        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "bitsandbytes"),
+    ],
+)
+def test_what_tenon_lacks_is_named_before_the_weights_come(tenon, hub, chat_model, setting, named):
+    files = {path.name: path.read_bytes() for path in chat_model.iterdir()}
+    config = json.loads(files["config.json"]) | setting
+    hub.add("a/other", files | {"config.json": json.dumps(config).encode()})
+    for command in (["pull", "a/other"], ["pull", "a/other:Q8_0"], ["run", "a/other", "hi"]):
+        assert named in tenon(*command, expect=1).stderr
+    assert WEIGHTS not in hub.downloads
+    assert tenon("tokenize", "a/other", "--file", chat_model / "config.json").stdout

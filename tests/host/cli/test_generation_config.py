@@ -170,9 +170,9 @@ def test_a_sampler_of_llama_cpp_is_named(tenon, chat_model, tmp_path):
 def test_a_tokenizer_that_is_lacking_is_named_everywhere(tenon, serve, configured):
     folder = configured({})
     description = json.loads((folder / "tokenizer.json").read_text())
-    description["model"]["type"] = "Unigram"
+    description["model"]["type"] = "WordLevel"
     (folder / "tokenizer.json").write_text(json.dumps(description))
-    cause = "tokenizer.json: model.type is 'Unigram'"
+    cause = "tokenizer.json: model.type is 'WordLevel'"
 
     report = json.loads(tenon("inspect", folder, "--json").stdout)
     assert not report["runs"] and cause in report["load_error"]

@@ -201,3 +201,28 @@ def test_openai_agents_runs_a_tool_on_a_small_model(serve, monkeypatch):
     city = json.loads(call["arguments"])["city"]
     assert (call["name"], city.lower()) == ("get_weather", "rome")
     assert result["output"] == f"It is 23 degrees in {city}."
+
+
+# ---- Rerankers
+
+AS_JINA = {
+    "litellm": lambda program: program.replace("cohere/", "jina_ai/"),
+    "LangChain": lambda _: (
+        f"""
+from langchain_community.document_compressors import jina_rerank
+jina_rerank.JINA_API_URL = "{ADDRESS}/v1/rerank"  # It has no option for that.
+reranker = jina_rerank.JinaRerank(model="rank", jina_api_key="none")
+print([result["index"] for result in reranker.rerank(["A dog ran.", "A cat sat."], "Who sat?")])
+"""
+    ),
+}
+
+
+@pytest.mark.parametrize("client", AS_JINA)
+def test_a_client_reranks_as_with_cohere_and_with_jina(serve, reranker, monkeypatch, client):
+    monkeypatch.setenv("PYTHONPATH", str(CLIENTS))
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    with loopback_only() as isolated:
+        serve(f"rank={reranker}", "--port", 8080, launcher=isolated)
+        for program in (example(client), AS_JINA[client](example(client))):
+            assert run([*isolated, sys.executable, "-c", program]).splitlines()[-1] == "[1, 0]"

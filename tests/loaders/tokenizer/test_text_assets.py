@@ -184,7 +184,7 @@ def split_on(pattern):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("model.type", "Unigram", "model.type is 'Unigram', which is not supported"),
+        ("model.type", "WordLevel", "model.type is 'WordLevel', which is not supported"),
         ("model.dropout", 0.1, "model.dropout"),
         ("model.end_of_word_suffix", "</w>", "model.end_of_word_suffix is '</w>'"),
         ("model.vocab", [], "model.vocab is [], but must be an object"),
@@ -194,15 +194,15 @@ def split_on(pattern):
         ("model.merges.3", ["a"], "model.merges[3] is not a pair"),
         ("added_tokens.0.id", -1, "the added token '<s>' has the id -1"),
         ("added_tokens.0", {"id": 1}, "added_tokens[0].content is missing"),
-        ("normalizer", {"type": "Precompiled"}, "normalizer.type is 'Precompiled'"),
+        ("normalizer", {"type": "Nmt"}, "normalizer.type is 'Nmt'"),
         ("pre_tokenizer.pretokenizers.0", {"type": "Novel"}, "pretokenizers[0].type is 'Novel'"),
         ("pre_tokenizer.pretokenizers.0", split_on("("), "'(' does not compile"),
         ("pre_tokenizer.pretokenizers.0", split_on("[a&&b]"), "uses '&&'"),
         ("pre_tokenizer.pretokenizers.0", split_on(r"\h"), r"uses '\h'"),
         (
             "post_processor",
-            {"type": "RobertaProcessing"},
-            "post_processor.type is 'RobertaProcessing'",
+            {"type": "NovelProcessing"},
+            "post_processor.type is 'NovelProcessing'",
         ),
         ("decoder", {"type": "WordPiece"}, "decoder.type is 'WordPiece'"),
     ],

@@ -32,6 +32,7 @@
 #include <tenon/api/reply.h>
 #include <tenon/api/reports.h>
 #include <tenon/api/request.h>
+#include <tenon/api/rerank.h>
 #include <tenon/api/runtime.h>
 #include <tenon/api/sampling.h>
 #include <tenon/api/settings.h>

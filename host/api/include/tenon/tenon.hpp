@@ -330,6 +330,30 @@ class Model {
     return detail::get_embed_input(tenon_embed_prepare_ids, get(), ids.data(), ids.size());
   }
 
+  /// A score for each document. It blocks.
+  std::vector<float> rerank(const std::string& query, std::span<const std::string> documents,
+                            const std::string& adapter = {}) const {
+    std::vector<const char*> texts;
+    texts.reserve(documents.size());
+    for (const std::string& document : documents) texts.push_back(document.c_str());
+    const tenon_embed_options options{sizeof options, detail::or_null(adapter), nullptr};
+    std::vector<float> scores(texts.size());
+    detail::check(
+        tenon_rerank(get(), query.c_str(), texts.data(), texts.size(), &options, scores.data()));
+    return scores;
+  }
+
+  EmbedInput prepare_pair(const RerankPair& given) const {
+    const tenon_rerank_pair pair{sizeof pair,
+                                 given.query.data(),
+                                 given.query.size(),
+                                 given.document.data(),
+                                 given.document.size(),
+                                 given.prompt_name ? given.prompt_name->c_str() : nullptr,
+                                 given.max_document_tokens};
+    return detail::get_embed_input(tenon_rerank_prepare, get(), &pair);
+  }
+
   Request embed_prepared(EmbedInput given, Callbacks callbacks, const std::string& adapter = {},
                          const Owner& whose = {}) const {
     const tenon_owner owner = detail::view(whose);
@@ -337,7 +361,8 @@ class Model {
     const tenon_embed_input input{.size = sizeof input,
                                   .ids = {given.ids.data(), given.ids.size()},
                                   .cut_tokens = given.cut_tokens,
-                                  .unpooled_tokens = given.unpooled_tokens};
+                                  .unpooled_tokens = given.unpooled_tokens,
+                                  .second_text = given.second_text};
     return {std::move(callbacks), [&](const tenon_callbacks* table, tenon_request** request) {
               return tenon_embed_prepared(get(), &input, &options, table, request);
             }};

@@ -71,6 +71,7 @@ typedef struct tenon_embed_input {
   tenon_tokens ids;         /* Release them with tenon_tokens_release. */
   uint64_t cut_tokens;      /* How many were beyond the model's `max_seq_length`, and are gone. */
   uint64_t unpooled_tokens; /* How many at the start are a prompt that pooling skips. */
+  uint64_t second_text;     /* If not 0, the ids have token type 1 from this one on. */
 } tenon_embed_input;
 
 /* [any] Puts one of the model's prompts before a text, tokenizes it, and cuts it. `prompt_name` is
@@ -84,7 +85,8 @@ TENON_API tenon_error* tenon_embed_prepare_text(const tenon_model* model, const 
 TENON_API tenon_error* tenon_embed_prepare_ids(const tenon_model* model, const tenon_token* ids,
                                                size_t count, tenon_embed_input* input);
 
-/* [any] As tenon_embed. The input may be released as soon as this returns. */
+/* [any] As tenon_embed. For a reranker, the vector is one score. The input may be released as soon
+ * as this returns. */
 TENON_API tenon_error* tenon_embed_prepared(tenon_model* model, const tenon_embed_input* input,
                                             const tenon_embed_options* options,
                                             const tenon_callbacks* callbacks,

@@ -69,6 +69,7 @@ typedef struct tenon_model_info {
   size_t adapter_count;
   uint32_t embedding_size; /* 0 unless it is an embedding model, which generates nothing. */
   uint64_t media;          /* The TENON_MEDIA_ kinds that it takes. Since 1.1. */
+  bool is_reranker;        /* If so, it only scores documents. Since 1.1. */
 } tenon_model_info;
 
 /* [any] Set `info->size` first. */

@@ -59,8 +59,10 @@ EmbedInput get_embed_input(auto call, auto... arguments) {
   input.size = sizeof input;
   const Owned<tenon_tokens, tenon_tokens_release> owned(&input.ids);
   check(call(arguments..., &input));
-  return {
-      {input.ids.ids, input.ids.ids + input.ids.count}, input.cut_tokens, input.unpooled_tokens};
+  return {{input.ids.ids, input.ids.ids + input.ids.count},
+          input.cut_tokens,
+          input.unpooled_tokens,
+          input.second_text};
 }
 
 /// Carries an exception across the library, which callbacks must not unwind.

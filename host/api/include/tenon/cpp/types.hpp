@@ -108,6 +108,15 @@ struct EmbedInput {
   std::vector<Token> ids;
   uint64_t cut_tokens = 0;
   uint64_t unpooled_tokens = 0;
+  uint64_t second_text = 0;
+};
+
+/// See tenon_rerank_pair.
+struct RerankPair {
+  std::string_view query;
+  std::string_view document;
+  std::optional<std::string> prompt_name;
+  uint64_t max_document_tokens = 0;
 };
 
 /// Any may be empty. Returning false cancels the request. So does throwing, and Request::wait then
