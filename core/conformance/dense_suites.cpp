@@ -157,6 +157,7 @@ double activated(uint32_t function, double x, double factor) {
     case TENON_ACTIVATION_SIGMOID: return factor * sigmoid(x);
     case TENON_ACTIVATION_SOFT_CAP: return factor * (2 * sigmoid(2 * x) - 1);
     case TENON_ACTIVATION_CLAMP: return factor * x / std::max(std::abs(x), 1.0);
+    case TENON_ACTIVATION_RELU_SQUARED: return factor * x * (x + std::abs(x)) / 2;
     case TENON_ACTIVATION_CLIP: return factor * std::max(std::min(x, 1.0), -0.5);
     default:
       x = std::min(x, 1.0);
@@ -176,14 +177,15 @@ void activation_case(uint32_t function, bool gated, TestCase& tc) {
       [&](uint32_t row, uint32_t i) { return activated(function, x[row][i], factor[row][i]); });
 }
 
-void mul_case(bool by_vector, bool by_one_column, TestCase& tc) {
+/// `factors` is 0 for one for each column.
+void mul_case(bool by_vector, uint32_t factors, TestCase& tc) {
   const FloatMatrix x = tc.draw(tc.size.columns);
-  const FloatMatrix factor = tc.draw(by_vector ? 1 : tc.rows(), by_one_column ? 1 : x.columns);
+  const FloatMatrix factor = tc.draw(by_vector ? 1 : tc.rows(), factors > 0 ? factors : x.columns);
   const Operand first = tc.input(x, {});
   tc.expect(by_vector ? tc.graph.mul_by_vector("mul", first, tc.add_vector(factor))
                       : tc.graph.mul("mul", first, tc.input(factor, {})),
             [&](uint32_t row, uint32_t i) {
-              return x[row][i] * factor[by_vector ? 0 : row][by_one_column ? 0 : i];
+              return x[row][i] * factor[by_vector ? 0 : row][i / (x.columns / factor.columns)];
             });
 }
 
@@ -313,6 +315,7 @@ void add_activation_suites(std::vector<TestSuite>& suites) {
   put("gated_sigmoid", TENON_ACTIVATION_SIGMOID, true);
   put("soft_cap", TENON_ACTIVATION_SOFT_CAP, false);
   put("clamp", TENON_ACTIVATION_CLAMP, false);
+  put("relu_squared", TENON_ACTIVATION_RELU_SQUARED, false);
   put("clip", TENON_ACTIVATION_CLIP, false);
   put("gated_clamped_swiglu", TENON_ACTIVATION_CLAMPED_SWIGLU, true);
 }
@@ -336,12 +339,14 @@ void add_dense_suites(std::vector<TestSuite>& suites) {
   suites.back().fewest_columns = 128;
   put("add", "f32", add_case);
   add_activation_suites(suites);
-  put("mul", "vector", [](TestCase& tc) { mul_case(true, false, tc); });
-  put("mul", "value", [](TestCase& tc) { mul_case(false, false, tc); });
-  put("mul", "column", [](TestCase& tc) { mul_case(false, true, tc); });
-  put("mul", "constant", [](TestCase& tc) { mul_case(true, true, tc); });
+  put("mul", "vector", [](TestCase& tc) { mul_case(true, 0, tc); });
+  put("mul", "value", [](TestCase& tc) { mul_case(false, 0, tc); });
+  put("mul", "column", [](TestCase& tc) { mul_case(false, 1, tc); });
+  put("mul", "constant", [](TestCase& tc) { mul_case(true, 1, tc); });
   suites.back().family = "logits";
   suites.back().targets.back().top = largest_vocabulary;
+  put("mul", "heads", [](TestCase& tc) { mul_case(false, 4, tc); });
+  suites.back().family = "heads";
 
   for (const auto& [name, pairing] :
        {std::pair{"halves", TENON_ROPE_HALVES}, std::pair{"adjacent", TENON_ROPE_ADJACENT}}) {

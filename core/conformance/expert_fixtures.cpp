@@ -51,6 +51,40 @@ Scenario route(bool normalizes, const RouteShape& form, Random& random) {
   return s;
 }
 
+struct SigmoidRouteShape {
+  const char* name;
+  Shape shape;
+  uint32_t experts;
+  tenon_moe_route_2_attributes op;
+  bool has_weights = true;
+  float (*change)(float logit) = nullptr;
+};
+
+/// Logits and biases take few values, so two keys are equal, or far beyond any rounding apart.
+Scenario sigmoid_route(const SigmoidRouteShape& form, Random& random) {
+  Scenario s = three_sequences();
+  s.spreads_nan = form.change == not_finite;
+  const Operand logits = input(s, form.shape, form.experts, random);
+  for (float& logit : s.inputs.at(logits.value).values) {
+    logit = std::round(4 * logit) / 4 + 0.1F;
+    if (form.change != nullptr) logit = form.change(logit);
+  }
+  std::optional<WeightId> scales;
+  std::optional<WeightId> bias;
+  if (form.has_weights) {
+    // A group has one bias, or else two groups could have equal sums of different terms.
+    const uint32_t run = form.op.groups > 1 ? form.experts / form.op.groups : 1;
+    const auto draw = [&](uint32_t, uint32_t expert) { return expert / run % 3 == 1 ? -0.07F : 0; };
+    scales = vector(s, form.experts, 1, random);
+    bias = s.graph.add_weight(tensor_from_floats("bias", tabulate(1, form.experts, draw)[0]));
+  }
+  const auto [experts, shares] =
+      s.graph.moe_route_by_sigmoid("moe_route", logits, form.op, scales, bias);
+  s.keep(experts);
+  s.keep(shares);
+  return s;
+}
+
 struct ExpertsShape {
   const char* name;
   Shape shape;
@@ -63,6 +97,7 @@ struct ExpertsShape {
   bool is_biased = false;
   uint32_t elsewhere = 0;  ///< The layer has this many others around each of the node's experts.
   bool shows_hidden = false;
+  bool is_gated = true;
 };
 
 Scenario experts(const Encoding& gate_and_up, const Encoding& down, const ExpertsShape& form,
@@ -72,9 +107,10 @@ Scenario experts(const Encoding& gate_and_up, const Encoding& down, const Expert
   for (uint32_t i = 0; i < form.experts; ++i) {
     Expert& added =
         all.emplace_back(expert(s, gate_and_up, down, form.columns, form.width, random));
+    if (!form.is_gated) added.up.reset();
     if (!form.is_biased) continue;
     added.gate.bias = vector(s, form.width, 0, random);
-    added.up.bias = vector(s, form.width, 0, random);
+    if (added.up) added.up->bias = vector(s, form.width, 0, random);
     added.down.bias = vector(s, form.columns, 0, random);
   }
   const Operand x = input(s, form.shape, form.columns, random);
@@ -100,7 +136,7 @@ Scenario exact_experts(const Encoding& encoding, Random& random) {
         tabulate(1, size, [&](auto, uint32_t i) { return i == open ? 500 : -1e4; });
     Expert& added = all.emplace_back(expert(s, encoding, encoding, size, size, random));
     added.gate.bias = s.graph.add_weight(tensor_from_floats("bias", bias[0]));
-    added.up.bias = vector(s, size, 500, random);
+    added.up->bias = vector(s, size, 500, random);
   }
   s.exceeds_f16 = true;
   const Operand x = s.input(quantize_exactly(normal_matrix(s.rows(), size, random)), {});
@@ -158,10 +194,24 @@ void add_route_fixtures(FixtureRegistry& registry) {
     registry.put({"moe_route/softmax", form.name}, route, false, form);
     registry.put({"moe_route/normalized_softmax", form.name}, route, true, form);
   }
+  static constexpr std::array sigmoid_forms{
+      SigmoidRouteShape{"plain", Shape::plain, 128, {8, 1, 0, 1, 1}},
+      SigmoidRouteShape{"groups", Shape::plain, 256, {8, 1, 0.5F, 8, 4}},
+      SigmoidRouteShape{"pairs", Shape::plain, 16, {6, 1, 0, 8, 3}},
+      SigmoidRouteShape{"many", Shape::plain, 512, {22, 0, 0, 1, 1}},
+      SigmoidRouteShape{"ragged", Shape::ragged, 63, {3, 0, 0, 3, 1}},
+      SigmoidRouteShape{"output_rows", Shape::outputs, 8, {2, 1, 0, 1, 1}, false},
+      SigmoidRouteShape{"ties", Shape::plain, 32, {12, 1, 0, 4, 2}, false, tied},
+      SigmoidRouteShape{"nan", Shape::plain, 16, {4, 0, 0, 4, 2}, true, not_finite},
+  };
+  for (const SigmoidRouteShape& form : sigmoid_forms) {
+    registry.put({"moe_route/sigmoid", form.name}, sigmoid_route, form);
+  }
 }
 
 void add_network_fixtures(FixtureRegistry& registry) {
   constexpr tenon_activation_attributes silu{TENON_ACTIVATION_SILU};
+  constexpr tenon_activation_attributes relu2{TENON_ACTIVATION_RELU_SQUARED};
   constexpr tenon_activation_attributes gelu{TENON_ACTIVATION_GELU_TANH};
   constexpr tenon_activation_attributes swiglu{TENON_ACTIVATION_CLAMPED_SWIGLU, 1.25F, 1.5F};
   static constexpr std::array forms{
@@ -171,6 +221,8 @@ void add_network_fixtures(FixtureRegistry& registry) {
       ExpertsShape{"biased", Shape::ragged, 21, 96, 160, 3, 5, swiglu, true},
       ExpertsShape{"output_rows", Shape::outputs, 21, 64, 64, 2, 4},
       ExpertsShape{"part_of_a_layer", Shape::plain, 37, 64, 64, 2, 3, silu, true, 1},
+      ExpertsShape{"ungated", Shape::plain, 37, 64, 96, 2, 4, relu2, false, 0, false, false},
+      ExpertsShape{"ungated_part", Shape::ragged, 21, 96, 64, 2, 3, relu2, true, 1, false, false},
   };
   const auto named = [](const char* name) { return std::cref(*find_encoding(name)); };
   for (const char* name : {"bf16", "q8_0"}) {

@@ -62,7 +62,7 @@ FloatMatrix draw_choices(uint32_t rows, uint32_t ranks, uint32_t experts, Random
 Expert expert(Scenario& s, const Encoding& gate_and_up, const Encoding& down, uint32_t columns,
               uint32_t width, Random& random) {
   return {{matrix(s, gate_and_up, width, columns, Fill::product, random)},
-          {matrix(s, gate_and_up, width, columns, Fill::product, random)},
+          Affine{matrix(s, gate_and_up, width, columns, Fill::product, random)},
           {matrix(s, down, columns, width, Fill::product, random)}};
 }
 

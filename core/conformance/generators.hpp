@@ -45,7 +45,7 @@ Expert expert(Scenario& s, const Encoding& gate_and_up, const Encoding& down, ui
 
 LowRank low_rank(Scenario& s, uint32_t inputs, uint32_t rank, uint32_t outputs, Random& random);
 
-/// For each head of a gated_delta, from a slow decay to a fast one.
+/// For each head of a recurrence, from a slow decay to a fast one.
 WeightId decay_rates(Scenario& s, uint32_t heads);
 
 }  // namespace tenon::conformance

@@ -51,9 +51,30 @@ void moe_route(uint32_t normalizes, TestCase& tc) {
   tc.expect(routing.shares, [&](uint32_t, uint32_t rank) { return scores[rank] / total; });
 }
 
+/// The experts are in four groups, of which two are kept. The last two have the best pairs, though
+/// the first has the best expert. A bias lifts the third group's pair, whose scores are the lower.
+void sigmoid_route(TestCase& tc) {
+  const uint32_t size = tc.size.columns / 4;
+  const auto pair_at = [&](uint32_t row) { return tile_index(row, size - 1); };
+  const FloatMatrix logits = tabulate(tc.rows(), 4 * size, [&](uint32_t row, uint32_t expert) {
+    const uint32_t in_pair = expert % size - pair_at(row);
+    const std::array odds{in_pair == 0 ? 99.0 : 0.01, 0.01, 1.0, 3.0};
+    return std::log(in_pair < 2 ? odds[expert / size] : 0.01);
+  });
+  const FloatMatrix bias = tabulate(
+      1, 4 * size, [&](uint32_t, uint32_t expert) { return expert / size == 2 ? 0.3 : 0; });
+  const WeightId scales = tc.graph.add_constant(2, 4 * size);
+  const Routing routing = tc.graph.moe_route_by_sigmoid(
+      "moe_route", tc.input(logits, {}), {3, 1, 0.25F, 4, 2}, scales, tc.add_vector(bias));
+  tc.expect(routing.experts, [&](uint32_t row, uint32_t rank) {
+    return pair_at(row) + std::array{2 * size, 2 * size + 1, 3 * size}[rank];
+  });
+  tc.expect(routing.shares, [&](uint32_t, uint32_t rank) { return rank < 2 ? 0.5 : 0.75; });
+}
+
 /// The experts are of four kinds: two matrices serve as gate and up in either order, with one of
 /// two down matrices. The rows choose from the last experts backward.
-void moe_experts(const Encoding& encoding, TestCase& tc) {
+void moe_experts(const Encoding& encoding, bool is_gated, TestCase& tc) {
   constexpr uint32_t kinds = 4;
   const uint32_t columns = whole_blocks(tc.size.columns, encoding);
   const uint32_t width = whole_blocks(std::max(tc.size.outputs, 64U), encoding);
@@ -70,7 +91,7 @@ void moe_experts(const Encoding& encoding, TestCase& tc) {
     const FloatMatrix& gate = products[kind % 2];
     const FloatMatrix& up = products[1 - kind % 2];
     const auto gated = [&](uint32_t row, uint32_t i) {
-      return gate[row][i] * sigmoid(gate[row][i]) * up[row][i];
+      return gate[row][i] * sigmoid(gate[row][i]) * (is_gated ? up[row][i] : 1);
     };
     results[kind] = product(tabulate(x.rows, width, gated), down_of(kind));
   }
@@ -79,6 +100,7 @@ void moe_experts(const Encoding& encoding, TestCase& tc) {
     const uint32_t kind = tile_index(id, kinds);
     const auto add = [&](const TiledWeight& w) { return Affine{tc.graph.add_weight(w.tensor)}; };
     experts.push_back({add(inward[kind % 2]), add(inward[1 - kind % 2]), add(down_of(kind))});
+    if (!is_gated) experts.back().up.reset();
   }
   const auto expert_of = [&](uint32_t row, uint32_t rank) {
     return count - 1 - (tile_index(row, count) + rank) % count;
@@ -172,6 +194,43 @@ void gated_delta_case(uint32_t head_order, TestCase& tc) {
             [&](uint32_t row, uint32_t i) { return y[row][i]; });
 }
 
+/// B and C of each group are the same unit vector, times 2 in the second group's C. So the state is
+/// one memory for each column, which the rate of -1 decays by σ(-dt).
+void selective_scan_case(TestCase& tc) {
+  const uint32_t dim = std::clamp(tc.size.columns / 4, 16U, 128U);
+  const uint32_t heads = tc.size.columns / dim;
+  const auto unit = [&](uint32_t, uint32_t i) { return (i % 3 == 0 ? -1 : 1) / std::sqrt(dim); };
+  const FloatMatrix b = tabulate(tc.rows(), 2 * dim, unit);
+  const FloatMatrix c = tabulate(tc.rows(), 2 * dim, [&](uint32_t row, uint32_t i) {
+    return unit(row, i) * (i < dim ? 1 : 2);
+  });
+  const FloatMatrix x = tc.draw(heads * dim);
+  const FloatMatrix dt = tc.draw(heads);
+  const FloatMatrix bias = tc.draw_vector(heads, 0);
+  const FloatMatrix skip = tc.draw_vector(heads, 1);
+
+  FloatMatrix y(tc.rows(), x.columns);
+  std::vector<double> memories;
+  for (uint32_t row = 0; row < tc.rows(); ++row) {
+    if (tc.offset_of(row) == 0) memories.assign(x.columns, 0);
+    for (uint32_t head = 0; head < heads; ++head) {
+      const double decay = sigmoid(-dt[row][head] - bias[0][head]);
+      const double step = -std::log(decay);
+      const double gain = head < heads / 2 ? 1 : 2;
+      for (uint32_t i = head * dim; i < (head + 1) * dim; ++i) {
+        memories[i] = decay * memories[i] + step * x[row][i];
+        y[row][i] = static_cast<float>(gain * memories[i] + skip[0][head] * x[row][i]);
+      }
+    }
+  }
+
+  const ScanInputs inputs{tc.input(x, {}), tc.input(b, {}), tc.input(c, {}), tc.input(dt, {})};
+  const ScanWeights weights{tc.graph.add_constant(-1, heads), tc.add_vector(bias),
+                            tc.add_vector(skip)};
+  tc.expect(tc.graph.selective_scan("selective_scan", inputs, weights, {2}),
+            [&](uint32_t row, uint32_t i) { return y[row][i]; });
+}
+
 void add_expert_suites(std::vector<TestSuite>& suites) {
   for (const uint32_t normalizes : {0, 1}) {
     suites.push_back({"moe_route",
@@ -180,11 +239,24 @@ void add_expert_suites(std::vector<TestSuite>& suites) {
                       {.columns = 32},
                       {long_step, {Axis::columns, 512}}});
   }
+  suites.push_back({"moe_route",
+                    "sigmoid",
+                    {sigmoid_route},
+                    {.columns = 32},
+                    {long_step, {Axis::columns, 512}},
+                    "sigmoid"});
+  suites.push_back({"moe_experts",
+                    "ungated",
+                    {[](TestCase& tc) { moe_experts(*find_encoding("q8_0"), false, tc); }},
+                    {.rows = 6, .columns = 128, .outputs = 128},
+                    {long_step},
+                    "ungated",
+                    64});
   for (const char* name : {"q8_0", "f16"}) {
     suites.push_back(
         {"moe_experts",
          name,
-         {[=](TestCase& tc) { moe_experts(*find_encoding(name), tc); }},
+         {[=](TestCase& tc) { moe_experts(*find_encoding(name), true, tc); }},
          {.rows = 6, .columns = 128, .outputs = 128},
          {long_step, {Axis::columns, 8192}, {Axis::outputs, 8192}, {Axis::experts, 512}},
          "",
@@ -221,6 +293,11 @@ void add_layer_suites(std::vector<TestSuite>& suites) {
   suites.push_back({"gated_delta", "tiled", {tiled}, four_heads});
   suites.push_back(
       {"gated_delta", "either_order", {grouped, tiled}, {.rows = 8, .columns = 32}, recurrent});
+  suites.push_back({"selective_scan",
+                    "two_groups",
+                    {selective_scan_case},
+                    {.rows = 8, .columns = 32},
+                    recurrent});
 }
 
 }  // namespace tenon::conformance

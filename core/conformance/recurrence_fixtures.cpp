@@ -70,6 +70,25 @@ Scenario gated_delta(uint32_t head_order, const DeltaShape& form, Random& random
   return s;
 }
 
+/// In `form`, the key heads are the groups, and the keys' size is that of the state.
+Scenario selective_scan(const DeltaShape& form, Random& random) {
+  Scenario s = three_histories(form.rows);
+  const Scenario::Margins margins{form.shape == Shape::ragged ? 3U : 0U};
+  const auto draw_step = [&](uint32_t, uint32_t head) {
+    return random.normal() * (form.shape == Shape::extreme && head > 0 ? 100.0F : 1.0F);
+  };
+  const auto unit_groups = [&] {
+    return s.input(unit_heads(s.rows(), form.key_heads, form.key_dim, random), margins);
+  };
+  const ScanInputs inputs{
+      s.input(normal_matrix(s.rows(), form.heads * form.value_dim, random), margins), unit_groups(),
+      unit_groups(), s.input(tabulate(s.rows(), form.heads, draw_step), margins)};
+  const ScanWeights weights{decay_rates(s, form.heads), vector(s, form.heads, 0, random),
+                            vector(s, form.heads, 1, random)};
+  s.keep(s.graph.selective_scan("selective_scan", inputs, weights, {form.key_heads}));
+  return s;
+}
+
 }  // namespace
 
 void add_recurrence_fixtures(FixtureRegistry& registry) {
@@ -90,7 +109,10 @@ void add_recurrence_fixtures(FixtureRegistry& registry) {
   for (const DeltaShape& form : forms) {
     registry.put({"gated_delta/grouped", form.name}, gated_delta, TENON_HEADS_GROUPED, form);
     registry.put({"gated_delta/tiled", form.name}, gated_delta, TENON_HEADS_TILED, form);
+    registry.put({"selective_scan", form.name}, selective_scan, form);
   }
+  registry.put({"selective_scan/state128"}, selective_scan,
+               DeltaShape{"", Shape::plain, 37, 1, 3, 128, 80});
   registry.put({"gated_delta/grouped/head128"}, gated_delta, TENON_HEADS_GROUPED,
                DeltaShape{"", Shape::plain, 37, 2, 2, 128, 128});
 }

@@ -69,10 +69,13 @@ Scenario activation_of_nan(const tenon_activation_attributes& function, Random& 
   return s;
 }
 
-Scenario mul(bool by_vector, bool by_one_column, Shape shape, Random& random) {
+enum class Factors { for_each_column, for_each_head, one };
+
+Scenario mul(bool by_vector, Factors factors, Shape shape, Random& random) {
   Scenario s = three_sequences();
   const Operand x = input(s, shape, shape == Shape::ragged ? 1101 : 256, random);
-  const uint32_t columns = by_one_column ? 1 : x.columns;
+  const uint32_t heads = shape == Shape::ragged ? 3 : 4;
+  const uint32_t columns = std::array{x.columns, heads, 1U}[static_cast<size_t>(factors)];
   s.keep(by_vector ? s.graph.mul_by_vector("mul", x, vector(s, columns, 2, random))
                    : s.graph.mul("mul", x, input(s, shape, columns, random)));
   return s;
@@ -141,11 +144,12 @@ void add_norm_fixtures(FixtureRegistry& registry) {
 
 void add_activation_fixtures(FixtureRegistry& registry) {
   // The limits are low enough to matter, and the slope is not the usual one.
-  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 8> functions{{
+  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 9> functions{{
       {"silu", {TENON_ACTIVATION_SILU}},
       {"gelu_tanh", {TENON_ACTIVATION_GELU_TANH}},
       {"gelu_erf", {TENON_ACTIVATION_GELU_ERF}},
       {"sigmoid", {TENON_ACTIVATION_SIGMOID}},
+      {"relu_squared", {TENON_ACTIVATION_RELU_SQUARED}},
       {"soft_cap", {TENON_ACTIVATION_SOFT_CAP, 3}},
       {"clamp", {TENON_ACTIVATION_CLAMP, 1.25F}},
       {"clip", {TENON_ACTIVATION_CLIP, 1.25F, -0.5F}},
@@ -167,10 +171,12 @@ void add_arithmetic_fixtures(FixtureRegistry& registry) {
   for (const auto& [name, shape] : shapes) registry.put({"add", name}, add, shape);
   registry.put({"add/chained"}, chained_add);
   for (const auto& [name, shape] : shapes) {
-    registry.put({"mul/value", name}, mul, false, false, shape);
-    registry.put({"mul/column", name}, mul, false, true, shape);
-    registry.put({"mul/vector", name}, mul, true, false, shape);
-    registry.put({"mul/constant", name}, mul, true, true, shape);
+    registry.put({"mul/value", name}, mul, false, Factors::for_each_column, shape);
+    registry.put({"mul/column", name}, mul, false, Factors::one, shape);
+    registry.put({"mul/vector", name}, mul, true, Factors::for_each_column, shape);
+    registry.put({"mul/constant", name}, mul, true, Factors::one, shape);
+    registry.put({"mul/heads", name}, mul, false, Factors::for_each_head, shape);
+    registry.put({"mul/vector_of_heads", name}, mul, true, Factors::for_each_head, shape);
   }
 }
 

@@ -11,8 +11,13 @@
 namespace tenon {
 namespace {
 
-void add_weights(Node& node, Affine affine) {
-  node.weights.insert(node.weights.end(), {affine.weight, affine.bias});
+void add_weights(Node& node, std::optional<Affine> affine) {
+  node.weights.push_back(affine ? std::optional(affine->weight) : std::nullopt);
+  node.weights.push_back(affine ? affine->bias : std::nullopt);
+}
+
+const char* mul_op(Operand x, uint32_t factors) {
+  return factors == 1 || factors == x.columns ? TENON_OP_MUL : TENON_OP_MUL_2;
 }
 
 }  // namespace
@@ -76,11 +81,11 @@ Operand Graph::add(std::string_view name, Operand a, Operand b) {
 }
 
 Operand Graph::mul(std::string_view name, Operand x, Operand factor) {
-  return append(make_node(TENON_OP_MUL, name, {x, factor}))[0];
+  return append(make_node(mul_op(x, factor.columns), name, {x, factor}))[0];
 }
 
 Operand Graph::mul_by_vector(std::string_view name, Operand x, WeightId factor) {
-  return append(make_node(TENON_OP_MUL, name, {x}, {factor}))[0];
+  return append(make_node(mul_op(x, weight(factor).columns), name, {x}, {factor}))[0];
 }
 
 Operand Graph::rope(std::string_view name, Operand x, WeightId frequencies,
@@ -98,11 +103,22 @@ Routing Graph::moe_route(std::string_view name, Operand logits,
   return {outputs[0], outputs[1]};
 }
 
+Routing Graph::moe_route_by_sigmoid(std::string_view name, Operand logits,
+                                    const tenon_moe_route_2_attributes& attributes,
+                                    std::optional<WeightId> scales,
+                                    std::optional<WeightId> selection_bias) {
+  const std::vector<Operand>& outputs =
+      append(make_node(TENON_OP_MOE_ROUTE_2, name, {logits}, {scales, selection_bias}, attributes));
+  return {outputs[0], outputs[1]};
+}
+
 Operand Graph::moe_experts(std::string_view name, Operand x, Operand top_k_ids,
                            std::span<const Expert> experts,
                            const tenon_moe_experts_attributes& attributes,
                            std::span<const uint32_t> ids) {
-  Node node = make_node(TENON_OP_MOE_EXPERTS, name, {x, top_k_ids}, {}, attributes);
+  const bool is_gated = experts.empty() || experts.front().up;
+  Node node = make_node(is_gated ? TENON_OP_MOE_EXPERTS : TENON_OP_MOE_EXPERTS_2, name,
+                        {x, top_k_ids}, {}, attributes);
   if (!ids.empty()) {
     const bool ascends = std::ranges::adjacent_find(ids, std::greater_equal()) == ids.end();
     expect_of(node, ids.size() == experts.size() && ascends,
@@ -111,9 +127,10 @@ Operand Graph::moe_experts(std::string_view name, Operand x, Operand top_k_ids,
   }
   for (size_t i = 0; i < experts.size(); ++i) {
     if (!ids.empty()) node.weights.resize(size_t{ids[i]} * TENON_WEIGHTS_PER_EXPERT);
-    for (const Affine& projection : {experts[i].gate, experts[i].up, experts[i].down}) {
-      add_weights(node, projection);
-    }
+    expect_of(node, experts[i].up.has_value() == is_gated, "all experts or none must be gated");
+    add_weights(node, experts[i].gate);
+    add_weights(node, experts[i].up);
+    add_weights(node, experts[i].down);
   }
   return append(std::move(node))[0];
 }
@@ -149,6 +166,13 @@ Operand Graph::gated_delta(std::string_view name, const DeltaInputs& inputs, Wei
   const auto& [queries, keys, values, a, b] = inputs;
   return append(make_node(TENON_OP_GATED_DELTA, name, {queries, keys, values, a, b}, {rate, bias},
                           attributes))[0];
+}
+
+Operand Graph::selective_scan(std::string_view name, const ScanInputs& inputs,
+                              const ScanWeights& weights,
+                              const tenon_selective_scan_attributes& attributes) {
+  return append(make_node(TENON_OP_SELECTIVE_SCAN, name, {inputs.x, inputs.b, inputs.c, inputs.dt},
+                          {weights.rate, weights.bias, weights.skip}, attributes))[0];
 }
 
 }  // namespace tenon

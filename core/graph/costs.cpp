@@ -132,5 +132,11 @@ Work gated_delta(const NodeInStep& in) {
   return recurrent(in, uint64_t{3} * state.heads * state.head_dim);
 }
 
+Work selective_scan(const NodeInStep& in) {
+  // Two passes over the state: updating it, and reading it.
+  const PoolShape& state = in.graph.pool(*in.node.pool);
+  return recurrent(in, uint64_t{2} * state.heads * state.head_dim);
+}
+
 }  // namespace costs
 }  // namespace tenon

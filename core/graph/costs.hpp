@@ -27,7 +27,7 @@ namespace costs {
 /// For an op that reads all its weights once, and applies each matrix to every row.
 CostRule dense;
 
-CostRule embed, lora, moe_experts, kv_write, attention, causal_conv1d, gated_delta;
+CostRule embed, lora, moe_experts, kv_write, attention, causal_conv1d, gated_delta, selective_scan;
 
 }  // namespace costs
 }  // namespace tenon

@@ -29,10 +29,10 @@ struct Routing {
   Operand shares;   ///< The routing weights.
 };
 
-/// One gated MLP: down(activation(gate(x)) * up(x)).
+/// One MLP: down(activation(gate(x)) * up(x)), or without `up`, down(activation(gate(x))).
 struct Expert {
   Affine gate;
-  Affine up;
+  std::optional<Affine> up;
   Affine down;
 };
 
@@ -43,6 +43,21 @@ struct DeltaInputs {
   Operand values;
   Operand a;  ///< The decay gate, before its softplus.
   Operand b;  ///< The write strength (beta), before its sigmoid.
+};
+
+/// The inputs of a Mamba-2 layer's scan.
+struct ScanInputs {
+  Operand x;
+  Operand b;
+  Operand c;
+  Operand dt;  ///< Each head's time step, before its bias and softplus.
+};
+
+/// Each has one f32 for each head.
+struct ScanWeights {
+  WeightId rate = 0;
+  WeightId bias = 0;
+  WeightId skip = 0;
 };
 
 /// A model's computation, as nodes in the order that they run. abi/ops.md defines the ops, and
@@ -91,7 +106,7 @@ class Graph {
                      const tenon_activation_attributes& attributes);
   Operand add(std::string_view name, Operand a, Operand b);
 
-  /// Elementwise. The factor has the columns of `x`, or one column that is broadcast.
+  /// Elementwise. The factor has the columns of `x`, or one for each equal run of them.
   Operand mul(std::string_view name, Operand x, Operand factor);
   Operand mul_by_vector(std::string_view name, Operand x, WeightId factor);
 
@@ -102,6 +117,10 @@ class Graph {
   Routing moe_route(std::string_view name, Operand logits,
                     const tenon_moe_route_attributes& attributes,
                     std::optional<WeightId> scales = {});
+  Routing moe_route_by_sigmoid(std::string_view name, Operand logits,
+                               const tenon_moe_route_2_attributes& attributes,
+                               std::optional<WeightId> scales,
+                               std::optional<WeightId> selection_bias);
 
   /// Runs each row through its top-k experts. `ids` has the id of each of `experts`, in ascending
   /// order; if it is empty, they count from 0.
@@ -138,6 +157,9 @@ class Graph {
                         const tenon_causal_conv1d_attributes& attributes);
   Operand gated_delta(std::string_view name, const DeltaInputs& inputs, WeightId rate,
                       WeightId bias, const tenon_gated_delta_attributes& attributes);
+  Operand selective_scan(std::string_view name, const ScanInputs& inputs,
+                         const ScanWeights& weights,
+                         const tenon_selective_scan_attributes& attributes);
 
   /// Copies a node from `source`, with its weights unless `source` is this graph. `inputs` and
   /// `pool` belong to this graph, and must have the shapes of the originals.

@@ -76,8 +76,9 @@ struct Node {
       std::variant<std::monostate, tenon_embed_attributes, tenon_supply_rows_attributes,
                    tenon_norm_attributes, tenon_activation_attributes, tenon_rope_attributes,
                    tenon_attention_attributes, tenon_moe_route_attributes,
-                   tenon_moe_experts_attributes, tenon_causal_conv1d_attributes,
-                   tenon_gated_delta_attributes>;
+                   tenon_moe_route_2_attributes, tenon_moe_experts_attributes,
+                   tenon_causal_conv1d_attributes, tenon_gated_delta_attributes,
+                   tenon_selective_scan_attributes>;
 
   const Op* op = nullptr;
   std::string name;

@@ -82,6 +82,15 @@ void check_activation(const ShapeCheck& node, const tenon_activation_attributes&
               "a clamped SwiGLU needs a factor and a finite slope");
 }
 
+NodeShapes routing(const ShapeCheck& node, uint32_t top_k) {
+  const uint32_t experts = node.columns(0);
+  node.expect(experts <= max_expert_ids, "there are too many experts");
+  node.expect(top_k > 0 && top_k <= experts,
+              "a row must choose at least one expert, and at most all");
+  node.expect(node.is_vector(0, experts), "the scales must have one f32 for each expert");
+  return {{ValueInfo{node.rows(), top_k}, ValueInfo{node.rows(), top_k}}};
+}
+
 /// One output, and a recurrent state of `heads` x `head_dim` floats.
 NodeShapes recurrent(const ShapeCheck& node, uint32_t columns, uint32_t heads, uint64_t head_dim) {
   node.expect(node.rows() == RowSet::all, "it needs every row");
@@ -150,12 +159,12 @@ NodeShapes activation(const ShapeCheck& node) {
 }
 
 NodeShapes mul(const ShapeCheck& node) {
-  if (!node->weights.empty()) {
-    node.expect(node.is_vector(0, node.columns(0)) || node.is_vector(0, 1),
-                "the factor must have one f32, or one for each column");
-  }
-  const bool broadcasts = node->inputs.back().columns == 1;
-  return broadcasts ? node.output(node.columns(0)) : elementwise(node);
+  const bool by_vector = !node->weights.empty();
+  const uint32_t factors = by_vector ? node.weight(0).columns : node.columns(1);
+  node.expect(factors > 0 && node.columns(0) % factors == 0,
+              "the factors must divide the row into equal runs");
+  node.expect(!by_vector || node.is_vector(0, factors), "the factor must be an f32 vector");
+  return node.output(node.columns(0));
 }
 
 NodeShapes rope(const ShapeCheck& node) {
@@ -170,13 +179,19 @@ NodeShapes rope(const ShapeCheck& node) {
 }
 
 NodeShapes moe_route(const ShapeCheck& node) {
+  return routing(node, node.attributes<tenon_moe_route_attributes>().ranks);
+}
+
+NodeShapes moe_route_2(const ShapeCheck& node) {
+  const auto& op = node.attributes<tenon_moe_route_2_attributes>();
   const uint32_t experts = node.columns(0);
-  const uint32_t top_k = node.attributes<tenon_moe_route_attributes>().ranks;
-  node.expect(experts <= max_expert_ids, "there are too many experts");
-  node.expect(top_k > 0 && top_k <= experts,
-              "a row must choose at least one expert, and at most all");
-  node.expect(node.is_vector(0, experts), "the scales must have one f32 for each expert");
-  return {{ValueInfo{node.rows(), top_k}, ValueInfo{node.rows(), top_k}}};
+  node.expect(op.groups == 1 || (op.groups > 0 && experts % op.groups == 0 && experts > op.groups),
+              "the experts must divide into groups of at least two");
+  node.expect(op.kept_groups <= op.groups && op.ranks <= experts / op.groups * op.kept_groups,
+              "the groups that are kept must hold the experts that a row chooses");
+  node.expect(op.epsilon >= 0, "epsilon must not be negative");
+  node.expect(node.is_vector(1, experts), "the selection bias must have one f32 for each expert");
+  return routing(node, op.ranks);
 }
 
 NodeShapes moe_experts(const ShapeCheck& node) {
@@ -186,7 +201,8 @@ NodeShapes moe_experts(const ShapeCheck& node) {
   node.expect(first < node->weights.size(), "it needs an expert");
   node.expect(node->expert_count() <= max_expert_ids && top_k <= INT32_MAX / hidden_size,
               "there are too many experts");
-  check_activation(node, node.attributes<tenon_moe_experts_attributes>().activation, true);
+  check_activation(node, node.attributes<tenon_moe_experts_attributes>().activation,
+                   node->is(TENON_OP_MOE_EXPERTS));
 
   const uint32_t intermediate_size = node.weight(first).rows;
   for (size_t slot = first; slot < node->weights.size(); slot += 2) {
@@ -260,6 +276,19 @@ NodeShapes gated_delta(const ShapeCheck& node) {
               "the rate and the bias must have one f32 for each value head");
   return recurrent(node, value_columns, heads,
                    uint64_t{key_columns / key_heads} * (value_columns / heads));
+}
+
+NodeShapes selective_scan(const ShapeCheck& node) {
+  const uint32_t groups = node.attributes<tenon_selective_scan_attributes>().groups;
+  const uint32_t heads = node.columns(3);
+  node.expect(groups > 0 && heads % groups == 0, "the heads must be a multiple of the groups");
+  node.expect(node.columns(0) % heads == 0, "dt must have one column for each head of x");
+  node.expect(node.columns(1) == node.columns(2) && node.columns(1) % groups == 0,
+              "B and C must hold the same whole groups");
+  node.expect(node.is_vector(0, heads) && node.is_vector(1, heads) && node.is_vector(2, heads),
+              "the rate, the bias and the skip must have one f32 for each head");
+  return recurrent(node, node.columns(0), heads,
+                   uint64_t{node.columns(1) / groups} * (node.columns(0) / heads));
 }
 
 }  // namespace shapes

@@ -26,8 +26,8 @@ void expect_of(const Node& node, bool holds, std::string_view rule);
 namespace shapes {
 
 ShapeRule embed, select_rows, argmax, norm, linear, lora, activation, elementwise, mul, rope;
-ShapeRule moe_route, moe_experts, moe_combine;
-ShapeRule kv_write, attention, causal_conv1d, gated_delta;
+ShapeRule moe_route, moe_route_2, moe_experts, moe_combine;
+ShapeRule kv_write, attention, causal_conv1d, gated_delta, selective_scan;
 
 }  // namespace shapes
 }  // namespace tenon

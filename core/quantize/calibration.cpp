@@ -30,7 +30,8 @@ class Tally {
                                           size_t matrices) {
     std::set<Importance::Entry*> entries;
     for (size_t slot = first; slot < end; slot += 2) {
-      const Tensor& tensor = graph_.weights()[node.weights[slot].value()];
+      if (!node.weights[slot]) continue;
+      const Tensor& tensor = graph_.weights()[*node.weights[slot]];
       Importance::Entry& entry = importance_.entries[tensor.name];
       entry.counts.resize(matrices);
       entry.sums.resize(matrices * tensor.columns);

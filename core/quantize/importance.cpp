@@ -37,7 +37,8 @@ Importance guess_importance(const Graph& graph) {
     if (!node.op->is_matmul() || !squares.contains(node.inputs[0].value)) continue;
     for (size_t slot = 0; slot < (node.has_experts() ? expert_down_slot : node.weights.size());
          slot += 2) {
-      const Tensor& tensor = graph.weights()[node.weights[slot].value()];
+      if (!node.weights[slot]) continue;
+      const Tensor& tensor = graph.weights()[*node.weights[slot]];
       const std::vector<double>& sums = squares.at(node.inputs[0].value);
       if (sums.size() == tensor.columns) importance.entries[tensor.name] = {{pseudo_count}, sums};
     }

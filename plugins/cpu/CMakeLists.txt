@@ -19,6 +19,7 @@ set(vector_sources
   ops/attention.cpp
   ops/convolution.cpp
   ops/gated_delta.cpp
+  ops/selective_scan.cpp
   ops/kv_write.cpp
   ops/linear.cpp
   ops/lora.cpp

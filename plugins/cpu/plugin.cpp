@@ -27,15 +27,17 @@ MakeKernel* maker_for(std::string_view op) {
   if (op == TENON_OP_LORA) return make_lora;
   if (op == TENON_OP_ACTIVATION) return make_activation;
   if (op == TENON_OP_ADD) return make_add;
-  if (op == TENON_OP_MUL) return make_mul;
+  if (op == TENON_OP_MUL || op == TENON_OP_MUL_2) return make_mul;
   if (op == TENON_OP_ROPE || op == TENON_OP_ROPE_2) return make_rope;
   if (op == TENON_OP_KV_WRITE) return make_kv_write;
   if (op == TENON_OP_ATTENTION || op == TENON_OP_ATTENTION_2) return make_attention;
   if (op == TENON_OP_MOE_ROUTE) return make_moe_route;
-  if (op == TENON_OP_MOE_EXPERTS) return make_moe_experts;
+  if (op == TENON_OP_MOE_ROUTE_2) return make_sigmoid_route;
+  if (op == TENON_OP_MOE_EXPERTS || op == TENON_OP_MOE_EXPERTS_2) return make_moe_experts;
   if (op == TENON_OP_MOE_COMBINE) return make_moe_combine;
   if (op == TENON_OP_CAUSAL_CONV1D) return make_causal_conv1d;
   if (op == TENON_OP_GATED_DELTA) return make_gated_delta;
+  if (op == TENON_OP_SELECTIVE_SCAN) return make_selective_scan;
   plugin::refuse("no kernel for " + std::string(op));
 }
 
@@ -57,7 +59,7 @@ class CpuDevice final : public plugin::KernelDevice {
   const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
     maker_for(node.op);
     plugin::expect_f32_operands(node);
-    plugin::expect_known_constants(node, TENON_ACTIVATION_CLIP);
+    plugin::expect_known_constants(node, TENON_ACTIVATION_RELU_SQUARED);
     if (node.pool_desc != nullptr) measure_page(*node.pool_desc);
 
     const char* precision = TENON_PRECISION_F32;

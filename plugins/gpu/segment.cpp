@@ -60,7 +60,7 @@ Node::Node(const tenon_node& node, TensorCores tensor_cores)
       inputs(node.inputs, node.inputs + node.input_count),
       outputs(node.outputs, node.outputs + node.output_count) {
   plugin::expect_f32_operands(node);
-  plugin::expect_known_constants(node, TENON_ACTIVATION_CLIP);
+  plugin::expect_known_constants(node, TENON_ACTIVATION_RELU_SQUARED);
   std::copy_n(static_cast<const std::byte*>(node.attributes), op->attribute_bytes,
               attribute_bytes.begin());
   for (uint32_t index = 0; index < node.weight_count; ++index) {

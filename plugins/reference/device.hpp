@@ -20,7 +20,7 @@ class ReferenceDevice : public plugin::KernelDevice {
   const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
     factory_for(node.op);
     plugin::expect_f32_operands(node);
-    plugin::expect_known_constants(node, TENON_ACTIVATION_CLIP);
+    plugin::expect_known_constants(node, TENON_ACTIVATION_RELU_SQUARED);
     for (const tenon_weight_desc* weight : std::span(node.weight_descs, node.weight_count)) {
       if (weight != nullptr) plugin::decoder_for(*weight);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -16,6 +17,12 @@ struct ExpertMlp {
   Projection down;
 };
 
+/// Fills `order` with the indexes of `count` keys, from the first in rank down.
+void sort_by_rank(const float* keys, uint32_t count, uint32_t* order) {
+  std::iota(order, order + count, 0);
+  std::sort(order, order + count, [&](auto a, auto b) { return ranks_above(keys, a, b); });
+}
+
 }  // namespace
 
 // logits: [rows, experts], scales: [experts] -> ids and routing_weights: [rows, top_k]
@@ -27,8 +34,7 @@ KernelPointer moe_route(const tenon_node& node, const tenon_limits& /*limits*/, 
   return kernel_with<uint32_t>(count, threads, [=](const Call& call, uint32_t* order) {
     for (const uint32_t row : call.share(call.inputs[0].count)) {
       const float* logits = call.inputs[0][row];
-      std::iota(order, order + count, 0);
-      std::sort(order, order + count, [&](auto a, auto b) { return ranks_above(logits, a, b); });
+      sort_by_rank(logits, count, order);
 
       const double largest = logits[order[0]];
       const auto score = [&](uint32_t rank) { return std::exp(logits[order[rank]] - largest); };
@@ -39,6 +45,47 @@ KernelPointer moe_route(const tenon_node& node, const tenon_limits& /*limits*/, 
         const double scale = scales != nullptr ? scales[order[rank]] : 1;
         call.outputs[0][row][rank] = static_cast<float>(order[rank]);
         call.outputs[1][row][rank] = static_cast<float>(score(rank) / total * scale);
+      }
+    }
+  });
+}
+
+// The same, and bias: [experts]
+KernelPointer sigmoid_route(const tenon_node& node, const tenon_limits& /*limits*/,
+                            uint32_t threads) {
+  const auto op = attributes_of<tenon_moe_route_2_attributes>(node);
+  const float* scales = vector_of(node, 0);
+  const float* bias = vector_of(node, 1);
+  const uint32_t count = node.inputs[0].columns;
+  const uint32_t size = count / op.groups;
+  return kernel_with<float>(2 * count + op.groups, threads, [=](const Call& call, float* keys) {
+    float* group_keys = keys + count;
+    auto* order = reinterpret_cast<uint32_t*>(group_keys + op.groups);
+    for (const uint32_t row : call.share(call.inputs[0].count)) {
+      const auto score = [&](uint32_t e) {
+        return static_cast<float>(sigmoid(call.inputs[0][row][e]));
+      };
+      for (uint32_t e = 0; e < count; ++e) keys[e] = score(e) + (bias != nullptr ? bias[e] : 0);
+      if (op.groups > 1) {
+        for (uint32_t group = 0; group < op.groups; ++group) {
+          const float* own = keys + group * size;
+          sort_by_rank(own, size, order);
+          group_keys[group] = own[order[0]] + own[order[1]];
+        }
+        sort_by_rank(group_keys, op.groups, order);
+        for (uint32_t rank = op.kept_groups; rank < op.groups; ++rank) {
+          std::fill_n(keys + order[rank] * size, size, -std::numeric_limits<float>::infinity());
+        }
+      }
+      sort_by_rank(keys, count, order);
+
+      double total = op.epsilon;
+      for (uint32_t rank = 0; rank < op.ranks; ++rank) total += score(order[rank]);
+      if (op.normalizes == 0) total = 1;
+      for (uint32_t rank = 0; rank < op.ranks; ++rank) {
+        const double scale = scales != nullptr ? scales[order[rank]] : 1;
+        call.outputs[0][row][rank] = static_cast<float>(order[rank]);
+        call.outputs[1][row][rank] = static_cast<float>(score(order[rank]) / total * scale);
       }
     }
   });
@@ -78,7 +125,8 @@ KernelPointer moe_experts(const tenon_node& node, const tenon_limits& /*limits*/
       const auto& [gate, up, down] = experts[static_cast<size_t>(index)];
       for (uint32_t n = 0; n < width; ++n) {
         const double gated = gate.column(n, x, decoded);
-        hidden[n] = activate(op.activation, gated, up.column(n, x, decoded));
+        const double factor = up.matrix != nullptr ? up.column(n, x, decoded) : 1;
+        hidden[n] = activate(op.activation, gated, factor);
         if (outputs_hidden) call.outputs[1][row][rank * width + n] = static_cast<float>(hidden[n]);
       }
       for (uint32_t n = 0; n < columns; ++n) {

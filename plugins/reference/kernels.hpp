@@ -93,7 +93,7 @@ double activate(const tenon_activation_attributes& op, double x, double factor);
 KernelFactory embed, linear, lora;                                                 // matrices.cpp
 KernelFactory select_rows, supply_rows, argmax, norm, activation, add, mul, rope;  // rowwise.cpp
 KernelFactory kv_write, attention;                                                 // attention.cpp
-KernelFactory moe_route, moe_experts, moe_combine;                                 // experts.cpp
-KernelFactory causal_conv1d, gated_delta;                                          // recurrence.cpp
+KernelFactory moe_route, sigmoid_route, moe_experts, moe_combine;                  // experts.cpp
+KernelFactory causal_conv1d, gated_delta, selective_scan;                          // recurrence.cpp
 
 }  // namespace tenon::reference

@@ -88,4 +88,34 @@ KernelPointer gated_delta(const tenon_node& node, const tenon_limits& /*limits*/
   return recurrence(node, key_dim * value_dim, threads, advance);
 }
 
+// x: [rows, heads * head_dim], B and C: [rows, groups * state_dim], dt: [rows, heads],
+// rate, bias and skip: [heads] -> y: [rows, heads * head_dim]
+// A part is a head, and its state is the transpose of S: [head_dim, state_dim].
+KernelPointer selective_scan(const tenon_node& node, const tenon_limits& /*limits*/,
+                             uint32_t threads) {
+  const uint32_t groups = attributes_of<tenon_selective_scan_attributes>(node).groups;
+  const float* rate = vector_of(node, 0);
+  const float* bias = vector_of(node, 1);
+  const float* skip = vector_of(node, 2);
+  const uint32_t heads = node.pool_desc->heads;
+  const uint32_t head_dim = node.inputs[0].columns / heads;
+  const uint32_t state_dim = node.inputs[1].columns / groups;
+  const auto advance = [=](const Call& call, uint32_t row, uint32_t head, float* state) {
+    const uint32_t group = head / (heads / groups);
+    const float* x = call.inputs[0][row] + head * head_dim;
+    const float* b = call.inputs[1][row] + group * state_dim;
+    const float* c = call.inputs[2][row] + group * state_dim;
+    const double step = softplus(double{call.inputs[3][row][head]} + bias[head]);
+    const double decay = std::exp(rate[head] * step);
+    float* y = call.outputs[0][row] + head * head_dim;
+    for (uint32_t j = 0; j < head_dim; ++j) {
+      float* s = state + j * state_dim;
+      for (uint32_t i = 0; i < state_dim; ++i)
+        s[i] = static_cast<float>(decay * s[i] + b[i] * step * x[j]);
+      y[j] = static_cast<float>(dot(s, c, state_dim) + double{skip[head]} * x[j]);
+    }
+  };
+  return recurrence(node, head_dim * state_dim, threads, advance);
+}
+
 }  // namespace tenon::reference

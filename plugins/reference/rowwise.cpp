@@ -84,6 +84,7 @@ double activate(const tenon_activation_attributes& op, double x, double factor) 
     case TENON_ACTIVATION_SOFT_CAP: return limit * std::tanh(x / limit) * factor;
     case TENON_ACTIVATION_CLAMP: return std::clamp(x, -limit, limit) * factor;
     case TENON_ACTIVATION_CLIP: return std::clamp<double>(x, op.slope, limit) * factor;
+    case TENON_ACTIVATION_RELU_SQUARED: return (x < 0 ? 0 : x * x) * factor;
     default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
       x = std::min(x, limit);
       return x * sigmoid(op.slope * x) * (std::clamp(factor, -limit, limit) + 1);
@@ -116,10 +117,11 @@ KernelPointer add(const tenon_node& /*node*/, const tenon_limits& /*limits*/,
 KernelPointer mul(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t /*threads*/) {
   const float* vector = node.weight_count == 1 ? vector_of(node, 0) : nullptr;
   const uint32_t width = vector != nullptr ? node.weight_descs[0]->columns : node.inputs[1].columns;
+  const uint32_t run = node.inputs[0].columns / width;
   return for_each_row([=](const Call& call, uint32_t row) {
     const float* factor = vector != nullptr ? vector : call.inputs[1][row];
     for (uint32_t i = 0; i < call.inputs[0].columns; ++i) {
-      call.outputs[0][row][i] = call.inputs[0][row][i] * factor[width == 1 ? 0 : i];
+      call.outputs[0][row][i] = call.inputs[0][row][i] * factor[i / run];
     }
   });
 }

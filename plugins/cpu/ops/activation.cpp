@@ -30,6 +30,11 @@ void activate(const tenon_activation_attributes& op, const float* x, const float
       return apply([=](Floats a, Floats b) { return clamp(a, limit) * b; });
     case TENON_ACTIVATION_CLIP:
       return apply([=](Floats a, Floats b) { return clamp(a, slope, limit) * b; });
+    case TENON_ACTIVATION_RELU_SQUARED:
+      return apply([](Floats a, Floats b) {
+        const Floats rectified = at_most(-a, 0);
+        return rectified * rectified * b;
+      });
     default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
       return apply([=](Floats a, Floats b) {
         const Floats gate = at_most(a, limit);

@@ -25,16 +25,17 @@ using MakeKernel = KernelPointer(const tenon_node& node, const tenon_limits& lim
                                  KernelContext& context);
 
 MakeKernel make_embed, make_select_rows, make_supply_rows, make_norm, make_add,
-    make_mul;                                              // rowwise.cpp
-MakeKernel make_activation;                                // activation.cpp
-MakeKernel make_linear;                                    // linear.cpp
-MakeKernel make_lora;                                      // lora.cpp
-MakeKernel make_rope;                                      // rope.cpp
-MakeKernel make_kv_write;                                  // kv_write.cpp
-MakeKernel make_attention;                                 // attention.cpp
-MakeKernel make_moe_route, make_argmax, make_moe_combine;  // moe_routing.cpp
-MakeKernel make_moe_experts;                               // moe_experts.cpp
-MakeKernel make_causal_conv1d;                             // convolution.cpp
-MakeKernel make_gated_delta;                               // gated_delta.cpp
+    make_mul;                                                                  // rowwise.cpp
+MakeKernel make_activation;                                                    // activation.cpp
+MakeKernel make_linear;                                                        // linear.cpp
+MakeKernel make_lora;                                                          // lora.cpp
+MakeKernel make_rope;                                                          // rope.cpp
+MakeKernel make_kv_write;                                                      // kv_write.cpp
+MakeKernel make_attention;                                                     // attention.cpp
+MakeKernel make_moe_route, make_sigmoid_route, make_argmax, make_moe_combine;  // moe_routing.cpp
+MakeKernel make_moe_experts;                                                   // moe_experts.cpp
+MakeKernel make_causal_conv1d;                                                 // convolution.cpp
+MakeKernel make_gated_delta;                                                   // gated_delta.cpp
+MakeKernel make_selective_scan;                                                // selective_scan.cpp
 
 }  // namespace tenon::cpu

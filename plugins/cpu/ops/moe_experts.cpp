@@ -1,4 +1,4 @@
-// Fused MoE: the experts' gated MLPs, as a grouped GEMM.
+// Fused MoE: the experts' MLPs, as a grouped GEMM.
 //
 // A *choice* is a row with one of its top-k experts. The step's choices are sorted by expert and
 // cut into batches, so an expert's matrices are read once for all the rows that chose it, and not
@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <initializer_list>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -66,6 +65,8 @@ class MoeExpertsKernel final : public RegionKernel {
         op_(plugin::attributes_of<tenon_moe_experts_attributes>(node)),
         top_k_(node.inputs[1].columns),
         outputs_hidden_(node.output_count > 1),
+        inward_(plugin::is_op(node, TENON_OP_MOE_EXPERTS) ? std::vector{gate, up}
+                                                          : std::vector{gate}),
         ids_(plugin::experts_of(node)),
         experts_(ids_.size()),
         local_ids_(ids_.back() + 1, ids_.size()) {
@@ -74,6 +75,7 @@ class MoeExpertsKernel final : public RegionKernel {
     const uint32_t rows = plugin::max_rows(node.inputs[0], limits);
     const size_t slots = std::min(rows * top_k_, wave_choices);
     for (const Projection which : {gate, up, down}) {
+      if (which == up && !is_gated()) continue;
       Buffers& buffers = buffers_[which];
       for (uint32_t i = 0; i < experts_.size(); ++i) {
         const uint32_t slot = ids_[i] * TENON_WEIGHTS_PER_EXPERT + 2 * which;
@@ -86,7 +88,7 @@ class MoeExpertsKernel final : public RegionKernel {
           node.weight_descs[ids_.front() * TENON_WEIGHTS_PER_EXPERT + 2 * which]->rows;
       buffers.outputs = shared<float>(slots * buffers.columns);
     }
-    for (const Projection which : {gate, up}) {
+    for (const Projection which : inward_) {
       for (ExpertWeights& expert : experts_) expert[which].source = source_for(expert, which);
       const Weights& first = experts_.front()[which];
       if (first.source == Source::step)
@@ -112,9 +114,9 @@ class MoeExpertsKernel final : public RegionKernel {
     while (!left.empty()) {
       const Wave wave = cut_wave(call, left);
       for_each_choice(call, wave, &MoeExpertsKernel::gather);
-      multiply(call, wave, {gate, up});
+      multiply(call, wave, inward_);
       for_each_choice(call, wave, &MoeExpertsKernel::activation_and_mul);
-      multiply(call, wave, {down});
+      multiply(call, wave, std::array{down});
       for_each_choice(call, wave, &MoeExpertsKernel::scatter);
       left = left.subspan(wave.choices.size());
     }
@@ -128,6 +130,8 @@ class MoeExpertsKernel final : public RegionKernel {
     Region<float> outputs;
     uint32_t columns = 0;
   };
+
+  bool is_gated() const { return inward_.size() == 2; }
 
   /// Where a matrix gets its inputs. Call it for the first expert before the others.
   Source source_for(const ExpertWeights& expert, Projection which) const {
@@ -205,7 +209,7 @@ class MoeExpertsKernel final : public RegionKernel {
   }
 
   void prepare_rows(const Call& call) const {
-    for (const Projection which : {gate, up}) {
+    for (const Projection which : inward_) {
       const Weights& first = experts_.front()[which];
       if (first.source != Source::step) continue;
       for (const uint32_t row : call.share(call.inputs[0].count)) {
@@ -217,7 +221,7 @@ class MoeExpertsKernel final : public RegionKernel {
   void gather(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
     const Rows& x = call.inputs[0];
     const uint32_t row = choice / top_k_;
-    for (const Projection which : {gate, up}) {
+    for (const Projection which : inward_) {
       const Weights& weights = (*batch.expert)[which];
       std::byte* inputs = inputs_of(call, batch, which);
       if (weights.source == Source::step) {
@@ -232,8 +236,8 @@ class MoeExpertsKernel final : public RegionKernel {
   void activation_and_mul(const Call& call, const Batch& batch, uint32_t index,
                           uint32_t choice) const {
     const Rows hidden = outputs_of(call, batch, gate);
-    activate(op_.activation, hidden[index], outputs_of(call, batch, up)[index], hidden[index],
-             hidden.columns);
+    const float* factor = is_gated() ? outputs_of(call, batch, up)[index] : nullptr;
+    activate(op_.activation, hidden[index], factor, hidden[index], hidden.columns);
     if (outputs_hidden_) std::copy_n(hidden[index], hidden.columns, hidden_of(call, choice));
     (*batch.expert)[down].matrix->prepare(hidden, index, inputs_of(call, batch, down));
   }
@@ -244,7 +248,7 @@ class MoeExpertsKernel final : public RegionKernel {
   }
 
   /// Runs these projections for every batch of a wave, with a barrier before and after.
-  void multiply(const Call& call, const Wave& wave, std::initializer_list<Projection> list) const {
+  void multiply(const Call& call, const Wave& wave, std::span<const Projection> list) const {
     Matmul* matmuls = matmuls_.in(call);
     size_t count = 0;
     for (const Batch& batch : wave.batches) {
@@ -264,6 +268,7 @@ class MoeExpertsKernel final : public RegionKernel {
   tenon_moe_experts_attributes op_;
   uint32_t top_k_;
   bool outputs_hidden_;
+  std::vector<Projection> inward_;  ///< Those that multiply the input.
   std::vector<uint32_t> ids_;
   std::vector<ExpertWeights> experts_;
   std::vector<size_t> local_ids_;  ///< By expert id.

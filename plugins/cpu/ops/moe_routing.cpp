@@ -1,8 +1,10 @@
-// The MoE router's top-k softmax, and the sum of the experts' results by their routing weights.
-// Argmax is here too, as a top-1 in the router's order.
+// The MoE routers, by a softmax or by sigmoids, and the sum of the experts' results by their
+// routing weights. Argmax is here too, as a top-1 in the router's order.
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <span>
 
 #include <tenon/plugin/node.hpp>
 #include <tenon/plugin/plain_weight.hpp>
@@ -15,6 +17,21 @@ namespace tenon::cpu {
 namespace {
 
 bool ranks_above(float a, float b) { return !(a <= b) && !std::isnan(b); }
+
+/// An insertion sort that keeps only the top k, so most keys cost one comparison.
+void select_top_k(std::span<const float> keys, uint32_t top_k, float* ids, float* best) {
+  for (uint32_t id = 0; id < keys.size(); ++id) {
+    uint32_t rank = std::min(id, top_k);
+    for (; rank > 0 && ranks_above(keys[id], best[rank - 1]); --rank) {
+      if (rank == top_k) continue;
+      best[rank] = best[rank - 1];
+      ids[rank] = ids[rank - 1];
+    }
+    if (rank == top_k) continue;
+    best[rank] = keys[id];
+    ids[rank] = static_cast<float>(id);
+  }
+}
 
 class MoeRouteKernel final : public plugin::RowKernel {
  public:
@@ -32,7 +49,7 @@ class MoeRouteKernel final : public plugin::RowKernel {
     const float* logits = call.inputs[0][part.row];
     float* top_k_ids = call.outputs[0][part.row];
     float* routing_weights = call.outputs[1][part.row];
-    select_top_k(logits, top_k_ids, routing_weights);
+    select_top_k({logits, experts_}, op_.ranks, top_k_ids, routing_weights);
 
     const float largest = routing_weights[0];
     score(routing_weights, op_.ranks, largest, routing_weights);
@@ -49,21 +66,6 @@ class MoeRouteKernel final : public plugin::RowKernel {
   }
 
  private:
-  /// An insertion sort that keeps only the top k, so most logits cost one comparison.
-  void select_top_k(const float* logits, float* top_k_ids, float* best) const {
-    for (uint32_t expert = 0; expert < experts_; ++expert) {
-      uint32_t rank = std::min(expert, op_.ranks);
-      for (; rank > 0 && ranks_above(logits[expert], best[rank - 1]); --rank) {
-        if (rank == op_.ranks) continue;
-        best[rank] = best[rank - 1];
-        top_k_ids[rank] = top_k_ids[rank - 1];
-      }
-      if (rank == op_.ranks) continue;
-      best[rank] = logits[expert];
-      top_k_ids[rank] = static_cast<float>(expert);
-    }
-  }
-
   /// The numerators of a softmax, e^(logit - largest), whose sum can neither overflow nor vanish.
   static void score(const float* logits, size_t count, float largest, float* scores) {
     for_each_vector(count, [&](size_t at, auto size) {
@@ -78,7 +80,73 @@ class MoeRouteKernel final : public plugin::RowKernel {
   Region<float> scores_;
 };
 
+class SigmoidRouteKernel final : public plugin::RowKernel {
+ public:
+  SigmoidRouteKernel(const tenon_node& node, uint32_t threads)
+      : RowKernel(by_whole_row),
+        op_(plugin::attributes_of<tenon_moe_route_2_attributes>(node)),
+        scales_(plugin::vector_of(node, 0)),
+        bias_(plugin::vector_of(node, 1)),
+        experts_(node.inputs[0].columns),
+        threads_(threads),
+        scratch_{.thread_bytes =
+                     round_up((2 * experts_ + 3 * op_.groups) * sizeof(float), cache_line)} {}
+
+  size_t workspace_bytes() const override { return threads_ * scratch_.thread_bytes; }
+
+  void run_part(const plugin::Call& call, plugin::RowPart part) const noexcept override {
+    float* scores = scratch_.in(call);
+    float* keys = scores + experts_;
+    for_each_vector(experts_, [&](size_t at, auto size) {
+      const Floats score = sigmoid(load(call.inputs[0][part.row] + at, size));
+      store(scores + at, score, size);
+      store(keys + at, bias_ != nullptr ? score + load(bias_ + at, size) : score, size);
+    });
+    if (op_.kept_groups < op_.groups) drop_groups(keys, keys + experts_);
+
+    float* top_k_ids = call.outputs[0][part.row];
+    float* routing_weights = call.outputs[1][part.row];
+    select_top_k({keys, experts_}, op_.ranks, top_k_ids, routing_weights);
+    const auto expert = [&](uint32_t rank) { return static_cast<size_t>(top_k_ids[rank]); };
+    for (uint32_t rank = 0; rank < op_.ranks; ++rank) routing_weights[rank] = scores[expert(rank)];
+    const float total = op_.normalizes != 0 ? sum_of(routing_weights, op_.ranks) + op_.epsilon : 1;
+    for (uint32_t rank = 0; rank < op_.ranks; ++rank) {
+      routing_weights[rank] /= total;
+      if (scales_ != nullptr) routing_weights[rank] *= scales_[expert(rank)];
+    }
+  }
+
+ private:
+  /// `group_keys` has room for three numbers for each group.
+  void drop_groups(float* keys, float* group_keys) const {
+    const size_t size = experts_ / op_.groups;
+    float* order = group_keys + op_.groups;
+    float* best = order + op_.groups;
+    for (size_t group = 0; group < op_.groups; ++group) {
+      select_top_k({keys + group * size, size}, 2, order, best);
+      group_keys[group] = best[0] + best[1];
+    }
+    select_top_k({group_keys, op_.groups}, op_.groups, order, best);
+    for (size_t rank = op_.kept_groups; rank < op_.groups; ++rank) {
+      std::fill_n(keys + static_cast<size_t>(order[rank]) * size, size,
+                  -std::numeric_limits<float>::infinity());
+    }
+  }
+
+  tenon_moe_route_2_attributes op_;
+  const float* scales_;
+  const float* bias_;
+  size_t experts_;
+  uint32_t threads_;
+  Region<float> scratch_;
+};
+
 }  // namespace
+
+KernelPointer make_sigmoid_route(const tenon_node& node, const tenon_limits& /*limits*/,
+                                 KernelContext& context) {
+  return std::make_unique<SigmoidRouteKernel>(node, context.threads);
+}
 
 KernelPointer make_moe_route(const tenon_node& node, const tenon_limits& /*limits*/,
                              KernelContext& context) {

@@ -39,6 +39,20 @@ void add_rows(const float* a, const float* b, float* y, size_t count) {
   });
 }
 
+KernelPointer mul_by_runs(uint32_t columns, uint32_t factors, const float* vector) {
+  const uint32_t run = columns / factors;
+  return for_each_part(by_head(columns, run), [=](const Call& call, RowPart part) {
+    const float* factor =
+        (vector != nullptr ? vector : call.inputs[1][part.row]) + part.begin / run;
+    for (uint32_t first = 0; first < part.columns(); first += run, ++factor) {
+      const float* x = start_of(part, call.inputs[0]) + first;
+      float* y = start_of(part, call.outputs[0]) + first;
+      for_each_vector(
+          run, [&](size_t at, auto size) { store(y + at, load(x + at, size) * *factor, size); });
+    }
+  });
+}
+
 }  // namespace
 
 KernelPointer make_embed(const tenon_node& node, const tenon_limits& /*limits*/,
@@ -101,6 +115,8 @@ KernelPointer make_mul(const tenon_node& node, const tenon_limits& /*limits*/,
                        KernelContext& /*context*/) {
   const float* vector = node.weight_count == 1 ? plugin::vector_of(node, 0) : nullptr;
   const uint32_t width = vector != nullptr ? node.weight_descs[0]->columns : node.inputs[1].columns;
+  if (plugin::is_op(node, TENON_OP_MUL_2))
+    return mul_by_runs(node.inputs[0].columns, width, vector);
   const auto division = by_column(node.outputs[0].columns, max_repeated_cheap);
   return for_each_part(division, [=](const Call& call, RowPart part) {
     const float* x = start_of(part, call.inputs[0]);

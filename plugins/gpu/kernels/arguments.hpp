@@ -25,6 +25,7 @@
   X(LoraDown, block_threads)      \
   X(LoraUp, block_threads)        \
   X(Route, block_threads)         \
+  X(SigmoidRoute, block_threads)  \
   X(SortItems, matmul_threads)    \
   X(ClearForeign, block_threads)  \
   X(Combine, block_threads)       \
@@ -34,6 +35,7 @@
   X(MergeKvSplits, block_threads) \
   X(Convolution, block_threads)   \
   X(GatedDelta, block_threads)    \
+  X(SelectiveScan, block_threads) \
   X(ReadMemory, matmul_threads)
 
 namespace tenon {
@@ -140,7 +142,7 @@ struct Activate {
 /// The last two give `a` in a row that is not supplied.
 enum class Operation : uint32_t { add, multiply, take_supplied, add_supplied };
 
-/// grid: row, columns. `b` may have one column, which stands for all.
+/// grid: row, columns. Each column of `b` stands for an equal run of those of `a`.
 struct Arithmetic {
   Step step;
   Operation operation;
@@ -265,6 +267,16 @@ struct Route {
   Rows logits, experts, routing_weights;
 };
 
+TENON_CONSTANT uint32_t max_sigmoid_routed = 1024;
+
+/// grid: row.
+struct SigmoidRoute {
+  Step step;
+  tenon_moe_route_2_attributes op;
+  Pointer<float> scales, bias;
+  Rows logits, experts, routing_weights;
+};
+
 /// A counting sort, in one block.
 struct SortItems {
   Items items;
@@ -364,6 +376,15 @@ struct GatedDelta {
   tenon_gated_delta_attributes op;
   Pointer<float> rate, bias;
   Rows queries, keys, values, a, b, y;
+};
+
+/// grid: as for GatedDelta.
+struct SelectiveScan {
+  Step step;
+  Pages pages;
+  uint32_t groups;
+  Pointer<float> rate, bias, skip;
+  Rows x, b, c, dt, y;
 };
 
 TENON_CONSTANT uint32_t chunks_per_reader = 8;

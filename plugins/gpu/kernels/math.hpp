@@ -88,6 +88,7 @@ TENON_DEVICE float activate(tenon_activation_attributes op, float x, float facto
     case TENON_ACTIVATION_SOFT_CAP: return soft_cap(x, op.limit) * factor;
     case TENON_ACTIVATION_CLAMP: return clamp(x, op.limit) * factor;
     case TENON_ACTIVATION_CLIP: return at_least(at_most(x, op.limit), op.slope) * factor;
+    case TENON_ACTIVATION_RELU_SQUARED: return at_least(x, 0) * at_least(x, 0) * factor;
     case TENON_ACTIVATION_CLAMPED_SWIGLU:
       x = at_most(x, op.limit);
       return x / (1 + exp(x * -op.slope)) * (clamp(factor, op.limit) + 1);

@@ -1,4 +1,4 @@
-// The MoE kernels besides the matmuls: the top-k softmax router, sorting items by expert, and the
+// The MoE kernels besides the matmuls: the routers, sorting items by expert, and the
 // sum by routing weights. The expert ids never leave the device.
 #pragma once
 
@@ -45,6 +45,69 @@ TENON_DEVICE void run(Route a, ThreadIndex tid, TENON_SHARED Shared<Route>& shar
     const float probability = exp(logits[expert] - largest) / total;
     a.routing_weights[tid.x][rank] =
         a.scales.exists() ? probability * a.scales[expert] : probability;
+  }
+}
+
+template <>
+struct Shared<SigmoidRoute> {
+  uint32_t keys[max_sigmoid_routed];  ///< By sort_key().
+  uint32_t group_keys[max_sigmoid_routed / 2];
+  float warp_sums[block_threads / warp_lanes];
+};
+
+/// The number of keys that rank above one of them.
+TENON_DEVICE uint32_t rank_among(TENON_SHARED const uint32_t* keys, uint32_t count, uint32_t own) {
+  uint32_t above = 0;
+  for (uint32_t other = 0; other < count; ++other) {
+    above += keys[other] > keys[own] || (keys[other] == keys[own] && other < own) ? 1 : 0;
+  }
+  return above;
+}
+
+TENON_DEVICE void drop_groups(SigmoidRoute a, ThreadIndex tid,
+                              TENON_SHARED Shared<SigmoidRoute>& shared) {
+  const uint32_t size = a.logits.columns / a.op.groups;
+  for (uint32_t group = tid.index; group < a.op.groups; group += block_threads) {
+    uint32_t first = 0;
+    uint32_t second = 0;
+    for (uint32_t i = group * size; i < (group + 1) * size; ++i) {
+      second = larger(second, smaller(first, shared.keys[i]));
+      first = larger(first, shared.keys[i]);
+    }
+    shared.group_keys[group] = sort_key(from_sort_key(first) + from_sort_key(second));
+  }
+  barrier();
+  for (uint32_t own = tid.index; own < a.logits.columns; own += block_threads) {
+    if (rank_among(shared.group_keys, a.op.groups, own / size) >= a.op.kept_groups)
+      shared.keys[own] = sort_key(minus_infinity());
+  }
+  barrier();
+}
+
+TENON_DEVICE void run(SigmoidRoute a, ThreadIndex tid, TENON_SHARED Shared<SigmoidRoute>& shared) {
+  if (tid.x >= a.step.row_count()) return;
+  const Pointer<float> logits = a.logits[tid.x];
+  const Pointer<float> experts = a.experts[tid.x];
+  for (uint32_t own = tid.index; own < a.logits.columns; own += block_threads) {
+    shared.keys[own] = sort_key(sigmoid(logits[own]) + (a.bias.exists() ? a.bias[own] : 0.0F));
+  }
+  barrier();
+  if (a.op.kept_groups < a.op.groups) drop_groups(a, tid, shared);
+  for (uint32_t own = tid.index; own < a.logits.columns; own += block_threads) {
+    const uint32_t rank = rank_among(shared.keys, a.logits.columns, own);
+    if (rank < a.op.ranks) experts[rank] = float(own);
+  }
+  barrier();
+
+  float total = 0;
+  for (uint32_t rank = tid.index; rank < a.op.ranks; rank += block_threads) {
+    total += sigmoid(logits[uint32_t(experts[rank])]);
+  }
+  total = sum_of_block<block_threads>(total, tid, shared.warp_sums) + a.op.epsilon;
+  for (uint32_t rank = tid.index; rank < a.op.ranks; rank += block_threads) {
+    const uint32_t expert = uint32_t(experts[rank]);
+    const float share = sigmoid(logits[expert]) / (a.op.normalizes != 0 ? total : 1.0F);
+    a.routing_weights[tid.x][rank] = a.scales.exists() ? share * a.scales[expert] : share;
   }
 }
 

@@ -69,49 +69,82 @@ TENON_DEVICE void run(Convolution a, ThreadIndex tid,
 
 TENON_CONSTANT uint32_t delta_depth = max_key_dim / delta_lanes;
 
-/// The state is [value columns, key_dim].
+/// A thread's share of one column of a state that is [columns, rows]. Threads past the last column
+/// must still join the warp shuffles, and add zeros.
+struct StateColumn {
+  TENON_DEVICE StateColumn(ThreadIndex tid, uint32_t columns, uint32_t rows, Pointer<float> source)
+      : lane(tid.index % delta_lanes),
+        is_spare(tid.across() / delta_lanes >= columns),
+        column(is_spare ? 0 : tid.across() / delta_lanes),
+        depth(is_spare || lane >= rows ? 0 : divide_up(rows - lane, delta_lanes)),
+        in_state(uint64_t(column) * rows + lane) {
+    TENON_UNROLL for (uint32_t i = 0; i < delta_depth; ++i) {
+      state[i] = i < depth && source.exists() ? source[in_state + i * delta_lanes] : 0.0F;
+    }
+  }
+
+  /// Decays the column and adds `key * value` to it. Returns its product with `query`.
+  TENON_DEVICE float advance(float decay, Pointer<float> key, float value, Pointer<float> query,
+                             Pointer<float> target) {
+    float y = 0;
+    TENON_UNROLL for (uint32_t i = 0; i < delta_depth; ++i) {
+      if (i >= depth) continue;
+      state[i] = fma(key[lane + i * delta_lanes], value, decay * state[i]);
+      y = fma(state[i], query[lane + i * delta_lanes], y);
+      if (target.exists()) target[in_state + i * delta_lanes] = state[i];
+    }
+    return sum_of_lanes<delta_lanes>(y);
+  }
+
+  TENON_DEVICE bool writes_result() const { return lane == 0 && !is_spare; }
+
+  uint32_t lane;
+  bool is_spare;
+  uint32_t column;
+  uint32_t depth;
+  uint64_t in_state;
+  float state[delta_depth];
+};
+
 TENON_DEVICE void run(GatedDelta a, ThreadIndex tid, TENON_SHARED Shared<GatedDelta>& /*shared*/) {
   if (tid.x >= a.step.sequence_count()) return;
   const Recurrence rows(a.step, a.pages, tid.x);
   const uint32_t heads = a.a.columns;
   const uint32_t key_dim = a.keys.columns / a.op.key_heads;
-  const uint32_t lane = tid.index % delta_lanes;
-
-  // Threads past the last column must still join the warp shuffles, and add zeros.
-  const bool is_spare = tid.across() / delta_lanes >= a.y.columns;
-  const uint32_t column = is_spare ? 0 : tid.across() / delta_lanes;
-  const uint32_t depth = is_spare || lane >= key_dim ? 0 : divide_up(key_dim - lane, delta_lanes);
-  const uint32_t head = column / (a.y.columns / heads);
+  StateColumn own(tid, a.y.columns, key_dim, rows.source());
+  const uint32_t head = own.column / (a.y.columns / heads);
   const uint32_t key_head = a.op.head_order == TENON_HEADS_TILED ? head % a.op.key_heads
                                                                  : head / (heads / a.op.key_heads);
-  const uint64_t in_state = uint64_t(column) * key_dim + lane;
-
-  float state[delta_depth] = {};
-  const Pointer<float> source = rows.source();
-  TENON_UNROLL for (uint32_t i = 0; i < delta_depth; ++i) {
-    if (i < depth && source.exists()) state[i] = source[in_state + i * delta_lanes];
-  }
   for (uint32_t row = rows.first; row < rows.end; ++row) {
-    const Pointer<float> query = a.queries[row] + (key_head * key_dim + lane);
-    const Pointer<float> key = a.keys[row] + (key_head * key_dim + lane);
+    const Pointer<float> key = a.keys[row] + key_head * key_dim;
     const float decay = exp(a.rate[head] * softplus(a.a[row][head] + a.bias[head]));
-    float state_by_key = 0;
+    float by_key = 0;
     TENON_UNROLL for (uint32_t i = 0; i < delta_depth; ++i) {
-      if (i < depth) state_by_key = fma(state[i], key[i * delta_lanes], state_by_key);
+      if (i < own.depth) by_key = fma(own.state[i], key[own.lane + i * delta_lanes], by_key);
     }
-    state_by_key = sum_of_lanes<delta_lanes>(state_by_key);
-    const float delta = sigmoid(a.b[row][head]) * fma(-decay, state_by_key, a.values[row][column]);
+    by_key = sum_of_lanes<delta_lanes>(by_key);
+    const float delta = sigmoid(a.b[row][head]) * fma(-decay, by_key, a.values[row][own.column]);
+    const float y =
+        own.advance(decay, key, delta, a.queries[row] + key_head * key_dim, rows.target(row));
+    if (own.writes_result()) a.y[row][own.column] = y;
+  }
+}
 
-    const Pointer<float> target = rows.target(row);
-    float y = 0;
-    TENON_UNROLL for (uint32_t i = 0; i < delta_depth; ++i) {
-      if (i >= depth) continue;
-      state[i] = fma(key[i * delta_lanes], delta, decay * state[i]);
-      y = fma(state[i], query[i * delta_lanes], y);
-      if (target.exists()) target[in_state + i * delta_lanes] = state[i];
-    }
-    y = sum_of_lanes<delta_lanes>(y);
-    if (lane == 0 && !is_spare) a.y[row][column] = y;
+TENON_DEVICE void run(SelectiveScan a, ThreadIndex tid,
+                      TENON_SHARED Shared<SelectiveScan>& /*shared*/) {
+  if (tid.x >= a.step.sequence_count()) return;
+  const Recurrence rows(a.step, a.pages, tid.x);
+  const uint32_t heads = a.dt.columns;
+  const uint32_t state_dim = a.b.columns / a.groups;
+  StateColumn own(tid, a.y.columns, state_dim, rows.source());
+  const uint32_t head = own.column / (a.y.columns / heads);
+  const uint32_t in_groups = head / (heads / a.groups) * state_dim;
+  for (uint32_t row = rows.first; row < rows.end; ++row) {
+    const float step = softplus(a.dt[row][head] + a.bias[head]);
+    const float x = a.x[row][own.column];
+    const float y = own.advance(exp(a.rate[head] * step), a.b[row] + in_groups, step * x,
+                                a.c[row] + in_groups, rows.target(row));
+    if (own.writes_result()) a.y[row][own.column] = fma(a.skip[head], x, y);
   }
 }
 

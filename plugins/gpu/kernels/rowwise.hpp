@@ -51,7 +51,7 @@ TENON_DEVICE void run(Arithmetic a, ThreadIndex tid, TENON_SHARED Shared<Arithme
     a.y[tid.x][i] = left;
     return;
   }
-  const float right = a.b[tid.x][a.b.columns == 1 ? 0 : i];
+  const float right = a.b[tid.x][a.b.columns == a.y.columns ? i : i / (a.y.columns / a.b.columns)];
   a.y[tid.x][i] = a.operation == Operation::take_supplied ? right
                   : a.operation == Operation::multiply    ? left * right
                                                           : left + right;

@@ -46,6 +46,12 @@ class ExpertTable {
     return all;
   }
 
+  /// The weights that multiply the input: the gate, and in a gated MLP the up matrix.
+  std::vector<MatmulWeight> inward() const {
+    if (weight(held_.front(), up).rows == 0) return {matmul_weight(gate)};
+    return {matmul_weight(gate), matmul_weight(up)};
+  }
+
   std::vector<uint64_t> tabulate() const {
     std::vector<uint64_t> table;
     for (const Projection projection : {gate, up, down}) {
@@ -91,12 +97,21 @@ void plan_route(Planner& p, const Node& node) {
                  p.floats(logits), p.floats(node.outputs[0]), p.floats(node.outputs[1])});
 }
 
+void plan_sigmoid_route(Planner& p, const Node& node) {
+  const tenon_operand& logits = node.inputs[0];
+  if (logits.columns > max_sigmoid_routed) {
+    plugin::refuse("no kernel for over " + std::to_string(max_sigmoid_routed) + " experts");
+  }
+  p.launch({p.rows(logits)},
+           SigmoidRoute{p.step(logits), node.attributes<tenon_moe_route_2_attributes>(),
+                        node.vector(0), node.vector(1), p.floats(logits), p.floats(node.outputs[0]),
+                        p.floats(node.outputs[1])});
+}
+
 Forms input_forms_of_experts(const Node& node) {
   const ExpertTable experts(node);
   Forms forms;
-  for (const Projection projection : {gate, up}) {
-    forms.add(experts.matmul_weight(projection).input_form());
-  }
+  for (const MatmulWeight& weight : experts.inward()) forms.add(weight.input_form());
   return forms;
 }
 
@@ -111,9 +126,10 @@ void plan_experts(Planner& p, const Node& node) {
 
   const auto op = node.attributes<tenon_moe_experts_attributes>().activation;
   const Rows results{p.floats(node.outputs[0]).first, x.columns, x.columns};
-  std::array inward{experts.matmul_weight(gate), experts.matmul_weight(up)};
+  std::vector<MatmulWeight> inward = experts.inward();
+  const bool is_gated = inward.size() == 2;
   const MatmulWeight outward = experts.matmul_weight(down, results);
-  if (matmuls.can_gate(inward[0], inward[1]) && !outward.has_order) {
+  if (is_gated && matmuls.can_gate(inward[0], inward[1]) && !outward.has_order) {
     const Result hidden = p.temporary_result(matmuls.max_items(), experts.width(), outward.form);
     matmuls.gated(inward[0], inward[1], op, hidden);
     matmuls.of_items(hidden, experts.width(), outward);
@@ -121,7 +137,7 @@ void plan_experts(Planner& p, const Node& node) {
     for (MatmulWeight& each : inward)
       each.target.y = p.temporary_rows(matmuls.max_items(), experts.width());
     matmuls.of_input(inward);
-    matmuls.of_activation(op, inward[0].target.y, inward[1].target.y, outward);
+    matmuls.of_activation(op, inward[0].target.y, is_gated ? inward[1].target.y : Rows{}, outward);
   }
   if (experts.held() < experts.ids())
     p.launch({matmuls.item_count()}, ClearForeign{items, results});

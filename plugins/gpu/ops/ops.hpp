@@ -31,8 +31,8 @@ uint32_t blocks_for(uint64_t threads);
 
 PlanFunction plan_embed, plan_select_rows, plan_supply_rows, plan_argmax, plan_norm,
     plan_activation, plan_add, plan_mul, plan_rope;
-PlanFunction plan_linear, plan_lora, plan_route, plan_experts, plan_combine;
-PlanFunction plan_kv_write, plan_attention, plan_convolution, plan_gated_delta;
+PlanFunction plan_linear, plan_lora, plan_route, plan_sigmoid_route, plan_experts, plan_combine;
+PlanFunction plan_kv_write, plan_attention, plan_convolution, plan_gated_delta, plan_selective_scan;
 
 inline bool is_attention(const Node& node) { return node.op->plan == plan_attention; }
 

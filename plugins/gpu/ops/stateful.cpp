@@ -35,4 +35,16 @@ void plan_gated_delta(Planner& p, const Node& node) {
                       input(1), input(2), input(3), input(4), p.floats(y)});
 }
 
+void plan_selective_scan(Planner& p, const Node& node) {
+  const tenon_operand& y = node.outputs[0];
+  const uint32_t groups = node.attributes<tenon_selective_scan_attributes>().groups;
+  if (node.inputs[1].columns / groups > max_key_dim) {
+    plugin::refuse("no kernel for a state of over " + std::to_string(max_key_dim) + " dimensions");
+  }
+  const auto input = [&](size_t index) { return p.floats(node.inputs[index]); };
+  p.launch({p.sequences(), blocks_for(product_of(y.columns, delta_lanes))},
+           SelectiveScan{p.step(y), node.pages(), groups, node.vector(0), node.vector(1),
+                         node.vector(2), input(0), input(1), input(2), input(3), p.floats(y)});
+}
+
 }  // namespace tenon::gpu

@@ -13,7 +13,7 @@ using Names = std::set<std::string>;
 constexpr const char* all_ops =
     "embed linear select_rows supply_rows norm activation add mul rope argmax kv_write attention "
     "lora "
-    "moe_route moe_experts moe_combine causal_conv1d gated_delta fused abi";
+    "moe_route moe_experts moe_combine causal_conv1d gated_delta selective_scan fused abi";
 
 KitReport run_faulty(const BackendOptions& options, const std::string& filter) {
   return run_kit(table_at(TENON_FAULTY_PLUGIN), {.plugin_options = options, .filter = filter});

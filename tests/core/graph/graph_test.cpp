@@ -49,8 +49,8 @@ TEST(Graph, RefusesFactorsAndFunctionsThatDoNotFit) {
   const auto activation = [&](tenon_activation_attributes function) {
     return [&, function] { graph.activation("f", x, {}, function); };
   };
-  EXPECT_TRUE(fails_with([&] { graph.mul("mul", x, x.slice(0, 2)); }, {"differ in width"}));
-  EXPECT_TRUE(fails_with([&] { graph.mul_by_vector("mul", x, add_vector(graph, 2)); }, {"factor"}));
+  EXPECT_TRUE(fails_with([&] { graph.mul("mul", x, x.slice(0, 3)); }, {"equal runs"}));
+  EXPECT_TRUE(fails_with([&] { graph.mul_by_vector("mul", x, add_vector(graph, 3)); }, {"factor"}));
   EXPECT_TRUE(fails_with(activation({TENON_ACTIVATION_SOFT_CAP, 0}), {"limit"}));
   EXPECT_TRUE(fails_with(activation({TENON_ACTIVATION_CLAMPED_SWIGLU, 7, 1}), {"a factor"}));
 }
@@ -71,7 +71,7 @@ TEST(Graph, RefusesExpertsThatDoNotFit) {
   Graph graph;
   const Operand x = graph.add_input(8);
   const Expert good{
-      {add_matrix(graph, 4, 8)}, {add_matrix(graph, 4, 8)}, {add_matrix(graph, 8, 4)}};
+      {add_matrix(graph, 4, 8)}, Affine{add_matrix(graph, 4, 8)}, {add_matrix(graph, 8, 4)}};
   const auto beside_good = [&](Affine up) {
     return [&, up] { graph.moe_experts("moe", x, x, {{good, {good.gate, up, good.down}}}, {}); };
   };
@@ -118,7 +118,7 @@ TEST(Ops, GiveTheNodesOfAMixtureTheirTraits) {
   Graph graph;
   const Operand x = graph.add_input(8);
   const Expert expert{
-      {add_matrix(graph, 4, 8)}, {add_matrix(graph, 4, 8)}, {add_matrix(graph, 8, 4)}};
+      {add_matrix(graph, 4, 8)}, Affine{add_matrix(graph, 4, 8)}, {add_matrix(graph, 8, 4)}};
   const Operand logits = graph.linear("router", x, {add_matrix(graph, 3, 8)});
   const Routing routing = graph.moe_route("route", logits, {2});
   graph.moe_experts("moe", x, routing.experts, {{expert, expert}}, {}, {{1, 2}});

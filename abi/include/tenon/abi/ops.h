@@ -55,7 +55,8 @@ enum {
   TENON_ACTIVATION_SOFT_CAP = 4,
   TENON_ACTIVATION_CLAMP = 5,
   TENON_ACTIVATION_CLAMPED_SWIGLU = 6, /* Always has a factor. */
-  TENON_ACTIVATION_CLIP = 7            /* Since 1.1. */
+  TENON_ACTIVATION_CLIP = 7,           /* Since 1.1. */
+  TENON_ACTIVATION_RELU_SQUARED = 8    /* Since 1.1. */
 };
 typedef struct tenon_activation_attributes {
   uint32_t function;
@@ -68,6 +69,8 @@ typedef struct tenon_activation_attributes {
 
 /* inputs: x, and a factor unless that is the node's one weight. outputs: y. */
 #define TENON_OP_MUL "mul/1"
+/* The same, with one factor for each equal run of columns, such as a head. Since 1.1. */
+#define TENON_OP_MUL_2 "mul/2"
 
 /* HALVES is the NeoX style of RoPE, and ADJACENT the interleaved style of GPT-J.
  * inputs: x. weights: one frequency for each rotated pair. outputs: y. */
@@ -107,11 +110,24 @@ typedef struct tenon_moe_route_attributes {
   uint32_t normalizes; /* 1 if the chosen scores are divided by their sum, and else 0. */
 } tenon_moe_route_attributes;
 
+/* The same with sigmoid scores, which may be limited to the best groups of experts. Since 1.1.
+ * weights: optional scales, and an optional selection bias, each with one f32 for each expert. */
+#define TENON_OP_MOE_ROUTE_2 "moe_route/2"
+typedef struct tenon_moe_route_2_attributes {
+  uint32_t ranks;
+  uint32_t normalizes;
+  float epsilon;        /* Added to the sum that normalizes. */
+  uint32_t groups;      /* Equal runs of experts. If there are several, each has at least two. */
+  uint32_t kept_groups; /* Those that a row may choose from. */
+} tenon_moe_route_2_attributes;
+
 /* The gated MLPs of a mixture of experts.
  * inputs: x, experts. weights: for each expert by its id, the gate, up and down matrices, each
  * followed by an optional bias; or none of them, if the node does not hold that expert.
  * outputs: results, as wide as x for each rank; optionally hidden, the rows that lead to them. */
 #define TENON_OP_MOE_EXPERTS "moe_experts/1"
+/* The same for MLPs without a gate: the slots of the up matrix are empty. Since 1.1. */
+#define TENON_OP_MOE_EXPERTS_2 "moe_experts/2"
 enum { TENON_WEIGHTS_PER_EXPERT = 6 };
 typedef struct tenon_moe_experts_attributes {
   tenon_activation_attributes activation;
@@ -135,5 +151,13 @@ typedef struct tenon_gated_delta_attributes {
   uint32_t head_order;
   uint32_t key_heads; /* Of the queries and the keys. The value heads are a multiple of them. */
 } tenon_gated_delta_attributes;
+
+/* Mamba-2's selective scan. Since 1.1.
+ * inputs: x, B, C, and dt, which has one column for each head. weights: rate (A), bias (of dt) and
+ * skip (D), each with one f32 for each head. Reads and writes its recurrent pool. outputs: y. */
+#define TENON_OP_SELECTIVE_SCAN "selective_scan/1"
+typedef struct tenon_selective_scan_attributes {
+  uint32_t groups; /* Of B and C. The heads are a multiple of them. */
+} tenon_selective_scan_attributes;
 
 #endif

@@ -64,7 +64,7 @@ inline void expect_known_constants(const tenon_node& node,
     known = attributes_of<tenon_rope_attributes>(node).pairing <= TENON_ROPE_ADJACENT;
   } else if (is_op(node, TENON_OP_ATTENTION_2)) {
     known = attributes_of<tenon_attention_attributes>(node).sees_ahead <= TENON_AHEAD_SPAN;
-  } else if (is_op(node, TENON_OP_MOE_EXPERTS)) {
+  } else if (is_op(node, TENON_OP_MOE_EXPERTS) || is_op(node, TENON_OP_MOE_EXPERTS_2)) {
     known =
         attributes_of<tenon_moe_experts_attributes>(node).activation.function <= last_activation;
   } else if (is_op(node, TENON_OP_GATED_DELTA)) {
