@@ -28,6 +28,14 @@ PIECES = [
     *("\n</parameter>\n<parameter=new>\n", "\n</parameter>\n</function>\n</tool_call>"),
     *("<tool_response>", "\n</parameter>\n</function>\n</tool_call>\n<tool_call>\n<function=g>\n"),
     *("[TOOL_CALLS]", "[ARGS]", "[THINK]", "<|tool_call>", "<tool_call|>", '<|"|>x', "<|channel|>"),
+    *(
+        "</arg_value>",
+        "<arg_key>a</arg_key><arg_value>",
+        "</arg_value></tool_call>",
+        "', a='",
+        "')]",
+    ),
+    *('<parameter name="a">', "</parameter></invoke></minimax:tool_call>", "</atem:parameter>"),
 ]
 KEYS = [
     *(

@@ -30,6 +30,27 @@ LISTED_CALLS = """\
     {%- endif %}
 {%- endfor %}"""
 
+# MiniMax M2's way with tools, likewise. The full tests also take its own template.
+INVOKED_CALLS = """\
+{%- if tools %}]~b]system\n{{ tools | tojson }}[e~[{% endif %}
+{%- for message in messages %}]~b]{{ message.role }}\n
+    {%- if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}
+    {{- message.content or '' }}
+    {%- if message.tool_calls %}<minimax:tool_call>
+        {%- for call in message.tool_calls %}<invoke name="{{ call.function.name }}">
+            {%- for key, value in call.function.arguments.items() %}<parameter name="{{ key }}">
+                {{- value if value is string else value | tojson }}</parameter>
+            {%- endfor %}</invoke>
+        {%- endfor %}</minimax:tool_call>
+    {%- endif %}[e~[
+{%- endfor %}
+{%- if add_generation_prompt %}]~b]assistant\n<think>{% endif %}"""
+
+
+def template_text(name):
+    """One of those above, or one from `trl`."""
+    return {"listed": LISTED_CALLS, "invoked": INVOKED_CALLS}.get(name) or published(name)
+
 
 def _json(value):
     return json.dumps(value, ensure_ascii=False)
@@ -90,9 +111,48 @@ def _named(calls):
     return "".join(f"[TOOL_CALLS]{name}[ARGS]{_json(given)}" for name, given in calls)
 
 
+def _bare(value):
+    return value if isinstance(value, str) else _json(value)
+
+
+def _glm(calls):
+    def pairs(given):
+        return "".join(
+            f"<arg_key>{k}</arg_key><arg_value>{_bare(v)}</arg_value>" for k, v in given.items()
+        )
+
+    return "".join(f"<tool_call>{name}{pairs(given)}</tool_call>" for name, given in calls)
+
+
+def _invoke(name, given, prefix=""):
+    tag = f"{prefix}parameter"
+    parameters = "".join(f'<{tag} name="{k}">{_bare(v)}</{tag}>\n' for k, v in given.items())
+    return f'<{prefix}invoke name="{name}">\n{parameters}</{prefix}invoke>\n'
+
+
+def _minimax(calls):
+    return f"<minimax:tool_call>\n{''.join(_invoke(*call) for call in calls)}</minimax:tool_call>"
+
+
+def _muse(calls):
+    tag = "atem:function_calls"
+    written = (
+        f" to={name}<|message|><{tag}>\n{_invoke(name, given, 'atem:')}</{tag}>"
+        for name, given in calls
+    )
+    return "<|eom|><|start|>assistant".join(written)
+
+
+def _pythonic(calls):
+    written = (
+        f"{name}({', '.join(f'{k}={v!r}' for k, v in given.items())})" for name, given in calls
+    )
+    return f"<|tool_call_start|>[{', '.join(written)}]<|tool_call_end|>"
+
+
 @dataclass(frozen=True)
 class Family:
-    template: str | None  # Its name in `trl`.
+    template: str  # For template_text().
     control: str  # The first ends a reply.
     calls: Callable
     reasoning: str | None = None  # What it writes before a call or an answer, with {} for the text.
@@ -108,7 +168,7 @@ FAMILIES = {
     "qwen3_5": Family("qwen3_5_think", CHATML, _xml, "{}\n</think>\n\n", markers=QWEN),
     "qwen3_coder": Family("qwen3_coder", CHATML, _xml, markers="<tool_call> </tool_call>"),
     "llama3": Family("llama3_1", "<|eot_id|> <|start_header_id|> <|python_tag|> <s>", _llama),
-    "mistral_listed": Family(None, MISTRAL, _listed),
+    "mistral_listed": Family("listed", MISTRAL, _listed),
     "mistral_named": Family("mistral_medium_3_5_v2", MISTRAL, _named, "[THINK]{}[/THINK]"),
     "gemma4": Family(
         "gemma4_v5",
@@ -122,6 +182,34 @@ FAMILIES = {
         _harmony,
         "<|channel|>analysis<|message|>{}<|end|><|start|>assistant",
         "<|channel|>final<|message|>{}",
+    ),
+    "glm": Family(
+        "glm4_7",
+        "<|user|> <|assistant|> <|observation|>",
+        _glm,
+        "{}</think>",
+        markers=f"{QWEN} <arg_key> </arg_key> <arg_value> </arg_value>",
+    ),
+    "minimax": Family(
+        "invoked",
+        "[e~[ ]~b]",
+        _minimax,
+        "{}\n</think>\n\n",
+        markers="<think> </think> <minimax:tool_call> </minimax:tool_call>",
+    ),
+    "lfm2": Family(
+        "lfm2_2_5_v4",
+        f"{CHATML} <|tool_call_start|> <|tool_call_end|>",
+        _pythonic,
+        "<think>{}</think>",
+        markers="<think> </think>",
+    ),
+    "muse": Family(
+        "muse_glimmer_v2",
+        "<|eot|> <|start|> <|message|> <|eom|>",
+        _muse,
+        " to=self<|message|>{}<|eom|><|start|>assistant",
+        " to=user<|message|>{}",
     ),
     "no_tools": Family("gemma", "<end_of_turn> <start_of_turn>", _in_tags),
 }
@@ -151,7 +239,7 @@ def write_family_model(folder, family, real_model):
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in family.markers.split()])
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"bos_token": "<|endoftext|>", "eos_token": family.control.split()[0]}
-    settings["chat_template"] = published(family.template) if family.template else LISTED_CALLS
+    settings["chat_template"] = template_text(family.template)
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     _write_weights(folder, tokenizer.get_vocab_size() + 5)
     return tokenizer

@@ -6,8 +6,8 @@ from support.families import FAMILIES
 from support.protocol import CHAT, chat
 
 TEXT = {"type": "string"}
-REASONERS = [name for name, family in FAMILIES.items() if family.reasoning and name != "gpt_oss"]
-TAGGED = [name for name in FAMILIES if name not in ("gpt_oss", "llama3")]
+TAGGED = [name for name in FAMILIES if name not in ("gpt_oss", "muse", "llama3")]
+REASONERS = [name for name in TAGGED if FAMILIES[name].reasoning]
 SAVE = [("save", {"text": "hi"})]
 ONE_CALL = {"parallel_tool_calls": False}
 

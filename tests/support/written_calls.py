@@ -2,23 +2,25 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 from support.arguments import as_json_schema
-from support.families import FAMILIES, LISTED_CALLS
+from support.families import FAMILIES, template_text
 from support.schemas import validate
-from support.templates import published, render_with_transformers
+from support.templates import render_with_transformers
 
 
 @dataclass(frozen=True)
 class Syntax:
     family: str  # For its tokenizer.
-    template: str | None
+    template: str | Path
     begins: str
     ends: str
 
     @property
     def source(self):
-        return published(self.template) if self.template else LISTED_CALLS
+        is_file = isinstance(self.template, Path)
+        return self.template.read_text() if is_file else template_text(self.template)
 
     @property
     def end_token(self):
@@ -54,9 +56,14 @@ SYNTAXES = {
     "xml_with_python_keywords": Syntax("qwen3_coder", "qwen3_coder", *TAGS),
     "xml_with_python_containers": Syntax("qwen3_coder", "qwen3_coder_v2", *TAGS),
     "llama": Syntax("llama3", "llama3_1", '{"name"', "}"),
-    "mistral_list": Syntax("mistral_listed", None, "[TOOL_CALLS]", "]"),
+    "mistral_list": Syntax("mistral_listed", "listed", "[TOOL_CALLS]", "]"),
     "mistral_names": Syntax("mistral_named", "mistral_medium_3_5_v2", "[TOOL_CALLS]", "}"),
     "gemma": Syntax("gemma4", "gemma4_v5", *GEMMA),
     "first_gemma": Syntax("gemma4", "gemma4", *GEMMA),
     "harmony": Syntax("gpt_oss", "gptoss", " to=functions", "}"),
+    "glm": Syntax("glm", "glm4_7", *TAGS),
+    "glm_with_line_ends": Syntax("glm", "glm4moe", *TAGS),
+    "minimax": Syntax("minimax", "invoked", "<minimax:tool_call>", "</minimax:tool_call>"),
+    "muse": Syntax("muse", "muse_glimmer_v2", " to=f", "</atem:function_calls>"),
+    "pythonic": Syntax("lfm2", "lfm2_2_5_v4", "<|tool_call_start|>", "<|tool_call_end|>"),
 }

@@ -146,7 +146,7 @@ class Fitting {
       return std::pair(effort == "none" && given.text() != "none",
                        std::abs(level_of(effort) - level_of(given.text())));
     };
-    set_field(sandbox_, values_.variables, "reasoning_effort",
+    set_field(sandbox_, values_.variables, traits_.effort_variable,
               traits_.efforts.empty()
                   ? Value()
                   : jinja::make_text(sandbox_, std::ranges::min(traits_.efforts, {}, distance)));

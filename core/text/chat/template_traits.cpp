@@ -158,9 +158,11 @@ class Prober {
   /// A template that prints any effort it is given says nothing by accepting one. Its model is
   /// taken to know low, medium and high, and the levels that the template names.
   void probe_efforts() {
+    constexpr std::string_view strength = "reasoning_strength";  // Muse's name for it.
+    if (contains(source_.text(), strength)) traits_.effort_variable = strength;
     const auto with_effort = [&](std::string_view level) {
       return run(source_, traits_,
-                 {"u", tools_, fmt::format(R"({{"reasoning_effort": "{}"}})", level)});
+                 {"u", tools_, fmt::format(R"({{"{}": "{}"}})", traits_.effort_variable, level)});
     };
     const bool prints_any = contains(with_effort("probe_effort").prompt, "probe_effort");
     for (const std::string_view level : effort_levels) {

@@ -40,7 +40,8 @@ struct TemplateTraits {
   bool shows_whole_schemas = true;  ///< If not, it rewrites them in a notation of its own.
   bool takes_type_lists = true;
 
-  std::vector<std::string> efforts;  ///< The values of `reasoning_effort` that it knows.
+  std::string_view effort_variable = "reasoning_effort";
+  std::vector<std::string> efforts;  ///< The values of that variable which it knows.
 };
 
 /// The values of `reasoning_effort`, in ascending order.

@@ -31,11 +31,16 @@ struct CallSyntax {
 };
 
 const CallSyntax& gemma_syntax();
+const CallSyntax& glm_syntax();
 const CallSyntax& harmony_syntax();
 const CallSyntax& hermes_syntax();  ///< Also for templates that know no tools.
 const CallSyntax& llama_syntax();
+const CallSyntax& minimax_syntax();
 const CallSyntax& mistral_list_syntax();
 const CallSyntax& mistral_names_syntax();
+const CallSyntax& muse_syntax();
+const CallSyntax& nemotron_syntax();
+const CallSyntax& pythonic_syntax();
 const CallSyntax& xml_syntax();
 
 /// In the order in which they are tried on a template.

@@ -39,17 +39,20 @@ chat::ReasoningTags Conventions::reasoning_tags() const {
 }
 
 std::span<const CallSyntax* const> call_syntaxes() {
-  static const std::array all{&harmony_syntax(), &gemma_syntax(),        &xml_syntax(),
-                              &hermes_syntax(),  &mistral_list_syntax(), &mistral_names_syntax(),
-                              &llama_syntax()};
+  static const std::array all{&harmony_syntax(),  &gemma_syntax(),        &xml_syntax(),
+                              &hermes_syntax(),   &mistral_list_syntax(), &mistral_names_syntax(),
+                              &glm_syntax(),      &minimax_syntax(),      &muse_syntax(),
+                              &nemotron_syntax(), &pythonic_syntax(),     &llama_syntax()};
   return all;
 }
 
 Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenizer) {
-  std::string prompt = chat::render_probe_call(chat, R"({"key": true, "list": ["probe_item"]})");
+  std::string prompt = chat::render_probe_call(
+      chat, R"({"key": true, "list": ["probe_item"], "text": "probe\\slash"})");
   std::erase_if(prompt, [](char byte) { return byte == ' ' || byte == '\n'; });
   Conventions found{.writes_python_keywords = contains(prompt, "key>True"),
-                    .writes_python_containers = contains(prompt, "['probe_item']")};
+                    .writes_python_containers = contains(prompt, "['probe_item']"),
+                    .escapes_strings = !contains(prompt, "probe\\slash")};
   const auto syntax = std::ranges::find_if(
       call_syntaxes(), [&](const CallSyntax* one) { return one->is_written_in(prompt); });
   found.knows_tools = syntax != call_syntaxes().end();

@@ -19,6 +19,7 @@ struct Conventions {
   // Where a template prints an argument with `string` and not with `tojson`.
   bool writes_python_keywords = false;    ///< None, True and False.
   bool writes_python_containers = false;  ///< {'a': ['b']}.
+  bool escapes_strings = true;
 
   std::string reasoning_open;   ///< Empty if the model does not reason.
   std::string reasoning_label;  ///< A word that follows it.

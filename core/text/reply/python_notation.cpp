@@ -14,11 +14,15 @@ using namespace grammar;
 /// Between one kind of quote.
 class PythonStringRules final : public StringRules {
  public:
-  PythonStringRules(ReplyBuilder& reply, char32_t quote)
-      : StringRules(reply.grammar(), CharSet{{0, 0x1F}, {quote, quote}, {'\\', '\\'}}.complement()),
-        r_(reply) {}
+  PythonStringRules(ReplyBuilder& reply, char32_t quote, Controls controls)
+      : StringRules(reply.grammar(), literal_characters(quote, controls)), r_(reply) {}
 
  private:
+  static CharSet literal_characters(char32_t quote, Controls controls) {
+    const CharSet others = CharSet::of(std::u32string{quote, '\\'}).complement();
+    return controls == Controls::escaped ? others.within({{' ', 0x10FFFF}}) : others;
+  }
+
   static std::string spelling(char32_t character) {
     constexpr std::u32string_view named = U"\n\r\t\\'\"";
     const auto code = static_cast<uint32_t>(character);
@@ -106,11 +110,11 @@ class PythonStringRules final : public StringRules {
 
 class PythonNotation final : public Notation {
  public:
-  explicit PythonNotation(ReplyBuilder& reply)
+  PythonNotation(ReplyBuilder& reply, Controls controls)
       : Notation(reply.grammar(), Coverage::complete),
         r_(reply),
-        single_(reply, '\''),
-        double_(reply, '"'),
+        single_(reply, '\'', controls),
+        double_(reply, '"', controls),
         also_(reply.control_token_in_string()) {}
 
   Rule string(const StringSet& strings) override {
@@ -141,8 +145,8 @@ std::string_view python_keyword(const OrderedJson& null_or_boolean) {
   return null_or_boolean.is_null() ? "None" : null_or_boolean == true ? "True" : "False";
 }
 
-std::unique_ptr<Notation> make_python_notation(ReplyBuilder& reply) {
-  return std::make_unique<PythonNotation>(reply);
+std::unique_ptr<Notation> make_python_notation(ReplyBuilder& reply, Controls controls) {
+  return std::make_unique<PythonNotation>(reply, controls);
 }
 
 }  // namespace tenon

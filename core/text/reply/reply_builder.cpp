@@ -120,6 +120,13 @@ Rule ReplyBuilder::any_tool(const std::vector<Tool>& tools, Rule between) {
   return g_.choice(std::move(options));
 }
 
+Rule ReplyBuilder::barred_name() {
+  std::vector<Rule> names;
+  names.reserve(contents_.barred_tools.size());
+  for (const std::string& name : contents_.barred_tools) names.push_back(g_.literal(name));
+  return g_.choice(std::move(names));
+}
+
 Rule ReplyBuilder::call_id() {
   return g_.repeat(g_.choice({g_.range('0', '9'), g_.range('a', 'z'), g_.range('A', 'Z')}),
                    {1, 32});

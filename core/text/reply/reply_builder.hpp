@@ -106,6 +106,9 @@ class ReplyBuilder {
   /// A tool's name, then `between`, then its arguments.
   Rule any_tool(const std::vector<Tool>& tools, Rule between);
 
+  /// The name of a tool that the model may not call.
+  Rule barred_name();
+
   /// The model's own name for a call, which is not kept.
   Rule call_id();
 

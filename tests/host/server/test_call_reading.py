@@ -11,7 +11,7 @@ from support.written_calls import SYNTAXES
 
 
 @pytest.mark.parametrize(
-    "name", ["hermes", "xml_with_python_keywords", "llama", "gemma", "harmony"]
+    "name", ["hermes", "xml_with_python_keywords", "llama", "gemma", "harmony", "muse", "pythonic"]
 )
 def test_what_a_template_writes_comes_back_whole_and_streamed(actors, name):
     syntax = SYNTAXES[name]
@@ -113,11 +113,28 @@ def test_half_a_call_in_a_sentence_is_text_and_a_whole_one_is_a_call(actors):
 @pytest.mark.parametrize("family", TAGGED)
 def test_a_call_of_an_unknown_tool_is_steered_to_an_offered_one(actors, family):
     actor = actors(family)
-    # Only a name shows that Mistral's tag opens a call, so it has to begin as a known one does.
-    actor.will_reply(calls=[("wipe_all" if family == "mistral_named" else "store", {})])
+    # Only a name shows that these tags open a call, so it has to begin as a known one does.
+    actor.will_reply(calls=[("wipe_all" if family in ("mistral_named", "glm") else "store", {})])
     request = chat(tools=TOOLS[1:], max_tokens=300, temperature=0, parallel_tool_calls=False)
     message = actor.server.post(CHAT, request).json()["choices"][0]["message"]
     assert (message["content"], message["tool_calls"][0]["function"]["name"]) == (None, "wipe")
+
+
+ONLY_SAVE = {"type": "function", "function": {"name": "save"}}
+ALLOWS_SAVE = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [ONLY_SAVE]}}
+
+
+@pytest.mark.parametrize("family", ["glm", "minimax", "muse", "lfm2"])
+@pytest.mark.parametrize(
+    "fields", [ONE_CALL, {"tool_choice": ONLY_SAVE}, {"tool_choice": ALLOWS_SAVE}]
+)
+def test_a_call_too_many_stays_out_of_the_last_string(actors, family, fields):
+    actor = actors(family)
+    thought = actor.family.reasoning.format("Hm.")
+    said = thought + actor.family.calls([*SAVE, ("wipe", {"text": "all"})])
+    _, _, calls, finish = hear(actor, said, **fields)
+    assert (calls[0], finish) == (SAVE[0], "tool_calls")
+    assert all(name == "save" for name, _ in calls)
 
 
 @pytest.mark.parametrize("tools", [TOOLS, None])

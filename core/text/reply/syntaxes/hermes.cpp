@@ -1,4 +1,5 @@
-// Hermes, Qwen2.5 and Qwen3:  <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
+// Hermes, Qwen2.5, Qwen3 and Granite 4:  <tool_call>{"name": "f", "arguments": {"a":
+// 1}}</tool_call> Nemotron Nano 2 writes a list of such objects between other tags.
 
 #include "core/support/text.hpp"
 #include "core/text/reply/reply_outline.hpp"
@@ -8,10 +9,10 @@ namespace {
 
 using namespace grammar;
 
-constexpr std::string_view opener = "<tool_call>";
-constexpr std::string_view closer = "</tool_call>";
-
 ReplyRules rules(ReplyBuilder& r) {
+  const std::vector<std::string_view>& tags = r.style().conventions().calls->markers;
+  const std::string_view opener = tags[0];
+  const std::string_view closer = tags[1];
   Grammar& g = r.grammar();
   const std::vector<ReplyBuilder::Tool> tools = r.json_tools();
   const Rule name_key = r.spaced(R"("name": ")");
@@ -47,7 +48,15 @@ bool is_written_in(std::string_view prompt) {
 }  // namespace
 
 const CallSyntax& hermes_syntax() {
-  static const CallSyntax syntax{is_written_in, rules, {opener, closer}};
+  static const CallSyntax syntax{is_written_in, rules, {"<tool_call>", "</tool_call>"}};
+  return syntax;
+}
+
+const CallSyntax& nemotron_syntax() {
+  const auto is_listed_in = [](std::string_view prompt) {
+    return contains(prompt, R"(<TOOLCALL>[{"name":"probe")");
+  };
+  static const CallSyntax syntax{is_listed_in, rules, {"<TOOLCALL>", "</TOOLCALL>"}};
   return syntax;
 }
 

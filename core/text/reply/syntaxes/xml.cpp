@@ -1,4 +1,4 @@
-// Qwen3.5 and Qwen3-Coder:
+// Qwen3.5, Qwen3-Coder, Nemotron 3 and LFM3:
 //
 //   <tool_call>\n<function=f>\n<parameter=a>\nVALUE\n</parameter>\n</function>\n</tool_call>
 //
@@ -10,12 +10,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/support/error.hpp"
 #include "core/support/text.hpp"
-#include "core/text/chat/json_values.hpp"
 #include "core/text/chat/tool_limits.hpp"
-#include "core/text/jinja/printing.hpp"
 #include "core/text/reply/python_notation.hpp"
+#include "core/text/reply/raw_arguments.hpp"
 #include "core/text/reply/reply_outline.hpp"
 
 namespace tenon {
@@ -30,11 +28,6 @@ constexpr std::string_view function_close = "</function>";
 constexpr std::string_view before_close = "\n</parameter>\n";
 constexpr std::string_view between_calls = "\n</tool_call>\n<tool_call>";
 
-constexpr int64_t more_than_any_ends = int64_t{1} << 48;
-
-/// So that a string which the template writes in just this way wins.
-constexpr int64_t cost_of_other_spelling = 2;
-
 /// Models write an empty value with one line end, as when an edit deletes a text. Right behind an
 /// empty string, this outweighs the cost of the loose notation.
 Cost cost_of_short_close(const Reading& reading) {
@@ -43,11 +36,6 @@ Cost cost_of_short_close(const Reading& reading) {
                         reading.text_after(value).empty() &&
                         reading.text.ends_with("\n</parameter>");
   return cost(Tier::spelling, is_empty ? -2 : 0);
-}
-
-/// Of a call that has just ended.
-Cost cost_of_call_end(const Reading& reading) {
-  return cost(Tier::call_end, -std::ssize(reading.text));
 }
 
 /// The next opening tag that begins a call, and is not just mentioned.
@@ -134,22 +122,6 @@ Cost cost_of_key(const Reading& reading) {
     return cost(Tier::call_end, more_than_any_ends);
   const std::string_view rest = key.substr(std::min(key.find('>'), key.size()));
   return cost(Tier::spelling, contains(rest, "\n") || contains(rest, "</parameter") ? 2 : 0);
-}
-
-/// Of a number, an array or an object that has just ended.
-Cost cost_of_spelling(const Reading& reading, bool is_python) {
-  size_t key = reading.mark_count() - 1;
-  while (static_cast<Label>(reading.mark(key).label) != Label::key) --key;
-  const std::string_view text = reading.text.substr(reading.mark(key + 2).position);
-  jinja::Sandbox sandbox;
-  try {
-    const jinja::Value value = parse_json_value(sandbox, text, "arguments");
-    const jinja::Value written =
-        is_python ? jinja::to_repr(sandbox, value) : jinja::to_json(sandbox, value, {});
-    return cost(Tier::arguments, written.text() == text ? 0 : cost_of_other_spelling);
-  } catch (const Error&) {
-    return {};  // It is no JSON, but Python's own.
-  }
 }
 
 /// A parameter's value where it is a string, null or a boolean.
@@ -348,10 +320,8 @@ class Parameters final : public Notation {
 
 Rule barred_function(ReplyBuilder& r, Rule after) {
   Grammar& g = r.grammar();
-  std::vector<Rule> names;
-  for (const std::string& name : r.contents().barred_tools) names.push_back(g.literal(name));
-  return g.sequence({g.literal(function_open), g.choice(std::move(names)), g.literal(">"),
-                     r.any_text(), g.literal(function_close), g.score(cost_of_call_end), after});
+  return g.sequence({g.literal(function_open), r.barred_name(), g.literal(">"), r.any_text(),
+                     g.literal(function_close), g.score(cost_of_call_end), after});
 }
 
 ReplyRules rules(ReplyBuilder& r) {

@@ -2,21 +2,24 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from support.arguments import as_json_schema, random_arguments
 from support.schemas import validate
-from support.written_calls import SYNTAXES
+from support.written_calls import SYNTAXES, Syntax
 
 SEEDS = [range(100), pytest.param(range(100, 1000), marks=pytest.mark.full)]
 
 
-def check_seeds(driver, syntax, seeds):
+def check_seeds(driver, syntax, seeds, skips=lambda _text: False):
     for seed in seeds:
         schema, arguments = random_arguments(seed)
         validate(arguments, as_json_schema(schema))
         tools = [{"function": {"name": "f", "parameters": schema, "strict": True}}]
         text = syntax.write(arguments)
+        if skips(text):
+            continue
         tokens = driver.tokenizer.encode(text + syntax.end_token).ids
         # A forced call has another grammar around it than one that the model chooses.
         reply = driver.read(syntax.source, tokens, tools, tool_name="f" * (seed % 2))
@@ -45,6 +48,34 @@ def test_where_the_tags_are_no_control_tokens(drivers, name, tags, seeds):
     check_seeds(drivers(SYNTAXES[name].family, tags), SYNTAXES[name], seeds)
 
 
+def other_templates(folder):
+    """Those of other families and versions. `folder` has the ones that `trl` lacks."""
+    like = {
+        "xml": ["nemotron_3_nano", "nemotron_3_5_lightning", folder / "LFM3.jinja"],
+        "hermes": [folder / "ibm-granite-granite-4.0.jinja"],
+        "minimax": [folder / "MiniMax-M2.jinja"],
+        "muse": ["muse_glimmer"],
+        "pythonic": ["lfm2_v2", "lfm2_2_5_v3", "lfm2_2_5_vl"],
+    }
+    others = [replace(SYNTAXES[name], template=each) for name in like for each in like[name]]
+    nano = folder / "NVIDIA-Nemotron-Nano-v2.jinja"
+    return [*others, Syntax("qwen3", nano, "<TOOLCALL>", "</TOOLCALL>")]
+
+
+@pytest.mark.full
+def test_in_other_published_templates(drivers, llama_cpp_source):
+    for syntax in other_templates(llama_cpp_source / "models/templates"):
+        print(syntax.template)
+        check_seeds(drivers(syntax.family), syntax, range(200))
+
+
+@pytest.mark.parametrize("template", ["lfm2_2_5", "lfm2_2_5_vl_v2"])
+def test_where_python_strings_are_written_without_escapes(drivers, template):
+    """A backslash still begins an escape, since that is how the models write."""
+    syntax = replace(SYNTAXES["pythonic"], template=template)
+    check_seeds(drivers(syntax.family), syntax, range(100), skips=lambda text: "\\" in text)
+
+
 def read_back(drivers, name, schema, *calls, belief="certain"):
     """The arguments of each call, as they are read from what the template writes for them."""
     syntax = SYNTAXES[name]
@@ -62,7 +93,7 @@ def object_of(required=(), **kinds):
     return {"type": "object", "properties": properties, "required": list(required)}
 
 
-@pytest.mark.parametrize("name", ["xml", "gemma"])
+@pytest.mark.parametrize("name", ["xml", "gemma", "glm", "minimax", "pythonic"])
 @pytest.mark.parametrize("is_required", [False, True])
 @pytest.mark.parametrize(("kind", "value"), [("string", "x"), ("integer", 1)])
 def test_many_values_that_could_take_in_the_next(drivers, name, is_required, kind, value):
@@ -103,6 +134,27 @@ def test_an_integer_may_have_an_exponent(drivers, name):
     for schema, value in pairs:
         [reading] = read_back(drivers, name, {"properties": {"a": schema}}, {"a": value})
         assert repr(reading) == repr({"a": value})
+
+
+TAGGED = ["glm", "minimax"]
+
+
+@pytest.mark.parametrize("name", TAGGED)
+def test_a_file_between_tags_may_hold_whole_calls(drivers, name):
+    example = SYNTAXES[name].write({"a": "x", "b": "y"})
+    schema = object_of(["a"], a="string", b="string")
+    for file in (example, f"{example}\nOr:\n{example}\nEnd."):
+        calls = [{"a": file}, {"a": file, "b": "z"}, {"a": "plain"}]
+        assert read_back(drivers, name, schema, *calls) == calls
+
+
+@pytest.mark.parametrize("name", [*TAGGED, "muse", "pythonic"])
+def test_a_last_string_streams(drivers, name):
+    syntax = SYNTAXES[name]
+    driver = drivers(syntax.family)
+    tools = [{"function": {"name": "f", "parameters": object_of(["a"], a="string")}}]
+    tokens = driver.tokenizer.encode(syntax.write({"a": "word " * 30})).ids
+    assert len({token for _, _, token in driver.read(syntax.source, tokens, tools).parts}) >= 30
 
 
 END = "\n</parameter>\n</function>\n</tool_call>"

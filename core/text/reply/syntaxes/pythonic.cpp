@@ -1,0 +1,110 @@
+// LFM2 and LFM2.5:  <|tool_call_start|>[f(a='x', b=[1, 2]), g()]<|tool_call_end|>
+
+#include "core/support/text.hpp"
+#include "core/text/reply/python_notation.hpp"
+#include "core/text/reply/raw_arguments.hpp"
+#include "core/text/reply/reply_outline.hpp"
+
+namespace tenon {
+namespace {
+
+using namespace grammar;
+
+constexpr std::string_view opener = "<|tool_call_start|>";
+constexpr std::string_view closer = "<|tool_call_end|>";
+
+/// The first templates put quotes around a string, and escape nothing in it.
+class UnescapedStrings final : public Notation {
+ public:
+  explicit UnescapedStrings(ReplyBuilder& reply)
+      : Notation(reply.grammar(), Coverage::complete),
+        r_(reply),
+        raw_(reply.grammar()),
+        also_(reply.control_token_in_string(closer)),
+        cost_(reply.grammar().score(cost(Tier::spelling, 1))) {}
+
+  Rule string(const StringSet& strings) override {
+    Grammar& g = grammar();
+    const Rule contents = raw_.contents(strings, also_);
+    const auto quoted = [&](const char* text) {
+      const Rule quote = g.sequence({r_.mark(Label::syntax, "\""), g.literal(text)});
+      return g.sequence({quote, r_.mark(Label::string), contents, quote});
+    };
+    return g.last_resort(g.sequence({cost_, g.choice({quoted("'"), quoted("\"")})}));
+  }
+
+ private:
+  ReplyBuilder& r_;
+  StringRules raw_;
+  Rule also_;
+  Rule cost_;
+};
+
+/// Keyword arguments, from behind the opening parenthesis. Each is Python or JSON.
+class Keywords final : public Notation {
+ public:
+  explicit Keywords(ReplyBuilder& reply)
+      : Notation(reply.grammar(), Coverage::complete),
+        r_(reply),
+        g_(reply.grammar()),
+        keys_(reply, U" \n,()[]'\"", U"="),
+        python_(make_python_notation(reply, Controls::as_they_are)),
+        json_(g_, Coverage::complete, r_.control_token_in_string()),
+        unescaped_(reply),
+        equals_(g_.sequence({g_.literal("="), r_.counting_key()})),
+        comma_(g_.choice(
+            {g_.literal(", "), g_.sequence({r_.spaced(", "), g_.score(cost(Tier::spelling, 1))})})),
+        end_(g_.sequence({r_.mark(Label::syntax, "}"), g_.literal(")"),
+                          g_.score(cost(Tier::arguments, cost_of_value))})) {}
+
+  Notation& keys() override { return keys_; }
+  Rule separator() override { return g_.sequence({r_.mark(Label::syntax, ", "), comma_}); }
+  Rule object(Rule entries) override {
+    return g_.sequence({r_.mark(Label::syntax, "{"), entries, end_});
+  }
+
+  Rule entry(Rule key, const ValueRules& value) override {
+    constexpr Types spelled_otherwise = types::null | types::boolean | types::array | types::object;
+    const bool escapes = r_.style().conventions().escapes_strings;
+    const Rule any = g_.choice({value(types::all, *python_), value(spelled_otherwise, json_),
+                                escapes ? Grammar::never : value(types::string, unescaped_)});
+    return g_.sequence({key, equals_, r_.mark(Label::json), any, r_.mark(Label::syntax)});
+  }
+
+ private:
+  ReplyBuilder& r_;
+  Grammar& g_;
+  RawKeys keys_;
+  std::unique_ptr<Notation> python_;
+  Notation json_;
+  UnescapedStrings unescaped_;
+  Rule equals_;
+  Rule comma_;
+  Rule end_;
+};
+
+ReplyRules rules(ReplyBuilder& r) {
+  Grammar& g = r.grammar();
+  Keywords keywords(r);
+  const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&keywords});
+  const Rule further = g.repeat(g.sequence({r.spaced(", "), r.any_tool(tools, g.literal("("))}),
+                                {0, r.options().is_single_call ? 0 : unbounded});
+  const auto rest = [&](Rule commit) {
+    return g.sequence({r.spaced("[ "), r.any_tool(tools, g.sequence({g.literal("("), commit})),
+                       further, r.spaced(" ]"), r.marker(closer)});
+  };
+  return with_tagged_calls(r, {.opener = r.marker(opener), .signal_bytes = "[", .rest = rest});
+}
+
+bool is_written_in(std::string_view prompt) {
+  return contains(prompt, "<|tool_call_start|>[probe(");
+}
+
+}  // namespace
+
+const CallSyntax& pythonic_syntax() {
+  static const CallSyntax syntax{is_written_in, rules, {opener, closer}};
+  return syntax;
+}
+
+}  // namespace tenon
