@@ -7,6 +7,7 @@ set(families
   qwen2_moe
   qwen3
   qwen3_5
+  qwen3_next
   qwen3_vl
   gemma2
   gemma3
@@ -19,6 +20,14 @@ set(families
   modernbert
   smollm3
   ministral3
+  lfm2
+  lfm3
+  granite
+  nemotron_h
+  glm4
+  glm4_moe
+  minimax_m2
+  muse_glimmer
 )
 list(TRANSFORM families REPLACE ".+" "families/\\0.cpp" OUTPUT_VARIABLE family_sources)
 list(TRANSFORM families REPLACE ".+" "TENON_FAMILY(\\0)" OUTPUT_VARIABLE family_list)
@@ -27,7 +36,7 @@ file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
 
 tenon_add_library(models
   SOURCES config_field.cpp decoder.cpp encoder.cpp families.cpp inventory.cpp layer_pattern.cpp
-          matrix.cpp mlp.cpp model_builder.cpp pooled_head.cpp rope_frequencies.cpp shuffle.cpp
+          mamba.cpp matrix.cpp mlp.cpp model_builder.cpp pooled_head.cpp rope_frequencies.cpp shuffle.cpp
           ${family_sources} families/gemma.cpp families/gemma4_graph.cpp
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

@@ -75,4 +75,25 @@ ConfigField norm_topk_prob_field(bool gguf_default) {
           {"expert_weights_norm", gguf_default}};
 }
 
+ConfigField dense_layers_field(std::string_view hf_key, int hf_default) {
+  return {&ExpertConfig::dense_layers,
+          {hf_key, hf_default},
+          {"leading_dense_block_count", 0},
+          {0, max_layers}};
+}
+
+ConfigFields sigmoid_moe_fields() {
+  using C = ExpertConfig;
+  return {
+      top_k_field("num_experts_per_tok"),
+      expert_width_field(),
+      {&C::scores_by_sigmoid, always(true), always(true)},
+      {&C::has_shared_gate, always(false), always(false)},
+      {&C::norm_topk_prob, {"norm_topk_prob", true}, {"expert_weights_norm", false}},
+      {&C::scale, {"routed_scaling_factor", 1}, {"expert_weights_scale", 1}, valid_factor},
+      {&C::groups, {"n_group", 1}, {"expert_group_count", 1}, {0, max_experts}},
+      {&C::kept_groups, {"topk_group", 1}, {"expert_group_used_count", 1}, {0, max_experts}},
+  };
+}
+
 }  // namespace tenon

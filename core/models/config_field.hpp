@@ -119,5 +119,9 @@ ConfigField top_k_field(std::string_view hf_key);
 ConfigField expert_width_field();
 ConfigField shared_expert_field();
 ConfigField norm_topk_prob_field(bool gguf_default);
+ConfigField dense_layers_field(std::string_view hf_key, int hf_default);
+
+/// For a mixture whose router scores each expert by a sigmoid. It may have groups and a scale.
+ConfigFields sigmoid_moe_fields();
 
 }  // namespace tenon

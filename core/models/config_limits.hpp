@@ -11,6 +11,7 @@ inline constexpr uint32_t max_layers = 1 << 12;
 inline constexpr uint32_t max_heads = 1 << 12;
 inline constexpr uint32_t max_head_dim = 1 << 12;
 inline constexpr uint32_t max_experts = 1 << 12;
+inline constexpr uint32_t max_taps = 64;
 inline constexpr uint32_t max_width = 1 << 24;  ///< Vocabulary, hidden and intermediate sizes.
 inline constexpr uint32_t max_positions = 1 << 30;
 inline constexpr double min_epsilon = 1e-30;

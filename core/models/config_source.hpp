@@ -51,6 +51,10 @@ class ConfigSource {
   virtual std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const = 0;
   virtual std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length,
                                                         uint32_t min, uint32_t max) const = 0;
+  virtual std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
+                                                    double max) const = 0;
+  virtual std::optional<std::vector<std::string>> texts(
+      std::string_view key, std::optional<size_t> length = {}) const = 0;
 
   /// How many items a list has. Any other value has none.
   virtual size_t length(std::string_view key) const = 0;

@@ -76,7 +76,10 @@ struct HfFormat {
   std::vector<std::string_view> tokenizer_also_for;  ///< Multimodal model types that wrap it.
   bool is_encoder = false;  ///< It is bidirectional, and embeds even without a modules.json.
   std::string_view experts_enabled_by;  ///< If not empty, a flag without which it is dense.
-  std::string_view local_theta_key;     ///< The theta of the sliding layers' unscaled RoPE, if any.
+  std::string_view expert_count_key;    ///< If it is neither of the usual two.
+  std::string_view
+      rotary_dim_key;  ///< If not empty, it may state how many dimensions RoPE rotates.
+  std::string_view local_theta_key;  ///< The theta of the sliding layers' unscaled RoPE, if any.
 
   std::vector<std::string_view> prefixes;       ///< Of its tensors' names, beside the usual ones.
   std::vector<TensorName> tensors;              ///< Those whose names are not the usual ones.
@@ -99,6 +102,7 @@ struct GgufArchitecture {
   std::string_view name;
   bool has_experts = false;
   bool is_encoder = false;  ///< Its `attention.sliding_window` counts both sides of a position.
+  bool is_hybrid = false;   ///< A layer with no key heads is recurrent.
 };
 
 /// How GGUF files hold a family.
@@ -127,6 +131,9 @@ struct GgufFormat {
 
   /// Settles what only the tensors tell, once they have their roles.
   void (*after_tensors)(Checkpoint& checkpoint) = nullptr;
+
+  /// Cuts and shapes a folder's tensors as GGUF has them. The graph must take either form.
+  void (*before_writing)(Checkpoint& checkpoint) = nullptr;
 
   /// The reverse of `read`. It runs last.
   void (*write)(const ModelConfig& config, ConfigSink& file) = nullptr;

@@ -12,7 +12,7 @@ namespace tenon {
 /// Which layers of a model type have something other than full attention, if its config.json has no
 /// `layer_types` to say so.
 struct LayerPattern {
-  enum class Type { sliding_attention, linear_attention };
+  enum class Type { sliding_attention, linear_attention, conv };
 
   Type type = Type::sliding_attention;
 
@@ -20,7 +20,7 @@ struct LayerPattern {
   bool (*includes)(const ConfigSource& file, const ModelConfig& config, uint32_t layer) = nullptr;
 
   std::string_view enabled_by;  ///< If not empty, a flag without which no layer has a window.
-  std::string_view window_key = "sliding_window";
+  std::string_view window_key = "sliding_window";  ///< If empty, no layer has a window.
 };
 
 /// Whether `layer` is the last of a period, whose length is at `key`.

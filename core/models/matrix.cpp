@@ -45,6 +45,12 @@ Matrix Matrix::with_outputs_shuffled(const Shuffle& shuffle) const {
   return map_rows(*this, [&](const Tensor& tensor) { return with_rows_shuffled(tensor, shuffle); });
 }
 
+Matrix Matrix::gather_outputs(uint32_t count,
+                              const std::function<uint64_t(uint64_t output)>& source_of) const {
+  return map_rows(*this,
+                  [&](const Tensor& tensor) { return gather_rows(tensor, count, source_of); });
+}
+
 Matrix Matrix::deinterleave(uint32_t which, uint32_t run) const {
   return map_rows(*this,
                   [&](const Tensor& tensor) { return deinterleave_rows(tensor, which, run); });

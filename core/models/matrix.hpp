@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,10 @@ struct Matrix {
   Matrix outputs(uint32_t first, uint32_t count) const;
 
   Matrix with_outputs_shuffled(const Shuffle& shuffle) const;
+
+  /// For any choice of `count` outputs.
+  Matrix gather_outputs(uint32_t count,
+                        const std::function<uint64_t(uint64_t output)>& source_of) const;
 
   /// The first (0) or the second (1) of two matrices that are interleaved in runs of `run` outputs.
   Matrix deinterleave(uint32_t which, uint32_t run) const;

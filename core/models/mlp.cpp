@@ -25,12 +25,14 @@ std::vector<Matrix> expert_matrices(ModelBuilder& m, std::string_view role, uint
   return matrices;
 }
 
-std::vector<Expert> gather_experts(ModelBuilder& m, Bias bias) {
+std::vector<Expert> gather_experts(ModelBuilder& m, uint32_t hidden, const MoeOptions& options) {
   const uint32_t width = m.config.experts.width;
-  const uint32_t hidden = m.config.hidden;
+  const Bias bias = options.bias;
   std::vector<Matrix> gates;
   std::vector<Matrix> ups;
-  if (m.tensors.has("experts.gate_up")) {
+  if (!options.is_gated) {
+    gates = expert_matrices(m, "up", width, hidden, bias);  // The activation applies to these.
+  } else if (m.tensors.has("experts.gate_up")) {
     for (const Matrix& both : expert_matrices(m, "gate_up", 2 * width, hidden, bias)) {
       gates.push_back(both.outputs(0, width));
       ups.push_back(both.outputs(width, width));
@@ -48,18 +50,32 @@ std::vector<Expert> gather_experts(ModelBuilder& m, Bias bias) {
   std::vector<Expert> experts;
   experts.reserve(downs.size());
   for (size_t i = 0; i < downs.size(); ++i) {
-    experts.push_back({m.affine(gates[i]), m.affine(ups[i]), m.affine(downs[i])});
+    experts.push_back({m.affine(gates[i]),
+                       options.is_gated ? std::optional(m.affine(ups[i])) : std::nullopt,
+                       m.affine(downs[i])});
   }
   return experts;
 }
 
-/// The expert that every token uses, weighted by a sigmoid gate of one output.
+Routing route(ModelBuilder& m, Operand logits, const MoeOptions& options) {
+  const ExpertConfig& c = m.config.experts;
+  if (!c.scores_by_sigmoid) {
+    return m.graph.moe_route("route", logits, {c.top_k, c.norm_topk_prob}, options.expert_scales);
+  }
+  std::optional<WeightId> bias;
+  if (const auto found = m.tensors.bias("selection", c.count, Bias::optional))
+    bias = m.graph.add_weight(*found);
+  const bool has_groups = c.groups > 1;
+  return m.graph.moe_route_by_sigmoid("route", logits,
+                                      {c.top_k, c.norm_topk_prob, options.routing_epsilon,
+                                       has_groups ? c.groups : 1, has_groups ? c.kept_groups : 1},
+                                      m.graph.add_constant(c.scale, c.count), bias);
+}
+
+/// The expert that every token uses.
 Operand shared_expert(ModelBuilder& m, Operand x) {
-  const uint32_t width = m.config.experts.shared_width;
-  const auto gate_up =
-      m.project("shared_gate_up", x, {{"shared_gate", width}, {"shared_up", width}});
-  const Operand result =
-      m.project("shared_down", m.activate(gate_up[0], gate_up[1]), m.config.hidden);
+  const Operand result = gated_mlp(m, x, m.config.experts.shared_width, "shared_");
+  if (!m.config.experts.has_shared_gate) return result;
   const Operand logit = m.project("shared_router", x, 1);
   const Operand weight = m.graph.activation("shared_weight", logit, {}, {TENON_ACTIVATION_SIGMOID});
   return m.graph.mul("shared_expert", result, weight);
@@ -67,26 +83,25 @@ Operand shared_expert(ModelBuilder& m, Operand x) {
 
 }  // namespace
 
-Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width) {
-  const auto gate_up = m.project("gate_up", x, {{"gate", width}, {"up", width}});
-  return m.project("down", m.activate(gate_up[0], gate_up[1]), m.config.hidden);
+Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width, const std::string& prefix) {
+  const auto gate_up =
+      m.project(prefix + "gate_up", x, {{prefix + "gate", width}, {prefix + "up", width}});
+  return m.project(prefix + "down", m.activate(gate_up[0], gate_up[1]), m.config.hidden);
 }
 
 Operand moe(ModelBuilder& m, Operand x, Operand router_input, const MoeOptions& options) {
-  const ExpertConfig& c = m.config.experts;
-  const Operand logits = m.project("router", router_input, c.count, options.bias);
-  const auto [expert_ids, routing_weights] =
-      m.graph.moe_route("route", logits, {c.top_k, c.norm_topk_prob}, options.expert_scales);
+  const Operand logits = m.project("router", router_input, m.config.experts.count, options.bias);
+  const auto [expert_ids, routing_weights] = route(m, logits, options);
   const Operand results =
-      m.graph.moe_experts("experts", x, expert_ids, gather_experts(m, options.bias),
+      m.graph.moe_experts("experts", x, expert_ids, gather_experts(m, x.columns, options),
                           {options.activation.value_or(m.activation())});
   return m.graph.moe_combine("mixture", results, routing_weights);
 }
 
-Operand mlp_or_moe(ModelBuilder& m, Operand x) {
+Operand mlp_or_moe(ModelBuilder& m, Operand x, const MoeOptions& options) {
   const ModelConfig& c = m.config;
   if (c.experts.count == 0 || m.tensors.has("down")) return gated_mlp(m, x, c.feed_forward);
-  const Operand routed = moe(m, x, x);
+  const Operand routed = moe(m, x, x, options);
   if (c.experts.shared_width == 0) return routed;
   return m.graph.add("all_experts", routed, shared_expert(m, x));
 }

@@ -1,5 +1,6 @@
 #include "core/models/model_builder.hpp"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -107,6 +108,11 @@ Operand ModelBuilder::rms_norm(std::string_view role, Operand x, std::optional<u
   return graph.norm(role, x, {vector(role, run)}, {TENON_NORM_RMS, run, config.norm_epsilon});
 }
 
+Operand ModelBuilder::unweighted_norm(std::string_view name, Operand x, uint32_t width) {
+  return graph.norm(name, x, {graph.add_constant(1, width)},
+                    {TENON_NORM_RMS, width, config.norm_epsilon});
+}
+
 Operand ModelBuilder::layer_norm(std::string_view role, Operand x, std::optional<float> epsilon,
                                  Bias bias) {
   Affine gain{vector(role, x.columns)};
@@ -151,6 +157,16 @@ Heads ModelBuilder::project_heads(Operand x, Bias bias) {
   return {qkv[0], qkv[1], qkv[2]};
 }
 
+std::pair<Heads, Operand> ModelBuilder::project_gated_heads(Operand x, uint32_t gates) {
+  const uint32_t keys = heads_.kv_heads * heads_.head_dim;
+  const auto parts = std::to_array<Inventory::Part>(
+      {{"query", config.heads * heads_.head_dim}, {"key", keys}, {"value", keys}});
+  std::vector<Matrix> matrices = tensors.matrices("qkv", parts, x.columns);
+  matrices.push_back(tensors.matrix("attention_gate", gates, x.columns));
+  const std::vector<Operand> products = multiply("qkv", x, matrices);
+  return {{products[0], products[1], products[2]}, products[3]};
+}
+
 Heads ModelBuilder::qk_norm(Heads heads) {
   return {rms_norm("query_norm", heads.queries, heads_.head_dim),
           rms_norm("key_norm", heads.keys, heads_.head_dim), heads.values};
@@ -170,6 +186,7 @@ tenon_activation_attributes ModelBuilder::activation() const {
   switch (config.activation) {
     case ModelConfig::Activation::gelu_tanh: return {TENON_ACTIVATION_GELU_TANH};
     case ModelConfig::Activation::gelu_erf: return {TENON_ACTIVATION_GELU_ERF};
+    case ModelConfig::Activation::relu_squared: return {TENON_ACTIVATION_RELU_SQUARED};
     case ModelConfig::Activation::silu: break;
   }
   return {TENON_ACTIVATION_SILU};
@@ -177,6 +194,13 @@ tenon_activation_attributes ModelBuilder::activation() const {
 
 Operand ModelBuilder::activate(Operand x, std::optional<Operand> factor) {
   return graph.activation("activation", x, factor, activation());
+}
+
+Operand ModelBuilder::convolve(std::string_view role, Operand x) {
+  Affine filter{vector(role, config.conv_kernel * x.columns)};
+  if (const auto bias = tensors.bias(role, x.columns, Bias::optional))
+    filter.bias = graph.add_weight(*bias);
+  return graph.causal_conv1d(role, x, filter, {config.conv_kernel});
 }
 
 /// The op takes one set of frequencies, but a step may hold sequences on both sides of LongRoPE's
@@ -198,9 +222,10 @@ Operand ModelBuilder::rotate(std::string_view name, Operand x, bool long_rope) {
   const auto [known, is_new] = frequencies_.try_emplace(rope_frequencies(settings, long_rope));
   auto& [frequencies, weight] = *known;
   if (is_new) weight = graph.add_weight(tensor_from_floats("rope_frequencies", frequencies));
+  const bool is_adjacent = settings.adjacent_pairs || always_rotates_adjacent_pairs;
   return graph.rope(name, x, weight,
-                    {settings.adjacent_pairs ? TENON_ROPE_ADJACENT : TENON_ROPE_HALVES,
-                     heads_.head_dim, static_cast<float>(settings.attention_factor)},
+                    {is_adjacent ? TENON_ROPE_ADJACENT : TENON_ROPE_HALVES, heads_.head_dim,
+                     static_cast<float>(settings.attention_factor)},
                     rope_axes(frequencies.size()));
 }
 
@@ -278,6 +303,9 @@ Operand ModelBuilder::add_attention(Operand x, Operand attention, Bias bias,
 }
 
 Operand ModelBuilder::head(Operand x, HeadInput input) {
+  const bool gives_logits =
+      !config.embedding || (config.reranks() && config.embedding->dense.empty());
+  if (gives_logits && logit_factor != 1) x = scale("logit_scale", x, logit_factor);
   if (config.embedding) {
     if (!config.reranks() || tensors.has("head")) tensors.ignore("head");
     pooled_layers(tensors, config);

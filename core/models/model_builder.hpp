@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/models/cache_options.hpp"
@@ -68,6 +69,7 @@ class ModelBuilder {
 
   /// Normalizes each run of `width` columns; by default, the whole row.
   Operand rms_norm(std::string_view role, Operand x, std::optional<uint32_t> width = {});
+  Operand unweighted_norm(std::string_view name, Operand x, uint32_t width);
   Operand layer_norm(std::string_view role, Operand x, std::optional<float> epsilon = {},
                      Bias bias = Bias::required);
   Operand scale(std::string_view name, Operand x, double factor);
@@ -82,11 +84,17 @@ class ModelBuilder {
   /// The QKV projection, with as many key and value heads as GQA gives the layer.
   Heads project_heads(Operand x, Bias bias = Bias::optional);
 
+  /// The same, and in the same matmul the logits of a gate on the attention's result.
+  std::pair<Heads, Operand> project_gated_heads(Operand x, uint32_t gates);
+
   /// QK-norm: an RMS norm over each head of the queries and the keys.
   Heads qk_norm(Heads heads);
 
   tenon_activation_attributes activation() const;
   Operand activate(Operand x, std::optional<Operand> factor = {});
+
+  /// A causal convolution of each column, with the config's number of taps.
+  Operand convolve(std::string_view role, Operand x);
 
   Operand rope(std::string_view name, Operand x);
 
@@ -117,6 +125,8 @@ class ModelBuilder {
   Program program;
   Graph& graph = program.graph();
   uint32_t num_kv_shared_layers = 0;  ///< The last layers, which write no KV cache of their own.
+  double logit_factor = 1;            ///< Applies before any cap, and not to a bias of the head.
+  bool always_rotates_adjacent_pairs = false;  ///< In the files of every format.
 
  private:
   struct LongRopeMasks {

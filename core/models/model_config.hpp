@@ -41,10 +41,19 @@ struct HeadConfig {
 /// A mixture of experts (MoE). A dense model has a count of 0.
 struct ExpertConfig {
   uint32_t count = 0;
-  uint32_t top_k = 0;          ///< The experts that the router picks for each token.
-  uint32_t width = 0;          ///< The intermediate size of each expert's MLP.
-  uint32_t shared_width = 0;   ///< That of the shared expert, which every token uses; 0 for none.
-  bool norm_topk_prob = true;  ///< Rescale the top-k routing weights to add up to 1.
+  uint32_t top_k = 0;           ///< The experts that the router picks for each token.
+  uint32_t width = 0;           ///< The intermediate size of each expert's MLP.
+  uint32_t shared_width = 0;    ///< That of the shared expert, which every token uses; 0 for none.
+  bool norm_topk_prob = true;   ///< Rescale the top-k routing weights to add up to 1.
+  uint32_t dense_layers = 0;    ///< The first layers, which have no experts. GGUF states it.
+  bool has_shared_gate = true;  ///< A sigmoid of one output weights the shared expert.
+
+  // DeepSeek V3's routing: each expert has a score of its own, and a bias on its being chosen.
+  bool scores_by_sigmoid = false;
+  float scale = 1;  ///< Multiplies the routing weights.
+  uint32_t groups =
+      1;  ///< If there are several, a token's experts are from the best `kept_groups`.
+  uint32_t kept_groups = 1;
 };
 
 /// How an embedding model pools a text's hidden states into one vector, and what follows that. A
@@ -88,7 +97,7 @@ struct ImageInput {
 
 /// A model's shape, in the same terms whatever file it came from.
 struct ModelConfig {
-  enum class Activation { silu, gelu_tanh, gelu_erf };
+  enum class Activation { silu, gelu_tanh, gelu_erf, relu_squared };
 
   std::string family;  ///< The name of a ModelFamily.
   uint32_t vocabulary = 0;

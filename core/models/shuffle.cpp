@@ -11,13 +11,19 @@ namespace tenon {
 
 Tensor with_rows_shuffled(Tensor tensor, const Shuffle& shuffle) {
   if (shuffle.changes_nothing()) return tensor;
-  tensor.read = [stored = tensor, shuffle](size_t first_row, std::span<std::byte> out) {
+  return gather_rows(tensor, tensor.rows, std::bind_front(&Shuffle::source_of, shuffle));
+}
+
+Tensor gather_rows(const Tensor& tensor, uint32_t count,
+                   std::function<uint64_t(uint64_t row)> source_of) {
+  Tensor gathered = tensor;
+  gathered.rows = count;
+  gathered.read = [stored = tensor, source_of = std::move(source_of)](size_t first_row,
+                                                                      std::span<std::byte> out) {
     if (out.empty()) return;
-    // Rows stay within their grid, so one read that spans their sources wastes little.
     const size_t row_bytes = stored.row_bytes();
     std::vector<size_t> sources(out.size() / row_bytes);
-    for (size_t row = 0; row < sources.size(); ++row)
-      sources[row] = shuffle.source_of(first_row + row);
+    for (size_t row = 0; row < sources.size(); ++row) sources[row] = source_of(first_row + row);
     const auto [least, most] = std::ranges::minmax(sources);
     std::vector<std::byte> spanned((most - least + 1) * row_bytes);
     stored.read(least, spanned);
@@ -25,7 +31,7 @@ Tensor with_rows_shuffled(Tensor tensor, const Shuffle& shuffle) {
       std::memcpy(&out[row * row_bytes], &spanned[(sources[row] - least) * row_bytes], row_bytes);
     }
   };
-  return tensor;
+  return gathered;
 }
 
 Tensor gather_columns(const Tensor& tensor, uint32_t count,

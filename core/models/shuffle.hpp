@@ -41,6 +41,10 @@ struct Shuffles {
 
 Tensor with_rows_shuffled(Tensor tensor, const Shuffle& shuffle);
 
+/// The same for any choice of `count` rows, whose sources should lie near each other.
+Tensor gather_rows(const Tensor& tensor, uint32_t count,
+                   std::function<uint64_t(uint64_t row)> source_of);
+
 /// A quantized tensor becomes f32.
 Tensor with_columns_shuffled(Tensor tensor, const Shuffle& shuffle);
 

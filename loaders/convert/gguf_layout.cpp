@@ -87,6 +87,7 @@ Checkpoint in_gguf_layout(Checkpoint from_folder) {
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     stack_experts(from_folder.tensors, fmt::format("layers.{}.experts.", layer), config.experts);
   }
+  if (const auto hook = family_of(config).gguf.before_writing) hook(from_folder);
   for (auto& [key, tensor] : from_folder.tensors) {
     std::string name = gguf_name(key, tensor, from_folder);
     tensor = with_heads_ordered(key, tensor, config);

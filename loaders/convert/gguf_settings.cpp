@@ -21,8 +21,12 @@ const GgufArchitecture& architecture_for(const Checkpoint& checkpoint) {
   const ModelConfig& config = checkpoint.config;
   const bool has_centred_windows =
       config.is_encoder && std::ranges::any_of(config.windows, std::identity());
-  for (const GgufArchitecture& architecture : family_of(config).gguf.architectures) {
+  const std::vector<GgufArchitecture>& architectures = family_of(config).gguf.architectures;
+  const bool is_hybrid = std::ranges::any_of(config.recurrent, std::identity()) &&
+                         std::ranges::any_of(architectures, &GgufArchitecture::is_hybrid);
+  for (const GgufArchitecture& architecture : architectures) {
     if (has_centred_windows && !architecture.is_encoder) continue;
+    if (is_hybrid && !architecture.is_hybrid) continue;
     if (architecture.has_experts || config.experts.count == 0) return architecture;
   }
   fail(ErrorKind::unsupported, "{} is a {} model, which Tenon does not write as GGUF",
@@ -37,6 +41,7 @@ class SettingsWriter final : public ConfigSink {
         tensors_(checkpoint.tensors),
         family_(family_of(checkpoint.config)),
         architecture_(architecture_for(checkpoint).name),
+        is_hybrid_(architecture_for(checkpoint).is_hybrid),
         content_(content) {}
 
   void add_all() {
@@ -99,8 +104,9 @@ class SettingsWriter final : public ConfigSink {
   }
 
   void add_attention() {
-    set_per_layer("attention.head_count_kv",
-                  [&](uint32_t layer) { return c_.heads_of(layer).kv_heads; });
+    set_per_layer("attention.head_count_kv", [&](uint32_t layer) {
+      return is_hybrid_ && c_.is_recurrent(layer) ? 0 : c_.heads_of(layer).kv_heads;
+    });
     set("attention.key_length", c_.head_dim);
     set("attention.value_length", c_.head_dim);
     if (c_.is_encoder) set("attention.causal", false);
@@ -115,6 +121,7 @@ class SettingsWriter final : public ConfigSink {
 
   void add_experts() {
     set("expert_count", c_.experts.count);
+    if (c_.experts.scores_by_sigmoid) set("expert_gating_func", sigmoid_gating);
     for (const ConfigField& field : family_.expert_fields) add_field(field);
   }
 
@@ -192,6 +199,7 @@ class SettingsWriter final : public ConfigSink {
   const decltype(Checkpoint::tensors)& tensors_;
   const ModelFamily& family_;
   std::string_view architecture_;
+  bool is_hybrid_;
   GgufContent& content_;
 };
 

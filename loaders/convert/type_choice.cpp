@@ -23,7 +23,7 @@ bool has(std::string_view name, std::string_view part) {
 bool is_matrix(const Weight& weight) {
   const std::string& name = weight.rows.name;
   return weight.shape.size() > 1 && weight.rows.rows > 1 && name.ends_with(".weight") &&
-         !has(name, "norm") && !has(name, "conv1d");
+         !has(name, "norm") && !has(name, "conv1d") && !has(name, "shortconv.conv.");
 }
 
 /// Small matrices whose errors would change which experts run, or reach every layer or the

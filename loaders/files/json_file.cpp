@@ -30,6 +30,23 @@ std::string_view cause(const nlohmann::json::exception& error) {
   return text.substr(0, std::min(text.find("; last read"), max_length));
 }
 
+/// Python writes a bare `Infinity`, which is no JSON. This gives it transformers' spelling.
+std::string with_infinity_as_json(std::string text) {
+  constexpr std::string_view bare = "Infinity";
+  constexpr std::string_view spelled = R"({"__float__": "Infinity"})";
+  if (text.find(bare) == std::string::npos) return text;
+  std::string made;
+  bool is_in_string = false;
+  for (size_t at = 0; at < text.size();) {
+    const bool is_bare = !is_in_string && std::string_view(text).substr(at).starts_with(bare);
+    const size_t size = is_bare ? bare.size() : text[at] == '\\' ? 2 : 1;
+    if (text[at] == '"') is_in_string = !is_in_string;
+    made += is_bare ? spelled : std::string_view(text).substr(at, size);
+    at += size;
+  }
+  return made;
+}
+
 }  // namespace
 
 nlohmann::json parse_json(std::string_view text, std::string_view source) {
@@ -52,7 +69,8 @@ nlohmann::json parse_json(std::string_view text, std::string_view source) {
 }
 
 nlohmann::json read_json_file(const std::filesystem::path& path, size_t max_bytes) {
-  nlohmann::json value = parse_json(read_text_file(path, max_bytes), path.string());
+  nlohmann::json value =
+      parse_json(with_infinity_as_json(read_text_file(path, max_bytes)), path.string());
   if (!value.is_object()) {
     fail(ErrorKind::invalid_file, "{} must hold a JSON object, but holds a JSON {}", path.string(),
          value.type_name());

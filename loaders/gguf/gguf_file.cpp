@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/support/error.hpp"
-#include "loaders/gguf/header.hpp"
 
 namespace tenon {
 namespace {
@@ -57,9 +56,9 @@ GgufHeader read_shard(const std::string& stem, Shard expected) {
 
 }  // namespace
 
-GgufFile::GgufFile(const std::filesystem::path& path) {
-  GgufHeader given = read_gguf_header(path);
-  const Shard shard = shard_of(given.metadata);
+GgufFile::GgufFile(const std::filesystem::path& path, GgufExtent extent) {
+  GgufHeader given = read_gguf_header(path, extent);
+  const Shard shard = extent == GgufExtent::whole ? shard_of(given.metadata) : Shard{0, 1};
   const std::string stem = shard.count > 1 ? common_stem(path.string(), shard) : "";
   for (uint32_t index = 0; index < shard.count; ++index) {
     GgufHeader header =

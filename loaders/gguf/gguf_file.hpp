@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "loaders/files/stored_tensor.hpp"
+#include "loaders/gguf/header.hpp"
 #include "loaders/gguf/metadata.hpp"
 
 namespace tenon {
@@ -17,7 +18,7 @@ namespace tenon {
 class GgufFile {
  public:
   /// `path` may be any shard of a split model: the others are found beside it, by name.
-  explicit GgufFile(const std::filesystem::path& path);
+  explicit GgufFile(const std::filesystem::path& path, GgufExtent extent = GgufExtent::whole);
 
   /// The first shard's, if there are several.
   const GgufMetadata& metadata() const { return metadata_; }

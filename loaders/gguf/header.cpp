@@ -177,7 +177,7 @@ StoredTensor read_tensor(Cursor& cursor) {
 
 }  // namespace
 
-GgufHeader read_gguf_header(const std::filesystem::path& path) {
+GgufHeader read_gguf_header(const std::filesystem::path& path, GgufExtent extent) {
   const auto file = std::make_shared<const File>(path);
   Cursor cursor(*file);
   check_signature(*file, cursor);
@@ -203,7 +203,8 @@ GgufHeader read_gguf_header(const std::filesystem::path& path) {
     }
     tensor.offset += data_start;
     tensor.file = file;
-    file->require(tensor.offset, tensor.bytes, "tensor " + tensor.name);
+    if (extent == GgufExtent::whole)
+      file->require(tensor.offset, tensor.bytes, "tensor " + tensor.name);
   }
   check_no_overlap(header.tensors);
   return header;

@@ -14,6 +14,10 @@ struct GgufHeader {
   std::vector<StoredTensor> tensors;
 };
 
-GgufHeader read_gguf_header(const std::filesystem::path& path);
+/// How much of a model is at hand. Its start may end anywhere behind the first file's header.
+enum class GgufExtent { whole, start };
+
+GgufHeader read_gguf_header(const std::filesystem::path& path,
+                            GgufExtent extent = GgufExtent::whole);
 
 }  // namespace tenon

@@ -17,6 +17,9 @@ constexpr int most_pages = 1000;
 constexpr auto longest_pause = 10min;  // Twice the window of the hub's rate limits.
 constexpr auto poll_interval = 100ms;
 
+/// Ends a transfer early.
+struct HasEnough : std::exception {};
+
 std::string describe(const Response& response) {
   if (response.status == 0) return response.reason;
   return fmt::format("HTTP {}{}{}", response.status, response.reason.empty() ? "" : ": ",
@@ -114,16 +117,32 @@ void HubClient::fetch(const std::string& commit, const std::string& path, const 
   if (missing) report(path, file.size, file.size);
 }
 
+fs::path HubClient::fetch_start(const std::string& commit, const std::string& path,
+                                const RemoteFile& file, const RepoCache& cache, uint64_t bytes) {
+  if (file.size <= bytes) {
+    fetch(commit, path, file, cache);
+    return cache.snapshot(commit) / path;
+  }
+  const auto held = lock(path, file, cache);
+  if (cache.has_blob(file)) return cache.blob_content(file);  // Another program has brought it.
+  PartialBlob blob = open_partial(path, file, cache);
+  receive(commit, path, file.size, bytes, blob);
+  return cache.partial_blob(file);
+}
+
+PartialBlob HubClient::open_partial(const std::string& path, const RemoteFile& file,
+                                    const RepoCache& cache) const {
+  return {cache.partial_blob(file), file,
+          [&](uint64_t done) { report(path, std::min(done, file.size - 1), file.size); }};
+}
+
 void HubClient::download(const std::string& commit, const std::string& path, const RemoteFile& file,
                          const RepoCache& cache) {
-  const auto url =
-      fmt::format("{}{}/resolve/{}/{}", http_.root(), name_.id(), commit, escape_path(path));
-  PartialBlob blob(cache.partial_blob(file), file,
-                   [&](uint64_t done) { report(path, std::min(done, file.size - 1), file.size); });
+  PartialBlob blob = open_partial(path, file, cache);
   // The second round starts from nothing, in case the damage was in a part from an earlier run.
   for (int round = 0; round < 2; ++round) {
     if (round > 0) log_.warn("{} does not match its hash; downloading it again", path);
-    receive(url, path, file.size, blob);
+    receive(commit, path, file.size, file.size, blob);
     if (blob.publish_if_intact(cache.blob_content(file))) return;
   }
   fail(ErrorKind::io,
@@ -132,8 +151,10 @@ void HubClient::download(const std::string& commit, const std::string& path, con
        path, name_.id(), file.blob());
 }
 
-void HubClient::receive(const std::string& url, const std::string& path, uint64_t size,
-                        PartialBlob& blob) {
+void HubClient::receive(const std::string& commit, const std::string& path, uint64_t size,
+                        uint64_t enough, PartialBlob& blob) {
+  const auto url =
+      fmt::format("{}{}/resolve/{}/{}", http_.root(), name_.id(), commit, escape_path(path));
   const auto store = [&](uint64_t offset, std::string_view bytes) {
     if (offset < blob.size()) blob.restart();
     if (offset + bytes.size() > size) {
@@ -141,13 +162,19 @@ void HubClient::receive(const std::string& url, const std::string& path, uint64_
       fail(ErrorKind::io, "the server sent more than the {} bytes of {}", size, path);
     }
     blob.append(bytes);
+    if (enough < size && blob.size() >= enough) throw HasEnough();
   };
   const auto tick = [&] { report(path, std::min(blob.size(), size - 1), size); };
 
   uint64_t furthest = blob.size();
   int failures = 0;
-  while (blob.size() < size) {
-    Response response = http_.get({url, blob.size(), store, tick});
+  while (blob.size() < enough) {
+    Response response;
+    try {
+      response = http_.get({url, blob.size(), store, tick});
+    } catch (const HasEnough&) {
+      return;
+    }
     if (blob.size() == size) return;
     if (response.ok()) response = {.reason = "the reply ended early", .transient = true};
     failures = blob.size() > furthest ? 0 : failures + 1;

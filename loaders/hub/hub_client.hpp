@@ -30,6 +30,11 @@ class HubClient {
   void fetch(const std::string& commit, const std::string& path, const RemoteFile& file,
              const RepoCache& cache);
 
+  /// Downloads at least the first `bytes` of `path`, from which `fetch` goes on. Returns their
+  /// file.
+  std::filesystem::path fetch_start(const std::string& commit, const std::string& path,
+                                    const RemoteFile& file, const RepoCache& cache, uint64_t bytes);
+
   /// Hashes what the cache holds of `path`, and removes what is damaged, so that `fetch` downloads
   /// it again. True if something was.
   bool discard_if_damaged(const std::string& commit, const std::string& path,
@@ -46,7 +51,12 @@ class HubClient {
                                   const RepoCache& cache) const;
   void download(const std::string& commit, const std::string& path, const RemoteFile& file,
                 const RepoCache& cache);
-  void receive(const std::string& url, const std::string& path, uint64_t size, PartialBlob& blob);
+  PartialBlob open_partial(const std::string& path, const RemoteFile& file,
+                           const RepoCache& cache) const;
+
+  /// Goes on until `blob` has `enough` of the file's `size` bytes.
+  void receive(const std::string& commit, const std::string& path, uint64_t size, uint64_t enough,
+               PartialBlob& blob);
 
   /// After the `failures`-th failure in a row: waits, or throws if it is no use to go on.
   void retry_or_fail(const Response& response, int failures, std::string_view subject) const;

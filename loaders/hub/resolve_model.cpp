@@ -59,7 +59,7 @@ class Download {
         commit_(client.commit()),
         listing_(client.list(commit_)) {}
 
-  Choice run(const RepoName& name, bool can_quantize, const FolderCheck& check) {
+  Choice run(const RepoName& name, bool can_quantize, const EarlyCheck& check) {
     const ModelFiles files = choose_files(name, sizes_of(listing_), can_quantize);
     log_.info("downloading {} into {}", name.id(), cache_.snapshot(commit_).string());
     if (files.entry.empty() && !listing_.contains("tokenizer.json")) {
@@ -67,6 +67,7 @@ class Download {
                 name.id());
     }
     cache_.save_listing(commit_, listing_);
+    if (!files.entry.empty() && check) check_start(name, files.entry, check);
     fetch(files.later_paths);
     if (files.entry.empty() && check) {
       fetch({files.paths.begin(), files.paths.end() - 1});  // The last leads to the weights.
@@ -85,6 +86,24 @@ class Download {
   }
 
  private:
+  void check_start(const RepoName& name, const std::string& path, const EarlyCheck& check) {
+    constexpr uint64_t longest_header = 32 << 20;  // The largest vocabularies take half of that.
+    const RemoteFile& file = listing_.at(path);
+    if (cache_.has(commit_, path, file) || cache_.has_blob(file)) return;
+    if (file.size > settings_.max_http_bytes)
+      return;  // The hub may refuse it, which fetch explains.
+    const std::string start =
+        client_.fetch_start(commit_, path, file, cache_, longest_header).string();
+    try {
+      check(start);
+    } catch (const Error& error) {
+      std::string message = error.what();
+      if (const size_t at = message.find(start); at != std::string::npos)
+        message.replace(at, start.size(), fmt::format("{} of {}", path, name.id()));
+      fail(error.kind(), "{}", message);
+    }
+  }
+
   std::vector<std::string> listed_shards(const RepoName& name) const {
     const Paths shards = cache_.shards(commit_);
     for (const std::string& shard : shards) {
@@ -142,7 +161,7 @@ struct Resolver {
   const DownloadProgress& progress;
   const Log& log;
   const HubQuantizer& quantizer;
-  const FolderCheck& check;
+  const EarlyCheck& check;
 
   RepoCache cache{settings.cache, name};
   std::string type = quantizer.name_of ? quantizer.name_of(name.quantization) : "";
@@ -263,7 +282,7 @@ struct Resolver {
 
 fs::path resolve_model(std::string_view model, const HubSettings& settings,
                        const DownloadProgress& progress, const Log& log,
-                       const HubQuantizer& quantizer, const FolderCheck& check) {
+                       const HubQuantizer& quantizer, const EarlyCheck& check) {
   fs::path path(model);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);

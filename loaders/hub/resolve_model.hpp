@@ -55,9 +55,9 @@ struct HubQuantizer {
   Write write_mmproj;  ///< Writes nothing for a model without a vision encoder.
 };
 
-/// Gets a Hugging Face folder that has all its files but the weights, and may throw to spare their
-/// download.
-using FolderCheck = std::function<void(const std::filesystem::path& folder)>;
+/// Gets a Hugging Face folder without its weights, or the start of a GGUF file. It may throw, to
+/// spare the download of the rest.
+using EarlyCheck = std::function<void(const std::filesystem::path& path)>;
 
 /// Turns what the user typed into a GGUF file (the first shard, if split) or a Hugging Face folder.
 ///
@@ -67,6 +67,6 @@ using FolderCheck = std::function<void(const std::filesystem::path& folder)>;
 std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
                                     const DownloadProgress& progress, const Log& log,
                                     const HubQuantizer& quantizer = {},
-                                    const FolderCheck& check = {});
+                                    const EarlyCheck& check = {});
 
 }  // namespace tenon

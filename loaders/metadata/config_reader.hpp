@@ -65,11 +65,11 @@ class ConfigReader final : public ConfigSource {
   /// Lists of exactly `length` items, if it is given.
   std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const override;
   std::optional<std::vector<std::string>> texts(std::string_view key,
-                                                std::optional<size_t> length = {}) const;
+                                                std::optional<size_t> length = {}) const override;
   std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length, uint32_t min,
                                                 uint32_t max) const override;
   std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
-                                            double max) const;
+                                            double max) const override;
 
   uint32_t required_integer(std::string_view key, uint32_t min, uint32_t max) const override;
   double required_number(std::string_view key, double min, double max) const;

@@ -17,6 +17,7 @@ struct ActivationName {
 constexpr auto activations = std::to_array<ActivationName>({
     {"silu", Activation::silu},
     {"swish", Activation::silu},
+    {"relu2", Activation::relu_squared},
     {"gelu", Activation::gelu_erf},
     {"gelu_python", Activation::gelu_erf},
     {"gelu_accurate", Activation::gelu_tanh},

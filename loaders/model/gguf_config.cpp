@@ -56,13 +56,20 @@ uint32_t read_vocabulary(const GgufFile& file) {
   return static_cast<uint32_t>(embedding->shape[0]);
 }
 
-/// A size that is the same in all layers, or is given for each.
-std::vector<uint32_t> per_layer(const ConfigReader& settings, std::string_view key, uint32_t blocks,
+/// A size that is the same in all layers, or is given for each. In a hybrid, a layer may have 0.
+std::vector<uint32_t> per_layer(const ConfigReader& settings, std::string_view key, bool is_hybrid,
                                 uint32_t max, uint32_t fallback) {
-  if (settings.is_list(key)) return *settings.integers(key, blocks, 1, max);
+  const uint32_t blocks = read_block_count(settings);
+  const uint32_t min = is_hybrid ? 0 : 1;
+  if (settings.is_list(key)) return *settings.integers(key, blocks, min, max);
   const uint32_t size =
-      fallback > 0 && !settings.has(key) ? fallback : settings.required_integer(key, 1, max);
+      fallback > 0 && !settings.has(key) ? fallback : settings.required_integer(key, min, max);
   return std::vector<uint32_t>(blocks, size);
+}
+
+uint32_t first_nonzero(std::span<const uint32_t> sizes, uint32_t fallback) {
+  const auto found = std::ranges::find_if(sizes, std::identity());
+  return found != sizes.end() ? *found : fallback;
 }
 
 std::vector<uint32_t> read_windows(const ConfigReader& settings) {
@@ -88,7 +95,7 @@ uint32_t read_head_dim(const ConfigReader& settings, std::string_view suffix, ui
   return size;
 }
 
-void read_heads(const ConfigReader& settings, uint32_t blocks, ModelConfig& model) {
+void read_heads(const ConfigReader& settings, bool is_hybrid, ModelConfig& model) {
   const bool stated = settings.has(spelling(settings, "attention.key_length"));
   model.head_dim =
       read_head_dim(settings, "", stated ? 0 : default_head_dim(model, settings.source()));
@@ -96,15 +103,21 @@ void read_heads(const ConfigReader& settings, uint32_t blocks, ModelConfig& mode
     model.sliding = HeadConfig{.head_dim = read_head_dim(settings, "_swa", model.head_dim)};
   }
   constexpr std::string_view key = "attention.head_count_kv";
-  const std::vector<uint32_t> kv_heads = per_layer(settings, key, blocks, max_heads, model.heads);
+  const std::vector<uint32_t> kv_heads =
+      per_layer(settings, key, is_hybrid, max_heads, model.heads);
   for (uint32_t layer = 0; layer < model.layers; ++layer) {
+    if (is_hybrid) model.recurrent.push_back(kv_heads[layer] == 0);
+    if (kv_heads[layer] == 0) {
+      if (!model.windows.empty()) model.windows[layer] = 0;
+      continue;
+    }
     uint32_t& common = model.window_of(layer) > 0 ? model.sliding->kv_heads : model.kv_heads;
     if (common != 0 && common != kv_heads[layer]) {
       settings.refuse(key, "there is no support for layers of one type that differ");
     }
     common = kv_heads[layer];
   }
-  if (model.kv_heads == 0) model.kv_heads = kv_heads.front();
+  if (model.kv_heads == 0) model.kv_heads = first_nonzero(kv_heads, model.heads);
 }
 
 /// Early files leave an expert's width to the shape of its down matrix.
@@ -120,13 +133,19 @@ void read_experts(const GgufFile& file, const ConfigReader& settings, const Conf
   experts.count = settings.required_integer("expert_count", 0, max_experts);
   if (experts.count == 0) return;
   read_fields(file, settings, fields, model);
+  constexpr std::string_view scoring = "expert_gating_func";
+  if (experts.scores_by_sigmoid &&
+      settings.integer(scoring, 0, UINT32_MAX).value_or(sigmoid_gating) != sigmoid_gating) {
+    settings.refuse(scoring, "this family scores its experts by a sigmoid");
+  }
   if (experts.width == 0) {
     experts.width = width_of(file, "blk.0.ffn_down_exps.weight", model.feed_forward);
   }
   const ConfigMember shared_width(&ExpertConfig::shared_width);
   if (experts.shared_width == 0 &&
       std::ranges::count(fields, shared_width, &ConfigField::member) > 0) {
-    experts.shared_width = width_of(file, "blk.0.ffn_down_shexp.weight", model.feed_forward);
+    experts.shared_width = width_of(file, "blk.0.ffn_down_shexp.weight",
+                                    experts.has_shared_gate ? model.feed_forward : 0);
   }
 }
 
@@ -145,13 +164,14 @@ GgufConfig read_gguf_config(const GgufFile& file) {
   model.vocabulary = read_vocabulary(file);
   const uint32_t expert_width =
       settings.integer("expert_feed_forward_length", 0, max_width).value_or(0);
-  model.feed_forward =
-      per_layer(settings, "feed_forward_length", blocks, max_width, expert_width).front();
+  model.feed_forward = first_nonzero(
+      per_layer(settings, "feed_forward_length", architecture.is_hybrid, max_width, expert_width),
+      0);
   model.is_encoder = architecture.is_encoder;
   model.embedding = read_gguf_pooling(file, settings, model.is_encoder);
   model.windows = read_windows(settings);
   if (model.is_encoder) centre_windows(model);
-  read_heads(settings, blocks, model);
+  read_heads(settings, architecture.is_hybrid, model);
   if (architecture.has_experts) read_experts(file, settings, family.expert_fields, model);
   if (family.has_rope) read_gguf_rope(file, settings, family.gguf, model);
   if (family.gguf.read != nullptr) family.gguf.read(settings, model);

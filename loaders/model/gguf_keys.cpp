@@ -109,7 +109,8 @@ std::string_view spelling(const ConfigReader& settings, std::string_view key) {
 
 void refuse_unsupported_keys(const ConfigReader& settings) {
   settings.refuse_any(not_honoured(settings, unsupported_gguf_keys));
-  if (settings.integer("expert_group_count", 0, UINT32_MAX).value_or(0) > 1) {
+  if (!settings.was_read("expert_group_count") &&
+      settings.integer("expert_group_count", 0, UINT32_MAX).value_or(0) > 1) {
     settings.refuse("expert_group_count", "there is no support for routing by groups of experts");
   }
 }

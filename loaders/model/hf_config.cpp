@@ -71,12 +71,17 @@ void derive_sizes(ModelConfig& model, std::string_view source) {
 void read_experts(const ConfigReader& settings, const ModelFamily& family, ModelConfig& model) {
   const std::string_view enabled_by = family.hf.experts_enabled_by;
   if (!enabled_by.empty() && settings.flag(enabled_by) != true) return;
-  const std::string_view key =
-      settings.mentions("num_local_experts") ? "num_local_experts" : "num_experts";
+  std::string_view key = family.hf.expert_count_key;
+  if (key.empty()) key = "num_experts";
+  if (settings.mentions("num_local_experts")) key = "num_local_experts";
   model.experts.count = settings.required_integer(key, 0, max_experts);
   if (model.experts.count == 0) return;
   read_fields(settings, family.expert_fields, family.hf, model);
   if (model.experts.width == 0) model.experts.width = model.feed_forward;
+  if (model.experts.scores_by_sigmoid &&
+      settings.text("scoring_func").value_or("sigmoid") != "sigmoid") {
+    settings.refuse("scoring_func", "this family scores its experts by a sigmoid");
+  }
 }
 
 /// The value "vision" lets only an image's tokens see each other, and so leaves text causal.
@@ -135,7 +140,8 @@ HfConfig read_hf_config(const std::filesystem::path& path,
   }
   if (family.has_rope) read_hf_rope(text, family, model);
   finish_config(model, family.has_rope, text.source());
-  return {std::move(model), read_tied(outer, text), read_biases(text, family.hf)};
+  return {std::move(model), read_tied(outer, text), read_biases(text, family.hf),
+          text.integer("num_nextn_predict_layers", 0, max_layers).value_or(0)};
 }
 
 }  // namespace tenon

@@ -19,6 +19,7 @@ struct HfConfig {
   ModelConfig model;
   std::optional<bool> tied;  ///< If it is empty, the weights decide.
   std::vector<BiasRule> biases;
+  uint32_t draft_layers = 0;  ///< They may follow the model's own, and draft further tokens (MTP).
 };
 
 /// `embedding` is what the folder's sentence-transformers files say, if it has any.

@@ -178,6 +178,9 @@ std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& paramete
 RopeConfig read_rope(const ConfigReader& config, const ModelFamily& family, std::string_view type,
                      uint32_t head_dim, ModelConfig& model) {
   RopeConfig rope{.dimensions = head_dim};
+  if (const std::string_view key = family.hf.rotary_dim_key; !key.empty()) {
+    rope.dimensions = config.integer(key, 2, head_dim).value_or(head_dim);
+  }
   read_base(config, head_dim, rope);
   for (const auto& [key, alias] : family.hf.aliases) {
     if (key != "rope_theta" || config.mentions(key)) continue;

@@ -5,6 +5,7 @@
 
 #include "core/models/family.hpp"
 #include "core/support/error.hpp"
+#include "core/support/text.hpp"
 #include "loaders/model/gguf_config.hpp"
 #include "loaders/model/hf_config.hpp"
 #include "loaders/model/pooling_config.hpp"
@@ -69,6 +70,10 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
   std::vector<StoredTensor> stored = read_safetensors_folder(folder);
   // Before converting, since an image encoder may be quantized in a way that we cannot read.
   std::erase_if(stored, [&](const StoredTensor& tensor) { return is_spare(tensor.name, naming); });
+  for (uint32_t draft = 0; draft < config.draft_layers; ++draft) {
+    const std::string layer = fmt::format(".layers.{}.", config.model.layers + draft);
+    std::erase_if(stored, [&](const StoredTensor& tensor) { return contains(tensor.name, layer); });
+  }
   stored = convert_quantized(std::move(stored), folder, log);
   std::ranges::move(read_dense_modules(folder), std::back_inserter(stored));
   checkpoint.tensors = assign_roles(stored, naming, checkpoint.source);
@@ -127,10 +132,17 @@ Checkpoint load_gguf(const std::filesystem::path& path) {
 
 }  // namespace
 
-void require_supported(const std::filesystem::path& folder) {
+void require_supported(const std::filesystem::path& gguf_start_or_folder) {
+  const std::filesystem::path& path = gguf_start_or_folder;
   try {
-    read_hf_config(folder / "config.json", read_pooling_config(folder));
-    convert_quantized({}, folder, {});
+    if (is_folder(path)) {
+      read_hf_config(path / "config.json", read_pooling_config(path));
+      convert_quantized({}, path, {});
+      return;
+    }
+    const GgufFile file(path, GgufExtent::start);
+    const GgufConfig config = read_gguf_config(file);
+    assign_roles(language_model_weights(file, config), gguf_naming(config.model), path.string());
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::unsupported) throw;
   }

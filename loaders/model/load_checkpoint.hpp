@@ -14,8 +14,9 @@ namespace tenon {
 /// tensors are the ones that the config calls for is left to the family's graph builder.
 Checkpoint load_checkpoint(const std::filesystem::path& gguf_file_or_folder, const Log& log);
 
-/// Throws if the settings in a Hugging Face folder ask for something that Tenon lacks. It needs no
-/// weights, and leaves every other fault to the load.
-void require_supported(const std::filesystem::path& folder);
+/// Throws if a model asks for something that Tenon lacks, and leaves every other fault to the load.
+/// It needs no weights: a Hugging Face folder may lack them, and a GGUF file may end behind its
+/// header.
+void require_supported(const std::filesystem::path& gguf_start_or_folder);
 
 }  // namespace tenon

@@ -14,7 +14,7 @@ using AddedToken = TokenizerSpec::AddedToken;
 constexpr auto end_names = std::to_array<std::string_view>(
     {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>",
      "<eos>", "<turn|>", "<|tool_response>", "<|end|>", "<|return|>", "<|call|>", "<|eot|>",
-     "<EOT>", "<｜end▁of▁sentence｜>"});
+     "<EOT>", "[e~[", "<｜end▁of▁sentence｜>"});
 
 /// Settles the special tokens of a description, by the file's ids and by their names.
 class GgufSpecialTokens {

@@ -32,7 +32,7 @@ constexpr std::string_view o200k_words =
 
 /// What a value of tokenizer.ggml.pre stands for.
 struct NamedRules {
-  std::array<std::string_view, 3> names;
+  std::array<std::string_view, 4> names;
   std::string_view words;
   bool digits_first = false;  ///< Each digit is cut out before the words are.
   bool nfc = false;
@@ -40,22 +40,24 @@ struct NamedRules {
   bool adds_bos = false;
 };
 
-constexpr std::array<NamedRules, 9> pre_tokenizers{{
+constexpr std::array<NamedRules, 11> pre_tokenizers{{
     {.names = {"gpt-2", "roberta-bpe"}, .words = gpt2_word_pattern},
     {.names = {"olmo", "modern-bert"}, .words = gpt2_word_pattern, .nfc = true},
     {.names = {"smollm", "starcoder", "refact"}, .words = gpt2_word_pattern, .digits_first = true},
-    {.names = {"llama-bpe", "llama3", "llama-v3"},
+    {.names = {"llama-bpe", "llama3", "llama-v3", "lfm2"},
      .words = llama3_words,
      .ignore_merges = true,
      .adds_bos = true},
-    {.names = {"smaug-bpe", "dbrx"}, .words = llama3_words},
+    {.names = {"smaug-bpe", "dbrx", "chatglm-bpe"}, .words = llama3_words},
+    {.names = {"glm4"}, .words = llama3_words, .ignore_merges = true},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .words = qwen2_words, .nfc = true},
     {.names = {"qwen35"}, .words = qwen35_words, .nfc = true},
     {.names = {"tekken", "pixtral"},
      .words = tekken_words,
      .ignore_merges = true,
      .adds_bos = true},
-    {.names = {"gpt-4o"}, .words = o200k_words, .ignore_merges = true},
+    {.names = {"gpt-4o", "llama4"}, .words = o200k_words, .ignore_merges = true},
+    {.names = {"minimax-m2"}, .words = o200k_words, .nfc = true},
 }};
 
 const NamedRules& find_pre_tokenizer(const GgufMetadata& metadata) {

@@ -53,7 +53,7 @@ def _floats(rng: np.random.Generator, tensor: Tensor) -> bytes:
     size = tensor.dimensions[::-1]
     if tensor.name.endswith("ssm_a"):
         values = rng.uniform(-0.4, -0.01, size)
-    elif tensor.name.endswith("ssm_conv1d.weight"):
+    elif tensor.name.endswith(("ssm_conv1d.weight", "shortconv.conv.weight")):
         values = rng.normal(0, 0.5, size)
     elif tensor.name.endswith("ffn_gate_inp.weight"):
         # Some experts are several times as popular as others.
@@ -112,6 +112,18 @@ def _metadata(shape: Shape, mix: Mix) -> dict[str, Value]:
         model["ssm.state_size"] = delta.head_dim
         model["ssm.group_count"] = model["ssm.time_step_rank"] = delta.heads
         model["ssm.inner_size"] = delta.heads * delta.head_dim
+    if kinds := shape.pattern[: shape.layers]:
+        model["attention.head_count_kv"] = [shape.kv_heads * (kind in "a*") for kind in kinds]
+    if "c" in kinds:
+        model["shortconv.l_cache"] = shapes.SHORT_TAPS
+    if mamba := shape.mamba:
+        model["feed_forward_length"] = [shape.ffn * (kind == "-") for kind in kinds]
+        model["attention.layer_norm_epsilon"] = 1e-6
+        model["ssm.conv_kernel"] = mamba.taps
+        model["ssm.state_size"] = mamba.state_dim
+        model["ssm.group_count"] = mamba.groups
+        model["ssm.time_step_rank"] = mamba.heads
+        model["ssm.inner_size"] = mamba.inner
     return {
         "general.architecture": shape.architecture,
         "general.name": "random weights",

@@ -16,6 +16,26 @@ class DeltaNet:
 
 
 @dataclass(frozen=True)
+class Mamba:
+    heads: int
+    head_dim: int
+    state_dim: int
+    groups: int
+    taps: int = 4
+
+    @property
+    def inner(self) -> int:
+        return self.heads * self.head_dim
+
+    @property
+    def channels(self) -> int:
+        return self.inner + 2 * self.groups * self.state_dim
+
+
+SHORT_TAPS = 3
+
+
+@dataclass(frozen=True)
 class Shape:
     architecture: str
     layers: int
@@ -29,6 +49,13 @@ class Shape:
     experts: int = 0
     experts_used: int = 0
     delta: DeltaNet | None = None
+    # A letter for each layer of the other hybrids. With an MLP: c for a short convolution, a for
+    # attention. Alone: M for Mamba, * for attention, - for an MLP without a gate.
+    pattern: str = ""
+    mamba: Mamba | None = None
+
+    def kind_of(self, layer: int) -> str:
+        return self.pattern[layer] if self.pattern else "a"
 
     def delta_of(self, layer: int) -> DeltaNet | None:
         return self.delta if self.delta and (layer + 1) % self.delta.interval else None
@@ -42,6 +69,12 @@ SHAPES = {
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, False, 128, 8),
     "qwen3.5-0.8b": Shape(
         "qwen35", 24, 1024, 3584, 8, 2, 256, 248320, True, 0, 0, DeltaNet(16, 128)
+    ),
+    "lfm2-1.2b": Shape("lfm2", 16, 2048, 8192, 32, 8, 64, 65536, True, pattern="ccaccaccacacacac"),
+    "nemotron-h-8b": replace(
+        Shape("nemotron_h", 52, 4096, 21504, 32, 8, 128, 131072, False),
+        pattern="M-M-M-M*-" + "M-M-M-M-M*-" * 3 + "M-M-M-M-M-",
+        mamba=Mamba(128, 64, 128, 8),
     ),
 }
 
@@ -134,7 +167,7 @@ def _attention(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
     yield Tensor("attn_k.weight", (shape.hidden, keys), mix.base)
     yield Tensor("attn_v.weight", (shape.hidden, keys), wide)
     yield Tensor("attn_output.weight", (queries, shape.hidden), mix.base)
-    if shape.architecture != "llama":
+    if shape.architecture not in ("llama", "nemotron_h"):
         yield Tensor("attn_q_norm.weight", (shape.head_dim,), F32)
         yield Tensor("attn_k_norm.weight", (shape.head_dim,), F32)
 
@@ -152,11 +185,29 @@ def _delta_net(hidden: int, delta: DeltaNet, mix: Mix, wide: Encoding) -> Iterat
     yield Tensor("ssm_out.weight", (width, hidden), mix.base)
 
 
+def _short_convolution(hidden: int, mix: Mix) -> Iterator[Tensor]:
+    yield Tensor("shortconv.in_proj.weight", (hidden, 3 * hidden), mix.base)
+    yield Tensor("shortconv.conv.weight", (SHORT_TAPS, hidden), F32)
+    yield Tensor("shortconv.out_proj.weight", (hidden, hidden), mix.base)
+
+
+def _mamba(hidden: int, mamba: Mamba, mix: Mix) -> Iterator[Tensor]:
+    yield Tensor("ssm_in.weight", (hidden, mamba.inner + mamba.channels + mamba.heads), mix.base)
+    yield Tensor("ssm_conv1d.weight", (mamba.taps, mamba.channels), F32)
+    yield Tensor("ssm_conv1d.bias", (mamba.channels,), F32)
+    yield Tensor("ssm_a", (1, mamba.heads), F32)
+    yield Tensor("ssm_d", (1, mamba.heads), F32)
+    yield Tensor("ssm_dt.bias", (mamba.heads,), F32)
+    yield Tensor("ssm_norm.weight", (mamba.inner // mamba.groups, mamba.groups), F32)
+    yield Tensor("ssm_out.weight", (mamba.inner, hidden), mix.base)
+
+
 def _feed_forward(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
     suffix, stack = ("_exps", [shape.experts]) if shape.experts else ("", [])
     if shape.experts:
         yield Tensor("ffn_gate_inp.weight", (shape.hidden, shape.experts), F32)
-    yield Tensor(f"ffn_gate{suffix}.weight", (shape.hidden, shape.ffn, *stack), mix.base)
+    if not shape.mamba:
+        yield Tensor(f"ffn_gate{suffix}.weight", (shape.hidden, shape.ffn, *stack), mix.base)
     yield Tensor(f"ffn_up{suffix}.weight", (shape.hidden, shape.ffn, *stack), mix.base)
     yield Tensor(f"ffn_down{suffix}.weight", (shape.ffn, shape.hidden, *stack), wide)
 
@@ -174,14 +225,21 @@ def _promoted_layers(layers: int) -> set[int]:
 
 def _layer(shape: Shape, mix: Mix, index: int) -> list[Tensor]:
     wide = mix.promoted if index in _promoted_layers(shape.layers) else mix.base
-    delta = shape.delta_of(index)
-    second_norm = "post_attention_norm" if shape.delta else "ffn_norm"
-    parts = [
-        Tensor("attn_norm.weight", (shape.hidden,), F32),
-        *(_delta_net(shape.hidden, delta, mix, wide) if delta else _attention(shape, mix, wide)),
-        Tensor(f"{second_norm}.weight", (shape.hidden,), F32),
-        *_feed_forward(shape, mix, wide),
-    ]
+    kind = shape.kind_of(index)
+    parts = [Tensor("attn_norm.weight", (shape.hidden,), F32)]
+    if delta := shape.delta_of(index):
+        parts += _delta_net(shape.hidden, delta, mix, wide)
+    elif shape.mamba and kind == "M":
+        parts += _mamba(shape.hidden, shape.mamba, mix)
+    elif kind != "-":
+        parts += (
+            _short_convolution(shape.hidden, mix) if kind == "c" else _attention(shape, mix, wide)
+        )
+    if kind in "ac":
+        second_norm = "post_attention_norm" if shape.delta else "ffn_norm"
+        parts.append(Tensor(f"{second_norm}.weight", (shape.hidden,), F32))
+    if kind in "ac-":
+        parts += _feed_forward(shape, mix, wide)
     return [replace(part, name=f"blk.{index}.{part.name}") for part in parts]
 
 
@@ -191,7 +249,8 @@ def _layers(shape: Shape, mix: Mix) -> list[Tensor]:
 
 def tensors(shape: Shape, mix: Mix) -> list[Tensor]:
     untied = Tensor("token_embd.weight", (shape.hidden, shape.vocabulary), mix.base)
-    norm = Tensor("output_norm.weight", (shape.hidden,), F32)
+    last = "token_embd_norm" if shape.architecture == "lfm2" else "output_norm"
+    norm = Tensor(f"{last}.weight", (shape.hidden,), F32)
     return [*([] if shape.tied else [untied]), norm, _head(shape, mix), *_layers(shape, mix)]
 
 
@@ -203,9 +262,17 @@ class Cost:
     multiply_adds: float  # With weights. Attention's are not integer products.
 
 
+LAST_MATRICES = ("attn_output", "ssm_out", "shortconv.out", "ffn_")
+
+
 def _state_bytes(shape: Shape, layer: int, position: float) -> float:
     if delta := shape.delta_of(layer):
         return 4 * delta.heads * delta.head_dim**2
+    kind = shape.kind_of(layer)
+    if shape.mamba and kind == "M":
+        return 4 * shape.mamba.inner * shape.mamba.state_dim
+    if kind in "c-":
+        return 0
     return 2 * 2 * shape.kv_heads * shape.head_dim * position
 
 
@@ -216,7 +283,7 @@ def cost(shape: Shape, mix: Mix, *, rows: int, sequences: int, position: float) 
     bytes_read = head.size + sequences * state
     multiply_adds = float(sequences * head.weights)
     # After the last layer's cache is written, only the rows that give logits need go on.
-    tail = tuple(f"blk.{shape.layers - 1}.{name}" for name in ("attn_output", "ssm_out", "ffn_"))
+    tail = tuple(f"blk.{shape.layers - 1}.{name}" for name in LAST_MATRICES)
     for tensor in _layers(shape, mix):
         count = sequences if tensor.name.startswith(tail) else rows
         used = shape.experts_used / shape.experts if len(tensor.dimensions) == 3 else 1.0

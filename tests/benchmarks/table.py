@@ -113,6 +113,8 @@ def _cases() -> list[Case]:
         Case("long", "context", small, Workload(4096, 32, follows=True), both(1.3, 2.0)),
         Case("parallel", "context", small, Workload(0, 24, parallel=8), {DECODE: 1.4}),
         Case("hybrid", "others", Model("qwen3.5-0.8b", "Q4_K_M"), brief, both(1, 1)),
+        Case("lfm2", "newer", Model("lfm2-1.2b", "Q4_K_M"), brief, both(1.5, 1.2)),
+        Case("nemotron", "newer", Model("nemotron-h-8b", "Q4_K_M", 10), brief, both(1.5, 1.2)),
         Case("start", "others", large, Workload(START_PROMPT, 1), {START: 2.0}),
     ]
     types = "Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 BF16"

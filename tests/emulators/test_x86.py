@@ -38,6 +38,8 @@ CASES = [
     "moe_experts/mixed/ragged",
     "moe_combine/ragged",
     "causal_conv1d/ragged",
+    "selective_scan/ragged",
+    "moe_route/sigmoid/ragged",
     "gated_delta/grouped/extreme",
 ]
 

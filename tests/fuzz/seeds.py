@@ -14,6 +14,7 @@ import gguf
 import numpy as np
 from support import families, quantizers, schemas
 from support.adapters import make_adapter, write_gguf_adapter
+from support.gguf_settings import ARCHITECTURES
 from support.gguf_writer import write_gguf
 from support.importance import write_records
 from support.pictures import clutter, encoded
@@ -64,7 +65,8 @@ def model_seeds(work):
     folders = {name: make_tiny(work / name, name) for name in CONFIGS}
     for name, folder in folders.items():
         yield "safetensors", headers(folder)
-        yield "gguf", gguf_header(write_gguf(folder, work / f"{name}.gguf", "Q8_0"))
+        if name in ARCHITECTURES:
+            yield "gguf", gguf_header(write_gguf(folder, work / f"{name}.gguf", "Q8_0"))
     int4 = {"num_bits": 4, "strategy": "group", "group_size": 32}
     sizes = {"vocab_size": 8, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 16}
     small = make_tiny(work / "small", "llama", **sizes)

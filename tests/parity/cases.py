@@ -2,6 +2,8 @@
 
 import math
 
+from support.tiny_models import GROUPED_EXPERTS
+
 SHORT = 200
 LONG = 1500  # Several times the original context of the scaled forms.
 
@@ -32,6 +34,13 @@ GEMMA4_MOE = {
     "hidden_size_per_layer_input": 0,
 }
 KEYS_ARE_VALUES = {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+NEMOTRON_MOE = GROUPED_EXPERTS | {
+    "hybrid_override_pattern": "ME*ME",
+    "moe_shared_expert_intermediate_size": 128,
+    "n_shared_experts": 1,
+    "norm_topk_prob": True,
+}
+NO_EXPERTS = {"num_local_experts": 0, "num_experts_per_tok": 0, "shared_intermediate_size": 160}
 
 CASES = {
     "llama": ("llama", SHORT, {}),
@@ -119,4 +128,63 @@ CASES = {
     ),
     "ministral3": ("ministral3", SHORT, {}),
     "ministral3-window": ("ministral3", LONG, {"sliding_window": 37, "tie_word_embeddings": True}),
+    "qwen3-next": ("qwen3_next", SHORT, {}),
+    "lfm2": ("lfm2", SHORT, {}),
+    "lfm2-varied": (
+        "lfm2",
+        SHORT,
+        {"layer_types": None, "full_attn_idxs": [2], "conv_bias": True, "conv_L_cache": 4}
+        | {"block_ff_dim": 100, "block_ffn_dim_multiplier": 1.5},
+    ),
+    "lfm2-moe": ("lfm2_moe", SHORT, {}),
+    "lfm2-moe-varied": ("lfm2_moe", SHORT, {"use_expert_bias": False, "stacked": True}),
+    "lfm3": ("lfm3", SHORT, {}),
+    "lfm3-varied": (
+        "lfm3",
+        SHORT,
+        {"layer_types": None, "num_hidden_layers": 5}
+        | {"use_sandwich_norm": False, "use_attention_gate": False},
+    ),
+    "granite": ("granite", SHORT, {}),
+    "granite-moe": ("granitemoe", SHORT, {}),
+    "granite4": (
+        "granitemoehybrid",
+        SHORT,
+        NO_EXPERTS | {"layer_types": ["attention"] * 3, "position_embedding_type": "rope"},
+    ),
+    "granite4-hybrid": ("granitemoehybrid", SHORT, NO_EXPERTS),
+    "granite4-hybrid-moe": ("granitemoehybrid", SHORT, {}),
+    "granite4-varied": (
+        "granitemoehybrid",
+        SHORT,
+        {"mamba_n_groups": 2, "mamba_proj_bias": True, "mamba_conv_bias": False, "stacked": True}
+        | {"layer_types": None},
+    ),
+    "nemotron-h": ("nemotron_h", SHORT, {}),
+    "nemotron-h-moe": ("nemotron_h", SHORT, NEMOTRON_MOE),
+    "nemotron-h-latent": (
+        "nemotron_h",
+        SHORT,
+        NEMOTRON_MOE | {"moe_latent_size": 32, "norm_topk_prob": False},
+    ),
+    "nemotron-h-stacked": ("nemotron_h", SHORT, NEMOTRON_MOE | {"stacked": True}),
+    "glm4": ("glm4", SHORT, {}),
+    "glm4-moe": (
+        "glm4_moe",
+        SHORT,
+        {"n_shared_experts": 1, "first_k_dense_replace": 1, "norm_topk_prob": True},
+    ),
+    "glm4-moe-varied": (
+        "glm4_moe",
+        SHORT,
+        {
+            "use_qk_norm": True,
+            "n_shared_experts": 2,
+            "n_group": 1,
+            "topk_group": 1,
+            "stacked": True,
+        },
+    ),
+    "minimax-m2": ("minimax_m2", SHORT, {}),
+    "muse-glimmer": ("muse_glimmer", SHORT, {}),
 }

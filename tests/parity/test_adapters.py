@@ -38,6 +38,9 @@ SETTINGS = {
     "fan-in-fan-out": ("gpt2", {"fan_in_fan_out": True}),
     "joined-matrices": ("phi3", {}),
     "layer-inputs": ("gemma4_text", {}),
+    "short-convolution": ("lfm2", {"target_modules": ["in_proj", "out_proj", "w1", "q_proj"]}),
+    "mamba": ("granitemoehybrid", {"target_modules": ["in_proj", "input_linear", "q_proj"]}),
+    "by-key-head": ("qwen3_next", {"target_modules": ["in_proj_qkvz", "in_proj_ba"]}),
     "beside-experts": ("qwen3_moe", {"target_modules": ATTENTION}),
 }
 

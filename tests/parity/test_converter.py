@@ -6,7 +6,7 @@ import pytest
 from parity.cases import CASES
 from support.converter import convert_tiny
 from support.parity import assert_exact_gate, transformers_logits
-from support.tiny_models import VOCABULARY, edited_copy, make_tiny, random_ids
+from support.tiny_models import VOCABULARY, edited_copy, make_tiny, model_class, random_ids
 
 pytestmark = pytest.mark.full
 
@@ -15,6 +15,10 @@ PLAIN = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral
 PLAIN += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3", "phi3-longrope"]
 PLAIN += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3", "ministral3"]
 PLAIN += ["rope-linear", "rope-yarn-tuned", "rope-yarn-untruncated", "rope-yarn-attn-factor"]
+PLAIN += ["qwen3-next", "lfm2", "lfm2-moe", "lfm3", "granite", "granite-moe", "granite4"]
+PLAIN += ["granite4-hybrid", "granite4-hybrid-moe", "nemotron-h", "nemotron-h-moe"]
+PLAIN += ["nemotron-h-latent", "glm4", "glm4-moe", "minimax-m2", "muse-glimmer"]
+AS_SPELLED = ["granitemoehybrid", "nemotron_h", "minimax_m2"]  # It reads their older keys.
 QKV, EXPERTS = "--fuse-qkv", "--fuse-gate-up-exps"
 FUSED = {"llama": [QKV], "qwen3-moe": [QKV], "qwen3.5-moe": [QKV, EXPERTS], "gemma4-moe": [QKV]}
 RUNS = {name: (name, []) for name in PLAIN} | {f"{k}-fused": (k, v) for k, v in FUSED.items()}
@@ -28,19 +32,25 @@ def with_draft_layer(tensors):
 
 def make_source(root, name):
     from transformers import AutoConfig
-    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
     model_type, _, settings = CASES[name]
     if model_type == "olmoe":  # The converter writes this epsilon, whatever the config has.
         settings = settings | {"rms_norm_eps": 1e-5}
     folder = make_tiny(root / name, model_type, **settings)
     config = AutoConfig.from_pretrained(folder)
-    config.architectures = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[model_type]]
+    config.architectures = [model_class(config)._model_mapping[type(config)].__name__]
     if model_type == "gpt2":  # It reads the name that the first configs had.
         config.n_ctx = config.n_positions
+    spelled = json.loads((folder / "config.json").read_text())
     config.save_pretrained(folder)
+    if model_type in AS_SPELLED:
+        whole = json.loads((folder / "config.json").read_text()) | spelled
+        (folder / "config.json").write_text(json.dumps(whole))
     edit = with_draft_layer if model_type.startswith("qwen3_5") else None
     source = edited_copy(folder, root / f"{name}-source", edit_tensors=edit)
+    if name == "nemotron-h":  # transformers would add a mixture's keys, and mislead it.
+        dense = {k: v for k, v in whole.items() if "expert" not in k and k != "model_type"}
+        (source / "config.json").write_text(json.dumps(dense))
     # It cuts Gemma's embedding down to the tokenizer's size.
     vocabulary = {"model": {"vocab": dict.fromkeys(range(VOCABULARY), 0)}, "added_tokens": []}
     (source / "tokenizer.json").write_text(json.dumps(vocabulary))
@@ -52,6 +62,8 @@ def converted(llama_cpp_source, tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
     sources = {name: make_source(root, name) for name in PLAIN}
     files = {root / f"{run}.gguf": [sources[name], *flags] for run, (name, flags) in RUNS.items()}
+    for name in ("qwen3-next", "glm4-moe"):
+        files[root / f"{name}.gguf"].append("--no-mtp")
     convert_tiny(llama_cpp_source, files)
     return root
 

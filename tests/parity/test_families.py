@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pytest
 from parity.cases import CASES, LONG, LONGROPE, SHORT, YARN
+from support.gguf_settings import ARCHITECTURES
 from support.gguf_writer import write_gguf
 from support.parity import (
     assert_default_gate,
@@ -30,12 +31,16 @@ class Case(NamedTuple):
 
 
 @pytest.fixture(scope="module", params=CASES)
-def case(request, tmp_path_factory):
+def case(request, tenon, tmp_path_factory):
     model_type, length, settings = CASES[request.param]
     root = tmp_path_factory.mktemp(request.param)
     folder = make_tiny(root / "hf", model_type, **settings)
     ids = random_ids(length)
-    files = {"safetensors": folder, "gguf": write_gguf(folder, root / "model.gguf")}
+    files = {"safetensors": folder, "gguf": root / "model.gguf"}
+    if model_type in ARCHITECTURES:
+        write_gguf(folder, files["gguf"])
+    else:  # test_converter.py has the files that llama.cpp makes of these.
+        tenon("quantize", folder, "--type", "F32", "--out", files["gguf"])
     return Case(files, ids, transformers_logits(folder, ids))
 
 
@@ -143,3 +148,37 @@ def test_ministral3_refuses_query_scaling_without_yarn(tenon, tiny, tmp_path):
     plain = MINISTRAL3_ROPE | {"rope_type": "default"}
     folder = edited_copy(tiny("ministral3"), tmp_path / "hf", rope_parameters=plain)
     assert "llama_4_scaling_beta" in tenon("explain", folder, expect=1).stderr
+
+
+def test_glms_draft_layer_is_left_unread(logits, tiny, tmp_path):
+    def with_draft_layer(tensors):
+        return tensors | {"model.layers.2.eh_proj.weight": tensors["lm_head.weight"]}
+
+    folder = edited_copy(tiny("glm4_moe"), tmp_path / "hf", edit_tensors=with_draft_layer)
+    ids = random_ids(20)
+    assert_same_bits(logits(folder, ids), logits(tiny("glm4_moe"), ids), "with the layer")
+
+
+@pytest.mark.parametrize(
+    ("model_type", "setting"),
+    [
+        ("nemotron_h", {"time_step_limit": [0.001, 100.0]}),
+        ("nemotron_h", {"hybrid_override_pattern": "M-*X-"}),
+        ("nemotron_h", {"mamba_hidden_act": "gelu"}),
+        ("granitemoehybrid", {"mamba_n_heads": 5}),
+        ("lfm2", {"layer_types": ["conv", "sliding_attention", "conv"]}),
+        ("glm4_moe", {"scoring_func": "softmax"}),
+        ("minimax_m2", {"qk_norm_type": "per_head"}),
+        ("qwen3_next", {"linear_num_value_heads": 5}),
+    ],
+)
+def test_a_setting_that_cannot_be_followed_is_named(tenon, tiny, tmp_path, model_type, setting):
+    folder = edited_copy(tiny(model_type), tmp_path / "hf", **setting)
+    error = tenon("explain", folder, expect=1).stderr
+    assert next(iter(setting)) in error
+
+
+@pytest.mark.parametrize("setting", [{"n_group": 5}, {"topk_group": 5}, {"num_experts_per_tok": 7}])
+def test_groups_of_experts_that_do_not_fit_are_refused(tenon, tiny, tmp_path, setting):
+    folder = edited_copy(tiny("glm4_moe"), tmp_path / "hf", **setting)
+    assert "groups" in tenon("explain", folder, expect=1).stderr

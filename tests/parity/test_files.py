@@ -17,7 +17,9 @@ WIDE = {"hidden_size": 256, "intermediate_size": 512}  # Rows that K-quants can 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("model_type", ["qwen2", "gpt2", "gpt_oss", "qwen3_5_moe_text"])
+@pytest.mark.parametrize(
+    "model_type", ["qwen2", "gpt2", "gpt_oss", "qwen3_5_moe_text", "nemotron_h"]
+)
 def test_half_precision_shards(logits, tmp_path, model_type, dtype, backend):
     folder = make_tiny(tmp_path, model_type, dtype=dtype, shard_bytes=60_000)
     assert len(list(folder.glob("*.safetensors"))) > 2

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from parity.cases import GEMMA4_MOE
+from parity.cases import CASES, GEMMA4_MOE
 from support.gguf_writer import write_gguf
 from support.parity import assert_same_bits
 from support.tiny_models import make_tiny, random_ids
@@ -50,6 +50,18 @@ def test_tiny_models(logits, tmp_path, name, kv_type):
     ids = random_ids(301)
     every_pair = itertools.product([1, 3, 64, len(ids)], THREADS)
     assert_invariant(logits, file, ids, every_pair, backend="cpu", kv_type=kv_type)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["qwen3-next", "lfm2-moe", "lfm3", "granite4-hybrid-moe", "nemotron-h-latent", "glm4-moe"],
+)
+def test_tiny_models_as_tenon_quantizes_them(tenon, logits, tmp_path, name):
+    model_type, _, settings = CASES[name]
+    folder = make_tiny(tmp_path / "hf", model_type, **settings)
+    tenon("quantize", folder, "--type", "Q8_0", "--out", tmp_path / "model.gguf")
+    ids = random_ids(301)
+    assert_invariant(logits, tmp_path / "model.gguf", ids, [(1, 2), (3, 5), (64, 1), (301, 2)])
 
 
 def test_reference_plugin(logits, tiny):

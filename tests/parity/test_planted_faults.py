@@ -8,9 +8,9 @@ from support.tiny_models import MINISTRAL3_ROPE, edited_copy, random_ids
 IDS = random_ids(200)
 
 
-def scale(ending):
+def scale(ending, factor=1.005):
     def edit(tensors):
-        return {k: v * 1.005 if k.endswith(ending) else v for k, v in tensors.items()}
+        return {k: v * factor if k.endswith(ending) else v for k, v in tensors.items()}
 
     return {"edit_tensors": edit}
 
@@ -43,6 +43,15 @@ FAULTS = {
         "ministral3",
         {"rope_parameters": MINISTRAL3_ROPE | {"llama_4_scaling_beta": 0.101}},
     ),
+    "short-convolution": ("lfm2", scale("layers.0.conv.conv.weight")),
+    "head-gate": ("lfm3", scale("layers.0.self_attn.gate_proj.weight")),
+    "scan-rate": ("nemotron_h", scale("layers.0.mixer.A_log")),
+    "scan-bias": ("nemotron_h", scale("layers.0.mixer.dt_bias")),
+    "scan-skip": ("granitemoehybrid", scale("layers.0.mamba.D")),
+    "squared-relu": ("nemotron_h", scale("layers.1.mixer.up_proj.weight")),
+    "selection-bias": ("glm4_moe", scale("e_score_correction_bias", 1.2)),
+    "expert-groups": ("glm4_moe", {"topk_group": 3}),
+    "expert-scale": ("glm4_moe", {"routed_scaling_factor": 1.505}),
     "swiglu-limit": ("gpt_oss", {"swiglu_limit": 7.05}),
 }
 

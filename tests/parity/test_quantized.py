@@ -32,6 +32,7 @@ CASES = {
     "gptq-experts": ("mixtral", Gptq(act_order=True), PROJECTIONS),
     "fp8-block": ("qwen3", Fp8((48, 64)), PROJECTIONS),
     "fp8-experts": ("qwen3_moe", Fp8((32, 32), "bfloat16"), PROJECTIONS),
+    "fp8-by-key-head": ("qwen3_next", Fp8((32, 32)), r"proj(_qkvz)?\.weight$"),
     "fp8-tensor": ("gemma2", Fp8("tensor", scale_name="weight_scale"), r"mlp.*weight$"),
     "int4-head": ("llama", Compressed("pack-quantized", INT4), r"(proj|lm_head)\.weight$"),
     "int8-embedding": ("qwen3", Compressed("int-quantized", INT8), r"(proj|tokens)\.weight$"),

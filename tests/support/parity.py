@@ -1,6 +1,7 @@
 """Logits from transformers, and the two gates that ours must pass against them."""
 
 import numpy as np
+from support.tiny_models import model_class
 
 EXACT_LIMIT = 1e-3  # Of the logits' standard deviation.
 PROBABILITY_LIMIT = 0.02
@@ -31,9 +32,9 @@ def model_logits(model, ids):
 def transformers_logits(folder, ids, edit_matrix=None):
     """In f32, with the plainest attention. `edit_matrix` maps each matrix to the one to use."""
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig
 
-    model = AutoModelForCausalLM.from_pretrained(
+    model = model_class(AutoConfig.from_pretrained(folder)).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager"
     )
     if edit_matrix:

@@ -50,6 +50,27 @@ MINISTRAL3_ROPE = {
     "mscale_all_dim": 1.0,
     "llama_4_scaling_beta": 0.1,
 }
+_LFM = _ROTARY | {
+    "num_hidden_layers": 3,
+    "layer_types": ["conv", "full_attention", "conv"],
+    "norm_eps": 1e-3,
+}
+_GRANITE = _ROTARY | {
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.3,
+    "residual_multiplier": 0.6,
+    "logits_scaling": 0.8,
+}
+_GRANITE_MOE = _GRANITE | {"num_local_experts": 7, "num_experts_per_tok": 3}
+GROUPED_EXPERTS = {
+    "n_routed_experts": 12,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 96,
+    "n_group": 4,
+    "topk_group": 2,
+    "routed_scaling_factor": 1.5,
+}
+_GLM = _ROTARY | _SMALL_IDS | {"head_dim": 32}
 
 CONFIGS = {
     "llama": _ROTARY | {"head_dim": 32},
@@ -73,6 +94,36 @@ CONFIGS = {
     | {"head_dim": 32, "sliding_window": 37, "num_local_experts": 7, "num_experts_per_tok": 3},
     "smollm3": _ROTARY | _SMALL_IDS | {"num_hidden_layers": 5},
     "ministral3": _ROTARY | {"head_dim": 32, "rope_parameters": MINISTRAL3_ROPE},
+    "qwen3_next": _HYBRID | _SHARED_EXPERT | {"rope_parameters": {"rope_theta": 1e5}},
+    "lfm2": _LFM | {"block_multiple_of": 32},
+    "lfm2_moe": _LFM | _EXPERTS | {"num_dense_layers": 1},
+    "lfm3": _LFM
+    | _SMALL_IDS
+    | {"layer_types": ["sliding_attention", "conv", "full_attention"], "conv_L_cache": 7}
+    | {"head_dim": 32, "sliding_window": 37},
+    "granite": _GRANITE,
+    "granitemoe": _GRANITE_MOE,
+    "granitemoehybrid": _GRANITE_MOE
+    | {"num_hidden_layers": 3, "layer_types": ["mamba", "attention", "mamba"]}
+    | {"mamba_n_heads": 4, "mamba_d_head": 32, "mamba_d_state": 16, "mamba_chunk_size": 32}
+    | {"shared_intermediate_size": 128, "position_embedding_type": "nope"},
+    "nemotron_h": _ROTARY
+    | {"num_hidden_layers": 5, "hybrid_override_pattern": "M-*M-", "layer_norm_epsilon": 1e-3}
+    | {"mamba_num_heads": 8, "mamba_head_dim": 16, "ssm_state_size": 32, "n_groups": 2}
+    | {"head_dim": 32, "chunk_size": 32, "time_step_limit": [0.0, float("inf")]},
+    "glm4": _GLM,
+    "glm4_moe": _GLM | GROUPED_EXPERTS | {"attention_bias": True},
+    "minimax_m2": _GLM
+    | {"num_local_experts": 7, "num_experts_per_tok": 3, "rotary_dim": 16}
+    | {"scoring_func": "sigmoid"},
+    "muse_glimmer": {
+        "text_config": _GEMMA
+        | _SMALL_IDS
+        | {"model_type": "muse_glimmer_text", "num_hidden_layers": 3, "qk_scale_factor": 1.3}
+        | {"final_logit_softcapping": 6.0, "output_multiplier": 0.9},
+        "vision_config": {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32}
+        | {"num_attention_heads": 2},
+    },
     "gpt2": {
         "vocab_size": VOCABULARY,
         "n_embd": 64,
@@ -91,7 +142,7 @@ def _random_vector(name, fresh, noise):
         return 1.5 * noise - 2
     if name == "sinks":  # As large as the largest scores.
         return noise + 3
-    return 0.3 * noise + (fresh if name in ("weight", "scale", "per_expert_scale") else 0)
+    return 0.3 * noise + (fresh if name in ("weight", "D", "scale", "per_expert_scale") else 0)
 
 
 def randomize(model, seed=0):
@@ -113,6 +164,9 @@ def randomize(model, seed=0):
                 # gpt-oss clamps its gates at 7, which some must reach.
                 gain = {"gate_up_proj": 3.0, "down_proj": 0.3}[name] if gpt_oss_experts else 1.4
                 parameter.data.copy_(gain * noise / inputs**0.5)
+        for name, buffer in module.named_buffers(recurse=False):
+            if name in ("expert_bias", "e_score_correction_bias"):
+                buffer.normal_(0, 0.1, generator=generator)
         if hasattr(module, "layer_scalar"):
             module.layer_scalar.uniform_(0.5, 0.9, generator=generator)
     # Gemma 4 leaves the scale of its scores to this gain. Near 1, attention would be so sharp that
@@ -120,6 +174,15 @@ def randomize(model, seed=0):
     for module in model.modules():
         if getattr(module, "scaling", None) == 1:
             module.q_norm.weight.data *= 2 / module.head_dim**0.5
+
+
+def model_class(config):
+    """Muse Glimmer has no class for its language model alone."""
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+
+    return (
+        AutoModelForImageTextToText if config.model_type == "muse_glimmer" else AutoModelForCausalLM
+    )
 
 
 def make_tiny(
@@ -130,13 +193,14 @@ def make_tiny(
     With `stacked`, experts share 3-D tensors even in the families that store them one by one.
     """
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
 
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     config = json.dumps({"model_type": model_type} | CONFIGS[model_type] | settings)
     (folder / "config.json").write_text(config)
-    model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
+    settled = AutoConfig.from_pretrained(folder)
+    model = model_class(settled).from_config(settled)
     randomize(model, seed)
     model.to(getattr(torch, dtype)).save_pretrained(
         folder, max_shard_size=shard_bytes, save_original_format=not stacked

@@ -3,31 +3,19 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/models/mlp.hpp"
+#include "core/models/decoder.hpp"
 
 namespace tenon {
-namespace {
-
-Operand attention(ModelBuilder& m, Operand x, bool has_qk_norm) {
-  Heads heads = m.project_heads(x);
-  if (has_qk_norm) heads = m.qk_norm(heads);
-  const Operand mixed = m.select_output_rows("select_attention", m.attend(m.rope(heads)));
-  return m.rms_norm("attention_post_norm", m.project("attention_output", mixed, m.config.hidden));
-}
-
-}  // namespace
 
 Operand build_gemma(ModelBuilder& m, bool has_qk_norm) {
-  Operand x = m.with_images(m.scale("embedding", m.embed_tokens(), std::sqrt(m.config.hidden)));
-  for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
-    m.enter_layer(layer);
-    const Operand attended = attention(m, m.rms_norm("attention_norm", x), has_qk_norm);
-    x = m.graph.add("attention_residual", m.select_output_rows("select_residual", x), attended);
-    const Operand mlp = gated_mlp(m, m.rms_norm("ffn_norm", x), m.config.feed_forward);
-    x = m.graph.add("ffn_residual", x, m.rms_norm("ffn_post_norm", mlp));
-  }
-  m.enter_layer(std::nullopt);
-  return m.head(m.rms_norm("final_norm", x));
+  const auto attention = [&](Operand x, uint32_t /*layer*/) {
+    const Heads heads = m.project_heads(x);
+    return Mixed{m.attend(m.rope(has_qk_norm ? m.qk_norm(heads) : heads))};
+  };
+  const Operand x =
+      m.with_images(m.scale("embedding", m.embed_tokens(), std::sqrt(m.config.hidden)));
+  return build_layers(m, x,
+                      {.mixer = attention, .after_block = post_norms(m, m.config.norm_epsilon)});
 }
 
 ModelFamily gemma_base(std::string_view name, Operand (*build)(ModelBuilder&)) {

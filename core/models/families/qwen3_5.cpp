@@ -8,9 +8,8 @@
 
 #include <fmt/core.h>
 
+#include "core/models/decoder.hpp"
 #include "core/models/families/qwen3.hpp"
-#include "core/models/mlp.hpp"
-#include "core/models/model_builder.hpp"
 
 namespace tenon {
 namespace {
@@ -40,49 +39,39 @@ Operand l2_norm(ModelBuilder& m, std::string_view name, Operand x, double length
   return m.graph.norm(name, x, {gain}, {TENON_NORM_RMS, width, epsilon / width});
 }
 
-Operand delta_net(ModelBuilder& m, Operand x) {
+Operand delta_net(ModelBuilder& m, const DeltaProjections& projected) {
   const auto& c = m.config.own<DeltaConfig>();
   const uint32_t keys = c.key_heads * c.key_dim;
   const uint32_t values = c.value_heads * c.value_dim;
-  const uint32_t channels = 2 * keys + values;
-  const auto wide =
-      m.project("delta_qkv_gate", x, {{"delta_qkv", channels}, {"delta_gate", values}});
-  const auto gates = m.project("delta_beta_alpha", x,
-                               {{"delta_beta", c.value_heads}, {"delta_alpha", c.value_heads}});
-
-  const uint32_t taps = m.config.conv_kernel;
-  const WeightId filter = m.vector("delta_filter", taps * channels);
-  Operand qkv = m.graph.causal_conv1d("delta_filter", wide[0], {filter}, {taps});
-  qkv = m.graph.activation("delta_activation", qkv, {}, m.activation());
+  const Operand qkv = m.graph.activation(
+      "delta_activation", m.convolve("delta_filter", projected.qkv), {}, m.activation());
   const DeltaInputs inputs{
       .queries = l2_norm(m, "delta_queries", qkv.slice(0, keys), 1 / std::sqrt(c.key_dim)),
       .keys = l2_norm(m, "delta_keys", qkv.slice(keys, keys), 1),
       .values = qkv.slice(2 * keys, values),
-      .a = gates[1],
-      .b = gates[0]};
+      .a = projected.alpha,
+      .b = projected.beta};
   const WeightId rate = m.vector("delta_decay", c.value_heads);
   const WeightId bias =
       m.graph.add_weight(*m.tensors.bias("delta_decay", c.value_heads, Bias::required));
-  const uint32_t head_order =
-      m.config.has_gguf_head_order ? TENON_HEADS_TILED : TENON_HEADS_GROUPED;
-  const Operand y = m.graph.gated_delta("delta", inputs, rate, bias, {head_order, c.key_heads});
-  return m.graph.activation("gated_delta", wide[1], m.rms_norm("delta_norm", y, c.value_dim),
+  const Operand y =
+      m.graph.gated_delta("delta", inputs, rate, bias, {projected.head_order, c.key_heads});
+  return m.graph.activation("gated_delta", projected.gate, m.rms_norm("delta_norm", y, c.value_dim),
                             {TENON_ACTIVATION_SILU});
 }
 
-Operand build(ModelBuilder& m) {
-  Operand x = m.with_images(m.embed_tokens());
-  for (uint32_t layer = 0; layer < m.config.layers; ++layer) {
-    m.enter_layer(layer);
-    const Operand normed = m.rms_norm("attention_norm", x);
-    x = m.config.is_recurrent(layer)
-            ? m.add_attention(x, delta_net(m, normed), Bias::optional, "delta_output")
-            : m.add_attention(x, gated_attention(m, normed));
-    x = m.graph.add("ffn_residual", x, mlp_or_moe(m, m.rms_norm("ffn_norm", x)));
-  }
-  m.enter_layer(std::nullopt);
-  return m.head(m.rms_norm("final_norm", x));
+DeltaProjections project_delta(ModelBuilder& m, Operand x) {
+  const auto& c = m.config.own<DeltaConfig>();
+  const auto wide =
+      m.project("delta_qkv_gate", x,
+                {{"delta_qkv", c.channels()}, {"delta_gate", c.value_heads * c.value_dim}});
+  const auto gates = m.project("delta_beta_alpha", x,
+                               {{"delta_beta", c.value_heads}, {"delta_alpha", c.value_heads}});
+  return {wide[0], wide[1], gates[0], gates[1],
+          m.config.has_gguf_head_order ? TENON_HEADS_TILED : TENON_HEADS_GROUPED};
 }
+
+Operand build(ModelBuilder& m) { return build_delta_hybrid(m, project_delta); }
 
 std::vector<uint32_t> usual_sections() { return {11, 11, 10}; }
 
@@ -94,25 +83,13 @@ void read_hf(const ConfigSource& file, ModelConfig& config) {
 }
 
 void read_gguf(const ConfigSource& file, ModelConfig& config) {
-  auto& delta = config.own<DeltaConfig>();
-  const auto listed = file.flags("attention.recurrent_layers", read_block_count(file));
-  config.recurrent = listed ? *listed : read_layer_mask(file, "full_attention_interval");
+  read_gguf_delta(file, config);
   config.has_gguf_head_order = file.flag("ssm.v_head_reordered").value_or(true);
-  const uint32_t values =
-      file.required_integer("ssm.inner_size", 1, delta.value_heads * max_head_dim);
-  if (values % delta.value_heads != 0) {
-    file.reject("ssm.inner_size", "a multiple of ssm.time_step_rank");
-  }
-  delta.value_dim = values / delta.value_heads;
   read_gguf_rope_sections(file, usual_sections(), config);
 }
 
 void write_gguf(const ModelConfig& config, ConfigSink& file) {
-  const auto& delta = config.own<DeltaConfig>();
-  const auto first_full = std::ranges::find(config.recurrent, false) - config.recurrent.begin();
-  file.set("attention.recurrent_layers", config.recurrent);
-  file.set("full_attention_interval", static_cast<uint32_t>(first_full + 1));
-  file.set("ssm.inner_size", delta.value_heads * delta.value_dim);
+  write_gguf_delta(config, file);
   write_gguf_rope_sections(config, file);
 }
 
@@ -161,6 +138,34 @@ bool is_linear(const ConfigSource& file, const ModelConfig& /*config*/, uint32_t
 
 }  // namespace
 
+Operand build_delta_hybrid(ModelBuilder& m, DeltaProjections (*project)(ModelBuilder&, Operand)) {
+  const auto mixer = [&](Operand x, uint32_t layer) {
+    return m.config.is_recurrent(layer) ? Mixed{delta_net(m, project(m, x)), "delta_output"}
+                                        : Mixed{gated_attention(m, x)};
+  };
+  return build_layers(m, m.with_images(m.embed_tokens()), {mixer});
+}
+
+void read_gguf_delta(const ConfigSource& file, ModelConfig& config) {
+  auto& delta = config.own<DeltaConfig>();
+  const auto listed = file.flags("attention.recurrent_layers", read_block_count(file));
+  config.recurrent = listed ? *listed : read_layer_mask(file, "full_attention_interval");
+  const uint32_t values =
+      file.required_integer("ssm.inner_size", 1, delta.value_heads * max_head_dim);
+  if (values % delta.value_heads != 0) {
+    file.reject("ssm.inner_size", "a multiple of ssm.time_step_rank");
+  }
+  delta.value_dim = values / delta.value_heads;
+}
+
+void write_gguf_delta(const ModelConfig& config, ConfigSink& file) {
+  const auto& delta = config.own<DeltaConfig>();
+  const auto first_full = std::ranges::find(config.recurrent, false) - config.recurrent.begin();
+  file.set("attention.recurrent_layers", config.recurrent);
+  file.set("full_attention_interval", static_cast<uint32_t>(first_full + 1));
+  file.set("ssm.inner_size", delta.value_heads * delta.value_dim);
+}
+
 ModelFamily qwen3_5_family() {
   using enum TensorForm;
   using C = DeltaConfig;
@@ -170,8 +175,10 @@ ModelFamily qwen3_5_family() {
       {&C::value_heads, {"linear_num_value_heads", 32}, {"ssm.time_step_rank"}, valid_heads});
   family.declare({&C::key_dim, {"linear_key_head_dim", 128}, {"ssm.state_size"}, valid_head_dim});
   family.declare({&C::value_dim, {"linear_value_head_dim", 128}, derived, valid_head_dim});
-  family.declare(
-      {&ModelConfig::conv_kernel, {"linear_conv_kernel_dim", 4}, {"ssm.conv_kernel"}, {2, 64}});
+  family.declare({&ModelConfig::conv_kernel,
+                  {"linear_conv_kernel_dim", 4},
+                  {"ssm.conv_kernel"},
+                  {2, max_taps}});
   family.declare_for_experts(expert_width_field());
   family.declare_for_experts(shared_expert_field());
 

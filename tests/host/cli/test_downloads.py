@@ -7,6 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from benchmarks.shaped_gguf import write_shaped_gguf
+from benchmarks.shapes import MIXES, Shape
 from support.fake_hub import FakeHub, Fault
 from support.pictures import clutter
 from support.server import wait_until
@@ -281,3 +283,18 @@ def test_what_tenon_lacks_is_named_before_the_weights_come(tenon, hub, chat_mode
         assert named in tenon(*command, expect=1).stderr
     assert WEIGHTS not in hub.downloads
     assert tenon("tokenize", "a/other", "--file", chat_model / "config.json").stdout
+
+
+@pytest.mark.parametrize("architecture", ["llama", "rwkv7"])
+def test_a_gguf_file_is_judged_by_its_start(tenon, hub, tmp_path, architecture):
+    file = tmp_path / "m-Q8_0.gguf"
+    shape = Shape(architecture, 1, 1024, 16384, 8, 8, 128, 300, True)
+    write_shaped_gguf(shape, MIXES["Q8_0"], file)
+    hub.add("a/large", {file.name: file.read_bytes()})
+    if architecture == "llama":
+        assert Path(tenon("pull", "a/large").stdout.strip()).read_bytes() == file.read_bytes()
+        return
+    error = tenon("pull", "a/large", expect=1).stderr
+    assert "rwkv7" in error and "m-Q8_0.gguf of a/large" in error
+    [start] = (tmp_path / "hf").rglob("blobs/*")
+    assert start.stat().st_size < 33 << 20 < 50 << 20 < file.stat().st_size

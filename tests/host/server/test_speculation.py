@@ -31,7 +31,7 @@ def test_the_real_model(serve, real_weights):
     expect_same(serve(real_weights, "--draft-tokens", 0), serve(real_weights), CHAT, requests)
 
 
-@pytest.mark.parametrize("family", ["qwen3", "qwen3_5_text"])
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_5_text", "lfm3", "nemotron_h"])
 def test_a_draft_model(serve, tmp_path, family):
     target = make_tiny(tmp_path / "target", family, intermediate_size=2048)
     draft = make_tiny(tmp_path / "draft", family, seed=1, vocab_size=300)

@@ -18,6 +18,9 @@ from loaders.tokenizer import samples
 FAMILIES = ["llama", "rope-llama3", "rope-yarn", "qwen2", "qwen3", "gpt2", "mixtral", "olmoe"]
 FAMILIES += ["qwen2-moe", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "phi3-longrope"]
 FAMILIES += ["gemma2", "gemma3", "gemma4", "gemma4-moe", "gpt-oss", "smollm3", "ministral3"]
+FAMILIES += ["qwen3-next", "lfm2", "lfm2-moe", "lfm3", "granite", "granite-moe", "granite4"]
+FAMILIES += ["granite4-hybrid", "granite4-hybrid-moe", "nemotron-h", "nemotron-h-moe"]
+FAMILIES += ["nemotron-h-latent", "glm4", "glm4-moe", "minimax-m2", "muse-glimmer"]
 
 # It assumes these sizes, which the published models have.
 EQUAL_HEADS = {"linear_value_head_dim": 32}
@@ -25,6 +28,7 @@ AS_PUBLISHED = {
     "olmoe": {"num_key_value_heads": 4},
     "qwen3.5": EQUAL_HEADS,
     "qwen3.5-moe": EQUAL_HEADS,
+    "qwen3-next": EQUAL_HEADS,
 }
 
 

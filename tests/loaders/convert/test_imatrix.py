@@ -7,6 +7,7 @@ from collections import defaultdict
 import gguf
 import numpy as np
 import pytest
+from parity.cases import NEMOTRON_MOE
 from support.gguf_settings import ARCHITECTURES
 from support.gguf_tensors import in_gguf_layout
 from support.importance import read_gguf, write_records
@@ -74,6 +75,15 @@ def test_sums_and_counts(tenon, collect, quantize, tmp_path, kind, backend):
         for name, expert, sums, count in expected:
             assert entries[name][1][expert] == count, name
             np.testing.assert_allclose(entries[name][0][expert], sums, rtol=1e-3, err_msg=name)
+
+
+def test_experts_without_a_gate(collect, quantize, tmp_path):
+    folder = add_byte_tokenizer(make_tiny(tmp_path / "model", "nemotron_h", **NEMOTRON_MOE))
+    file = collect(folder)
+    entries = read_gguf(file)
+    up, down = (entries[f"blk.1.ffn_{kind}_exps.weight"] for kind in ("up", "down"))
+    assert up[1].tolist() == down[1].tolist() and up[1].sum() > 0 and down[0].max() > 0
+    quantize(folder, "Q4_0", "--imatrix", file)
 
 
 def test_each_expert_is_fitted_to_its_own_importance(quantize, tmp_path):
