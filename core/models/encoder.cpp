@@ -81,10 +81,8 @@ Operand add_token_types(ModelBuilder& m, Operand x) {
   return m.graph.add("typed_embedding", x, type);
 }
 
-Operand add_positions(ModelBuilder& m, Operand x) {
-  const Operand positions =
-      m.embed("position_embedding", m.config.context, m.config.hidden, TENON_EMBED_BY_POSITION);
-  return m.graph.add("embedding", x, positions);
+Operand embed_positions(ModelBuilder& m) {
+  return m.embed("position_embedding", m.config.context, m.config.hidden, TENON_EMBED_BY_POSITION);
 }
 
 Operand build_post_norm_encoder(ModelBuilder& m, Operand embedding, Bias bias,

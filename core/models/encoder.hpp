@@ -17,8 +17,8 @@ void declare_token_types(ModelFamily& family);
 /// Adds each row's token type: the first, except in the second text of a reranker's pair.
 Operand add_token_types(ModelBuilder& m, Operand x);
 
-/// Adds each row's learned position.
-Operand add_positions(ModelBuilder& m, Operand x);
+/// Each row's learned position.
+Operand embed_positions(ModelBuilder& m);
 
 /// BERT's layers, with a layer norm after each residual sum. The MLP is gated if it has a gate.
 Operand build_post_norm_encoder(ModelBuilder& m, Operand embedding, Bias bias,

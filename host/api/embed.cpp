@@ -24,6 +24,14 @@ bool closes_with(std::span<const TokenId> ids, std::span<const TokenId> tokens) 
   return ids.size() >= tokens.size() && std::ranges::equal(ids.last(tokens.size()), tokens);
 }
 
+/// Unlike a prompt, an input that starts with BOS gets a second one: `<s>` is also a tag of HTML.
+Tokens wrapped(std::span<const TokenId> ids, const TextAssets& assets) {
+  Tokens all = assets.opening_tokens;
+  all.insert(all.end(), ids.begin(), ids.end());
+  all.insert(all.end(), assets.closing_tokens.begin(), assets.closing_tokens.end());
+  return all;
+}
+
 /// Removes the tokens beyond the limit from between the special ones, and returns their number.
 size_t truncate(Tokens& ids, const LoadedModel& model) {
   // Without a tokenizer the closing tokens are unknown, and cutting them would spoil the vector.
@@ -133,8 +141,9 @@ tenon_error* tenon_embed_prepare_text(const tenon_model* model, const char* text
     if (!prompt.empty() && !settings.include_prompt)
       out.unpooled_tokens = prompt_length(prompt, tokenizer);
     const std::span bytes = array(text, length, "text");
-    fill(out, tokenizer.encode(std::string(prompt).append(bytes.begin(), bytes.end()), true),
-         *state);
+    const Tokens ids =
+        tokenizer.encode(std::string(prompt).append(bytes.begin(), bytes.end()), false);
+    fill(out, wrapped(ids, state->assets()), *state);
   });
 }
 

@@ -123,6 +123,8 @@ CONFIGS = {
         | {"final_logit_softcapping": 6.0, "output_multiplier": 0.9},
         "vision_config": {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32}
         | {"num_attention_heads": 2},
+        "out_hidden_size": 128,
+        "projector_hidden_size": 32,
     },
     "gpt2": {
         "vocab_size": VOCABULARY,

@@ -6,7 +6,9 @@ namespace tenon {
 namespace {
 
 Operand build(ModelBuilder& m) {
-  const Operand embedding = add_positions(m, add_token_types(m, m.embed_tokens()));
+  const Operand tokens = m.embed_tokens();
+  const Operand positions = embed_positions(m);
+  const Operand embedding = m.graph.add("embedding", add_token_types(m, tokens), positions);
   return build_post_norm_encoder(m, embedding, Bias::required,
                                  [&](const Heads& heads) { return m.attend(heads); });
 }

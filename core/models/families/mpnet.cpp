@@ -42,7 +42,9 @@ WeightId bias_by_distance(ModelBuilder& m) {
 
 Operand build(ModelBuilder& m) {
   const ScoreWeights bias{.relative_bias = bias_by_distance(m)};
-  return build_post_norm_encoder(m, add_positions(m, m.embed_tokens()), Bias::required,
+  const Operand tokens = m.embed_tokens();
+  const Operand embedding = m.graph.add("embedding", tokens, embed_positions(m));
+  return build_post_norm_encoder(m, embedding, Bias::required,
                                  [&](const Heads& heads) { return m.attend(heads, bias); });
 }
 

@@ -72,7 +72,11 @@ class Fitting {
     const std::optional<std::string> reasoning =
         open_reasoning_of(messages.back(), reasoning_tags_);
     values_.add_generation_prompt = reasoning.has_value();
-    if (!reasoning) return cut_at_end_mark(write(std::move(messages), true));
+    if (!reasoning) {
+      PromptText prompt = cut_at_end_mark(write(std::move(messages), true));
+      close_reasoning_before_text(prompt, reasoning_tags_);
+      return prompt;
+    }
 
     messages.pop_back();
     // Or the generation prompt may hold an empty block of reasoning.
@@ -86,6 +90,7 @@ class Fitting {
   PromptText write(Messages messages, bool marks_end) {
     if (!traits_.takes_empty_reply)
       fill_empty_replies(std::span(messages).first(messages.size() - (marks_end ? 1 : 0)));
+    fit_reasoning_switch();
     written_media_ = media_of(messages);
     values_.messages = write_messages(sandbox_, messages, traits_, marks_end);
     return erase_placeholders(source_.render(sandbox_, values_));
@@ -132,6 +137,13 @@ class Fitting {
       if (prompt.find("probe_role") != std::string::npos) continue;
       fail(ErrorKind::invalid_argument, "the chat template drops messages of the role '{}'", role);
     }
+  }
+
+  void fit_reasoning_switch() {
+    if (!traits_.switches_by_thinking || field(sandbox_, values_.variables, "thinking").is_given())
+      return;
+    const Value is_on = field(sandbox_, values_.variables, "enable_thinking");
+    if (is_on.is_given()) set_field(sandbox_, values_.variables, "thinking", is_on);
   }
 
   /// Templates know different efforts, so each gets the nearest of its own.

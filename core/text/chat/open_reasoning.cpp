@@ -32,4 +32,17 @@ void append_open_reasoning(PromptText& prompt, std::string_view reasoning,
   prompt.text += reasoning;
 }
 
+void close_reasoning_before_text(PromptText& prompt, const ReasoningTags& tags) {
+  if (tags.open.empty() || prompt.plain.empty()) return;
+  PromptText::Range& last = prompt.plain.back();
+  const size_t after_others = prompt.plain.size() > 1 ? prompt.plain.end()[-2].end : 0;
+  const std::string_view text = prompt.text;
+  if (!trim(text.substr(after_others, last.begin - after_others)).ends_with(trim(tags.open)) ||
+      contains(text.substr(last.begin), tags.close)) {
+    return;
+  }
+  prompt.text.insert(last.begin, tags.close);
+  last = {last.begin + tags.close.size(), last.end + tags.close.size()};
+}
+
 }  // namespace tenon::chat

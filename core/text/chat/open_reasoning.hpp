@@ -24,4 +24,7 @@ std::optional<std::string> open_reasoning_of(const Message& message, const Reaso
 void append_open_reasoning(PromptText& prompt, std::string_view reasoning,
                            const ReasoningTags& tags);
 
+/// For a prefill that is text, which a template may have put right behind the opening tag.
+void close_reasoning_before_text(PromptText& prompt, const ReasoningTags& tags);
+
 }  // namespace tenon::chat

@@ -98,6 +98,7 @@ class Prober {
     probe_roles();
     if (traits_.writes_calls) probe_calls();
     if (!tools_.empty()) probe_schemas();
+    probe_reasoning_switch();
     probe_efforts();
     return traits_;
   }
@@ -153,6 +154,14 @@ class Prober {
         traits_.takes_type_lists && contains(shown(R"("$ref": "#/$defs/shape")"), "probe_shown") &&
         contains(shown(R"("anyOf": [{"const": "probe_choice"}])"), "probe_choice") &&
         !shown(R"("type": "integer", "enum": [1, 2], "default": 1)").empty();
+  }
+
+  void probe_reasoning_switch() {
+    if (!contains(source_.text(), "thinking") || contains(source_.text(), "enable_thinking"))
+      return;
+    traits_.switches_by_thinking =
+        run(source_, traits_, {"u", tools_, R"({"thinking": true})"}).prompt !=
+        run(source_, traits_, {"u", tools_, R"({"thinking": false})"}).prompt;
   }
 
   /// A template that prints any effort it is given says nothing by accepting one. Its model is

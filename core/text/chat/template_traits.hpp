@@ -40,6 +40,7 @@ struct TemplateTraits {
   bool shows_whole_schemas = true;  ///< If not, it rewrites them in a notation of its own.
   bool takes_type_lists = true;
 
+  bool switches_by_thinking = false;  ///< Its name for `enable_thinking` is `thinking`.
   std::string_view effort_variable = "reasoning_effort";
   std::vector<std::string> efforts;  ///< The values of that variable which it knows.
 };

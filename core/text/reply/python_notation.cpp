@@ -115,9 +115,21 @@ class PythonNotation final : public Notation {
         r_(reply),
         single_(reply, '\'', controls),
         double_(reply, '"', controls),
-        also_(reply.control_token_in_string()) {}
+        also_(reply.control_token_in_string()),
+        any_string_(in_either_quote({})) {}
 
   Rule string(const StringSet& strings) override {
+    const bool is_any = strings.is_open_ended() && strings.length.min == 0;
+    return is_any ? any_string_ : in_either_quote(strings);
+  }
+
+  Rule keyword(const OrderedJson& value) override {
+    return grammar().sequence({r_.mark(Label::syntax, value.dump()),
+                               grammar().literal(python_keyword(value)), r_.mark(Label::json)});
+  }
+
+ private:
+  Rule in_either_quote(const StringSet& strings) {
     const auto quoted = [&](const char* text, StringRules& rules) {
       const Rule quote =
           grammar().sequence({r_.mark(Label::syntax, "\""), grammar().literal(text)});
@@ -127,16 +139,11 @@ class PythonNotation final : public Notation {
     return grammar().choice({quoted("'", single_), quoted("\"", double_)});
   }
 
-  Rule keyword(const OrderedJson& value) override {
-    return grammar().sequence({r_.mark(Label::syntax, value.dump()),
-                               grammar().literal(python_keyword(value)), r_.mark(Label::json)});
-  }
-
- private:
   ReplyBuilder& r_;
   PythonStringRules single_;
   PythonStringRules double_;
   Rule also_;
+  Rule any_string_;
 };
 
 }  // namespace

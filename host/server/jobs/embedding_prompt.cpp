@@ -42,8 +42,13 @@ Prompt make_embedding_prompt(const Generation& generation, size_t index, const S
                                input.ids.size() + input.cut_tokens, limit),
                    field);
   };
-  if (input.cut_tokens > 0 && !generation.truncates)
-    refuse(fmt::format("the model takes {}, and truncate is false", input.ids.size()));
+  if (input.cut_tokens > 0 && !generation.truncates) {
+    const auto* pair = std::get_if<Candidate>(&generation.inputs[index]);
+    const bool has_own_limit = pair != nullptr && pair->max_tokens > 0;
+    refuse(fmt::format("{} {}, and truncate is false",
+                       has_own_limit ? "with max_tokens_per_doc it keeps" : "the model takes",
+                       input.ids.size()));
+  }
   if (input.ids.size() > model.info.context)
     refuse(fmt::format("the context holds {}", model.info.context));
   return {.tokens = std::move(input.ids),

@@ -67,7 +67,9 @@ Call read_embedding(const Field& body) {
   if (const Field model = members.take("model")) generation.model = model.string();
   if (const Field size = members.take("dimensions"))
     generation.dimensions = size.integer(1, INT32_MAX);
-  if (const Field truncate = members.take("truncate")) generation.truncates = truncate.flag();
+  for (const char* name : {"truncation", "truncate"}) {
+    if (const Field truncate = members.take(name)) generation.truncates = truncate.flag();
+  }
   if (const Field name = members.take("prompt_name")) generation.prompt_name = name.string();
   const Field encoding = members.take("encoding_format");
   auto writer = std::make_unique<EmbeddingWriter>(

@@ -60,7 +60,9 @@ Call read_ranking(const Field& body) {
   Members members(body);
   Generation generation{.goal = Goal::relevance, .input_field = "documents"};
   if (const Field model = members.take("model")) generation.model = model.string();
-  if (const Field truncate = members.take("truncate")) generation.truncates = truncate.flag();
+  for (const char* name : {"truncation", "truncate"}) {
+    if (const Field truncate = members.take(name)) generation.truncates = truncate.flag();
+  }
   if (const Field name = members.take("prompt_name")) generation.prompt_name = name.string();
   const auto query = std::make_shared<const std::string>(members.take("query").string());
   const auto read_limit = [&](std::string_view key, size_t otherwise) -> size_t {

@@ -123,6 +123,14 @@ def test_formats_and_dimensions(bert):
     assert short == pytest.approx(whole[:64] / np.linalg.norm(whole[:64]), abs=1e-6)
 
 
+def test_a_text_that_starts_with_the_opening_token_keeps_it(bert):
+    counts = [
+        bert.post(EMBEDDINGS, {"input": text}).json()["usage"]["prompt_tokens"]
+        for text in ("word", "[CLS] word")
+    ]
+    assert counts == [3, 4]
+
+
 def test_bad_requests(bert, serve, scripted, tenon, embedding_model):
     long = bert.post(EMBEDDINGS, {"input": ["a", "word " * 600], "truncate": False})
     assert "input[1] has 602 tokens" in error_of(long, 400, "context_length_exceeded", "input")

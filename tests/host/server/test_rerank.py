@@ -43,8 +43,11 @@ def test_a_pair_that_is_cut_is_named(server):
     reply = rerank(server, QUERY, ["a", LONG * 2], model="ranker")
     assert [each["index"] for each in reply["truncated"]] == [1]
     assert reply["usage"]["total_tokens"] > 512
-    refused = server.post(RERANK, BODY | {"documents": ["a", LONG * 2], "truncate": False})
-    assert "documents[1]" in error_of(refused, 400, "context_length_exceeded", "documents")
+    for name in ("truncate", "truncation"):
+        refused = server.post(RERANK, BODY | {"documents": ["a", LONG * 2], name: False})
+        assert "documents[1]" in error_of(refused, 400, "context_length_exceeded", "documents")
+    refused = server.post(RERANK, BODY | {"max_tokens_per_doc": 1, "truncate": False})
+    assert "max_tokens_per_doc" in error_of(refused, 400, "context_length_exceeded", "documents")
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,7 @@ def test_gguf_bos_and_eos_settings(load_gguf, tokenizer):
     [
         ({"pre": "novel"}, "the pre-tokenizer 'novel' is not supported"),
         ({"pre": None}, "does not name its pre-tokenizer"),
-        ({"model": "t5"}, "the tokenizer model 't5' is not supported"),
+        ({"model": "rwkv"}, "the tokenizer model 'rwkv' is not supported"),
         ({"model": None}, "holds no tokenizer"),
         ({"merges": None}, "tokenizer.ggml.merges"),
         ({"merges": ["ab"]}, "the merge 'ab' is not a pair"),

@@ -26,7 +26,11 @@ ReplyRules rules(ReplyBuilder& r) {
           .value_close = r.style().marker(value_close),
           .call_close = r.style().marker(closer)});
   // Nothing ends a name but the next tag, so there is no place for `commit`.
-  const auto rest = [&](Rule commit) { return r.any_tool(tagged.with(commit), Grammar::nothing); };
+  const auto rest = [&](Rule commit) {
+    const Rule call = r.any_tool(tagged.with(commit), Grammar::nothing);
+    if (commit == Grammar::nothing || !r.options().is_single_call) return call;
+    return g.sequence({call, g.optional(excess_call(r, r.marker(opener), Grammar::nothing))});
+  };
   const Rule barred =
       g.sequence({r.barred_name(), r.any_text(), r.marker(closer), g.score(cost_of_call_end)});
   return with_tagged_calls(r, {.opener = r.marker(opener),

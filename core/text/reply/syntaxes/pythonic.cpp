@@ -21,9 +21,16 @@ class UnescapedStrings final : public Notation {
         r_(reply),
         raw_(reply.grammar()),
         also_(reply.control_token_in_string(closer)),
-        cost_(reply.grammar().score(cost(Tier::spelling, 1))) {}
+        cost_(reply.grammar().score(cost(Tier::spelling, 1))),
+        any_string_(in_either_quote({})) {}
 
   Rule string(const StringSet& strings) override {
+    const bool is_any = strings.is_open_ended() && strings.length.min == 0;
+    return is_any ? any_string_ : in_either_quote(strings);
+  }
+
+ private:
+  Rule in_either_quote(const StringSet& strings) {
     Grammar& g = grammar();
     const Rule contents = raw_.contents(strings, also_);
     const auto quoted = [&](const char* text) {
@@ -33,11 +40,11 @@ class UnescapedStrings final : public Notation {
     return g.last_resort(g.sequence({cost_, g.choice({quoted("'"), quoted("\"")})}));
   }
 
- private:
   ReplyBuilder& r_;
   StringRules raw_;
   Rule also_;
   Rule cost_;
+  Rule any_string_;
 };
 
 /// Keyword arguments, from behind the opening parenthesis. Each is Python or JSON.
@@ -83,15 +90,27 @@ class Keywords final : public Notation {
   Rule end_;
 };
 
+/// A call that the request does not allow is dropped, with all that follows it. Masking its comma
+/// would mask the token `'),` too, and so keep the model inside the last string.
+Rule excess(ReplyBuilder& r) {
+  Grammar& g = r.grammar();
+  const Rule head = r.options().is_single_call
+                        ? g.literal(",")
+                        : g.sequence({r.spaced(", "), r.barred_name(), g.literal("(")});
+  return g.sequence({r.mark(Label::overrun), head, r.any_text()});
+}
+
 ReplyRules rules(ReplyBuilder& r) {
   Grammar& g = r.grammar();
   Keywords keywords(r);
   const std::vector<ReplyBuilder::Tool> tools = r.compile_tools({&keywords});
   const Rule further = g.repeat(g.sequence({r.spaced(", "), r.any_tool(tools, g.literal("("))}),
                                 {0, r.options().is_single_call ? 0 : unbounded});
+  const Rule closing = g.sequence({r.spaced(" ]"), r.marker(closer)});
   const auto rest = [&](Rule commit) {
+    const bool is_draft = commit == Grammar::nothing;
     return g.sequence({r.spaced("[ "), r.any_tool(tools, g.sequence({g.literal("("), commit})),
-                       further, r.spaced(" ]"), r.marker(closer)});
+                       further, is_draft ? closing : g.choice({closing, excess(r)})});
   };
   return with_tagged_calls(r, {.opener = r.marker(opener), .signal_bytes = "[", .rest = rest});
 }

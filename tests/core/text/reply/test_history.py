@@ -168,6 +168,24 @@ def test_open_reasoning_is_continued_behind_the_generation_prompt(prompt, name, 
         assert text == f"{expected}{opener}Let me"
 
 
+def test_text_does_not_go_on_inside_reasoning_that_the_template_opened(prompt):
+    template = (
+        "{% for m in messages %}{{ m.role }}: "
+        "{% if loop.last and m.role == 'assistant' %}<think>\n{% endif %}{{ m.content }}\n"
+        "{% endfor %}"
+    )
+    for start, written in (("Sure,", "</think>Sure,"), ("Hm</think>Sure,", "Hm</think>Sure,")):
+        text = prompt(template, [QUESTION, say("assistant", start)], continues=True)
+        assert text.endswith(f"assistant: <think>\n{written}")
+
+
+def test_a_template_whose_switch_is_named_thinking(prompt):
+    template = "{% if thinking %}Think. {% endif %}{{ messages[0].content }}"
+    assert prompt(template, [QUESTION], enable_thinking=True).startswith("Think.")
+    for variables in ({}, {"enable_thinking": False}, {"enable_thinking": True, "thinking": False}):
+        assert prompt(template, [QUESTION], **variables) == QUESTION["content"]
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_an_empty_last_message_is_not_continued(prompt, name):
     expected = prompt(TEMPLATES[name], [QUESTION])
