@@ -33,4 +33,16 @@ struct MediaPlace {
   size_t index = 0;
 };
 
+/// Calls `visit(text, is_plain)` for each stretch of one origin.
+void for_each_stretch(const PromptText& prompt, const auto& visit) {
+  const std::string_view text = prompt.text;
+  size_t at = 0;
+  for (const auto [begin, end] : prompt.plain) {
+    visit(text.substr(at, begin - at), false);
+    visit(text.substr(begin, end - begin), true);
+    at = end;
+  }
+  visit(text.substr(at), false);
+}
+
 }  // namespace tenon

@@ -46,10 +46,19 @@ INVOKED_CALLS = """\
 {%- endfor %}
 {%- if add_generation_prompt %}]~b]assistant\n<think>{% endif %}"""
 
+# Granite 3's way, likewise: it lists tools, and writes no calls.
+UNWRITTEN_CALLS = """\
+{%- if tools %}<|start_of_role|>tools<|end_of_role|>{{ tools | tojson }}<|end_of_text|>{% endif %}
+{%- for message in messages %}<|start_of_role|>{{ message.role }}<|end_of_role|>
+    {{- message.content }}<|end_of_text|>
+{%- endfor %}
+{%- if add_generation_prompt %}<|start_of_role|>assistant<|end_of_role|>{% endif %}"""
+
 
 def template_text(name):
     """One of those above, or one from `trl`."""
-    return {"listed": LISTED_CALLS, "invoked": INVOKED_CALLS}.get(name) or published(name)
+    own = {"listed": LISTED_CALLS, "invoked": INVOKED_CALLS, "unwritten": UNWRITTEN_CALLS}
+    return own.get(name) or published(name)
 
 
 def _json(value):
@@ -105,6 +114,10 @@ def _listed(calls):
     return "[TOOL_CALLS]" + _json(
         [{"name": n, "arguments": a, "id": "a1b2c3d4e"} for n, a in calls]
     )
+
+
+def _granite(calls):
+    return "<|tool_call|>" + _json([{"name": n, "arguments": a} for n, a in calls])
 
 
 def _named(calls):
@@ -203,6 +216,9 @@ FAMILIES = {
         _pythonic,
         "<think>{}</think>",
         markers="<think> </think>",
+    ),
+    "granite3": Family(
+        "unwritten", "<|end_of_text|> <|start_of_role|> <|end_of_role|> <|tool_call|>", _granite
     ),
     "muse": Family(
         "muse_glimmer_v2",

@@ -35,8 +35,8 @@ Value parse_objects(Sandbox& sandbox, std::string_view json, std::string_view wh
 /// Turns the caller's JSON into the variables that transformers gives a template.
 class VariableBuilder {
  public:
-  explicit VariableBuilder(Sandbox& sandbox)
-      : sandbox_(sandbox), variables_(jinja::make_dict(sandbox)) {}
+  VariableBuilder(Sandbox& sandbox, const jinja::Template* call_writer)
+      : sandbox_(sandbox), call_writer_(call_writer), variables_(jinja::make_dict(sandbox)) {}
 
   Value build(const TemplateValues& given,
               const std::map<std::string, std::string>& special_tokens) {
@@ -86,10 +86,21 @@ class VariableBuilder {
     if (reasoning.is_given()) set(message, "reasoning_content", reasoning);
     // Templates spell control tokens with the role: '<|' + message.role + '|>'.
     if (is_identifier(role.text())) set(message, "role", text(role.text()));
+    if (call_writer_ != nullptr && get(message, "tool_calls").is_given()) write_calls(message);
     return message;
   }
 
+  void write_calls(Value& message) {
+    const PromptText written = call_writer_->render(sandbox_, message);
+    jinja::TextBuilder content(sandbox_);
+    for_each_stretch(written, [&](std::string_view stretch, bool is_plain) {
+      is_plain ? content.append(stretch, jinja::Origin::caller) : content.append(stretch);
+    });
+    set(message, "content", content.finish());
+  }
+
   Sandbox& sandbox_;
+  const jinja::Template* call_writer_;
   Value variables_;
 };
 
@@ -146,8 +157,15 @@ PromptText ChatTemplate::render(const ChatInput& input) const {
 
 const std::string& ChatTemplate::text() const { return compiled_->text; }
 
+ChatTemplate ChatTemplate::with_call_writer(std::string_view writer) const {
+  ChatTemplate extended = *this;
+  extended.call_writer_ = std::make_shared<jinja::Template>(writer);
+  return extended;
+}
+
 PromptText ChatTemplate::render(Sandbox& sandbox, const TemplateValues& values) const {
-  const Value variables = VariableBuilder(sandbox).build(values, compiled_->special_tokens);
+  const Value variables =
+      VariableBuilder(sandbox, call_writer_.get()).build(values, compiled_->special_tokens);
   try {
     return compiled_->program.render(sandbox, variables);
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/text/jinja/template.hpp"
 #include "core/text/jinja/value.hpp"
 #include "core/text/prompt_text.hpp"
 
@@ -52,9 +53,14 @@ class ChatTemplate {
 
   const std::string& text() const;
 
+  /// For a template that writes no calls. A message that has `tool_calls` gets a new content, which
+  /// the Jinja `writer` makes from its fields.
+  ChatTemplate with_call_writer(std::string_view writer) const;
+
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;
+  std::shared_ptr<const jinja::Template> call_writer_;
 };
 
 /// The text for ChatInput::messages_json. Invalid UTF-8 becomes U+FFFD.

@@ -131,18 +131,6 @@ class MessageWriter {
   const TemplateTraits& traits_;
 };
 
-/// Calls `visit(text, is_plain)` for each stretch of one origin.
-void for_each_stretch(const PromptText& prompt, const auto& visit) {
-  const std::string_view text = prompt.text;
-  size_t at = 0;
-  for (const auto [begin, end] : prompt.plain) {
-    visit(text.substr(at, begin - at), false);
-    visit(text.substr(begin, end - begin), true);
-    at = end;
-  }
-  visit(text.substr(at), false);
-}
-
 }  // namespace
 
 Value write_messages(jinja::Sandbox& sandbox, const Messages& messages,

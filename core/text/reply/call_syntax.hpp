@@ -28,10 +28,15 @@ struct CallSyntax {
   std::string_view answer_header;
   std::string_view reasoning_header;
   std::string_view message_close;
+
+  /// Jinja that writes a message's `content` and `tool_calls`, for templates that list tools but
+  /// leave it to the client to write calls. Their tokenizers have the first marker.
+  std::string_view call_writer;
 };
 
 const CallSyntax& gemma_syntax();
 const CallSyntax& glm_syntax();
+const CallSyntax& granite_syntax();
 const CallSyntax& harmony_syntax();
 const CallSyntax& hermes_syntax();  ///< Also for templates that know no tools.
 const CallSyntax& llama_syntax();

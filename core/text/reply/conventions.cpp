@@ -23,6 +23,14 @@ void find_reasoning(Conventions& found, std::string_view source, const Tokenizer
   }
 }
 
+/// With no white space.
+std::string probe_call(const ChatTemplate& chat) {
+  std::string prompt = chat::render_probe_call(
+      chat, R"({"key": true, "list": ["probe_item"], "text": "probe\\slash"})");
+  std::erase_if(prompt, [](char byte) { return byte == ' ' || byte == '\n'; });
+  return prompt;
+}
+
 }  // namespace
 
 std::vector<std::string_view> Conventions::tags() const {
@@ -42,14 +50,24 @@ std::span<const CallSyntax* const> call_syntaxes() {
   static const std::array all{&harmony_syntax(),  &gemma_syntax(),        &xml_syntax(),
                               &hermes_syntax(),   &mistral_list_syntax(), &mistral_names_syntax(),
                               &glm_syntax(),      &minimax_syntax(),      &muse_syntax(),
-                              &nemotron_syntax(), &pythonic_syntax(),     &llama_syntax()};
+                              &nemotron_syntax(), &pythonic_syntax(),     &granite_syntax(),
+                              &llama_syntax()};
   return all;
 }
 
+ChatTemplate with_missing_calls(ChatTemplate chat, const Tokenizer& tokenizer) {
+  if (contains(chat.text(), "tool_calls")) return chat;
+  for (const CallSyntax* syntax : call_syntaxes()) {
+    if (syntax->call_writer.empty() || tokenizer.encode(syntax->markers[0], false).size() != 1)
+      continue;
+    ChatTemplate extended = chat.with_call_writer(syntax->call_writer);
+    if (syntax->is_written_in(probe_call(extended))) return extended;
+  }
+  return chat;
+}
+
 Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenizer) {
-  std::string prompt = chat::render_probe_call(
-      chat, R"({"key": true, "list": ["probe_item"], "text": "probe\\slash"})");
-  std::erase_if(prompt, [](char byte) { return byte == ' ' || byte == '\n'; });
+  const std::string prompt = probe_call(chat);
   Conventions found{.writes_python_keywords = contains(prompt, "key>True"),
                     .writes_python_containers = contains(prompt, "['probe_item']"),
                     .escapes_strings = !contains(prompt, "probe\\slash")};

@@ -32,6 +32,9 @@ struct Conventions {
   chat::ReasoningTags reasoning_tags() const;
 };
 
+/// If the template lists tools but writes no calls, gives it those that the tokenizer has tags for.
+ChatTemplate with_missing_calls(ChatTemplate chat, const Tokenizer& tokenizer);
+
 Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenizer);
 
 }  // namespace tenon

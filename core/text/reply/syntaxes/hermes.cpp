@@ -1,5 +1,5 @@
-// Hermes, Qwen2.5, Qwen3 and Granite 4:  <tool_call>{"name": "f", "arguments": {"a":
-// 1}}</tool_call> Nemotron Nano 2 writes a list of such objects between other tags.
+// Hermes, Qwen2.5, Qwen3, Granite 4:  <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
+// Nemotron Nano 2 writes a list of such objects between other tags.
 
 #include "core/support/text.hpp"
 #include "core/text/reply/reply_outline.hpp"

@@ -119,10 +119,20 @@ bool is_written_in(std::string_view prompt) {
   return contains(prompt, "<|tool_call_start|>[probe(");
 }
 
+constexpr std::string_view call_writer =
+    "{{ content }}<|tool_call_start|>[{% for call in tool_calls %}{{ call.function.name }}("
+    "{% for key, value in call.function.arguments | items %}"
+    "{{ key }}={{ value if value is none or value is boolean else value | tojson }}"
+    "{{ '' if loop.last else ', ' }}{% endfor %}){{ '' if loop.last else ', ' }}{% endfor %}"
+    "]<|tool_call_end|>";
+
 }  // namespace
 
 const CallSyntax& pythonic_syntax() {
-  static const CallSyntax syntax{is_written_in, rules, {opener, closer}};
+  static const CallSyntax syntax{.is_written_in = is_written_in,
+                                 .rules = rules,
+                                 .markers = {opener, closer},
+                                 .call_writer = call_writer};
   return syntax;
 }
 

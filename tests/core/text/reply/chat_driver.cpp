@@ -80,7 +80,8 @@ void serve(const char* folder) {
     try {
       const std::string text = request.at("template");
       std::optional<Model>& model = models[text];
-      if (!model) model.emplace(assets, ChatTemplate(text, assets.special_tokens));
+      if (!model)
+        model.emplace(assets, with_missing_calls({text, assets.special_tokens}, *assets.tokenizer));
       reply = request.contains("tokens") ? read(*model, request) : fit(*model, request);
     } catch (const Error& error) {
       reply = {{"error", error.what()}};

@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from support.families import LISTED_CALLS
+from support.families import FAMILIES, LISTED_CALLS
 from support.templates import PUBLISHED, published, render_with_transformers
 
 TEMPLATES = {
@@ -190,6 +190,32 @@ def test_a_template_whose_switch_is_named_thinking(prompt):
 def test_an_empty_last_message_is_not_continued(prompt, name):
     expected = prompt(TEMPLATES[name], [QUESTION])
     assert prompt(TEMPLATES[name], [QUESTION, say("assistant", "")], continues=True) == expected
+
+
+def check_calls_in_content(driver, template, written):
+    """The prompt is the template's own, for a client that writes the calls into the message."""
+    calls = [call("a", 'O"slo'), call("b", [True, 1.5], "time"), call("c", None)]
+    results = [result(each["id"], "ok") for each in calls]
+    messages = [QUESTION, say("assistant", "Wait.", tool_calls=calls), *results]
+    by_client = [QUESTION, say("assistant", f"Wait.{written}"), *results]
+    expected = render_with_transformers(template, by_client, TOOLS)
+    ours = driver.prompt(template, messages, TOOLS)
+    assert ours.removeprefix("<|endoftext|>") == expected.removeprefix("<s>")
+
+
+@pytest.mark.parametrize("name", ["lfm2", "lfm2_v3"])
+def test_calls_are_written_for_a_template_that_only_lists_tools(drivers, name):
+    calls = r"""[weather(city="O\"slo"), time(city=[true, 1.5]), weather(city=None)]"""
+    written = f"<|tool_call_start|>{calls}<|tool_call_end|>"
+    check_calls_in_content(drivers("lfm2"), published(name), written)
+
+
+@pytest.mark.full
+def test_and_for_granite_3s(drivers, llama_cpp_source):
+    path = llama_cpp_source / "models/templates/ibm-granite-granite-3.3-2B-Instruct.jinja"
+    calls = [("weather", 'O"slo'), ("time", [True, 1.5]), ("weather", None)]
+    written = FAMILIES["granite3"].calls([(name, {"city": city}) for name, city in calls])
+    check_calls_in_content(drivers("granite3"), path.read_text(), written)
 
 
 def test_the_generic_prompt_invents_no_turn(prompt):
