@@ -72,7 +72,7 @@ constexpr auto hf_names = std::to_array<TensorName>({
 // For runtimes that round activations or the cache to a fixed scale.
 constexpr auto gguf_spare = std::to_array<std::string_view>({"input_scale", "k_scale", "v_scale"});
 
-constexpr auto gguf_scalars = std::to_array<std::string_view>({".scale"});
+constexpr auto matrix_scalars = std::to_array<std::string_view>({".scale"});
 
 constexpr auto gguf_names = std::to_array<TensorName>({
     {"token_embd", "token_embedding"},
@@ -124,6 +124,7 @@ NamingScheme hf_naming(const ModelConfig& config) {
     scheme.spare_head =
         std::span(classifier_parts).first(own.is_encoder ? classifier_parts.size() : 1);
   }
+  scheme.scalar_endings = matrix_scalars;
   if (const auto hook = own.is_stack_transposed) {
     scheme.is_stack_transposed = [hook, config](auto role, auto shape) {
       return hook(role, shape, config);
@@ -136,7 +137,7 @@ NamingScheme gguf_naming(const ModelConfig& config) {
   return {.own_names = family_of(config).gguf.tensors,
           .usual_names = gguf_names,
           .usual_spare = gguf_spare,
-          .scalar_endings = gguf_scalars};
+          .scalar_endings = matrix_scalars};
 }
 
 }  // namespace tenon

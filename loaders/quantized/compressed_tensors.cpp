@@ -5,6 +5,7 @@
 //     weight_scale       a number for each block
 //     weight_zero_point  likewise in I8, or [N / P, groups] of unsigned codes; unless symmetric
 //     weight_g_idx       [K], each input's group; with actorder = "group"
+//     weight_global_scale  one number that divides them all, in NVFP4
 
 #include <algorithm>
 #include <array>
@@ -18,7 +19,7 @@ namespace {
 
 /// How one of the `config_groups` quantizes weights.
 struct Scheme {
-  enum class Kind { packed_integers, integers, fp8, mxfp4 };
+  enum class Kind { packed_integers, integers, fp8, mxfp4, nvfp4 };
 
   Kind kind;
   uint32_t bits;
@@ -33,22 +34,26 @@ Scheme::Kind read_kind(const ConfigReader& settings, const ConfigReader& group, 
   const std::string format = holder.required_text("format");
   if (format == "pack-quantized" && !is_float) return Scheme::Kind::packed_integers;
   if (format == "mxfp4-pack-quantized") return Scheme::Kind::mxfp4;
+  if (format == "nvfp4-pack-quantized") return Scheme::Kind::nvfp4;
   if (format == "mxfp8-quantized") return Scheme::Kind::fp8;
   if (format == "int-quantized" || format == "float-quantized" || format == "naive-quantized") {
     return is_float ? Scheme::Kind::fp8 : Scheme::Kind::integers;
   }
   holder.refuse("format",
                 "the supported formats are pack-quantized (integers), int-quantized, "
-                "float-quantized, naive-quantized, mxfp8-quantized and mxfp4-pack-quantized");
+                "float-quantized, naive-quantized, mxfp8-quantized, mxfp4-pack-quantized and "
+                "nvfp4-pack-quantized");
 }
 
 ScaleBlock read_block(const ConfigReader& weights) {
   const std::string strategy = weights.required_text("strategy");
   if (strategy == "tensor") return {};
   if (strategy == "channel") return {.rows = 1};
-  if (strategy == "group") return {1, weights.required_integer("group_size", 1, INT32_MAX)};
+  if (strategy == "group" || strategy == "tensor_group")
+    return {1, weights.required_integer("group_size", 1, INT32_MAX)};
   if (strategy != "block") {
-    weights.refuse("strategy", "the supported strategies are tensor, channel, group and block");
+    weights.refuse("strategy",
+                   "the supported strategies are tensor, channel, group, tensor_group and block");
   }
   const auto sizes = weights.integers("block_structure", 2, 1, INT32_MAX);
   if (!sizes) weights.reject("block_structure", "a list of 2 integers");
@@ -70,7 +75,7 @@ Scheme read_scheme(const ConfigReader& settings, const ConfigReader& group,
                       weights.integer("num_bits", 1, 32).value_or(8), read_block(weights),
                       weights.flag("symmetric").value_or(true), has_act_order(weights)};
   if (scheme.bits != 8 && (scheme.bits != 4 || scheme.kind == Scheme::Kind::fp8)) {
-    weights.refuse("num_bits", "the supported weights are int4, int8, FP8 and MXFP4");
+    weights.refuse("num_bits", "the supported weights are int4, int8, FP8, MXFP4 and NVFP4");
   }
   if (type == "float" && !scheme.symmetric) {
     weights.refuse("symmetric", "there is no support for floats with a zero point");
@@ -171,12 +176,19 @@ void convert_mxfp4(Module& module) {
   put_mxfp4(module, "weight", codes, scales);
 }
 
+void convert_nvfp4(Module& module) {
+  const StoredTensor codes = module.take("weight_packed");
+  const StoredTensor scales = module.take("weight_scale");
+  put_nvfp4(module, codes, scales, module.take("weight_global_scale"), true);
+}
+
 void convert_by(const Scheme& scheme, Module& module) {
   switch (scheme.kind) {
     case Scheme::Kind::packed_integers: return convert_packed(scheme, module);
     case Scheme::Kind::integers:
     case Scheme::Kind::fp8: return convert_bytes(scheme, module);
     case Scheme::Kind::mxfp4: return convert_mxfp4(module);
+    case Scheme::Kind::nvfp4: return convert_nvfp4(module);
   }
 }
 
@@ -229,6 +241,9 @@ Converter compressed_tensors_converter(const ConfigReader& settings) {
       if (group->has(key)) converter.unapplied.emplace_back(key);
     }
   }
+  converter.has_nvfp4_experts =
+      !schemes.empty() &&
+      std::ranges::count(schemes, Scheme::Kind::nvfp4, &Scheme::kind) == std::ssize(schemes);
   converter.convert = std::bind_front(convert_compressed_module, std::move(schemes));
   return converter;
 }

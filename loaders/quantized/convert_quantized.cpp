@@ -25,21 +25,23 @@ constexpr auto methods = std::to_array<Method>({
     {"fbgemm_fp8", fp8_converter},
     {"fp8", fp8_converter},
     {"gptq", gptq_converter},
+    {"modelopt", modelopt_converter},
     {"mxfp4", mxfp4_converter},
 });
 
 /// How to round activations and the cache, for kernels that need it. No weight depends on these.
 constexpr auto activation_parts = std::to_array<std::string_view>(
-    {"activation_scale", "input_scale", "input_scale_ub", "input_zero_point", "k_scale",
-     "k_zero_point", "kv_scale", "output_scale", "output_zero_point", "prob_scale", "q_scale",
-     "q_zero_point", "v_scale", "v_zero_point"});
+    {"activation_scale", "input_global_scale", "input_scale", "input_scale_ub", "input_zero_point",
+     "k_scale", "k_zero_point", "kv_scale", "output_scale", "output_zero_point", "prob_scale",
+     "q_scale", "q_zero_point", "v_scale", "v_zero_point"});
 
 /// A tensor of one of these names is of no use unless it is converted.
 constexpr auto weight_parts =
     std::to_array<std::string_view>({"qweight", "weight_packed", "weight_scale", "weight_scale_inv",
                                      "gate_up_proj_blocks", "down_proj_blocks"});
 
-std::optional<ConfigReader> find_settings(const ConfigReader& outer) {
+std::optional<ConfigReader> find_settings(const std::filesystem::path& folder) {
+  const ConfigReader outer = ConfigReader::from_json_file(folder / "config.json");
   for (const ConfigReader& level : {outer, outer.object("text_config").value_or(outer)}) {
     if (level.has("quantization")) {
       level.refuse("quantization", "there is no support for MLX quantization; use a GGUF file");
@@ -48,19 +50,21 @@ std::optional<ConfigReader> find_settings(const ConfigReader& outer) {
       if (level.has(key)) return level.object(key);
     }
   }
-  return std::nullopt;
+  const std::filesystem::path of_modelopt = folder / "hf_quant_config.json";
+  if (!is_present(of_modelopt)) return std::nullopt;
+  return ConfigReader::from_json_file(of_modelopt).object("quantization");
 }
 
 const Method& choose_method(const ConfigReader& settings) {
   // bitsandbytes and ModelOpt are older than `quant_method`.
-  constexpr auto unnamed =
-      std::to_array<ConfigReader::Unsupported>({{"load_in_4bit", "false", "bitsandbytes"},
-                                                {"load_in_8bit", "false", "bitsandbytes"},
-                                                {"quant_algo", "null", "ModelOpt"}});
-  if (!settings.has("quant_method")) settings.refuse_any(unnamed);
+  constexpr auto unnamed = std::to_array<ConfigReader::Unsupported>(
+      {{"load_in_4bit", "false", "bitsandbytes"}, {"load_in_8bit", "false", "bitsandbytes"}});
+  const bool is_named = settings.has("quant_method");
+  if (!is_named) settings.refuse_any(unnamed);
+  const std::string name =
+      !is_named && settings.has("quant_algo") ? "modelopt" : settings.required_text("quant_method");
 
-  const auto* method =
-      std::ranges::find(methods, settings.required_text("quant_method"), &Method::name);
+  const auto* method = std::ranges::find(methods, name, &Method::name);
   if (method != methods.end()) return *method;
   std::array<std::string_view, methods.size()> names;
   std::ranges::transform(methods, names.begin(), &Method::name);
@@ -87,17 +91,24 @@ void refuse_leftovers(const Module& module, std::string_view reason) {
 
 }  // namespace
 
+void require_supported_quantization(const std::filesystem::path& folder, bool has_experts) {
+  const auto settings = find_settings(folder);
+  if (!settings) return;
+  if (!choose_method(*settings).configure(*settings).has_nvfp4_experts || !has_experts) return;
+  fail(ErrorKind::unsupported,
+       "{}: there is no support for experts in NVFP4, which each have a scale of their own; get a "
+       "version of the model in another encoding",
+       settings->source());
+}
+
 std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,
                                             const std::filesystem::path& folder, const Log& log) {
-  const auto settings = find_settings(ConfigReader::from_json_file(folder / "config.json"));
+  const auto settings = find_settings(folder);
   const Method* method = settings ? &choose_method(*settings) : nullptr;
   const Converter converter = method != nullptr ? method->configure(*settings) : Converter{};
-  std::string no_place = "config.json has no quantization_config";
-  if (method != nullptr) {
-    no_place = fmt::format("does not fit the method {}", method->name);
-  } else if (is_present(folder / "hf_quant_config.json")) {
-    no_place = "there is no support for ModelOpt, which hf_quant_config.json describes";
-  }
+  const std::string no_place = method != nullptr
+                                   ? fmt::format("does not fit the method {}", method->name)
+                                   : "config.json has no quantization_config";
 
   std::set<std::string_view> unapplied(converter.unapplied.begin(), converter.unapplied.end());
   std::vector<StoredTensor> result;

@@ -8,9 +8,14 @@
 
 namespace tenon {
 
+/// Fails as `convert_quantized` would on the folder's settings, or as a model with experts would on
+/// its result. It needs no weights.
+void require_supported_quantization(const std::filesystem::path& folder, bool has_experts);
+
 /// Replaces the codes, scales and zero points of each quantized module by one converted tensor,
 /// which has the name of the matrix that was quantized, and exactly the values that they define.
-/// Other tensors pass through. The folder's config.json says how to read them.
+/// Other tensors pass through. The folder's config.json, or else its hf_quant_config.json, says
+/// how to read them. A matrix in NVFP4 comes with a ".scale" that multiplies it.
 ///
 /// Shapes and types are checked now. Rows are put together when they are read.
 std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,

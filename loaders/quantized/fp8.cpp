@@ -15,6 +15,8 @@ constexpr auto unsupported_fp8 = std::to_array<ConfigReader::Unsupported>({
     {"weight_scale_semantics", "null", "GPTQModel's FP8, whose scales divide"},
 });
 
+}  // namespace
+
 void convert_fp8_module(std::optional<ScaleBlock> block, Module& module) {
   const StoredTensor* weight = module.find("weight");
   if (weight == nullptr || !weight->type.starts_with("F8_")) return;
@@ -30,8 +32,6 @@ void convert_fp8_module(std::optional<ScaleBlock> block, Module& module) {
   matrix.set_scales(scales, matrix.per_block(scales));
   std::move(matrix).put_into(module);
 }
-
-}  // namespace
 
 Converter fp8_converter(const ConfigReader& settings) {
   settings.refuse_any(unsupported_fp8);

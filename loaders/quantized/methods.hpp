@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "loaders/metadata/config_reader.hpp"
+#include "loaders/quantized/grouped_matrix.hpp"
 #include "loaders/quantized/module.hpp"
 
 namespace tenon {
@@ -16,6 +18,7 @@ struct Converter {
   std::function<void(Module&)> convert;
 
   std::vector<std::string_view> unapplied;  ///< Settings for activations or the cache.
+  bool has_nvfp4_experts = false;           ///< If the model has experts at all.
 };
 
 // Each takes the `quantization_config`.
@@ -23,11 +26,19 @@ Converter awq_converter(const ConfigReader& settings);
 Converter gptq_converter(const ConfigReader& settings);
 Converter compressed_tensors_converter(const ConfigReader& settings);
 Converter fp8_converter(const ConfigReader& settings);
+Converter modelopt_converter(const ConfigReader& settings);
 Converter mxfp4_converter(const ConfigReader& settings);
+
+/// Converts a `weight` that is in FP8. With no `block`, it has one scale, or one for each row.
+void convert_fp8_module(std::optional<ScaleBlock> block, Module& module);
 
 /// Puts `part` into the module, from pairs of E2M1 codes and a power of two for each 32 of them.
 /// The last size of `scales` counts a row's blocks.
 void put_mxfp4(Module& module, std::string_view part, const StoredTensor& codes,
                const StoredTensor& scales);
+
+/// Puts a "weight" into the module, and the "scale" that multiplies it.
+void put_nvfp4(Module& module, const StoredTensor& codes, const StoredTensor& scales,
+               const StoredTensor& factor, bool factor_divides);
 
 }  // namespace tenon

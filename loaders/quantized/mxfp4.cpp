@@ -11,17 +11,6 @@ constexpr size_t block_weights = 32;
 constexpr size_t code_bytes = block_weights / 2;
 constexpr std::byte not_a_number{0xFF};
 
-/// The file pairs code 2i with 2i + 1. The encoding pairs code i with i + 16.
-void pair_halves(const std::byte* from, std::byte* to) {
-  constexpr std::byte low{0x0F};
-  for (size_t i = 0; i < code_bytes / 2; ++i) {
-    const std::byte first = from[i];
-    const std::byte second = from[i + code_bytes / 2];
-    to[2 * i] = (first & low) | second << 4;
-    to[2 * i + 1] = first >> 4 | (second & ~low);
-  }
-}
-
 void convert_mxfp4_module(Module& module) {
   for (const std::string part : {"gate_up_proj", "down_proj"}) {
     const std::optional<StoredTensor> codes = module.take_if_present(part + "_blocks");
@@ -49,7 +38,7 @@ void put_mxfp4(Module& module, std::string_view part, const StoredTensor& codes,
       if (from[block] == not_a_number) fail_scale(*file, name);
       std::byte* out = &to[block * (1 + code_bytes)];
       *out = from[block];
-      pair_halves(&from[blocks + block * code_bytes], out + 1);
+      pair_halves(from.subspan(blocks + block * code_bytes, code_bytes), out + 1);
     }
   };
   Plane apart = side_by_side({stored_plane(scales, matrix.rows), stored_plane(codes, matrix.rows)});

@@ -58,4 +58,16 @@ std::byte packed_number(const std::byte* row, size_t index) {
   return Bits == 8 ? row[index] : (row[index / 2] >> (index % 2 * 4)) & std::byte{15};
 }
 
+/// A file pairs the 4-bit code 2i with 2i + 1. GGUF's blocks pair each of the first half of the
+/// codes with one of the second.
+inline void pair_halves(std::span<const std::byte> from, std::byte* to) {
+  constexpr std::byte low{0x0F};
+  for (size_t i = 0; i < from.size() / 2; ++i) {
+    const std::byte first = from[i];
+    const std::byte second = from[i + from.size() / 2];
+    to[2 * i] = (first & low) | second << 4;
+    to[2 * i + 1] = first >> 4 | (second & ~low);
+  }
+}
+
 }  // namespace tenon

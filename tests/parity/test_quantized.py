@@ -10,6 +10,7 @@ from support.quantizers import (
     Compressed,
     Fp8,
     Gptq,
+    Nvfp4,
     quantize_gpt_oss,
     quantize_model,
     save_tensors,
@@ -34,6 +35,7 @@ CASES = {
     "fp8-experts": ("qwen3_moe", Fp8((32, 32), "bfloat16"), PROJECTIONS),
     "fp8-by-key-head": ("qwen3_next", Fp8((32, 32)), r"proj(_qkvz)?\.weight$"),
     "fp8-tensor": ("gemma2", Fp8("tensor", scale_name="weight_scale"), r"mlp.*weight$"),
+    "nvfp4": ("qwen2", Nvfp4(), r"(proj|lm_head)\.weight$"),
     "int4-head": ("llama", Compressed("pack-quantized", INT4), r"(proj|lm_head)\.weight$"),
     "int8-embedding": ("qwen3", Compressed("int-quantized", INT8), r"(proj|tokens)\.weight$"),
 }
@@ -48,6 +50,42 @@ def test_tiny_model(logits, tiny, tmp_path, case):
     expected = transformers_logits(dense, IDS)
     assert_exact_gate(logits(packed, IDS, backend="reference", kv_type="f32"), expected)
     assert_rounded_gate(logits(packed, IDS, backend="cpu"), expected)
+
+
+DENSE = ["llama", "phi3", "gemma3_text", "gemma4_text", "qwen3_5_text", "lfm2", "lfm3", "granite"]
+
+
+@pytest.mark.parametrize("model_type", [*DENSE, "nemotron_h", "glm4", "muse_glimmer"])
+def test_the_factor_of_nvfp4_reaches_every_part_of_a_matrix(logits, tiny, tmp_path, model_type):
+    chosen = re.compile(r"layers\..*(proj(_\w+)?|w[123])\.weight$").search
+    packed, dense = quantize_model(tiny(model_type), tmp_path, Nvfp4(as_modelopt=True), chosen)
+    actual = logits(packed, IDS, backend="reference", kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(dense, IDS))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "quantizer"),
+    [("FP8", Fp8("tensor", scale_name="weight_scale")), ("NVFP4", Nvfp4(as_modelopt=True))],
+)
+def test_modelopt_with_its_settings_in_a_file_of_their_own(
+    logits, tenon, tiny, tmp_path, algorithm, quantizer
+):
+    packed, dense = quantize_model(tiny("llama"), tmp_path, quantizer)
+    (packed / "config.json").write_text((dense / "config.json").read_text())
+    settings = {"quant_algo": algorithm, "kv_cache_quant_algo": "FP8"}
+    (packed / "hf_quant_config.json").write_text(json.dumps({"quantization": settings}))
+    expected = transformers_logits(dense, IDS)
+    assert_exact_gate(logits(packed, IDS, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(packed, IDS, backend="cpu"), expected)
+
+    tenon("quantize", packed, tmp_path / "m.gguf", "--type", "F32")
+    converted = logits(tmp_path / "m.gguf", IDS, backend="reference", kv_type="f32")
+    assert_exact_gate(converted, expected)
+
+
+def test_experts_in_nvfp4_are_refused_by_name(tenon, tiny, tmp_path):
+    packed, _ = quantize_model(tiny("qwen3_moe"), tmp_path, Nvfp4(as_modelopt=True))
+    assert "experts in NVFP4" in tenon("explain", packed, expect=1).stderr
 
 
 def test_gptq_stores_gpt2_with_a_row_for_each_output(logits, tiny, tmp_path):

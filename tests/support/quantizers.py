@@ -238,6 +238,48 @@ class Compressed:
         return parts | {"weight_g_idx": (places // args.group_size).int()}, values[:, places]
 
 
+@dataclass
+class Nvfp4:
+    """By compressed-tensors. ModelOpt stores the same codes and scales, and the inverse factor."""
+
+    as_modelopt: bool = False
+
+    @property
+    def packer(self):
+        weights = {"num_bits": 4, "type": "float", "strategy": "tensor_group", "group_size": 16}
+        return Compressed("nvfp4-pack-quantized", weights | {"scale_dtype": "torch.float8_e4m3fn"})
+
+    @property
+    def config(self):
+        of_modelopt = {"quant_method": "modelopt", "quant_algo": "NVFP4"}
+        return of_modelopt if self.as_modelopt else self.packer.config
+
+    def __call__(self, weight):
+        import torch
+        from compressed_tensors.compressors import BaseCompressor
+        from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
+        from compressed_tensors.quantization import dequantize
+        from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+
+        if weight.shape[1] % 64:
+            return {"weight": weight}, weight
+        scheme = self.packer.scheme
+        factor = generate_gparam(weight.min(), weight.max())
+        least, most = weight.unflatten(1, (-1, 16)).aminmax(dim=2)
+        scale, _ = calculate_qparams(least, most, scheme.weights, factor)
+        state = {"weight": weight, "weight_scale": scale, "weight_global_scale": factor}
+        parts = BaseCompressor.get_value_from_registry(self.packer.format).compress(state, scheme)
+        # The library's own `decompress` rounds to BF16.
+        codes = unpack_fp4_from_uint8(parts["weight_packed"], *weight.shape, dtype=torch.float32)
+        scale = parts["weight_scale"].float()
+        values = dequantize(codes, scale, args=scheme.weights, global_scale=factor)
+        if self.as_modelopt:
+            parts["weight"] = parts.pop("weight_packed")
+            parts["weight_scale_2"] = 1 / parts.pop("weight_global_scale").reshape(())
+            parts["input_scale"] = torch.tensor(0.5)
+        return parts, values
+
+
 def save_tensors(folder, tensors, config):
     from safetensors.torch import save_file
 

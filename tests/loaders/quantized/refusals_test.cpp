@@ -129,7 +129,7 @@ TEST_F(QuantizedTest, WhatIsLackingIsRefusedByName) {
   EXPECT_TRUE(refuses(R"("quant_method": "bitsandbytes")", R"("bitsandbytes"; the supported)"));
   EXPECT_TRUE(refuses(R"("load_in_4bit": true)", "bitsandbytes"));
   EXPECT_TRUE(refuses(R"("bits": 4)", "quant_method is missing"));
-  EXPECT_TRUE(refuses(R"("quant_algo": "FP8")", "no support for ModelOpt"));
+  EXPECT_TRUE(refuses(R"("quant_algo": "W4A8_AWQ")", "supported algorithms of ModelOpt"));
   EXPECT_TRUE(
       fails_with([&] { load_with_config(R"({"quantization": {"bits": 4}})", {}); }, {"MLX"}));
 
@@ -146,7 +146,7 @@ TEST_F(QuantizedTest, WhatIsLackingIsRefusedByName) {
   EXPECT_TRUE(refuses(with(fp8, R"("weight_block_size": [128])"), "a list of 2 integers"));
 
   EXPECT_TRUE(refuses(compressed(int4, "marlin-24"), "marlin-24"));
-  EXPECT_TRUE(refuses(compressed(int4, "nvfp4-pack-quantized"), "nvfp4"));
+  EXPECT_TRUE(refuses(compressed(int4, "marlin-24"), "marlin-24"));
   EXPECT_TRUE(refuses(compressed(int4, "dense"), "dense"));
   EXPECT_TRUE(refuses(compressed(with(int4, R"("num_bits": 6)")), "num_bits is 6"));
   EXPECT_TRUE(refuses(compressed(R"("strategy": "attn_head")"), "attn_head"));
