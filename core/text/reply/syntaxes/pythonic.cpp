@@ -94,10 +94,9 @@ class Keywords final : public Notation {
 /// would mask the token `'),` too, and so keep the model inside the last string.
 Rule excess(ReplyBuilder& r) {
   Grammar& g = r.grammar();
-  const Rule head = r.options().is_single_call
-                        ? g.literal(",")
-                        : g.sequence({r.spaced(", "), r.barred_name(), g.literal("(")});
-  return g.sequence({r.mark(Label::overrun), head, r.any_text()});
+  if (r.options().is_single_call) return g.sequence({r.mark(Label::overrun), g.literal(",")});
+  return g.sequence(
+      {r.mark(Label::overrun), r.spaced(", "), r.barred_name(), g.literal("("), r.any_text()});
 }
 
 ReplyRules rules(ReplyBuilder& r) {
