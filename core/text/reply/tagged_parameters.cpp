@@ -22,11 +22,17 @@ int64_t open_parameters(std::string_view text, const ParameterTags& tags) {
   return count(tags.key_open) - count(tags.value_close);
 }
 
-/// Of a string that has just ended. It should not end inside an example of a call.
-Cost cost_of_open_examples(const Reading& reading, const ParameterTags& tags) {
+/// A string should not end inside an example of a call, and still less should a key.
+Cost cost_of_open_examples(std::string_view text, const ParameterTags& tags, int64_t weight = 1) {
   constexpr int64_t most = 1024;
-  const int64_t open = open_parameters(reading.text_after(reading.mark_count() - 1), tags);
-  return cost(Tier::call_end, std::clamp<int64_t>(open, 0, most) * more_than_any_ends);
+  const int64_t open = std::clamp<int64_t>(open_parameters(text, tags), 0, most);
+  return cost(Tier::call_end, open * weight * more_than_any_ends);
+}
+
+Cost cost_of_open_key(const Reading& reading, const ParameterTags& tags) {
+  size_t key = reading.mark_count() - 1;
+  while (static_cast<Label>(reading.mark(key).label) != Label::key) --key;
+  return cost_of_open_examples(reading.text_after(key), tags, 2);
 }
 
 /// Of a call that text follows. If one of its strings has closed a parameter, the real call more
@@ -52,7 +58,8 @@ class UnquotedValues final : public Notation {
         also_(r_.control_token_in_string()),
         open_(r_.mark(Label::string, "\"")),
         close_(g_.sequence({g_.score([tags](const Reading& reading) {
-                              return cost_of_open_examples(reading, tags);
+                              const size_t string = reading.mark_count() - 1;
+                              return cost_of_open_examples(reading.text_after(string), tags);
                             }),
                             r_.mark(Label::syntax, "\"")})),
         open_ended_close_(g_.choice(
@@ -91,7 +98,10 @@ class TaggedParameters final : public Notation {
         unquoted_(reply, tags),
         json_(g_, Coverage::complete, r_.control_token_in_string()),
         open_(g_.sequence({r_.gap(), g_.literal(tags.key_open)})),
-        after_key_(g_.sequence({tags.key_to_value, r_.counting_key()})),
+        after_key_(g_.sequence(
+            {tags.key_to_value, r_.counting_key(), g_.score([tags](const Reading& reading) {
+               return cost_of_open_key(reading, tags);
+             })})),
         close_(g_.sequence({g_.literal(tags.value_close), g_.soft_cut()})),
         spelling_cost_(
             g_.score([](const Reading& reading) { return cost_of_spelling(reading, false); })),
