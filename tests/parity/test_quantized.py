@@ -83,6 +83,34 @@ def test_modelopt_with_its_settings_in_a_file_of_their_own(
     assert_exact_gate(converted, expected)
 
 
+def test_modelopt_with_an_algorithm_for_each_module(logits, tenon, tiny, tmp_path):
+    algorithms = {"q_proj": "NVFP4", "up_proj": "FP8_PER_CHANNEL_PER_TOKEN"}
+
+    class Mixed:
+        """Tells the two apart by the width of the MLP."""
+
+        @property
+        def config(self):
+            layers = {name: {"quant_algo": each} for name, each in algorithms.items()}
+            return {"quant_algo": "MIXED_PRECISION", "quantized_layers": layers}
+
+        def __call__(self, weight):
+            by_channel = Fp8("channel", scale_name="weight_scale")
+            return (by_channel if len(weight) == 160 else Nvfp4(as_modelopt=True))(weight)
+
+    chosen = re.compile(r"(q|up)_proj\.weight$").search
+    packed, dense = quantize_model(tiny("llama"), tmp_path / "known", Mixed(), chosen)
+    header = (packed / "model.safetensors").read_bytes()
+    assert b"q_proj.weight_scale_2" in header
+    assert b"up_proj.weight_scale_2" not in header
+    actual = logits(packed, IDS, backend="reference", kv_type="f32")
+    assert_exact_gate(actual, transformers_logits(dense, IDS))
+
+    algorithms["up_proj"] = "W4A8_AWQ"
+    packed, _ = quantize_model(tiny("llama"), tmp_path / "unknown", Mixed(), chosen)
+    assert "W4A8_AWQ" in tenon("explain", packed, expect=1).stderr
+
+
 def test_experts_in_nvfp4_are_refused_by_name(tenon, tiny, tmp_path):
     packed, _ = quantize_model(tiny("qwen3_moe"), tmp_path, Nvfp4(as_modelopt=True))
     assert "experts in NVFP4" in tenon("explain", packed, expect=1).stderr
