@@ -56,6 +56,22 @@ Scenario attention(const char* format, const AttentionShape& form, Random& rando
   return s;
 }
 
+/// The bias ends within the window, or else reaches past it.
+Scenario row_bias(const char* format, Shape shape, uint32_t window, Random& random) {
+  constexpr uint32_t heads = 4;
+  constexpr uint32_t dim = 32;
+  Scenario s = three_histories(300);
+  const PoolId pool = s.graph.add_pool({format, 2, dim, {window}});
+  const Operand keys = input(s, Shape::plain, 2 * dim, random);
+  s.graph.kv_write("kv_write", keys, input(s, Shape::plain, 2 * dim, random), pool);
+  const Operand queries = input(s, shape, heads * dim, random);
+  const Operand sinks = input(s, shape, heads, random);
+  const Operand bias = input(s, shape, heads * 45, random);
+  s.keep(s.graph.attention_with_row_bias("attention", queries, sinks, bias, pool,
+                                         {heads, window, 0.125F}));
+  return s;
+}
+
 /// Three layers, each with its own page tables. A fourth reads the first one's pool.
 Scenario page_groups(const char* format, Random& random) {
   constexpr uint32_t dim = 64;
@@ -169,6 +185,8 @@ void add_attention_fixtures(FixtureRegistry& registry) {
           is_quantized && form.shape == Shape::plain;
     }
     registry.put({"attention", cache, "page_groups"}, page_groups, format);
+    registry.put({"attention", cache, "row_bias"}, row_bias, format, Shape::outputs, 0U);
+    registry.put({"attention", cache, "row_bias_window"}, row_bias, format, Shape::ragged, 33U);
     // Rotation would blur the ties among its scores.
     if (!is_quantized) registry.put({"attention", cache, "large_scores"}, sharp_attention, format);
   }

@@ -16,9 +16,10 @@ enum class Mask {
   causal,
   window,  ///< With a soft cap and sinks, and leading positions if the sequence has its start.
   bidirectional,
-  centred,  ///< Bidirectional within a window.
-  biased,   ///< Bidirectional, with a relative position bias.
-  spans     ///< Bidirectional within each image, and with a window.
+  centred,   ///< Bidirectional within a window.
+  biased,    ///< Bidirectional, with a relative position bias.
+  row_bias,  ///< Causal, where each row has its own sinks and bias.
+  spans      ///< Bidirectional within each image, and with a window.
 };
 
 /// Keys or values that every cache format holds exactly: once rotated, they are 4-bit levels.
@@ -68,6 +69,8 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
   constexpr uint32_t reach = 13;
   std::optional<FloatMatrix> bias;
   if (mask == Mask::biased) bias = tc.draw_vector(heads * (2 * reach + 1), 0);
+  const bool has_row_bias = mask == Mask::row_bias;
+  const FloatMatrix by_row = tc.draw(has_row_bias ? heads * (reach + 1) : 1);  // Then the sinks.
   const tenon_attention_attributes op = attributes_for(mask, heads, tc.size);
   tc.is_unchunked = op.sees_ahead != TENON_AHEAD_NOTHING;
   if (mask == Mask::spans) tc.add_images();
@@ -80,12 +83,14 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
     const auto query = queries[row].subspan(head * head_dim, head_dim);
     const uint32_t kv_column = head / group * head_dim;
     double total = mask == Mask::window ? std::exp(sinks[0][head]) : 0;
+    if (has_row_bias) total = std::exp(by_row[row][heads * reach + head]);
     std::vector<double> sums(head_dim);
     for (uint32_t seen = first; seen < end; ++seen) {
       if (op.window != 0 && seen >= first + op.leading && seen + op.window <= row) continue;
       double score = op.scale * dot(query, keys[seen].subspan(kv_column));
       const uint32_t place = std::clamp(seen + reach, row, row + 2 * reach) - row;
       if (bias) score += (*bias)[0][head * (2 * reach + 1) + place];
+      if (has_row_bias && row - seen < reach) score += by_row[row][head * reach + row - seen];
       if (op.soft_cap != 0) score = op.soft_cap * std::tanh(score / op.soft_cap);
       const double share = std::exp(score);
       const float* value = &values[seen][kv_column];
@@ -105,7 +110,12 @@ void attention_case(const char* format, uint32_t head_dim, Mask mask, TestCase& 
   std::optional<WeightId> weight;
   if (mask == Mask::window) weight = tc.add_vector(sinks);
   const auto by_distance = bias ? std::optional(tc.add_vector(*bias)) : std::nullopt;
-  tc.expect(tc.graph.attention("attention", tc.input(queries, {}), pool, op, weight, by_distance),
+  const Operand asked = tc.input(queries, {});
+  const Operand own = has_row_bias ? tc.input(by_row, {}) : Operand{};
+  tc.expect(has_row_bias ? tc.graph.attention_with_row_bias("attention", asked,
+                                                            own.slice(heads * reach, heads),
+                                                            own.slice(0, heads * reach), pool, op)
+                         : tc.graph.attention("attention", asked, pool, op, weight, by_distance),
             [&](uint32_t row, uint32_t i) { return y[row][i]; });
 }
 
@@ -153,7 +163,9 @@ void add_attention_suites(std::vector<TestSuite>& suites) {
                     generators(formats, 64, Mask::bidirectional),
                     two_pages,
                     {full_step, {Axis::sequences, 256}}});
-  for (const auto& [name, mask] : {std::pair{"centred", Mask::centred}, {"biased", Mask::biased}}) {
+  for (const auto& [name, mask] : {std::pair{"centred", Mask::centred},
+                                   {"biased", Mask::biased},
+                                   {"row_bias", Mask::row_bias}}) {
     suites.push_back(
         {"attention", name, generators(formats, 64, mask), two_pages, {long_step}, name});
   }

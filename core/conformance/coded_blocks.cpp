@@ -37,6 +37,11 @@ void put_runs(const CodedBlock& block, int count, int span, int width, int from,
   }
 }
 
+void pack_q2_0(CodedBlock& block, uint8_t* out) {
+  put_rounded(block.scale, out);
+  put_runs(block, 64, 1, 2, 0, out + 2);
+}
+
 void pack_q4_0(CodedBlock& block, uint8_t* out) {
   put_rounded(block.scale, out);
   put_runs(block, 32, 16, 4, 0, out + 2);
@@ -162,6 +167,7 @@ struct CodedFormat {
 };
 
 constexpr std::array formats{
+    CodedFormat{"q2_0", 3, 1, 64, 1, 1, 1.2F, pack_q2_0},
     CodedFormat{"q4_0", 15, 8, 32, 1, 1, 4.6F, pack_q4_0},
     CodedFormat{"q4_1", 15, 0, 32, 1, 1, 4.6F, pack_q4_1},
     CodedFormat{"q5_0", 31, 16, 32, 1, 1, 9.2F, pack_q5_0},

@@ -110,8 +110,8 @@ double row_error(const Node& node, const Values& actual, const Values& expected,
   for (const Operand& output : node.outputs) {
     const auto got = actual.at(output.value)[row];
     const auto wanted = expected.at(output.value)[row];
-    const bool has_indices =
-        node.is(TENON_OP_ARGMAX) || (node.is_router() && &output == &node.outputs.front());
+    const bool has_indices = node.is(TENON_OP_ARGMAX) || node.is(TENON_OP_INDEXER) ||
+                             (node.is_router() && &output == &node.outputs.front());
     if (has_indices) {
       if (!std::ranges::equal(got, wanted)) return std::numeric_limits<double>::infinity();
       continue;
@@ -125,7 +125,8 @@ double row_error(const Node& node, const Values& actual, const Values& expected,
 }
 
 double limit_of(const Node& node, Precision precision, bool quantizes_exactly) {
-  if (node.is(TENON_OP_EMBED) || node.is(TENON_OP_SELECT_ROWS) || node.is(TENON_OP_ARGMAX))
+  if (node.is(TENON_OP_EMBED) || node.is(TENON_OP_SELECT_ROWS) || node.is(TENON_OP_ARGMAX) ||
+      node.is(TENON_OP_CONCAT))
     return 0;
   const bool is_exact = quantizes_exactly && precision == Precision::int8;
   const int products_in_series = node.has_experts() ? 2 : 1;

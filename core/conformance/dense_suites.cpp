@@ -125,7 +125,10 @@ void norm_case(uint32_t kind, uint32_t width, TestCase& tc) {
     const auto level = static_cast<float>(tile_index(row, 14));
     for (float& element : x[row]) element = level / 4 + (level + 1) * element;
     const double mean = centres ? std::accumulate(x[row].begin(), x[row].end(), 0.0) / width : 0;
-    const double scale = 1 / std::sqrt(dot(x[row], x[row]) / width - mean * mean + epsilon);
+    const double squares = dot(x[row], x[row]);
+    const double scale = kind == TENON_NORM_L2_CLIP
+                             ? std::min(1 / (std::sqrt(squares) + epsilon), 1.0)
+                             : 1 / std::sqrt(squares / width - mean * mean + epsilon);
     std::ranges::transform(x[row], normalized[row].begin(), [&](float element) {
       return static_cast<float>((element - mean) * scale);
     });
@@ -159,6 +162,13 @@ double activated(uint32_t function, double x, double factor) {
     case TENON_ACTIVATION_CLAMP: return factor * x / std::max(std::abs(x), 1.0);
     case TENON_ACTIVATION_RELU_SQUARED: return factor * x * (x + std::abs(x)) / 2;
     case TENON_ACTIVATION_CLIP: return factor * std::max(std::min(x, 1.0), -0.5);
+    case TENON_ACTIVATION_CLAMPED_SILU:
+      return factor / std::max(std::abs(factor), 1.0) * std::min(x, 1.0) *
+             sigmoid(std::min(x, 1.0));
+    case TENON_ACTIVATION_CAPPED_SWIGLU:
+      return (2 * sigmoid(2 * x) - 1) * sigmoid(x) * (4 * sigmoid(factor) - 2);
+    case TENON_ACTIVATION_SIGNED_SQRT:
+      return factor * x / std::abs(x) * std::max(std::pow(x * x, 0.25), 1.0);
     default:
       x = std::min(x, 1.0);
       return (factor / std::max(std::abs(factor), 1.0) + 1) * x * sigmoid(2 * x);
@@ -212,7 +222,8 @@ void supply_rows_case(uint32_t mode, TestCase& tc) {
 }
 
 /// RoPE as a complex multiplication: each pair is rotated by its position times its frequency.
-void rope_case(uint32_t pairing, uint32_t head_dim, bool has_axes, TestCase& tc) {
+void rope_case(uint32_t pairing, uint32_t head_dim, bool has_axes, TestCase& tc,
+               uint32_t stride = 1) {
   if (has_axes) tc.add_images();
   const uint32_t pairs = head_dim / 2;
   const FloatMatrix frequencies =
@@ -221,7 +232,7 @@ void rope_case(uint32_t pairing, uint32_t head_dim, bool has_axes, TestCase& tc)
   const uint32_t gap = pairing == TENON_ROPE_ADJACENT ? 1 : pairs;
   FloatMatrix y(x.rows, x.columns);
   for (uint32_t row = 0; row < x.rows; ++row) {
-    const uint32_t position = tc.position_of(row);
+    const uint32_t position = tc.position_of(row) / stride * stride;
     const ImageSpan* image = tc.image_up_to(row);
     for (uint32_t pair = 0; pair < pairs; ++pair) {
       const uint32_t own = image != nullptr ? image->coordinates_at(position)[pair % 3] : position;
@@ -236,8 +247,11 @@ void rope_case(uint32_t pairing, uint32_t head_dim, bool has_axes, TestCase& tc)
   }
   std::optional<WeightId> axes;
   if (has_axes) axes = tc.add_vector(tabulate(1, pairs, [](auto, uint32_t i) { return i % 3; }));
-  tc.expect(tc.graph.rope("rope", tc.input(x, {}), tc.add_vector(frequencies),
-                          {pairing, head_dim, 1}, axes),
+  const Operand input = tc.input(x, {});
+  const WeightId weight = tc.add_vector(frequencies);
+  tc.expect(stride > 1
+                ? tc.graph.strided_rope("rope", input, weight, {{pairing, head_dim, 1}, stride})
+                : tc.graph.rope("rope", input, weight, {pairing, head_dim, 1}, axes),
             [&](uint32_t row, uint32_t i) { return y[row][i]; });
 }
 
@@ -318,6 +332,9 @@ void add_activation_suites(std::vector<TestSuite>& suites) {
   put("relu_squared", TENON_ACTIVATION_RELU_SQUARED, false);
   put("clip", TENON_ACTIVATION_CLIP, false);
   put("gated_clamped_swiglu", TENON_ACTIVATION_CLAMPED_SWIGLU, true);
+  put("gated_clamped_silu", TENON_ACTIVATION_CLAMPED_SILU, true);
+  put("gated_capped_swiglu", TENON_ACTIVATION_CAPPED_SWIGLU, true);
+  put("signed_sqrt", TENON_ACTIVATION_SIGNED_SQRT, false);
 }
 
 }  // namespace
@@ -337,6 +354,7 @@ void add_dense_suites(std::vector<TestSuite>& suites) {
   put("norm", "layer", [](TestCase& tc) { norm_case(TENON_NORM_LAYER, tc.size.columns, tc); });
   put("norm", "rms_per_head", [](TestCase& tc) { norm_case(TENON_NORM_RMS, 64, tc); });
   suites.back().fewest_columns = 128;
+  put("norm", "l2_clip", [](TestCase& tc) { norm_case(TENON_NORM_L2_CLIP, 2, tc); });
   put("add", "f32", add_case);
   add_activation_suites(suites);
   put("mul", "vector", [](TestCase& tc) { mul_case(true, 0, tc); });
@@ -361,6 +379,8 @@ void add_dense_suites(std::vector<TestSuite>& suites) {
   }
   put("rope", "axes", [](TestCase& tc) { rope_case(TENON_ROPE_HALVES, 64, true, tc); });
   suites.back().family = "axes";
+  put("rope", "stride", [](TestCase& tc) { rope_case(TENON_ROPE_ADJACENT, 64, false, tc, 3); });
+  suites.back().family = "stride";
 }
 
 }  // namespace tenon::conformance

@@ -68,6 +68,11 @@ class DivergenceSearch {
 
   DivergenceReport run() && {
     report_.nodes = graph_.nodes().size();
+    for (const auto& [value, load] : graph_.lookups()) {
+      values_[value] =
+          FloatMatrix(static_cast<uint32_t>(tokens_.size()), graph_.values()[value].columns);
+      load()(tokens_, 0, values_[value].values);
+    }
     for (size_t index = 0; index < report_.nodes && !report_.first; ++index) {
       // What a node stores shows only in the node that reads it.
       if (!graph_.nodes()[index].outputs.empty()) visit(index);
@@ -181,8 +186,7 @@ class DivergenceSearch {
       if (limit == 0 || std::isinf(noise)) noise = 0;
       expect_row_within(limit + noise_margin * noise, node, actual, expected, row);
     }
-    if (precision == Precision::int8 && node.op->is_matmul() && !node.has_experts())
-      judge_exactly(subject, isolated);
+    if (precision == Precision::int8 && node.is(TENON_OP_LINEAR)) judge_exactly(subject, isolated);
   }
 
   static void judge_exactly(Harness& subject, const Isolated& isolated) {
@@ -234,7 +238,8 @@ class DivergenceSearch {
 /// Plugins do not check token ids or positions against a table's size, so the host must.
 void check_arguments(const Graph& graph, std::span<const TokenId> tokens) {
   if (tokens.empty()) fail(ErrorKind::invalid_argument, "there are no tokens to run the model on");
-  if (std::ranges::any_of(graph.values(), &ValueInfo::is_input)) {
+  if (std::cmp_greater(std::ranges::count_if(graph.values(), &ValueInfo::is_input),
+                       graph.lookups().size())) {
     fail(ErrorKind::invalid_argument, "the graph has inputs other than its tokens");
   }
   const auto [lowest, highest] = std::ranges::minmax(tokens);

@@ -51,17 +51,18 @@ Scenario route(bool normalizes, const RouteShape& form, Random& random) {
   return s;
 }
 
-struct SigmoidRouteShape {
+struct ScoredRouteShape {
   const char* name;
   Shape shape;
   uint32_t experts;
   tenon_moe_route_2_attributes op;
   bool has_weights = true;
   float (*change)(float logit) = nullptr;
+  bool is_given_ids = false;
 };
 
 /// Logits and biases take few values, so two keys are equal, or far beyond any rounding apart.
-Scenario sigmoid_route(const SigmoidRouteShape& form, Random& random) {
+Scenario scored_route(const ScoredRouteShape& form, Random& random) {
   Scenario s = three_sequences();
   s.spreads_nan = form.change == not_finite;
   const Operand logits = input(s, form.shape, form.experts, random);
@@ -78,8 +79,11 @@ Scenario sigmoid_route(const SigmoidRouteShape& form, Random& random) {
     scales = vector(s, form.experts, 1, random);
     bias = s.graph.add_weight(tensor_from_floats("bias", tabulate(1, form.experts, draw)[0]));
   }
+  std::optional<Operand> ids;
+  if (form.is_given_ids)
+    ids = s.input(draw_choices(s.rows(), form.op.ranks, form.experts, random), {});
   const auto [experts, shares] =
-      s.graph.moe_route_by_sigmoid("moe_route", logits, form.op, scales, bias);
+      s.graph.moe_route_by_scores("moe_route", logits, form.op, scales, bias, ids);
   s.keep(experts);
   s.keep(shares);
   return s;
@@ -121,6 +125,28 @@ Scenario experts(const Encoding& gate_and_up, const Encoding& down, const Expert
   for (uint32_t i = 0; i < ids.size(); ++i) ids[i] = (i + 1) * (form.elsewhere + 1) - 1;
   s.keep(s.graph.moe_experts("moe_experts", x, chosen, all, {form.activation}, ids));
   if (form.shows_hidden) s.keep(s.graph.expose_hidden_rows(s.graph.nodes().size() - 1));
+  return s;
+}
+
+/// Each expert has other encodings and scales, and the second has biases.
+Scenario scaled_experts(bool is_gated, Random& random) {
+  constexpr uint32_t size = 256;
+  Scenario s({{37, 3}, {1, 1}});
+  std::vector<Expert> all;
+  for (const char* name : {"nvfp4", "f16", "q4_k", "q8_0"}) {
+    Expert added = expert(s, *find_encoding(name), *find_encoding(name), size, size, random);
+    for (Affine* product : {&added.gate, &*added.up, &added.down}) {
+      std::vector<float> numbers{0.5F + random.unit()};
+      while (all.size() == 1 && numbers.size() <= size) numbers.push_back(random.normal() / 4);
+      product->bias = s.graph.add_weight(tensor_from_floats("scale", numbers));
+    }
+    if (!is_gated) added.up.reset();
+    added.has_scales = true;
+    all.push_back(added);
+  }
+  const Operand x = input(s, Shape::plain, size, random);
+  const Operand chosen = s.input(draw_choices(s.rows(), 2, 4, random), {});
+  s.keep(s.graph.moe_experts("moe_experts", x, chosen, all, {{TENON_ACTIVATION_SILU}}));
   return s;
 }
 
@@ -195,18 +221,28 @@ void add_route_fixtures(FixtureRegistry& registry) {
     registry.put({"moe_route/normalized_softmax", form.name}, route, true, form);
   }
   static constexpr std::array sigmoid_forms{
-      SigmoidRouteShape{"plain", Shape::plain, 128, {8, 1, 0, 1, 1}},
-      SigmoidRouteShape{"groups", Shape::plain, 256, {8, 1, 0.5F, 8, 4}},
-      SigmoidRouteShape{"pairs", Shape::plain, 16, {6, 1, 0, 8, 3}},
-      SigmoidRouteShape{"many", Shape::plain, 512, {22, 0, 0, 1, 1}},
-      SigmoidRouteShape{"ragged", Shape::ragged, 63, {3, 0, 0, 3, 1}},
-      SigmoidRouteShape{"output_rows", Shape::outputs, 8, {2, 1, 0, 1, 1}, false},
-      SigmoidRouteShape{"ties", Shape::plain, 32, {12, 1, 0, 4, 2}, false, tied},
-      SigmoidRouteShape{"nan", Shape::plain, 16, {4, 0, 0, 4, 2}, true, not_finite},
+      ScoredRouteShape{"plain", Shape::plain, 128, {8, 1, 0, 1, 1}},
+      ScoredRouteShape{"groups", Shape::plain, 256, {8, 1, 0.5F, 8, 4}},
+      ScoredRouteShape{"pairs", Shape::plain, 16, {6, 1, 0, 8, 3}},
+      ScoredRouteShape{"many", Shape::plain, 512, {22, 0, 0, 1, 1}},
+      ScoredRouteShape{"ragged", Shape::ragged, 63, {3, 0, 0, 3, 1}},
+      ScoredRouteShape{"output_rows", Shape::outputs, 8, {2, 1, 0, 1, 1}, false},
+      ScoredRouteShape{"ties", Shape::plain, 32, {12, 1, 0, 4, 2}, false, tied},
+      ScoredRouteShape{"nan", Shape::plain, 16, {4, 0, 0, 4, 2}, true, not_finite},
   };
-  for (const SigmoidRouteShape& form : sigmoid_forms) {
-    registry.put({"moe_route/sigmoid", form.name}, sigmoid_route, form);
+  for (const ScoredRouteShape& form : sigmoid_forms) {
+    registry.put({"moe_route/sigmoid", form.name}, scored_route, form);
   }
+  constexpr uint32_t softplus = TENON_SCORE_SQRT_SOFTPLUS;
+  static constexpr std::array other_forms{
+      ScoredRouteShape{
+          "softmax/groups", Shape::ragged, 160, {6, 0, 0, 8, 3, TENON_SCORE_SOFTMAX}, false},
+      ScoredRouteShape{"sqrt_softplus/plain", Shape::plain, 256, {6, 1, 0, 1, 1, softplus}},
+      ScoredRouteShape{
+          "sqrt_softplus/given", Shape::ragged, 61, {6, 1, 0, 1, 1, softplus}, true, nullptr, true},
+  };
+  for (const ScoredRouteShape& form : other_forms)
+    registry.put({"moe_route", form.name}, scored_route, form);
 }
 
 void add_network_fixtures(FixtureRegistry& registry) {
@@ -237,6 +273,8 @@ void add_network_fixtures(FixtureRegistry& registry) {
   registry.put({"moe_experts/f32/hidden_rows"}, experts, named("f32"), named("f32"),
                ExpertsShape{"", Shape::ragged, 21, 43, 37, 2, 3, silu, true, 1, true});
   registry.put({"moe_experts/int4/reordered"}, reordered_experts);
+  registry.put({"moe_experts/scaled/gated"}, scaled_experts, true);
+  registry.put({"moe_experts/scaled/ungated"}, scaled_experts, false);
   for (const Encoding& known : known_encodings()) {
     registry.put({"moe_experts", known.name, "exact"}, exact_experts, std::cref(known)).is_costly =
         true;

@@ -39,8 +39,12 @@ void add_matrix_fixtures(FixtureRegistry& registry);
 /// The ops that need no matrix and no state.
 void add_rowwise_fixtures(FixtureRegistry& registry);
 
+/// The ops on the runs of a row: concat, sum, softmax and mix.
+void add_run_fixtures(FixtureRegistry& registry);
+
 void add_argmax_fixtures(FixtureRegistry& registry);
 void add_attention_fixtures(FixtureRegistry& registry);
+void add_latent_fixtures(FixtureRegistry& registry);
 void add_adapter_fixtures(FixtureRegistry& registry);
 void add_expert_fixtures(FixtureRegistry& registry);
 void add_recurrence_fixtures(FixtureRegistry& registry);

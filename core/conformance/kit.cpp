@@ -67,8 +67,10 @@ class Kit {
     FixtureRegistry registry;
     add_matrix_fixtures(registry);
     add_rowwise_fixtures(registry);
+    add_run_fixtures(registry);
     add_argmax_fixtures(registry);
     add_attention_fixtures(registry);
+    add_latent_fixtures(registry);
     add_adapter_fixtures(registry);
     add_expert_fixtures(registry);
     add_recurrence_fixtures(registry);

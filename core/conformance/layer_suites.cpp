@@ -64,7 +64,7 @@ void sigmoid_route(TestCase& tc) {
   const FloatMatrix bias = tabulate(
       1, 4 * size, [&](uint32_t, uint32_t expert) { return expert / size == 2 ? 0.3 : 0; });
   const WeightId scales = tc.graph.add_constant(2, 4 * size);
-  const Routing routing = tc.graph.moe_route_by_sigmoid(
+  const Routing routing = tc.graph.moe_route_by_scores(
       "moe_route", tc.input(logits, {}), {3, 1, 0.25F, 4, 2}, scales, tc.add_vector(bias));
   tc.expect(routing.experts, [&](uint32_t row, uint32_t rank) {
     return pair_at(row) + std::array{2 * size, 2 * size + 1, 3 * size}[rank];
@@ -72,9 +72,35 @@ void sigmoid_route(TestCase& tc) {
   tc.expect(routing.shares, [&](uint32_t, uint32_t rank) { return rank < 2 ? 0.5 : 0.75; });
 }
 
+/// The first group has the best expert, and the second the best pair.
+void softmax_route(TestCase& tc) {
+  static constexpr std::array odds{1.0, 7.0, 2.0, 0.5, 5.0, 4.0, 0.25, 0.25};
+  const FloatMatrix logits = tabulate(tc.rows(), odds.size(), [](uint32_t row, uint32_t expert) {
+    return std::log(odds[expert]) + row % 3;
+  });
+  const Routing routing = tc.graph.moe_route_by_scores(
+      "moe_route", tc.input(logits, {}), {2, 0, 0, 2, 1, TENON_SCORE_SOFTMAX}, {}, {});
+  tc.expect(routing.experts, [](uint32_t, uint32_t rank) { return 1 + rank; });
+  tc.expect(routing.shares, [](uint32_t, uint32_t rank) { return odds[1 + rank] / 20; });
+}
+
+/// The score of expert e is (e + 1) / 4.
+void given_route(TestCase& tc) {
+  const FloatMatrix logits = tabulate(tc.rows(), 8, [](uint32_t, uint32_t expert) {
+    return std::log(std::expm1(std::pow((expert + 1) / 4.0, 2)));
+  });
+  const auto id = [](uint32_t row, uint32_t rank) { return (row + 3 * rank) % 8; };
+  const Operand first = tc.input(logits, {});
+  const Routing routing =
+      tc.graph.moe_route_by_scores("moe_route", first, {2, 0, 0, 1, 1, TENON_SCORE_SQRT_SOFTPLUS},
+                                   {}, {}, tc.input(tabulate(tc.rows(), 2, id), {}));
+  tc.expect(routing.experts, id);
+  tc.expect(routing.shares, [&](uint32_t row, uint32_t rank) { return (id(row, rank) + 1) / 4.0; });
+}
+
 /// The experts are of four kinds: two matrices serve as gate and up in either order, with one of
 /// two down matrices. The rows choose from the last experts backward.
-void moe_experts(const Encoding& encoding, bool is_gated, TestCase& tc) {
+void moe_experts(const Encoding& encoding, bool is_gated, TestCase& tc, float scale = 1) {
   constexpr uint32_t kinds = 4;
   const uint32_t columns = whole_blocks(tc.size.columns, encoding);
   const uint32_t width = whole_blocks(std::max(tc.size.outputs, 64U), encoding);
@@ -91,15 +117,20 @@ void moe_experts(const Encoding& encoding, bool is_gated, TestCase& tc) {
     const FloatMatrix& gate = products[kind % 2];
     const FloatMatrix& up = products[1 - kind % 2];
     const auto gated = [&](uint32_t row, uint32_t i) {
-      return gate[row][i] * sigmoid(gate[row][i]) * (is_gated ? up[row][i] : 1);
+      const double opened = scale * gate[row][i];
+      return scale * opened * sigmoid(opened) * (is_gated ? scale * up[row][i] : 1);
     };
     results[kind] = product(tabulate(x.rows, width, gated), down_of(kind));
   }
   std::vector<Expert> experts;
   for (uint32_t id = 0; id < count; ++id) {
     const uint32_t kind = tile_index(id, kinds);
-    const auto add = [&](const TiledWeight& w) { return Affine{tc.graph.add_weight(w.tensor)}; };
-    experts.push_back({add(inward[kind % 2]), add(inward[1 - kind % 2]), add(down_of(kind))});
+    const auto add = [&](const TiledWeight& w) {
+      return Affine{tc.graph.add_weight(w.tensor),
+                    scale != 1 ? std::optional(tc.graph.add_constant(scale)) : std::nullopt};
+    };
+    experts.push_back(
+        {add(inward[kind % 2]), add(inward[1 - kind % 2]), add(down_of(kind)), scale != 1});
     if (!is_gated) experts.back().up.reset();
   }
   const auto expert_of = [&](uint32_t row, uint32_t rank) {
@@ -252,6 +283,12 @@ void add_expert_suites(std::vector<TestSuite>& suites) {
                     {long_step},
                     "ungated",
                     64});
+  suites.push_back({"moe_experts",
+                    "scaled",
+                    {[](TestCase& tc) { moe_experts(*find_encoding("q8_0"), true, tc, 1.5F); }},
+                    {.rows = 6, .columns = 128, .outputs = 128}});
+  suites.push_back({"moe_route", "softmax_groups", {softmax_route}, {.columns = 8}});
+  suites.push_back({"moe_route", "given_ids", {given_route}, {.columns = 8}});
   for (const char* name : {"q8_0", "f16"}) {
     suites.push_back(
         {"moe_experts",

@@ -51,6 +51,18 @@ Scenario linear(const Encoding& encoding, Shape shape, Random& random) {
   return s;
 }
 
+Scenario linear_by_head(const Encoding& encoding, Shape shape, Random& random) {
+  Scenario s({{70, 3}, {11, 0}, {1, 1}});
+  const bool ragged = shape == Shape::ragged;
+  const uint32_t columns = ragged ? ragged_width(encoding) : 256;
+  const uint32_t rows = ragged ? 21 : 64;
+  std::vector<Affine> heads(3);
+  for (Affine& head : heads) head = {matrix(s, encoding, rows, columns, Fill::product, random)};
+  if (ragged) heads[1].bias = vector(s, rows, 0, random);
+  s.keep(s.graph.linear_by_head("linear", input(s, shape, 3 * columns, random), heads));
+  return s;
+}
+
 Scenario scaled_linear(const Encoding& encoding, Fill fill, Random& random) {
   Scenario s = three_sequences();
   const Affine product{matrix(s, encoding, 128, 256, fill, random)};
@@ -191,6 +203,12 @@ void add_linear_fixtures(FixtureRegistry& registry) {
 }  // namespace
 
 void add_matrix_fixtures(FixtureRegistry& registry) {
+  for (const char* encoding : {"f32", "bf16", "q8_0", "q4_k"}) {
+    for (const auto& [name, shape] : std::span(shapes).first(3)) {
+      registry.put({"linear/heads", encoding, name}, linear_by_head,
+                   std::cref(*find_encoding(encoding)), shape);
+    }
+  }
   add_embed_fixtures(registry);
   add_linear_fixtures(registry);
 }

@@ -89,6 +89,16 @@ Scenario selective_scan(const DeltaShape& form, Random& random) {
   return s;
 }
 
+Scenario compress(const tenon_compress_attributes& op, Shape shape, Random& random) {
+  Scenario s = three_histories(2 * op.stride + 70);
+  const uint32_t columns = shape == Shape::ragged ? 2 * 53 : 128;
+  const Operand values = input(s, shape, columns, random);
+  const Operand gates = input(s, shape == Shape::extreme ? Shape::plain : shape, columns, random);
+  s.keep(
+      s.graph.compress("compress", values, gates, vector(s, op.stride * columns, 0, random), op));
+  return s;
+}
+
 }  // namespace
 
 void add_recurrence_fixtures(FixtureRegistry& registry) {
@@ -99,6 +109,11 @@ void add_recurrence_fixtures(FixtureRegistry& registry) {
   };
   for (const ConvShape& form : filters) {
     registry.put({"causal_conv1d", form.name}, causal_conv1d, form);
+  }
+  for (const auto& [name, shape] : shapes) {
+    if (shape == Shape::outputs) continue;
+    registry.put({"compress/plain", name}, compress, tenon_compress_attributes{48, 0}, shape);
+    registry.put({"compress/overlapping", name}, compress, tenon_compress_attributes{5, 1}, shape);
   }
   static constexpr std::array forms{
       DeltaShape{"head16_long", Shape::plain, 300, 2, 6, 16, 16},

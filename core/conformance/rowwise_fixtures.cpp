@@ -106,6 +106,7 @@ struct RopeShape {
   uint32_t pairs;
   float scale;
   bool has_axes = false;
+  uint32_t stride = 1;
 };
 
 Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
@@ -121,8 +122,10 @@ Scenario rope(uint32_t pairing, const RopeShape& form, Random& random) {
         tabulate(1, form.pairs, [&](auto, auto) { return random.between(0, TENON_AXES - 1); });
     axes = s.graph.add_weight(tensor_from_floats("axes", drawn[0]));
   }
-  s.keep(s.graph.rope("rope", input(s, form.shape, 3 * form.head_dim, random), weight,
-                      {pairing, form.head_dim, form.scale}, axes));
+  const Operand x = input(s, form.shape, 3 * form.head_dim, random);
+  const tenon_rope_attributes op{pairing, form.head_dim, form.scale};
+  s.keep(form.stride > 1 ? s.graph.strided_rope("rope", x, weight, {op, form.stride})
+                         : s.graph.rope("rope", x, weight, op, axes));
   return s;
 }
 
@@ -139,12 +142,13 @@ void add_norm_fixtures(FixtureRegistry& registry) {
   for (const NormShape& form : forms) {
     registry.put({"norm/rms", form.name}, norm, TENON_NORM_RMS, form);
     registry.put({"norm/layer", form.name}, norm, TENON_NORM_LAYER, form);
+    registry.put({"norm/l2_clip", form.name}, norm, TENON_NORM_L2_CLIP, form);
   }
 }
 
 void add_activation_fixtures(FixtureRegistry& registry) {
   // The limits are low enough to matter, and the slope is not the usual one.
-  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 9> functions{{
+  static constexpr std::array<std::pair<const char*, tenon_activation_attributes>, 12> functions{{
       {"silu", {TENON_ACTIVATION_SILU}},
       {"gelu_tanh", {TENON_ACTIVATION_GELU_TANH}},
       {"gelu_erf", {TENON_ACTIVATION_GELU_ERF}},
@@ -154,11 +158,14 @@ void add_activation_fixtures(FixtureRegistry& registry) {
       {"clamp", {TENON_ACTIVATION_CLAMP, 1.25F}},
       {"clip", {TENON_ACTIVATION_CLIP, 1.25F, -0.5F}},
       {"clamped_swiglu", {TENON_ACTIVATION_CLAMPED_SWIGLU, 1.25F, 1.5F}},
+      {"clamped_silu", {TENON_ACTIVATION_CLAMPED_SILU, 1.25F}},
+      {"capped_swiglu", {TENON_ACTIVATION_CAPPED_SWIGLU, 1.25F, 1.5F}},
+      {"signed_sqrt", {TENON_ACTIVATION_SIGNED_SQRT, 0.25F}},
   }};
   for (const auto& [variant, function] : functions) {
     const std::string gated = std::string("gated_") + variant;
     for (const auto& [name, shape] : shapes) {
-      if (function.function != TENON_ACTIVATION_CLAMPED_SWIGLU) {
+      if (!needs_factor(function)) {
         registry.put({"activation", variant, name}, activation, function, false, shape);
       }
       registry.put({"activation", gated, name}, activation, function, true, shape);
@@ -191,6 +198,7 @@ void add_rope_fixtures(FixtureRegistry& registry) {
       RopeShape{"extreme", Shape::extreme, 64, 32, 1},
       RopeShape{"axes_head72", Shape::ragged, 72, 36, 1, true},
       RopeShape{"axes_output_rows", Shape::outputs, 256, 32, 1.25F, true},
+      RopeShape{"stride5", Shape::ragged, 64, 16, 1, false, 5},
   };
   for (const RopeShape& form : forms) {
     registry.put({"rope/halves", form.name}, rope, TENON_ROPE_HALVES, form);

@@ -105,6 +105,8 @@ std::vector<TestSuite> all_suites() {
   add_dense_suites(suites);
   add_layer_suites(suites);
   add_attention_suites(suites);
+  add_run_suites(suites);
+  add_latent_suites(suites);
   for (TestSuite& suite : suites) {
     // Every op sees the step's positions, and its plan the context limit, even if it needs neither.
     const bool has_positions = std::ranges::any_of(suite.targets, [](SizeTarget target) {

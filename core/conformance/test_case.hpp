@@ -125,6 +125,8 @@ inline constexpr uint32_t largest_vocabulary = 262'144;
 std::vector<TestSuite> all_suites();
 void add_dense_suites(std::vector<TestSuite>& suites);
 void add_attention_suites(std::vector<TestSuite>& suites);
+void add_latent_suites(std::vector<TestSuite>& suites);
+void add_run_suites(std::vector<TestSuite>& suites);
 
 /// LoRA, mixture of experts and recurrence.
 void add_layer_suites(std::vector<TestSuite>& suites);

@@ -21,6 +21,8 @@ uint32_t* variant_of(Node::Attributes& attributes) {
   if (auto* rows = std::get_if<tenon_supply_rows_attributes>(&attributes)) return &rows->mode;
   if (auto* norm = std::get_if<tenon_norm_attributes>(&attributes)) return &norm->kind;
   if (auto* rope = std::get_if<tenon_rope_attributes>(&attributes)) return &rope->pairing;
+  if (auto* rope = std::get_if<tenon_rope_3_attributes>(&attributes)) return &rope->rope.pairing;
+  if (auto* route = std::get_if<tenon_moe_route_2_attributes>(&attributes)) return &route->scoring;
   if (auto* other = std::get_if<tenon_activation_attributes>(&attributes)) return &other->function;
   if (auto* experts = std::get_if<tenon_moe_experts_attributes>(&attributes)) {
     return &experts->activation.function;

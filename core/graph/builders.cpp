@@ -56,6 +56,13 @@ Operand Graph::linear(std::string_view name, Operand x, Affine projection) {
   return linear(name, x, std::span(&projection, 1))[0];
 }
 
+Operand Graph::linear_by_head(std::string_view name, Operand x,
+                              std::span<const Affine> projections) {
+  Node node = make_node(TENON_OP_LINEAR_2, name, {x});
+  for (const Affine& projection : projections) add_weights(node, projection);
+  return append(std::move(node))[0];
+}
+
 Operand Graph::lora(std::string_view name, Operand x, Operand base,
                     std::span<const std::optional<LowRank>> adapters) {
   Node node = make_node(TENON_OP_LORA, name, {x, base});
@@ -88,11 +95,35 @@ Operand Graph::mul_by_vector(std::string_view name, Operand x, WeightId factor) 
   return append(make_node(mul_op(x, weight(factor).columns), name, {x}, {factor}))[0];
 }
 
+Operand Graph::concat(std::string_view name, std::vector<Operand> parts, uint32_t runs) {
+  return append(
+      make_node(TENON_OP_CONCAT, name, std::move(parts), {}, tenon_concat_attributes{runs}))[0];
+}
+
+Operand Graph::sum(std::string_view name, Operand x, const tenon_sum_attributes& attributes) {
+  return append(make_node(TENON_OP_SUM, name, {x}, {}, attributes))[0];
+}
+
+Operand Graph::softmax(std::string_view name, Operand x,
+                       const tenon_softmax_attributes& attributes) {
+  return append(make_node(TENON_OP_SOFTMAX, name, {x}, {}, attributes))[0];
+}
+
+Operand Graph::mix(std::string_view name, Operand x, Operand weights,
+                   const tenon_mix_attributes& attributes) {
+  return append(make_node(TENON_OP_MIX, name, {x, weights}, {}, attributes))[0];
+}
+
 Operand Graph::rope(std::string_view name, Operand x, WeightId frequencies,
                     const tenon_rope_attributes& attributes, std::optional<WeightId> axes) {
   if (axes)
     return append(make_node(TENON_OP_ROPE_2, name, {x}, {frequencies, axes}, attributes))[0];
   return append(make_node(TENON_OP_ROPE, name, {x}, {frequencies}, attributes))[0];
+}
+
+Operand Graph::strided_rope(std::string_view name, Operand x, WeightId frequencies,
+                            const tenon_rope_3_attributes& attributes) {
+  return append(make_node(TENON_OP_ROPE_3, name, {x}, {frequencies}, attributes))[0];
 }
 
 Routing Graph::moe_route(std::string_view name, Operand logits,
@@ -103,12 +134,14 @@ Routing Graph::moe_route(std::string_view name, Operand logits,
   return {outputs[0], outputs[1]};
 }
 
-Routing Graph::moe_route_by_sigmoid(std::string_view name, Operand logits,
-                                    const tenon_moe_route_2_attributes& attributes,
-                                    std::optional<WeightId> scales,
-                                    std::optional<WeightId> selection_bias) {
-  const std::vector<Operand>& outputs =
-      append(make_node(TENON_OP_MOE_ROUTE_2, name, {logits}, {scales, selection_bias}, attributes));
+Routing Graph::moe_route_by_scores(std::string_view name, Operand logits,
+                                   const tenon_moe_route_2_attributes& attributes,
+                                   std::optional<WeightId> scales,
+                                   std::optional<WeightId> selection_bias,
+                                   std::optional<Operand> ids) {
+  Node node = make_node(TENON_OP_MOE_ROUTE_2, name, {logits}, {scales, selection_bias}, attributes);
+  if (ids) node.inputs.push_back(*ids);
+  const std::vector<Operand>& outputs = append(std::move(node));
   return {outputs[0], outputs[1]};
 }
 
@@ -117,8 +150,9 @@ Operand Graph::moe_experts(std::string_view name, Operand x, Operand top_k_ids,
                            const tenon_moe_experts_attributes& attributes,
                            std::span<const uint32_t> ids) {
   const bool is_gated = experts.empty() || experts.front().up;
-  Node node = make_node(is_gated ? TENON_OP_MOE_EXPERTS : TENON_OP_MOE_EXPERTS_2, name,
-                        {x, top_k_ids}, {}, attributes);
+  const char* op = is_gated ? TENON_OP_MOE_EXPERTS : TENON_OP_MOE_EXPERTS_2;
+  if (std::ranges::any_of(experts, &Expert::has_scales)) op = TENON_OP_MOE_EXPERTS_3;
+  Node node = make_node(op, name, {x, top_k_ids}, {}, attributes);
   if (!ids.empty()) {
     const bool ascends = std::ranges::adjacent_find(ids, std::greater_equal()) == ids.end();
     expect_of(node, ids.size() == experts.size() && ascends,
@@ -155,6 +189,36 @@ Operand Graph::attention(std::string_view name, Operand queries, PoolId pool,
   return append(make_node(TENON_OP_ATTENTION, name, {queries}, {sinks}, attributes, pool))[0];
 }
 
+Operand Graph::attention_with_row_bias(std::string_view name, Operand queries, Operand sinks,
+                                       Operand bias, PoolId pool,
+                                       const tenon_attention_attributes& attributes) {
+  return append(
+      make_node(TENON_OP_ATTENTION_3, name, {queries, sinks, bias}, {}, attributes, pool))[0];
+}
+
+void Graph::latent_write(std::string_view name, Operand entries, PoolId pool) {
+  append(make_node(TENON_OP_LATENT_WRITE, name, {entries}, {}, {}, pool));
+}
+
+LatentResult Graph::latent_attention(std::string_view name, Operand queries, PoolId pool,
+                                     const tenon_latent_attention_attributes& attributes,
+                                     const LatentInputs& inputs) {
+  Node node =
+      make_node(TENON_OP_LATENT_ATTENTION, name, {queries}, {inputs.sinks}, attributes, pool);
+  if (inputs.selection) node.inputs.push_back(*inputs.selection);
+  if (inputs.continues)
+    node.inputs.insert(node.inputs.end(), {inputs.continues->y, inputs.continues->log_sum_exp});
+  const std::vector<Operand>& outputs = append(std::move(node));
+  return {outputs[0], outputs[1]};
+}
+
+Operand Graph::indexer(std::string_view name, Operand queries, std::optional<Operand> head_weights,
+                       PoolId pool, const tenon_indexer_attributes& attributes) {
+  Node node = make_node(TENON_OP_INDEXER, name, {queries}, {}, attributes, pool);
+  if (head_weights) node.inputs.push_back(*head_weights);
+  return append(std::move(node))[0];
+}
+
 Operand Graph::causal_conv1d(std::string_view name, Operand x, Affine filter,
                              const tenon_causal_conv1d_attributes& attributes) {
   return append(
@@ -173,6 +237,11 @@ Operand Graph::selective_scan(std::string_view name, const ScanInputs& inputs,
                               const tenon_selective_scan_attributes& attributes) {
   return append(make_node(TENON_OP_SELECTIVE_SCAN, name, {inputs.x, inputs.b, inputs.c, inputs.dt},
                           {weights.rate, weights.bias, weights.skip}, attributes))[0];
+}
+
+Operand Graph::compress(std::string_view name, Operand values, Operand gates, WeightId bias,
+                        const tenon_compress_attributes& attributes) {
+  return append(make_node(TENON_OP_COMPRESS, name, {values, gates}, {bias}, attributes))[0];
 }
 
 }  // namespace tenon

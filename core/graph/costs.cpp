@@ -64,6 +64,21 @@ Work recurrent(const NodeInStep& in, uint64_t multiply_adds_per_row) {
           in.rows() * multiply_adds_per_row};
 }
 
+/// `seen(n)` is how many of its sequence's n entries a row reads, of which the rows share the
+/// reads.
+template <class Seen>
+Work over_entries(const NodeInStep& in, uint64_t multiply_adds_per_entry, const Seen& seen) {
+  const uint32_t stride = in.graph.pool(*in.node.pool).stride;
+  Work work;
+  for (uint32_t row = 0; row < in.rows(); ++row) {
+    const uint64_t entries = seen((in.position(row) + 1) / stride);
+    work.multiply_adds += entries * multiply_adds_per_entry;
+    if (row + 1 == in.rows() || in.sequence(row + 1) != in.sequence(row))
+      work.bytes += entries * in.page_bytes / ((page_tokens + stride - 1) / stride);
+  }
+  return work;
+}
+
 }  // namespace
 
 Work dense(const NodeInStep& in) {
@@ -120,6 +135,22 @@ Work attention(const NodeInStep& in) {
   // Two matmuls: the queries by the keys, and the probabilities by the values.
   return {fetched * in.page_bytes / page_tokens, 2 * attended * in.node.inputs[0].columns};
 }
+
+Work latent_attention(const NodeInStep& in) {
+  const auto& op = std::get<tenon_latent_attention_attributes>(in.node.attributes);
+  uint32_t most = op.window != 0 ? op.window + op.leading : UINT32_MAX;
+  if (op.block != 0) most = in.node.inputs[1].columns * op.block;
+  return over_entries(in, in.node.inputs[0].columns + in.node.outputs[0].columns,
+                      [&](uint32_t entries) { return std::min(entries, most); });
+}
+
+Work indexer(const NodeInStep& in) {
+  const uint32_t top_k = in.node.outputs[0].columns;
+  return over_entries(in, in.node.inputs[0].columns,
+                      [&](uint32_t entries) { return entries > top_k ? entries : 0; });
+}
+
+Work compress(const NodeInStep& in) { return recurrent(in, in.node.inputs[0].columns); }
 
 Work causal_conv1d(const NodeInStep& in) {
   const uint64_t taps = std::get<tenon_causal_conv1d_attributes>(in.node.attributes).taps;

@@ -28,6 +28,7 @@ namespace costs {
 CostRule dense;
 
 CostRule embed, lora, moe_experts, kv_write, attention, causal_conv1d, gated_delta, selective_scan;
+CostRule latent_attention, indexer, compress;
 
 }  // namespace costs
 }  // namespace tenon

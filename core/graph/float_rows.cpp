@@ -15,6 +15,12 @@ std::vector<float> float_rows(const Tensor& tensor, size_t first_row, size_t row
   }
   const auto& [group, scales, order] = tensor.grouping;
   const size_t row_bytes = tensor.row_bytes();
+  std::vector<std::byte> bytes(rows * row_bytes);
+  tensor.read(first_row, bytes);
+  if (!tensor.encoding->is_grouped()) {
+    tensor.encoding->dequantize(bytes.data(), values.size(), values.data());
+    return values;
+  }
   const codec::Decoder decode =
       codec::find_decoder({.size = sizeof(tenon_weight_desc),
                            .encoding = tensor.encoding->abi_name,
@@ -23,8 +29,6 @@ std::vector<float> float_rows(const Tensor& tensor, size_t first_row, size_t row
                            .group_columns = group,
                            .scale_encoding = scales != nullptr ? scales->abi_name : nullptr,
                            .column_order = order ? order->data() : nullptr});
-  std::vector<std::byte> bytes(rows * row_bytes);
-  tensor.read(first_row, bytes);
   for (size_t row = 0; row < rows; ++row)
     decode(&bytes[row * row_bytes], &values[row * tensor.columns]);
   return values;

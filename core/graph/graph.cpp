@@ -21,6 +21,12 @@ Operand Graph::add_sparse_input(uint32_t columns) {
   return input;
 }
 
+Operand Graph::add_lookup(uint32_t columns, std::function<Lookup::Fill()> load) {
+  const Operand input = add_input(columns);
+  lookups_.push_back({input.value, std::move(load)});
+  return input;
+}
+
 WeightId Graph::add_weight(Tensor tensor) {
   check_layout(tensor);
   weights_.push_back(std::move(tensor));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -8,6 +9,7 @@
 
 #include "core/graph/node.hpp"
 #include "core/graph/tensor.hpp"
+#include "core/support/token.hpp"
 
 namespace tenon {
 
@@ -34,6 +36,34 @@ struct Expert {
   Affine gate;
   std::optional<Affine> up;
   Affine down;
+  bool has_scales = false;  ///< Each has a bias vector, which begins with the matrix's scale.
+};
+
+/// The outputs of attention over a latent cache. Attention over another can continue from them.
+struct LatentResult {
+  Operand y;
+  Operand log_sum_exp;
+};
+
+/// What latent attention takes besides its queries.
+struct LatentInputs {
+  std::optional<Operand> selection;
+  std::optional<LatentResult> continues;
+  std::optional<WeightId> sinks;
+};
+
+/// An input that the host computes from the tokens, such as the rows of a table that stays on disk.
+struct Lookup {
+  /// How many tokens before a chunk it may ask for.
+  static constexpr size_t max_lookback = 15;
+
+  /// Fills a row for each token from `first` on. Those before are the ones that precede the chunk:
+  /// `max_lookback` of them, or else all.
+  using Fill =
+      std::function<void(std::span<const TokenId> tokens, size_t first, std::span<float> rows)>;
+
+  ValueId value = 0;
+  std::function<Fill()> load;  ///< Called when the weights are read, and not for a plan.
 };
 
 /// The inputs of a Gated DeltaNet layer. The gates have one column for each value head.
@@ -69,6 +99,7 @@ class Graph {
 
   /// An input for supply_rows(). Steps without images neither fill nor copy it.
   Operand add_sparse_input(uint32_t columns);
+  Operand add_lookup(uint32_t columns, std::function<Lookup::Fill()> load);
   WeightId add_weight(Tensor tensor);
   PoolId add_pool(PoolShape shape);
 
@@ -98,6 +129,9 @@ class Graph {
                               std::span<const Affine> projections);
   Operand linear(std::string_view name, Operand x, Affine projection);
 
+  /// A batched matmul, with one matrix for each equal run of `x`, such as a head.
+  Operand linear_by_head(std::string_view name, Operand x, std::span<const Affine> projections);
+
   /// Multi-LoRA: adds each row's low-rank delta of `x` to `base`, the base model's matmul of `x`.
   /// `adapters[i]` is for the sequences whose adapter is i + 1.
   Operand lora(std::string_view name, Operand x, Operand base,
@@ -110,17 +144,29 @@ class Graph {
   Operand mul(std::string_view name, Operand x, Operand factor);
   Operand mul_by_vector(std::string_view name, Operand x, WeightId factor);
 
+  /// Joins the parts' columns. With several `runs`, it joins each of those, such as a head, apart.
+  Operand concat(std::string_view name, std::vector<Operand> parts, uint32_t runs = 1);
+  Operand sum(std::string_view name, Operand x, const tenon_sum_attributes& attributes);
+  Operand softmax(std::string_view name, Operand x, const tenon_softmax_attributes& attributes);
+  Operand mix(std::string_view name, Operand x, Operand weights,
+              const tenon_mix_attributes& attributes);
+
   /// With `axes`, which has the TENON_AXIS_ constant of each frequency, it is M-RoPE.
   Operand rope(std::string_view name, Operand x, WeightId frequencies,
                const tenon_rope_attributes& attributes, std::optional<WeightId> axes = {});
+  Operand strided_rope(std::string_view name, Operand x, WeightId frequencies,
+                       const tenon_rope_3_attributes& attributes);
 
   Routing moe_route(std::string_view name, Operand logits,
                     const tenon_moe_route_attributes& attributes,
                     std::optional<WeightId> scales = {});
-  Routing moe_route_by_sigmoid(std::string_view name, Operand logits,
-                               const tenon_moe_route_2_attributes& attributes,
-                               std::optional<WeightId> scales,
-                               std::optional<WeightId> selection_bias);
+
+  /// With `ids`, those experts are taken, and only their routing weights are computed.
+  Routing moe_route_by_scores(std::string_view name, Operand logits,
+                              const tenon_moe_route_2_attributes& attributes,
+                              std::optional<WeightId> scales,
+                              std::optional<WeightId> selection_bias,
+                              std::optional<Operand> ids = {});
 
   /// Runs each row through its top-k experts. `ids` has the id of each of `experts`, in ascending
   /// order; if it is empty, they count from 0.
@@ -152,6 +198,20 @@ class Graph {
                     const tenon_attention_attributes& attributes,
                     std::optional<WeightId> sinks = {}, std::optional<WeightId> relative_bias = {});
 
+  /// The same, where each row has its own sinks, and its own bias for each head and distance.
+  Operand attention_with_row_bias(std::string_view name, Operand queries, Operand sinks,
+                                  Operand bias, PoolId pool,
+                                  const tenon_attention_attributes& attributes);
+
+  void latent_write(std::string_view name, Operand entries, PoolId pool);
+  LatentResult latent_attention(std::string_view name, Operand queries, PoolId pool,
+                                const tenon_latent_attention_attributes& attributes,
+                                const LatentInputs& inputs = {});
+
+  /// Selects each row's top-k entries of the pool, for sparse attention.
+  Operand indexer(std::string_view name, Operand queries, std::optional<Operand> head_weights,
+                  PoolId pool, const tenon_indexer_attributes& attributes);
+
   /// The recurrent ops add their own pools of state. The filter is one vector, [taps][columns].
   Operand causal_conv1d(std::string_view name, Operand x, Affine filter,
                         const tenon_causal_conv1d_attributes& attributes);
@@ -160,6 +220,8 @@ class Graph {
   Operand selective_scan(std::string_view name, const ScanInputs& inputs,
                          const ScanWeights& weights,
                          const tenon_selective_scan_attributes& attributes);
+  Operand compress(std::string_view name, Operand values, Operand gates, WeightId bias,
+                   const tenon_compress_attributes& attributes);
 
   /// Copies a node from `source`, with its weights unless `source` is this graph. `inputs` and
   /// `pool` belong to this graph, and must have the shapes of the originals.
@@ -170,6 +232,7 @@ class Graph {
   std::span<const ValueInfo> values() const { return values_; }
   std::span<const Tensor> weights() const { return weights_; }
   std::span<const PoolShape> pools() const { return pools_; }
+  std::span<const Lookup> lookups() const { return lookups_; }
   std::span<const Retention> page_groups() const { return page_groups_; }
 
   const Tensor& weight(WeightId id) const { return weights_.at(id); }
@@ -191,6 +254,7 @@ class Graph {
   std::vector<ValueInfo> values_;
   std::vector<Tensor> weights_;
   std::vector<PoolShape> pools_;
+  std::vector<Lookup> lookups_;
   std::vector<Retention> page_groups_;
   StageId stage_ = 0;
   std::optional<uint32_t> layer_;

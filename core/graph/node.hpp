@@ -53,13 +53,14 @@ struct Operand {
   }
 };
 
-/// One layer's paged KV cache, or its recurrent state.
+/// One layer's paged KV cache, latent cache or recurrent state.
 struct PoolShape {
   const char* format = TENON_STATE_KV_F16;
   uint32_t heads = 0;
   uint32_t head_dim = 0;
   Retention retention;
-  uint32_t group = 0;  ///< Its KV cache group, which Graph::add_pool() sets.
+  uint32_t group = 0;   ///< Its KV cache group, which Graph::add_pool() sets.
+  uint32_t stride = 1;  ///< The positions for each entry of a latent cache.
 };
 
 /// The slot of the down projection among an expert's weights: gate, bias, up, bias, down, bias.
@@ -71,14 +72,21 @@ inline constexpr uint32_t max_expert_ids = 1 << 24;
 /// The index that argmax finds travels as f32 too.
 inline constexpr uint32_t max_argmax_columns = 1 << 24;
 
+inline bool needs_factor(const tenon_activation_attributes& activation) {
+  return activation.function == TENON_ACTIVATION_CLAMPED_SWIGLU ||
+         activation.function == TENON_ACTIVATION_CLAMPED_SILU ||
+         activation.function == TENON_ACTIVATION_CAPPED_SWIGLU;
+}
+
 struct Node {
-  using Attributes =
-      std::variant<std::monostate, tenon_embed_attributes, tenon_supply_rows_attributes,
-                   tenon_norm_attributes, tenon_activation_attributes, tenon_rope_attributes,
-                   tenon_attention_attributes, tenon_moe_route_attributes,
-                   tenon_moe_route_2_attributes, tenon_moe_experts_attributes,
-                   tenon_causal_conv1d_attributes, tenon_gated_delta_attributes,
-                   tenon_selective_scan_attributes>;
+  using Attributes = std::variant<
+      std::monostate, tenon_embed_attributes, tenon_supply_rows_attributes, tenon_norm_attributes,
+      tenon_activation_attributes, tenon_rope_attributes, tenon_attention_attributes,
+      tenon_moe_route_attributes, tenon_moe_route_2_attributes, tenon_moe_experts_attributes,
+      tenon_causal_conv1d_attributes, tenon_gated_delta_attributes, tenon_selective_scan_attributes,
+      tenon_concat_attributes, tenon_sum_attributes, tenon_softmax_attributes, tenon_mix_attributes,
+      tenon_rope_3_attributes, tenon_latent_attention_attributes, tenon_indexer_attributes,
+      tenon_compress_attributes>;
 
   const Op* op = nullptr;
   std::string name;

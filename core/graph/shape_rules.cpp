@@ -35,7 +35,10 @@ class ShapeCheck {
   void expect(bool holds, std::string_view rule) const { expect_of(node_, holds, rule); }
 
   /// One output, with the rows of the inputs.
-  NodeShapes output(uint32_t width) const { return {{ValueInfo{rows(), width}}}; }
+  NodeShapes output(uint64_t width) const {
+    expect(width <= INT32_MAX, "its output is too wide");
+    return {{ValueInfo{rows(), static_cast<uint32_t>(width)}}};
+  }
 
  private:
   const Graph& graph_;
@@ -66,15 +69,22 @@ namespace {
 uint32_t matmul_columns(const ShapeCheck& node, size_t slot, uint32_t input_columns) {
   const Tensor& matrix = node.weight(slot);
   node.expect(matrix.columns == input_columns, "a matrix must be as wide as the input");
-  node.expect(node.is_vector(slot + 1, matrix.rows), "a bias must have one f32 for each output");
+  if (node->is(TENON_OP_MOE_EXPERTS_3)) {
+    node.expect(node->weights[slot + 1] &&
+                    (node.is_vector(slot + 1, 1) || node.is_vector(slot + 1, matrix.rows + 1)),
+                "a matrix needs a scale, which a bias may follow");
+  } else {
+    node.expect(node.is_vector(slot + 1, matrix.rows), "a bias must have one f32 for each output");
+  }
   return matrix.rows;
 }
 
 void check_activation(const ShapeCheck& node, const tenon_activation_attributes& attributes,
                       bool gated) {
   const auto [function, limit, slope] = attributes;
-  const bool is_swiglu = function == TENON_ACTIVATION_CLAMPED_SWIGLU;
-  if (is_swiglu || function == TENON_ACTIVATION_SOFT_CAP || function == TENON_ACTIVATION_CLAMP) {
+  const bool is_swiglu = needs_factor(attributes);
+  if (is_swiglu || function == TENON_ACTIVATION_SOFT_CAP || function == TENON_ACTIVATION_CLAMP ||
+      function == TENON_ACTIVATION_SIGNED_SQRT) {
     node.expect(limit > 0 && std::isfinite(limit), "the limit must be positive and finite");
   }
   node.expect(function != TENON_ACTIVATION_CLIP || slope <= limit, "its bounds are out of order");
@@ -89,6 +99,12 @@ NodeShapes routing(const ShapeCheck& node, uint32_t top_k) {
               "a row must choose at least one expert, and at most all");
   node.expect(node.is_vector(0, experts), "the scales must have one f32 for each expert");
   return {{ValueInfo{node.rows(), top_k}, ValueInfo{node.rows(), top_k}}};
+}
+
+void expect_kept(const ShapeCheck& node, uint32_t window, uint32_t leading) {
+  const Retention& kept = node.pool().retention;
+  const bool is_within = window != 0 && window <= kept.window && leading <= kept.leading;
+  node.expect(kept.keeps_all() || is_within, "it sees positions that its pool does not keep");
 }
 
 /// One output, and a recurrent state of `heads` x `head_dim` floats.
@@ -134,6 +150,18 @@ NodeShapes linear(const ShapeCheck& node) {
   return result;
 }
 
+NodeShapes linear_by_head(const ShapeCheck& node) {
+  const size_t heads = node->weights.size() / 2;
+  node.expect(heads > 0 && node.columns(0) % heads == 0, "it needs a matrix for each equal run");
+  const Tensor& first = node.weight(0);
+  for (size_t slot = 0; slot < node->weights.size(); slot += 2) {
+    node.expect(matmul_columns(node, slot, node.columns(0) / heads) == first.rows &&
+                    node.weight(slot).encoding == first.encoding,
+                "its matrices must agree in shape and encoding");
+  }
+  return node.output(heads * first.rows);
+}
+
 NodeShapes lora(const ShapeCheck& node) {
   for (size_t slot = 0; slot < node->weights.size(); slot += 2) {
     if (!node->weights[slot]) continue;
@@ -167,8 +195,42 @@ NodeShapes mul(const ShapeCheck& node) {
   return node.output(node.columns(0));
 }
 
+NodeShapes concat(const ShapeCheck& node) {
+  const uint32_t runs = node.attributes<tenon_concat_attributes>().runs;
+  node.expect(!node->inputs.empty(), "it needs an input");
+  uint64_t columns = 0;
+  for (const Operand& input : node->inputs) {
+    node.expect(runs > 0 && input.columns % runs == 0, "each input must fall into its runs");
+    columns += input.columns;
+  }
+  return node.output(columns);
+}
+
+NodeShapes sum(const ShapeCheck& node) {
+  const uint32_t width = node.attributes<tenon_sum_attributes>().width;
+  node.expect(width > 0 && node.columns(0) % width == 0, "the width must divide the row");
+  return node.output(node.columns(0) / width);
+}
+
+NodeShapes softmax(const ShapeCheck& node) {
+  const auto& op = node.attributes<tenon_softmax_attributes>();
+  node.expect(op.width > 0 && node.columns(0) % op.width == 0, "the width must divide the row");
+  node.expect(op.epsilon >= 0, "epsilon must not be negative");
+  return node.output(node.columns(0));
+}
+
+NodeShapes mix(const ShapeCheck& node) {
+  const uint32_t runs = node.attributes<tenon_mix_attributes>().runs;
+  node.expect(runs > 0 && node.columns(0) % runs == 0 && node.columns(1) % runs == 0,
+              "each run needs a weight in each sum");
+  return node.output(uint64_t{node.columns(0) / runs} * (node.columns(1) / runs));
+}
+
 NodeShapes rope(const ShapeCheck& node) {
-  const uint32_t head_dim = node.attributes<tenon_rope_attributes>().head_dim;
+  const auto* strided = std::get_if<tenon_rope_3_attributes>(&node->attributes);
+  node.expect(strided == nullptr || strided->stride > 0, "the stride must be positive");
+  const uint32_t head_dim =
+      (strided != nullptr ? strided->rope : node.attributes<tenon_rope_attributes>()).head_dim;
   const uint32_t pairs = node.weight(0).columns;
   node.expect(node.is_vector(0, pairs) && pairs <= head_dim / 2,
               "the frequencies must be an f32 vector of at most half a head");
@@ -191,6 +253,8 @@ NodeShapes moe_route_2(const ShapeCheck& node) {
               "the groups that are kept must hold the experts that a row chooses");
   node.expect(op.epsilon >= 0, "epsilon must not be negative");
   node.expect(node.is_vector(1, experts), "the selection bias must have one f32 for each expert");
+  node.expect(node->inputs.size() == 1 || node.columns(1) == op.ranks,
+              "it needs an id for each rank");
   return routing(node, op.ranks);
 }
 
@@ -202,7 +266,7 @@ NodeShapes moe_experts(const ShapeCheck& node) {
   node.expect(node->expert_count() <= max_expert_ids && top_k <= INT32_MAX / hidden_size,
               "there are too many experts");
   check_activation(node, node.attributes<tenon_moe_experts_attributes>().activation,
-                   node->is(TENON_OP_MOE_EXPERTS));
+                   node->weights[first + 2].has_value());
 
   const uint32_t intermediate_size = node.weight(first).rows;
   for (size_t slot = first; slot < node->weights.size(); slot += 2) {
@@ -212,7 +276,8 @@ NodeShapes moe_experts(const ShapeCheck& node) {
     node.expect(matmul_columns(node, slot, is_down ? intermediate_size : hidden_size) ==
                     (is_down ? hidden_size : intermediate_size),
                 "each expert must lead from the input, through the same width, and back");
-    node.expect(node.weight(slot).encoding == node.weight(first + projection).encoding,
+    node.expect(node->is(TENON_OP_MOE_EXPERTS_3) ||
+                    node.weight(slot).encoding == node.weight(first + projection).encoding,
                 "the experts must agree in the encoding of each matrix");
   }
   return node.output(top_k * hidden_size);
@@ -239,9 +304,13 @@ NodeShapes attention(const ShapeCheck& node) {
               "the query heads must be a multiple of the key heads");
   node.expect(node.columns(0) == uint64_t{op.heads} * cache.head_dim,
               "queries must be as wide as their heads");
-  const Retention& kept = cache.retention;
-  const bool is_within = op.window != 0 && op.window <= kept.window && op.leading <= kept.leading;
-  node.expect(kept.keeps_all() || is_within, "it sees positions that its pool does not keep");
+  expect_kept(node, op.window, op.leading);
+  if (node->is(TENON_OP_ATTENTION_3)) {
+    node.expect(node.columns(1) == op.heads && node.columns(2) % op.heads == 0 &&
+                    op.sees_ahead == TENON_AHEAD_NOTHING,
+                "it must be causal, with a sink and a run of the bias for each head");
+    return node.output(node.columns(0));
+  }
   if (node->weights.size() > 1 && node->weights[1]) {
     const uint32_t length = node.weight(1).columns;
     node.expect(node.is_vector(1, length) && length % op.heads == 0 && length / op.heads % 2 == 1,
@@ -249,6 +318,63 @@ NodeShapes attention(const ShapeCheck& node) {
   }
   node.expect(node.is_vector(0, op.heads), "the sinks must have one f32 for each head");
   return node.output(node.columns(0));
+}
+
+NodeShapes latent_write(const ShapeCheck& node) {
+  const PoolShape& cache = node.pool();
+  node.expect(node.rows() == RowSet::all, "it needs every row");
+  node.expect(cache.stride > 0 && node.columns(0) == uint64_t{cache.heads} * cache.head_dim,
+              "the entries must fit the pool");
+  return {};
+}
+
+NodeShapes latent_attention(const ShapeCheck& node) {
+  const auto& op = node.attributes<tenon_latent_attention_attributes>();
+  const PoolShape& cache = node.pool();
+  node.expect(op.heads > 0 && op.heads % cache.heads == 0 && node.columns(0) % op.heads == 0,
+              "the queries must hold whole heads, in a multiple of the pool's");
+  node.expect(
+      op.value_dim > 0 && std::max(node.columns(0) / op.heads, op.value_dim) <= cache.head_dim,
+      "a key and a value must each lie within an entry");
+  node.expect(op.window == 0 || (cache.stride == 1 && op.block == 0),
+              "a window goes with neither a stride nor a selection");
+  expect_kept(node, op.window, op.leading);
+
+  const size_t inputs = node->inputs.size();
+  const bool continues = inputs > 2;
+  const bool has_sinks = node->weights[0].has_value();
+  node.expect((inputs % 2 == 0) == (op.block != 0), "a selection and its block go together");
+  node.expect(op.block == 0 || node.columns(1) < INT32_MAX / op.block, "it selects too much");
+  node.expect(cache.stride == 1 || continues || has_sinks, "its first rows would see nothing");
+  node.expect(node.is_vector(0, op.heads), "the sinks must have one f32 for each head");
+  NodeShapes result = node.output(uint64_t{op.heads} * op.value_dim);
+  node.expect(!continues || (!has_sinks && node.columns(inputs - 2) == result.outputs[0].columns &&
+                             node.columns(inputs - 1) == op.heads),
+              "it can continue only from outputs like its own, and then has no sinks");
+  result.outputs.push_back({node.rows(), op.heads});
+  return result;
+}
+
+NodeShapes indexer(const ShapeCheck& node) {
+  const PoolShape& cache = node.pool();
+  const uint32_t top_k = node.attributes<tenon_indexer_attributes>().top_k;
+  node.expect(cache.heads == 1 && node.columns(0) % cache.head_dim == 0,
+              "each query head must fit the pool's one");
+  node.expect(node->inputs.size() == 1 || node.columns(1) == node.columns(0) / cache.head_dim,
+              "it needs a weight for each head");
+  node.expect(top_k > 0, "it must select an entry");
+  expect_kept(node, 0, 0);
+  return node.output(top_k);
+}
+
+NodeShapes compress(const ShapeCheck& node) {
+  const auto [stride, overlaps] = node.attributes<tenon_compress_attributes>();
+  const uint32_t columns = node.columns(0);
+  node.expect(overlaps <= 1 && columns == node.columns(1) && columns % (1 + overlaps) == 0,
+              "the values and the gates must be as wide, and to overlap, have two halves");
+  node.expect(stride > 0 && node.is_vector(0, uint64_t{stride} * columns),
+              "the bias must have one f32 for each column and position of a group");
+  return recurrent(node, columns / (1 + overlaps), 3, columns);
 }
 
 NodeShapes causal_conv1d(const ShapeCheck& node) {

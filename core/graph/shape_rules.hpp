@@ -28,6 +28,8 @@ namespace shapes {
 ShapeRule embed, select_rows, argmax, norm, linear, lora, activation, elementwise, mul, rope;
 ShapeRule moe_route, moe_route_2, moe_experts, moe_combine;
 ShapeRule kv_write, attention, causal_conv1d, gated_delta, selective_scan;
+ShapeRule linear_by_head, concat, sum, softmax, mix;
+ShapeRule latent_write, latent_attention, indexer, compress;
 
 }  // namespace shapes
 }  // namespace tenon

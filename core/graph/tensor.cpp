@@ -73,6 +73,43 @@ Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count) {
   return {tensor.name, tensor.encoding, count, tensor.columns, {read, map}, tensor.grouping};
 }
 
+Tensor join_rows(std::vector<Tensor> parts) {
+  Tensor whole = parts.front();
+  std::vector<uint64_t> ends;
+  for (const Tensor& part : parts) {
+    ends.push_back((ends.empty() ? 0 : ends.back()) + part.rows);
+    if (part.encoding == whole.encoding && part.columns == whole.columns &&
+        part.row_bytes() == whole.row_bytes() && ends.back() <= INT32_MAX) {
+      continue;
+    }
+    fail(ErrorKind::invalid_file, "the tensors {} and {} are not parts of one matrix", whole.name,
+         part.name);
+  }
+  whole.rows = static_cast<uint32_t>(ends.back());
+  const auto shared = std::make_shared<const std::pair<std::vector<Tensor>, std::vector<uint64_t>>>(
+      std::move(parts), std::move(ends));
+  whole.read = [shared, row_bytes = whole.row_bytes()](size_t row, std::span<std::byte> out) {
+    const auto& [all, all_ends] = *shared;
+    while (!out.empty()) {
+      const size_t index = std::ranges::upper_bound(all_ends, row) - all_ends.begin();
+      const Tensor& part = all.at(index);
+      const size_t rows = std::min<size_t>(all_ends[index] - row, out.size() / row_bytes);
+      part.read(row - (all_ends[index] - part.rows), out.first(rows * row_bytes));
+      out = out.subspan(rows * row_bytes);
+      row += rows;
+    }
+  };
+  return whole;
+}
+
+Tensor computed_tensor(std::string name, uint32_t rows, uint32_t columns,
+                       std::function<std::vector<float>()> values) {
+  return {std::move(name), &f32_encoding(), rows, columns,
+          [columns, values = std::move(values)](size_t first_row, std::span<std::byte> out) {
+            std::memcpy(out.data(), &values().at(first_row * columns), out.size());
+          }};
+}
+
 Tensor tensor_from_bytes(std::string name, const Encoding& encoding, uint32_t columns,
                          std::vector<std::byte> bytes, Grouping grouping) {
   Tensor tensor{std::move(name), &encoding, 0, columns, {}, std::move(grouping)};

@@ -71,6 +71,13 @@ void check_layout(const Tensor& tensor);
 /// A view of `count` rows from `first` on. It can be mapped if the whole tensor can.
 Tensor slice_rows(const Tensor& tensor, uint32_t first, uint32_t count);
 
+/// A view of tensors of one width and layout, one below the other.
+Tensor join_rows(std::vector<Tensor> parts);
+
+/// An f32 matrix whose values, by rows, are made whenever it is read.
+Tensor computed_tensor(std::string name, uint32_t rows, uint32_t columns,
+                       std::function<std::vector<float>()> values);
+
 /// A tensor over rows that are already in memory.
 Tensor tensor_from_bytes(std::string name, const Encoding& encoding, uint32_t columns,
                          std::vector<std::byte> bytes, Grouping grouping = {});

@@ -28,6 +28,12 @@ set(families
   glm4_moe
   minimax_m2
   muse_glimmer
+  deepseek2
+  deepseek32
+  glm_dsa
+  deepseek4
+  qwen4
+  inkling2
 )
 list(TRANSFORM families REPLACE ".+" "families/\\0.cpp" OUTPUT_VARIABLE family_sources)
 list(TRANSFORM families REPLACE ".+" "TENON_FAMILY(\\0)" OUTPUT_VARIABLE family_list)
@@ -38,6 +44,8 @@ tenon_add_library(models
   SOURCES config_field.cpp decoder.cpp encoder.cpp families.cpp inventory.cpp layer_pattern.cpp
           mamba.cpp matrix.cpp mlp.cpp model_builder.cpp pooled_head.cpp rope_frequencies.cpp shuffle.cpp
           ${family_sources} families/gemma.cpp families/gemma4_graph.cpp
+          families/deepseek4_graph.cpp families/deepseek_prompts.cpp families/inkling2_graph.cpp
+          families/qwen4_graph.cpp families/qwen4_ngrams.cpp
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 

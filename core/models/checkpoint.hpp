@@ -19,7 +19,8 @@ namespace tenon {
 ///     layers.N.attention_norm  .query  .key  .value  .attention_output
 ///     layers.N.ffn_norm  .gate  .up  .down
 ///
-/// A matrix may also have a ".scale" of one element, which multiplies its weights.
+/// A matrix may also have a ".scale" of one element, which multiplies its weights. A stack may have
+/// one for each of its matrices.
 ///
 /// Matrices that the file fuses stay fused, under a role such as "qkv" or "gate_up". Experts are
 /// "layers.N.experts.E.gate" and so on, or stacked as "layers.N.experts.gate".

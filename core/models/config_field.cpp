@@ -82,12 +82,16 @@ ConfigField dense_layers_field(std::string_view hf_key, int hf_default) {
           {0, max_layers}};
 }
 
+ConfigField scoring_field(int scoring) {
+  return {&ExpertConfig::scoring, always(scoring), always(scoring), {0, TENON_SCORE_SQRT_SOFTPLUS}};
+}
+
 ConfigFields sigmoid_moe_fields() {
   using C = ExpertConfig;
   return {
       top_k_field("num_experts_per_tok"),
       expert_width_field(),
-      {&C::scores_by_sigmoid, always(true), always(true)},
+      scoring_field(TENON_SCORE_SIGMOID),
       {&C::has_shared_gate, always(false), always(false)},
       {&C::norm_topk_prob, {"norm_topk_prob", true}, {"expert_weights_norm", false}},
       {&C::scale, {"routed_scaling_factor", 1}, {"expert_weights_scale", 1}, valid_factor},

@@ -120,6 +120,7 @@ ConfigField expert_width_field();
 ConfigField shared_expert_field();
 ConfigField norm_topk_prob_field(bool gguf_default);
 ConfigField dense_layers_field(std::string_view hf_key, int hf_default);
+ConfigField scoring_field(int scoring);
 
 /// For a mixture whose router scores each expert by a sigmoid. It may have groups and a scale.
 ConfigFields sigmoid_moe_fields();

@@ -51,6 +51,8 @@ class ConfigSource {
   virtual std::optional<std::vector<bool>> flags(std::string_view key, size_t length) const = 0;
   virtual std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length,
                                                         uint32_t min, uint32_t max) const = 0;
+  virtual std::optional<std::vector<uint64_t>> wide_integers(std::string_view key,
+                                                             size_t length) const = 0;
   virtual std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
                                                     double max) const = 0;
   virtual std::optional<std::vector<std::string>> texts(
@@ -74,8 +76,9 @@ class ConfigSource {
 /// The settings of a GGUF file that is being written.
 class ConfigSink {
  public:
-  using Value = std::variant<bool, uint32_t, float, std::string, std::vector<bool>,
-                             std::vector<uint32_t>, std::vector<int32_t>>;
+  using Value =
+      std::variant<bool, uint32_t, float, std::string, std::vector<bool>, std::vector<uint32_t>,
+                   std::vector<int32_t>, std::vector<uint64_t>, std::vector<float>>;
 
   virtual ~ConfigSink() = default;
 

@@ -1,6 +1,7 @@
 #include "core/models/encoder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/graph/float_rows.hpp"
 #include "core/graph/ports.hpp"
@@ -13,6 +14,10 @@ namespace {
 struct EncoderConfig {
   uint32_t type_vocab_size = 0;
   uint32_t unused_positions = 0;
+
+  /// RoBERTa's padding token takes no position, but an embedding of its own. Else that is empty.
+  uint32_t padding_token = 0;
+  std::vector<float> padding_embedding;
 };
 
 /// Gives every row the first row of `source`.
@@ -25,6 +30,34 @@ Operand everywhere(ModelBuilder& m, std::string_view name, const Tensor& source)
     }
   };
   return m.graph.embed(name, m.graph.add_weight(table), {TENON_EMBED_BY_POSITION});
+}
+
+void drop_unused_positions(Checkpoint& checkpoint) {
+  auto& own = checkpoint.config.own<EncoderConfig>();
+  const uint32_t unused = own.unused_positions;
+  const auto table = checkpoint.tensors.find("position_embedding.weight");
+  if (table == checkpoint.tensors.end() || table->second.rows <= unused || unused == 0) return;
+  own.padding_token = unused - 1;
+  own.padding_embedding = float_rows(table->second, own.padding_token, 1);
+  table->second = slice_rows(table->second, unused, table->second.rows - unused);
+}
+
+constexpr std::string_view padding_token_key = "position.padding_token";
+constexpr std::string_view padding_embedding_key = "position.padding_embedding";
+
+void read_gguf_padding(const ConfigSource& file, ModelConfig& config) {
+  auto embedding = file.numbers(padding_embedding_key, config.hidden, -max_factor, max_factor);
+  if (!embedding) return;
+  auto& own = config.own<EncoderConfig>();
+  own.padding_token = file.required_integer(padding_token_key, 0, max_width);
+  own.padding_embedding = *std::move(embedding);
+}
+
+void write_gguf_padding(const ModelConfig& config, ConfigSink& file) {
+  const auto& own = config.own<EncoderConfig>();
+  if (own.padding_embedding.empty()) return;
+  file.set(padding_token_key, own.padding_token);
+  file.set(padding_embedding_key, own.padding_embedding);
 }
 
 }  // namespace
@@ -82,7 +115,23 @@ Operand add_token_types(ModelBuilder& m, Operand x) {
 }
 
 Operand embed_positions(ModelBuilder& m) {
-  return m.embed("position_embedding", m.config.context, m.config.hidden, TENON_EMBED_BY_POSITION);
+  const auto& own = m.config.own<EncoderConfig>();
+  if (own.padding_embedding.empty())
+    return m.embed("position_embedding", m.config.context, m.config.hidden,
+                   TENON_EMBED_BY_POSITION);
+  const Tensor& table = m.tensors.weight("position_embedding", m.config.context, m.config.hidden);
+  return m.graph.add_lookup(table.columns, [own, table] {
+    return [own, rows = float_rows(table, 0, table.rows)](std::span<const TokenId> tokens,
+                                                          size_t /*first*/, std::span<float> out) {
+      const size_t width = own.padding_embedding.size();
+      const float* next = rows.data();
+      for (size_t i = 0; i < tokens.size(); ++i) {
+        const bool is_padding = std::cmp_equal(tokens[i], own.padding_token);
+        std::copy_n(is_padding ? own.padding_embedding.data() : next, width, &out[i * width]);
+        if (!is_padding) next += width;
+      }
+    };
+  });
 }
 
 Operand build_post_norm_encoder(ModelBuilder& m, Operand embedding, Bias bias,
@@ -115,11 +164,10 @@ void skip_positions(const ConfigSource& file, uint32_t padding_token, ModelConfi
   config.context -= unused;
 }
 
-void drop_unused_positions(Checkpoint& checkpoint) {
-  const uint32_t unused = checkpoint.config.own<EncoderConfig>().unused_positions;
-  const auto table = checkpoint.tensors.find("position_embedding.weight");
-  if (table == checkpoint.tensors.end() || table->second.rows <= unused) return;
-  table->second = slice_rows(table->second, unused, table->second.rows - unused);
+void declare_skipped_positions(ModelFamily& family) {
+  family.hf.after_tensors = drop_unused_positions;
+  family.gguf.read = read_gguf_padding;
+  family.gguf.write = write_gguf_padding;
 }
 
 void centre_windows(ModelConfig& config) {

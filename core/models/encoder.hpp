@@ -24,10 +24,10 @@ Operand embed_positions(ModelBuilder& m);
 Operand build_post_norm_encoder(ModelBuilder& m, Operand embedding, Bias bias,
                                 const std::function<Operand(Heads)>& attend);
 
-/// RoBERTa and MPNet count positions from one past their padding token. This takes the unused ones
-/// off the context, and `drop_unused_positions` takes them off the table, as GGUF has it.
+/// RoBERTa and MPNet count positions from one past their padding token, which itself takes none.
+/// This takes the unused ones off the context. The declared hooks take them off the table.
 void skip_positions(const ConfigSource& file, uint32_t padding_token, ModelConfig& config);
-void drop_unused_positions(Checkpoint& checkpoint);
+void declare_skipped_positions(ModelFamily& family);
 
 /// For windows that a file gives by their width on both sides of a position.
 void centre_windows(ModelConfig& config);

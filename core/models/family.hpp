@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -80,6 +81,7 @@ struct HfFormat {
   std::string_view
       rotary_dim_key;  ///< If not empty, it may state how many dimensions RoPE rotates.
   std::string_view local_theta_key;  ///< The theta of the sliding layers' unscaled RoPE, if any.
+  std::string_view rope_entry;  ///< If `rope_parameters` has entries of its own, the one to read.
 
   std::vector<std::string_view> prefixes;       ///< Of its tensors' names, beside the usual ones.
   std::vector<TensorName> tensors;              ///< Those whose names are not the usual ones.
@@ -93,6 +95,8 @@ struct HfFormat {
   /// Reads what no field describes. It runs after the fields and layer types, and before RoPE.
   void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;
 
+  void (*after_rope)(const ConfigSource& file, ModelConfig& config) = nullptr;
+
   /// Brings the tensors into the form that GGUF has too, once they have their roles.
   void (*after_tensors)(Checkpoint& checkpoint) = nullptr;
 };
@@ -103,6 +107,7 @@ struct GgufArchitecture {
   bool has_experts = false;
   bool is_encoder = false;  ///< Its `attention.sliding_window` counts both sides of a position.
   bool is_hybrid = false;   ///< A layer with no key heads is recurrent.
+  bool (*holds)(const ModelConfig& config) = nullptr;  ///< If set, a condition on writing it.
 };
 
 /// How GGUF files hold a family.
@@ -145,6 +150,7 @@ struct ModelFamily {
   ConfigFields fields = decoder_fields();
   ConfigFields expert_fields = moe_fields();  ///< These count only in a model that has experts.
   bool has_rope = true;
+  std::string chat_template;  ///< Jinja, for a family whose files may come with none.
   HfFormat hf;
   GgufFormat gguf;
 

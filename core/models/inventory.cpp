@@ -35,17 +35,16 @@ std::optional<float> Inventory::scalar(std::string_view role, std::string_view e
   return read_floats(tensor(key, 1, 1)).front();
 }
 
-Matrix Inventory::stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
-                        Bias need) {
-  if (const auto scales = checkpoint_.tensors.find(path(role) + ".scale");
-      scales != checkpoint_.tensors.end()) {
-    fail(ErrorKind::unsupported,
-         "{}: there is no support for experts with scales of their own ({}); get a version of the "
-         "model in another encoding",
-         checkpoint_.source, scales->second.name);
+std::vector<Matrix> Inventory::stack(std::string_view role, uint32_t count, uint32_t outputs,
+                                     uint32_t inputs, Bias need) {
+  Matrix all{std::string(role), tensor(path(role) + ".weight", uint64_t{count} * outputs, inputs)};
+  if (const auto found = bias(role, outputs, need, count)) all.bias = reshaped(*found, 1);
+  const std::vector<float> own_scales = scales(role, count);
+  std::vector<Matrix> made;
+  for (uint32_t i = 0; i < count; ++i) {
+    made.push_back(count == 1 ? all : all.outputs(i * outputs, outputs));
+    made.back().scale = own_scales[i];
   }
-  Matrix made{std::string(role), tensor(path(role) + ".weight", uint64_t{count} * outputs, inputs)};
-  if (const auto found = bias(role, outputs, need, count)) made.bias = reshaped(*found, 1);
   return made;
 }
 
@@ -124,16 +123,23 @@ const Tensor& Inventory::tensor(const std::string& key, uint64_t rows, uint32_t 
   return stored;
 }
 
-void Inventory::attach_scale(Matrix& matrix) {
-  const std::string key = path(matrix.role) + ".scale";
-  if (!checkpoint_.tensors.contains(key)) return;
-  const Tensor& stored = tensor(key, 1, 1);
-  matrix.scale = read_floats(stored).front();
-  if (!std::isnormal(matrix.scale)) {
+std::vector<float> Inventory::scales(std::string_view role, uint32_t count) {
+  const auto found = checkpoint_.tensors.find(path(role) + ".scale");
+  if (found == checkpoint_.tensors.end()) return std::vector(count, 1.0F);
+  const Tensor& stored = tensor(found->first, 1, found->second.columns == 1 ? 1 : count);
+  std::vector<float> values = read_floats(stored);
+  for (const float value : values) {
+    if (std::isnormal(value) || (value == 0 && count > 1)) continue;
     fail(ErrorKind::invalid_file, "{}: tensor {} is {}, which is no scale", checkpoint_.source,
-         stored.name, matrix.scale);
+         stored.name, value);
   }
-  if (!matrix.bias) return;
+  values.resize(count, values.front());
+  return values;
+}
+
+void Inventory::attach_scale(Matrix& matrix) {
+  matrix.scale = scales(matrix.role, 1).front();
+  if (!matrix.bias || matrix.scale == 1) return;
   // The product adds the bias before it is scaled.
   std::vector<float> bias = read_floats(*matrix.bias);
   for (float& value : bias) value /= matrix.scale;

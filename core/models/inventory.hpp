@@ -39,9 +39,9 @@ class Inventory {
   /// A single number beside a matrix, by the ending of its key: "input_min".
   std::optional<float> scalar(std::string_view role, std::string_view ending);
 
-  /// A stack of `count` matrices of one shape. No adapter applies to them.
-  Matrix stack(std::string_view role, uint32_t count, uint32_t outputs, uint32_t inputs,
-               Bias need = Bias::optional);
+  /// The `count` matrices of a stack, each with its scale. No adapter applies to them.
+  std::vector<Matrix> stack(std::string_view role, uint32_t count, uint32_t outputs,
+                            uint32_t inputs, Bias need = Bias::optional);
 
   /// A linear layer, with its LoRA adapters. If `tied_to` is given, that role supplies the weight.
   Matrix matrix(std::string_view role, uint32_t outputs, uint32_t inputs,
@@ -60,6 +60,7 @@ class Inventory {
  private:
   std::string path(std::string_view role) const;
   const Tensor& tensor(const std::string& key, uint64_t rows, uint32_t columns);
+  std::vector<float> scales(std::string_view role, uint32_t count);
   void attach_scale(Matrix& matrix);
   void attach_adapters(Matrix& matrix);
 

@@ -21,6 +21,10 @@ struct LayerPattern {
 
   std::string_view enabled_by;  ///< If not empty, a flag without which no layer has a window.
   std::string_view window_key = "sliding_window";  ///< If empty, no layer has a window.
+
+  /// The family's own names in `layer_types`.
+  std::string_view full_type = "full_attention";
+  std::string_view sliding_type = "sliding_attention";
 };
 
 /// Whether `layer` is the last of a period, whose length is at `key`.

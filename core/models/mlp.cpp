@@ -1,5 +1,7 @@
 #include "core/models/mlp.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 namespace tenon {
@@ -9,20 +11,33 @@ namespace {
 std::vector<Matrix> expert_matrices(ModelBuilder& m, std::string_view role, uint32_t outputs,
                                     uint32_t inputs, Bias bias) {
   const uint32_t count = m.config.experts.count;
+  if (!m.tensors.has(fmt::format("experts.0.{}", role)))
+    return m.tensors.stack(fmt::format("experts.{}", role), count, outputs, inputs, bias);
   std::vector<Matrix> matrices;
-  if (m.tensors.has(fmt::format("experts.0.{}", role))) {
-    for (uint32_t expert = 0; expert < count; ++expert) {
-      const std::string own = fmt::format("experts.{}.{}", expert, role);
-      matrices.push_back(m.tensors.stack(own, 1, outputs, inputs, bias));
-    }
-  } else {
-    const Matrix all =
-        m.tensors.stack(fmt::format("experts.{}", role), count, outputs, inputs, bias);
-    for (uint32_t expert = 0; expert < count; ++expert) {
-      matrices.push_back(all.outputs(expert * outputs, outputs));
-    }
+  for (uint32_t expert = 0; expert < count; ++expert) {
+    const std::string own = fmt::format("experts.{}.{}", expert, role);
+    matrices.push_back(m.tensors.stack(own, 1, outputs, inputs, bias).front());
   }
   return matrices;
+}
+
+/// Whether the matrices have no scales, and one encoding.
+bool are_plain(std::span<const Matrix> matrices) {
+  return std::ranges::all_of(matrices, [&](const Matrix& matrix) {
+    return matrix.scale == 1 && matrix.weight.encoding == matrices.front().weight.encoding;
+  });
+}
+
+/// The matrix, and one vector with its scale and its bias.
+Affine with_scale(ModelBuilder& m, const Matrix& matrix) {
+  const auto values = [scale = matrix.scale, bias = matrix.bias] {
+    std::vector<float> all = bias ? read_floats(*bias) : std::vector<float>();
+    all.insert(all.begin(), scale);
+    return all;
+  };
+  const uint32_t length = 1 + (matrix.bias ? matrix.bias->rows : 0);
+  return {m.add_weight(matrix.weight),
+          m.add_weight(computed_tensor(matrix.weight.name + ".scale", 1, length, values))};
 }
 
 std::vector<Expert> gather_experts(ModelBuilder& m, uint32_t hidden, const MoeOptions& options) {
@@ -49,32 +64,41 @@ std::vector<Expert> gather_experts(ModelBuilder& m, uint32_t hidden, const MoeOp
   const std::vector<Matrix> downs = expert_matrices(m, "down", hidden, width, bias);
   std::vector<Expert> experts;
   experts.reserve(downs.size());
+  const bool has_scales = !are_plain(gates) || !are_plain(ups) || !are_plain(downs);
+  const auto add = [&](const Matrix& matrix) {
+    return has_scales ? with_scale(m, matrix) : m.affine(matrix);
+  };
   for (size_t i = 0; i < downs.size(); ++i) {
-    experts.push_back({m.affine(gates[i]),
-                       options.is_gated ? std::optional(m.affine(ups[i])) : std::nullopt,
-                       m.affine(downs[i])});
+    experts.push_back({add(gates[i]), options.is_gated ? std::optional(add(ups[i])) : std::nullopt,
+                       add(downs[i]), has_scales});
   }
   return experts;
 }
 
 Routing route(ModelBuilder& m, Operand logits, const MoeOptions& options) {
   const ExpertConfig& c = m.config.experts;
-  if (!c.scores_by_sigmoid) {
-    return m.graph.moe_route("route", logits, {c.top_k, c.norm_topk_prob}, options.expert_scales);
+  const bool has_groups = c.groups > 1;
+  const bool is_softmax = c.scoring == TENON_SCORE_SOFTMAX;
+  if (is_softmax && !has_groups) {
+    const auto scales =
+        c.scale != 1 ? m.graph.add_constant(c.scale, c.count) : options.expert_scales;
+    return m.graph.moe_route("route", logits, {c.top_k, c.norm_topk_prob}, scales);
   }
   std::optional<WeightId> bias;
-  if (const auto found = m.tensors.bias("selection", c.count, Bias::optional))
-    bias = m.graph.add_weight(*found);
-  const bool has_groups = c.groups > 1;
-  return m.graph.moe_route_by_sigmoid("route", logits,
-                                      {c.top_k, c.norm_topk_prob, options.routing_epsilon,
-                                       has_groups ? c.groups : 1, has_groups ? c.kept_groups : 1},
-                                      m.graph.add_constant(c.scale, c.count), bias);
+  if (const auto found =
+          is_softmax ? std::nullopt : m.tensors.bias("selection", c.count, Bias::optional))
+    bias = m.add_weight(*found);
+  return m.graph.moe_route_by_scores(
+      "route", logits,
+      {c.top_k, c.norm_topk_prob, options.routing_epsilon, has_groups ? c.groups : 1,
+       has_groups ? c.kept_groups : 1, c.scoring},
+      m.graph.add_constant(c.scale, c.count), bias, options.expert_ids);
 }
 
 /// The expert that every token uses.
-Operand shared_expert(ModelBuilder& m, Operand x) {
-  const Operand result = gated_mlp(m, x, m.config.experts.shared_width, "shared_");
+Operand shared_expert(ModelBuilder& m, Operand x, const MoeOptions& options) {
+  const Operand result =
+      gated_mlp(m, x, m.config.experts.shared_width, "shared_", options.activation);
   if (!m.config.experts.has_shared_gate) return result;
   const Operand logit = m.project("shared_router", x, 1);
   const Operand weight = m.graph.activation("shared_weight", logit, {}, {TENON_ACTIVATION_SIGMOID});
@@ -83,10 +107,13 @@ Operand shared_expert(ModelBuilder& m, Operand x) {
 
 }  // namespace
 
-Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width, const std::string& prefix) {
+Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width, const std::string& prefix,
+                  std::optional<tenon_activation_attributes> activation) {
   const auto gate_up =
       m.project(prefix + "gate_up", x, {{prefix + "gate", width}, {prefix + "up", width}});
-  return m.project(prefix + "down", m.activate(gate_up[0], gate_up[1]), m.config.hidden);
+  const Operand hidden =
+      m.graph.activation("activation", gate_up[0], gate_up[1], activation.value_or(m.activation()));
+  return m.project(prefix + "down", hidden, m.config.hidden);
 }
 
 Operand moe(ModelBuilder& m, Operand x, Operand router_input, const MoeOptions& options) {
@@ -103,7 +130,7 @@ Operand mlp_or_moe(ModelBuilder& m, Operand x, const MoeOptions& options) {
   if (c.experts.count == 0 || m.tensors.has("down")) return gated_mlp(m, x, c.feed_forward);
   const Operand routed = moe(m, x, x, options);
   if (c.experts.shared_width == 0) return routed;
-  return m.graph.add("all_experts", routed, shared_expert(m, x));
+  return m.graph.add("all_experts", routed, shared_expert(m, x, options));
 }
 
 }  // namespace tenon

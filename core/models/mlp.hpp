@@ -9,14 +9,16 @@
 namespace tenon {
 
 /// A gated MLP (SwiGLU or GeGLU), from the roles "gate", "up" and "down", each after `prefix`.
-Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width, const std::string& prefix = "");
+Operand gated_mlp(ModelBuilder& m, Operand x, uint32_t width, const std::string& prefix = "",
+                  std::optional<tenon_activation_attributes> activation = {});
 
 struct MoeOptions {
   Bias bias = Bias::optional;
   std::optional<WeightId> expert_scales;  ///< A factor on each expert's routing weight.
   std::optional<tenon_activation_attributes> activation;  ///< In place of the config's.
   bool is_gated = true;
-  float routing_epsilon = 1e-20F;  ///< Added to the sum of sigmoid scores.
+  float routing_epsilon = 1e-20F;     ///< Added to the sum of scores, unless they are a softmax.
+  std::optional<Operand> expert_ids;  ///< In place of the router's top k.
 };
 
 /// A mixture of experts: each row of `x` goes through the top-k experts that the router picks from

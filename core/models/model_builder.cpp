@@ -1,5 +1,6 @@
 #include "core/models/model_builder.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -44,24 +45,33 @@ void ModelBuilder::enter_layer(std::optional<uint32_t> layer) {
   layer_ = layer;
   tensors.enter_layer(layer);
   graph.enter_layer(layer);
+  taken_weights_.clear();
   if (!layer) return;
   heads_ = config.heads_of(*layer);
-  if (heads_.kv_heads == 0 || config.heads % heads_.kv_heads != 0 ||
-      uint64_t{config.heads} * heads_.head_dim > INT32_MAX) {
+  if (heads_.kv_heads == 0 || heads_.heads % heads_.kv_heads != 0 ||
+      uint64_t{heads_.heads} * heads_.head_dim > INT32_MAX) {
     fail(ErrorKind::invalid_file, "{}: no model has {} heads and {} key heads of size {}", source_,
-         config.heads, heads_.kv_heads, heads_.head_dim);
+         heads_.heads, heads_.kv_heads, heads_.head_dim);
   }
 }
 
+WeightId ModelBuilder::add_weight(const Tensor& tensor) {
+  if (!repeats_layers || !layer_) return graph.add_weight(tensor);
+  std::vector<WeightId>& known = layer_weights_[{*layer_, tensor.name}];
+  const size_t index = taken_weights_[tensor.name]++;
+  if (index == known.size()) known.push_back(graph.add_weight(tensor));
+  return known[index];
+}
+
 WeightId ModelBuilder::vector(std::string_view role, uint32_t columns) {
-  return graph.add_weight(tensors.weight(role, 1, columns));
+  return add_weight(tensors.weight(role, 1, columns));
 }
 
 Affine ModelBuilder::affine(const Matrix& matrix) {
   const bool tied = matrix.role == "head" && !tensors.has("head") &&
                     matrix.weight.encoding == graph.weight(embedding_).encoding;
-  Affine product{tied ? embedding_ : graph.add_weight(matrix.weight)};
-  if (matrix.bias) product.bias = graph.add_weight(reshaped(*matrix.bias, matrix.bias->rows));
+  Affine product{tied ? embedding_ : add_weight(matrix.weight)};
+  if (matrix.bias) product.bias = add_weight(reshaped(*matrix.bias, matrix.bias->rows));
   return product;
 }
 
@@ -150,6 +160,21 @@ std::vector<Operand> ModelBuilder::project(std::string_view joined, Operand x,
   return multiply(joined, x, tensors.matrices(joined, parts, x.columns, bias));
 }
 
+Operand ModelBuilder::multiply_heads(std::string_view name, Operand x,
+                                     std::span<const Matrix> matrices) {
+  std::vector<Affine> products;
+  std::vector<float> scales;
+  for (const Matrix& matrix : matrices) {
+    products.push_back(affine(matrix));
+    scales.push_back(matrix.scale);
+  }
+  const Operand y = graph.linear_by_head(name, x, products);
+  if (std::ranges::count(scales, 1.0F) == std::ssize(scales)) return y;
+  const std::string scale_name = fmt::format("{}_scale", name);
+  return graph.mul_by_vector(scale_name, y,
+                             graph.add_weight(tensor_from_floats(scale_name, scales)));
+}
+
 Heads ModelBuilder::project_heads(Operand x, Bias bias) {
   const uint32_t queries = config.heads * heads_.head_dim;
   const uint32_t keys = heads_.kv_heads * heads_.head_dim;
@@ -177,7 +202,7 @@ Operand ModelBuilder::adapt(const Matrix& matrix, Operand x, Operand product) {
   std::vector<std::optional<LowRank>> adapters;
   for (const auto& factors : matrix.adapters) {
     adapters.emplace_back();
-    if (factors) adapters.back() = {graph.add_weight(factors->down), graph.add_weight(factors->up)};
+    if (factors) adapters.back() = {add_weight(factors->down), add_weight(factors->up)};
   }
   return graph.lora(matrix.role + "_lora", x, product, adapters);
 }
@@ -219,14 +244,25 @@ Operand ModelBuilder::rope(std::string_view name, Operand x) {
 
 Operand ModelBuilder::rotate(std::string_view name, Operand x, bool long_rope) {
   const RopeConfig& settings = heads_.rope;
-  const auto [known, is_new] = frequencies_.try_emplace(rope_frequencies(settings, long_rope));
-  auto& [frequencies, weight] = *known;
-  if (is_new) weight = graph.add_weight(tensor_from_floats("rope_frequencies", frequencies));
+  const WeightId weight = frequencies(rope_frequencies(settings, long_rope));
   const bool is_adjacent = settings.adjacent_pairs || always_rotates_adjacent_pairs;
   return graph.rope(name, x, weight,
                     {is_adjacent ? TENON_ROPE_ADJACENT : TENON_ROPE_HALVES, heads_.head_dim,
                      static_cast<float>(settings.attention_factor)},
-                    rope_axes(frequencies.size()));
+                    rope_axes(graph.weight(weight).columns));
+}
+
+std::vector<float> ModelBuilder::fixed_frequencies() const {
+  if (!config.rope.long_divisors.empty())
+    fail(ErrorKind::unsupported, "{}: there is no support for LongRoPE with an indexer", source_);
+  return rope_frequencies(config.rope);
+}
+
+WeightId ModelBuilder::frequencies(std::vector<float> values) {
+  const auto [known, is_new] = frequencies_.try_emplace(std::move(values));
+  if (is_new)
+    known->second = graph.add_weight(tensor_from_floats("rope_frequencies", known->first));
+  return known->second;
 }
 
 /// Text has the same position on each axis, so without images it needs none.
@@ -252,11 +288,38 @@ float ModelBuilder::attention_scale() const {
   return static_cast<float>(1 / std::sqrt(heads_.head_dim));
 }
 
-Operand ModelBuilder::attend(const Heads& heads, const ScoreWeights& weights) {
+PoolId ModelBuilder::cache(Operand keys, Operand values) {
   const PoolId pool =
       graph.add_pool({cache_.format, heads_.kv_heads, heads_.head_dim, retention()});
-  graph.kv_write("kv_write", heads.keys, heads.values, pool);
-  latest_pools_[window()] = pool;
+  graph.kv_write("kv_write", keys, values, pool);
+  return latest_pools_[window()] = pool;
+}
+
+PoolId ModelBuilder::cache_latents(std::string_view name, Operand entries,
+                                   const LatentLayout& layout) {
+  const std::string_view format = cache_.format;
+  if (format != TENON_STATE_KV_F16 && format != TENON_STATE_KV_F32) {
+    fail(ErrorKind::unsupported,
+         "{} has latent or sparse attention, whose cache cannot be quantized; use the KV type f16 "
+         "or f32",
+         source_);
+  }
+  if (cache_.window != 0 && layout.window == 0 && !layout.may_evict) {
+    fail(ErrorKind::unsupported,
+         "{} has sparse or compressed attention, so its cache cannot have a window", source_);
+  }
+  const PoolId pool = graph.add_pool(
+      {.format = format == TENON_STATE_KV_F16 ? TENON_STATE_LATENT_F16 : TENON_STATE_LATENT_F32,
+       .heads = layout.heads,
+       .head_dim = entries.columns / layout.heads,
+       .retention = layout.window != 0 ? Retention{layout.window} : retention(),
+       .stride = layout.stride});
+  graph.latent_write(name, entries, pool);
+  return pool;
+}
+
+Operand ModelBuilder::attend(const Heads& heads, const ScoreWeights& weights) {
+  cache(heads.keys, heads.values);
   return attend_to_cache(heads.queries, weights);
 }
 

@@ -32,6 +32,13 @@ struct ScoreWeights {
 /// round the rest away. A quantized head is then dequantized to f16 as it is loaded.
 enum class HeadInput { ordinary, has_outliers };
 
+struct LatentLayout {
+  uint32_t heads = 1;
+  uint32_t stride = 1;
+  uint32_t window = 0;
+  bool may_evict = false;  ///< Whether the user's cache window can apply to it.
+};
+
 /// The parts that families are built from. Each takes its tensors by their role in the current
 /// layer, and each matmul takes its adapters too.
 class ModelBuilder {
@@ -50,6 +57,8 @@ class ModelBuilder {
   /// The file or folder, for messages.
   std::string_view source() const { return source_; }
 
+  /// Adds a tensor of the file, or one that is made from it.
+  WeightId add_weight(const Tensor& tensor);
   WeightId vector(std::string_view role, uint32_t columns);
   Affine affine(const Matrix& matrix);
 
@@ -81,6 +90,9 @@ class ModelBuilder {
                                std::initializer_list<Inventory::Part> parts,
                                Bias bias = Bias::optional);
 
+  /// Multiplies each equal run of `x`, such as a head, by a matrix of its own.
+  Operand multiply_heads(std::string_view name, Operand x, std::span<const Matrix> matrices);
+
   /// The QKV projection, with as many key and value heads as GQA gives the layer.
   Heads project_heads(Operand x, Bias bias = Bias::optional);
 
@@ -101,7 +113,19 @@ class ModelBuilder {
   /// Rotates the queries and the keys.
   Heads rope(Heads heads);
 
+  /// Those of the config's RoPE, for a cache that keeps them for good. So it refuses LongRoPE.
+  std::vector<float> fixed_frequencies() const;
+
+  /// For a rotation that the config alone does not describe. Layers share the weight.
+  WeightId frequencies(std::vector<float> values);
+
   float attention_scale() const;
+
+  /// Caches the keys and values, in a pool that keeps the layer's window.
+  PoolId cache(Operand keys, Operand values);
+
+  /// Writes `entries` to a new latent cache.
+  PoolId cache_latents(std::string_view name, Operand entries, const LatentLayout& layout = {});
 
   /// Caches the keys and values, and attends over the layer's window.
   Operand attend(const Heads& heads, const ScoreWeights& weights = {});
@@ -127,6 +151,7 @@ class ModelBuilder {
   uint32_t num_kv_shared_layers = 0;  ///< The last layers, which write no KV cache of their own.
   double logit_factor = 1;            ///< Applies before any cap, and not to a bias of the head.
   bool always_rotates_adjacent_pairs = false;  ///< In the files of every format.
+  bool repeats_layers = false;  ///< A layer that is entered again shares its weights.
 
  private:
   struct LongRopeMasks {
@@ -150,6 +175,10 @@ class ModelBuilder {
   std::map<size_t, WeightId> rope_axes_;  ///< By their number of pairs.
   Operand image_features_;
   std::optional<LongRopeMasks> long_rope_masks_;
+
+  /// With `repeats_layers`: the weights made from each tensor, and how many this visit has taken.
+  std::map<std::pair<uint32_t, std::string>, std::vector<WeightId>> layer_weights_;
+  std::map<std::string, size_t> taken_weights_;
   std::map<uint32_t, PoolId> latest_pools_;  ///< By window.
 };
 

@@ -2,9 +2,13 @@
 
 #include <any>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <typeindex>
 #include <vector>
+
+#include <tenon/abi/ops.h>
 
 namespace tenon {
 
@@ -36,6 +40,7 @@ struct HeadConfig {
   uint32_t kv_heads = 0;
   uint32_t head_dim = 0;
   RopeConfig rope;
+  uint32_t heads = 0;  ///< Of the queries. In ModelConfig::sliding, 0 is as in the other layers.
 };
 
 /// A mixture of experts (MoE). A dense model has a count of 0.
@@ -48,8 +53,8 @@ struct ExpertConfig {
   uint32_t dense_layers = 0;    ///< The first layers, which have no experts. GGUF states it.
   bool has_shared_gate = true;  ///< A sigmoid of one output weights the shared expert.
 
-  // DeepSeek V3's routing: each expert has a score of its own, and a bias on its being chosen.
-  bool scores_by_sigmoid = false;
+  /// A TENON_SCORE_ constant. Without a softmax, each expert may have a bias on its being chosen.
+  uint32_t scoring = TENON_SCORE_SOFTMAX;
   float scale = 1;  ///< Multiplies the routing weights.
   uint32_t groups =
       1;  ///< If there are several, a token's experts are from the best `kept_groups`.
@@ -108,6 +113,11 @@ struct ModelConfig {
   uint32_t heads = 0;
   uint32_t kv_heads = 0;  ///< Fewer than `heads` in grouped-query attention (GQA).
   uint32_t head_dim = 0;
+
+  /// In multi-head latent attention (MLA), the size of the cached latent, and else 0. `head_dim` is
+  /// then the part of each head that RoPE rotates.
+  uint32_t latent_dim = 0;
+
   float norm_epsilon = 0;
   Activation activation = Activation::silu;
   RopeConfig rope;
@@ -132,20 +142,22 @@ struct ModelConfig {
   std::optional<EmbeddingConfig> embedding;
   bool is_encoder = false;  ///< Attention is bidirectional, and a window reaches both ways.
 
-  /// The settings that only this family has, in a struct that the family's file defines.
-  std::any family_config;
+  /// The settings that only some families have, in structs that their files define.
+  std::map<std::type_index, std::any> family_configs;
 
-  /// `family_config` as its type. Until one of its members is set, all have their defaults.
+  /// One of those. Until one of its members is set, all have their defaults.
   template <class FamilyConfig>
   FamilyConfig& own() {
-    if (!family_config.has_value()) family_config = FamilyConfig{};
-    return std::any_cast<FamilyConfig&>(family_config);
+    return std::any_cast<FamilyConfig&>(
+        family_configs.try_emplace(typeid(FamilyConfig), FamilyConfig{}).first->second);
   }
 
   template <class FamilyConfig>
   const FamilyConfig& own() const {
     static const FamilyConfig defaults{};
-    return family_config.has_value() ? std::any_cast<const FamilyConfig&>(family_config) : defaults;
+    const auto found = family_configs.find(typeid(FamilyConfig));
+    return found != family_configs.end() ? std::any_cast<const FamilyConfig&>(found->second)
+                                         : defaults;
   }
 
   bool reranks() const { return embedding && embedding->labels > 0; }
@@ -153,7 +165,10 @@ struct ModelConfig {
   uint32_t window_of(uint32_t layer) const { return layer < windows.size() ? windows[layer] : 0; }
 
   HeadConfig heads_of(uint32_t layer) const {
-    return sliding && window_of(layer) > 0 ? *sliding : HeadConfig{kv_heads, head_dim, rope};
+    HeadConfig own =
+        sliding && window_of(layer) > 0 ? *sliding : HeadConfig{kv_heads, head_dim, rope};
+    if (own.heads == 0) own.heads = heads;
+    return own;
   }
 };
 

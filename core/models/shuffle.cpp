@@ -8,6 +8,15 @@
 #include "core/graph/float_rows.hpp"
 
 namespace tenon {
+namespace {
+
+/// The tensor in an encoding whose elements can be moved one by one.
+Tensor in_elements(const Tensor& tensor) {
+  const bool is_quantized = tensor.encoding->block_weights > 1 || tensor.encoding->is_grouped();
+  return is_quantized ? as_floats(tensor) : tensor;
+}
+
+}  // namespace
 
 Tensor with_rows_shuffled(Tensor tensor, const Shuffle& shuffle) {
   if (shuffle.changes_nothing()) return tensor;
@@ -36,8 +45,7 @@ Tensor gather_rows(const Tensor& tensor, uint32_t count,
 
 Tensor gather_columns(const Tensor& tensor, uint32_t count,
                       std::function<uint64_t(uint64_t column)> source_of) {
-  const bool is_quantized = tensor.encoding->block_weights > 1 || tensor.encoding->is_grouped();
-  const Tensor stored = is_quantized ? as_floats(tensor) : tensor;
+  const Tensor stored = in_elements(tensor);
   return {stored.name, stored.encoding, stored.rows, count,
           [stored, count, source_of = std::move(source_of)](size_t first_row,
                                                             std::span<std::byte> out) {
@@ -58,6 +66,24 @@ Tensor gather_columns(const Tensor& tensor, uint32_t count,
 Tensor with_columns_shuffled(Tensor tensor, const Shuffle& shuffle) {
   if (shuffle.changes_nothing()) return tensor;
   return gather_columns(tensor, tensor.columns, std::bind_front(&Shuffle::source_of, shuffle));
+}
+
+Tensor transposed(const Tensor& tensor, uint32_t height) {
+  const Tensor stored = in_elements(tensor);
+  return {stored.name, stored.encoding, stored.rows / height * stored.columns, height,
+          [stored, height](size_t row, std::span<std::byte> out) {
+            const size_t size = stored.encoding->block_bytes;
+            std::vector<std::byte> matrix;
+            for (std::byte* to = out.data(); to != out.data() + out.size(); ++row) {
+              if (matrix.empty() || row % stored.columns == 0) {
+                matrix.resize(height * stored.row_bytes());
+                stored.read(row / stored.columns * height, matrix);
+              }
+              for (size_t i = 0; i < height; ++i)
+                to = std::copy_n(&matrix[(i * stored.columns + row % stored.columns) * size], size,
+                                 to);
+            }
+          }};
 }
 
 Tensor with_shuffles(Tensor tensor, const Shuffles& shuffles) {

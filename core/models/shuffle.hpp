@@ -52,6 +52,9 @@ Tensor with_columns_shuffled(Tensor tensor, const Shuffle& shuffle);
 Tensor gather_columns(const Tensor& tensor, uint32_t count,
                       std::function<uint64_t(uint64_t column)> source_of);
 
+/// Transposes each `height` rows of a stack of small matrices. A quantized tensor becomes f32.
+Tensor transposed(const Tensor& tensor, uint32_t height);
+
 /// For a vector, the outputs are its columns.
 Tensor with_shuffles(Tensor tensor, const Shuffles& shuffles);
 

@@ -14,6 +14,7 @@ enum class TensorForm {
   gain,              ///< A norm's weights, which some families store less an offset.
   log_decay,         ///< The logarithms of negated decay rates (`A_log`).
   filter,            ///< A row of taps for each channel. It becomes a vector, [taps][channels].
+  integers,          ///< A table of indexes, in I32 or I64.
 };
 
 /// A name in a file and its role in a Checkpoint, both without ".weight" or ".bias". Each '#'

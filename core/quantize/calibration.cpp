@@ -47,8 +47,14 @@ class Tally {
   }
 
   void add_linear(const Node& node) {
-    for (Importance::Entry* entry : entries_of(node, 0, node.weights.size(), 1)) {
-      for (size_t row = 0; row < rows_; ++row) add(*entry, 0, row_of(node.inputs[0], row));
+    // A matrix for each head is a stack in GGUF, whose importance is kept as that of experts is.
+    const size_t width = graph_.weight(*node.weights[0]).columns;
+    const size_t heads = node.inputs[0].columns / width;
+    for (Importance::Entry* entry : entries_of(node, 0, node.weights.size(), heads)) {
+      for (size_t row = 0; row < rows_; ++row) {
+        for (size_t head = 0; head < heads; ++head)
+          add(*entry, head, row_of(node.inputs[0], row).subspan(head * width, width));
+      }
     }
   }
 
@@ -98,6 +104,7 @@ void collect_importance(Model& model, std::span<const TokenId> tokens, Importanc
   for (uint32_t first = 0; first < tokens.size();) {
     const uint32_t rows = std::min<size_t>(model.largest_chunk(), tokens.size() - first);
     Chunk chunk{.tokens = tokens.subspan(first, rows), .first_position = first, .outputs = rows};
+    chunk.earlier = {tokens.first(first)};
     chunk.long_rope = tokens.size() > model.long_rope_start();
     for (size_t group = 0; group < tables.size(); ++group)
       chunk.pages[group] = std::span(tables[group]).first(pages_for(first + rows));

@@ -49,7 +49,8 @@ void add_uses(const Node& node, std::span<tenon_weight_desc> weights) {
 }
 
 tenon_pool_desc describe_pool(const PoolShape& shape) {
-  return {sizeof(tenon_pool_desc), shape.format, shape.heads, shape.head_dim, shape.group};
+  return {sizeof(tenon_pool_desc), shape.format, shape.heads,
+          shape.head_dim,          shape.group,  shape.stride};
 }
 
 AbiNode::AbiNode(const Graph& graph, const Node& node, std::span<const tenon_weight_desc> weights)

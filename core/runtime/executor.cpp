@@ -79,6 +79,14 @@ void Executor::list_stages() {
     const auto own = std::ranges::equal_range(placement_.segments, stage, {}, stage_of);
     state.first_segment = own.begin() - placement_.segments.begin();
     state.end_segment = own.end() - placement_.segments.begin();
+    for (const Lookup& lookup : graph().lookups()) {
+      const auto reads = [&](const Node& node) {
+        return node.stage == stage &&
+               std::ranges::count(node.inputs, lookup.value, &Operand::value) > 0;
+      };
+      if (std::ranges::any_of(graph().nodes(), reads))
+        state.lookups.emplace_back(lookup.value, lookup.load());
+    }
     for (const Port& port : program_.stages()[stage].outputs) {
       state.outputs.push_back({.name = port.name, .columns = graph().values()[port.value].columns});
     }

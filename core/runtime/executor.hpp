@@ -81,6 +81,7 @@ class Executor {
     size_t first_segment = 0;
     size_t end_segment = 0;
     std::vector<OutputRows> outputs;
+    std::vector<std::pair<ValueId, Lookup::Fill>> lookups;
 
     uint64_t serial = 0;         ///< Of the ticket that is out; 0 for none.
     Device* busy = nullptr;      ///< Where its last segment has not been waited for.
@@ -99,6 +100,7 @@ class Executor {
   void finish_steps(const Device* device = nullptr);
   void supply_inputs(const Stage& stage, std::span<const InputRows> inputs, const tenon_step& step);
   void supply_images(ValueId input, std::span<const Chunk> chunks);
+  void supply_lookups(StageState& stage, std::span<const Chunk> chunks);
   void size_outputs(StageId stage, std::span<const WantedRows> wanted, const tenon_step& step);
   void check_indices(std::span<const Chunk> chunks, bool has_cache) const;
   void check_pages(const Chunk& chunk, size_t group) const;
@@ -116,6 +118,7 @@ class Executor {
 
   std::vector<StageState> stages_;
   uint64_t last_serial_ = 0;
+  std::vector<TokenId> lookup_tokens_;
   std::array<uint32_t, max_page_groups> page_counts_{};
   uint32_t token_count_ = UINT32_MAX;  ///< The rows of the smallest table that tokens index.
 };

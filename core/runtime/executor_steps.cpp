@@ -19,6 +19,7 @@ Ticket Executor::submit(StageId stage, const Batch& batch) {
   const tenon_step& step = state.steps.build(batch.chunks);
   supply_inputs(described, batch.inputs, step);
   if (described.image_input) supply_images(*described.image_input, batch.chunks);
+  supply_lookups(state, batch.chunks);
   size_outputs(stage, batch.wanted, step);
 
   if (profiler_->must_switch()) {
@@ -116,6 +117,29 @@ void Executor::supply_images(ValueId input, std::span<const Chunk> chunks) {
                   chunk_rows + (first - chunk.first_position) * columns);
     }
     chunk_rows += chunk.tokens.size() * columns;
+  }
+}
+
+void Executor::supply_lookups(StageState& stage, std::span<const Chunk> chunks) {
+  for (const auto& [input, fill] : stage.lookups) {
+    std::span<float> rows = host_value(input);
+    for (const Chunk& chunk : chunks) {
+      std::vector<TokenId>& tokens = lookup_tokens_;
+      tokens.clear();
+      for (const std::span<const TokenId> piece : chunk.earlier) {
+        const auto latest = piece.last(std::min(piece.size(), Lookup::max_lookback));
+        tokens.insert(tokens.end(), latest.begin(), latest.end());
+      }
+      const size_t first = tokens.size();
+      if (first < std::min<size_t>(chunk.first_position, Lookup::max_lookback)) {
+        fail(ErrorKind::invalid_argument, "the chunk at {} lacks the tokens before it",
+             chunk.first_position);
+      }
+      tokens.insert(tokens.end(), chunk.tokens.begin(), chunk.tokens.end());
+      const size_t floats = chunk.tokens.size() * graph().values()[input].columns;
+      fill(tokens, first, rows.first(floats));
+      rows = rows.subspan(floats);
+    }
   }
 }
 

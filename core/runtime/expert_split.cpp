@@ -66,12 +66,14 @@ void ExpertDivision::promote(Device& faster, uint64_t room, uint64_t excess) {
   for (Layer& layer : layers_) {
     const Node& node = graph_.nodes()[layer.node];
     add_uses(node, weights);
-    uint64_t size = 0;  // The experts of a layer are alike.
-    for (const auto& weight : std::span(node.weights).first(TENON_WEIGHTS_PER_EXPERT)) {
-      if (weight) size += faster.measure_weight(weights[*weight]).bytes;
-    }
     const size_t balanced = balanced_count(layer);
     for (size_t rank = layer.hot; rank < layer.ranking.size(); ++rank) {
+      uint64_t size = 0;
+      for (const auto& weight : std::span(node.weights)
+                                    .subspan(size_t{layer.ranking[rank]} * TENON_WEIGHTS_PER_EXPERT,
+                                             TENON_WEIGHTS_PER_EXPERT)) {
+        if (weight) size += faster.measure_weight(weights[*weight]).bytes;
+      }
       promotions.push_back({rank < balanced, (*layer.counts)[layer.ranking[rank]], size, &layer});
     }
   }

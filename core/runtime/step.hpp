@@ -36,6 +36,9 @@ struct Chunk {
   bool argmax_only = false;  ///< Its outputs need no logits. Only for a Model that has_argmax().
   std::span<const ImageSpan> images;  ///< All of its sequence's, in order.
   uint32_t second_text = 0;  ///< If not 0, the positions from this one on have token type 1.
+
+  /// The tokens before its own, for a graph's lookups. They may lie in two pieces.
+  std::array<std::span<const TokenId>, 2> earlier;
 };
 
 /// Builds the ABI's step descriptor, without allocating.

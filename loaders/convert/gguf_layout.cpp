@@ -21,23 +21,31 @@ Tensor stacked(std::vector<Tensor> parts) {
     return part.encoding != parts.front().encoding || part.encoding->is_grouped();
   };
   if (std::ranges::any_of(parts, differs)) std::ranges::transform(parts, parts.begin(), as_floats);
-  Tensor whole = parts.front();
-  whole.rows *= parts.size();
-  whole.read = [parts = std::move(parts)](size_t row, std::span<std::byte> out) {
-    const size_t height = parts.front().rows;
-    const size_t row_bytes = parts.front().row_bytes();
-    while (!out.empty()) {
-      const size_t rows = std::min(height - row % height, out.size() / row_bytes);
-      parts.at(row / height).read(row % height, out.first(rows * row_bytes));
-      out = out.subspan(rows * row_bytes);
-      row += rows;
+  return join_rows(std::move(parts));
+}
+
+/// Leaves a vector of scales for each stack that has any.
+void stack_scales(Tensors& tensors, const std::string& prefix, uint32_t count) {
+  for (const std::string_view role : {"gate", "up", "down"}) {
+    std::vector<float> scales;
+    for (uint32_t expert = 0; expert < count; ++expert) {
+      const auto own = tensors.extract(fmt::format("{}{}.{}.scale", prefix, expert, role));
+      if (!own) continue;
+      scales.resize(count, 1);
+      scales[expert] = read_floats(own.mapped()).front();
     }
-  };
-  return whole;
+    if (!scales.empty())
+      tensors[fmt::format("{}{}.scale", prefix, role)] = tensor_from_floats(prefix, scales);
+  }
+  for (const char* joined : {"gate_up.scale", "interleaved.scale"}) {
+    if (const auto both = tensors.extract(prefix + joined))
+      tensors[prefix + "gate.scale"] = tensors[prefix + "up.scale"] = both.mapped();
+  }
 }
 
 /// Leaves one stack each of gates, ups and downs. `prefix` ends in "experts.".
 void stack_experts(Tensors& tensors, const std::string& prefix, const ExpertConfig& experts) {
+  stack_scales(tensors, prefix, experts.count);
   for (const std::string_view ending : {"weight", "bias"}) {
     const auto key = [&](std::string_view role) {
       return fmt::format("{}{}.{}", prefix, role, ending);

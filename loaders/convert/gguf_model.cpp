@@ -13,6 +13,7 @@
 #include "loaders/gguf/gguf_file.hpp"
 #include "loaders/model/load_checkpoint.hpp"
 #include "loaders/model/tensor_names.hpp"
+#include "loaders/model/tensor_readers.hpp"
 #include "loaders/tokenizer/gguf_export.hpp"
 
 namespace tenon {
@@ -31,8 +32,10 @@ GgufContent::Weight weight_of(const std::string& key, const Tensor& tensor,
       by_channel[i] = by_tap[i % taps * channels + i / taps];
     return {tensor_from_floats(tensor.name, by_channel), {channels, taps}};
   }
-  if (key.find(".experts.") != std::string::npos && key.ends_with(".weight")) {
-    return {tensor, {config.experts.count, tensor.rows / config.experts.count, tensor.columns}};
+  if (form_of(key, gguf_naming(config)) == TensorForm::stack) {
+    const uint32_t count =
+        key.find(".experts.") != std::string::npos ? config.experts.count : config.heads;
+    return {tensor, {count, tensor.rows / count, tensor.columns}};
   }
   if (tensor.rows == 1) return {tensor, {tensor.columns}};
   return {tensor, {tensor.rows, tensor.columns}};
@@ -71,7 +74,13 @@ void read_file(const fs::path& path, GgufContent& content) {
   const GgufFile file(path);
   content.fields.copy(file.metadata());
   for (const StoredTensor& stored : file.tensors()) {
-    const Encoding* encoding = find_encoding(stored.type);
+    const Encoding* encoding = weight_encoding_of(stored);
+    if (encoding != nullptr && encoding->is_grouped()) {
+      const auto form = stored.shape.size() == 3 ? TensorForm::stack : TensorForm::plain;
+      content.weights.push_back({open_tensor(stored, *encoding, form), stored.shape});
+      continue;
+    }
+    if (encoding == nullptr) encoding = find_integer_encoding(stored.type);
     const uint64_t columns = stored.shape.empty() ? 1 : stored.shape.back();
     if (encoding == nullptr || stored.bytes == 0 || columns > INT32_MAX ||
         stored.bytes / encoding->row_bytes(columns) > INT32_MAX) {

@@ -11,6 +11,7 @@
 #include "loaders/model/config_fields.hpp"
 #include "loaders/model/gguf_config.hpp"
 #include "loaders/model/gguf_pooling.hpp"
+#include "loaders/model/scorings.hpp"
 
 namespace tenon {
 namespace {
@@ -27,6 +28,7 @@ const GgufArchitecture& architecture_for(const Checkpoint& checkpoint) {
   for (const GgufArchitecture& architecture : architectures) {
     if (has_centred_windows && !architecture.is_encoder) continue;
     if (is_hybrid && !architecture.is_hybrid) continue;
+    if (architecture.holds != nullptr && !architecture.holds(config)) continue;
     if (architecture.has_experts || config.experts.count == 0) return architecture;
   }
   fail(ErrorKind::unsupported, "{} is a {} model, which Tenon does not write as GGUF",
@@ -52,7 +54,7 @@ class SettingsWriter final : public ConfigSink {
     add_attention();
     if (c_.experts.count > 0) add_experts();
     if (family_.has_rope) add_rope();
-    if (c_.sliding) add_sliding_rope(c_.sliding->rope);
+    if (c_.sliding && family_.has_rope) add_sliding_rope(c_.sliding->rope);
     if (c_.embedding) add_pooling(*c_.embedding);
     if (family_.gguf.write != nullptr) family_.gguf.write(c_, *this);
   }
@@ -121,7 +123,8 @@ class SettingsWriter final : public ConfigSink {
 
   void add_experts() {
     set("expert_count", c_.experts.count);
-    if (c_.experts.scores_by_sigmoid) set("expert_gating_func", sigmoid_gating);
+    if (c_.experts.scoring != TENON_SCORE_SOFTMAX)
+      set("expert_gating_func", scoring_names[c_.experts.scoring].in_gguf);
     for (const ConfigField& field : family_.expert_fields) add_field(field);
   }
 

@@ -117,7 +117,9 @@ void describe(const QuantizeRecipe& recipe, const Importance& importance, GgufFi
 
 Bytes encode_slab(const Tensor& tensor, size_t first_row, size_t rows, const Encoding& encoding,
                   std::span<const float> importance) {
-  if (tensor.encoding == &encoding && encoding.block_weights > 1) {
+  const bool holds_floats =
+      encoding.block_weights == 1 && find_integer_encoding(encoding.name) == nullptr;
+  if (tensor.encoding == &encoding && !holds_floats) {
     Bytes bytes(rows * tensor.row_bytes());
     tensor.read(first_row, bytes);
     return bytes;

@@ -29,9 +29,11 @@ bool is_matrix(const Weight& weight) {
 /// Small matrices whose errors would change which experts run, or reach every layer or the
 /// result itself.
 bool stays_exact(std::string_view name) {
-  return has(name, "ffn_gate_inp") || has(name, "position_embd") || has(name, "token_types") ||
-         has(name, "per_layer_model_proj") || name.starts_with("attn_rel_b") ||
-         name.starts_with("cls.") || name.starts_with("dense_");
+  constexpr auto parts = std::to_array<std::string_view>(
+      {"ffn_gate_inp", "position_embd", "token_types", "per_layer_model_proj", "attn_rel_b", "_fn.",
+       "_ape.", "indexer.proj", "_conv.", "_clip.", "_query.", "_ctrl_"});
+  return name.starts_with("cls.") || name.starts_with("dense_") ||
+         std::ranges::any_of(parts, [&](std::string_view part) { return has(name, part); });
 }
 
 MatrixKind kind_of(std::string_view name, const GgufContent& content) {
@@ -52,6 +54,7 @@ class Chooser {
 
   const Encoding& choose(const Weight& weight) {
     const Tensor& tensor = weight.rows;
+    if (find_integer_encoding(tensor.encoding->name) != nullptr) return *tensor.encoding;
     if (!is_matrix(weight)) return f32_encoding();
     if (const Encoding* named = overridden(tensor)) return *named;
     if (stays_exact(tensor.name)) return f32_encoding();

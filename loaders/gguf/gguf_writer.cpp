@@ -18,6 +18,7 @@ constexpr GgufType type_of = std::is_same_v<T, bool>          ? GgufType::boolea
                              : std::is_same_v<T, uint8_t>     ? GgufType::u8
                              : std::is_same_v<T, int32_t>     ? GgufType::i32
                              : std::is_same_v<T, uint32_t>    ? GgufType::u32
+                             : std::is_same_v<T, uint64_t>    ? GgufType::u64
                              : std::is_same_v<T, float>       ? GgufType::f32
                              : std::is_same_v<T, std::string> ? GgufType::string
                                                               : GgufType::array;
@@ -54,6 +55,7 @@ template void GgufFields::set(const std::string&, const std::vector<bool>&);
 template void GgufFields::set(const std::string&, const std::vector<uint8_t>&);
 template void GgufFields::set(const std::string&, const std::vector<int32_t>&);
 template void GgufFields::set(const std::string&, const std::vector<uint32_t>&);
+template void GgufFields::set(const std::string&, const std::vector<uint64_t>&);
 template void GgufFields::set(const std::string&, const std::vector<float>&);
 template void GgufFields::set(const std::string&, const std::vector<std::string>&);
 

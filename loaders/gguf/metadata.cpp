@@ -158,6 +158,7 @@ template std::optional<std::string_view> GgufMetadata::find(std::string_view) co
 template std::optional<std::vector<bool>> GgufMetadata::find(std::string_view) const;
 template std::optional<std::vector<int32_t>> GgufMetadata::find(std::string_view) const;
 template std::optional<std::vector<uint32_t>> GgufMetadata::find(std::string_view) const;
+template std::optional<std::vector<int64_t>> GgufMetadata::find(std::string_view) const;
 template std::optional<std::vector<float>> GgufMetadata::find(std::string_view) const;
 template std::optional<std::vector<std::string_view>> GgufMetadata::find(std::string_view) const;
 

@@ -20,7 +20,7 @@ constexpr auto tensor_types = std::to_array<GgufTensorType>({
     {26, "I32", 1, 4},        {27, "I64", 1, 8},        {28, "F64", 1, 8},
     {29, "IQ1_M", 256, 56},   {30, "BF16", 1, 2},       {34, "TQ1_0", 256, 54},
     {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},    {40, "NVFP4", 64, 36},
-    {41, "Q1_0", 128, 18},
+    {41, "Q1_0", 128, 18},    {42, "Q2_0", 64, 18},     {43, "F8_E4M3", 1, 1},
 });
 
 }  // namespace
@@ -32,7 +32,8 @@ const GgufTensorType* find_gguf_tensor_type(uint32_t id) {
 
 const GgufTensorType& gguf_tensor_type_of(const Encoding& encoding) {
   for (const GgufTensorType& type : tensor_types) {
-    if (find_encoding(type.name) == &encoding) return type;
+    if (find_encoding(type.name) == &encoding || find_integer_encoding(type.name) == &encoding)
+      return type;
   }
   fail(ErrorKind::internal, "GGUF has no type for {}", encoding.name);
 }

@@ -27,7 +27,7 @@ Json list_to_json(const GgufMetadata& metadata, const std::string& key,
     case GgufType::string: return metadata.get<std::vector<std::string_view>>(key);
     case GgufType::f32:
     case GgufType::f64: return metadata.get<std::vector<float>>(key);
-    default: return metadata.get<std::vector<int32_t>>(key);
+    default: return metadata.get<std::vector<int64_t>>(key);
   }
 }
 
@@ -175,6 +175,12 @@ std::optional<std::vector<uint32_t>> ConfigReader::integers(std::string_view key
                                                             uint32_t min, uint32_t max) const {
   return read_list<uint32_t>(field(key), length, "integers",
                              [&](JsonField item) { return item.integer(min, max); });
+}
+
+std::optional<std::vector<uint64_t>> ConfigReader::wide_integers(std::string_view key,
+                                                                 size_t length) const {
+  return read_list<uint64_t>(field(key), length, "integers",
+                             [](JsonField item) { return item.integer(int64_t{0}, INT64_MAX); });
 }
 
 std::optional<std::vector<float>> ConfigReader::numbers(std::string_view key, size_t length,

@@ -68,6 +68,8 @@ class ConfigReader final : public ConfigSource {
                                                 std::optional<size_t> length = {}) const override;
   std::optional<std::vector<uint32_t>> integers(std::string_view key, size_t length, uint32_t min,
                                                 uint32_t max) const override;
+  std::optional<std::vector<uint64_t>> wide_integers(std::string_view key,
+                                                     size_t length) const override;
   std::optional<std::vector<float>> numbers(std::string_view key, size_t length, double min,
                                             double max) const override;
 

@@ -15,10 +15,10 @@ void check_rope(const RopeConfig& rope, uint32_t head_dim, std::string_view sour
   }
 }
 
-void check_heads(uint32_t heads, const HeadConfig& own, bool rotary, std::string_view source) {
-  if (heads % own.kv_heads != 0) {
+void check_heads(const HeadConfig& own, bool rotary, std::string_view source) {
+  if (own.heads % own.kv_heads != 0) {
     fail(ErrorKind::invalid_file, "{}: {} query heads do not divide among {} key and value heads",
-         source, heads, own.kv_heads);
+         source, own.heads, own.kv_heads);
   }
   if (rotary) check_rope(own.rope, own.head_dim, source);
 }
@@ -63,7 +63,7 @@ void make_bidirectional(const ConfigReader& settings, std::string_view key, Mode
 
 void finish_config(ModelConfig& config, bool rotary, std::string_view source) {
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
-    check_heads(config.heads, config.heads_of(layer), rotary, source);
+    check_heads(config.heads_of(layer), rotary, source);
   }
 
   if (config.sliding && !config.rope.long_divisors.empty() &&

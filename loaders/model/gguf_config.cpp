@@ -10,6 +10,7 @@
 #include "loaders/model/gguf_keys.hpp"
 #include "loaders/model/gguf_pooling.hpp"
 #include "loaders/model/gguf_rope.hpp"
+#include "loaders/model/scorings.hpp"
 
 namespace tenon {
 namespace {
@@ -96,6 +97,11 @@ uint32_t read_head_dim(const ConfigReader& settings, std::string_view suffix, ui
 }
 
 void read_heads(const ConfigReader& settings, bool is_hybrid, ModelConfig& model) {
+  if (model.latent_dim != 0) {  // Its family reads the other sizes.
+    model.head_dim = settings.required_integer("rope.dimension_count", 1, max_head_dim);
+    model.kv_heads = 1;
+    return;
+  }
   const bool stated = settings.has(spelling(settings, "attention.key_length"));
   model.head_dim =
       read_head_dim(settings, "", stated ? 0 : default_head_dim(model, settings.source()));
@@ -127,17 +133,27 @@ uint32_t width_of(const GgufFile& file, std::string_view down, uint32_t fallback
   return static_cast<uint32_t>(std::clamp<uint64_t>(tensor->shape.back(), 1, max_width));
 }
 
+/// `may_choose` is for an architecture that several routers share.
+void read_scoring(const ConfigReader& settings, bool may_choose, ExpertConfig& experts) {
+  constexpr std::string_view key = "expert_gating_func";
+  const auto stated = settings.integer(key, 0, UINT32_MAX);
+  if (!stated) return;
+  const auto* found = std::ranges::find(scoring_names, *stated, &ScoringName::in_gguf);
+  if (may_choose && found != scoring_names.end()) experts.scoring = found - scoring_names.begin();
+  if (found == &scoring_names[experts.scoring]) return;
+  settings.refuse(key, fmt::format("this family scores its experts by {}",
+                                   scoring_names[experts.scoring].in_json));
+}
+
 void read_experts(const GgufFile& file, const ConfigReader& settings, const ConfigFields& fields,
                   ModelConfig& model) {
   ExpertConfig& experts = model.experts;
   experts.count = settings.required_integer("expert_count", 0, max_experts);
   if (experts.count == 0) return;
   read_fields(file, settings, fields, model);
-  constexpr std::string_view scoring = "expert_gating_func";
-  if (experts.scores_by_sigmoid &&
-      settings.integer(scoring, 0, UINT32_MAX).value_or(sigmoid_gating) != sigmoid_gating) {
-    settings.refuse(scoring, "this family scores its experts by a sigmoid");
-  }
+  const ConfigMember scoring(&ExpertConfig::scoring);
+  const auto field = std::ranges::find(fields, scoring, &ConfigField::member);
+  read_scoring(settings, field != fields.end() && is_derived(field->gguf), experts);
   if (experts.width == 0) {
     experts.width = width_of(file, "blk.0.ffn_down_exps.weight", model.feed_forward);
   }

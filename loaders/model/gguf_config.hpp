@@ -13,9 +13,6 @@ struct GgufConfig {
   uint32_t blocks = 0;  ///< The model's layers, and after them any that draft further tokens.
 };
 
-/// The value of `expert_gating_func` for a router that scores by sigmoids.
-inline constexpr uint32_t sigmoid_gating = 2;
-
 /// Whether a ConfigKey's name is a whole GGUF key, and not one under the architecture.
 inline bool is_whole_key(std::string_view name) { return name.starts_with("tokenizer."); }
 

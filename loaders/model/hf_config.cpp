@@ -8,6 +8,7 @@
 #include "loaders/model/hf_layers.hpp"
 #include "loaders/model/hf_rope.hpp"
 #include "loaders/model/pooling_config.hpp"
+#include "loaders/model/scorings.hpp"
 
 namespace tenon {
 namespace {
@@ -78,10 +79,12 @@ void read_experts(const ConfigReader& settings, const ModelFamily& family, Model
   if (model.experts.count == 0) return;
   read_fields(settings, family.expert_fields, family.hf, model);
   if (model.experts.width == 0) model.experts.width = model.feed_forward;
-  if (model.experts.scores_by_sigmoid &&
-      settings.text("scoring_func").value_or("sigmoid") != "sigmoid") {
-    settings.refuse("scoring_func", "this family scores its experts by a sigmoid");
-  }
+}
+
+void check_scoring(const ConfigReader& settings, const ExpertConfig& experts) {
+  const std::string_view own = scoring_names[experts.scoring].in_json;
+  if (experts.count == 0 || settings.text("scoring_func").value_or(std::string(own)) == own) return;
+  settings.refuse("scoring_func", fmt::format("this family scores its experts by {}", own));
 }
 
 /// The value "vision" lets only an image's tokens see each other, and so leaves text causal.
@@ -130,6 +133,7 @@ HfConfig read_hf_config(const std::filesystem::path& path,
   model_type.has_experts ? read_experts(text, family, model) : text.refuse_any(expert_counts);
   if (model_type.layers) read_layer_types(text, *model_type.layers, model);
   if (family.hf.read != nullptr) family.hf.read(text, model);
+  check_scoring(text, model.experts);
   if (!model.is_encoder) refuse_bidirectional(text);
 
   const auto refused = not_honoured(text, unsupported_settings);
@@ -139,6 +143,7 @@ HfConfig read_hf_config(const std::filesystem::path& path,
       make_bidirectional(level, "is_causal", model);
   }
   if (family.has_rope) read_hf_rope(text, family, model);
+  if (family.hf.after_rope != nullptr) family.hf.after_rope(text, model);
   finish_config(model, family.has_rope, text.source());
   return {std::move(model), read_tied(outer, text), read_biases(text, family.hf),
           text.integer("num_nextn_predict_layers", 0, max_layers).value_or(0)};

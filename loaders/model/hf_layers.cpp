@@ -38,8 +38,9 @@ void read_layer_types(const ConfigReader& settings, const LayerPattern& pattern,
 
   const auto listed = settings.texts("layer_types", model.layers);
   for (uint32_t layer = 0; layer < model.layers; ++layer) {
-    const std::string_view type =
-        listed ? in_todays_spelling((*listed)[layer]) : implied_type(layer);
+    std::string_view type = listed ? in_todays_spelling((*listed)[layer]) : implied_type(layer);
+    if (type == pattern.full_type) type = full_attention;
+    if (type == pattern.sliding_type) type = sliding_attention;
     const bool slides = type == sliding_attention && window > 0;
     if (type != full_attention && type != other_type && !slides) {
       settings.refuse("layer_types", fmt::format("there is no support for {} layers", type));

@@ -167,7 +167,8 @@ void read_scaling(const ConfigReader& config, const ConfigReader& parameters, ui
 std::optional<ConfigReader> for_type(const std::optional<ConfigReader>& parameters,
                                      std::string_view type, bool takes_common) {
   if (!parameters || parameters->keys().empty()) return std::nullopt;
-  if (!parameters->mentions(full_attention) && !parameters->mentions(sliding_attention)) {
+  if (!parameters->mentions(type) && !parameters->mentions(full_attention) &&
+      !parameters->mentions(sliding_attention)) {
     return takes_common ? parameters : std::nullopt;
   }
   if (!parameters->has(type))
@@ -225,7 +226,9 @@ void read_hf_rope(const ConfigReader& config, const ModelFamily& family, ModelCo
     return read_rope(config, family, type, head_dim, model);
   };
   const auto sliding = std::ranges::count_if(model.windows, [](uint32_t size) { return size > 0; });
-  model.rope = read(sliding < model.layers ? full_attention : sliding_attention, model.head_dim);
+  std::string_view main_type = sliding < model.layers ? full_attention : sliding_attention;
+  if (!family.hf.rope_entry.empty()) main_type = family.hf.rope_entry;
+  model.rope = read(main_type, model.head_dim);
   if (sliding > 0) {
     if (!model.sliding) model.sliding = HeadConfig{model.kv_heads, model.head_dim};
     model.sliding->rope = read(sliding_attention, model.sliding->head_dim);

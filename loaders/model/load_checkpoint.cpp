@@ -74,7 +74,6 @@ Checkpoint load_folder(const std::filesystem::path& folder, const Log& log) {
     const std::string layer = fmt::format(".layers.{}.", config.model.layers + draft);
     std::erase_if(stored, [&](const StoredTensor& tensor) { return contains(tensor.name, layer); });
   }
-  require_supported_quantization(folder, config.model.experts.count > 0);
   stored = convert_quantized(std::move(stored), folder, log);
   std::ranges::move(read_dense_modules(folder), std::back_inserter(stored));
   checkpoint.tensors = assign_roles(stored, naming, checkpoint.source);
@@ -137,8 +136,8 @@ void require_supported(const std::filesystem::path& gguf_start_or_folder) {
   const std::filesystem::path& path = gguf_start_or_folder;
   try {
     if (is_folder(path)) {
-      const HfConfig config = read_hf_config(path / "config.json", read_pooling_config(path));
-      require_supported_quantization(path, config.model.experts.count > 0);
+      read_hf_config(path / "config.json", read_pooling_config(path));
+      require_supported_quantization(path);
       return;
     }
     const GgufFile file(path, GgufExtent::start);

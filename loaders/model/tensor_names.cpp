@@ -165,8 +165,9 @@ decltype(Checkpoint::tensors) assign_roles(std::span<const StoredTensor> stored,
   for (const StoredTensor& tensor : stored) {
     if (is_spare(tensor.name, scheme)) continue;
     const std::optional<Role> role = find_role(tensor.name, scheme);
-    const Encoding* encoding =
-        tensor.converted ? tensor.converted->encoding : find_encoding(tensor.type);
+    const Encoding* encoding = role && role->form == TensorForm::integers
+                                   ? find_integer_encoding(tensor.type)
+                                   : weight_encoding_of(tensor);
     if (!role) {
       unknown_names.push_back(tensor.name);
     } else if (encoding == nullptr) {

@@ -39,6 +39,23 @@ void check_axes(const StoredTensor& stored, TensorForm form) {
   }
 }
 
+/// Bare E4M3 codes, as the FP8 encoding with a scale of 1 for each row.
+Tensor with_unit_scales(Tensor codes) {
+  codes.grouping = {codes.columns, &f32_encoding()};
+  codes.read = [read = codes.read, columns = size_t{codes.columns}](size_t first_row,
+                                                                    std::span<std::byte> out) {
+    constexpr float one = 1;
+    const size_t row_bytes = columns + sizeof one;
+    size_t rows = out.size() / row_bytes;
+    read(first_row, out.first(rows * columns));
+    while (rows-- > 0) {
+      std::memmove(&out[rows * row_bytes], &out[rows * columns], columns);
+      std::memcpy(&out[rows * row_bytes + columns], &one, sizeof one);
+    }
+  };
+  return codes;
+}
+
 /// The tensor as it lies in the file, with all axes but the last run together.
 Tensor open_rows(const StoredTensor& stored, const Encoding& encoding) {
   const uint64_t columns = stored.shape.back();
@@ -51,8 +68,9 @@ Tensor open_rows(const StoredTensor& stored, const Encoding& encoding) {
   if (columns % encoding.block_weights != 0 || rows * encoding.row_bytes(columns) != stored.bytes) {
     fail_tensor(stored, "has a size in bytes that does not match");
   }
-  return {stored.name, &encoding, static_cast<uint32_t>(rows), static_cast<uint32_t>(columns),
-          stored_rows(stored, encoding.row_bytes(columns))};
+  Tensor tensor{stored.name, &encoding, static_cast<uint32_t>(rows), static_cast<uint32_t>(columns),
+                stored_rows(stored, encoding.row_bytes(columns))};
+  return encoding.is_grouped() ? with_unit_scales(std::move(tensor)) : tensor;
 }
 
 Tensor widened(const StoredTensor& stored, const Tensor& narrow) {
@@ -73,7 +91,7 @@ Tensor widened(const StoredTensor& stored, const Tensor& narrow) {
 }
 
 Tensor transposed_tensor(const StoredTensor& stored, const Tensor& rows) {
-  if (rows.encoding->block_weights != 1)
+  if (rows.encoding->block_weights != 1 || rows.encoding->is_grouped())
     fail_tensor(stored, "is quantized, so cannot be transposed");
   const uint64_t inputs = stored.shape.end()[-2];
   const uint64_t outputs = rows.rows / inputs * rows.columns;
@@ -102,6 +120,13 @@ Tensor derived_vector(const StoredTensor& stored, const Tensor& rows, Function v
 
 }  // namespace
 
+const Encoding* weight_encoding_of(const StoredTensor& stored) {
+  if (stored.converted) return stored.converted->encoding;
+  if (stored.type == "F8_E4M3") return find_encoding("fp8");
+  const Encoding* encoding = find_encoding(stored.type);
+  return encoding != nullptr && !encoding->is_grouped() ? encoding : nullptr;
+}
+
 Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, TensorForm form,
                    float gain_offset) {
   using Values = std::span<const float>;
@@ -124,6 +149,7 @@ Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, TensorF
       return derived_vector(stored, rows, [channels = rows.rows](Values w, size_t i) {
         return w[i % channels * (w.size() / channels) + i / channels];
       });
+    case TensorForm::integers: return rows;
     case TensorForm::plain:
     case TensorForm::stack: break;
   }

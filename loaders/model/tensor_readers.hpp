@@ -6,6 +6,9 @@
 
 namespace tenon {
 
+/// Null for a type that no weight can have.
+const Encoding* weight_encoding_of(const StoredTensor& stored);
+
 Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding,
                    TensorForm form = TensorForm::plain, float gain_offset = 0);
 

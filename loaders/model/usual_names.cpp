@@ -67,6 +67,9 @@ constexpr auto hf_names = std::to_array<TensorName>({
     {"layers.#.mlp.shared_expert.up_proj", "layers.#.shared_up"},
     {"layers.#.mlp.shared_expert.down_proj", "layers.#.shared_down"},
     {"layers.#.mlp.shared_expert_gate", "layers.#.shared_router"},
+    {"layers.#.mlp.shared_experts.gate_proj", "layers.#.shared_gate"},
+    {"layers.#.mlp.shared_experts.up_proj", "layers.#.shared_up"},
+    {"layers.#.mlp.shared_experts.down_proj", "layers.#.shared_down"},
 });
 
 // For runtimes that round activations or the cache to a fixed scale.

@@ -241,9 +241,6 @@ Converter compressed_tensors_converter(const ConfigReader& settings) {
       if (group->has(key)) converter.unapplied.emplace_back(key);
     }
   }
-  converter.has_nvfp4_experts =
-      !schemes.empty() &&
-      std::ranges::count(schemes, Scheme::Kind::nvfp4, &Scheme::kind) == std::ssize(schemes);
   converter.convert = std::bind_front(convert_compressed_module, std::move(schemes));
   return converter;
 }

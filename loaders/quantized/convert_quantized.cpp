@@ -81,6 +81,17 @@ std::map<std::string, Module> sort_into_modules(std::vector<StoredTensor> tensor
   return modules;
 }
 
+/// The shards of an n-gram table stay bare FP8 codes, and their parent has the scale of them all.
+bool keep_sharded_table(std::string_view prefix, Module& module) {
+  if (prefix.find(".ngram_embedding.") == std::string_view::npos) return false;
+  if (auto scale = module.take_if_present("weight_scale")) {
+    scale->name = fmt::format("{}scale", prefix);
+    scale->shape = {checked_product(scale->shape).value_or(0)};
+    module.tensors.push_back(*std::move(scale));
+  }
+  return true;
+}
+
 void refuse_leftovers(const Module& module, std::string_view reason) {
   for (const std::string_view part : weight_parts) {
     if (const StoredTensor* tensor = module.find(part)) {
@@ -91,14 +102,8 @@ void refuse_leftovers(const Module& module, std::string_view reason) {
 
 }  // namespace
 
-void require_supported_quantization(const std::filesystem::path& folder, bool has_experts) {
-  const auto settings = find_settings(folder);
-  if (!settings) return;
-  if (!choose_method(*settings).configure(*settings).has_nvfp4_experts || !has_experts) return;
-  fail(ErrorKind::unsupported,
-       "{}: there is no support for experts in NVFP4, which each have a scale of their own; get a "
-       "version of the model in another encoding",
-       settings->source());
+void require_supported_quantization(const std::filesystem::path& folder) {
+  if (const auto settings = find_settings(folder)) choose_method(*settings).configure(*settings);
 }
 
 std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,
@@ -113,7 +118,8 @@ std::vector<StoredTensor> convert_quantized(std::vector<StoredTensor> tensors,
   std::set<std::string_view> unapplied(converter.unapplied.begin(), converter.unapplied.end());
   std::vector<StoredTensor> result;
   for (auto& [prefix, module] : sort_into_modules(std::move(tensors))) {
-    if (converter.convert) {
+    convert_packed_experts(module);
+    if (converter.convert && !keep_sharded_table(prefix, module)) {
       converter.convert(module);
       for (const std::string_view part : activation_parts) {
         if (module.take_if_present(part)) unapplied.insert(part);

@@ -8,9 +8,8 @@
 
 namespace tenon {
 
-/// Fails as `convert_quantized` would on the folder's settings, or as a model with experts would on
-/// its result. It needs no weights.
-void require_supported_quantization(const std::filesystem::path& folder, bool has_experts);
+/// Fails as `convert_quantized` would on the folder's settings. It needs no weights.
+void require_supported_quantization(const std::filesystem::path& folder);
 
 /// Replaces the codes, scales and zero points of each quantized module by one converted tensor,
 /// which has the name of the matrix that was quantized, and exactly the values that they define.

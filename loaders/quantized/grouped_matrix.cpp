@@ -107,12 +107,16 @@ void GroupedMatrix::order_by(const StoredTensor& groups) {
                   [reorder, order](auto from, auto to) { reorder(*order, from, to); });
 }
 
-void GroupedMatrix::put_into(Module& module) && {
+Tensor GroupedMatrix::tensor() && {
   std::vector<Plane> planes{std::move(codes_), std::move(scales_)};
   if (zero_points_) planes.push_back(*std::move(zero_points_));
+  tensor_.read = reader_of(side_by_side(std::move(planes)), tensor_.rows);
+  return std::move(tensor_);
+}
+
+void GroupedMatrix::put_into(Module& module) && {
   const uint32_t rows = tensor_.rows;
-  tensor_.read = reader_of(side_by_side(std::move(planes)), rows);
-  module.put("weight", std::move(tensor_), {rows});
+  module.put("weight", std::move(*this).tensor(), {rows});
 }
 
 void fail_scale(const File& file, std::string_view tensor) {

@@ -39,6 +39,8 @@ class GroupedMatrix {
   /// Act-order: `groups` says which group each column is in. The columns are sorted by it.
   void order_by(const StoredTensor& groups);
 
+  Tensor tensor() &&;
+
   /// Makes it the module's "weight".
   void put_into(Module& module) &&;
 

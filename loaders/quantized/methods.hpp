@@ -18,7 +18,6 @@ struct Converter {
   std::function<void(Module&)> convert;
 
   std::vector<std::string_view> unapplied;  ///< Settings for activations or the cache.
-  bool has_nvfp4_experts = false;           ///< If the model has experts at all.
 };
 
 // Each takes the `quantization_config`.
@@ -40,5 +39,11 @@ void put_mxfp4(Module& module, std::string_view part, const StoredTensor& codes,
 /// Puts a "weight" into the module, and the "scale" that multiplies it.
 void put_nvfp4(Module& module, const StoredTensor& codes, const StoredTensor& scales,
                const StoredTensor& factor, bool factor_divides);
+
+/// The matrix of such codes and scales, without its factor.
+Tensor nvfp4_matrix(const StoredTensor& codes, const StoredTensor& scales);
+
+/// Converts Inkling's stacks of experts, if they are in NVFP4 or MXFP8. No setting describes those.
+void convert_packed_experts(Module& module);
 
 }  // namespace tenon

@@ -10,8 +10,7 @@
 namespace tenon {
 namespace {
 
-/// Checks a `quant_algo`, and says whether it is NVFP4.
-bool read_algorithm(const ConfigReader& holder) {
+void check_algorithm(const ConfigReader& holder) {
   constexpr auto known =
       std::to_array<std::string_view>({"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "NVFP4", "W4A16_NVFP4"});
   const std::string algorithm = holder.required_text("quant_algo");
@@ -19,7 +18,6 @@ bool read_algorithm(const ConfigReader& holder) {
     holder.refuse("quant_algo", fmt::format("the supported algorithms of ModelOpt are {}",
                                             fmt::join(known, ", ")));
   }
-  return algorithm.ends_with("NVFP4");
 }
 
 void convert_modelopt_module(Module& module) {
@@ -38,7 +36,7 @@ Converter modelopt_converter(const ConfigReader& settings) {
     if (settings.has(key)) converter.unapplied.emplace_back(key);
   }
   if (settings.text("quant_algo") != "MIXED_PRECISION") {
-    converter.has_nvfp4_experts = read_algorithm(settings);
+    check_algorithm(settings);
     return converter;
   }
   const std::optional<ConfigReader> layers = settings.object("quantized_layers");
@@ -46,8 +44,7 @@ Converter modelopt_converter(const ConfigReader& settings) {
   for (const std::string& name : layers->keys()) {
     const std::optional<ConfigReader> layer = layers->object(name);
     if (!layer) layers->reject(name, "an object");
-    if (read_algorithm(*layer) && name.find(".experts") != std::string::npos)
-      converter.has_nvfp4_experts = true;
+    check_algorithm(*layer);
   }
   return converter;
 }

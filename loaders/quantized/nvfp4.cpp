@@ -28,8 +28,7 @@ Tensor matrix_factor(const StoredTensor& stored, bool divides) {
 
 }  // namespace
 
-void put_nvfp4(Module& module, const StoredTensor& codes, const StoredTensor& scales,
-               const StoredTensor& factor, bool factor_divides) {
+Tensor nvfp4_matrix(const StoredTensor& codes, const StoredTensor& scales) {
   expect_type(codes, {"U8"});
   expect_type(scales, {"F8_E4M3"});
   const auto [rows, pairs] = matrix_shape(codes);
@@ -51,7 +50,12 @@ void put_nvfp4(Module& module, const StoredTensor& codes, const StoredTensor& sc
   Plane apart = side_by_side({stored_plane(scales, rows), stored_plane(codes, rows)});
   const size_t row_bytes = apart.row_bytes;
   matrix.read = reader_of(edited(std::move(apart), row_bytes, interleave), rows);
-  module.put("weight", std::move(matrix), {rows});
+  return matrix;
+}
+
+void put_nvfp4(Module& module, const StoredTensor& codes, const StoredTensor& scales,
+               const StoredTensor& factor, bool factor_divides) {
+  module.put("weight", nvfp4_matrix(codes, scales), {matrix_shape(codes).first});
   module.put("scale", matrix_factor(factor, factor_divides), {});
 }
 

@@ -17,16 +17,20 @@ set(vector_sources
   matmul/matrix.cpp
   ops/activation.cpp
   ops/attention.cpp
+  ops/compress.cpp
   ops/convolution.cpp
   ops/gated_delta.cpp
   ops/selective_scan.cpp
+  ops/indexer.cpp
   ops/kv_write.cpp
+  ops/latent_attention.cpp
   ops/linear.cpp
   ops/lora.cpp
   ops/moe_experts.cpp
   ops/moe_routing.cpp
   ops/rope.cpp
   ops/rowwise.cpp
+  ops/runs.cpp
   page_pool.cpp
   prefetch.cpp)
 

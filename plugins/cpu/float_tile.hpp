@@ -13,17 +13,18 @@ template <int Rows, int Vectors>
 struct FloatTile {
   Floats sums[Rows][Vectors] = {};
 
-  /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. The depth is not zero.
+  /// Adds a[Rows, depth] times b[depth, Vectors * lanes]. The depth is not zero. If `a` is
+  /// transposed, `a_step` is the distance between the elements of a row.
   template <class Element, class Ahead = NoPrefetch>
   TENON_INLINE void accumulate(const float* a, size_t a_stride, const Element* b, size_t b_stride,
-                               size_t depth, const Ahead& ahead = {}) {
+                               size_t depth, const Ahead& ahead = {}, size_t a_step = 1) {
     constexpr size_t row_bytes = sizeof(Element) * Vectors * lanes;
     if (depth == 0) __builtin_unreachable();  // Else g++ spills the sums for an empty loop.
 #pragma GCC unroll 2
     for (size_t k = 0; k < depth; ++k) {
       ahead.template fetch<row_bytes>(b, k);
       Floats factors[Rows];
-      TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k]);
+      TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k * a_step]);
       TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
         const Floats column = load(b + k * b_stride + v * lanes);
         TENON_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] =

@@ -1,6 +1,7 @@
 // Functions and sums whose bits are the same on every instruction set and with every C library.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstddef>
@@ -77,6 +78,22 @@ TENON_INLINE Floats softplus(Floats x) {
   const Floats series = polynomial(
       s * s, {2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F});
   return fma(series, s, x > 0 ? x : Floats{});
+}
+
+/// Within 2e-7 of log x, for a normal x above 0, or for a NaN.
+inline float log(float x) {
+  int exponent = 0;
+  std::frexp(x / std::numbers::sqrt2, &exponent);
+  const double fraction = std::ldexp(double{x}, -exponent);  // Within a factor of √2 of 1.
+  const double s = (fraction - 1) / (fraction + 1);
+  double series = 0;
+  for (int n = 11; n > 0; n -= 2) series = std::fma(series, s * s, 2.0 / n);
+  return static_cast<float>(std::fma(series, s, exponent * std::numbers::ln2));
+}
+
+TENON_INLINE Floats sqrt(Floats x) {
+  TENON_UNROLL for (int lane = 0; lane < lanes; ++lane) x[lane] = std::sqrt(x[lane]);
+  return x;
 }
 
 TENON_INLINE Floats sigmoid(Floats x) { return 1.0F / (1.0F + exp(-x)); }
@@ -160,6 +177,15 @@ inline float sum_of(const float* x, size_t size) {
 
 inline float sum_of_squares(const float* x, size_t size) {
   return reduce(x, size, [](Floats sum, Floats element) { return fma(element, element, sum); });
+}
+
+inline void softmax(const float* x, size_t size, float* y) {
+  const float largest = *std::max_element(x, x + size);
+  for_each_vector(size, [&](size_t at, auto count) {
+    store(y + at, exp(load(x + at, count) - largest), count);
+  });
+  const float total = sum_of(y, size);
+  for (size_t i = 0; i < size; ++i) y[i] /= total;
 }
 
 /// The absmax, for a `size` in whole vectors. It compares bits as integers, so that a NaN wins.

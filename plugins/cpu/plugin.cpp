@@ -8,6 +8,7 @@
 #include <tenon/plugin/node_plan.hpp>
 #include <tenon/plugin/plain_weight.hpp>
 
+#include "kv/latent_cache.hpp"
 #include "kv/paged_kv_cache.hpp"
 #include "matmul/lora_matrix.hpp"
 #include "matmul/matrix.hpp"
@@ -24,20 +25,31 @@ MakeKernel* maker_for(std::string_view op) {
   if (op == TENON_OP_ARGMAX) return make_argmax;
   if (op == TENON_OP_NORM) return make_norm;
   if (op == TENON_OP_LINEAR) return make_linear;
+  if (op == TENON_OP_LINEAR_2) return make_linear_by_head;
   if (op == TENON_OP_LORA) return make_lora;
   if (op == TENON_OP_ACTIVATION) return make_activation;
   if (op == TENON_OP_ADD) return make_add;
   if (op == TENON_OP_MUL || op == TENON_OP_MUL_2) return make_mul;
-  if (op == TENON_OP_ROPE || op == TENON_OP_ROPE_2) return make_rope;
+  if (op == TENON_OP_CONCAT) return make_concat;
+  if (op == TENON_OP_SUM) return make_sum;
+  if (op == TENON_OP_SOFTMAX) return make_softmax;
+  if (op == TENON_OP_MIX) return make_mix;
+  if (op == TENON_OP_ROPE || op == TENON_OP_ROPE_2 || op == TENON_OP_ROPE_3) return make_rope;
   if (op == TENON_OP_KV_WRITE) return make_kv_write;
-  if (op == TENON_OP_ATTENTION || op == TENON_OP_ATTENTION_2) return make_attention;
+  if (op == TENON_OP_ATTENTION || op == TENON_OP_ATTENTION_2 || op == TENON_OP_ATTENTION_3)
+    return make_attention;
+  if (op == TENON_OP_LATENT_WRITE) return make_latent_write;
+  if (op == TENON_OP_LATENT_ATTENTION) return make_latent_attention;
+  if (op == TENON_OP_INDEXER) return make_indexer;
   if (op == TENON_OP_MOE_ROUTE) return make_moe_route;
-  if (op == TENON_OP_MOE_ROUTE_2) return make_sigmoid_route;
-  if (op == TENON_OP_MOE_EXPERTS || op == TENON_OP_MOE_EXPERTS_2) return make_moe_experts;
+  if (op == TENON_OP_MOE_ROUTE_2) return make_scored_route;
+  if (op == TENON_OP_MOE_EXPERTS || op == TENON_OP_MOE_EXPERTS_2 || op == TENON_OP_MOE_EXPERTS_3)
+    return make_moe_experts;
   if (op == TENON_OP_MOE_COMBINE) return make_moe_combine;
   if (op == TENON_OP_CAUSAL_CONV1D) return make_causal_conv1d;
   if (op == TENON_OP_GATED_DELTA) return make_gated_delta;
   if (op == TENON_OP_SELECTIVE_SCAN) return make_selective_scan;
+  if (op == TENON_OP_COMPRESS) return make_compress;
   plugin::refuse("no kernel for " + std::string(op));
 }
 
@@ -45,6 +57,7 @@ bool is_vector(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_VE
 bool is_lora(const tenon_weight_desc& desc) { return desc.uses == TENON_USE_ADAPTER; }
 
 std::unique_ptr<PagePool> make_pool(const tenon_pool_desc& desc) {
+  if (plugin::is_latent(desc)) return std::make_unique<LatentCache>(desc);
   if (desc.format != std::string_view(TENON_STATE_RECURRENT_F32))
     return std::make_unique<PagedKvCache>(desc);
   return std::make_unique<PagePool>(
@@ -59,7 +72,7 @@ class CpuDevice final : public plugin::KernelDevice {
   const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
     maker_for(node.op);
     plugin::expect_f32_operands(node);
-    plugin::expect_known_constants(node, TENON_ACTIVATION_RELU_SQUARED);
+    plugin::expect_known_constants(node, TENON_ACTIVATION_SIGNED_SQRT, TENON_NORM_L2_CLIP);
     if (node.pool_desc != nullptr) measure_page(*node.pool_desc);
 
     const char* precision = TENON_PRECISION_F32;

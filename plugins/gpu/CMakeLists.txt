@@ -3,8 +3,8 @@
 add_library(tenon_gpu STATIC EXCLUDE_FROM_ALL
   attention_schedule.cpp device.cpp lattice_blocks.cpp memory.cpp packing.cpp plan.cpp planner.cpp
   plugin.cpp pool.cpp segment.cpp step_buffer.cpp weight.cpp
-  ops/attention.cpp ops/experts.cpp ops/heads.cpp ops/linear.cpp ops/matmul.cpp ops/matmul_tiling.cpp
-  ops/ops.cpp ops/rowwise.cpp ops/stateful.cpp)
+  ops/attention.cpp ops/experts.cpp ops/heads.cpp ops/latent.cpp ops/linear.cpp ops/matmul.cpp
+  ops/matmul_tiling.cpp ops/ops.cpp ops/rowwise.cpp ops/stateful.cpp)
 target_include_directories(tenon_gpu PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon_gpu PUBLIC Tenon::plugin_api ${CMAKE_DL_LIBS})
 set_target_properties(tenon_gpu PROPERTIES
@@ -13,7 +13,7 @@ set_target_properties(tenon_gpu PROPERTIES
 # Each comes after those that it includes.
 set(headers common step layout arguments block math lattices panel items rounding gating gemv
             gemm gemm_int8 gemm_f32 norm_activation rowwise argmax lora moe_routing kv_cache
-            prepare_heads visibility flash_attention recurrence all)
+            prepare_heads visibility flash_attention latent_attention recurrence all)
 list(TRANSFORM headers REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\0.hpp")
 get_target_property(abi_folder Tenon::abi INTERFACE_INCLUDE_DIRECTORIES)
 list(GET abi_folder 0 abi_folder)

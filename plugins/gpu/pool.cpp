@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <tenon/plugin/kv_format.hpp>
+#include <tenon/plugin/latent.hpp>
 
 #include "sizes.hpp"
 
@@ -24,8 +25,19 @@ uint32_t element_bits(const tenon_pool_desc& desc) {
   }
 }
 
+uint32_t latent_bits(const tenon_pool_desc& desc) {
+  if (!plugin::is_latent(desc))
+    plugin::refuse(std::string("no kernel for a cache of format ") + desc.format);
+  const plugin::LatentShape shape(desc);
+  if (shape.heads != 1 || shape.stride != 1)
+    plugin::refuse("no kernel for a latent cache that is compressed or has several heads");
+  return shape.is_f16 ? 16 : 32;
+}
+
 uint64_t Pool::page_bytes(const tenon_pool_desc& desc) {
   if (is_recurrent(desc)) return aligned(product_of(desc.heads, desc.head_dim, sizeof(float)));
+  if (plugin::is_latent(desc))
+    return aligned(product_of(divide_up(desc.head_dim, 4), page_tokens, latent_bits(desc) / 2));
   return product_of(desc.heads, 2, divide_up(desc.head_dim, run_columns),
                     cached_run_bytes(element_bits(desc)));
 }

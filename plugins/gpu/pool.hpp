@@ -35,6 +35,9 @@ class Pool final : public plugin::Pool {
 /// The bits of one element of a key or a value. Refuses any other kind of pool.
 uint32_t element_bits(const tenon_pool_desc& desc);
 
+/// The same for a latent cache. Refuses one with a stride or several heads.
+uint32_t latent_bits(const tenon_pool_desc& desc);
+
 bool is_recurrent(const tenon_pool_desc& desc);
 
 }  // namespace tenon::gpu

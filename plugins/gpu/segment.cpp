@@ -76,7 +76,7 @@ Node::Node(const tenon_node& node, TensorCores tensor_cores)
   pool_group = desc->group;
   pool_heads = desc->heads;
   pool_head_dim = desc->head_dim;
-  pool_bits = op->is_recurrent ? 32 : element_bits(*desc);
+  pool_bits = op->is_recurrent ? 32 : op->is_latent ? latent_bits(*desc) : element_bits(*desc);
   const bool is_allowed =
       pool_bits == 16 ? tensor_cores.in_f16 : pool_bits < 16 && tensor_cores.in_bf16;
   attends_by_mma = is_attention(*this) && is_allowed && pool_head_dim <= max_mma_head_dim &&

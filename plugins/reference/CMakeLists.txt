@@ -6,7 +6,7 @@ endif()
 
 # The tests make other plugins from the same kernels.
 add_library(tenon_reference_ops OBJECT
-  attention.cpp experts.cpp matrices.cpp ops.cpp recurrence.cpp rowwise.cpp)
+  attention.cpp experts.cpp latent.cpp matrices.cpp ops.cpp recurrence.cpp rowwise.cpp runs.cpp)
 target_compile_options(tenon_reference_ops PRIVATE -ffp-contract=off)
 target_link_libraries(tenon_reference_ops PUBLIC Tenon::plugin_api)
 set_target_properties(tenon_reference_ops PROPERTIES

@@ -29,7 +29,9 @@ KernelPointer kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
 KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint32_t threads) {
   const auto op = attributes_of<tenon_attention_attributes>(node);
   auto* pool = &plugin::from_handle<KvPool>(node.pool);
-  const float* sinks = vector_of(node, 0);
+  const bool has_row_bias = plugin::is_op(node, TENON_OP_ATTENTION_3);
+  const uint32_t distances = has_row_bias ? node.inputs[2].columns / op.heads : 0;
+  const float* fixed_sinks = has_row_bias ? nullptr : vector_of(node, 0);
   const plugin::RelativeBias bias(node);
   const uint32_t dim = pool->head_dim;
   const uint32_t rows = node.inputs[0].rows;
@@ -47,12 +49,15 @@ KernelPointer attention(const tenon_node& node, const tenon_limits& limits, uint
       const uint32_t first = plugin::first_visible(position, op.window);
 
       const float* query = call.inputs[0][row] + head * dim;
+      const float* sinks = has_row_bias ? call.inputs[1][row] : fixed_sinks;
       const double sink = sinks ? sinks[head] : -std::numeric_limits<double>::infinity();
       double largest = sink;
       for (uint32_t p = 0; p <= last; ++p) {
         if (p >= op.leading && p < first) continue;
         scores[p] = op.scale * dot(query, pool->key(block_table, p) + kv_column, dim);
         if (bias) scores[p] += bias(head, position, p);
+        if (has_row_bias && position - p < distances)
+          scores[p] += call.inputs[2][row][head * distances + position - p];
         if (op.soft_cap != 0) scores[p] = op.soft_cap * std::tanh(scores[p] / op.soft_cap);
         largest = std::max(largest, scores[p]);
       }

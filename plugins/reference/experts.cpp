@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
+#include <span>
 #include <vector>
 
 #include "kernels.hpp"
@@ -17,10 +17,13 @@ struct ExpertMlp {
   Projection down;
 };
 
-/// Fills `order` with the indexes of `count` keys, from the first in rank down.
-void sort_by_rank(const float* keys, uint32_t count, uint32_t* order) {
-  std::iota(order, order + count, 0);
-  std::sort(order, order + count, [&](auto a, auto b) { return ranks_above(keys, a, b); });
+/// The score of expert `e` in moe_route/2, before it is rounded.
+double score_of(uint32_t scoring, std::span<const float> logits, uint32_t e) {
+  if (scoring == TENON_SCORE_SIGMOID) return sigmoid(logits[e]);
+  if (scoring == TENON_SCORE_SQRT_SOFTPLUS) return std::sqrt(softplus(logits[e]));
+  double total = 0;
+  for (const float logit : logits) total += std::exp(double{logit} - logits[e]);
+  return 1 / total;
 }
 
 }  // namespace
@@ -50,9 +53,9 @@ KernelPointer moe_route(const tenon_node& node, const tenon_limits& /*limits*/, 
   });
 }
 
-// The same, and bias: [experts]
-KernelPointer sigmoid_route(const tenon_node& node, const tenon_limits& /*limits*/,
-                            uint32_t threads) {
+// The same, and bias: [experts], and optionally the ids: [rows, top_k]
+KernelPointer scored_route(const tenon_node& node, const tenon_limits& /*limits*/,
+                           uint32_t threads) {
   const auto op = attributes_of<tenon_moe_route_2_attributes>(node);
   const float* scales = vector_of(node, 0);
   const float* bias = vector_of(node, 1);
@@ -63,14 +66,15 @@ KernelPointer sigmoid_route(const tenon_node& node, const tenon_limits& /*limits
     auto* order = reinterpret_cast<uint32_t*>(group_keys + op.groups);
     for (const uint32_t row : call.share(call.inputs[0].count)) {
       const auto score = [&](uint32_t e) {
-        return static_cast<float>(sigmoid(call.inputs[0][row][e]));
+        return static_cast<float>(score_of(op.scoring, {call.inputs[0][row], count}, e));
       };
       for (uint32_t e = 0; e < count; ++e) keys[e] = score(e) + (bias != nullptr ? bias[e] : 0);
       if (op.groups > 1) {
         for (uint32_t group = 0; group < op.groups; ++group) {
           const float* own = keys + group * size;
           sort_by_rank(own, size, order);
-          group_keys[group] = own[order[0]] + own[order[1]];
+          group_keys[group] =
+              own[order[0]] + (op.scoring == TENON_SCORE_SOFTMAX ? 0 : own[order[1]]);
         }
         sort_by_rank(group_keys, op.groups, order);
         for (uint32_t rank = op.kept_groups; rank < op.groups; ++rank) {
@@ -78,6 +82,9 @@ KernelPointer sigmoid_route(const tenon_node& node, const tenon_limits& /*limits
         }
       }
       sort_by_rank(keys, count, order);
+      for (uint32_t rank = 0; rank < op.ranks && call.inputs.size() == 2; ++rank) {
+        order[rank] = static_cast<uint32_t>(call.inputs[1][row][rank]);
+      }
 
       double total = op.epsilon;
       for (uint32_t rank = 0; rank < op.ranks; ++rank) total += score(order[rank]);

@@ -1,10 +1,12 @@
 // Helpers for the definitions of the ops.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <utility>
 
 #include <tenon/plugin/kernel.hpp>
@@ -65,21 +67,25 @@ double dot(const Number* a, const float* b, size_t count) {
 struct Projection {
   /// The node's weights `index` and `index + 1`.
   static Projection of(const tenon_node& node, uint32_t index) {
-    return {weight_of<PlainWeight>(node, index), vector_of(node, index + 1)};
+    const plugin::Epilogue after(node, index);
+    return {weight_of<PlainWeight>(node, index), after.bias, after.scale};
   }
 
   /// Column `n` of the result for the row `x`. `decoded` is room for a row of the matrix.
   template <class Number>
   double column(uint32_t n, const Number* x, float* decoded) const {
     matrix->decode_row(n, decoded);
-    return dot(x, decoded, matrix->columns()) + (bias != nullptr ? bias[n] : 0.0);
+    return scale * dot(x, decoded, matrix->columns()) + (bias != nullptr ? bias[n] : 0.0);
   }
 
   const PlainWeight* matrix = nullptr;
   const float* bias = nullptr;
+  double scale = 1;
 };
 
 inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+inline double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 /// The order of argmax and of routing: NaN first, then the largest, and of equals the lowest index.
 inline bool ranks_above(const float* row, uint32_t a, uint32_t b) {
@@ -87,13 +93,21 @@ inline bool ranks_above(const float* row, uint32_t a, uint32_t b) {
   return row[a] > row[b] || (!(row[a] < row[b]) && a < b);
 }
 
+/// Fills `order` with the indexes of `count` keys, from the first in rank down.
+inline void sort_by_rank(const float* keys, uint32_t count, uint32_t* order) {
+  std::iota(order, order + count, 0);
+  std::sort(order, order + count, [&](auto a, auto b) { return ranks_above(keys, a, b); });
+}
+
 /// f(x) * factor.
 double activate(const tenon_activation_attributes& op, double x, double factor);
 
-KernelFactory embed, linear, lora;                                                 // matrices.cpp
+KernelFactory embed, linear, linear_by_head, lora;                                 // matrices.cpp
 KernelFactory select_rows, supply_rows, argmax, norm, activation, add, mul, rope;  // rowwise.cpp
+KernelFactory concat, sum, softmax, mix;                                           // runs.cpp
+KernelFactory latent_write, latent_attention, indexer;                             // latent.cpp
 KernelFactory kv_write, attention;                                                 // attention.cpp
-KernelFactory moe_route, sigmoid_route, moe_experts, moe_combine;                  // experts.cpp
-KernelFactory causal_conv1d, gated_delta, selective_scan;                          // recurrence.cpp
+KernelFactory moe_route, scored_route, moe_experts, moe_combine;                   // experts.cpp
+KernelFactory causal_conv1d, gated_delta, selective_scan, compress;                // recurrence.cpp
 
 }  // namespace tenon::reference

@@ -27,7 +27,7 @@ KernelPointer linear(const tenon_node& node, const tenon_limits& /*limits*/, uin
   const auto body = [projections](const Call& call, float* weights) {
     const Rows& x = call.inputs[0];
     for (size_t i = 0; i < projections.size(); ++i) {
-      const auto [matrix, bias] = projections[i];
+      const auto [matrix, bias, scale] = projections[i];
       const Rows& y = call.outputs[i];
       for (const uint32_t n : call.share(y.columns)) {
         matrix->decode_row(n, weights);
@@ -38,6 +38,24 @@ KernelPointer linear(const tenon_node& node, const tenon_limits& /*limits*/, uin
     }
   };
   return kernel_with<float>(node.inputs[0].columns, threads, body);
+}
+
+// x: [rows, heads * columns], each matrix: [n, columns], each bias: [n] -> y: [rows, heads * n]
+KernelPointer linear_by_head(const tenon_node& node, const tenon_limits& /*limits*/,
+                             uint32_t threads) {
+  std::vector<Projection> heads;
+  for (uint32_t i = 0; i < node.weight_count; i += 2) heads.push_back(Projection::of(node, i));
+  const uint32_t inputs = node.weight_descs[0]->columns;
+  const uint32_t outputs = node.weight_descs[0]->rows;
+  return kernel_with<float>(inputs, threads, [=](const Call& call, float* decoded) {
+    for (const uint32_t n : call.share(call.outputs[0].columns)) {
+      const uint32_t head = n / outputs;
+      for (uint32_t row = 0; row < call.inputs[0].count; ++row) {
+        const float* x = call.inputs[0][row] + head * inputs;
+        call.outputs[0][row][n] = static_cast<float>(heads[head].column(n % outputs, x, decoded));
+      }
+    }
+  });
 }
 
 // x: [rows, columns], base: [rows, n], each down: [rank, columns], each up: [n, rank]

@@ -32,7 +32,16 @@ KernelPointer recurrence(const tenon_node& node, uint32_t size, uint32_t threads
   });
 }
 
-double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+/// Adds one value to an online softmax: its largest gate, sum of exponentials and weighted sum.
+void pool_value(float* softmax, double gate, double value) {
+  const bool is_empty = softmax[1] == 0;
+  const auto largest = static_cast<float>(is_empty ? gate : std::max<double>(softmax[0], gate));
+  const double earlier = is_empty ? 0 : std::exp(double{softmax[0]} - largest);
+  const double weight = std::exp(gate - largest);
+  softmax[0] = largest;
+  softmax[1] = static_cast<float>(softmax[1] * earlier + weight);
+  softmax[2] = static_cast<float>(softmax[2] * earlier + weight * value);
+}
 
 }  // namespace
 
@@ -116,6 +125,30 @@ KernelPointer selective_scan(const tenon_node& node, const tenon_limits& /*limit
     }
   };
   return recurrence(node, head_dim * state_dim, threads, advance);
+}
+
+// values and gates: [rows, halves * columns], bias: [stride, halves * columns] -> y: [rows,
+// columns] A part is a column of y, and its state is an online softmax for each half: [halves, 3].
+KernelPointer compress(const tenon_node& node, const tenon_limits& /*limits*/, uint32_t threads) {
+  const auto op = attributes_of<tenon_compress_attributes>(node);
+  const float* bias = vector_of(node, 0);
+  const uint32_t columns = node.outputs[0].columns;
+  const uint32_t halves = 1 + op.overlaps;
+  const auto advance = [=](const Call& call, uint32_t row, uint32_t column, float* state) {
+    const uint32_t phase = call.step.positions[row] % op.stride;
+    float* current = state + 3 * op.overlaps;
+    if (phase == 0) {
+      std::shift_right(state, state + 3 * halves, 3);
+      std::fill_n(state, 3, 0.0F);
+    }
+    for (uint32_t half = 0; half < halves; ++half) {
+      const uint32_t i = half * columns + column;
+      const double gate = double{call.inputs[1][row][i]} + bias[phase * halves * columns + i];
+      pool_value(state + 3 * half, gate, call.inputs[0][row][i]);
+    }
+    call.outputs[0][row][column] = current[2] / current[1];
+  };
+  return recurrence(node, 3 * halves, threads, advance);
 }
 
 }  // namespace tenon::reference

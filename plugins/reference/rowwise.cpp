@@ -62,7 +62,9 @@ KernelPointer norm(const tenon_node& node, const tenon_limits& /*limits*/, uint3
       }
       double squares = 0;
       for (uint32_t i = 0; i < op.width; ++i) squares += (x[i] - mean) * (x[i] - mean);
-      const double deviation = std::sqrt(squares / op.width + op.epsilon);
+      const double deviation = op.kind == TENON_NORM_L2_CLIP
+                                   ? std::max(std::sqrt(squares) + op.epsilon, 1.0)
+                                   : std::sqrt(squares / op.width + op.epsilon);
 
       for (uint32_t i = 0; i < op.width; ++i) {
         y[i] = static_cast<float>((x[i] - mean) / deviation * gain[i] + (bias ? bias[i] : 0.0));
@@ -85,6 +87,13 @@ double activate(const tenon_activation_attributes& op, double x, double factor) 
     case TENON_ACTIVATION_CLAMP: return std::clamp(x, -limit, limit) * factor;
     case TENON_ACTIVATION_CLIP: return std::clamp<double>(x, op.slope, limit) * factor;
     case TENON_ACTIVATION_RELU_SQUARED: return (x < 0 ? 0 : x * x) * factor;
+    case TENON_ACTIVATION_CLAMPED_SILU:
+      x = std::min(x, limit);
+      return x * sigmoid(x) * std::clamp(factor, -limit, limit);
+    case TENON_ACTIVATION_CAPPED_SWIGLU:
+      return limit * std::tanh(x / limit) * sigmoid(x) * op.slope * std::tanh(factor / op.slope);
+    case TENON_ACTIVATION_SIGNED_SQRT:
+      return (x == 0 ? 0 : std::copysign(std::sqrt(std::max(std::abs(x), limit)), x)) * factor;
     default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
       x = std::min(x, limit);
       return x * sigmoid(op.slope * x) * (std::clamp(factor, -limit, limit) + 1);
@@ -132,6 +141,7 @@ KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint3
   const float* frequencies = vector_of(node, 0);
   const float* axes = node.weight_count == 2 ? vector_of(node, 1) : nullptr;
   const uint32_t pairs = node.weight_descs[0]->columns;
+  const uint32_t stride = plugin::rope_stride(node);
   return for_each_row([=, rows = node.inputs[0].rows](const Call& call, uint32_t row) {
     const uint32_t in_step = plugin::step_row(call.step, rows, row);
     const uint32_t columns = call.inputs[0].columns;
@@ -139,7 +149,8 @@ KernelPointer rope(const tenon_node& node, const tenon_limits& /*limits*/, uint3
     float* y = call.outputs[0][row];
     std::copy_n(x, columns, y);
     for (uint32_t pair = 0; pair < pairs; ++pair) {
-      const uint32_t position = plugin::rope_position(call.step, in_step, axes, pair);
+      const uint32_t position =
+          plugin::rope_position(call.step, in_step, axes, pair) / stride * stride;
       // The angle is rounded to f32, because that is how models are trained.
       const double angle = static_cast<float>(position) * frequencies[pair];
       const double cos = op.scale * std::cos(angle);

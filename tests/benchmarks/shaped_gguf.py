@@ -112,6 +112,18 @@ def _metadata(shape: Shape, mix: Mix) -> dict[str, Value]:
         model["ssm.state_size"] = delta.head_dim
         model["ssm.group_count"] = model["ssm.time_step_rank"] = delta.heads
         model["ssm.inner_size"] = delta.heads * delta.head_dim
+    if latent := shape.latent:
+        model["feed_forward_length"] = latent.dense_ffn
+        model["leading_dense_block_count"] = 1
+        model["expert_shared_count"] = latent.shared_experts
+        model["expert_weights_scale"] = 1.0
+        model["vocab_size"] = shape.vocabulary
+        model["attention.kv_lora_rank"] = model["attention.value_length"] = latent.rank
+        model["attention.q_lora_rank"] = 0
+        model["attention.key_length"] = latent.rank + latent.rope_dim
+        model["attention.key_length_mla"] = shape.head_dim + latent.rope_dim
+        model["attention.value_length_mla"] = shape.head_dim
+        model["rope.dimension_count"] = latent.rope_dim
     if kinds := shape.pattern[: shape.layers]:
         model["attention.head_count_kv"] = [shape.kv_heads * (kind in "a*") for kind in kinds]
     if "c" in kinds:

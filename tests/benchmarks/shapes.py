@@ -32,6 +32,16 @@ class Mamba:
         return self.inner + 2 * self.groups * self.state_dim
 
 
+@dataclass(frozen=True)
+class Latent:
+    """DeepSeek's attention, with the MLPs that go with it. `head_dim` is that of the values."""
+
+    rank: int
+    rope_dim: int
+    dense_ffn: int  # Of the first layer, which has no experts.
+    shared_experts: int
+
+
 SHORT_TAPS = 3
 
 
@@ -53,6 +63,7 @@ class Shape:
     # attention. Alone: M for Mamba, * for attention, - for an MLP without a gate.
     pattern: str = ""
     mamba: Mamba | None = None
+    latent: Latent | None = None
 
     def kind_of(self, layer: int) -> str:
         return self.pattern[layer] if self.pattern else "a"
@@ -75,6 +86,10 @@ SHAPES = {
         Shape("nemotron_h", 52, 4096, 21504, 32, 8, 128, 131072, False),
         pattern="M-M-M-M*-" + "M-M-M-M-M*-" * 3 + "M-M-M-M-M-",
         mamba=Mamba(128, 64, 128, 8),
+    ),
+    "deepseek-v2-lite": replace(
+        Shape("deepseek2", 27, 2048, 1408, 16, 1, 128, 102400, False, 64, 6),
+        latent=Latent(512, 64, 10944, 2),
     ),
 }
 
@@ -143,7 +158,7 @@ MIXES = {
 @dataclass(frozen=True)
 class Tensor:
     name: str
-    dimensions: tuple[int, ...]  # Innermost first. A third counts experts.
+    dimensions: tuple[int, ...]  # Innermost first. A third counts experts or heads.
     encoding: Encoding
 
     @property
@@ -170,6 +185,16 @@ def _attention(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
     if shape.architecture not in ("llama", "nemotron_h"):
         yield Tensor("attn_q_norm.weight", (shape.head_dim,), F32)
         yield Tensor("attn_k_norm.weight", (shape.head_dim,), F32)
+
+
+def _latent_attention(shape: Shape, latent: Latent, mix: Mix) -> Iterator[Tensor]:
+    hidden, heads, dim = shape.hidden, shape.heads, shape.head_dim
+    yield Tensor("attn_q.weight", (hidden, heads * (dim + latent.rope_dim)), mix.base)
+    yield Tensor("attn_kv_a_mqa.weight", (hidden, latent.rank + latent.rope_dim), mix.base)
+    yield Tensor("attn_kv_a_norm.weight", (latent.rank,), F32)
+    yield Tensor("attn_k_b.weight", (dim, latent.rank, heads), mix.base)
+    yield Tensor("attn_v_b.weight", (latent.rank, dim, heads), mix.base)
+    yield Tensor("attn_output.weight", (heads * dim, hidden), mix.base)
 
 
 def _delta_net(hidden: int, delta: DeltaNet, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
@@ -212,6 +237,23 @@ def _feed_forward(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
     yield Tensor(f"ffn_down{suffix}.weight", (shape.ffn, shape.hidden, *stack), wide)
 
 
+def _deepseek_mlps(
+    shape: Shape, latent: Latent, mix: Mix, wide: Encoding, index: int
+) -> Iterator[Tensor]:
+    width = latent.shared_experts * shape.ffn if index else latent.dense_ffn
+    for dense in _feed_forward(replace(shape, ffn=width, experts=0), mix, wide):
+        yield replace(dense, name=dense.name.replace(".", "_shexp.")) if index else dense
+    if index:
+        yield from _feed_forward(shape, mix, wide)
+
+
+def _fitted(tensor: Tensor) -> Tensor:
+    """Rows that hold no whole K-quant get the type that llama.cpp falls back to."""
+    if tensor.dimensions[0] % tensor.encoding.block_weights == 0:
+        return tensor
+    return replace(tensor, encoding={Q4_K: Q5_0, Q6_K: Q8_0}[tensor.encoding])
+
+
 def _promoted_layers(layers: int) -> set[int]:
     """Where Q4_K_M has finer matrices, by llama.cpp's convention, which defines that name."""
     first_eighth, last_eighth = layers // 8, layers * 7 // 8
@@ -231,6 +273,8 @@ def _layer(shape: Shape, mix: Mix, index: int) -> list[Tensor]:
         parts += _delta_net(shape.hidden, delta, mix, wide)
     elif shape.mamba and kind == "M":
         parts += _mamba(shape.hidden, shape.mamba, mix)
+    elif shape.latent:
+        parts += _latent_attention(shape, shape.latent, mix)
     elif kind != "-":
         parts += (
             _short_convolution(shape.hidden, mix) if kind == "c" else _attention(shape, mix, wide)
@@ -238,9 +282,11 @@ def _layer(shape: Shape, mix: Mix, index: int) -> list[Tensor]:
     if kind in "ac":
         second_norm = "post_attention_norm" if shape.delta else "ffn_norm"
         parts.append(Tensor(f"{second_norm}.weight", (shape.hidden,), F32))
-    if kind in "ac-":
+    if shape.latent:
+        parts += _deepseek_mlps(shape, shape.latent, mix, wide, index)
+    elif kind in "ac-":
         parts += _feed_forward(shape, mix, wide)
-    return [replace(part, name=f"blk.{index}.{part.name}") for part in parts]
+    return [replace(_fitted(part), name=f"blk.{index}.{part.name}") for part in parts]
 
 
 def _layers(shape: Shape, mix: Mix) -> list[Tensor]:
@@ -273,6 +319,8 @@ def _state_bytes(shape: Shape, layer: int, position: float) -> float:
         return 4 * shape.mamba.inner * shape.mamba.state_dim
     if kind in "c-":
         return 0
+    if shape.latent:
+        return 2 * (shape.latent.rank + shape.latent.rope_dim) * position
     return 2 * 2 * shape.kv_heads * shape.head_dim * position
 
 
@@ -286,7 +334,7 @@ def cost(shape: Shape, mix: Mix, *, rows: int, sequences: int, position: float) 
     tail = tuple(f"blk.{shape.layers - 1}.{name}" for name in LAST_MATRICES)
     for tensor in _layers(shape, mix):
         count = sequences if tensor.name.startswith(tail) else rows
-        used = shape.experts_used / shape.experts if len(tensor.dimensions) == 3 else 1.0
+        used = shape.experts_used / shape.experts if "_exps" in tensor.name else 1.0
         bytes_read += tensor.size * (1 - (1 - used) ** count)
         if len(tensor.dimensions) > 1:
             multiply_adds += count * tensor.weights * used

@@ -115,6 +115,7 @@ def _cases() -> list[Case]:
         Case("hybrid", "others", Model("qwen3.5-0.8b", "Q4_K_M"), brief, both(1, 1)),
         Case("lfm2", "newer", Model("lfm2-1.2b", "Q4_K_M"), brief, both(1.5, 1.2)),
         Case("nemotron", "newer", Model("nemotron-h-8b", "Q4_K_M", 10), brief, both(1.5, 1.2)),
+        Case("deepseek", "newer", Model("deepseek-v2-lite", "Q4_K_M", 8), brief, both(1.5, 1.2)),
         Case("start", "others", large, Workload(START_PROMPT, 1), {START: 2.0}),
     ]
     types = "Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 BF16"

@@ -10,7 +10,7 @@ from benchmarks.chart import MET, MISSED, svg
 from benchmarks.report import Ceilings, Ratio, Results, Row, markdown
 from benchmarks.rounds import run_rounds
 from benchmarks.shaped_gguf import write_shaped_gguf
-from benchmarks.shapes import MIXES, SHAPES, Cost, DeltaNet, Mamba, cost, tensors
+from benchmarks.shapes import MIXES, SHAPES, Cost, DeltaNet, Latent, Mamba, cost, tensors
 
 SMALL = replace(SHAPES["qwen3-0.6b"], layers=2, hidden=256, ffn=512, heads=2, kv_heads=1)
 SMALL = replace(SMALL, vocabulary=300)
@@ -20,6 +20,8 @@ MAMBA = replace(
     SMALL, architecture="nemotron_h", layers=3, pattern="M*-", mamba=Mamba(8, 64, 16, 2)
 )
 EXPERTS = replace(SMALL, architecture="qwen3moe", ffn=256, tied=False, experts=16, experts_used=2)
+LATENT = replace(EXPERTS, architecture="deepseek2", tied=True, latent=Latent(256, 64, 288, 2))
+OTHERS = (HYBRID, CONVOLVING, MAMBA, LATENT)
 
 
 def logits_of(tenon, file, ids):
@@ -29,7 +31,7 @@ def logits_of(tenon, file, ids):
 
 @pytest.mark.parametrize(
     ("shape", "mix"),
-    [*((SMALL, mix) for mix in MIXES), *((each, "Q4_K_M") for each in (HYBRID, CONVOLVING, MAMBA))],
+    [*((SMALL, mix) for mix in MIXES), *((each, "Q4_K_M") for each in OTHERS)],
 )
 def test_a_shaped_file_reads_back_and_runs(tenon, tmp_path, shape, mix):
     import gguf

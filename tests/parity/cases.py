@@ -40,6 +40,7 @@ NEMOTRON_MOE = GROUPED_EXPERTS | {
     "n_shared_experts": 1,
     "norm_topk_prob": True,
 }
+DEEPSEEK_YARN = YARN | {"mscale": 0.707, "mscale_all_dim": 0.707}
 NO_EXPERTS = {"num_local_experts": 0, "num_experts_per_tok": 0, "shared_intermediate_size": 160}
 
 CASES = {
@@ -187,4 +188,43 @@ CASES = {
     ),
     "minimax-m2": ("minimax_m2", SHORT, {}),
     "muse-glimmer": ("muse_glimmer", SHORT, {}),
+    "deepseek-v2-lite": ("deepseek_v2", LONG, {"rope_scaling": DEEPSEEK_YARN}),
+    "deepseek-v2": (
+        "deepseek_v2",
+        SHORT,
+        {"q_lora_rank": 96, "topk_method": "group_limited_greedy", "n_group": 4, "topk_group": 2},
+    ),
+    "deepseek-v3": (
+        "deepseek_v3",
+        SHORT,
+        {"rope_scaling": YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}},
+    ),
+    "deepseek-v3-varied": (
+        "deepseek_v3",
+        SHORT,
+        {
+            "attention_bias": True,
+            "stacked": True,
+            "rope_scaling": YARN | {"mscale": 1.3, "mscale_all_dim": 0.7},
+        },
+    ),
+    "glm4.7-flash": ("glm4_moe_lite", SHORT, {}),
+    "deepseek-v3.2": (
+        "deepseek_v32",
+        SHORT,
+        {"rope_scaling": YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}},
+    ),
+    "glm5": ("glm_moe_dsa", SHORT, {}),
+    "glm5-periodic": ("glm_moe_dsa", SHORT, {"indexer_types": None, "index_topk_freq": 2}),
+    "deepseek-v4": ("deepseek_v4", 400, {"rope_scaling": YARN}),
+    "deepseek-v4-varied": (
+        "deepseek_v4",
+        SHORT,
+        {"compress_ratios": [4, 128, 0], "num_hash_layers": 3, "scoring_func": "sigmoid"},
+    ),
+    "qwen4": ("qwen4_text", SHORT, {"output_gate_type": None}),
+    "qwen4-moe": ("qwen4_moe_text", SHORT, {"ple_layer_ids": [3], "ngram_size": 5}),
+    "qwen3.8-flash-next": ("qwen4_exp_text", SHORT, {}),
+    "inkling2": ("inkling2_text", SHORT, {}),
+    "inkling2-mini": ("inkling2_loop_text", SHORT, {}),
 }

@@ -18,7 +18,11 @@ PLAIN += ["rope-linear", "rope-yarn-tuned", "rope-yarn-untruncated", "rope-yarn-
 PLAIN += ["qwen3-next", "lfm2", "lfm2-moe", "lfm3", "granite", "granite-moe", "granite4"]
 PLAIN += ["granite4-hybrid", "granite4-hybrid-moe", "nemotron-h", "nemotron-h-moe"]
 PLAIN += ["nemotron-h-latent", "glm4", "glm4-moe", "minimax-m2", "muse-glimmer"]
-AS_SPELLED = ["granitemoehybrid", "nemotron_h", "minimax_m2"]  # It reads their older keys.
+PLAIN += ["deepseek-v2-lite", "deepseek-v2", "deepseek-v3", "glm4.7-flash", "deepseek-v3.2", "glm5"]
+PLAIN += ["qwen3.8-flash-next"]
+# It reads their older keys.
+AS_SPELLED = ["granitemoehybrid", "nemotron_h", "minimax_m2", "qwen4_exp_text"]
+NO_DRAFT_LAYER = ["qwen3-next", "glm4-moe", "glm4.7-flash", "deepseek-v3.2", "glm5"]
 QKV, EXPERTS = "--fuse-qkv", "--fuse-gate-up-exps"
 FUSED = {"llama": [QKV], "qwen3-moe": [QKV], "qwen3.5-moe": [QKV, EXPERTS], "gemma4-moe": [QKV]}
 RUNS = {name: (name, []) for name in PLAIN} | {f"{k}-fused": (k, v) for k, v in FUSED.items()}
@@ -62,7 +66,7 @@ def converted(llama_cpp_source, tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
     sources = {name: make_source(root, name) for name in PLAIN}
     files = {root / f"{run}.gguf": [sources[name], *flags] for run, (name, flags) in RUNS.items()}
-    for name in ("qwen3-next", "glm4-moe"):
+    for name in NO_DRAFT_LAYER:
         files[root / f"{name}.gguf"].append("--no-mtp")
     convert_tiny(llama_cpp_source, files)
     return root

@@ -170,6 +170,12 @@ def test_glms_draft_layer_is_left_unread(logits, tiny, tmp_path):
         ("glm4_moe", {"scoring_func": "softmax"}),
         ("minimax_m2", {"qk_norm_type": "per_head"}),
         ("qwen3_next", {"linear_num_value_heads": 5}),
+        ("deepseek_v2", {"topk_method": "sampled"}),
+        ("glm_moe_dsa", {"indexer_types": ["shared", "full", "full"]}),
+        ("deepseek_v4", {"scoring_func": "tanh"}),
+        ("deepseek_v4", {"compress_ratios": [0, 4]}),
+        ("qwen4_text", {"indexer_budget": 50}),
+        ("qwen4_exp_text", {"ple_layer_ids": [9]}),
     ],
 )
 def test_a_setting_that_cannot_be_followed_is_named(tenon, tiny, tmp_path, model_type, setting):
@@ -182,3 +188,14 @@ def test_a_setting_that_cannot_be_followed_is_named(tenon, tiny, tmp_path, model
 def test_groups_of_experts_that_do_not_fit_are_refused(tenon, tiny, tmp_path, setting):
     folder = edited_copy(tiny("glm4_moe"), tmp_path / "hf", **setting)
     assert "groups" in tenon("explain", folder, expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("model_type", "flags", "cause"),
+    [
+        ("deepseek_v3", ("--kv-type", "q8"), "f16"),
+        ("deepseek_v32", ("--kv-window", 64), "window"),
+    ],
+)
+def test_a_cache_that_a_latent_cannot_have_is_refused(tenon, tiny, model_type, flags, cause):
+    assert cause in tenon("explain", tiny(model_type), *flags, expect=None).stderr

@@ -1,6 +1,10 @@
 """However the same model is stored or spelled, it gives the same logits."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -8,7 +12,13 @@ import pytest
 from support.gguf_settings import ARCHITECTURES, add_settings
 from support.gguf_tensors import tensors_of
 from support.gguf_writer import as_stored, write_gguf
-from support.parity import assert_exact_gate, assert_same_bits, model_logits, transformers_logits
+from support.parity import (
+    assert_exact_gate,
+    assert_rounded_gate,
+    assert_same_bits,
+    model_logits,
+    transformers_logits,
+)
 from support.tiny_models import CONFIGS, edited_copy, make_tiny, random_ids, randomize
 
 IDS = random_ids(70)
@@ -54,6 +64,37 @@ def test_each_tensor_has_its_own_encoding(logits, tmp_path):
     decoded = edited_copy(folder, tmp_path / "decoded", edit_tensors=quantize)
     actual = logits(file, IDS, backend="reference", kv_type="f32")
     assert_exact_gate(actual, transformers_logits(decoded, IDS))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("encoding", ["Q2_0", "F8_E4M3"])
+def test_encodings_that_only_llama_cpps_own_package_knows(
+    logits, llama_cpp_source, tmp_path, encoding
+):
+    folder = make_tiny(tmp_path / "hf", "qwen3", **WIDE)
+    script = Path(__file__).parents[1] / "support/encode_with_llama_cpp.py"
+    paths = os.pathsep.join([str(llama_cpp_source / "gguf-py"), str(script.parents[1])])
+    command = [sys.executable, "-P", script, folder, encoding, tmp_path]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": paths})
+    expected = transformers_logits(tmp_path / "decoded", IDS)
+    file = tmp_path / "model.gguf"
+    assert_exact_gate(logits(file, IDS, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(file, IDS, backend="cpu"), expected)
+
+
+def test_experts_whose_matrices_differ_in_encoding(logits, tmp_path):
+    def mixed(name):
+        kinds = {"gate_exps": "Q4_0", "gate_proj": "Q4_0", "up_exps": "Q8_0", "up_proj": "Q8_0"}
+        return next((kind for part, kind in kinds.items() if part in name), "F32")
+
+    def quantize(tensors):
+        return {k: as_stored(v, mixed(k)) if ".experts." in k else v for k, v in tensors.items()}
+
+    folder = make_tiny(tmp_path / "hf", "qwen3_moe", mlp_only_layers=[])
+    file = write_gguf(folder, tmp_path / "model.gguf", mixed)
+    expected = transformers_logits(edited_copy(folder, tmp_path / "d", edit_tensors=quantize), IDS)
+    assert_exact_gate(logits(file, IDS, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(file, IDS, backend="cpu"), expected)
 
 
 @pytest.mark.parametrize("encoding", ["MXFP4", "Q8_0"])

@@ -54,7 +54,8 @@ def test_tiny_models(logits, tmp_path, name, kv_type):
 
 @pytest.mark.parametrize(
     "name",
-    ["qwen3-next", "lfm2-moe", "lfm3", "granite4-hybrid-moe", "nemotron-h-latent", "glm4-moe"],
+    ["qwen3-next", "lfm2-moe", "lfm3", "granite4-hybrid-moe", "nemotron-h-latent", "glm4-moe"]
+    + ["deepseek-v3", "glm5", "deepseek-v4", "qwen3.8-flash-next", "inkling2-mini"],
 )
 def test_tiny_models_as_tenon_quantizes_them(tenon, logits, tmp_path, name):
     model_type, _, settings = CASES[name]

@@ -15,7 +15,7 @@ from support.quantizers import (
     quantize_model,
     save_tensors,
 )
-from support.tiny_models import random_ids
+from support.tiny_models import make_tiny, random_ids
 
 IDS = random_ids(70)
 INT4 = {"num_bits": 4, "strategy": "group", "group_size": 32, "symmetric": False}
@@ -36,6 +36,13 @@ CASES = {
     "fp8-by-key-head": ("qwen3_next", Fp8((32, 32)), r"proj(_qkvz)?\.weight$"),
     "fp8-tensor": ("gemma2", Fp8("tensor", scale_name="weight_scale"), r"mlp.*weight$"),
     "nvfp4": ("qwen2", Nvfp4(), r"(proj|lm_head)\.weight$"),
+    "nvfp4-experts": ("qwen3_moe", Nvfp4(), PROJECTIONS),
+    "some-experts": ("qwen3_moe", Awq(), r"experts\.[03]\.(up|down)_proj\.weight$"),
+    "fp8-latent": (
+        "deepseek_v32",
+        Fp8((32, 32)),
+        r"((?<!weights_)proj(_with_mqa)?|wq_b|wk)\.weight$",
+    ),
     "int4-head": ("llama", Compressed("pack-quantized", INT4), r"(proj|lm_head)\.weight$"),
     "int8-embedding": ("qwen3", Compressed("int-quantized", INT8), r"(proj|tokens)\.weight$"),
 }
@@ -111,9 +118,14 @@ def test_modelopt_with_an_algorithm_for_each_module(logits, tenon, tiny, tmp_pat
     assert "W4A8_AWQ" in tenon("explain", packed, expect=1).stderr
 
 
-def test_experts_in_nvfp4_are_refused_by_name(tenon, tiny, tmp_path):
-    packed, _ = quantize_model(tiny("qwen3_moe"), tmp_path, Nvfp4(as_modelopt=True))
-    assert "experts in NVFP4" in tenon("explain", packed, expect=1).stderr
+def test_experts_with_a_factor_each_survive_conversion(logits, tenon, tmp_path):
+    source = make_tiny(tmp_path / "source", "deepseek_v3", moe_intermediate_size=128)
+    packed, dense = quantize_model(source, tmp_path, Nvfp4(as_modelopt=True))
+    expected = transformers_logits(dense, IDS)
+    tenon("quantize", packed, tmp_path / "m.gguf", "--type", "F32")
+    for model in (packed, tmp_path / "m.gguf"):
+        assert_exact_gate(logits(model, IDS, backend="reference", kv_type="f32"), expected)
+    assert_rounded_gate(logits(packed, IDS, backend="cpu"), expected)
 
 
 def test_gptq_stores_gpt2_with_a_row_for_each_output(logits, tiny, tmp_path):

@@ -37,6 +37,19 @@ def test_a_bare_encoder_in_its_older_spelling_gives_the_mean(serve, tmp_path, na
     assert error_of(ours, their_vectors(folder)) <= 1e-3
 
 
+@pytest.mark.parametrize("name", ["roberta", "xlm-roberta", "mpnet"])
+def test_a_padding_token_in_a_text_takes_no_position(serve, as_gguf, tmp_path, name):
+    from tokenizers import Tokenizer
+
+    folder = make_embedder(tmp_path / "m", name, pooling="cls")
+    token = ENCODERS[name][1].get("pad_token_id", 1)
+    padding = Tokenizer.from_file(str(folder / "tokenizer.json")).decode([token], False)
+    texts = [f"one {padding}two{padding}{padding} three", padding]
+    theirs = their_vectors(folder, texts)
+    for model in (folder, as_gguf(folder)):
+        assert error_of(served_vectors(serve(model, *EXACT), texts), theirs) <= 1e-3
+
+
 def test_nomic_with_only_the_keys_of_its_own_code(serve, tmp_path):
     folder = make_encoder(tmp_path / "m", "nomic")
     expected = served_vectors(serve(folder), TEXTS)

@@ -71,6 +71,41 @@ GROUPED_EXPERTS = {
     "routed_scaling_factor": 1.5,
 }
 _GLM = _ROTARY | _SMALL_IDS | {"head_dim": 32}
+_MLA = (
+    _ROTARY
+    | _SMALL_IDS
+    | GROUPED_EXPERTS
+    | {"num_key_value_heads": 4, "first_k_dense_replace": 1, "n_shared_experts": 1}
+    | {"q_lora_rank": 96, "kv_lora_rank": 64, "qk_nope_head_dim": 32, "qk_rope_head_dim": 16}
+    | {"v_head_dim": 48}
+)
+# With few heads, many of an indexer's scores would be 0, and torch breaks ties in no stated way.
+_INDEXER = {"index_n_heads": 24, "index_head_dim": 32, "index_topk": 40}
+_QWEN4 = (
+    _HYBRID
+    | _SMALL_IDS
+    | {"hc_count": 3, "hc_lowrank": 32, "output_gate_type": "sigmoid"}
+    | {"indexer_n_heads": 24, "indexer_kv_heads": 1, "indexer_head_dim": 32}
+    | {"indexer_budget": 48, "indexer_compress_ratio": 4}
+    | {"rope_parameters": _HYBRID["rope_parameters"] | {"partial_rotary_factor": 0.25}}
+)
+_QWEN4_MOE = (
+    _QWEN4
+    | _SHARED_EXPERT
+    | {"ple_layer_ids": [1], "heads_per_ngram": 1, "ngram_vocab_size_base": 500}
+    | {"split_ngram_parts": 4}
+)
+_INKLING = (
+    {key: value for key, value in _ROTARY.items() if key != "intermediate_size"}
+    | _SMALL_IDS
+    | {"vocab_size": VOCABULARY + 5, "unpadded_vocab_size": VOCABULARY, "head_dim": 32}
+    | {"swa_num_attention_heads": 6, "swa_num_key_value_heads": 3, "swa_head_dim": 16}
+    | {"sliding_window_size": 37, "rel_extent": 50, "d_rel": 8, "log_scaling_n_floor": 40}
+    | {"qk_l2_clip_threshold": 6.0, "rel_l2_clip_threshold": 3.0, "n_layers_per_attn_res_block": 2}
+    | {"n_routed_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 96}
+    | {"mlp_gate_softcap": 2.0, "mlp_up_softcap": 3.0, "route_scale": 1.5}
+    | {"final_logit_softcapping": 6.0, "conv_kernel_size": 4, "log_scaling_alpha": 0.1}
+)
 
 CONFIGS = {
     "llama": _ROTARY | {"head_dim": 32},
@@ -126,6 +161,40 @@ CONFIGS = {
         "out_hidden_size": 128,
         "projector_hidden_size": 32,
     },
+    "deepseek_v2": _MLA
+    | {"q_lora_rank": None, "n_shared_experts": 2, "n_group": 1, "topk_group": 1},
+    "deepseek_v3": _MLA | {"norm_topk_prob": True},
+    "glm4_moe_lite": _MLA | {"n_group": 1, "topk_group": 1, "norm_topk_prob": True},
+    "deepseek_v32": _MLA | _INDEXER | {"norm_topk_prob": True, "scoring_func": "sigmoid"},
+    "glm_moe_dsa": _MLA
+    | _INDEXER
+    | {"num_hidden_layers": 3, "indexer_types": ["full", "shared", "full"], "norm_topk_prob": True},
+    "deepseek_v4": _SMALL_IDS
+    | _INDEXER
+    | {"vocab_size": VOCABULARY, "hidden_size": 64, "num_hidden_layers": 3, "rms_norm_eps": 1e-3}
+    | {"num_attention_heads": 4, "num_key_value_heads": 1, "head_dim": 64, "qk_rope_head_dim": 16}
+    | {"q_lora_rank": 96, "o_groups": 2, "o_lora_rank": 32, "sliding_window": 37, "index_topk": 20}
+    | {"compress_ratios": [0, 4, 128], "rope_theta": 1e4, "compress_rope_theta": 4e4}
+    | {"n_routed_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 96}
+    | {"n_shared_experts": 1, "num_hash_layers": 1, "routed_scaling_factor": 1.5}
+    | {"scoring_func": "sqrtsoftplus", "norm_topk_prob": True, "swiglu_limit": 2.0}
+    | {"hc_mult": 3, "hc_sinkhorn_iters": 3, "hc_eps": 0.01, "max_position_embeddings": 2048},
+    "qwen4_text": _QWEN4,
+    "qwen4_moe_text": _QWEN4_MOE,
+    "qwen4_exp_text": _QWEN4_MOE,
+    "inkling2_text": _INKLING
+    | {"num_hidden_layers": 3, "layer_types": ["hybrid", "hybrid_sliding", "hybrid"]},
+    "inkling2_loop_text": _INKLING
+    | {"num_hidden_layers": 7, "layer_types": ["hybrid_sliding", "hybrid"] * 3 + ["hybrid_sliding"]}
+    | {
+        "loop_config": {
+            "core_start": 2,
+            "core_end": 6,
+            "num_passes": 3,
+            "gate_rank": 32,
+            "is_varloop": False,
+        }
+    },
     "gpt2": {
         "vocab_size": VOCABULARY,
         "n_embd": 64,
@@ -145,6 +214,11 @@ def _random_vector(name, fresh, noise):
     if name == "sinks":  # As large as the largest scores.
         return noise + 3
     return 0.3 * noise + (fresh if name in ("weight", "D", "scale", "per_expert_scale") else 0)
+
+
+# Between them: latents, an indexer's keys, compressed entries, n-grams, and a cache for each pass.
+NEWER_STATES = ["glm_moe_dsa", "deepseek_v4", "qwen4_exp_text", "inkling2_loop_text"]
+_MANY_CHOICES = ("deepseek_v2", "deepseek_v32", "glm_moe_dsa", "inkling2_loop_text")
 
 
 def randomize(model, seed=0):
@@ -169,6 +243,9 @@ def randomize(model, seed=0):
         for name, buffer in module.named_buffers(recurse=False):
             if name in ("expert_bias", "e_score_correction_bias"):
                 buffer.normal_(0, 0.1, generator=generator)
+            if name == "tid2eid":
+                draws = torch.rand(len(buffer), module.num_experts, generator=generator)
+                buffer.copy_(draws.topk(module.top_k).indices)
         if hasattr(module, "layer_scalar"):
             module.layer_scalar.uniform_(0.5, 0.9, generator=generator)
     # Gemma 4 leaves the scale of its scores to this gain. Near 1, attention would be so sharp that
@@ -176,6 +253,12 @@ def randomize(model, seed=0):
     for module in model.modules():
         if getattr(module, "scaling", None) == 1:
             module.q_norm.weight.data *= 2 / module.head_dim**0.5
+    # A trained router or indexer gives little weight to what it barely chooses, and a random one
+    # gives as much as to the rest. Damped, a near tie that an F16 cache tips moves a row less.
+    if model.config.model_type in _MANY_CHOICES:
+        for name, parameter in model.named_parameters():
+            if name.endswith(("o_proj.weight", "o_proj.linear.weight", "experts.down_proj")):
+                parameter.data *= 0.2
 
 
 def model_class(config):

@@ -105,7 +105,8 @@ std::vector<DraftRunner::Order> DraftRunner::prefill(std::span<const Order> orde
                       .pages = progress.table.view(),
                       .outputs = end == orders[i].tokens.size() ? 1U : 0U,
                       .long_rope = progress.table.long_rope(),
-                      .argmax_only = takes_argmax(progress)});
+                      .argmax_only = takes_argmax(progress),
+                      .earlier = {orders[i].tokens.first(progress.computed)}});
   }
   if (chunks.empty()) return {};
   const Outputs outputs = model_.wait(model_.submit(chunks));
@@ -128,13 +129,15 @@ std::vector<DraftRunner::Order> DraftRunner::decode(std::span<const Order> order
     const auto position = static_cast<uint32_t>(order.tokens.size() + order.draft->size() - 1);
     if (!allocate_pages(table, position, position + 1)) continue;
     stepping.push_back(order);
-    chunks.push_back({.tokens = std::span(*order.draft).last(1),
-                      .first_position = position,
-                      .pages = table.view(),
-                      .outputs = 1,
-                      .resume_page = order.draft->size() == 1 ? table.rollback_state : std::nullopt,
-                      .long_rope = table.long_rope(),
-                      .argmax_only = takes_argmax(*order.progress)});
+    chunks.push_back(
+        {.tokens = std::span(*order.draft).last(1),
+         .first_position = position,
+         .pages = table.view(),
+         .outputs = 1,
+         .resume_page = order.draft->size() == 1 ? table.rollback_state : std::nullopt,
+         .long_rope = table.long_rope(),
+         .argmax_only = takes_argmax(*order.progress),
+         .earlier = {order.tokens, std::span(*order.draft).first(order.draft->size() - 1)}});
   }
   if (chunks.empty()) return {};
   const Outputs outputs = model_.wait(model_.submit(chunks));

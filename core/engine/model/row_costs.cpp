@@ -8,7 +8,7 @@ namespace {
 /// The position at which attention takes as long as a row's matmuls. Those run in 8 bits, at about
 /// four times the rate of attention's floats.
 uint32_t attention_break_even(const ModelConfig& config) {
-  const double per_position = 2.0 * config.heads * config.head_dim;
+  const double per_position = 2.0 * config.heads * (config.head_dim + config.latent_dim);
   return static_cast<uint32_t>(std::max(1024.0, active_layer_weights(config) / per_position / 4));
 }
 

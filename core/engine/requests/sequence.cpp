@@ -90,7 +90,8 @@ Chunk Sequence::next_chunk(uint32_t rows) const {
           .long_rope = table_.long_rope(),
           .argmax_only = takes_argmax_,
           .images = images(),
-          .second_text = request_.second_text};
+          .second_text = request_.second_text,
+          .earlier = {tokens().first(computed_)}};
 }
 
 void Sequence::presample(const Chunk& chunk, const Outputs& outputs, size_t first_row) noexcept {

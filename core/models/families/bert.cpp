@@ -51,7 +51,7 @@ ModelFamily bert_family() {
           {"encoder.layer.#.attention.output.LayerNorm", "layers.#.attention_norm"},
       });
   family.hf.read = read_hf;
-  family.hf.after_tensors = drop_unused_positions;
+  declare_skipped_positions(family);
   return family;
 }
 

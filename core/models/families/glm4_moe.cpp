@@ -42,11 +42,6 @@ ModelFamily glm4_moe_family() {
   family.hf.model_types = {{.name = "glm4_moe", .defaults = {defaults}, .has_experts = true}};
   family.hf.expert_count_key = "n_routed_experts";
   family.hf.biases = {{"attention_bias", {"query", "key", "value"}}};
-  family.hf.tensors = {
-      {"layers.#.mlp.shared_experts.gate_proj", "layers.#.shared_gate"},
-      {"layers.#.mlp.shared_experts.up_proj", "layers.#.shared_up"},
-      {"layers.#.mlp.shared_experts.down_proj", "layers.#.shared_down"},
-  };
   family.hf.read = derive_shared_width;
 
   family.gguf.architectures = {{.name = "glm4moe", .has_experts = true}};

@@ -34,7 +34,7 @@ constexpr std::string_view defaults = R"({
 
 ModelFamily minimax_m2_family() {
   ModelFamily family{"minimax_m2", build};
-  family.declare_for_experts({&ExpertConfig::scores_by_sigmoid, always(true), always(true)});
+  family.declare_for_experts(scoring_field(TENON_SCORE_SIGMOID));
   family.hf.model_types = {{.name = "minimax_m2", .defaults = {defaults}, .has_experts = true}};
   family.hf.rotary_dim_key = "rotary_dim";
   family.hf.tensors = {

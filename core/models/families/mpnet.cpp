@@ -72,7 +72,7 @@ ModelFamily mpnet_family() {
   family.hf.read = [](const ConfigSource& file, ModelConfig& config) {
     skip_positions(file, 1, config);  // Whatever pad_token_id says, as in transformers.
   };
-  family.hf.after_tensors = drop_unused_positions;
+  declare_skipped_positions(family);
   family.gguf.tensors.push_back({"attn_rel_b", "relative_bias"});
   return family;
 }

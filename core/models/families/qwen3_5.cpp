@@ -14,23 +14,6 @@
 namespace tenon {
 namespace {
 
-Operand gated_attention(ModelBuilder& m, Operand x) {
-  const uint32_t head_dim = m.layer_heads().head_dim;
-  const uint32_t keys = m.layer_heads().kv_heads * head_dim;
-  // Each head's query is followed by its gate.
-  const auto parts = std::to_array<Inventory::Part>(
-      {{"query", 2 * m.config.heads * head_dim}, {"key", keys}, {"value", keys}});
-  std::vector<Matrix> matrices = m.tensors.matrices("qkv", parts, x.columns);
-  matrices.push_back(matrices[0].deinterleave(1, head_dim));
-  matrices[3].role = "query_gate";
-  matrices[0] = matrices[0].deinterleave(0, head_dim);
-  const std::vector<Operand> products = m.multiply("qkv", x, matrices);
-
-  const Heads heads = m.qk_norm({products[0], products[1], products[2]});
-  return m.graph.activation("gated_attention", products[3], m.attend(m.rope(heads)),
-                            {TENON_ACTIVATION_SIGMOID});
-}
-
 /// Scales each head to an L2 norm of `length`, by way of an RMS norm.
 Operand l2_norm(ModelBuilder& m, std::string_view name, Operand x, double length) {
   constexpr float epsilon = 1e-6F;  // Added to the sum of squares, where an RMS norm has the mean.
@@ -39,7 +22,8 @@ Operand l2_norm(ModelBuilder& m, std::string_view name, Operand x, double length
   return m.graph.norm(name, x, {gain}, {TENON_NORM_RMS, width, epsilon / width});
 }
 
-Operand delta_net(ModelBuilder& m, const DeltaProjections& projected) {
+Operand delta_net(ModelBuilder& m, const DeltaProjections& projected,
+                  uint32_t gate = TENON_ACTIVATION_SILU) {
   const auto& c = m.config.own<DeltaConfig>();
   const uint32_t keys = c.key_heads * c.key_dim;
   const uint32_t values = c.value_heads * c.value_dim;
@@ -57,7 +41,7 @@ Operand delta_net(ModelBuilder& m, const DeltaProjections& projected) {
   const Operand y =
       m.graph.gated_delta("delta", inputs, rate, bias, {projected.head_order, c.key_heads});
   return m.graph.activation("gated_delta", projected.gate, m.rms_norm("delta_norm", y, c.value_dim),
-                            {TENON_ACTIVATION_SILU});
+                            {gate});
 }
 
 DeltaProjections project_delta(ModelBuilder& m, Operand x) {
@@ -138,10 +122,32 @@ bool is_linear(const ConfigSource& file, const ModelConfig& /*config*/, uint32_t
 
 }  // namespace
 
+Operand gated_attention(ModelBuilder& m, Operand x, const std::function<Operand(Heads)>& attend) {
+  const uint32_t head_dim = m.layer_heads().head_dim;
+  const uint32_t keys = m.layer_heads().kv_heads * head_dim;
+  // Each head's query is followed by its gate.
+  const auto parts = std::to_array<Inventory::Part>(
+      {{"query", 2 * m.config.heads * head_dim}, {"key", keys}, {"value", keys}});
+  std::vector<Matrix> matrices = m.tensors.matrices("qkv", parts, x.columns);
+  matrices.push_back(matrices[0].deinterleave(1, head_dim));
+  matrices[3].role = "query_gate";
+  matrices[0] = matrices[0].deinterleave(0, head_dim);
+  const std::vector<Operand> products = m.multiply("qkv", x, matrices);
+
+  const Heads heads = m.qk_norm({products[0], products[1], products[2]});
+  return m.graph.activation("gated_attention", products[3], attend(m.rope(heads)),
+                            {TENON_ACTIVATION_SIGMOID});
+}
+
+Operand gated_delta_net(ModelBuilder& m, Operand x, uint32_t gate) {
+  return delta_net(m, project_delta(m, x), gate);
+}
+
 Operand build_delta_hybrid(ModelBuilder& m, DeltaProjections (*project)(ModelBuilder&, Operand)) {
+  const auto attend = [&](const Heads& heads) { return m.attend(heads); };
   const auto mixer = [&](Operand x, uint32_t layer) {
     return m.config.is_recurrent(layer) ? Mixed{delta_net(m, project(m, x)), "delta_output"}
-                                        : Mixed{gated_attention(m, x)};
+                                        : Mixed{gated_attention(m, x, attend)};
   };
   return build_layers(m, m.with_images(m.embed_tokens()), {mixer});
 }

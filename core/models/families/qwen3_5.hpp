@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "core/models/family.hpp"
+#include "core/models/model_builder.hpp"
 
 namespace tenon {
 
@@ -25,6 +27,10 @@ struct DeltaProjections {
   Operand alpha;
   uint32_t head_order = TENON_HEADS_GROUPED;
 };
+
+/// The two kinds of layer, before their output projections. `gate` is a TENON_ACTIVATION_ constant.
+Operand gated_attention(ModelBuilder& m, Operand x, const std::function<Operand(Heads)>& attend);
+Operand gated_delta_net(ModelBuilder& m, Operand x, uint32_t gate);
 
 Operand build_delta_hybrid(ModelBuilder& m, DeltaProjections (*project)(ModelBuilder&, Operand));
 

@@ -1,4 +1,4 @@
-// Blocks of 32 weights.
+// Blocks of 32 or 64 weights.
 
 #include <array>
 
@@ -12,7 +12,7 @@ std::span<const MatrixFormat> small_block_formats() {
       describe<PackedBlocks<plugin::BlockQ4_0>>(),  describe<PackedBlocks<plugin::BlockQ4_1>>(),
       describe<PackedBlocks<plugin::BlockQ5_0>>(),  describe<PackedBlocks<plugin::BlockQ5_1>>(),
       describe<PackedBlocks<plugin::BlockQ8_0>>(),  describe<PackedBlocks<plugin::BlockIQ4_NL>>(),
-      describe<PackedBlocks<plugin::BlockMXFP4>>(),
+      describe<PackedBlocks<plugin::BlockMXFP4>>(), describe<PackedBlocks<codec::BlockQ2_0>>(),
   };
   return formats;
 }

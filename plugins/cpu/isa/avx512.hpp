@@ -25,8 +25,8 @@ struct ByteDot {
   static_assert(Highest <= 128, "a pair of products would saturate");
 
   static constexpr uint32_t flip = 0;
-  static constexpr int span =
-      std::bit_floor(INT16_MAX / (2U * 127 * std::max(Offset, Highest - Offset)));
+  static constexpr int span =  // seed() reads at most 8 quads.
+      std::min(8U, std::bit_floor(INT16_MAX / (2U * 127 * std::max(Offset, Highest - Offset))));
   static constexpr bool has_seed = Offset != 0;
 
   static uint32_t seed(const int8_t* activations, int quads) {

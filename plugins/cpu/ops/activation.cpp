@@ -35,6 +35,16 @@ void activate(const tenon_activation_attributes& op, const float* x, const float
         const Floats rectified = at_most(-a, 0);
         return rectified * rectified * b;
       });
+    case TENON_ACTIVATION_CLAMPED_SILU:
+      return apply([=](Floats a, Floats b) { return silu(at_most(a, limit)) * clamp(b, limit); });
+    case TENON_ACTIVATION_CAPPED_SWIGLU:
+      return apply(
+          [=](Floats a, Floats b) { return soft_cap(a, limit) * sigmoid(a) * soft_cap(b, slope); });
+    case TENON_ACTIVATION_SIGNED_SQRT:
+      return apply([=](Floats a, Floats b) {
+        const Floats root = sqrt(-at_most(-abs(a), -limit));
+        return (a == 0 ? Floats{} : a < 0 ? -root : root) * b;
+      });
     default:  // TENON_ACTIVATION_CLAMPED_SWIGLU
       return apply([=](Floats a, Floats b) {
         const Floats gate = at_most(a, limit);

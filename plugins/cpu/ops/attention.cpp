@@ -49,7 +49,8 @@ class AttentionKernel final : public RegionKernel {
         layout_(layout),
         pool_(pool),
         op_(plugin::attributes_of<tenon_attention_attributes>(node)),
-        sinks_(plugin::vector_of(node, 0)),
+        sinks_(node.weight_count > 0 ? plugin::vector_of(node, 0) : nullptr),
+        distances_(node.input_count == 3 ? node.inputs[2].columns / op_.heads : 0),
         bias_(node),
         rows_(node.inputs[0].rows),
         gqa_group_(op_.heads / pool.heads),
@@ -152,7 +153,7 @@ class AttentionKernel final : public RegionKernel {
       const size_t column = size_t{head_of(piece, i)} * pool_.head_dim;
       prefetch_floats(call.inputs[0][row_of(piece, i)] + column, pool_.head_dim);
       prefetch_floats(call.outputs[0][row_of(piece, i)] + column, pool_.head_dim);
-      softmaxes[i] = start(head_of(piece, i), results + i * width);
+      softmaxes[i] = start(call, row_of(piece, i), head_of(piece, i), results + i * width);
     }
     attend(call, piece, {0, visible_range(call, piece).kv_blocks()},
            [&](size_t i, OnlineSoftmax block, const float* sums) {
@@ -195,7 +196,7 @@ class AttentionKernel final : public RegionKernel {
     for (const uint32_t query : call.share(call.inputs[0].count * op_.heads)) {
       const uint32_t row = query / op_.heads;
       float* result = results_.in(call);
-      OnlineSoftmax softmax = start(query % op_.heads, result);
+      OnlineSoftmax softmax = start(call, row, query % op_.heads, result);
       for (size_t at = size_t{query} * kv_blocks, end = at + visible_range(call, row).kv_blocks();
            at < end; ++at) {
         softmax.merge(result, softmaxes[at], sums + at * width, width);
@@ -218,6 +219,9 @@ class AttentionKernel final : public RegionKernel {
       windows[i] = own.window;
       places[i] = {head_of(piece, i),
                    call.step.positions[plugin::step_row(call.step, rows_, row_of(piece, i))]};
+      if (distances_ != 0)
+        places[i].bias = {call.inputs[2][row_of(piece, i)] + places[i].head * distances_,
+                          distances_};
       load_query(call, row_of(piece, i), head_of(piece, i), vectors + i * layout_.width);
     }
     FlashAttention<Layout> flash(layout_, pool_,
@@ -240,10 +244,11 @@ class AttentionKernel final : public RegionKernel {
     layout_.change_basis(vector);
   }
 
-  OnlineSoftmax start(uint32_t head, float* result) const {
+  OnlineSoftmax start(const Call& call, uint32_t row, uint32_t head, float* result) const {
     std::fill_n(result, layout_.width, 0.0F);
-    return sinks_ != nullptr ? OnlineSoftmax{.max_score = sinks_[head], .sum_exp = 1}
-                             : OnlineSoftmax{};
+    const float* sinks = distances_ != 0 ? call.inputs[1][row] : sinks_;
+    return sinks != nullptr ? OnlineSoftmax{.max_score = sinks[head], .sum_exp = 1}
+                            : OnlineSoftmax{};
   }
 
   void finish(const Call& call, uint32_t row, size_t head, OnlineSoftmax softmax,
@@ -259,6 +264,7 @@ class AttentionKernel final : public RegionKernel {
   const PagedKvCache& pool_;
   tenon_attention_attributes op_;
   const float* sinks_;
+  size_t distances_;  ///< Of the bias that each query brings; 0 except in attention/3.
   plugin::RelativeBias bias_;
   uint32_t rows_;       ///< A TENON_ROWS_ constant.
   uint32_t gqa_group_;  ///< The query heads for each KV head.

@@ -10,41 +10,21 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 
 #include <tenon/plugin/plain_weight.hpp>
 
 #include "kv/paged_kv_cache.hpp"
 #include "math.hpp"
+#include "ops/online_softmax.hpp"
 #include "prefetch.hpp"
 
 namespace tenon::cpu {
 
-inline constexpr float masked_score = -std::numeric_limits<float>::infinity();
-
-/// The running statistics of an online softmax, which go with an unnormalized weighted sum of
-/// values.
-struct OnlineSoftmax {
-  float max_score = masked_score;
-  float sum_exp = 0;  ///< The sum of e^(score - max_score).
-
-  /// Merges the next KV block, rescaling both sides to their common maximum.
-  void merge(float* sums, OnlineSoftmax block, const float* block_sums, size_t width) {
-    const float new_max = std::max(max_score, block.max_score);
-    const float earlier = exp(max_score - new_max);
-    const float later = exp(block.max_score - new_max);
-    max_score = new_max;
-    sum_exp = std::fma(block.sum_exp, later, sum_exp * earlier);
-    for (size_t at = 0; at < width; at += lanes) {
-      store(sums + at, fma(load(block_sums + at), splat(later), load(sums + at) * earlier));
-    }
-  }
-};
-
 struct QueryPlace {
   uint32_t head;
   uint32_t position;
+  std::span<const float> bias;  ///< Its own, by distance, in attention/3.
 };
 
 /// What is done to the scores before their softmax.
@@ -149,6 +129,7 @@ class FlashAttention {
     }
     for (int row = 0; row < Rows; ++row) {
       if (rules_.bias) add_bias(row, rules_.places[first_query + row], visible[row].within(block_));
+      add_own_bias(row, rules_.places[first_query + row], visible[row].within(block_));
       softmaxes_[row] = softmax_block(row, visible[row].within(block_));
     }
     std::fill(sums_of(0), sums_of(Rows), 0.0F);
@@ -160,6 +141,14 @@ class FlashAttention {
   void add_bias(int row, QueryPlace query, Range visible) {
     for (uint32_t key = visible.begin; key < visible.end; ++key) {
       *scores_at(row, key) += rules_.bias(query.head, query.position, key);
+    }
+  }
+
+  void add_own_bias(int row, const QueryPlace& query, Range visible) {
+    if (query.bias.empty()) return;
+    const uint32_t first = plugin::first_visible(query.position, query.bias.size());
+    for (uint32_t key = std::max(visible.begin, first); key < visible.end; ++key) {
+      *scores_at(row, key) += query.bias[query.position - key];
     }
   }
 

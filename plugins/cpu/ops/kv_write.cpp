@@ -1,5 +1,8 @@
+// Writes the paged KV cache, or a latent cache.
+
 #include <tenon/plugin/node.hpp>
 
+#include "kv/latent_cache.hpp"
 #include "ops/pool_kernel.hpp"
 
 namespace tenon::cpu {
@@ -46,11 +49,36 @@ class KvWriteKernel final : public plugin::Kernel {
   const PagedKvCache& pool_;
 };
 
+class LatentWriteKernel final : public plugin::Kernel {
+ public:
+  explicit LatentWriteKernel(const LatentCache& pool) : pool_(pool) {}
+
+  void run(const Call& call) const noexcept override {
+    const plugin::LatentShape& shape = pool_.shape;
+    for (const uint32_t row : call.share(call.step.row_count)) {
+      const uint32_t position = call.step.positions[row];
+      if (!shape.ends_entry(position)) continue;
+      for (uint32_t head = 0; head < shape.heads; ++head) {
+        pool_.write(plugin::page_table_of(call.step, pool_.group, row), position / shape.stride,
+                    head, call.inputs[0][row] + size_t{head} * shape.head_dim);
+      }
+    }
+  }
+
+ private:
+  const LatentCache& pool_;
+};
+
 }  // namespace
 
 KernelPointer make_kv_write(const tenon_node& node, const tenon_limits& /*limits*/,
                             KernelContext& /*context*/) {
   return for_pool<KvWriteKernel>(node);
+}
+
+KernelPointer make_latent_write(const tenon_node& node, const tenon_limits& /*limits*/,
+                                KernelContext& /*context*/) {
+  return std::make_unique<LatentWriteKernel>(plugin::from_handle<LatentCache>(node.pool));
 }
 
 }  // namespace tenon::cpu

@@ -1,4 +1,5 @@
-// The linear op: one or more matmuls on the same input, such as QKV or the gate and up of an MLP.
+// The linear op: one or more matmuls on the same input, such as QKV or the gate and up of an MLP,
+// or a matmul for each head.
 
 #include <algorithm>
 #include <vector>
@@ -87,11 +88,65 @@ class LinearKernel final : public RegionKernel {
   std::vector<Output> outputs_;
 };
 
+class HeadLinearKernel final : public RegionKernel {
+ public:
+  HeadLinearKernel(const tenon_node& node, const tenon_limits& limits, const KernelContext& context)
+      : RegionKernel(context.threads),
+        numa_nodes_(context.numa_nodes),
+        matmuls_(per_thread<Matmul>(node.weight_count / 2)),
+        ends_(per_thread<uint32_t>(numa_nodes_ * node.weight_count / 2)) {
+    const uint32_t max_rows = plugin::max_rows(node.inputs[0], limits);
+    for (uint32_t slot = 0; slot < node.weight_count; slot += 2) {
+      const auto* matrix = plugin::weight_of<Matrix>(node, slot);
+      heads_.push_back({matrix, plugin::vector_of(node, slot + 1),
+                        shared<std::byte>(matrix->prepared_bytes(max_rows))});
+    }
+  }
+
+  void run(const plugin::Call& call) const noexcept override {
+    const uint32_t rows = call.inputs[0].count;
+    for (const uint32_t item : call.share(static_cast<uint32_t>(heads_.size()) * rows)) {
+      const Head& head = heads_[item / rows];
+      head.matrix->prepare(columns_of(call.inputs[0], item / rows), item % rows,
+                           head.prepared.in(call));
+    }
+    const std::span matmuls(matmuls_.in(call), heads_.size());
+    for (size_t i = 0; i < heads_.size(); ++i) {
+      const auto& [matrix, bias, prepared] = heads_[i];
+      matmuls[i] = {matrix, prepared.in(call), bias, columns_of(call.outputs[0], i)};
+    }
+    call.barrier();
+    run_matmuls(call, matmuls, numa_nodes_, ends_.in(call));
+  }
+
+ private:
+  struct Head {
+    const Matrix* matrix;
+    const float* bias;
+    Region<std::byte> prepared;
+  };
+
+  plugin::Rows columns_of(const plugin::Rows& all, size_t head) const {
+    const auto width = static_cast<uint32_t>(all.columns / heads_.size());
+    return {all.data + head * width, all.stride, width, all.count};
+  }
+
+  uint32_t numa_nodes_;
+  Region<Matmul> matmuls_;
+  Region<uint32_t> ends_;
+  std::vector<Head> heads_;
+};
+
 }  // namespace
 
 KernelPointer make_linear(const tenon_node& node, const tenon_limits& limits,
                           KernelContext& context) {
   return std::make_unique<LinearKernel>(node, limits, context);
+}
+
+KernelPointer make_linear_by_head(const tenon_node& node, const tenon_limits& limits,
+                                  KernelContext& context) {
+  return std::make_unique<HeadLinearKernel>(node, limits, context);
 }
 
 }  // namespace tenon::cpu

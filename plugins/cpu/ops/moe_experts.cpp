@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -40,8 +41,16 @@ enum class Source {
 
 struct Weights {
   const Matrix* matrix;
-  const float* bias;
+  const float* bias;  ///< The matmul adds it.
+  float scale = 1;
+  const float* scaled_bias = nullptr;  ///< In place of `bias`, if there is a scale.
   Source source = Source::own;
+
+  void apply_scale(float* y, size_t columns) const {
+    if (scale == 1) return;
+    for (size_t i = 0; i < columns; ++i)
+      y[i] = std::fma(y[i], scale, scaled_bias != nullptr ? scaled_bias[i] : 0.0F);
+  }
 };
 using ExpertWeights = std::array<Weights, projections>;
 
@@ -65,9 +74,10 @@ class MoeExpertsKernel final : public RegionKernel {
         op_(plugin::attributes_of<tenon_moe_experts_attributes>(node)),
         top_k_(node.inputs[1].columns),
         outputs_hidden_(node.output_count > 1),
-        inward_(plugin::is_op(node, TENON_OP_MOE_EXPERTS) ? std::vector{gate, up}
-                                                          : std::vector{gate}),
         ids_(plugin::experts_of(node)),
+        inward_(node.weights[ids_.front() * TENON_WEIGHTS_PER_EXPERT + 2 * up] != nullptr
+                    ? std::vector{gate, up}
+                    : std::vector{gate}),
         experts_(ids_.size()),
         local_ids_(ids_.back() + 1, ids_.size()) {
     for (size_t local_id = 0; local_id < ids_.size(); ++local_id)
@@ -80,7 +90,9 @@ class MoeExpertsKernel final : public RegionKernel {
       for (uint32_t i = 0; i < experts_.size(); ++i) {
         const uint32_t slot = ids_[i] * TENON_WEIGHTS_PER_EXPERT + 2 * which;
         const auto* matrix = plugin::weight_of<Matrix>(node, slot);
-        experts_[i][which] = {matrix, plugin::vector_of(node, slot + 1)};
+        const plugin::Epilogue after(node, slot);
+        experts_[i][which] = {matrix, after.scale == 1 ? after.bias : nullptr, after.scale,
+                              after.bias};
         buffers.input_bytes = std::max(buffers.input_bytes, matrix->prepared_bytes(1));
       }
       buffers.inputs = shared<std::byte>(slots * buffers.input_bytes);
@@ -236,6 +248,8 @@ class MoeExpertsKernel final : public RegionKernel {
   void activation_and_mul(const Call& call, const Batch& batch, uint32_t index,
                           uint32_t choice) const {
     const Rows hidden = outputs_of(call, batch, gate);
+    for (const Projection which : inward_)
+      (*batch.expert)[which].apply_scale(outputs_of(call, batch, which)[index], hidden.columns);
     const float* factor = is_gated() ? outputs_of(call, batch, up)[index] : nullptr;
     activate(op_.activation, hidden[index], factor, hidden[index], hidden.columns);
     if (outputs_hidden_) std::copy_n(hidden[index], hidden.columns, hidden_of(call, choice));
@@ -244,6 +258,7 @@ class MoeExpertsKernel final : public RegionKernel {
 
   void scatter(const Call& call, const Batch& batch, uint32_t index, uint32_t choice) const {
     const Rows results = outputs_of(call, batch, down);
+    (*batch.expert)[down].apply_scale(results[index], results.columns);
     std::copy_n(results[index], results.columns, result_of(call, choice));
   }
 
@@ -268,8 +283,8 @@ class MoeExpertsKernel final : public RegionKernel {
   tenon_moe_experts_attributes op_;
   uint32_t top_k_;
   bool outputs_hidden_;
-  std::vector<Projection> inward_;  ///< Those that multiply the input.
   std::vector<uint32_t> ids_;
+  std::vector<Projection> inward_;  ///< Those that multiply the input.
   std::vector<ExpertWeights> experts_;
   std::vector<size_t> local_ids_;  ///< By expert id.
   std::array<Buffers, projections> buffers_;

@@ -1,4 +1,4 @@
-// The MoE routers, by a softmax or by sigmoids, and the sum of the experts' results by their
+// The MoE routers, by logits or by scores, and the sum of the experts' results by their
 // routing weights. Argmax is here too, as a top-1 in the router's order.
 
 #include <algorithm>
@@ -80,9 +80,9 @@ class MoeRouteKernel final : public plugin::RowKernel {
   Region<float> scores_;
 };
 
-class SigmoidRouteKernel final : public plugin::RowKernel {
+class ScoredRouteKernel final : public plugin::RowKernel {
  public:
-  SigmoidRouteKernel(const tenon_node& node, uint32_t threads)
+  ScoredRouteKernel(const tenon_node& node, uint32_t threads)
       : RowKernel(by_whole_row),
         op_(plugin::attributes_of<tenon_moe_route_2_attributes>(node)),
         scales_(plugin::vector_of(node, 0)),
@@ -97,16 +97,17 @@ class SigmoidRouteKernel final : public plugin::RowKernel {
   void run_part(const plugin::Call& call, plugin::RowPart part) const noexcept override {
     float* scores = scratch_.in(call);
     float* keys = scores + experts_;
-    for_each_vector(experts_, [&](size_t at, auto size) {
-      const Floats score = sigmoid(load(call.inputs[0][part.row] + at, size));
-      store(scores + at, score, size);
-      store(keys + at, bias_ != nullptr ? score + load(bias_ + at, size) : score, size);
-    });
+    score({call.inputs[0][part.row], experts_}, scores);
+    for (size_t e = 0; e < experts_; ++e) keys[e] = scores[e] + (bias_ != nullptr ? bias_[e] : 0);
     if (op_.kept_groups < op_.groups) drop_groups(keys, keys + experts_);
 
     float* top_k_ids = call.outputs[0][part.row];
     float* routing_weights = call.outputs[1][part.row];
-    select_top_k({keys, experts_}, op_.ranks, top_k_ids, routing_weights);
+    if (call.inputs.size() == 2) {
+      std::copy_n(call.inputs[1][part.row], op_.ranks, top_k_ids);
+    } else {
+      select_top_k({keys, experts_}, op_.ranks, top_k_ids, routing_weights);
+    }
     const auto expert = [&](uint32_t rank) { return static_cast<size_t>(top_k_ids[rank]); };
     for (uint32_t rank = 0; rank < op_.ranks; ++rank) routing_weights[rank] = scores[expert(rank)];
     const float total = op_.normalizes != 0 ? sum_of(routing_weights, op_.ranks) + op_.epsilon : 1;
@@ -117,6 +118,14 @@ class SigmoidRouteKernel final : public plugin::RowKernel {
   }
 
  private:
+  void score(std::span<const float> logits, float* scores) const {
+    if (op_.scoring == TENON_SCORE_SOFTMAX) return softmax(logits.data(), logits.size(), scores);
+    for_each_vector(logits.size(), [&](size_t at, auto size) {
+      const Floats x = load(&logits[at], size);
+      store(scores + at, op_.scoring == TENON_SCORE_SIGMOID ? sigmoid(x) : sqrt(softplus(x)), size);
+    });
+  }
+
   /// `group_keys` has room for three numbers for each group.
   void drop_groups(float* keys, float* group_keys) const {
     const size_t size = experts_ / op_.groups;
@@ -124,7 +133,7 @@ class SigmoidRouteKernel final : public plugin::RowKernel {
     float* best = order + op_.groups;
     for (size_t group = 0; group < op_.groups; ++group) {
       select_top_k({keys + group * size, size}, 2, order, best);
-      group_keys[group] = best[0] + best[1];
+      group_keys[group] = best[0] + (op_.scoring == TENON_SCORE_SOFTMAX ? 0 : best[1]);
     }
     select_top_k({group_keys, op_.groups}, op_.groups, order, best);
     for (size_t rank = op_.kept_groups; rank < op_.groups; ++rank) {
@@ -143,9 +152,9 @@ class SigmoidRouteKernel final : public plugin::RowKernel {
 
 }  // namespace
 
-KernelPointer make_sigmoid_route(const tenon_node& node, const tenon_limits& /*limits*/,
-                                 KernelContext& context) {
-  return std::make_unique<SigmoidRouteKernel>(node, context.threads);
+KernelPointer make_scored_route(const tenon_node& node, const tenon_limits& /*limits*/,
+                                KernelContext& context) {
+  return std::make_unique<ScoredRouteKernel>(node, context.threads);
 }
 
 KernelPointer make_moe_route(const tenon_node& node, const tenon_limits& /*limits*/,

@@ -21,10 +21,11 @@ struct Rotations {
   std::span<const float> frequencies;
   const float* axes;  ///< Null without M-RoPE.
   float scale;
+  uint32_t stride;
 
   bool operator==(const Rotations& other) const {
     return frequencies.data() == other.frequencies.data() && axes == other.axes &&
-           scale == other.scale;
+           scale == other.scale && stride == other.stride;
   }
 };
 
@@ -44,8 +45,8 @@ class CosSinCache {
 
   /// A row's cosines, followed by its sines. They are valid until that thread's next call.
   const float* rotation(const plugin::Call& call, uint32_t row, uint32_t in_step) {
-    const auto [frequencies, axes, scale] = rotations;
-    Place place{call.step.positions[in_step]};
+    const auto [frequencies, axes, scale, stride] = rotations;
+    Place place{call.step.positions[in_step] / stride};
     if (axes != nullptr) {
       std::copy_n(call.step.coordinates + size_t{in_step} * TENON_AXES, TENON_AXES, place.begin());
     }
@@ -53,7 +54,8 @@ class CosSinCache {
     float* values = &values_[2 * pairs() * entry];
     if (std::exchange(places_[entry], place) == place) return values;
     for (size_t pair = 0; pair < pairs(); ++pair) {
-      const uint32_t position = plugin::rope_position(call.step, in_step, axes, pair);
+      const uint32_t position =
+          plugin::rope_position(call.step, in_step, axes, pair) / stride * stride;
       const auto [sin, cos] = sin_cos(static_cast<float>(position) * frequencies[pair]);
       values[pair] = static_cast<float>(cos * scale);
       values[pairs() + pair] = static_cast<float>(sin * scale);
@@ -104,7 +106,8 @@ KernelPointer make_rope(const tenon_node& node, const tenon_limits& limits,
   const auto op = plugin::attributes_of<tenon_rope_attributes>(node);
   const std::span frequencies(plugin::vector_of(node, 0), node.weight_descs[0]->columns);
   const float* axes = node.weight_count == 2 ? plugin::vector_of(node, 1) : nullptr;
-  const auto cache = cache_for({frequencies, axes, op.scale}, limits.rows, context);
+  const auto cache =
+      cache_for({frequencies, axes, op.scale, plugin::rope_stride(node)}, limits.rows, context);
   const auto rotate_head = op.pairing == TENON_ROPE_ADJACENT ? rotate<true> : rotate<false>;
   const uint32_t rows = node.inputs[0].rows;
   const auto division = by_head(node.inputs[0].columns, op.head_dim);

@@ -26,7 +26,10 @@ void normalize(const tenon_norm_attributes& op, const float* gain, const float* 
                     [&](size_t at, auto size) { store(y + at, load(x + at, size) - mean, size); });
     x = y;
   }
-  const float scale = 1 / std::sqrt(sum_of_squares(x, op.width) / width + op.epsilon);
+  const float squares = sum_of_squares(x, op.width);
+  const float scale =
+      1 / (op.kind == TENON_NORM_L2_CLIP ? std::max(std::sqrt(squares) + op.epsilon, 1.0F)
+                                         : std::sqrt(squares / width + op.epsilon));
   for_each_vector(op.width, [&](size_t at, auto size) {
     const Floats scaled = load(x + at, size) * scale * load(gain + at, size);
     store(y + at, bias != nullptr ? scaled + load(bias + at, size) : scaled, size);

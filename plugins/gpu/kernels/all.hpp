@@ -6,6 +6,7 @@
 #include "kernels/gemm_f32.hpp"
 #include "kernels/gemm_int8.hpp"
 #include "kernels/gemv.hpp"
+#include "kernels/latent_attention.hpp"
 #include "kernels/lora.hpp"
 #include "kernels/moe_routing.hpp"
 #include "kernels/norm_activation.hpp"

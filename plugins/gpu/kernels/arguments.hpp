@@ -9,33 +9,37 @@
 #include "kernels/step.hpp"
 
 /// Each portable kernel, with the threads of its blocks.
-#define TENON_KERNELS(X)          \
-  X(Embed, block_threads)         \
-  X(SelectRows, block_threads)    \
-  X(Argmax, matmul_threads)       \
-  X(Norm, matmul_threads)         \
-  X(Activate, block_threads)      \
-  X(Arithmetic, block_threads)    \
-  X(Rope, block_threads)          \
-  X(GemvInt8, matmul_threads)     \
-  X(GemmInt8, matmul_threads)     \
-  X(GemvF32, matmul_threads)      \
-  X(GemmF32, matmul_threads)      \
-  X(AddSegments, block_threads)   \
-  X(LoraDown, block_threads)      \
-  X(LoraUp, block_threads)        \
-  X(Route, block_threads)         \
-  X(SigmoidRoute, block_threads)  \
-  X(SortItems, matmul_threads)    \
-  X(ClearForeign, block_threads)  \
-  X(Combine, block_threads)       \
-  X(KvWrite, block_threads)       \
-  X(PrepareHeads, block_threads)  \
-  X(Attention, block_threads)     \
-  X(MergeKvSplits, block_threads) \
-  X(Convolution, block_threads)   \
-  X(GatedDelta, block_threads)    \
-  X(SelectiveScan, block_threads) \
+#define TENON_KERNELS(X)              \
+  X(Embed, block_threads)             \
+  X(SelectRows, block_threads)        \
+  X(Argmax, matmul_threads)           \
+  X(Norm, matmul_threads)             \
+  X(Activate, block_threads)          \
+  X(Arithmetic, block_threads)        \
+  X(CopyRuns, block_threads)          \
+  X(Rope, block_threads)              \
+  X(GemvInt8, matmul_threads)         \
+  X(GemmInt8, matmul_threads)         \
+  X(GemvF32, matmul_threads)          \
+  X(GemmF32, matmul_threads)          \
+  X(AddSegments, block_threads)       \
+  X(LoraDown, block_threads)          \
+  X(LoraUp, block_threads)            \
+  X(Route, block_threads)             \
+  X(SigmoidRoute, block_threads)      \
+  X(SortItems, matmul_threads)        \
+  X(ClearForeign, block_threads)      \
+  X(Combine, block_threads)           \
+  X(KvWrite, block_threads)           \
+  X(PrepareHeads, block_threads)      \
+  X(Attention, block_threads)         \
+  X(MergeKvSplits, block_threads)     \
+  X(LatentWrite, block_threads)       \
+  X(LatentAttention, block_threads)   \
+  X(MergeLatentSplits, block_threads) \
+  X(Convolution, block_threads)       \
+  X(GatedDelta, block_threads)        \
+  X(SelectiveScan, block_threads)     \
   X(ReadMemory, matmul_threads)
 
 namespace tenon {
@@ -147,6 +151,14 @@ struct Arithmetic {
   Step step;
   Operation operation;
   Rows a, b, y;
+};
+
+/// Copies each run of `width` columns of x to its place in y. grid: row, the columns of x.
+struct CopyRuns {
+  Step step;
+  uint32_t width;
+  uint32_t y_width;  ///< From one run's place to the next.
+  Rows x, y;
 };
 
 struct Rotations {
@@ -352,6 +364,43 @@ struct Attention {
 /// grid: slot, the quads of columns of all heads.
 struct MergeKvSplits {
   Attention attention;
+};
+
+/// A page is [quad of dimensions, slot], so that a warp with a lane for each slot reads it
+/// coalesced.
+struct LatentCache {
+  Pages pages;
+  uint32_t head_dim;
+  uint32_t bits;  ///< Of an element: 32 or 16.
+};
+
+/// grid: row, quads.
+struct LatentWrite {
+  Step step;
+  LatentCache cache;
+  Rows entries;
+};
+
+TENON_CONSTANT uint32_t latent_tile_heads = 8;
+TENON_CONSTANT uint32_t max_latent_dim = 768;
+TENON_CONSTANT uint32_t max_latent_value_dim = 4 * block_threads;
+
+/// Page p belongs to split p % 16. Up to so many rows, each split has a block of its own.
+TENON_CONSTANT uint32_t latent_splits = 16;
+TENON_CONSTANT uint32_t max_latent_split_rows = 8;
+
+/// grid: row, tile of heads, and with `partials`, split.
+struct LatentAttention {
+  Step step;
+  LatentCache cache;
+  tenon_latent_attention_attributes op;
+  Rows queries, y, log_sum_exp;
+  Rows partials;  ///< A row for each row, head and split.
+};
+
+/// grid: row, head.
+struct MergeLatentSplits {
+  LatentAttention attention;
 };
 
 TENON_CONSTANT uint32_t max_taps = 16;

@@ -58,13 +58,21 @@ TENON_DEVICE float soft_cap(float x, float cap) {
   return less_one / (less_one + 2) * (x < 0 ? -cap : cap);
 }
 
-/// log(1 + e^x). log(1 + u) is 2 atanh(u / (2 + u)).
-TENON_DEVICE float softplus(float x) {
-  const float u = exp(-magnitude(x));
+/// base + log(1 + u), for u in [0, 1]. The logarithm is 2 atanh(u / (2 + u)).
+TENON_DEVICE float add_log1p(float base, float u) {
   const float s = u / (2 + u);
   float series = 0;
   TENON_UNROLL for (int n = 15; n > 0; n -= 2) series = fma(series, s * s, 2.0F / float(n));
-  return fma(series, s, at_least(x, 0));
+  return fma(series, s, base);
+}
+
+/// log(1 + e^x).
+TENON_DEVICE float softplus(float x) { return add_log1p(at_least(x, 0), exp(-magnitude(x))); }
+
+/// For a finite x of at least 1.
+TENON_DEVICE float log(float x) {
+  const float exponent = float(int(bits_of(x) >> 23) - 127);
+  return add_log1p(exponent * 0.693147182F, float_of((bits_of(x) & 0x7fffff) | 0x3f800000) - 1);
 }
 
 /// The normal distribution function. Its tail is e^(-x² / 2) times a fitted polynomial.

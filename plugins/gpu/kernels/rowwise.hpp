@@ -57,6 +57,12 @@ TENON_DEVICE void run(Arithmetic a, ThreadIndex tid, TENON_SHARED Shared<Arithme
                                                           : left + right;
 }
 
+TENON_DEVICE void run(CopyRuns a, ThreadIndex tid, TENON_SHARED Shared<CopyRuns>& /*shared*/) {
+  const uint32_t i = tid.across();
+  if (tid.x >= a.step.row_count() || i >= a.x.columns) return;
+  a.y[tid.x][i / a.width * a.y_width + i % a.width] = a.x[tid.x][i];
+}
+
 TENON_DEVICE Rotation rotation_of(Rotations by, Step step, uint32_t row, uint32_t pair) {
   const uint32_t field =
       by.axes.exists() ? row_coordinates + uint32_t(by.axes[pair]) : uint32_t(row_position);

@@ -1,8 +1,6 @@
 // Plans the mixture-of-experts (MoE) ops.
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 
 #include "ops/matmul.hpp"
@@ -34,15 +32,7 @@ class ExpertTable {
 
   MatmulWeight matmul_weight(Projection projection, Rows y = {}) const {
     MatmulWeight all({{.table = {table_of(projection)}}, y}, weight(held_.front(), projection));
-    for (const uint32_t id : held_) {
-      const NodeWeight& own = weight(id, projection);
-      all.has_order |= own.has_order;
-      all.spans = std::max(all.spans, own.spans);
-      // Groups of 16 and of 32 are stored alike, and the kernel for the first reads both.
-      if (layout_of(own.format).group < layout_of(all.target.format).group) {
-        all.target.format = own.format;
-      }
-    }
+    for (const uint32_t id : held_) all.include(weight(id, projection));
     return all;
   }
 
@@ -55,11 +45,7 @@ class ExpertTable {
   std::vector<uint64_t> tabulate() const {
     std::vector<uint64_t> table;
     for (const Projection projection : {gate, up, down}) {
-      for (const uint32_t id : held_) {
-        const auto words = std::bit_cast<std::array<uint64_t, sizeof(DeviceMatrix) / 8>>(
-            node_.matrix(slot(id, projection)));
-        table.insert(table.end(), words.begin(), words.end());
-      }
+      for (const uint32_t id : held_) append_matrix(table, node_.matrix(slot(id, projection)));
     }
     std::vector<uint32_t> local_ids(ids() + ids() % 2, foreign_expert);
     for (uint32_t local_id = 0; local_id < held(); ++local_id)
@@ -99,6 +85,10 @@ void plan_route(Planner& p, const Node& node) {
 
 void plan_sigmoid_route(Planner& p, const Node& node) {
   const tenon_operand& logits = node.inputs[0];
+  if (node.attributes<tenon_moe_route_2_attributes>().scoring != TENON_SCORE_SIGMOID ||
+      node.inputs.size() > 1) {
+    plugin::refuse("no kernel for groups of softmax scores, for other scores, or for given ids");
+  }
   if (logits.columns > max_sigmoid_routed) {
     plugin::refuse("no kernel for over " + std::to_string(max_sigmoid_routed) + " experts");
   }

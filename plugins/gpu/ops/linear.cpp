@@ -70,4 +70,41 @@ void plan_lora(Planner& p, const Node& node) {
            LoraUp{p.step(y), adapters, hidden, p.floats(node.inputs[1]), p.floats(y)});
 }
 
+/// Each head's matrix, then its index as an integer, and then as a float.
+std::vector<uint64_t> tabulate_heads(const Node& node) {
+  const uint32_t heads = narrowed(node.weights.size() / 2);
+  std::vector<uint64_t> table;
+  std::vector<uint32_t> indexes(2 * size_t{heads});
+  for (uint32_t head = 0; head < heads; ++head) {
+    append_matrix(table, node.matrix(2 * size_t{head}));
+    indexes[head] = head;
+    indexes[heads + head] = std::bit_cast<uint32_t>(static_cast<float>(head));
+  }
+  for (size_t i = 0; i < indexes.size(); i += 2)
+    table.push_back(indexes[i] | uint64_t{indexes[i + 1]} << 32);
+  return table;
+}
+
+/// It runs as the down projection of a mixture in which each row chooses every expert.
+void plan_linear_by_head(Planner& p, const Node& node) {
+  const tenon_operand& x = node.inputs[0];
+  const uint32_t heads = narrowed(node.weights.size() / 2);
+  const NodeWeight& first = node.weights[0];
+  const Address indexes = node.table.address() + heads * sizeof(DeviceMatrix);
+  const Rows every_head{{indexes + heads * sizeof(uint32_t)}, 0, heads};
+  MatmulPlanner matmuls(p, x, {p.step(x), every_head, {indexes}, heads}, heads);
+
+  const Rows y{p.floats(node.outputs[0]).first, first.rows, first.rows};
+  MatmulWeight all({{.table = {node.table.address()}}, y}, first);
+  for (size_t slot = 0; slot < node.weights.size(); slot += 2) all.include(node.weights[slot]);
+
+  Rows packed = p.floats(x);
+  if (packed.stride != x.columns) {
+    packed = p.temporary_rows(p.max_rows(x), x.columns);
+    p.launch({p.rows(x), blocks_for(x.columns)},
+             CopyRuns{p.step(x), x.columns, x.columns, p.floats(x), packed});
+  }
+  matmuls.of_activation({no_activation}, {packed.first, first.columns, first.columns}, {}, all);
+}
+
 }  // namespace tenon::gpu

@@ -2,8 +2,12 @@
 // needs, and launches the kernel that matmul_tiling.hpp chooses.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "ops/matmul_tiling.hpp"
 #include "planner.hpp"
@@ -18,6 +22,15 @@ struct MatmulWeight {
     target.y.columns = weight.rows;
   }
 
+  /// Makes it stand for one more matrix of its table.
+  void include(const NodeWeight& other) {
+    has_order |= other.has_order;
+    spans = std::max(spans, other.spans);
+    // Groups of 16 and of 32 are stored alike, and the kernel for the first reads both.
+    if (layout_of(other.format).group < layout_of(target.format).group)
+      target.format = other.format;
+  }
+
   /// An input that must be permuted first is read as it is.
   Form input_form() const { return has_order ? Form::f32 : form; }
 
@@ -26,6 +39,11 @@ struct MatmulWeight {
   uint32_t spans;  ///< The most of any of its matrices.
   bool has_order;  ///< Whether any of them has an act-order permutation.
 };
+
+inline void append_matrix(std::vector<uint64_t>& table, const DeviceMatrix& matrix) {
+  const auto words = std::bit_cast<std::array<uint64_t, sizeof(DeviceMatrix) / 8>>(matrix);
+  table.insert(table.end(), words.begin(), words.end());
+}
 
 /// Launches the matmuls of one node.
 class MatmulPlanner {

@@ -87,6 +87,16 @@ void plan_mul(Planner& p, const Node& node) {
                                        factor, p.floats(y)});
 }
 
+void plan_concat(Planner& p, const Node& node) {
+  const uint32_t runs = node.attributes<tenon_concat_attributes>().runs;
+  Rows y = p.floats(node.outputs[0]);
+  for (const tenon_operand& x : node.inputs) {
+    p.launch(by_column(p, x),
+             CopyRuns{p.step(x), x.columns / runs, y.columns / runs, p.floats(x), y});
+    y.first.address += x.columns / runs * sizeof(float);
+  }
+}
+
 Rotations rotations_of(const Node& node) {
   return {node.attributes<tenon_rope_attributes>(), node.weights[0].columns, node.vector(0),
           node.weights.size() == 2 ? node.vector(1) : Pointer<float>{}};

@@ -11,9 +11,9 @@ using Verdict = CaseResult::Verdict;
 using Names = std::set<std::string>;
 
 constexpr const char* all_ops =
-    "embed linear select_rows supply_rows norm activation add mul rope argmax kv_write attention "
-    "lora "
-    "moe_route moe_experts moe_combine causal_conv1d gated_delta selective_scan fused abi";
+    "linear embed select_rows supply_rows norm activation add mul rope concat sum softmax mix "
+    "argmax kv_write attention latent_attention indexer lora moe_route moe_experts moe_combine "
+    "causal_conv1d compress gated_delta selective_scan fused abi";
 
 KitReport run_faulty(const BackendOptions& options, const std::string& filter) {
   return run_kit(table_at(TENON_FAULTY_PLUGIN), {.plugin_options = options, .filter = filter});

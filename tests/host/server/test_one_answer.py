@@ -9,7 +9,7 @@ import pytest
 from support.observing import Metrics, exact_replies, wait_until_idle
 from support.server import Server, receive, wait_until
 from support.tiny_model_folder import write_tiny_model
-from support.tiny_models import add_byte_tokenizer, make_tiny
+from support.tiny_models import NEWER_STATES, add_byte_tokenizer, make_tiny
 
 CONTEXT = 256
 SMALL_CACHE = ("--cache-tokens", CONTEXT)
@@ -155,8 +155,8 @@ def test_sixteen_at_once(tiny, kv_type, eviction):
     check_under_load(tiny, ("--kv-type", kv_type, *eviction))
 
 
-@pytest.mark.parametrize("model_type", ["lfm3", "granitemoehybrid"])
-def test_sixteen_at_once_with_recurrent_state(build_dir, tmp_path, model_type):
+@pytest.mark.parametrize("model_type", ["lfm3", "granitemoehybrid", *NEWER_STATES])
+def test_sixteen_at_once_with_other_kinds_of_state(build_dir, tmp_path, model_type):
     folder = add_byte_tokenizer(make_tiny(tmp_path, model_type, eos_token_id=257))
     (folder / "chat_template.jinja").write_text("<s>{{ messages[0].content }}:")
     check_under_load(Subject(build_dir, folder, characters_per_token=1, reply_tokens=120), ())

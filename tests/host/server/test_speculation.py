@@ -2,7 +2,7 @@
 
 import pytest
 from support.protocol import CHAT, COMPLETIONS, chat, metric
-from support.tiny_models import make_tiny, random_ids
+from support.tiny_models import NEWER_STATES, make_tiny, random_ids
 
 TEXT = "The river carries silt down to the sea, and over many years it builds a wide delta there."
 EXACT = {"logprobs": True, "top_logprobs": 3, "return_token_ids": True, "seed": 5, "max_tokens": 48}
@@ -42,6 +42,19 @@ def test_a_draft_model(serve, tmp_path, family):
         "max_tokens": 150,
     }
     fields["logit_bias"] = {"1": 30, "2": 26}  # So that the two often agree.
+    requests = [fields | {"temperature": temperature} for temperature in (0, 1)]
+    servers = serve(target, "--draft-tokens", 0), serve(target, "--draft-model", draft)
+    expect_same(*servers, COMPLETIONS, requests)
+
+
+@pytest.mark.parametrize("family", NEWER_STATES)
+def test_rejected_drafts_leave_nothing_in_the_newer_kinds_of_state(serve, tmp_path, family):
+    target = make_tiny(tmp_path / "target", family)
+    draft = make_tiny(
+        tmp_path / "draft", "qwen3", seed=1, num_hidden_layers=1, intermediate_size=32
+    )
+    fields = EXACT | {"prompt": random_ids(50), "logprobs": 3, "top_logprobs": None}
+    fields |= {"max_tokens": 150, "logit_bias": {"1": 30, "2": 28}}
     requests = [fields | {"temperature": temperature} for temperature in (0, 1)]
     servers = serve(target, "--draft-tokens", 0), serve(target, "--draft-model", draft)
     expect_same(*servers, COMPLETIONS, requests)

@@ -118,8 +118,8 @@ TEST_F(HfCheckpointTest, NamesTheTensorsThatItCannotUse) {
   EXPECT_TRUE(fails_with(loading(tied, {embedding, {"embed_tokens.weight", "1, 1", raw(1.F)}}),
                          {"the same weight"}));
   EXPECT_TRUE(fails_with(
-      loading(tied, {{"norm.weight", "1", raw(1.0), "F64"}, {head.name, "1, 1", "x", "F8_E4M3"}}),
-      {"F64 (norm.weight), F8_E4M3 (lm_head.weight)"}));
+      loading(tied, {{"norm.weight", "1", raw(1.0), "F64"}, {head.name, "1, 1", "x", "F8_E5M2"}}),
+      {"F64 (norm.weight), F8_E5M2 (lm_head.weight)"}));
   EXPECT_TRUE(fails_with(loading(tied, {{head.name, "1, 1, 1", raw(1.F)}}), {"or a matrix"}));
   EXPECT_TRUE(fails_with(loading(tied, {{head.name, "4, 0", ""}}), {"out of range"}));
   EXPECT_TRUE(fails_with(loading(tied, {{head.name, "9, 256", "x", "Q4_K"}}), {"does not match"}));

@@ -31,7 +31,7 @@ TEST_P(Conformance, TinyModelsMatchTheReferenceAndEachOtherTargetOfTheirKind) {
   }
 }
 
-TEST_P(WholeKit, PassesAndRefusesOnlyCalibration) {
+TEST_P(WholeKit, PassesAndRefusesOnlyWhatTheManualLists) {
   const KitReport report = run_kit(table_for(GetParam()), {.plugin_options = GetParam().options});
   EXPECT_TRUE(passes(report));
   std::set<std::string> reasons;
@@ -40,7 +40,23 @@ TEST_P(WholeKit, PassesAndRefusesOnlyCalibration) {
     if (result.outcome == CaseResult::Verdict::refused) reasons.insert(result.detail);
     passed += result.outcome == CaseResult::Verdict::passed ? 1 : 0;
   }
-  EXPECT_EQ(reasons, std::set<std::string>{"no kernel that shows the experts' hidden rows"});
+  const std::set<std::string> listed{
+      "no kernel for a latent cache that is compressed or has several heads",
+      "no kernel for attention/3",
+      "no kernel for compress/1",
+      "no kernel for groups of softmax scores, for other scores, or for given ids",
+      "no kernel for indexer/1",
+      "no kernel for latent attention with a selection, sinks or an earlier part",
+      "no kernel for mix/1",
+      "no kernel for moe_experts/3",
+      "no kernel for rope/3",
+      "no kernel for softmax/1",
+      "no kernel for sum/1",
+      "no kernel for the encoding q2_0/1",
+      "no kernel for this variant of activation/1",
+      "no kernel for this variant of norm/1",
+      "no kernel that shows the experts' hidden rows"};
+  EXPECT_EQ(reasons, listed);
   std::printf("%zu cases passed\n", passed);
 }
 

@@ -11,6 +11,7 @@ from support.tiny_models import make_tiny, random_ids
 
 # Between them, they have each op that Llama and Qwen3.5 lack.
 DECODERS = ["lfm2-moe", "lfm3", "granite4-hybrid-moe", "nemotron-h-latent", "glm4-moe"]
+DECODERS += ["deepseek-v3"]
 
 
 @pytest.mark.parametrize("plugin", ["cuda", pytest.param("hip", marks=pytest.mark.full)])
@@ -28,6 +29,22 @@ def test_a_decoder(tenon, emulated, tmp_path, name, plugin):
     on_gpu = logits(plugin)
     assert_exact_gate(on_gpu, logits("reference"))
     assert_same_bits(logits(plugin, "--chunk", 7), on_gpu, "chunks of 7")
+
+
+@pytest.mark.parametrize("name", ["glm5", "deepseek-v4", "qwen3.8-flash-next", "inkling2"])
+def test_what_a_gpu_refuses_runs_on_the_cpu(tenon, emulated, tmp_path, name):
+    model_type, _, settings = CASES[name]
+    folder, out = make_tiny(tmp_path / "m", model_type, **settings), tmp_path / "logits.npy"
+    env = emulated("cuda", memory_mib=400)
+
+    def logits(backend):
+        words = ["--ids", ",".join(map(str, random_ids(60))), "--out", out, "--context", 64]
+        tenon("logits", folder, *words, "--backend", backend, *EXACT, env=env)
+        return np.load(out)
+
+    plan = tenon("explain", folder, "--backend", "cuda,cpu", "--context", 64, env=env).stdout
+    assert "no kernel for" in plan
+    assert_exact_gate(logits("cuda,cpu"), logits("reference"))
 
 
 @pytest.mark.parametrize("name", ["mpnet", "modernbert"])

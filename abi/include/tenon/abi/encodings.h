@@ -7,6 +7,7 @@
 #define TENON_ENCODING_BF16 "bf16/1"
 
 /* Evenly spaced levels. */
+#define TENON_ENCODING_Q2_0 "q2_0/1" /* Since 1.1. */
 #define TENON_ENCODING_Q4_0 "q4_0/1"
 #define TENON_ENCODING_Q4_1 "q4_1/1"
 #define TENON_ENCODING_Q5_0 "q5_0/1"

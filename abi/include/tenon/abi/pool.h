@@ -16,6 +16,10 @@
 #define TENON_STATE_KV_Q8 "kv_q8/1"
 #define TENON_STATE_KV_Q4 "kv_q4/1"
 
+/* A latent cache has one vector for each head, in place of a key and a value. Since 1.1. */
+#define TENON_STATE_LATENT_F32 "latent_f32/1"
+#define TENON_STATE_LATENT_F16 "latent_f16/1"
+
 /* A page holds heads * head_dim f32 numbers: the state after the last position computed in it. */
 #define TENON_STATE_RECURRENT_F32 "recurrent_f32/1"
 
@@ -25,6 +29,9 @@ typedef struct tenon_pool_desc {
   uint32_t heads; /* Key and value heads. For recurrent state, the op defines both sizes. */
   uint32_t head_dim;
   uint32_t group; /* The pools of a group share their page ids, and so their page tables. */
+
+  /* Since 1.1. A latent cache has an entry for each `stride` positions. It is 1 in other pools. */
+  uint32_t stride;
 } tenon_pool_desc;
 
 /* Needed only by plugins that accept a node with state. `desc` is borrowed for each call. */

@@ -1,4 +1,4 @@
-// GGUF's blocks with a code for each weight: Q4_0 to Q8_0, the k-quants, IQ4, MXFP4 and NVFP4.
+// GGUF's blocks with a code for each weight: Q2_0 to Q8_0, the k-quants, IQ4, MXFP4 and NVFP4.
 // abi/encodings.md describes the layouts.
 #pragma once
 
@@ -96,6 +96,16 @@ inline void read_k_header(const uint8_t* block, BlockFields<256, 32>& fields) {
 inline uint16_t read_negated(const uint8_t* half) { return read_number<uint16_t>(half) ^ 0x8000; }
 
 }  // namespace detail
+
+struct BlockQ2_0 : BlockFields<64, 64> {
+  static constexpr std::string_view encoding = TENON_ENCODING_Q2_0;
+  static constexpr int bytes = 18, highest = 3, offset = 1;
+
+  void read(const uint8_t* __restrict block) {
+    scale = read_number<uint16_t>(block);
+    for (int i = 0; i < weights; ++i) codes[i] = block[2 + i / 4] >> i % 4 * 2 & 3;
+  }
+};
 
 struct BlockQ4_0 : BlockFields<32, 32> {
   static constexpr std::string_view encoding = TENON_ENCODING_Q4_0;

@@ -62,6 +62,7 @@ inline constexpr std::array encodings{
     detail::describe<BlockIQ4_XS>(),
     detail::describe<BlockMXFP4>(),
     detail::describe<BlockNVFP4>(),
+    detail::describe<BlockQ2_0>(),
     detail::describe<BlockIQ1_S>(),
     detail::describe<BlockIQ1_M>(),
     detail::describe<BlockIQ2_XXS>(),

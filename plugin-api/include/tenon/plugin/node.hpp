@@ -48,25 +48,30 @@ inline void expect_f32_operands(const tenon_node& node) {
 }
 
 /// Refuses a node whose attributes hold a constant from a later minor of the ABI. A plugin that has
-/// the activations of a later minor than 1.0 names the last of them.
+/// the activations or norms of a later minor than 1.0 names the last of them.
 inline void expect_known_constants(const tenon_node& node,
-                                   uint32_t last_activation = TENON_ACTIVATION_CLAMPED_SWIGLU) {
+                                   uint32_t last_activation = TENON_ACTIVATION_CLAMPED_SWIGLU,
+                                   uint32_t last_norm = TENON_NORM_LAYER) {
   bool known = true;
   if (is_op(node, TENON_OP_EMBED)) {
     known = attributes_of<tenon_embed_attributes>(node).index <= TENON_EMBED_BY_POSITION;
   } else if (is_op(node, TENON_OP_NORM)) {
-    known = attributes_of<tenon_norm_attributes>(node).kind <= TENON_NORM_LAYER;
+    known = attributes_of<tenon_norm_attributes>(node).kind <= last_norm;
   } else if (is_op(node, TENON_OP_ACTIVATION)) {
     known = attributes_of<tenon_activation_attributes>(node).function <= last_activation;
   } else if (is_op(node, TENON_OP_SUPPLY_ROWS)) {
     known = attributes_of<tenon_supply_rows_attributes>(node).mode <= TENON_SUPPLY_ADDS;
-  } else if (is_op(node, TENON_OP_ROPE) || is_op(node, TENON_OP_ROPE_2)) {
+  } else if (is_op(node, TENON_OP_ROPE) || is_op(node, TENON_OP_ROPE_2) ||
+             is_op(node, TENON_OP_ROPE_3)) {
     known = attributes_of<tenon_rope_attributes>(node).pairing <= TENON_ROPE_ADJACENT;
   } else if (is_op(node, TENON_OP_ATTENTION_2)) {
     known = attributes_of<tenon_attention_attributes>(node).sees_ahead <= TENON_AHEAD_SPAN;
-  } else if (is_op(node, TENON_OP_MOE_EXPERTS) || is_op(node, TENON_OP_MOE_EXPERTS_2)) {
+  } else if (is_op(node, TENON_OP_MOE_EXPERTS) || is_op(node, TENON_OP_MOE_EXPERTS_2) ||
+             is_op(node, TENON_OP_MOE_EXPERTS_3)) {
     known =
         attributes_of<tenon_moe_experts_attributes>(node).activation.function <= last_activation;
+  } else if (is_op(node, TENON_OP_MOE_ROUTE_2)) {
+    known = attributes_of<tenon_moe_route_2_attributes>(node).scoring <= TENON_SCORE_SQRT_SOFTPLUS;
   } else if (is_op(node, TENON_OP_GATED_DELTA)) {
     known = attributes_of<tenon_gated_delta_attributes>(node).head_order <= TENON_HEADS_TILED;
   }
@@ -156,6 +161,11 @@ inline uint32_t rope_position(const tenon_step& step, uint32_t row, const float*
                               size_t pair) {
   if (axes == nullptr) return step.positions[row];
   return step.coordinates[size_t{row} * TENON_AXES + static_cast<size_t>(axes[pair])];
+}
+
+/// What a rope node of any revision rounds its positions down to.
+inline uint32_t rope_stride(const tenon_node& node) {
+  return is_op(node, TENON_OP_ROPE_3) ? attributes_of<tenon_rope_3_attributes>(node).stride : 1;
 }
 
 /// The first position in the sliding window of a row at `position`.

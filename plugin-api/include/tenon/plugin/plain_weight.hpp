@@ -50,6 +50,19 @@ inline const float* vector_of(const tenon_node& node, uint32_t index) {
   return weight == nullptr ? nullptr : weight->vector();
 }
 
+/// What follows the product by one of an expert's matrices: `scale * product + bias`.
+struct Epilogue {
+  /// `index` is that of the matrix.
+  Epilogue(const tenon_node& node, uint32_t index) : bias(vector_of(node, index + 1)) {
+    if (bias == nullptr || !is_op(node, TENON_OP_MOE_EXPERTS_3)) return;
+    scale = *bias;
+    bias = node.weight_descs[index + 1]->columns > 1 ? bias + 1 : nullptr;
+  }
+
+  float scale = 1;
+  const float* bias;  ///< May be null.
+};
+
 /// The relative position bias of an attention node, which may have none.
 class RelativeBias {
  public:
