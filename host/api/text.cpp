@@ -40,7 +40,7 @@ Text::Text(const std::filesystem::path& model, const Log& log)
   const auto load = [&](const std::string& text, bool offers_tools, auto& result) {
     if (text.empty()) return;
     try {
-      ChatTemplate source = with_missing_calls({text, assets_.special_tokens}, tokenizer());
+      ChatTemplate source = completed_for_tools({text, assets_.special_tokens}, tokenizer());
       // Only a chat with tools has calls, so its template says how replies are read.
       const Conventions own = find_conventions(source, tokenizer());
       conventions = conventions.reasoning_open.empty() ? own : with_reasoning_of(own, conventions);

@@ -42,6 +42,7 @@ inline constexpr auto companion_files = std::to_array<CompanionFile>({
     {"preprocessor_config.json", 2},
     {"processor_config.json", 2},
     {"sentence_bert_config.json", 2},
+    {"tiktoken.model", 2},
     {"video_preprocessor_config.json", 2},
 });
 
@@ -57,7 +58,7 @@ inline constexpr std::string_view mmproj_entry = "mmproj";
 /// so that the error can name it.
 inline constexpr auto other_tokenizer_files =
     std::to_array<std::string_view>({"tokenizer.model", "spiece.model", "sentencepiece.bpe.model",
-                                     "tiktoken.model", "tekken.json", "vocab.json", "vocab.txt"});
+                                     "tekken.json", "vocab.json", "vocab.txt"});
 
 /// In a cached repository, the folder of the files that were quantized there. The name has the
 /// version of its layout.

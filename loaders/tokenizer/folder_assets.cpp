@@ -2,12 +2,15 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/models/family.hpp"
 #include "core/support/parse_number.hpp"
 #include "loaders/files/companion_files.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/files/json_field.hpp"
 #include "loaders/tokenizer/formats.hpp"
+#include "loaders/tokenizer/pre_tokenizer_names.hpp"
 #include "loaders/tokenizer/sentence_settings.hpp"
+#include "loaders/tokenizer/tiktoken.hpp"
 #include "loaders/tokenizer/tokenizer_class.hpp"
 #include "loaders/tokenizer/tokenizer_json.hpp"
 
@@ -18,7 +21,7 @@ using std::filesystem::path;
 
 constexpr size_t max_template_bytes = size_t{16} << 20;
 
-/// The files of a folder that bear on text. Only the first must be there.
+/// The files of a folder that bear on text. Any may be missing.
 struct Files {
   explicit Files(const path& folder)
       : tokenizer(folder / "tokenizer.json"),
@@ -217,9 +220,17 @@ void add_stop_tokens(JsonField stops, const TokenizerSpec& spec, TextAssets& ass
   stops.is_string() ? add(stops) : stops.for_each_element(add);
 }
 
+/// The file has no word pattern, which is in the class's code. This is the class of Kimi's models.
+bool has_only_tiktoken(const path& folder, const Files& files) {
+  return !is_present(folder / "tokenizer.json") && is_present(folder / "tiktoken.model") &&
+         files.tokenizer_config["tokenizer_class"].find<std::string_view>() == "TikTokenTokenizer";
+}
+
 void require_tokenizer_json(const path& folder) {
   if (is_present(folder / "tokenizer.json")) return;
-  for (const std::string_view other : other_tokenizer_files) {
+  std::vector<std::string_view> others(other_tokenizer_files.begin(), other_tokenizer_files.end());
+  others.emplace_back("tiktoken.model");
+  for (const std::string_view other : others) {
     if (!is_present(folder / other)) continue;
     fail(ErrorKind::unsupported,
          "{} has its tokenizer only as {}, which is not supported; load it with transformers and "
@@ -233,9 +244,16 @@ void require_tokenizer_json(const path& folder) {
 }  // namespace
 
 TextAssets load_folder_assets(const path& folder, const Log& log, const SpecVisitor& visit) {
-  require_tokenizer_json(folder);
   const Files files(folder);
-  TokenizerSpec spec = read_tokenizer_json(files.tokenizer);
+  std::optional<TiktokenFile> ranks;
+  TokenizerSpec spec;
+  if (has_only_tiktoken(folder, files)) {
+    spec = byte_level_rules({"kimi-k2"}, folder.string());
+    ranks.emplace(folder / "tiktoken.model").fill(spec);
+  } else {
+    require_tokenizer_json(folder);
+    spec = read_tokenizer_json(files.tokenizer);
+  }
   apply_tokenizer_class(files.tokenizer_config, files.config, spec);
   if (auto& steps = spec.normalizer; lowers_sentences(folder)) {
     steps.emplace_back(TokenizerSpec::Lowercase{});
@@ -253,8 +271,13 @@ TextAssets load_folder_assets(const path& folder, const Log& log, const SpecVisi
   // A special token of added_tokens.json is matched before normalization.
   for (size_t i = own_tokens; i < listed_end; ++i)
     spec.added_tokens[i].normalized = !spec.added_tokens[i].control;
-  set_tokenizer(assets, spec, files.tokenizer.name());
+  set_tokenizer(assets, spec, ranks ? folder.string() : files.tokenizer.name());
   read_chat_templates(folder, files, assets, log);
+  if (const ModelFamily* family = find_family_of_model_type(
+          files.config["model_type"].find<std::string_view>().value_or(""));
+      family != nullptr && assets.chat_template.empty()) {
+    assets.chat_template = family->chat_template;
+  }
   assets.end_tokens = files.model_ids("eos_token_id");
   if (spec.eos) assets.end_tokens.push_back(*spec.eos);
   add_stop_tokens(files.generation_config["stop_strings"], spec, assets);

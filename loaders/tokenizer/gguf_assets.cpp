@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/models/family.hpp"
 #include "core/support/error.hpp"
 #include "loaders/tokenizer/formats.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
@@ -141,7 +142,10 @@ TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
     if (id) assets.special_tokens.emplace(name, spec.vocabulary[*id]);
   }
   set_tokenizer(assets, spec, metadata.source());
-  assets.chat_template = metadata.find<std::string_view>("tokenizer.chat_template").value_or("");
+  const ModelFamily* family = find_family_of_architecture(
+      metadata.find<std::string_view>("general.architecture").value_or(""));
+  assets.chat_template = metadata.find<std::string_view>("tokenizer.chat_template")
+                             .value_or(family != nullptr ? family->chat_template.c_str() : "");
   assets.tool_use_template =
       metadata.find<std::string_view>("tokenizer.chat_template.tool_use").value_or("");
   assets.rerank_template = metadata.find<std::string_view>(rerank_template_key).value_or("");

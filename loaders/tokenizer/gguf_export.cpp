@@ -11,6 +11,7 @@
 #include "loaders/tokenizer/formats.hpp"
 #include "loaders/tokenizer/generation_config.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
+#include "loaders/tokenizer/pre_tokenizer_names.hpp"
 #include "loaders/tokenizer/quantized_source.hpp"
 #include "loaders/tokenizer/sentence_settings.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "core/models/family.hpp"
 #include "core/support/error.hpp"
+#include "loaders/tokenizer/pre_tokenizer_names.hpp"
 
 namespace tenon {
 namespace {
@@ -12,72 +13,6 @@ namespace {
 using Spec = TokenizerSpec;
 using Prefix = Spec::MarkSpaces::Prefix;
 using TokenType = GgufTokenType;
-
-// The word patterns, as the models' own tokenizer.json files have them.
-constexpr std::string_view llama3_words =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view qwen2_words =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view qwen35_words =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
-    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view o200k_words =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
-/// What a value of tokenizer.ggml.pre stands for.
-struct NamedRules {
-  std::array<std::string_view, 4> names;
-  std::string_view words;
-  bool digits_first = false;  ///< Each digit is cut out before the words are.
-  bool nfc = false;
-  bool ignore_merges = false;
-  bool adds_bos = false;
-};
-
-constexpr std::array<NamedRules, 11> pre_tokenizers{{
-    {.names = {"gpt-2", "roberta-bpe"}, .words = gpt2_word_pattern},
-    {.names = {"olmo", "modern-bert"}, .words = gpt2_word_pattern, .nfc = true},
-    {.names = {"smollm", "starcoder", "refact"}, .words = gpt2_word_pattern, .digits_first = true},
-    {.names = {"llama-bpe", "llama3", "llama-v3", "lfm2"},
-     .words = llama3_words,
-     .ignore_merges = true,
-     .adds_bos = true},
-    {.names = {"smaug-bpe", "dbrx", "chatglm-bpe"}, .words = llama3_words},
-    {.names = {"glm4"}, .words = llama3_words, .ignore_merges = true},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .words = qwen2_words, .nfc = true},
-    {.names = {"qwen35"}, .words = qwen35_words, .nfc = true},
-    {.names = {"tekken", "pixtral"},
-     .words = tekken_words,
-     .ignore_merges = true,
-     .adds_bos = true},
-    {.names = {"gpt-4o", "llama4"}, .words = o200k_words, .ignore_merges = true},
-    {.names = {"minimax-m2"}, .words = o200k_words, .nfc = true},
-}};
-
-const NamedRules& find_pre_tokenizer(const GgufMetadata& metadata) {
-  const auto wanted = metadata.find<std::string_view>("tokenizer.ggml.pre").value_or("");
-  if (wanted.empty()) {
-    fail(ErrorKind::unsupported,
-         "{} does not name its pre-tokenizer (tokenizer.ggml.pre); get a newer file, or "
-         "convert the model again",
-         metadata.source());
-  }
-  std::string known;
-  for (const NamedRules& entry : pre_tokenizers) {
-    for (const std::string_view name : entry.names) {
-      if (name == wanted) return entry;
-      if (!name.empty()) known.append(known.empty() ? "" : ", ").append(name);
-    }
-  }
-  fail(ErrorKind::unsupported, "{}: the pre-tokenizer '{}' is not supported; these are: {}",
-       metadata.source(), wanted, known);
-}
 
 std::vector<Spec::Merge> read_merges(const GgufMetadata& metadata) {
   const auto texts = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges");
@@ -95,17 +30,12 @@ std::vector<Spec::Merge> read_merges(const GgufMetadata& metadata) {
 }
 
 GgufTokenizer read_byte_level(const GgufMetadata& metadata) {
-  const NamedRules& rules = find_pre_tokenizer(metadata);
-  Spec spec{.alphabet = Spec::Alphabet::bytes,
-            .merges = read_merges(metadata),
-            .ignore_merges = rules.ignore_merges};
-  if (rules.nfc) spec.normalizer.emplace_back(Spec::UnicodeForm::nfc);
-  if (rules.digits_first) spec.pre_tokenizer.emplace_back(Spec::Split{{R"(\p{N})"}});
-  if (metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(false)) {
-    spec.pre_tokenizer.emplace_back(Spec::MarkSpaces{" ", Spec::MarkSpaces::Prefix::every_word});
-  }
-  spec.pre_tokenizer.emplace_back(Spec::Split{{std::string(rules.words)}});
-  return {std::move(spec), rules.adds_bos};
+  const auto name = metadata.find<std::string_view>("tokenizer.ggml.pre").value_or("");
+  const PreTokenizerName rules{
+      name, metadata.find<bool>("tokenizer.ggml.add_space_prefix").value_or(false)};
+  GgufTokenizer read{byte_level_rules(rules, metadata.source()), adds_bos_by_default(name)};
+  read.spec.merges = read_merges(metadata);
+  return read;
 }
 
 /// Where a Metaspace step puts a space, if the file says.
@@ -290,33 +220,6 @@ std::vector<Spec::SplitStep> unigram_words(bool adds_space, bool trims) {
   steps.emplace_back(Spec::MarkSpaces{mark, adds_space ? Prefix::every_word : Prefix::never});
   steps.emplace_back(Spec::Split{{mark, false}, Spec::Split::Behavior::merged_with_next});
   return steps;
-}
-
-std::optional<PreTokenizerName> name_pre_tokenizer(const Spec& spec) {
-  bool adds_space = false;
-  std::vector<std::string_view> patterns;
-  for (const Spec::SplitStep& step : spec.pre_tokenizer) {
-    const auto* split = std::get_if<Spec::Split>(&step);
-    adds_space |= split == nullptr;
-    if (split == nullptr) continue;
-    // Keeping only the matches of a pattern that matches everywhere is the same as isolating them.
-    if (split->behavior !=
-        (split->invert ? Spec::Split::Behavior::removed : Spec::Split::Behavior::isolated))
-      return std::nullopt;
-    patterns.push_back(split->pattern.text);
-  }
-  const auto* form = spec.normalizer.size() == 1
-                         ? std::get_if<Spec::UnicodeForm>(spec.normalizer.data())
-                         : nullptr;
-  const bool nfc = form != nullptr && *form == Spec::UnicodeForm::nfc;
-  if (!nfc && !spec.normalizer.empty()) return std::nullopt;
-  for (const NamedRules& rules : pre_tokenizers) {
-    std::vector own{rules.words};
-    if (rules.digits_first) own.insert(own.begin(), R"(\p{N})");
-    if (own == patterns && rules.nfc == nfc && rules.ignore_merges == spec.ignore_merges)
-      return PreTokenizerName{rules.names[0], adds_space};
-  }
-  return std::nullopt;
 }
 
 std::optional<BertNormalizer> name_word_piece_rules(const Spec& spec) {

@@ -36,12 +36,6 @@ inline constexpr std::array added_flags{
 
 inline constexpr const char* rerank_template_key = "tokenizer.chat_template.rerank";
 
-/// The word pattern of Mistral's Tekken.
-inline constexpr std::string_view tekken_words =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
 /// The vocabulary, and the rules that the file's tokenizer and pre-tokenizer names stand for.
 struct GgufTokenizer {
   TokenizerSpec spec;      ///< Points into the metadata and `respelled`. It has no special ids yet.
@@ -55,14 +49,6 @@ GgufTokenizer read_gguf_tokenizer(const GgufMetadata& metadata);
 
 /// The pre-tokenizer of a Unigram model. With `trims`, runs of white space count as one.
 std::vector<TokenizerSpec::SplitStep> unigram_words(bool adds_space, bool trims);
-
-struct PreTokenizerName {
-  std::string_view name;
-  bool adds_space = false;
-};
-
-/// What GGUF calls the rules of a byte-level tokenizer, if it has a name for just those.
-std::optional<PreTokenizerName> name_pre_tokenizer(const TokenizerSpec& spec);
 
 /// The options with which GGUF's word pieces have just these rules, if there are any.
 std::optional<BertNormalizer> name_word_piece_rules(const TokenizerSpec& spec);

@@ -5,6 +5,7 @@
 #include "core/models/family.hpp"
 #include "loaders/tokenizer/bert_steps.hpp"
 #include "loaders/tokenizer/gguf_tokenizer.hpp"
+#include "loaders/tokenizer/pre_tokenizer_names.hpp"
 
 namespace tenon {
 namespace {

@@ -36,6 +36,7 @@ PIECES = [
         "')]",
     ),
     *('<parameter name="a">', "</parameter></invoke></minimax:tool_call>", "</atem:parameter>"),
+    *("</｜DSML｜ parameter>", '" string="true">', "<｜tool▁call▁end｜>", "<|end_message|>"),
 ]
 KEYS = [
     *(

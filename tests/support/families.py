@@ -55,9 +55,26 @@ UNWRITTEN_CALLS = """\
 {%- if add_generation_prompt %}<|start_of_role|>assistant<|end_of_role|>{% endif %}"""
 
 
+# Kimi K2's way, likewise. A call's id is all that names its tool.
+SECTIONED_CALLS = """\
+{%- if tools %}<|im_system|>{{ tools | tojson }}<|im_end|>{% endif %}
+{%- for message in messages %}<|im_system|>{{ message.role }}<|im_middle|>
+    {%- if message.tool_call_id %}## Return of {{ message.tool_call_id }} {% endif %}
+    {{- message.content or '' }}
+    {%- if message.tool_calls %}<|tool_calls_section_begin|>
+        {%- for call in message.tool_calls %}<|tool_call_begin|>{{ call.id }}
+            {{- '<|tool_call_argument_begin|>' }}
+            {{- call.function.arguments | tojson }}<|tool_call_end|>
+        {%- endfor %}<|tool_calls_section_end|>
+    {%- endif %}<|im_end|>
+{%- endfor %}
+{%- if add_generation_prompt %}<|im_system|>assistant<|im_middle|>{% endif %}"""
+
+
 def template_text(name):
     """One of those above, or one from `trl`."""
     own = {"listed": LISTED_CALLS, "invoked": INVOKED_CALLS, "unwritten": UNWRITTEN_CALLS}
+    own["sectioned"] = SECTIONED_CALLS
     return own.get(name) or published(name)
 
 
@@ -156,6 +173,45 @@ def _muse(calls):
     return "<|eom|><|start|>assistant".join(written)
 
 
+def _deepseek(calls, body=lambda name, given: f"{name}<｜tool▁sep｜>{_json(given)}"):
+    written = "".join(f"<｜tool▁call▁begin｜>{body(*call)}<｜tool▁call▁end｜>" for call in calls)
+    return f"<｜tool▁calls▁begin｜>{written}<｜tool▁calls▁end｜>"
+
+
+def _deepseek_fenced(calls):
+    return _deepseek(calls, lambda n, a: f"function<｜tool▁sep｜>{n}\n```json\n{_json(a)}\n```")
+
+
+def _dsml(calls):
+    def parameter(key, value):
+        tag, kind = "｜DSML｜ parameter", _json(isinstance(value, str))
+        return f'<{tag} name="{key}" string="{kind}">{_bare(value)}</{tag}>\n'
+
+    written = "".join(
+        f'<｜DSML｜ invoke name="{name}">\n'
+        + "".join(parameter(*item) for item in given.items())
+        + "</｜DSML｜ invoke>\n"
+        for name, given in calls
+    )
+    return f"<｜DSML｜ calls>\n{written}</｜DSML｜ calls>"
+
+
+def _kimi(calls):
+    written = "".join(
+        f"<|tool_call_begin|>functions.{name}:{number}<|tool_call_argument_begin|>{_json(given)}"
+        "<|tool_call_end|>"
+        for number, (name, given) in enumerate(calls)
+    )
+    return f"<|tool_calls_section_begin|>{written}<|tool_calls_section_end|>"
+
+
+def _inkling(calls):
+    return "<|message_model|>".join(
+        f"{name}<|content_invoke_tool_json|>{_json({'name': name, 'args': given})}<|end_message|>"
+        for name, given in calls
+    )
+
+
 def _pythonic(calls):
     written = (
         f"{name}({', '.join(f'{k}={v!r}' for k, v in given.items())})" for name, given in calls
@@ -176,6 +232,11 @@ class Family:
 CHATML = "<|im_end|> <|im_start|>"
 QWEN = "<think> </think> <tool_call> </tool_call>"
 MISTRAL = "</s> <s> [INST] [/INST] [TOOL_CALLS] [ARGS] [THINK] [/THINK] [TOOL_RESULTS]"
+DEEPSEEK = "<｜end▁of▁sentence｜> <｜User｜> <｜Assistant｜>"
+DEEPSEEK_TAGS = (
+    "<think> </think> <｜tool▁calls▁begin｜> <｜tool▁calls▁end｜> <｜tool▁sep｜> ｜DSML｜"
+)
+DEEPSEEK_TAGS += " <｜tool▁call▁begin｜> <｜tool▁call▁end｜>"
 FAMILIES = {
     "qwen3": Family("qwen3", CHATML, _in_tags, "<think>\n{}\n</think>\n\n", markers=QWEN),
     "qwen3_5": Family("qwen3_5_think", CHATML, _xml, "{}\n</think>\n\n", markers=QWEN),
@@ -226,6 +287,25 @@ FAMILIES = {
         _muse,
         " to=self<|message|>{}<|eom|><|start|>assistant",
         " to=user<|message|>{}",
+    ),
+    "deepseek_v3": Family("deepseekv3_v4", DEEPSEEK, _deepseek_fenced, markers=DEEPSEEK_TAGS),
+    "deepseek_v3_1": Family("deepseekv3_v5", DEEPSEEK, _deepseek, markers=DEEPSEEK_TAGS),
+    "dsml": Family("deepseekv4_1_flash", DEEPSEEK, _dsml, "{}</think>", markers=DEEPSEEK_TAGS),
+    "kimi": Family(
+        "sectioned",
+        "<|im_end|> <|im_system|> <|im_middle|>",
+        _kimi,
+        "<think>{}</think>",
+        markers="<think> </think> <|tool_calls_section_begin|> <|tool_calls_section_end|> "
+        "<|tool_call_begin|> <|tool_call_argument_begin|> <|tool_call_end|>",
+    ),
+    "inkling": Family(
+        "inkling",
+        "<|content_model_end_sampling|> <|message_model|> <|message_user|> <|content_thinking|> "
+        "<|content_text|> <|content_invoke_tool_json|> <|end_message|>",
+        _inkling,
+        "<|content_thinking|>{}<|end_message|><|message_model|>",
+        "<|content_text|>{}<|end_message|>",
     ),
     "no_tools": Family("gemma", "<end_of_turn> <start_of_turn>", _in_tags),
 }

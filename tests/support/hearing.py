@@ -6,7 +6,7 @@ from support.families import FAMILIES
 from support.protocol import CHAT, chat
 
 TEXT = {"type": "string"}
-TAGGED = [name for name in FAMILIES if name not in ("gpt_oss", "muse", "llama3")]
+TAGGED = [name for name in FAMILIES if name not in ("gpt_oss", "muse", "inkling", "llama3")]
 REASONERS = [name for name in TAGGED if FAMILIES[name].reasoning]
 SAVE = [("save", {"text": "hi"})]
 ONE_CALL = {"parallel_tool_calls": False}

@@ -16,6 +16,7 @@ class Syntax:
     template: str | Path
     begins: str
     ends: str
+    takes_strings: bool = False  # As a call's arguments.
 
     @property
     def source(self):
@@ -27,7 +28,9 @@ class Syntax:
         return FAMILIES[self.family].control.split()[0]
 
     def _render(self, arguments):
-        call = {"id": "a1b2c3d4e", "type": "function"}
+        call = {"id": "functions.f:0" if self.family == "kimi" else "a1b2c3d4e", "type": "function"}
+        if self.takes_strings:
+            arguments = json.dumps(arguments, ensure_ascii=False)
         call["function"] = {"name": "f", "arguments": arguments}
         messages = [
             {"role": "user", "content": "Go."},
@@ -50,6 +53,7 @@ class Syntax:
 
 TAGS = ("<tool_call>", "</tool_call>")
 GEMMA = ("<|tool_call>", "<tool_call|>")
+DEEPSEEK = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
 SYNTAXES = {
     "hermes": Syntax("qwen3", "qwen3", *TAGS),
     "xml": Syntax("qwen3_5", "qwen3_6", *TAGS),
@@ -66,4 +70,9 @@ SYNTAXES = {
     "minimax": Syntax("minimax", "invoked", "<minimax:tool_call>", "</minimax:tool_call>"),
     "muse": Syntax("muse", "muse_glimmer_v2", " to=f", "</atem:function_calls>"),
     "pythonic": Syntax("lfm2", "lfm2_2_5_v4", "<|tool_call_start|>", "<|tool_call_end|>"),
+    "deepseek": Syntax("deepseek_v3_1", "deepseekv3_v5", *DEEPSEEK, takes_strings=True),
+    "deepseek_fenced": Syntax("deepseek_v3", "deepseekv3_v4", *DEEPSEEK, takes_strings=True),
+    "dsml": Syntax("dsml", "deepseekv4_1_flash", "<｜DSML｜ calls>", "</｜DSML｜ calls>"),
+    "kimi": Syntax("kimi", "sectioned", "<|tool_calls_section_begin|>", "section_end|>"),
+    "inkling": Syntax("inkling", "inkling", "f<|content_invoke", "<|end_message|>"),
 }

@@ -163,6 +163,17 @@ ChatTemplate ChatTemplate::with_call_writer(std::string_view writer) const {
   return extended;
 }
 
+ChatTemplate ChatTemplate::with_tool_lister(std::string_view lister) const {
+  constexpr std::string_view as_system_text =
+      "{% set own = messages[:1] | selectattr('role', 'eq', 'system') | list %}"
+      R"({% set content = (own | map(attribute='content') | join) ~ '\n\n' ~ listing %})"
+      "{% set messages = [{'role': 'system', 'content': content}] + messages[own | length:] %}";
+  // The empty output keeps a line end at the template's start from being trimmed behind the block.
+  return {fmt::format("{{% if tools %}}{}{}{{% endif %}}{{{{ '' }}}}{}", lister, as_system_text,
+                      text()),
+          compiled_->special_tokens};
+}
+
 PromptText ChatTemplate::render(Sandbox& sandbox, const TemplateValues& values) const {
   const Value variables =
       VariableBuilder(sandbox, call_writer_.get()).build(values, compiled_->special_tokens);

@@ -57,6 +57,10 @@ class ChatTemplate {
   /// the Jinja `writer` makes from its fields.
   ChatTemplate with_call_writer(std::string_view writer) const;
 
+  /// For a template that lists no tools. The Jinja `lister`, which has one line, sets `listing`
+  /// from `tools`. That text ends the first system message.
+  ChatTemplate with_tool_lister(std::string_view lister) const;
+
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;

@@ -165,15 +165,19 @@ void move_system_text(Messages& messages) {
   messages.erase(messages.begin());
 }
 
-/// Mistral's templates insist on ids of nine letters or digits.
-void renumber_calls(Messages& messages) {
+/// Mistral's templates insist on ids of nine letters or digits, and Kimi's on named ones.
+void renumber_calls(Messages& messages, bool are_named) {
   size_t count = 0;
-  const auto next_id = [&] { return fmt::format("call{:05}", count++ % 100'000); };
+  const auto next_id = [&](std::string_view tool) {
+    if (are_named) return fmt::format("functions.{}:{}", tool, count++);
+    return fmt::format("call{:05}", count++ % 100'000);
+  };
   for (size_t i = 0; i < messages.size(); ++i) {
-    if (messages[i].role == Role::tool) messages[i].call_id = next_id();
+    if (messages[i].role == Role::tool)
+      messages[i].call_id = next_id(messages[i].name.value_or(""));
     const size_t results = count_results(messages, i);
     for (size_t call = 0; call < messages[i].calls.size(); ++call) {
-      messages[i].calls[call].id = next_id();
+      messages[i].calls[call].id = next_id(messages[i].calls[call].name);
       if (results > 0) messages[i + 1 + call].call_id = messages[i].calls[call].id;
     }
     i += results;
@@ -186,7 +190,7 @@ Messages fit_history(jinja::Sandbox& sandbox, Messages messages, const TemplateT
                      const OrderedJson* tools) {
   if (messages.empty()) return messages;
   messages = bind_results(std::move(messages));
-  if (!traits.takes_any_id) renumber_calls(messages);
+  if (!traits.takes_any_id) renumber_calls(messages, traits.wants_named_ids);
   messages = with_tools_as_text(sandbox, std::move(messages), traits);
   if (tools != nullptr) describe_tools(messages, *tools);
   messages = with_system_folded(std::move(messages), traits);

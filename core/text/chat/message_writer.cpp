@@ -119,10 +119,13 @@ class MessageWriter {
   Value calls(const Message& message) {
     jinja::ListBuilder list(sandbox_);
     for (const ToolCall& call : message.calls) {
-      list.push(object(
-          {{"id", given(call.id)},
-           {"type", own("function")},
-           {"function", object({{"name", given(call.name)}, {"arguments", call.arguments}})}}));
+      const Value arguments = traits_.wants_argument_strings
+                                  ? given(to_json_text(sandbox_, call.arguments))
+                                  : call.arguments;
+      list.push(
+          object({{"id", given(call.id)},
+                  {"type", own("function")},
+                  {"function", object({{"name", given(call.name)}, {"arguments", arguments}})}}));
     }
     return list.finish();
   }

@@ -94,6 +94,10 @@ class Prober {
     }
     // A template that takes no chat at all is left to say why.
     if (!takes({"u"})) return traits_;
+    if (reads_calls && !outcome("ucr").is_taken) {
+      traits_.wants_argument_strings = true;
+      traits_.wants_argument_strings = outcome("ucr").is_taken;
+    }
     traits_.writes_calls = reads_calls && outcome("ucr").is_taken;
     probe_roles();
     if (traits_.writes_calls) probe_calls();
@@ -131,7 +135,9 @@ class Prober {
 
   void probe_calls() {
     TemplateTraits& t = traits_;
-    t.takes_any_id = run(source_, t, {"ucr", tools_, "", "a_longer_call_id_"}).is_taken;
+    t.wants_named_ids = contains(source_.text(), "<|tool_call_argument_begin|>");
+    t.takes_any_id =
+        !t.wants_named_ids && run(source_, t, {"ucr", tools_, "", "a_longer_call_id_"}).is_taken;
     t.takes_parallel_calls = takes({"uprr"});
     t.takes_unbound_result = takes({"uo", "uao", "ucro", "uou", "ou", "uoa"});
     t.takes_user_after_result = takes({"ucru"});
@@ -195,11 +201,13 @@ TemplateTraits probe_template(const ChatTemplate& source, bool reads_calls, bool
 }
 
 std::string render_probe_call(const ChatTemplate& source, std::string_view arguments_json) {
-  const RenderResult outcome = run(source, {},
-                                   {.script = "ucr",
-                                    .tools_json = tools_with(plain_parameter),
-                                    .arguments_json = arguments_json});
-  return outcome.is_taken ? outcome.prompt : "";
+  const Probe probe{
+      .script = "ucr", .tools_json = tools_with(plain_parameter), .arguments_json = arguments_json};
+  for (const bool as_strings : {false, true}) {
+    RenderResult outcome = run(source, {.wants_argument_strings = as_strings}, probe);
+    if (outcome.is_taken) return std::move(outcome.prompt);
+  }
+  return "";
 }
 
 std::string render_generation_prompt(const ChatTemplate& source) {

@@ -30,6 +30,8 @@ struct TemplateTraits {
   bool takes_no_user = true;
 
   bool writes_calls = false;  ///< If not, tools, calls and results are written into the messages.
+  bool wants_argument_strings = false;  ///< It fails on arguments that are an object.
+  bool wants_named_ids = false;         ///< Kimi's, in which a call's id names its tool.
   bool takes_any_id = true;
   bool takes_parallel_calls = true;
   bool takes_unbound_result = true;

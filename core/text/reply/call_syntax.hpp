@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct CallSyntax {
   std::string_view result_close;
 
   // In a syntax whose messages all have headers, and so reasoning has no tags of its own.
+  std::string_view header_start;  ///< Goes before the next two, if the template leaves it out.
   std::string_view answer_header;
   std::string_view reasoning_header;
   std::string_view message_close;
@@ -32,13 +34,24 @@ struct CallSyntax {
   /// Jinja that writes a message's `content` and `tool_calls`, for templates that list tools but
   /// leave it to the client to write calls. Their tokenizers have the first marker.
   std::string_view call_writer;
+
+  /// Jinja of one line that sets `listing` from `tools`, for templates that write calls but leave
+  /// it to the client to list the tools. Their tokenizers have the first marker.
+  std::string tool_lister;
 };
 
+const CallSyntax& deepseek_syntax();
+const CallSyntax& deepseek_fenced_syntax();
+const CallSyntax& dsml_function_syntax();
+const CallSyntax& dsml_spaced_syntax();
+const CallSyntax& dsml_tool_syntax();
 const CallSyntax& gemma_syntax();
 const CallSyntax& glm_syntax();
 const CallSyntax& granite_syntax();
 const CallSyntax& harmony_syntax();
 const CallSyntax& hermes_syntax();  ///< Also for templates that know no tools.
+const CallSyntax& inkling_syntax();
+const CallSyntax& kimi_syntax();
 const CallSyntax& llama_syntax();
 const CallSyntax& minimax_syntax();
 const CallSyntax& mistral_list_syntax();

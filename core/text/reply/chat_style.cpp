@@ -101,7 +101,7 @@ bool ChatStyle::ends_between_turns(std::span<const TokenId> prompt) const {
 }
 
 void ChatStyle::open_answer(std::vector<TokenId>& prompt) const {
-  std::string opening(conventions_.calls->answer_header);
+  std::string opening = conventions_.header_with(conventions_.calls->answer_header);
   if (ends_in_reasoning(prompt)) opening = conventions_.reasoning_close;
   if (opening == "</think>") opening += "\n\n";
   for (const TokenId token : tokenizer_.encode(opening, false)) prompt.push_back(token);

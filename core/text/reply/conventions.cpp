@@ -41,26 +41,38 @@ std::vector<std::string_view> Conventions::tags() const {
 
 chat::ReasoningTags Conventions::reasoning_tags() const {
   if (reasoning_open.empty())
-    return {std::string(calls->reasoning_header), std::string(calls->message_close)};
+    return {header_with(calls->reasoning_header), std::string(calls->message_close)};
   const bool has_line_end = reasoning_open != "[THINK]";
   return {reasoning_open + reasoning_label + (has_line_end ? "\n" : ""), reasoning_close};
 }
 
+std::string Conventions::header_with(std::string_view rest) const {
+  const bool is_started = reply_header.ends_with(calls->header_start);
+  return std::string(is_started ? "" : calls->header_start).append(rest);
+}
+
 std::span<const CallSyntax* const> call_syntaxes() {
-  static const std::array all{&harmony_syntax(),  &gemma_syntax(),        &xml_syntax(),
-                              &hermes_syntax(),   &mistral_list_syntax(), &mistral_names_syntax(),
-                              &glm_syntax(),      &minimax_syntax(),      &muse_syntax(),
-                              &nemotron_syntax(), &pythonic_syntax(),     &granite_syntax(),
-                              &llama_syntax()};
+  static const std::array all{&harmony_syntax(),       &gemma_syntax(),
+                              &xml_syntax(),           &hermes_syntax(),
+                              &mistral_list_syntax(),  &mistral_names_syntax(),
+                              &glm_syntax(),           &minimax_syntax(),
+                              &muse_syntax(),          &nemotron_syntax(),
+                              &pythonic_syntax(),      &granite_syntax(),
+                              &deepseek_syntax(),      &deepseek_fenced_syntax(),
+                              &dsml_function_syntax(), &dsml_tool_syntax(),
+                              &dsml_spaced_syntax(),   &kimi_syntax(),
+                              &inkling_syntax(),       &llama_syntax()};
   return all;
 }
 
-ChatTemplate with_missing_calls(ChatTemplate chat, const Tokenizer& tokenizer) {
-  if (contains(chat.text(), "tool_calls")) return chat;
+ChatTemplate completed_for_tools(ChatTemplate chat, const Tokenizer& tokenizer) {
+  const bool writes_calls = contains(chat.text(), "tool_calls");
+  if (writes_calls && !probe_call(chat).empty()) return chat;
   for (const CallSyntax* syntax : call_syntaxes()) {
-    if (syntax->call_writer.empty() || tokenizer.encode(syntax->markers[0], false).size() != 1)
-      continue;
-    ChatTemplate extended = chat.with_call_writer(syntax->call_writer);
+    const std::string_view part = writes_calls ? syntax->tool_lister : syntax->call_writer;
+    if (part.empty() || tokenizer.encode(syntax->markers[0], false).size() != 1) continue;
+    ChatTemplate extended =
+        writes_calls ? chat.with_tool_lister(part) : chat.with_call_writer(part);
     if (syntax->is_written_in(probe_call(extended))) return extended;
   }
   return chat;
@@ -77,9 +89,10 @@ Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenize
   if (found.knows_tools) found.calls = *syntax;
   if (found.calls->answer_header.empty()) find_reasoning(found, chat.text(), tokenizer);
   found.reply_header = chat::render_generation_prompt(chat);
-  if (!found.reasoning_open.empty())
-    found.reply_header =
-        found.reply_header.substr(0, found.reply_header.find(found.reasoning_open));
+  for (const std::string& tag : {found.reasoning_open, found.reasoning_close}) {
+    if (!tag.empty())
+      found.reply_header = found.reply_header.substr(0, found.reply_header.find(tag));
+  }
   return found;
 }
 

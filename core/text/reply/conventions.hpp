@@ -30,10 +30,14 @@ struct Conventions {
   /// Those of calls and of reasoning.
   std::vector<std::string_view> tags() const;
   chat::ReasoningTags reasoning_tags() const;
+
+  /// What of a message's header the generation prompt leaves to the model, up to and with `rest`.
+  std::string header_with(std::string_view rest) const;
 };
 
-/// If the template lists tools but writes no calls, gives it those that the tokenizer has tags for.
-ChatTemplate with_missing_calls(ChatTemplate chat, const Tokenizer& tokenizer);
+/// If the template lists tools but writes no calls, or the reverse, gives it the missing part, in
+/// the syntax that the tokenizer has tags for.
+ChatTemplate completed_for_tools(ChatTemplate chat, const Tokenizer& tokenizer);
 
 Conventions find_conventions(const ChatTemplate& chat, const Tokenizer& tokenizer);
 

@@ -58,10 +58,11 @@ Rule ReplyBuilder::text_until(Label label, std::vector<Rule> exits) {
   return g_.sequence({mark(label), any_text_, g_.choice(std::move(exits))});
 }
 
-Rule ReplyBuilder::answer() {
+Rule ReplyBuilder::answer(Rule closer) {
   if (!may_answer()) return Grammar::never;
   if (!answer_) return text_until(Label::text, {end_});
-  return g_.sequence({mark(Label::syntax), gap_, mark(Label::text), *answer_, end_});
+  const Rule ending = g_.choice({end_, g_.sequence({mark(Label::syntax), closer, end_})});
+  return g_.sequence({mark(Label::syntax), gap_, mark(Label::text), *answer_, ending});
 }
 
 Rule ReplyBuilder::control_token_in_string(std::string_view except) {

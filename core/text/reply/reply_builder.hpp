@@ -85,8 +85,8 @@ class ReplyBuilder {
   /// Free text with a label, up to one of the exits.
   Rule text_until(Label label, std::vector<Rule> exits);
 
-  /// The answer and the end token, if the reply may be one.
-  Rule answer();
+  /// The answer and the end token, if the reply may be one. `closer` may follow one with a schema.
+  Rule answer(Rule closer = grammar::Grammar::never);
 
   /// A control token inside a string, where it stands for its spelling.
   Rule control_token_in_string(std::string_view except = "");

@@ -319,6 +319,23 @@ ReplyRules with_tagged_calls(ReplyBuilder& reply, const TaggedCall& call) {
   return rules;
 }
 
+ReplyRules with_call_section(ReplyBuilder& reply, const CallSection& section) {
+  Grammar& g = reply.grammar();
+  const std::string head = reply.style().marker(section.call_open);
+  const auto rest = [&](Rule commit) {
+    const Rule call = g.sequence(
+        {g.literal(head), section.call(commit), reply.gap(), reply.marker(section.call_close)});
+    return g.sequence(
+        {reply.several(call, reply.gap()), reply.gap(), reply.marker(section.closer)});
+  };
+  return with_tagged_calls(reply, {.opener = reply.marker(section.opener),
+                                   .signal_bytes = std::string_view(head).substr(0, 1),
+                                   .signal_text = std::string_view(head).substr(1),
+                                   .skips_space = true,
+                                   .rest = rest,
+                                   .is_last = true});
+}
+
 ReplyRules with_reasoning(ReplyBuilder& reply, Rule body) {
   return Outline(reply).around(body, never);
 }

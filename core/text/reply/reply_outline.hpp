@@ -40,6 +40,19 @@ struct TaggedCall {
 
 ReplyRules with_tagged_calls(ReplyBuilder& reply, const TaggedCall& call);
 
+/// One section of calls, each between tags of its own, which ends the reply.
+struct CallSection {
+  std::string_view opener;
+  std::string_view call_open;
+  std::string_view call_close;
+  std::string_view closer;
+
+  /// What stands between a call's tags. It places `commit` as TaggedCall::rest does.
+  std::function<grammar::Rule(grammar::Rule commit)> call;
+};
+
+ReplyRules with_call_section(ReplyBuilder& reply, const CallSection& section);
+
 /// Any reasoning, and then `body`.
 ReplyRules with_reasoning(ReplyBuilder& reply, grammar::Rule body);
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text/reply/raw_arguments.hpp"
+#include "core/text/reply/reply_outline.hpp"
 
 namespace tenon {
 namespace {
@@ -98,10 +99,11 @@ class TaggedParameters final : public Notation {
         unquoted_(reply, tags),
         json_(g_, Coverage::complete, r_.control_token_in_string()),
         open_(g_.sequence({r_.gap(), g_.literal(tags.key_open)})),
-        after_key_(g_.sequence(
-            {tags.key_to_value, r_.counting_key(), g_.score([tags](const Reading& reading) {
-               return cost_of_open_key(reading, tags);
-             })})),
+        key_cost_(g_.sequence({r_.counting_key(), g_.score([tags](const Reading& reading) {
+                                 return cost_of_open_key(reading, tags);
+                               })})),
+        key_to_value_(tags.key_to_value),
+        key_to_string_(tags.key_to_string),
         close_(g_.sequence({g_.literal(tags.value_close), g_.soft_cut()})),
         spelling_cost_(
             g_.score([](const Reading& reading) { return cost_of_spelling(reading, false); })),
@@ -117,11 +119,15 @@ class TaggedParameters final : public Notation {
   Rule entry(Rule key, const ValueRules& value) override {
     const Rule printed =
         value(types::integer | types::fraction | types::array | types::object, json_);
-    const Rule any = g_.choice(
+    const Rule other = g_.choice(
         {value(types::null | types::boolean, unquoted_),
-         g_.sequence({r_.mark(Label::json), printed, spelling_cost_, r_.mark(Label::syntax)}),
-         value(types::string, unquoted_)});
-    return g_.sequence({open_, key, after_key_, any, close_});
+         g_.sequence({r_.mark(Label::json), printed, spelling_cost_, r_.mark(Label::syntax)})});
+    const Rule string = value(types::string, unquoted_);
+    const Rule any = key_to_string_ == Grammar::never
+                         ? g_.sequence({key_to_value_, key_cost_, g_.choice({other, string})})
+                         : g_.choice({g_.sequence({key_to_value_, key_cost_, other}),
+                                      g_.sequence({key_to_string_, key_cost_, string})});
+    return g_.sequence({open_, key, any, close_});
   }
 
  private:
@@ -131,7 +137,9 @@ class TaggedParameters final : public Notation {
   UnquotedValues unquoted_;
   Notation json_;
   Rule open_;
-  Rule after_key_;
+  Rule key_cost_;
+  Rule key_to_value_;
+  Rule key_to_string_;
   Rule close_;
   Rule spelling_cost_;
   Rule end_;
@@ -150,11 +158,37 @@ TaggedTools compile_tagged_tools(ReplyBuilder& reply, const ParameterTags& tags)
   return made;
 }
 
-TaggedTools compile_invoked_tools(ReplyBuilder& reply, const std::string& prefix) {
-  return compile_tagged_tools(reply, {.key_open = "<" + prefix + "parameter name=\"",
-                                      .key_to_value = reply.grammar().literal("\">"),
-                                      .value_close = "</" + prefix + "parameter>",
-                                      .call_close = "</" + prefix + "invoke>"});
+TaggedTools compile_invoked_tools(ReplyBuilder& reply, const std::string& prefix,
+                                  bool states_types) {
+  Grammar& g = reply.grammar();
+  return compile_tagged_tools(
+      reply, {.key_open = "<" + prefix + "parameter name=\"",
+              .key_to_value = g.literal(states_types ? R"(" string="false">)" : "\">"),
+              .value_close = "</" + prefix + "parameter>",
+              .call_close = "</" + prefix + "invoke>",
+              .key_to_string = states_types ? g.literal(R"(" string="true">)") : Grammar::never});
+}
+
+ReplyRules with_invocation_blocks(ReplyBuilder& reply, const InvocationBlock& block) {
+  Grammar& g = reply.grammar();
+  const TaggedTools tagged = compile_invoked_tools(reply, block.prefix, block.states_types);
+  const Rule closed = g.sequence({reply.gap(), g.literal(block.closer)});
+  const Rule closing = g.choice({closed, excess_invocation(reply, block.prefix)});
+  const auto rest = [&](Rule commit) {
+    const Rule further =
+        g.sequence({reply.gap(), invocation(reply, tagged.with(commit), block.prefix)});
+    return g.sequence({invocation(reply, tagged.with(commit), block.prefix, commit),
+                       g.repeat(further, {0, reply.options().is_single_call ? 0 : unbounded}),
+                       commit == Grammar::nothing ? closed : closing});
+  };
+  const std::string head = block.prefix + "invoke";
+  return with_tagged_calls(reply, {.opener = g.literal(block.opener),
+                                   .signal_bytes = "<",
+                                   .signal_text = head,
+                                   .skips_space = true,
+                                   .rest = rest,
+                                   .cost_of_text_after = tagged.cost_of_text_after,
+                                   .has_raw_strings = true});
 }
 
 Rule invocation(ReplyBuilder& reply, const std::vector<ReplyBuilder::Tool>& tools,

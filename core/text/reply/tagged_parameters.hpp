@@ -15,6 +15,7 @@ struct ParameterTags {
   grammar::Rule key_to_value;
   std::string value_close;
   std::string call_close;
+  grammar::Rule key_to_string = grammar::Grammar::never;  ///< Where strings have another.
 };
 
 struct TaggedTools {
@@ -33,7 +34,18 @@ struct TaggedTools {
 TaggedTools compile_tagged_tools(ReplyBuilder& reply, const ParameterTags& tags);
 
 /// The same for `<PREFIXparameter name="a">1</PREFIXparameter>`, up to `</PREFIXinvoke>`.
-TaggedTools compile_invoked_tools(ReplyBuilder& reply, const std::string& prefix);
+TaggedTools compile_invoked_tools(ReplyBuilder& reply, const std::string& prefix,
+                                  bool states_types = false);
+
+/// A block of any number of invocations, which may follow any text.
+struct InvocationBlock {
+  std::string opener;
+  std::string closer;
+  std::string prefix;
+  bool states_types = false;  ///< Each parameter has `string="true"` or `string="false"`.
+};
+
+ReplyRules with_invocation_blocks(ReplyBuilder& reply, const InvocationBlock& block);
 
 /// `<PREFIXinvoke name="f">` with `commit` behind it, and that tool's call.
 grammar::Rule invocation(ReplyBuilder& reply, const std::vector<ReplyBuilder::Tool>& tools,

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <new>
+#include <utility>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -89,15 +90,30 @@ class Translator {
   }
 
   void class_member() {
-    if (rest_.starts_with("&&")) refuse("&&");
+    if (rest_.starts_with("&&")) return intersection();
     if (rest_[0] == '[') refuse("[ inside a class");
     in_class_ = rest_[0] != ']';
     out_ += take(1);
+    if (in_class_ || !std::exchange(in_intersection_, false)) return;
+    if (take(1) != "]") refuse("&&");
+    out_ += ')';
+  }
+
+  /// `[A&&[B]]` becomes `(?:(?=[A])[B])`.
+  void intersection() {
+    if (in_intersection_ || !rest_.starts_with("&&[") || out_[class_start_ + 1] == '^')
+      refuse("&&");
+    take(2);
+    out_.insert(class_start_, "(?:(?=");
+    out_ += "])";
+    in_intersection_ = true;
+    element();
   }
 
   void element() {
     if (rest_[0] == '[') {
       in_class_ = true;
+      class_start_ = out_.size();
       out_ += take(rest_.starts_with("[^") ? 2 : 1);
       if (rest_.starts_with(']')) out_ += take(1);
       return;
@@ -111,7 +127,9 @@ class Translator {
   std::string_view pattern_;
   std::string_view rest_;
   std::string out_;
+  size_t class_start_ = 0;  ///< In `out_`.
   bool in_class_ = false;
+  bool in_intersection_ = false;
 };
 
 }  // namespace

@@ -124,7 +124,7 @@ ONLY_SAVE = {"type": "function", "function": {"name": "save"}}
 ALLOWS_SAVE = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [ONLY_SAVE]}}
 
 
-@pytest.mark.parametrize("family", ["glm", "minimax", "muse", "lfm2"])
+@pytest.mark.parametrize("family", ["glm", "minimax", "dsml", "muse", "lfm2"])
 @pytest.mark.parametrize(
     "fields", [ONE_CALL, {"tool_choice": ONLY_SAVE}, {"tool_choice": ALLOWS_SAVE}]
 )

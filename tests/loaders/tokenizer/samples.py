@@ -51,7 +51,21 @@ PATTERNS = {
         SYMBOLS + r"[\r\n/]*",
         SPACES,
     ],
+    "kimi-k2": [
+        r"[\p{Han}]+",
+        *[word.replace(r"{M}]", r"{M}&&[^\p{Han}]]") + f"{CONTRACTIONS}?" for word in CASED],
+        r"\p{N}{1,3}",
+        SYMBOLS + r"[\r\n]*",
+        SPACES,
+    ],
+    "deepseek-v3": [
+        r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+""",
+        r"[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+",
+        r" ?[\p{P}\p{S}]+[\r\n]*",
+        SPACES,
+    ],
 }
+EARLIER_CUTS = {"deepseek-v3": [r"\p{N}{1,3}", "[一-龥\u3040-ゟ゠-ヿ]+"]}
 
 
 @functools.cache
@@ -109,13 +123,14 @@ def byte_level(family=None):
     tokenizer = Tokenizer.from_str(_trained_byte_level())
     if family is None:
         return tokenizer
-    split = pre.Split(Regex("|".join(PATTERNS[family])), "isolated")
-    tokenizer.pre_tokenizer = pre.Sequence([split, tokenizer.pre_tokenizer])
+    patterns = [*EARLIER_CUTS.get(family, []), "|".join(PATTERNS[family])]
+    splits = [pre.Split(Regex(pattern), "isolated") for pattern in patterns]
+    tokenizer.pre_tokenizer = pre.Sequence([*splits, tokenizer.pre_tokenizer])
     tokenizer.add_special_tokens(["<s>", "</s>"])
     tokenizer.add_tokens([AddedToken("<think>", normalized=False)])
     if family.startswith("qwen"):
         tokenizer.normalizer = norm.NFC()
-    else:
+    elif family != "deepseek-v3":
         tokenizer.model.ignore_merges = True
     if family in ("llama-bpe", "tekken"):
         tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), _bos(tokenizer)])

@@ -68,7 +68,7 @@ def test_published_vocabularies(drive):
     cases = sorted(Path(folder).glob("*.gguf.inp"))
     assert cases
     separator = b"\n__ggml_vocab_test__\n"
-    other_families = ("command-r", "deepseek", "falcon", "mpt")
+    other_families = ("command-r", "falcon", "mpt")
     for case in cases:
         if case.name.removeprefix("ggml-vocab-").startswith(other_families):
             assert "is not supported" in drive(case.with_suffix(""), fails=True)

@@ -81,7 +81,8 @@ void serve(const char* folder) {
       const std::string text = request.at("template");
       std::optional<Model>& model = models[text];
       if (!model)
-        model.emplace(assets, with_missing_calls({text, assets.special_tokens}, *assets.tokenizer));
+        model.emplace(assets,
+                      completed_for_tools({text, assets.special_tokens}, *assets.tokenizer));
       reply = request.contains("tokens") ? read(*model, request) : fit(*model, request);
     } catch (const Error& error) {
       reply = {{"error", error.what()}};

@@ -2,11 +2,12 @@
 
 import copy
 import itertools
+import json
 import random
 import re
 
 import pytest
-from support.families import FAMILIES, LISTED_CALLS
+from support.families import FAMILIES, LISTED_CALLS, template_text
 from support.templates import PUBLISHED, published, render_with_transformers
 
 TEMPLATES = {
@@ -216,6 +217,33 @@ def test_and_for_granite_3s(drivers, llama_cpp_source):
     calls = [("weather", 'O"slo'), ("time", [True, 1.5]), ("weather", None)]
     written = FAMILIES["granite3"].calls([(name, {"city": city}) for name, city in calls])
     check_calls_in_content(drivers("granite3"), path.read_text(), written)
+
+
+@pytest.mark.parametrize("system", [[], [say("system", "Be kind.")]])
+def test_tools_are_listed_for_a_template_that_only_writes_calls(drivers, system):
+    """As DeepSeek V3.1's model card has it. The template takes arguments only as a string."""
+    turn = [say("assistant", "", tool_calls=[call("a", "Oslo")]), result("a", "ok")]
+    text = drivers("deepseek_v3_1").prompt(
+        published("deepseekv3_v5"), [*system, QUESTION, *turn], TOOLS
+    )
+    listed = "".join(
+        f"### {name}\nDescription: Tells\n\nParameters: {json.dumps(CITY)}\n\n"
+        for name in ("weather", "time")
+    )
+    own = "Be kind." if system else ""
+    assert f">{own}\n\n## Tools\nYou have access to the following tools:\n\n{listed}IMPORT" in text
+    assert f"separators or spaces<｜User｜>{QUESTION['content']}" in text
+    assert FAMILIES["deepseek_v3_1"].calls([("weather", {"city": "Oslo"})]) in text
+
+
+def test_kimis_calls_are_named_by_their_ids(drivers):
+    calls = [call("a", "Oslo"), call("b", "Bern", "time")]
+    turn = [say("assistant", "", tool_calls=calls), result("b", "noon"), result("a", "rain")]
+    text = drivers("kimi").prompt(template_text("sectioned"), [QUESTION, *turn], TOOLS)
+    assert (
+        FAMILIES["kimi"].calls([("weather", {"city": "Oslo"}), ("time", {"city": "Bern"})]) in text
+    )
+    assert re.search("functions.weather:0 rain.*functions.time:1 noon", text)
 
 
 def test_the_generic_prompt_invents_no_turn(prompt):

@@ -51,14 +51,22 @@ def test_where_the_tags_are_no_control_tokens(drivers, name, tags, seeds):
 def other_templates(folder):
     """Those of other families and versions. `folder` has the ones that `trl` lacks."""
     like = {
-        "xml": ["nemotron_3_nano", "nemotron_3_5_lightning", folder / "LFM3.jinja"],
+        "xml": ["qwen3_8", "nemotron_3_nano", "nemotron_3_5_lightning", folder / "LFM3.jinja"],
         "hermes": [folder / "ibm-granite-granite-4.0.jinja"],
         "minimax": [folder / "MiniMax-M2.jinja"],
         "muse": ["muse_glimmer"],
+        "glm": ["glm5", "glm5_1", "glm5_2", "glm5_3"],
+        "deepseek": ["deepseekv3_v6"],
+        "deepseek_fenced": ["deepseekv3", "deepseekv3_v2"],
+        "kimi": [folder / "moonshotai-Kimi-K2.jinja"],
+        "inkling": [folder / "thinkingmachines-Inkling-2-Small.jinja"],
         "pythonic": ["lfm2_v2", "lfm2_2_5_v3", "lfm2_2_5_vl"],
     }
     others = [replace(SYNTAXES[name], template=each) for name in like for each in like[name]]
     nano = folder / "NVIDIA-Nemotron-Nano-v2.jinja"
+    for version, block in {"3.2": "function_calls", "4": "tool_calls"}.items():
+        template = folder / f"deepseek-ai-DeepSeek-V{version}.jinja"
+        others.append(Syntax("dsml", template, f"<｜DSML｜{block}>", f"</｜DSML｜{block}>"))
     return [*others, Syntax("qwen3", nano, "<TOOLCALL>", "</TOOLCALL>")]
 
 
@@ -93,7 +101,7 @@ def object_of(required=(), **kinds):
     return {"type": "object", "properties": properties, "required": list(required)}
 
 
-@pytest.mark.parametrize("name", ["xml", "gemma", "glm", "minimax", "pythonic"])
+@pytest.mark.parametrize("name", ["xml", "gemma", "glm", "minimax", "dsml", "pythonic"])
 @pytest.mark.parametrize("is_required", [False, True])
 @pytest.mark.parametrize(("kind", "value"), [("string", "x"), ("integer", 1)])
 def test_many_values_that_could_take_in_the_next(drivers, name, is_required, kind, value):
@@ -136,7 +144,7 @@ def test_an_integer_may_have_an_exponent(drivers, name):
         assert repr(reading) == repr({"a": value})
 
 
-TAGGED = ["glm", "minimax"]
+TAGGED = ["glm", "minimax", "dsml"]
 
 
 @pytest.mark.parametrize("name", TAGGED)
