@@ -125,8 +125,7 @@ struct GgufFormat {
   /// Whether an added token takes in the white space after it (`rstrip`), which GGUF does not say.
   bool (*strips_after_token)(std::string_view token) = nullptr;
 
-  std::vector<TensorName> tensors;               ///< Those whose names are not the usual ones.
-  std::vector<std::string_view> spare_prefixes;  ///< Tensors whose names begin so are dropped.
+  std::vector<TensorName> tensors;  ///< Those whose names are not the usual ones.
 
   /// Reads what no field describes, after the fields, the windows and RoPE.
   void (*read)(const ConfigSource& file, ModelConfig& config) = nullptr;

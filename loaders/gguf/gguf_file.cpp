@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/support/error.hpp"
+#include "loaders/gguf/ollama.hpp"
 
 namespace tenon {
 namespace {
@@ -75,6 +76,12 @@ GgufFile::GgufFile(const std::filesystem::path& path, GgufExtent extent) {
          metadata_.source(), tensors_.size(), *expected);
   }
   check_unique_names(tensors_);
+}
+
+GgufFile GgufFile::of_model(const std::filesystem::path& path, GgufExtent extent) {
+  GgufFile file(path, extent);
+  translate_from_ollama(file.metadata_, file.tensors_);
+  return file;
 }
 
 }  // namespace tenon

@@ -20,6 +20,10 @@ class GgufFile {
   /// `path` may be any shard of a split model: the others are found beside it, by name.
   explicit GgufFile(const std::filesystem::path& path, GgufExtent extent = GgufExtent::whole);
 
+  /// The same, with what Ollama spells in its own way as llama.cpp would have it.
+  static GgufFile of_model(const std::filesystem::path& path,
+                           GgufExtent extent = GgufExtent::whole);
+
   /// The first shard's, if there are several.
   const GgufMetadata& metadata() const { return metadata_; }
 

@@ -147,6 +147,38 @@ std::optional<std::string_view> GgufMetadata::find_bytes(std::string_view key) c
   return bytes_of(entry);
 }
 
+void GgufMetadata::erase(std::string_view key) {
+  if (const auto found = entries_.find(key); found != entries_.end()) entries_.erase(found);
+}
+
+void GgufMetadata::rename(std::string_view key, const std::string& new_key) {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return;
+  const Entry entry = entries_.extract(found).mapped();
+  entries_.emplace(new_key, entry);
+}
+
+void GgufMetadata::append(const std::string& key, Entry entry, std::string_view encoded) {
+  entry.offset = header_.size();
+  header_.insert(header_.end(), encoded.begin(), encoded.end());
+  entry.end = header_.size();
+  entries_.insert_or_assign(key, entry);
+}
+
+void GgufMetadata::set(const std::string& key, uint32_t number) {
+  append(key, {GgufType::u32, false, 1}, {reinterpret_cast<const char*>(&number), sizeof number});
+}
+
+void GgufMetadata::set_text(const std::string& key, std::string_view text) {
+  const uint64_t length = text.size();
+  append(key, {GgufType::string, false, 1},
+         std::string(reinterpret_cast<const char*>(&length), sizeof length).append(text));
+}
+
+void GgufMetadata::set_bytes(const std::string& key, std::string_view bytes) {
+  append(key, {GgufType::u8, true, bytes.size()}, bytes);
+}
+
 template std::optional<bool> GgufMetadata::find(std::string_view) const;
 template std::optional<int32_t> GgufMetadata::find(std::string_view) const;
 template std::optional<uint32_t> GgufMetadata::find(std::string_view) const;

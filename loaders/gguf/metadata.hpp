@@ -77,7 +77,15 @@ class GgufMetadata {
     return *std::move(value);
   }
 
+  // These change only what is in memory. Setting a value ends the life of all views.
+  void erase(std::string_view key);
+  void rename(std::string_view key, const std::string& new_key);  ///< If that exists, it wins.
+  void set(const std::string& key, uint32_t number);
+  void set_text(const std::string& key, std::string_view text);
+  void set_bytes(const std::string& key, std::string_view bytes);
+
  private:
+  void append(const std::string& key, Entry entry, std::string_view encoded);
   [[noreturn]] void fail_missing(std::string_view key) const;
 
   std::string source_;

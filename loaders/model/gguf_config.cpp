@@ -36,12 +36,11 @@ GgufMatch read_architecture(const GgufMetadata& metadata) {
 void read_fields(const GgufFile& file, const ConfigReader& settings, const ConfigFields& fields,
                  ModelConfig& model) {
   for (const ConfigField& field : fields) {
-    ConfigKey key = field.gguf;
+    const ConfigKey& key = field.gguf;
     if (is_whole_key(key.name)) {
       // Only this key is converted, since the lists beside it hold the whole vocabulary.
       read_field(ConfigReader::from_gguf_key(file.metadata(), key.name), field, key, model);
     } else {
-      key.name = spelling(settings, key.name);
       read_field(settings, field, key, model);
     }
   }
@@ -87,8 +86,7 @@ std::vector<uint32_t> read_windows(const ConfigReader& settings) {
 /// `suffix` is "_swa" for the sliding layers.
 uint32_t read_head_dim(const ConfigReader& settings, std::string_view suffix, uint32_t fallback) {
   const std::string key = fmt::format("attention.key_length{}", suffix);
-  const uint32_t size =
-      settings.integer(spelling(settings, key), 1, max_head_dim).value_or(fallback);
+  const uint32_t size = settings.integer(key, 1, max_head_dim).value_or(fallback);
   const std::string value_key = fmt::format("attention.value_length{}", suffix);
   if (settings.integer(value_key, 1, max_head_dim).value_or(size) != size) {
     settings.refuse(value_key, "there is no support for keys and values of different sizes");
@@ -102,7 +100,7 @@ void read_heads(const ConfigReader& settings, bool is_hybrid, ModelConfig& model
     model.kv_heads = 1;
     return;
   }
-  const bool stated = settings.has(spelling(settings, "attention.key_length"));
+  const bool stated = settings.has("attention.key_length");
   model.head_dim =
       read_head_dim(settings, "", stated ? 0 : default_head_dim(model, settings.source()));
   if (!model.windows.empty()) {

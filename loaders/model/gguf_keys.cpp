@@ -8,21 +8,6 @@
 namespace tenon {
 namespace {
 
-struct Alias {
-  std::string_view key;
-  std::string_view ollama_key;
-};
-
-constexpr auto aliases = std::to_array<Alias>({
-    {"attention.key_length", "attention.head_dim"},
-    {"expert_weights_norm", "norm_top_k_prob"},
-    {"pooling_normalize", "normalize_embeddings"},
-    {"rope.freq_base", "rope.global.freq_base"},
-    {"rope.freq_base_swa", "rope.local.freq_base"},
-    {"rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast"},
-    {"rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow"},
-});
-
 // Each is refused only in the families that do not read it.
 constexpr auto unsupported_gguf_keys = std::to_array<ConfigReader::Unsupported>({
     {"expert_count", "0", "mixtures of experts"},
@@ -94,18 +79,10 @@ bool is_of_another_modality(std::string_view key) {
 }
 
 bool is_harmless(std::string_view key) {
-  const auto* alias = std::ranges::find(aliases, key, &Alias::ollama_key);
-  if (alias != aliases.end()) key = alias->key;
   return is_of_another_modality(key) || std::ranges::count(harmless_keys, key) > 0;
 }
 
 }  // namespace
-
-std::string_view spelling(const ConfigReader& settings, std::string_view key) {
-  const auto* alias = std::ranges::find(aliases, key, &Alias::key);
-  const bool is_aliased = alias != aliases.end() && settings.has(alias->ollama_key);
-  return is_aliased && !settings.mentions(key) ? alias->ollama_key : key;
-}
 
 void refuse_unsupported_keys(const ConfigReader& settings) {
   settings.refuse_any(not_honoured(settings, unsupported_gguf_keys));

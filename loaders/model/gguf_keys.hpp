@@ -1,16 +1,11 @@
 #pragma once
 
-#include <string_view>
-
 #include "loaders/metadata/config_reader.hpp"
 
 // The keys under a GGUF file's architecture are its hyperparameters. Each is read, is known to be
 // harmless, or is an error.
 
 namespace tenon {
-
-/// `key`, or Ollama's name for that setting if the file has only that.
-std::string_view spelling(const ConfigReader& settings, std::string_view key);
 
 /// Fails for a known setting that would change the arithmetic, unless the family has read it.
 void refuse_unsupported_keys(const ConfigReader& settings);

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "loaders/model/common_config.hpp"
-#include "loaders/model/gguf_keys.hpp"
 
 namespace tenon {
 namespace {
@@ -49,7 +48,7 @@ std::optional<EmbeddingConfig> read_gguf_pooling(const GgufFile& file, const Con
   } else if (type != 0) {
     config.pooling = EmbeddingConfig::Pooling(type - 1);
     // Only our own files and Ollama's say. Most published embedding models do.
-    config.normalizes = settings.flag(spelling(settings, "pooling_normalize")).value_or(true);
+    config.normalizes = settings.flag("pooling_normalize").value_or(true);
   }
   for (std::string role; has_weight(role = EmbeddingConfig::dense_role(config.dense.size()));) {
     config.dense.push_back(activation_at(settings, role + "_activation", "identity"));

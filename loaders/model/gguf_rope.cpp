@@ -5,7 +5,6 @@
 
 #include "core/support/error.hpp"
 #include "loaders/model/common_config.hpp"
-#include "loaders/model/gguf_keys.hpp"
 #include "loaders/model/tensor_readers.hpp"
 
 namespace tenon {
@@ -28,7 +27,7 @@ constexpr auto scalings = std::to_array<ScalingName>({
 
 void read_yarn(const ConfigReader& settings, uint32_t context, RopeConfig& rope) {
   const auto factor = [&](std::string_view key, double fallback) {
-    return settings.number(spelling(settings, key), min_factor, max_factor).value_or(fallback);
+    return settings.number(key, min_factor, max_factor).value_or(fallback);
   };
   rope.original_context =
       settings.integer("rope.scaling.original_context_length", 1, max_positions).value_or(context);
@@ -102,8 +101,7 @@ RopeConfig read_sliding(const ConfigReader& settings, const GgufFormat& format,
   if (format.has_local_rope) {
     rope = {.dimensions = model.sliding->head_dim, .adjacent_pairs = rope.adjacent_pairs};
   }
-  rope.theta =
-      settings.number(spelling(settings, theta_key), min_theta, max_theta).value_or(rope.theta);
+  rope.theta = settings.number(theta_key, min_theta, max_theta).value_or(rope.theta);
   rope.dimensions =
       settings.integer("rope.dimension_count_swa", 1, max_head_dim).value_or(rope.dimensions);
   return rope;
@@ -115,8 +113,7 @@ void read_gguf_rope(const GgufFile& file, const ConfigReader& settings, const Gg
                     ModelConfig& model) {
   RopeConfig& rope = model.rope;
   rope.adjacent_pairs = format.adjacent_pairs;
-  rope.theta = settings.number(spelling(settings, "rope.freq_base"), min_theta, max_theta)
-                   .value_or(rope.theta);
+  rope.theta = settings.number("rope.freq_base", min_theta, max_theta).value_or(rope.theta);
   rope.dimensions =
       settings.integer("rope.dimension_count", 1, max_head_dim).value_or(model.head_dim);
   read_scaling(settings, model.context, rope);

@@ -102,7 +102,7 @@ bool holds_rope_factors(std::string_view name, const RopeConfig& rope) {
   return name == "rope_factors_short.weight" || name == "rope_factors_long.weight";
 }
 
-/// Without RoPE's factors, the layers that draft tokens (MTP), and the family's spare tensors.
+/// Without RoPE's factors, and the layers that draft tokens (MTP).
 std::vector<StoredTensor> language_model_weights(const GgufFile& file, const GgufConfig& config) {
   std::vector<StoredTensor> kept(file.tensors().begin(), file.tensors().end());
   const auto drop = [&](std::string_view prefix) {
@@ -112,7 +112,6 @@ std::vector<StoredTensor> language_model_weights(const GgufFile& file, const Ggu
   std::erase_if(kept, [&](const StoredTensor& tensor) {
     return holds_rope_factors(tensor.name, config.model.rope);
   });
-  std::ranges::for_each(family_of(config.model).gguf.spare_prefixes, drop);
   for (uint32_t block = config.model.layers; block < config.blocks; ++block) {
     drop(fmt::format("blk.{}.", block));
   }
@@ -120,7 +119,7 @@ std::vector<StoredTensor> language_model_weights(const GgufFile& file, const Ggu
 }
 
 Checkpoint load_gguf(const std::filesystem::path& path) {
-  const GgufFile file(path);
+  const auto file = GgufFile::of_model(path);
   const GgufConfig config = read_gguf_config(file);
   Checkpoint checkpoint{path.string(), config.model};
   checkpoint.tensors = assign_roles(language_model_weights(file, config), gguf_naming(config.model),
@@ -140,7 +139,7 @@ void require_supported(const std::filesystem::path& gguf_start_or_folder) {
       require_supported_quantization(path);
       return;
     }
-    const GgufFile file(path, GgufExtent::start);
+    const auto file = GgufFile::of_model(path, GgufExtent::start);
     const GgufConfig config = read_gguf_config(file);
     assign_roles(language_model_weights(file, config), gguf_naming(config.model), path.string());
   } catch (const Error& error) {

@@ -133,6 +133,10 @@ TextAssets load_gguf_assets(const GgufMetadata& metadata, const Log& log) {
 
   TextAssets assets;
   assets.end_tokens = find_end_tokens(special, spec.eos);
+  if (const auto ollamas = metadata.find<std::vector<int32_t>>("tokenizer.ggml.eos_token_ids")) {
+    std::ranges::copy_if(*ollamas, std::back_inserter(assets.end_tokens),
+                         [&](TokenId id) { return id >= 0 && id < std::ssize(spec.vocabulary); });
+  }
   if (auto listed = metadata.find<std::vector<int32_t>>(gguf_extras::end_tokens))
     assets.end_tokens = std::move(*listed);
   for (const auto& [name, id] : {std::pair{"bos_token", spec.bos},

@@ -26,7 +26,7 @@ void check_defaults(const SamplingOptions& stated, const std::filesystem::path& 
 /// Calls `read` with the folder, or with the GGUF metadata, that has the model's text settings.
 auto read_from_source(const std::filesystem::path& model, const auto& read) {
   if (is_folder(model)) return read(model);
-  const GgufFile file(model);
+  const auto file = GgufFile::of_model(model);
   if (const auto folder = newer_text_source(model, file.metadata())) return read(*folder);
   return read(file.metadata());
 }

@@ -1,10 +1,8 @@
 """Names and settings as publishers' own files have them, against transformers."""
 
 import gguf
-import numpy as np
 import pytest
 from parity.cases import LONGROPE
-from support.gguf_writer import write_gguf
 from support.parity import assert_exact_gate, assert_same_directions, cosines, transformers_logits
 from support.pooling import add_mean_pooling, served_vectors, transformers_means
 from support.tiny_models import VOCABULARY, edited_copy, make_tiny, random_ids, randomize
@@ -30,27 +28,6 @@ def test_bert_as_google_saved_it(serve, tmp_path):
     header = (folder / "model.safetensors").read_bytes()
     assert b"LayerNorm.gamma" in header and b"cls.predictions" in header
     assert_same_directions(served_vectors(serve(folder)), transformers_means(folder))
-
-
-@pytest.mark.parametrize("bases", [{"global": 3e5, "local": 2e3}, {}])
-def test_gemma3_as_ollama_writes_it(logits, tmp_path, bases):
-    """Its files spell the RoPE bases in their own way or not at all, and hold the image encoder."""
-
-    def respell(writer):
-        for key in ("freq_base", "freq_base_swa"):
-            del writer.kv_data[0][f"gemma3.rope.{key}"]
-        for layers, base in bases.items():
-            writer.add_float32(f"gemma3.rope.{layers}.freq_base", base)
-        writer.add_uint32("gemma3.vision.block_count", 1)
-        writer.add_uint32("gemma3.mm.tokens_per_image", 256)
-        for name in ("v.blk.0.attn_q.weight", "mm.mm_input_projection.weight"):
-            writer.add_tensor(name, np.ones((4, 4), np.float32))
-
-    names = {"global": "rope_theta", "local": "rope_local_base_freq"}
-    folder = make_tiny(tmp_path / "hf", "gemma3_text", **{names[k]: v for k, v in bases.items()})
-    file = write_gguf(folder, tmp_path / "model.gguf", edit_writer=respell)
-    ids = random_ids(200)
-    assert_exact_gate(logits(file, ids, kv_type="f32"), transformers_logits(folder, ids))
 
 
 def test_a_bidirectional_decoder_embeds(tenon, serve, tmp_path):

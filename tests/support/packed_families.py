@@ -94,7 +94,8 @@ def pack_inkling(source, folder, scheme):
         parts, dense[name] = (_nvfp4_stack if scheme == "nvfp4" else _mxfp8_stack)(dense[name])
         packed |= {name + ending: part for ending, part in parts.items()}
     config = json.loads((source / "config.json").read_text())
-    save_tensors(folder / "packed", packed, config | {"architectures": ["Inkling2ForCausalLM"]})
+    maker = "Inkling2Loop" if "loop_config" in config else "Inkling2"
+    save_tensors(folder / "packed", packed, config | {"architectures": [f"{maker}ForCausalLM"]})
     settings = {"weight_transform": f"{scheme}_nearest", "weight_scale_format": "amax_denominator"}
     groups = [{"tensors": stacks} | settings]
     (folder / "packed/hf_quant_config.json").write_text(

@@ -255,7 +255,7 @@ def randomize(model, seed=0):
             module.q_norm.weight.data *= 2 / module.head_dim**0.5
     # A trained router or indexer gives little weight to what it barely chooses, and a random one
     # gives as much as to the rest. Damped, a near tie that an F16 cache tips moves a row less.
-    if model.config.model_type in _MANY_CHOICES:
+    if hasattr(model, "config") and model.config.model_type in _MANY_CHOICES:
         for name, parameter in model.named_parameters():
             if name.endswith(("o_proj.weight", "o_proj.linear.weight", "experts.down_proj")):
                 parameter.data *= 0.2
@@ -327,4 +327,13 @@ def add_byte_tokenizer(folder):
     tokenizer.save(str(folder / "tokenizer.json"))
     config = {"bos_token": "<s>", "eos_token": "<end>", "tokenizer_class": "TokenizersBackend"}
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+def add_a_merge(folder):
+    """To a byte tokenizer, in place of its last byte, since some writers take no empty list."""
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary["ab"], tokenizer["model"]["merges"] = vocabulary.pop("Ń"), ["a b"]
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder

@@ -15,19 +15,6 @@ constexpr std::string_view gguf_defaults = R"({
   "attention.sliding_window_pattern": 6, "rope.freq_base_swa": 10000,
   "attention.layer_norm_rms_epsilon": 1e-6, "rope.freq_base": 1e6})";
 
-/// Ollama's files, which alone lack `rope.freq_base`, misstate two settings. Its own runtime tells
-/// the models by their layers: the 1B has no cap on its logits, and the larger ones scale the RoPE
-/// of their global layers by 8.
-void correct_ollama_file(const ConfigSource& file, ModelConfig& config) {
-  if (file.mentions("rope.freq_base") || config.windows.empty()) return;
-  if (config.layers == 26) config.logit_cap = 0;
-  const bool is_larger = config.layers == 34 || config.layers == 48 || config.layers == 62;
-  if (is_larger && !file.has("rope.scaling.type") && !file.has("rope.scaling.factor")) {
-    config.rope.scaling = RopeConfig::Scaling::linear;
-    config.rope.factor = 8;
-  }
-}
-
 void make_images_two_way(const ConfigSource& /*file*/, ModelConfig& config) {
   config.images.two_way = ImageInput::TwoWay::everywhere;
 }
@@ -51,10 +38,8 @@ ModelFamily gemma3_family() {
   family.gguf.architectures = {{"gemma3"}, {.name = "gemma-embedding", .is_encoder = true}};
   family.gguf.defaults = gguf_defaults;
   family.gguf.has_local_rope = true;
-  family.gguf.spare_prefixes = {"v.", "mm."};  // Ollama's files hold the vision encoder too.
   family.gguf.read = [](const ConfigSource& file, ModelConfig& config) {
     infer_27b_attention_scale(config, 62);
-    correct_ollama_file(file, config);
     make_images_two_way(file, config);
   };
   return family;

@@ -19,7 +19,7 @@ def xlm_roberta():
     return Path(hf_hub_download("FacebookAI/xlm-roberta-base", "tokenizer.json"))
 
 
-def as_gguf(description, path):
+def as_gguf(description, path, as_ollama=False):
     pieces, scores = zip(*description["model"]["vocab"], strict=True)
     kinds = [gguf.TokenType.NORMAL] * len(pieces)
     for token in description["added_tokens"]:
@@ -32,20 +32,20 @@ def as_gguf(description, path):
     writer.add_token_types(kinds)
     writer.add_add_space_prefix(True)
     writer.add_remove_extra_whitespaces(True)
-    writer.add_precompiled_charsmap(
-        base64.b64decode(description["normalizer"]["precompiled_charsmap"])
-    )
+    letters = description["normalizer"]["precompiled_charsmap"]
+    writer.add_precompiled_charsmap(list(letters) if as_ollama else base64.b64decode(letters))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()
     return path
 
 
-@pytest.mark.parametrize("container", ["folder", "gguf"])
+@pytest.mark.parametrize("container", ["folder", "gguf", "ollama"])
 def test_xlm_roberta_on_random_unicode(drive, xlm_roberta, tmp_path, container):
     oracle = Tokenizer.from_file(str(xlm_roberta))
-    if container == "gguf":
-        model = as_gguf(json.loads(xlm_roberta.read_text()), tmp_path / "m.gguf")
+    if container != "folder":
+        description = json.loads(xlm_roberta.read_text())
+        model = as_gguf(description, tmp_path / "m.gguf", container == "ollama")
     else:
         model = samples.write_folder(tmp_path, json.loads(xlm_roberta.read_text()))
     texts = samples.random_texts(1, 20_000, ["<s>", "</s>", "<mask>", "<unk>"])
