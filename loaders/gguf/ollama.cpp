@@ -170,6 +170,17 @@ void translate_glm4_moe_lite(Translation& file) {
   file.supply_pre_tokenizer("glm4");
 }
 
+/// It has no key for the groups of experts, and nor had llama.cpp at first. DeepSeek's two large
+/// models have groups, and are told by their sizes.
+void translate_deepseek(Translation& file) {
+  const auto sizes = std::pair(file.number("expert_count"), file.number("embedding_length"));
+  const bool is_v2 = sizes.first == 160 && sizes.second == 5120;
+  const bool is_v3 = sizes.first == 256 && sizes.second == 7168;
+  if (file.has("expert_group_count") || !(is_v2 || is_v3)) return;
+  file.metadata.set(file.key("expert_group_count"), 8);
+  file.metadata.set(file.key("expert_group_used_count"), is_v2 ? 3 : 4);
+}
+
 void translate_lfm2(Translation& file) {
   if (file.find_tensor("output_norm") == nullptr) return;
   file.rename_tensors("output_norm", "token_embd_norm");
@@ -232,6 +243,7 @@ struct Dialect {
 
 constexpr auto dialects = std::to_array<Dialect>({
     {"bert", translate_bert},
+    {"deepseek2", translate_deepseek},
     {"gemma3", translate_gemma3, true},
     {"gemma4", translate_gemma4, true},
     {"glm4moelite", translate_glm4_moe_lite},

@@ -9,7 +9,7 @@ namespace tenon {
 
 /// Ollama's converter has names of its own, leaves out settings that its runtime supplies, and
 /// keeps a model's encoders in the same file. This gives its files llama.cpp's form, without those
-/// encoders. Each change depends on a sign that only Ollama's files have.
+/// encoders. A file that llama.cpp's converter writes today is left as it is.
 void translate_from_ollama(GgufMetadata& metadata, std::vector<StoredTensor>& tensors);
 
 }  // namespace tenon

@@ -129,6 +129,24 @@ TEST_F(GgufCheckpointTest, OllamasGemma3IsCorrectedByItsSize) {
   EXPECT_EQ(load().config.logit_cap, 30);
 }
 
+TEST_F(GgufCheckpointTest, DeepSeekV3GetsTheGroupsThatItsFileLeavesOut) {
+  become("deepseek2");
+  for (const auto& [key, value] : std::map<std::string, uint32_t>{{"embedding_length", 7168},
+                                                                  {"expert_count", 256},
+                                                                  {"expert_used_count", 8},
+                                                                  {"expert_gating_func", 2},
+                                                                  {"expert_shared_count", 1},
+                                                                  {"attention.kv_lora_rank", 512},
+                                                                  {"attention.key_length", 192},
+                                                                  {"attention.value_length", 128},
+                                                                  {"rope.dimension_count", 64}})
+    bytes.keys["deepseek2." + key] = gguf_u32(value);
+  EXPECT_EQ(load().config.experts.groups, 8);
+  EXPECT_EQ(load().config.experts.kept_groups, 4);
+  bytes.keys["deepseek2.expert_count"] = gguf_u32(384);  // Kimi K2.
+  EXPECT_LE(load().config.experts.groups, 1);
+}
+
 TEST_F(GgufCheckpointTest, BertMayHaveAVocabularyLongerThanAnyListOfSettings) {
   become("bert");
   bytes.keys["bert.attention.layer_norm_epsilon"] = gguf_f32(1e-12F);
