@@ -70,6 +70,7 @@ void head_linear_case(const Encoding& encoding, TestCase& tc) {
   const FloatMatrix x = tc.draw_distinct(columns);
   const std::array products{product(x, matrices[0]), product(x, matrices[1])};
   std::vector<Affine> heads;
+  heads.reserve(tc.size.experts);
   for (uint32_t head = 0; head < tc.size.experts; ++head)
     heads.push_back({tc.graph.add_weight(matrices[tile_index(head, 2)].tensor)});
   const auto source = [&](uint32_t row, uint32_t head) { return tile_index(row + head, x.rows); };

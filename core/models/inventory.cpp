@@ -98,7 +98,8 @@ void Inventory::expect_all_used() const {
       if (used_factors_.contains(&factors)) continue;
       fail(ErrorKind::unsupported,
            "{}: its target {} ({}) is not among the products of {} that can take an adapter, "
-           "which leave out experts and embeddings",
+           "which leave out experts, embeddings, and matrices that are used head by head; merge it "
+           "into the model instead",
            adapter.source, target, factors.down.name, checkpoint_.source);
     }
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <future>
+#include <numeric>
 #include <utility>
 
 #include "core/graph/float_rows.hpp"
@@ -67,6 +68,14 @@ class SlabQueue {
 
 size_t matrices_in(const Weight& weight) { return weight.shape.size() == 3 ? weight.shape[0] : 1; }
 
+/// A matrix that is used by groups or by heads has sums for each, and is fitted to them all.
+void pool_groups(Importance::Entry& entry, size_t columns) {
+  if (entry.sums.size() != entry.counts.size() * columns) return;
+  for (size_t i = columns; i < entry.sums.size(); ++i) entry.sums[i % columns] += entry.sums[i];
+  entry.sums.resize(columns);
+  entry.counts = {std::accumulate(entry.counts.begin(), entry.counts.end(), 0.0)};
+}
+
 /// Fails unless the entries fit the model, and gives each expert a count.
 Importance importance_for(const GgufContent& content, const std::filesystem::path& path,
                           const Log& log) {
@@ -88,6 +97,7 @@ Importance importance_for(const GgufContent& content, const std::filesystem::pat
       continue;
     }
     Importance::Entry& entry = found->second;
+    if (matrices_in(weight) == 1) pool_groups(entry, tensor.columns);
     if (entry.sums.size() != matrices_in(weight) * tensor.columns) {
       fail(ErrorKind::invalid_argument,
            "{} has {} numbers for {}, which needs {}; was it made for this model?", path.string(),

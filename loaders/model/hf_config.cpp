@@ -74,7 +74,10 @@ void read_experts(const ConfigReader& settings, const ModelFamily& family, Model
   if (!enabled_by.empty() && settings.flag(enabled_by) != true) return;
   std::string_view key = family.hf.expert_count_key;
   if (key.empty()) key = "num_experts";
-  if (settings.mentions("num_local_experts")) key = "num_local_experts";
+  if (settings.mentions("num_local_experts")) {  // In transformers, this other name wins.
+    settings.ignore(key);
+    key = "num_local_experts";
+  }
   model.experts.count = settings.required_integer(key, 0, max_experts);
   if (model.experts.count == 0) return;
   read_fields(settings, family.expert_fields, family.hf, model);

@@ -131,7 +131,7 @@ Tensor open_tensor(const StoredTensor& stored, const Encoding& encoding, TensorF
                    float gain_offset) {
   using Values = std::span<const float>;
   check_axes(stored, form);
-  const Tensor rows = stored.converted ? *stored.converted : open_rows(stored, encoding);
+  Tensor rows = stored.converted ? *stored.converted : open_rows(stored, encoding);
   switch (form) {
     case TensorForm::transposed:
     case TensorForm::transposed_stack:

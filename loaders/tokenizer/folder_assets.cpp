@@ -263,6 +263,7 @@ TextAssets load_folder_assets(const path& folder, const Log& log, const SpecVisi
   const JsonField configured = files.tokenizer_config["added_tokens_decoder"];
   configured ? add_configured_tokens(configured, spec)
              : add_listed_tokens(JsonDocument(folder / "added_tokens.json"), spec);
+  if (ranks) ranks->expect_whole(spec);
   const size_t listed_end = configured ? own_tokens : spec.added_tokens.size();
 
   TextAssets assets;

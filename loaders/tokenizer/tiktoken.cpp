@@ -1,5 +1,6 @@
 #include "loaders/tokenizer/tiktoken.hpp"
 
+#include <algorithm>
 #include <sstream>
 #include <unordered_set>
 
@@ -12,7 +13,7 @@
 
 namespace tenon {
 
-TiktokenFile::TiktokenFile(const std::filesystem::path& path) {
+TiktokenFile::TiktokenFile(const std::filesystem::path& path) : source_(path.string()) {
   constexpr size_t max_file_bytes = size_t{64} << 20;
   constexpr size_t max_token_bytes = 1024;
   std::istringstream lines(read_text_file(path, max_file_bytes));
@@ -31,7 +32,15 @@ TiktokenFile::TiktokenFile(const std::filesystem::path& path) {
     }
     append_in_byte_alphabet(tokens_.emplace_back(), *bytes);
   }
-  if (tokens_.empty()) fail(ErrorKind::invalid_file, "{} holds no tokens", path.string());
+}
+
+void TiktokenFile::expect_whole(const TokenizerSpec& spec) const {
+  TokenId expected = 256;  // A token for each byte.
+  if (!spec.added_tokens.empty())
+    expected = std::ranges::min(spec.added_tokens, {}, &TokenizerSpec::AddedToken::id).id;
+  if (std::ssize(tokens_) >= expected) return;
+  fail(ErrorKind::invalid_file, "{} is cut off after {} of {} tokens; download it again", source_,
+       tokens_.size(), expected);
 }
 
 void TiktokenFile::fill(TokenizerSpec& spec) const {

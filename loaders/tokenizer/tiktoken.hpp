@@ -17,7 +17,11 @@ class TiktokenFile {
   /// point into this object.
   void fill(TokenizerSpec& spec) const;
 
+  /// The file has no count, but the added tokens of `spec` follow its last rank.
+  void expect_whole(const TokenizerSpec& spec) const;
+
  private:
+  std::string source_;
   std::vector<std::string> tokens_;  ///< In the byte-level alphabet.
 };
 

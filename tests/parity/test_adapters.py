@@ -41,6 +41,15 @@ SETTINGS = {
     "short-convolution": ("lfm2", {"target_modules": ["in_proj", "out_proj", "w1", "q_proj"]}),
     "mamba": ("granitemoehybrid", {"target_modules": ["in_proj", "input_linear", "q_proj"]}),
     "by-key-head": ("qwen3_next", {"target_modules": ["in_proj_qkvz", "in_proj_ba"]}),
+    "latent": ("deepseek_v3", {"target_modules": ["q_a_proj", "q_b_proj", "kv_a_proj_with_mqa"]}),
+    "compressed": (
+        "deepseek_v4",
+        {"target_modules": r".*attn\.(q_[ab]|o_b|(compressor\.)?kv)_proj"},
+    ),
+    "inkling": (
+        "inkling2_text",
+        {"target_modules": r".*attn\.(\w+\.linear|sink_proj|o_proj\.gate_proj)"},
+    ),
     "beside-experts": ("qwen3_moe", {"target_modules": ATTENTION}),
 }
 

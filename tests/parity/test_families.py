@@ -174,6 +174,10 @@ def test_glms_draft_layer_is_left_unread(logits, tiny, tmp_path):
         ("glm_moe_dsa", {"indexer_types": ["shared", "full", "full"]}),
         ("deepseek_v4", {"scoring_func": "tanh"}),
         ("deepseek_v4", {"compress_ratios": [0, 4]}),
+        (
+            "deepseek_v4",
+            {"rope_parameters": {"main": {"partial_rotary_factor": 0.5}, "compress": {}}},
+        ),
         ("qwen4_text", {"indexer_budget": 50}),
         ("qwen4_exp_text", {"ple_layer_ids": [9]}),
     ],

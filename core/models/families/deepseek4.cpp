@@ -58,9 +58,8 @@ std::vector<std::string> read_layer_types(const ConfigSource& file, uint32_t lay
   if (file.has("layer_types"))
     return *file.texts("layer_types", listed_layers(file, "layer_types", layers));
   if (file.has("compress_ratios")) return types_of_ratios(file, "compress_ratios", layers);
-  std::vector<std::string> types;
-  for (uint32_t layer = 0; layer < layers; ++layer)
-    types.emplace_back(layer > 2 && layer % 2 == 1 ? sparse_type : heavy_type);
+  std::vector types(layers, std::string(heavy_type));
+  for (uint32_t layer = 3; layer < layers; layer += 2) types[layer] = sparse_type;
   return types;
 }
 
@@ -108,6 +107,10 @@ void settle_hf_rope(const ConfigSource& file, ModelConfig& config) {
   if (const auto main = entries ? entries->section("main") : nullptr) {
     if (main->text("rope_type").value_or("default") != "default")
       main->refuse("rope_type", "there is no support for scaling the sliding layers' RoPE");
+    constexpr std::string_view share = "partial_rotary_factor";
+    if (const auto own = main->number(share, 0, 1);
+        own && static_cast<uint32_t>(*own * config.head_dim) != rope.dimensions)
+      main->refuse(share, "there is no support for one that differs from the compressed layers'");
     window_theta =
         static_cast<float>(main->number("rope_theta", min_theta, max_theta).value_or(window_theta));
   } else {
@@ -281,6 +284,18 @@ ModelFamily deepseek4_family() {
       {"layers.#.ffn.shared_experts.w1", "layers.#.shared_gate"},
       {"layers.#.ffn.shared_experts.w3", "layers.#.shared_up"},
       {"layers.#.ffn.shared_experts.w2", "layers.#.shared_down"},
+      // Adapters go by the modules of transformers.
+      {"layers.#.self_attn.q_a_proj", "layers.#.query_down"},
+      {"layers.#.self_attn.q_b_proj", "layers.#.query_up"},
+      {"layers.#.self_attn.kv_proj", "layers.#.latent"},
+      {"layers.#.self_attn.o_a_proj", "layers.#.output_down"},
+      {"layers.#.self_attn.o_b_proj", "layers.#.attention_output"},
+      {"layers.#.self_attn.compressor.kv_proj", "layers.#.compressor_value"},
+      {"layers.#.self_attn.compressor.gate_proj", "layers.#.compressor_gate"},
+      {"layers.#.self_attn.compressor.indexer.kv_proj", "layers.#.index_value"},
+      {"layers.#.self_attn.compressor.indexer.gate_proj", "layers.#.index_gate"},
+      {"layers.#.self_attn.compressor.indexer.q_b_proj", "layers.#.index_query"},
+      {"layers.#.self_attn.compressor.indexer.scorer.weights_proj", "layers.#.index_weights"},
   };
   family.hf.spare_tensors = {"vision", "aligner", "bias_vl"};
   family.hf.read = read_hf;

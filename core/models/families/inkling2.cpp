@@ -292,6 +292,14 @@ ModelFamily inkling2_family() {
       {"layers.#.controllers.mlp.down_weight", "layers.#.ffn_message_down"},
       {"layers.#.controllers.mlp.gain_weight", "layers.#.ffn_message_gain"},
       {"layers.#.controllers.mlp.forget_weight", "layers.#.ffn_message_forget"},
+      // Adapters go by the modules of transformers.
+      {"layers.#.self_attn.q_proj.linear", "layers.#.query"},
+      {"layers.#.self_attn.k_proj.linear", "layers.#.key"},
+      {"layers.#.self_attn.v_proj.linear", "layers.#.value"},
+      {"layers.#.self_attn.o_proj.linear", "layers.#.attention_output"},
+      {"layers.#.self_attn.o_proj.gate_proj", "layers.#.attention_gate"},
+      {"layers.#.self_attn.relative_position_bias.linear", "layers.#.relative"},
+      {"layers.#.self_attn.sink_proj", "layers.#.sinks"},
   };
   family.hf.spare_tensors = {"markov_head", "nextn_predict"};
   family.hf.read = read_hf;

@@ -114,6 +114,7 @@ void write_gguf(const ModelConfig& config, ConfigSink& file) {
   if (config.experts.count > 0 && !c.has_sigmoid_gate) file.refuse("its output_gate_type");
   file.set("ssm.sigmoid_gate", c.has_sigmoid_gate);
   std::vector<uint32_t> ratios;
+  ratios.reserve(config.layers);
   for (const bool is_recurrent : config.recurrent)
     ratios.push_back(is_recurrent ? 0 : c.index_block);
   file.set("attention.compress_ratios", ratios);

@@ -19,7 +19,7 @@ struct PooledLanes {
   Floats sum{};
 
   void add(Floats gate, Floats value) {
-    const Floats largest = (sum_exp == 0) | (gate > max_gate) ? gate : max_gate;
+    const Floats largest = ((sum_exp == 0) | (gate > max_gate)) ? gate : max_gate;
     const Floats earlier = sum_exp == 0 ? Floats{} : exp(max_gate - largest);
     const Floats weight = exp(gate - largest);
     *this = {largest, fma(sum_exp, earlier, weight), fma(sum, earlier, weight * value)};

@@ -66,7 +66,7 @@ struct LatentSum {
 };
 
 TENON_DEVICE void finish_latent(LatentAttention a, ThreadIndex tid, uint32_t head, LatentSum sum) {
-  TENON_UNROLL for (uint32_t i = 0; i < 4; ++i) sum.sums.values[i] /= sum.total;
+  TENON_UNROLL for (float& value : sum.sums.values) value /= sum.total;
   store_four(a.y[tid.x] + head * a.op.value_dim, 4 * tid.index, a.op.value_dim, sum.sums);
   if (tid.index == 0) a.log_sum_exp[tid.x][head] = sum.largest + log(sum.total);
 }
@@ -166,7 +166,7 @@ class LatentBlock {
     TENON_UNROLL for (uint32_t h = 0; h < latent_tile_heads; ++h) {
       sums[h].largest = shared.largest[h];
       sums[h].total = shared.total[h];
-      TENON_UNROLL for (uint32_t i = 0; i < 4; ++i) sums[h].sums.values[i] *= shared.rescale[h];
+      TENON_UNROLL for (float& value : sums[h].sums.values) value *= shared.rescale[h];
     }
     for (uint32_t slot = 0; slot < page_tokens && a_.op.value_dim > 4 * tid_.index; ++slot) {
       if (!sees(start + slot)) continue;
@@ -194,7 +194,7 @@ TENON_DEVICE void run(LatentAttention a, ThreadIndex tid,
   const bool is_split = a.partials.exists();
   LatentSum totals[latent_tile_heads];
   LatentSum parts[latent_tile_heads];
-  TENON_UNROLL for (uint32_t i = 0; i < latent_tile_heads; ++i) totals[i] = LatentSum::none();
+  TENON_UNROLL for (LatentSum& total : totals) total = LatentSum::none();
   for (uint32_t split = tid.z; split < (is_split ? tid.z + 1 : latent_splits); ++split) {
     block.attend(split, parts, shared);
     TENON_UNROLL for (uint32_t i = 0; i < latent_tile_heads; ++i) totals[i].merge(parts[i]);

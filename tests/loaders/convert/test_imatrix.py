@@ -86,6 +86,13 @@ def test_experts_without_a_gate(collect, quantize, tmp_path):
     quantize(folder, "Q4_0", "--imatrix", file)
 
 
+@pytest.mark.parametrize("model_type", ["deepseek_v3", "deepseek_v4", "inkling2_loop_text"])
+def test_matrices_that_are_used_by_heads(collect, quantize, tmp_path, model_type):
+    folder = add_byte_tokenizer(make_tiny(tmp_path / "model", model_type))
+    plain = quantize(folder, "Q4_0").read_bytes()
+    assert quantize(folder, "Q4_0", "--imatrix", collect(folder)).read_bytes() != plain
+
+
 def test_each_expert_is_fitted_to_its_own_importance(quantize, tmp_path):
     folder, name = make_tiny(tmp_path / "model", "qwen3_moe"), "blk.0.ffn_up_exps.weight"
     importance = np.where(np.arange(64) % 7 == np.arange(7)[:, None], 1000, 1)

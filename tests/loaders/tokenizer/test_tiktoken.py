@@ -10,6 +10,7 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 from loaders.tokenizer import samples
 
 BYTE_OF = {character: byte for byte, character in bytes_to_unicode().items()}
+SIZE = 4000
 TEXTS = samples.random_texts(3, 1500)
 
 
@@ -23,7 +24,7 @@ def ranks():
 def write_folder(folder, ranks, tokenizer_class="TikTokenTokenizer"):
     lines = [f"{base64.b64encode(token).decode()} {rank}\n" for token, rank in ranks.items()]
     (folder / "tiktoken.model").write_text("".join(lines))
-    added = {len(ranks) + 2: {"content": "<|im_end|>", "special": True}}
+    added = {SIZE: {"content": "[BOS]"}, SIZE + 2: {"content": "<|im_end|>", "special": True}}
     settings = {"tokenizer_class": tokenizer_class, "added_tokens_decoder": added}
     (folder / "tokenizer_config.json").write_text(
         json.dumps(settings | {"eos_token": "<|im_end|>"})
@@ -53,6 +54,11 @@ def test_texts_come_back_and_added_tokens_count(drive, tmp_path, ranks):
 def test_a_missing_rank_is_named(drive, tmp_path, ranks):
     folder = write_folder(tmp_path, {token: rank for token, rank in ranks.items() if rank != 300})
     assert "line 301" in drive(folder, fails=True)
+
+
+def test_a_file_that_is_cut_off_is_named(drive, tmp_path, ranks):
+    folder = write_folder(tmp_path, dict(list(ranks.items())[:900]))
+    assert "cut off after 900 of 4000" in drive(folder, fails=True)
 
 
 def test_another_class_has_an_unknown_pattern(drive, tmp_path, ranks):
