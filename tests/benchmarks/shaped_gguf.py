@@ -119,7 +119,7 @@ def _metadata(shape: Shape, mix: Mix) -> dict[str, Value]:
         model["expert_weights_scale"] = 1.0
         model["vocab_size"] = shape.vocabulary
         model["attention.kv_lora_rank"] = model["attention.value_length"] = latent.rank
-        model["attention.q_lora_rank"] = 0
+        model["attention.q_lora_rank"] = latent.query_rank
         model["attention.key_length"] = latent.rank + latent.rope_dim
         model["attention.key_length_mla"] = shape.head_dim + latent.rope_dim
         model["attention.value_length_mla"] = shape.head_dim

@@ -40,6 +40,9 @@ class Latent:
     rope_dim: int
     dense_ffn: int  # Of the first layer, which has no experts.
     shared_experts: int
+    # Both peers tell V2-Lite, whose queries come from one matrix, by its 27 layers. With fewer it
+    # needs two, which at this rank have 4% more weights than the one.
+    query_rank: int = 1280
 
 
 SHORT_TAPS = 3
@@ -189,7 +192,9 @@ def _attention(shape: Shape, mix: Mix, wide: Encoding) -> Iterator[Tensor]:
 
 def _latent_attention(shape: Shape, latent: Latent, mix: Mix) -> Iterator[Tensor]:
     hidden, heads, dim = shape.hidden, shape.heads, shape.head_dim
-    yield Tensor("attn_q.weight", (hidden, heads * (dim + latent.rope_dim)), mix.base)
+    yield Tensor("attn_q_a.weight", (hidden, latent.query_rank), mix.base)
+    yield Tensor("attn_q_a_norm.weight", (latent.query_rank,), F32)
+    yield Tensor("attn_q_b.weight", (latent.query_rank, heads * (dim + latent.rope_dim)), mix.base)
     yield Tensor("attn_kv_a_mqa.weight", (hidden, latent.rank + latent.rope_dim), mix.base)
     yield Tensor("attn_kv_a_norm.weight", (latent.rank,), F32)
     yield Tensor("attn_k_b.weight", (dim, latent.rank, heads), mix.base)

@@ -5,6 +5,7 @@
 // computes them all, as in prefill, or each is a task of its own, as in decode (split-KV).
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <utility>
 
@@ -23,6 +24,7 @@ class LatentAttentionKernel final : public RegionKernel {
   using Call = plugin::Call;
 
   static constexpr uint32_t max_splits = 32;
+  static constexpr uint32_t max_band = 4;
   static constexpr uint32_t pieces_per_thread = 4;
   static constexpr size_t max_partial_bytes = size_t{64} << 20;
   static constexpr size_t value_tile = isa::float_tile_vectors * lanes;
@@ -43,10 +45,14 @@ class LatentAttentionKernel final : public RegionKernel {
             {(threads == 1 ? 0 : pieces_per_thread * threads - 1) / pool_.shape.heads,
              plugin::max_rows(node.inputs[0], limits),
              max_partial_bytes / (sizeof(float) * width_ * op_.heads * max_splits)})),
-        queries_(per_thread<float>(round_up(group_, tile_heads) * key_dim_)),
+        query_floats_(round_up(group_, tile_heads) * key_dim_),
+        band_(op_.block == 0 && op_.window == 0 && pool_.shape.heads == 1
+                  ? std::clamp<uint32_t>(max_band * tile_heads / group_, 1, max_band)
+                  : 1),
+        queries_(per_thread<float>(band_ * query_floats_)),
         block_(per_thread<float>(latent_block_entries * stride_)),
-        own_softmaxes_(per_thread<OnlineSoftmax>(2 * group_)),
-        own_sums_(per_thread<float>(2 * group_ * width_)),
+        own_softmaxes_(per_thread<OnlineSoftmax>(2 * band_ * group_)),
+        own_sums_(per_thread<float>(2 * band_ * group_ * width_)),
         split_softmaxes_(shared<OnlineSoftmax>(max_split_rows_ * op_.heads * max_splits)),
         split_sums_(shared<float>(max_split_rows_ * op_.heads * max_splits * width_)) {}
 
@@ -54,8 +60,11 @@ class LatentAttentionKernel final : public RegionKernel {
     const uint32_t pieces = call.inputs[0].count * pool_.shape.heads;
     if (call.inputs[0].count <= max_split_rows_) return run_split_kv(call, pieces);
     // Last first, to balance the load: under a causal mask, later rows have more work.
-    call.distribute(pieces,
-                    [&](uint32_t item) { run_unsplit(call, piece_at(call, pieces - 1 - item)); });
+    const uint32_t bands = divide_up(pieces, band_);
+    call.distribute(bands, [&](uint32_t item) {
+      const uint32_t first = (bands - 1 - item) * band_;
+      run_band(call, first, std::min(first + band_, pieces));
+    });
   }
 
  private:
@@ -80,6 +89,13 @@ class LatentAttentionKernel final : public RegionKernel {
     float* sums;
   };
 
+  /// A piece's part in the attention over one split.
+  struct Attender {
+    const float* queries;
+    Partial into;
+    uint32_t visible;
+  };
+
   Piece piece_at(const Call& call, uint32_t index) const {
     const uint32_t row = index / pool_.shape.heads;
     const uint32_t in_step = plugin::step_row(call.step, rows_, row);
@@ -91,19 +107,52 @@ class LatentAttentionKernel final : public RegionKernel {
             {op_, pool_.shape.entries_through(call.step.positions[in_step]), selection}};
   }
 
-  void run_unsplit(const Call& call, const Piece& piece) const {
-    const Partial total{own_softmaxes_.in(call), own_sums_.in(call)};
-    const Partial part{total.softmaxes + group_, total.sums + group_ * width_};
-    load_queries(call, piece);
-    for (size_t i = 0; i < group_; ++i)
-      total.softmaxes[i] = start(call, piece, i, total.sums + i * width_);
-    for (uint32_t split = 0; split < piece.splits(); ++split) {
-      attend(call, piece, split, part);
-      for (size_t i = 0; i < group_; ++i)
-        merge(total.softmaxes[i], total.sums + i * width_, part, i);
+  /// Neighbouring rows of a prompt have the same blocks and splits, and so decode each block once.
+  void run_band(const Call& call, uint32_t first, uint32_t end) const {
+    while (first < end) {
+      const Piece leader = piece_at(call, first);
+      const auto follows = [&](const Piece& other) {
+        return other.block_table == leader.block_table && other.blocks() == leader.blocks();
+      };
+      uint32_t count = 1;
+      while (first + count < end && follows(piece_at(call, first + count))) ++count;
+      run_unsplit(call, first, count);
+      first += count;
     }
-    for (size_t i = 0; i < group_; ++i)
-      finish(call, piece, i, total.softmaxes[i], total.sums + i * width_);
+  }
+
+  Partial own_partial(const Call& call, size_t index) const {
+    return {own_softmaxes_.in(call) + index * group_, own_sums_.in(call) + index * group_ * width_};
+  }
+
+  void run_unsplit(const Call& call, uint32_t first, uint32_t count) const {
+    const auto for_each_head = [&](auto visit) {
+      for (uint32_t r = 0; r < count; ++r) {
+        const Piece piece = piece_at(call, first + r);
+        const Partial total = own_partial(call, band_ + r);
+        for (size_t i = 0; i < group_; ++i)
+          visit(piece, r, i, total.softmaxes[i], total.sums + i * width_);
+      }
+    };
+    std::array<Attender, max_band> rows;
+    for (uint32_t r = 0; r < count; ++r) {
+      const Piece piece = piece_at(call, first + r);
+      rows[r] = {load_queries(call, piece, r), own_partial(call, r),
+                 static_cast<uint32_t>(piece.visible.size())};
+    }
+    for_each_head([&](const Piece& piece, uint32_t, size_t i, OnlineSoftmax& softmax, float* sums) {
+      softmax = start(call, piece, i, sums);
+    });
+    const Piece longest = piece_at(call, first + count - 1);
+    for (uint32_t split = 0; split < longest.splits(); ++split) {
+      attend(call, longest, split, std::span(rows).first(count));
+      for_each_head([&](const Piece&, uint32_t r, size_t i, OnlineSoftmax& softmax, float* sums) {
+        merge(softmax, sums, rows[r].into, i);
+      });
+    }
+    for_each_head([&](const Piece& piece, uint32_t, size_t i, OnlineSoftmax softmax, float* sums) {
+      finish(call, piece, i, softmax, sums);
+    });
   }
 
   void run_split_kv(const Call& call, uint32_t pieces) const {
@@ -118,8 +167,10 @@ class LatentAttentionKernel final : public RegionKernel {
     call.distribute(pieces * splits, [&](uint32_t item) {
       const Piece piece = piece_at(call, item / splits);
       if (item % splits >= piece.splits()) return;
-      if (std::exchange(loaded, item / splits) != item / splits) load_queries(call, piece);
-      attend(call, piece, item % splits, partial_of(item / splits, item % splits));
+      if (std::exchange(loaded, item / splits) != item / splits) load_queries(call, piece, 0);
+      const Attender row{queries_.in(call), partial_of(item / splits, item % splits),
+                         static_cast<uint32_t>(piece.visible.size())};
+      attend(call, piece, item % splits, {&row, 1});
     });
     call.barrier();
 
@@ -133,22 +184,30 @@ class LatentAttentionKernel final : public RegionKernel {
     }
   }
 
-  void load_queries(const Call& call, const Piece& piece) const {
+  const float* load_queries(const Call& call, const Piece& piece, uint32_t slot) const {
+    float* tiles = queries_.in(call) + slot * query_floats_;
     transpose_queries(call.inputs[0][piece.row] + piece.pool_head * group_ * key_dim_, group_,
-                      key_dim_, op_.scale, queries_.in(call));
+                      key_dim_, op_.scale, tiles);
+    return tiles;
   }
 
-  void attend(const Call& call, const Piece& piece, uint32_t split, const Partial& into) const {
-    std::fill_n(into.softmaxes, group_, OnlineSoftmax{});
-    std::fill_n(into.sums, group_ * width_, 0.0F);
+  /// Each of `rows` sees the entries of `piece`, or only the first of them.
+  void attend(const Call& call, const Piece& piece, uint32_t split,
+              std::span<const Attender> rows) const {
+    for (const Attender& row : rows) {
+      std::fill_n(row.into.softmaxes, group_, OnlineSoftmax{});
+      std::fill_n(row.into.sums, group_ * width_, 0.0F);
+    }
     float* block = block_.in(call);
     const uint32_t end = piece.start_of(split + 1);
     for (uint32_t first = piece.start_of(split); first < end; first += latent_block_entries) {
-      const size_t count = read_block(piece, first, block);
-      for (size_t head = 0; head < group_ && count > 0; head += tile_heads) {
-        attend_block(block, count, queries_.in(call) + head * key_dim_,
-                     std::min(tile_heads, group_ - head),
-                     {into.softmaxes + head, into.sums + head * width_});
+      const size_t decoded = read_block(piece, first, block);
+      for (const auto& [queries, into, visible] : rows) {
+        const size_t count = std::min<size_t>(decoded, visible - first);
+        for (size_t head = 0; head < group_ && count > 0; head += tile_heads) {
+          attend_block(block, count, queries + head * key_dim_, std::min(tile_heads, group_ - head),
+                       {into.softmaxes + head, into.sums + head * width_});
+        }
       }
     }
   }
@@ -260,9 +319,11 @@ class LatentAttentionKernel final : public RegionKernel {
   size_t width_;  ///< Of a weighted sum: a value, padded to whole tiles.
   size_t stride_;
   size_t max_split_rows_;  ///< Split-KV is used up to this many rows.
+  size_t query_floats_;
+  uint32_t band_;  ///< How many rows may share a decoded block.
   Region<float> queries_;
   Region<float> block_;
-  Region<OnlineSoftmax> own_softmaxes_;  ///< A piece's totals, and then one split's.
+  Region<OnlineSoftmax> own_softmaxes_;  ///< For each row of a band, a split's; then the totals.
   Region<float> own_sums_;
   Region<OnlineSoftmax> split_softmaxes_;  ///< [piece, split, head]
   Region<float> split_sums_;
