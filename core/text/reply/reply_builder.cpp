@@ -58,6 +58,13 @@ Rule ReplyBuilder::text_until(Label label, std::vector<Rule> exits) {
   return g_.sequence({mark(label), any_text_, g_.choice(std::move(exits))});
 }
 
+Rule ReplyBuilder::message_body(Label label, Rule next) {
+  const Rule closing = mark(label == Label::text ? Label::paragraph : Label::reasoning_tag);
+  const Rule close = marker(style_.conventions().calls->message_close);
+  return text_until(label, {g_.sequence({closing, close, Grammar::cut, next}),
+                            is_free() ? end_ : Grammar::never});
+}
+
 Rule ReplyBuilder::answer(Rule closer) {
   if (!may_answer()) return Grammar::never;
   if (!answer_) return text_until(Label::text, {end_});

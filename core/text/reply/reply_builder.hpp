@@ -85,6 +85,9 @@ class ReplyBuilder {
   /// Free text with a label, up to one of the exits.
   Rule text_until(Label label, std::vector<Rule> exits);
 
+  /// In a syntax whose messages all have headers: a message's text, and `next` after its end.
+  Rule message_body(Label label, Rule next);
+
   /// The answer and the end token, if the reply may be one. `closer` may follow one with a schema.
   Rule answer(Rule closer = grammar::Grammar::never);
 

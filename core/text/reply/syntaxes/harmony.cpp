@@ -28,11 +28,11 @@ class Harmony {
 
   /// With no constraint, a header may be anything, or missing.
   ReplyRules any_reply() {
-    const Rule text = body(Label::text, message_);
+    const Rule text = r_.message_body(Label::text, message_);
     const Rule opened = g_.sequence({r_.any_text(), r_.marker(message_tag), cut});
     const Rule analysis =
         g_.sequence({g_.literal("analysis"), cut, r_.any_text(), r_.mark(Label::reasoning_tag),
-                     r_.marker(message_tag), cut, body(Label::reasoning, message_)});
+                     r_.marker(message_tag), cut, r_.message_body(Label::reasoning, message_)});
     const Rule channel = g_.sequence(
         {r_.marker(channel_tag), cut, g_.choice({analysis, g_.sequence({opened, text})})});
     const Rule started =
@@ -41,20 +41,21 @@ class Harmony {
     const Rule addressed = g_.sequence({g_.literal(" to="), r_.any_text(), channel});
     g_.define(message_,
               g_.choice({text, g_.sequence({syntax_, g_.choice({started, channel, addressed})})}));
-    return {message_, body(Label::reasoning, message_), text};
+    return {message_, r_.message_body(Label::reasoning, message_), text};
   }
 
   ReplyRules constrained_reply() {
     const Rule next_header = g_.sequence({syntax_, r_.marker(start_tag), g_.literal("assistant")});
     const Rule next = g_.sequence({next_header, message_});
     const Rule opened = r_.marker(message_tag);
-    const Rule last = r_.is_free() ? body(Label::text, r_.end()) : r_.answer();
+    const Rule last = r_.is_free() ? r_.message_body(Label::text, r_.end()) : r_.answer();
     const Rule call = any_call();
     const Rule more_calls = g_.repeat(g_.sequence({r_.marker(end_tag), next_header, call}),
                                       {0, r_.options().is_single_call ? 0 : unbounded});
-    const Rule analysis = g_.sequence(
-        {channel("analysis"), r_.mark(Label::reasoning_tag), opened, body(Label::reasoning, next)});
-    const Rule commentary = g_.sequence({channel("commentary"), opened, body(Label::text, next)});
+    const Rule analysis = g_.sequence({channel("analysis"), r_.mark(Label::reasoning_tag), opened,
+                                       r_.message_body(Label::reasoning, next)});
+    const Rule commentary =
+        g_.sequence({channel("commentary"), opened, r_.message_body(Label::text, next)});
     g_.define(message_,
               g_.sequence({syntax_,
                            g_.choice({r_.options().may_reason ? analysis : never,
@@ -62,8 +63,8 @@ class Harmony {
                                       g_.sequence({channel("final"), content_type(), opened, last}),
                                       g_.sequence({call, more_calls, r_.end()})})}));
     const Rule closed = g_.sequence({syntax_, r_.marker(end_tag), next});
-    return {message_, r_.options().may_reason ? body(Label::reasoning, next) : closed,
-            r_.is_free() ? body(Label::text, g_.choice({r_.end(), next})) : closed};
+    return {message_, r_.options().may_reason ? r_.message_body(Label::reasoning, next) : closed,
+            r_.is_free() ? r_.message_body(Label::text, g_.choice({r_.end(), next})) : closed};
   }
 
  private:
@@ -73,13 +74,6 @@ class Harmony {
     const Rule constrained = g_.sequence({g_.optional(g_.literal(" ")), r_.marker(constrain_tag)});
     return g_.optional(
         g_.sequence({g_.choice({g_.literal(" "), constrained}), g_.literal("json")}));
-  }
-
-  /// A message's text, and `next` after its end.
-  Rule body(Label label, Rule next) {
-    const Rule closing = r_.mark(label == Label::text ? Label::paragraph : Label::reasoning_tag);
-    return r_.text_until(label, {g_.sequence({closing, r_.marker(end_tag), cut, next}),
-                                 r_.is_free() ? r_.end() : never});
   }
 
   Rule any_call() {

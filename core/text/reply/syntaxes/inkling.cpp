@@ -34,8 +34,8 @@ class Inkling {
 
   /// With no constraint, either tag of a header may be missing.
   ReplyRules any_reply() {
-    const Rule text = body(Label::text, message_);
-    const Rule reasoning = body(Label::reasoning, message_);
+    const Rule text = r_.message_body(Label::text, message_);
+    const Rule reasoning = r_.message_body(Label::reasoning, message_);
     const Rule content = g_.choice({g_.sequence({thinking_, cut, reasoning}),
                                     g_.sequence({syntax_, r_.marker(text_tag), cut, text}), text});
     g_.define(message_, g_.choice({g_.sequence({started_, cut, content}), content}));
@@ -45,8 +45,8 @@ class Inkling {
   ReplyRules constrained_reply() {
     const Rule next = g_.sequence({started_, message_});
     const Rule after = r_.is_free() ? g_.choice({r_.end(), next}) : next;
-    const Rule reasoning = body(Label::reasoning, after);
-    const Rule text = body(Label::text, after);
+    const Rule reasoning = r_.message_body(Label::reasoning, after);
+    const Rule text = r_.message_body(Label::text, after);
     const Rule answer = r_.is_free() ? text : r_.answer(r_.marker(end_tag));
     const Rule calls =
         g_.sequence({r_.several(any_call(), g_.sequence({r_.marker(end_tag), started_})),
@@ -61,13 +61,6 @@ class Inkling {
   }
 
  private:
-  /// A message's text, and `next` after its end.
-  Rule body(Label label, Rule next) {
-    const Rule closing = r_.mark(label == Label::text ? Label::paragraph : Label::reasoning_tag);
-    return r_.text_until(label, {g_.sequence({closing, r_.marker(end_tag), cut, next}),
-                                 r_.is_free() ? r_.end() : never});
-  }
-
   /// The header may name the tool too.
   Rule any_call() {
     const Rule name_key = g_.sequence({r_.marker(call_tag), r_.spaced(R"({ "name": ")")});

@@ -32,8 +32,8 @@ class Muse {
 
   /// With no constraint, a header may be anything, or missing.
   ReplyRules any_reply() {
-    const Rule text = body(Label::text, message_);
-    const Rule reasoning = body(Label::reasoning, message_);
+    const Rule text = r_.message_body(Label::text, message_);
+    const Rule reasoning = r_.message_body(Label::reasoning, message_);
     const Rule other = g_.sequence({r_.any_text(), opened_, cut, text});
     const Rule addressed = g_.sequence(
         {g_.literal(" to="),
@@ -50,8 +50,8 @@ class Muse {
 
   ReplyRules constrained_reply() {
     const Rule next = g_.sequence({next_header_, message_});
-    const Rule reasoning = body(Label::reasoning, next);
-    const Rule text = body(Label::text, g_.choice({r_.end(), next}));
+    const Rule reasoning = r_.message_body(Label::reasoning, next);
+    const Rule text = r_.message_body(Label::text, g_.choice({r_.end(), next}));
     const Rule call = any_call();
     const Rule more_calls = g_.repeat(g_.sequence({r_.marker(end_tag), next_header_, call}),
                                       {0, r_.options().is_single_call ? 0 : unbounded});
@@ -71,13 +71,6 @@ class Muse {
   }
 
  private:
-  /// A message's text, and `next` after its end.
-  Rule body(Label label, Rule next) {
-    const Rule closing = r_.mark(label == Label::text ? Label::paragraph : Label::reasoning_tag);
-    return r_.text_until(label, {g_.sequence({closing, r_.marker(end_tag), cut, next}),
-                                 r_.is_free() ? r_.end() : never});
-  }
-
   /// A block begins with its recipient's call, and may go on with others.
   Rule any_call() {
     const TaggedTools tagged = compile_invoked_tools(r_, prefix);
