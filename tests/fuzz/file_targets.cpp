@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t weight_bytes = 4 << 20;
+constexpr uint64_t weight_bytes = 8 << 20;
 
 /// A safetensors file with this JSON, and these bytes before its zeros.
 fs::path write_safetensors(const fs::path& name, Bytes header, Bytes data = {}) {

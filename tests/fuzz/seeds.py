@@ -58,7 +58,10 @@ def gguf_header(path):
 def headers(folder, config="config.json", weights="model.safetensors", whole=False):
     data = (folder / weights).read_bytes()
     end = 8 + struct.unpack_from("<Q", data)[0]
-    return joined((folder / config).read_bytes(), data[8:end], *[data[end:]] * whole)
+    # Tables of integers come first, and zeros in their place would be refused.
+    tables = [each for each in json.loads(data[8:end]).values() if each.get("dtype") == "I64"]
+    kept = len(data) if whole else max((each["data_offsets"][1] for each in tables), default=0)
+    return joined((folder / config).read_bytes(), data[8:end], *[data[end:][:kept]] * bool(kept))
 
 
 def model_seeds(work):

@@ -123,10 +123,11 @@ def write_scaled(folder, path, scaled):
     add_settings(writer, config)
     for index, (name, values) in enumerate(tensors_of(folder, config)):
         if values.ndim > 1 and scaled in name:
-            factor = np.full(values.shape[:-2] or 1, 1e-3 * (1 + index), np.float32)
+            count = values.shape[0] if values.ndim == 3 else 1  # One for each expert.
+            factor = 1e-3 * np.arange(index + 1, index + 1 + count, dtype=np.float32)
             writer.add_tensor(name.replace(".weight", ".scale"), factor)
             writer.add_tensor(name.replace(".weight", ".input_scale"), 3 * factor)
-            values = values / factor[0]
+            values = values / (factor[:, None, None] if values.ndim == 3 else factor)
         writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -135,12 +136,11 @@ def write_scaled(folder, path, scaled):
     return path
 
 
-def test_gguf_matrices_with_a_scale(logits, tenon, tiny, tmp_path):
+def test_gguf_matrices_with_a_scale(logits, tiny, tmp_path):
     file = write_scaled(tiny("qwen2"), tmp_path / "dense.gguf", "blk.")
     assert_exact_gate(logits(file, IDS, kv_type="f32"), transformers_logits(tiny("qwen2"), IDS))
     file = write_scaled(tiny("olmoe"), tmp_path / "experts.gguf", "_exps")
-    result = tenon("logits", file, "--ids", "1", "--out", tmp_path / "out.npy", expect=1)
-    assert "experts with scales of their own (blk.0.ffn_gate_exps.scale)" in result.stderr
+    assert_exact_gate(logits(file, IDS, kv_type="f32"), transformers_logits(tiny("olmoe"), IDS))
 
 
 def test_mapped_files_give_the_bits_of_packed_ones(logits, tiny, tmp_path):

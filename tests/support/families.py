@@ -60,6 +60,7 @@ SECTIONED_CALLS = """\
 {%- if tools %}<|im_system|>{{ tools | tojson }}<|im_end|>{% endif %}
 {%- for message in messages %}<|im_system|>{{ message.role }}<|im_middle|>
     {%- if message.tool_call_id %}## Return of {{ message.tool_call_id }} {% endif %}
+    {%- if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}
     {{- message.content or '' }}
     {%- if message.tool_calls %}<|tool_calls_section_begin|>
         {%- for call in message.tool_calls %}<|tool_call_begin|>{{ call.id }}

@@ -47,7 +47,9 @@ def test_tool_choice_is_enforced(actors, family):
     assert [name for name, _ in calls] == ["sub"]
 
     actor.will_reply(answer="I would rather not.")
-    message, calls, finish = ask(actor, tool_choice="required", parallel_tool_calls=False)
+    # An actor with no reasoning in its script would open some, and never close it.
+    effort = {} if FAMILIES[family].reasoning else {"reasoning_effort": "none"}
+    message, calls, finish = ask(actor, tool_choice="required", parallel_tool_calls=False, **effort)
     assert (message["content"], finish) == (None, "tool_calls")
     assert parsed(calls)[0][1] in ({"n": 1}, {"n": 2})
 

@@ -60,9 +60,10 @@ PATTERNS = {
     ],
     "deepseek-v3": [
         r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+""",
-        r"[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+",
-        r" ?[\p{P}\p{S}]+[\r\n]*",
-        SPACES,
+        # Its file holds the line ends themselves.
+        "[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+",
+        " ?[\\p{P}\\p{S}]+[\r\n]*",
+        "\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
     ],
 }
 EARLIER_CUTS = {"deepseek-v3": [r"\p{N}{1,3}", "[一-龥\u3040-ゟ゠-ヿ]+"]}

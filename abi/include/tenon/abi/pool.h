@@ -31,7 +31,7 @@ typedef struct tenon_pool_desc {
   uint32_t group; /* The pools of a group share their page ids, and so their page tables. */
 
   /* Since 1.1. A latent cache has an entry for each `stride` positions. It is 1 in other pools. */
-  uint32_t stride;
+  uint64_t stride;
 } tenon_pool_desc;
 
 /* Needed only by plugins that accept a node with state. `desc` is borrowed for each call. */

@@ -21,7 +21,7 @@ struct LatentShape {
   explicit LatentShape(const tenon_pool_desc& desc)
       : heads(desc.heads),
         head_dim(desc.head_dim),
-        stride(desc.stride),
+        stride(static_cast<uint32_t>(desc.stride)),
         is_f16(desc.format == std::string_view(TENON_STATE_LATENT_F16)) {}
 
   uint32_t page_entries() const { return (TENON_PAGE_TOKENS + stride - 1) / stride; }
