@@ -26,12 +26,20 @@ NEEDS_A_MAC = {"plugins/metal/plugin.cpp"}
 # The compilation database has the CPU kernels once, with AVX2, Metal's dialect only as a copy, and
 # CUDA's instructions only as the emulator's models. These headers are checked alone.
 AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512vl"]
+AVX512_VNNI = [*AVX512, "-mavx512vnni"]
+ARM = ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod+i8mm"]
 CUDA = ["-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90a", "-nocudainc", "-nocudalib"]
 OWN_FLAGS = {
     "plugins/cpu/isa/avx512.hpp": AVX512,
     "plugins/cpu/isa/avx512_common.hpp": AVX512,
-    "plugins/cpu/isa/avx512_vnni.hpp": [*AVX512, "-mavx512vnni"],
-    "plugins/cpu/isa/neon.hpp": ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod"],
+    "plugins/cpu/isa/avx512_vnni.hpp": AVX512_VNNI,
+    "plugins/cpu/isa/avx512_vnni_common.hpp": AVX512_VNNI,
+    "plugins/cpu/isa/avx512_zen.hpp": AVX512_VNNI,
+    "plugins/cpu/isa/avx_vnni.hpp": ["-mavxvnni"],
+    "plugins/cpu/isa/i8mm.hpp": ARM,
+    "plugins/cpu/isa/neon.hpp": ARM,
+    "plugins/cpu/isa/neon_common.hpp": ARM,
+    "plugins/cpu/isa/vnni_dot.hpp": ["-mavx2"],
     "plugins/cuda/ptx.hpp": [*CUDA, "-include", "tests/emulators/gpu/shims/ptx_prelude.inc"],
     "plugins/metal/dialect.hpp": ["-Itests/emulators/gpu/shims", "-DTENON_LINT_SPACES"],
 }

@@ -29,6 +29,7 @@ def isolated_user(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         patch.setenv("HIP_VISIBLE_DEVICES", "-1")
+        patch.setenv("TENON_PLUGIN_TUNE", "false")  # Else the plugin would depend on a timing.
         for kind in ("CACHE", "CONFIG", "DATA"):
             patch.setenv(f"XDG_{kind}_HOME", str(tmp_path_factory.mktemp(kind.lower())))
         yield

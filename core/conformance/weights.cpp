@@ -117,6 +117,15 @@ KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t column
           std::move(values)};
 }
 
+Tensor repeat_rows(const Tensor& few, uint32_t rows) {
+  Tensor tensor = few;
+  tensor.rows = rows;
+  tensor.read = [few, size = few.row_bytes()](size_t row, std::span<std::byte> out) {
+    for (; !out.empty(); out = out.subspan(size)) few.read(row++ % few.rows, out.first(size));
+  };
+  return tensor;
+}
+
 KnownWeight make_vector(uint32_t columns, float mean, Random& random) {
   const FloatMatrix values =
       tabulate(1, columns, [&](uint32_t, uint32_t) { return mean + random.normal() / 4; });

@@ -31,6 +31,9 @@ Grouping usual_grouping(const Encoding& encoding);
 KnownWeight make_weight(const Encoding& encoding, uint32_t rows, uint32_t columns, Fill fill,
                         Random& random, Grouping grouping = {});
 
+/// A matrix of `rows` rows, which cycles through those of `few`. Encoding as many would be slow.
+Tensor repeat_rows(const Tensor& few, uint32_t rows);
+
 /// An f32 vector, spread a little around `mean`.
 KnownWeight make_vector(uint32_t columns, float mean, Random& random);
 

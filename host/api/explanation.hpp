@@ -47,6 +47,12 @@ struct Explanation {
     std::string name;
     std::string reason;
   };
+  struct Tuned {
+    std::string plugin;
+    std::string setting;
+    std::string value;
+    std::string reason;
+  };
   struct Segment {
     std::string device;
     std::string first_node;
@@ -71,6 +77,7 @@ struct Explanation {
 
   std::vector<Row<Placed>> ops;
   std::vector<RefusedPlugin> refused_plugins;  ///< Those that were never offered a node.
+  std::vector<Tuned> tuning;
   std::vector<Row<Refused>> refusals;
   std::vector<Row<Copied>> copies;
   std::vector<Segment> segments;

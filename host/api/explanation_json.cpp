@@ -26,6 +26,13 @@ Json describe(const Explanation::RefusedPlugin& plugin) {
   return {{"name", plugin.name}, {"reason", plugin.reason}};
 }
 
+Json describe(const Explanation::Tuned& tuned) {
+  return {{"plugin", tuned.plugin},
+          {"setting", tuned.setting},
+          {"value", tuned.value},
+          {"reason", tuned.reason}};
+}
+
 Json describe(const Explanation::Segment& segment) {
   return {{"device", segment.device},
           {"first_node", segment.first_node},
@@ -69,6 +76,7 @@ std::string to_json(const Explanation& explanation) {
                   {"cache_tokens", explanation.cache_tokens},
                   {"ops", describe_all(explanation.ops)},
                   {"refused_plugins", describe_all(explanation.refused_plugins)},
+                  {"tuning", describe_all(explanation.tuning)},
                   {"refusals", describe_all(explanation.refusals)},
                   {"copies", describe_all(explanation.copies)},
                   {"segments", describe_all(explanation.segments)},

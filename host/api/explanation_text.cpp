@@ -60,6 +60,14 @@ std::string refusals_text(const Explanation& explanation) {
   return section("Refusals", table);
 }
 
+std::string tuning_text(const Explanation& explanation) {
+  if (explanation.tuning.empty()) return "";
+  Table table{{"plugin", "setting", "value", "reason"}};
+  for (const auto& [plugin, setting, value, reason] : explanation.tuning)
+    table.push_back({plugin, setting, value, reason});
+  return section("Tuning", table);
+}
+
 std::string copies_text(const Explanation& explanation) {
   if (explanation.copies.empty()) return "\nCopies: none, as every device works in host memory\n";
   Table table{{"from", "to", "layers", "per row", "output of"}};
@@ -105,8 +113,8 @@ std::string to_text(const Explanation& explanation) {
   return fmt::format("{}, {} layers, context of {}, {} cache of {} tokens\n", explanation.family,
                      explanation.layers, explanation.context, explanation.kv_type,
                      explanation.cache_tokens) +
-         ops_text(explanation) + refusals_text(explanation) + copies_text(explanation) +
-         segments_text(explanation) + memory_text(explanation);
+         ops_text(explanation) + refusals_text(explanation) + tuning_text(explanation) +
+         copies_text(explanation) + segments_text(explanation) + memory_text(explanation);
 }
 
 }  // namespace tenon::library

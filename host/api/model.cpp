@@ -144,6 +144,10 @@ LoadedModel::LoadedModel(std::shared_ptr<RuntimeState> runtime, std::string_view
   for (const PluginStatus& plugin : backends.refused) {
     explanation_.refused_plugins.push_back({plugin.manifest.name, plugin.refusal});
   }
+  for (const Tuning& tuning : backends.tunings) {
+    for (const auto& [setting, value, reason] : tuning.choices)
+      explanation_.tuning.push_back({tuning.plugin, setting, value, reason});
+  }
   for (const auto& device : explanation_.devices) backends_.push_back(device.name.c_str());
   std::unique_ptr<Model> drafter;
   if (draft) {

@@ -13,6 +13,7 @@ bool is_harmless_key(std::string_view key) {
        // These choose among the plugins that the user has installed, and has not denied.
        "backends.prefer", "backends.deny", "backends.min_precision", "backends.place",
        "backends.split.backends", "backends.split.speed_ratio", "plugins.probe_timeout",
+       "plugins.tune",
        // These do not change who can reach the server.
        "server.port", "server.memory_budget", "server.unload_after", "server.max_queued_requests",
        "server.max_connections", "server.max_body_size", "server.request_timeout",

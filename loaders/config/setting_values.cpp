@@ -88,6 +88,7 @@ std::map<std::string_view, Values> all_values(const Settings& settings) {
   all["plugins.system_dir"] = show(plugins.system_dir);
   all["plugins.probe"] = show_name(probe_mode_names, plugins.probe);
   all["plugins.probe_timeout"] = show(ServerSettings::Seconds(plugins.probe_timeout));
+  all["plugins.tune"] = show(plugins.tune);
 
   all["server.host"] = show(server.host);
   all["server.port"] = show(server.port);

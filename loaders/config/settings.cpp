@@ -136,6 +136,8 @@ constexpr std::array runtime_keys{
                  a.settings.plugins.probe = a.one_of<ProbeMode>(probe_mode_names);
                }},
     SettingKey{"plugins.probe_timeout", "TENON_PLUGIN_PROBE_TIMEOUT", assign_probe_timeout},
+    SettingKey{"plugins.tune", "TENON_PLUGIN_TUNE",
+               [](const Assignment& a) { a.settings.plugins.tune = a.value.boolean(); }},
 };
 
 constexpr std::array<std::string_view, 4> sections{"backends", "backends.split", "plugins",

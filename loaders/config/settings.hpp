@@ -62,6 +62,7 @@ struct PluginSettings {
   std::filesystem::path system_dir = "/usr/local/lib/tenon/plugins";
   ProbeMode probe = ProbeMode::spawn;
   std::chrono::milliseconds probe_timeout{30'000};
+  bool tune = true;
 };
 
 /// When a model's vision encoder is loaded.

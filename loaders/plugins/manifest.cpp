@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 using Int32 = std::numeric_limits<int32_t>;
 
 constexpr int64_t manifest_format = 1;
+constexpr size_t most_tunable_values = 8;
 constexpr std::array<std::string_view, 3> kinds_of_evidence{"compiled", "emulated", "device"};
 
 std::string read_name(const ConfigValue& value) {
@@ -40,6 +41,15 @@ fs::path read_library(const ConfigValue& value, const fs::path& manifest) {
   return (fs::is_symlink(manifest) ? fs::canonical(manifest) : manifest).parent_path() / name;
 }
 
+void read_tunables(const ConfigValue& table, Phase phase, std::vector<Tunable>& tunables) {
+  for (const ConfigValue& option : table.members()) {
+    Tunable& tunable = tunables.emplace_back(Tunable{option.name, {}, phase});
+    for (const ConfigValue& value : option.list()) tunable.values.push_back(value.scalar());
+    if (tunable.values.size() < 2 || tunable.values.size() > most_tunable_values)
+      option.reject(fmt::format("a list of 2 to {} values", most_tunable_values));
+  }
+}
+
 Manifest read_fields(const fs::path& path) {
   const ConfigValue root = read_toml_file(path);
   if (const int64_t format = root.member("format").integer(1, Int32::max());
@@ -59,6 +69,10 @@ Manifest read_fields(const fs::path& path) {
   }
   manifest.priority = static_cast<int32_t>(root.member("priority").integer(0, Int32::max()));
   manifest.evidence = kinds_of_evidence.at(root.member("evidence").choice(kinds_of_evidence));
+  for (const ConfigValue& member : root.members()) {
+    if (member.name == "tune_prefill") read_tunables(member, Phase::prefill, manifest.tunables);
+    if (member.name == "tune_decode") read_tunables(member, Phase::decode, manifest.tunables);
+  }
   return manifest;
 }
 

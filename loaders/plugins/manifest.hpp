@@ -7,6 +7,15 @@
 
 namespace tenon {
 
+enum class Phase : uint8_t { prefill, decode };
+
+/// An option of a plugin whose values differ only in speed.
+struct Tunable {
+  std::string option;
+  std::vector<std::string> values;  ///< The first is the default.
+  Phase phase;                      ///< The one that it speeds up.
+};
+
 /// The TOML file beside a plugin's library, which says what it needs without running its code.
 struct Manifest {
   std::filesystem::path path;
@@ -20,6 +29,9 @@ struct Manifest {
   std::vector<std::string> cpu_features;
   int32_t priority = 0;
   std::string evidence;  ///< "compiled", "emulated" or "device".
+
+  /// If there are any, the build also has the bits of its group's others that have any.
+  std::vector<Tunable> tunables;
 
   /// "1.0"
   std::string abi() const;

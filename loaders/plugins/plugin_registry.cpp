@@ -9,6 +9,7 @@
 #include "core/support/error.hpp"
 #include "loaders/files/file.hpp"
 #include "loaders/plugins/selection.hpp"
+#include "loaders/plugins/tuner.hpp"
 
 namespace tenon {
 
@@ -17,8 +18,9 @@ struct PluginRegistry::State {
         std::shared_ptr<ThreadPool> threads, Log sink)
       : settings(std::move(given)),
         log(std::move(sink)),
-        loader(settings.plugins, host_folder / "tenon" / "tenon-probe", std::move(threads), log),
-        catalog(settings.plugins, host_folder, loader, log) {}
+        loader(settings.plugins, host_folder / "tenon" / "tenon-probe", threads, log),
+        catalog(settings.plugins, host_folder, loader, log),
+        tuner(catalog, loader.machine(), std::move(threads), log) {}
 
   /// Each warning is given once, however many models are loaded.
   void report(const Selection& selection) {
@@ -48,6 +50,7 @@ struct PluginRegistry::State {
 
   std::mutex mutex;
   Catalog catalog;
+  Tuner tuner;
   std::set<std::string> warned;
 };
 
@@ -80,9 +83,15 @@ std::vector<PluginStatus> PluginRegistry::list() {
 
 PlacementPolicy PluginRegistry::policy() { return choose(settings().backends).policy; }
 
-BackendChoice PluginRegistry::choose(const BackendSettings& backends) {
+BackendChoice PluginRegistry::choose(BackendSettings backends) {
   const std::scoped_lock lock(state_->mutex);
   Selection selection(state_->catalog, backends);
+  std::vector<Tuning> tunings;
+  if (settings().plugins.tune) tunings = state_->tuner.tune(backends);
+  for (const Tuning& tuning : tunings) {
+    selection.promote(tuning);
+    for (const auto& option : tuning.options) backends.options[tuning.plugin].values.insert(option);
+  }
   const auto defer = [&](const Manifest& manifest) -> Fallback {
     using Started = std::optional<std::shared_ptr<Backend>>;
     return [state = state_, backends, path = manifest.path, started = std::make_shared<Started>()] {
@@ -91,7 +100,7 @@ BackendChoice PluginRegistry::choose(const BackendSettings& backends) {
       return **started;
     };
   };
-  BackendChoice chosen{selection.policy(defer)};
+  BackendChoice chosen{.policy = selection.policy(defer), .tunings = std::move(tunings)};
   for (const auto& [manifest, reason] : selection.refusals()) {
     chosen.refused.push_back({.manifest = *manifest, .refusal = reason});
   }

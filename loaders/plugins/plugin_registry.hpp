@@ -10,6 +10,7 @@
 #include "core/runtime/placement.hpp"
 #include "loaders/config/settings.hpp"
 #include "loaders/plugins/manifest.hpp"
+#include "loaders/plugins/tuning.hpp"
 
 namespace tenon {
 
@@ -27,6 +28,7 @@ struct PluginStatus {
 struct BackendChoice {
   PlacementPolicy policy;
   std::vector<PluginStatus> refused;
+  std::vector<Tuning> tunings;
 };
 
 /// The plugins of this machine. It finds their manifests when it is made, and loads each at most
@@ -56,7 +58,7 @@ class PluginRegistry {
   PlacementPolicy policy();
 
   /// The same for another choice, such as one model's own.
-  BackendChoice choose(const BackendSettings& backends);
+  BackendChoice choose(BackendSettings backends);
 
   /// One plugin, by its name, by its group's, or by the path of its manifest, library or folder.
   /// The deny list does not apply. Without the probe, a bad plugin can take the process down.

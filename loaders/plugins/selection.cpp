@@ -40,6 +40,13 @@ Selection::Selection(Catalog& catalog, const BackendSettings& backends, bool pro
                     [](const Entry* entry) { return std::pair(-entry->manifest.priority, entry); });
 }
 
+void Selection::promote(const Tuning& tuning) {
+  const auto name_of = [](const Entry* entry) { return entry->manifest.name; };
+  const auto loser = std::ranges::find(ranked_, tuning.outranks, name_of);
+  const auto winner = std::ranges::find(loser, ranked_.end(), tuning.plugin, name_of);
+  if (winner != ranked_.end()) std::rotate(loser, winner, winner + 1);
+}
+
 PlacementPolicy Selection::policy(const Defer& defer) {
   PlacementPolicy policy{.min_precision = backends_.min_precision};
   for (const BackendRule& rule : backends_.rules) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "loaders/plugins/catalog.hpp"
+#include "loaders/plugins/tuning.hpp"
 
 namespace tenon {
 
@@ -14,6 +15,9 @@ namespace tenon {
 class Selection {
  public:
   Selection(Catalog& catalog, const BackendSettings& backends, bool probe = true);
+
+  /// Ranks a build just ahead of the one that it has beaten.
+  void promote(const Tuning& tuning);
 
   /// Makes a callback that starts a plugin lazily, and that may outlive this object.
   using Defer = std::function<Fallback(const Manifest&)>;

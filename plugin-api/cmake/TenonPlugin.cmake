@@ -3,14 +3,16 @@
 #                  [GROUP <name>]                  a name that selects the best of several builds
 #                  [PRIORITY <number>]             higher is tried first; default 0: only where named
 #                  [EVIDENCE compiled|emulated|device]   what was really run; default: compiled
-#                  [CPU_FEATURES <feature>...])    checked before any of the library's code runs
+#                  [CPU_FEATURES <feature>...]     checked before any of the library's code runs
+#                  [TUNE_PREFILL <option>=<default>,<value>...]   options that the host sets by timing
+#                  [TUNE_DECODE <option>=<default>,<value>...])
 #
 # Builds libtenon-<name>.so and its manifest <name>.toml, as the target tenon-<name>, in
 # TENON_PLUGIN_OUTPUT_DIRECTORY or else the current build folder. It links Tenon::abi; a plugin in
 # C++ also links Tenon::plugin_api.
 function(tenon_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;GROUP;PRIORITY;EVIDENCE"
-                        "SOURCES;CPU_FEATURES")
+                        "SOURCES;CPU_FEATURES;TUNE_PREFILL;TUNE_DECODE")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tenon_add_plugin: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -66,6 +68,15 @@ function(tenon_add_plugin name)
 
   list(TRANSFORM arg_CPU_FEATURES REPLACE ".+" "\"\\0\"")
   list(JOIN arg_CPU_FEATURES ", " features)
+  set(tunables "")
+  foreach(table TUNE_PREFILL TUNE_DECODE)
+    if(arg_${table})
+      string(REPLACE "," "\", \"" options "${arg_${table}}")
+      list(TRANSFORM options REPLACE "^([^=]+)=(.*)$" "\\1 = [\"\\2\"]\n")
+      string(TOLOWER ${table} table)
+      string(CONCAT tunables "${tunables}" "\n[${table}]\n" ${options})
+    endif()
+  endforeach()
   file(GENERATE OUTPUT "${folder}/${name}.toml" CONTENT "format = 1
 name = \"${name}\"
 group = \"${GROUP}\"
@@ -76,5 +87,5 @@ architecture = \"${CMAKE_SYSTEM_PROCESSOR}\"
 cpu_features = [${features}]
 priority = ${PRIORITY}
 evidence = \"${EVIDENCE}\"
-")
+${tunables}")
 endfunction()

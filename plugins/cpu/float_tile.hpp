@@ -19,14 +19,23 @@ struct FloatTile {
   TENON_INLINE void accumulate(const float* a, size_t a_stride, const Element* b, size_t b_stride,
                                size_t depth, const Ahead& ahead = {}, size_t a_step = 1) {
     constexpr size_t row_bytes = sizeof(Element) * Vectors * lanes;
+    accumulate_from(a, a_stride, a_step, depth, [&](size_t k, int v) TENON_LAMBDA {
+      if (v == 0) ahead.template fetch<row_bytes>(b, k);
+      return load(b + k * b_stride + v * lanes);
+    });
+  }
+
+  /// The same, where `b(k, v)` gives vector v of row k.
+  template <class Load>
+  TENON_INLINE void accumulate_from(const float* a, size_t a_stride, size_t a_step, size_t depth,
+                                    const Load& b) {
     if (depth == 0) __builtin_unreachable();  // Else g++ spills the sums for an empty loop.
 #pragma GCC unroll 2
     for (size_t k = 0; k < depth; ++k) {
-      ahead.template fetch<row_bytes>(b, k);
       Floats factors[Rows];
       TENON_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = splat(a[r * a_stride + k * a_step]);
       TENON_UNROLL for (int v = 0; v < Vectors; ++v) {
-        const Floats column = load(b + k * b_stride + v * lanes);
+        const Floats column = b(k, v);
         TENON_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] =
             fma(factors[r], column, sums[r][v]);
       }

@@ -7,6 +7,7 @@
 #include <tenon/plugin/export.hpp>
 #include <tenon/plugin/node_plan.hpp>
 #include <tenon/plugin/plain_weight.hpp>
+#include <tenon/plugin/precision.hpp>
 
 #include "kv/latent_cache.hpp"
 #include "kv/paged_kv_cache.hpp"
@@ -14,6 +15,7 @@
 #include "matmul/matrix.hpp"
 #include "matmul/weight_arena.hpp"
 #include "ops/kernels.hpp"
+#include "options.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -66,10 +68,13 @@ std::unique_ptr<PagePool> make_pool(const tenon_pool_desc& desc) {
 
 class CpuDevice final : public plugin::KernelDevice {
  public:
-  explicit CpuDevice(const tenon_host& host)
-      : KernelDevice(host), context_{host.thread_count, host.numa_node_count}, arena_(host) {}
+  CpuDevice(const tenon_host& host, const Options& options)
+      : KernelDevice(host),
+        options_(options),
+        context_{host.thread_count, host.numa_node_count},
+        arena_(host) {}
 
-  const char* supports(const tenon_node& node, const tenon_limits& /*limits*/) override {
+  const char* supports(const tenon_node& node, const tenon_limits& limits) override {
     maker_for(node.op);
     plugin::expect_f32_operands(node);
     plugin::expect_known_constants(node, TENON_ACTIVATION_SIGNED_SQRT, TENON_NORM_L2_CLIP);
@@ -85,8 +90,11 @@ class CpuDevice final : public plugin::KernelDevice {
       if (!is_lora(*weight) && (weight->uses & TENON_USE_ADAPTER) != 0) {
         plugin::refuse(std::string(weight->name) + " is used both by an adapter and by the model");
       }
-      const bool rounds = format.precision != std::string_view(TENON_PRECISION_F32);
-      if (rounds && !plugin::is_op(node, TENON_OP_EMBED)) precision = format.precision;
+      const bool is_in_f32 = plugin::is_op(node, TENON_OP_EMBED) ||
+                             (format.precision == std::string_view(TENON_PRECISION_BF16) &&
+                              !plugin::allows(limits, TENON_PRECISION_BF16));
+      if (!is_in_f32 && plugin::is_coarser(format.precision, precision))
+        precision = format.precision;
     }
     return precision;
   }
@@ -100,14 +108,14 @@ class CpuDevice final : public plugin::KernelDevice {
   std::unique_ptr<plugin::Weight> create_weight(const tenon_weight_desc& desc) override {
     if (is_vector(desc)) return std::make_unique<plugin::PlainWeight>(desc);
     if (is_lora(desc)) return std::make_unique<LoraMatrix>(desc);
-    return matrix_format(desc.encoding).create(desc, arena_);
+    return matrix_format(desc.encoding).create(desc, options_, arena_);
   }
 
   std::unique_ptr<plugin::Weight> borrow_weight(const tenon_weight_desc& desc,
                                                 const std::byte* rows) override {
     const MatrixFormat& format = matrix_format(desc.encoding);
     if (format.borrow == nullptr) plugin::refuse(std::string(desc.encoding) + " must be packed");
-    return format.borrow(desc, rows);
+    return format.borrow(desc, options_, rows);
   }
 
   uint64_t measure_page(const tenon_pool_desc& desc) override {
@@ -123,6 +131,7 @@ class CpuDevice final : public plugin::KernelDevice {
     return maker_for(node.op)(node, limits, context_);
   }
 
+  Options options_;
   KernelContext context_;
   WeightArena arena_;
 };
@@ -131,20 +140,20 @@ class CpuDevice final : public plugin::KernelDevice {
 
 class CpuPlugin final : public plugin::Plugin {
  public:
-  CpuPlugin(const tenon_host& host, plugin::Options options) : host_(host) {
-    plugin::expect_no_options(options);
-  }
+  CpuPlugin(const tenon_host& host, plugin::Options options)
+      : host_(host), options_(read_options(options)) {}
 
   std::vector<plugin::DeviceInfo> devices() const override {
-    return {{.description = std::string("CPU, ") + isa::name}};
+    return {{.description = "CPU, " TENON_CPU_TITLE}};
   }
 
   std::unique_ptr<plugin::Device> open(uint32_t /*index*/) override {
-    return std::make_unique<CpuDevice>(host_);
+    return std::make_unique<CpuDevice>(host_, options_);
   }
 
  private:
   const tenon_host& host_;
+  Options options_;
 };
 
 }  // namespace tenon::cpu

@@ -16,9 +16,6 @@ enum class ReadPattern : uint8_t {
   long_runs    ///< They lie about 8 KiB apart.
 };
 
-/// Measured on Zen 3, 4 and 5. Every other CPU gets Zen 3's, the long runs.
-ReadPattern read_pattern();
-
 /// The addresses to prefetch while one piece of memory is read.
 ///
 /// Most cores read memory fastest as about four interleaved streams, and L2 allows more outstanding

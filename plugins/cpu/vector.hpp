@@ -11,6 +11,7 @@
 
 /// For the pieces of an inner loop, whose arrays must become registers.
 #define TENON_INLINE [[gnu::always_inline]] inline
+#define TENON_LAMBDA __attribute__((always_inline))
 #define TENON_UNROLL _Pragma("GCC unroll 16")
 
 namespace tenon::cpu {

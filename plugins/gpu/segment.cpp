@@ -1,9 +1,9 @@
 #include "segment.hpp"
 
 #include <algorithm>
-#include <string_view>
 
 #include <tenon/plugin/node.hpp>
+#include <tenon/plugin/precision.hpp>
 
 #include "ops/ops.hpp"
 #include "weight.hpp"
@@ -40,19 +40,12 @@ void choose_forms(std::vector<NodeWeight>& weights, TensorCores tensor_cores) {
   }
 }
 
-std::string_view min_precision_of(const tenon_limits& limits) {
-  const bool is_set =
-      TENON_HAS_FIELD(tenon_limits, &limits, min_precision) && limits.min_precision != nullptr;
-  return is_set ? limits.min_precision : TENON_PRECISION_INT8;
-}
-
 }  // namespace
 
 TensorCores::TensorCores(const Traits& traits, const tenon_limits& limits) {
-  const std::string_view least = min_precision_of(limits);
   const bool has_them = traits.kernels != KernelSet::portable;
-  in_bf16 = has_them && (least == TENON_PRECISION_INT8 || least == TENON_PRECISION_BF16);
-  in_f16 = in_bf16 || (has_them && least == TENON_PRECISION_F16);
+  in_bf16 = has_them && plugin::allows(limits, TENON_PRECISION_BF16);
+  in_f16 = has_them && plugin::allows(limits, TENON_PRECISION_F16);
 }
 
 Node::Node(const tenon_node& node, TensorCores tensor_cores)

@@ -17,7 +17,8 @@ from benchmarks.contestants import BenchPrograms, Contestant, LlamaCpp, Tenon
 from benchmarks.machine import BUILD, CACHE, cpu_field, output_of, physical_cores
 from benchmarks.report import Ceilings, Results, Row, markdown
 from benchmarks.rounds import Entrant, run_rounds
-from benchmarks.table import CASES, DECODE, PREFILL, START, Case
+from benchmarks.table import CASES, DECODE, PREFILL, START, WHEELS, Case
+from benchmarks.wheel_peers import WheelPeer, wheel_peers
 
 MIN_ROUNDS = 5
 
@@ -45,6 +46,7 @@ def _parse_arguments() -> argparse.Namespace:
             metavar="NAME=COMMAND",
             help=f"a further peer's program, with any flags, as in 'ik=bin/{program} {flags}'",
         )
+    add("--wheels", type=Path, metavar="PYTHON", help="that has OpenVINO and ONNX Runtime")
     add("--layers", type=int, help="in place of each case's own")
     add("--rounds", type=int, default=MIN_ROUNDS, help=f"at least {MIN_ROUNDS}")
     add("--every-round", action="store_true", help="let no peer sit out, however far behind")
@@ -72,6 +74,8 @@ def _chosen_cases(args: argparse.Namespace) -> list[Case]:
         if targets and (not args.names or {case.name, case.group} & set(args.names)):
             case = replace(case, targets=targets)
             chosen.append(case.with_layers(args.layers) if args.layers else case)
+    if not args.wheels and any(case.group == WHEELS for case in chosen):
+        raise SystemExit(f"the group {WHEELS} needs --wheels, which scripts/benchmark.sh gives")
     if not chosen:
         raise SystemExit(f"none of those cases times {args.only}")
     return chosen
@@ -82,15 +86,23 @@ def _contestants(args: argparse.Namespace) -> list[Contestant]:
     if lone := single.keys() ^ batched.keys():  # It would be missing from some rows' ratios.
         raise SystemExit(f"{min(lone)} needs both --llama-bench and --llama-batched-bench")
     further = [BenchPrograms(name, single[name], batched[name], args.threads) for name in single]
-    return [Tenon(args.build / "bin/tenon", args.threads), LlamaCpp(args.threads), *further]
+    wheels = wheel_peers(args.wheels, args.threads) if args.wheels else []
+    tenon = Tenon(args.build / "bin/tenon", args.threads)
+    return [tenon, LlamaCpp(args.threads), *further, *wheels]
 
 
 def _entrants(case: Case, contestants: list[Contestant], cache: Path) -> dict[str, Entrant]:
     file, tenon = case.model.written(cache), contestants[0]
-    if not case.baseline:
-        return {each.name: partial(each.measure, file, case.work) for each in contestants}
-    files = {tenon.name: file, f"{tenon.name} on Q4_0": case.baseline.written(cache)}
-    return {name: partial(tenon.measure, path, case.work) for name, path in files.items()}
+    if case.baseline:
+        files = {tenon.name: file, f"{tenon.name} on Q4_0": case.baseline.written(cache)}
+        return {name: partial(tenon.measure, path, case.work) for name, path in files.items()}
+    entrants: dict[str, Entrant] = {}
+    for each in contestants:
+        if not isinstance(each, WheelPeer):
+            entrants[each.name] = partial(each.measure, file, case.work)
+        elif case.group == WHEELS and (own := each.file_for(case.model, cache)):
+            entrants[each.name] = partial(each.measure, own, case.work)
+    return entrants
 
 
 def _measure(case: Case, contestants: list[Contestant], args: argparse.Namespace) -> list[Row]:

@@ -23,12 +23,7 @@ class Matrices {
   Matrices(Workload& work, const Encoding& encoding) : work_(work), encoding_(encoding) {}
 
   Affine add(uint32_t columns, uint32_t rows) {
-    const Tensor& few = pattern(columns);
-    Tensor tensor = few;
-    tensor.rows = rows;
-    tensor.read = [few, size = few.row_bytes()](size_t row, std::span<std::byte> out) {
-      for (; !out.empty(); out = out.subspan(size)) few.read(row++ % few.rows, out.first(size));
-    };
+    Tensor tensor = conformance::repeat_rows(pattern(columns), rows);
     work_.bytes += static_cast<double>(tensor.bytes());
     work_.multiply_adds += static_cast<double>(rows) * columns * work_.rows;
     return {work_.graph.add_weight(std::move(tensor))};

@@ -10,6 +10,9 @@ from benchmarks.shapes import F16, MIXES, SHAPES, Cost, Encoding, Mix, Shape, co
 # What can be timed. A rate of starts is one over the time to the first token.
 PREFILL, DECODE, START = "prefill", "decode", "start"
 
+# The group of cases in which the peers from PyPI take part too.
+WHEELS = "wheels"
+
 START_CONTEXT = 2048
 START_PROMPT = 8
 
@@ -36,10 +39,13 @@ class Model:
         layers = f", {self.layers} layers" if self.layers else ""
         return f"{self.shapes} {self.kind}{layers}" + (", small head" if self.vocabulary else "")
 
+    @property
+    def stem(self) -> str:
+        return f"{self.shapes}-{self.shape.layers}-layers-{self.shape.vocabulary}-tokens"
+
     def written(self, cache: Path) -> Path:
         """Its file or folder, which is made the first time."""
-        shape = self.shape
-        name = f"{self.shapes}-{shape.layers}-layers-{shape.vocabulary}-tokens-{self.kind}"
+        shape, name = self.shape, f"{self.stem}-{self.kind}"
         path = cache / (f"{name}.gguf" if self.kind in MIXES else name)
         if path.exists():
             return path
@@ -117,6 +123,9 @@ def _cases() -> list[Case]:
         Case("nemotron", "newer", Model("nemotron-h-8b", "Q4_K_M", 10), brief, both(1.5, 1.2)),
         Case("deepseek", "newer", Model("deepseek-v2-lite", "Q4_K_M", 8), brief, both(1.5, 1.2)),
         Case("start", "others", large, Workload(START_PROMPT, 1), {START: 2.0}),
+        Case("4b-all", WHEELS, large, Workload(generate=24), both(1.3, 1.35)),
+        Case("0.6b-all", WHEELS, small, usual, both(1.3, 1.35)),
+        Case("BF16-all", WHEELS, replace(small, kind="BF16"), brief, both(1.1, 1)),
     ]
     types = "Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 BF16"
     for kind in types.split():

@@ -7,8 +7,8 @@ import pytest
 
 pytestmark = pytest.mark.full
 
-# The first has the dot product instructions and nothing newer; the second lacks them.
-CPUS = {"cpu-neon": "neoverse-n1", "cpu-baseline": "cortex-a72"}
+# Each is the best plugin for its CPU.
+CPUS = {"cpu-i8mm": "max,sve=off", "cpu-neon": "neoverse-n1", "cpu-baseline": "cortex-a72"}
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +36,13 @@ def arm_driver(emulate):
     return lambda plugin, *arguments: emulate(CPUS[plugin], "cpu_driver", plugin, *arguments)
 
 
-def test_the_host_finds_what_neon_needs_only_where_it_is(emulate, arm_build):
-    manifest = tomllib.loads(next(arm_build.rglob("plugins/cpu-neon.toml")).read_text())
-    for plugin, cpu in CPUS.items():
-        lacking = set(manifest["cpu_features"]) - set(emulate(cpu, "print_features").split())
-        assert lacking == (set() if plugin == "cpu-neon" else {"asimddp"})
+def test_the_host_finds_what_i8mm_needs_only_where_it_is(emulate, arm_build):
+    manifest = tomllib.loads(next(arm_build.rglob("plugins/cpu-i8mm.toml")).read_text())
+    lacking = [
+        set(manifest["cpu_features"]) - set(emulate(cpu, "print_features").split())
+        for cpu in CPUS.values()
+    ]
+    assert lacking == [set(), {"i8mm"}, {"i8mm", "asimddp"}]
 
 
 @pytest.mark.parametrize("plugin", CPUS)

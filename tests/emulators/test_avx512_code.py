@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support.machine_code import inner_loops, share_of_peak
 
-MULTIPLIES = r"^(vpdpbusd|vpmaddubsw|vfn?madd\d+ps)"
+MULTIPLIES = r"^(vpdpbusd|vpdpwssd|vpmaddwd|vpmaddubsw|vfn?madd\d+ps)"
 ON_THE_STACK = r"\(%r[sb]p[,)]"
 
 # By the names of their functions.
@@ -29,7 +29,7 @@ def kernels(build_dir):
     folder = build_dir / "lib/tenon/plugins"
     return {
         name: [x for x in inner_loops(folder / f"libtenon-{name}.so") if x.count(MULTIPLIES)]
-        for name in ("cpu-avx512", "cpu-avx512-vnni")
+        for name in ("cpu-avx512", "cpu-avx512-vnni", "cpu-avx512-zen")
     }
 
 

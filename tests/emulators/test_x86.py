@@ -12,10 +12,11 @@ pytestmark = pytest.mark.full
 # Each is the best plugin for its CPU. The first Athlon 64 has nothing beyond SSE2.
 CPUS = {
     "cpu-baseline": "athlon64_clawhammer",
+    "cpu-avx-vnni": "arrow_lake",
     "cpu-avx512": "corei7_skylake_x",
     "cpu-avx512-vnni": "corei7_icelake_u",
 }
-AVX512 = ["cpu-avx512", "cpu-avx512-vnni"]
+TUNED = ["cpu-avx-vnni", "cpu-avx512", "cpu-avx512-vnni"]
 
 # The whole kit is too slow here. These get all of its checks, and the rest are held to AVX2's bits.
 CASES = [
@@ -43,8 +44,8 @@ CASES = [
     "gated_delta/grouped/extreme",
 ]
 
-# The two builds share the object code of all but the integer products.
-SCENARIOS = {"cpu-avx512": "linear", "cpu-avx512-vnni": ""}
+# The first two share the object code of all but the integer products with another build.
+SCENARIOS = {"cpu-avx-vnni": "linear", "cpu-avx512": "linear", "cpu-avx512-vnni": ""}
 
 GENERATE = ["hello", "--raw", "--temperature", "1", "--seed", "1", "--max-tokens", "12"]
 SCORE = ["--ids", "256,1,2,3,4,5,6,7,8", "--out"]
@@ -65,7 +66,7 @@ def guest(request, build_dir, driver, model, emulator_files, tmp_path_factory):
         "score": [program, "logits", model, *SCORE, "/tmp/logits.npy"],
         "scores": ["sha256sum", "/tmp/logits.npy"],
     }
-    if plugin in AVX512:
+    if plugin in TUNED:
         commands["logits"] = [driver, plugin, "logits"]
         commands["scenarios"] = [driver, plugin, "scenarios", SCENARIOS[plugin]]
         commands["kit"] = [driver, plugin, "kit", *CASES]
@@ -79,7 +80,7 @@ def on(plugins):
     return pytest.mark.parametrize("guest", plugins, indirect=True)
 
 
-@on([*AVX512, "cpu-baseline"])
+@on([*TUNED, "cpu-baseline"])
 def test_the_host_picks_the_best_plugin_and_generates(guest, tenon, model, tmp_path):
     plugin, printed = guest
     assert [device["name"] for device in json.loads(printed["explain"])["devices"]] == [plugin]
@@ -89,7 +90,7 @@ def test_the_host_picks_the_best_plugin_and_generates(guest, tenon, model, tmp_p
     assert hashlib.sha256((tmp_path / "logits.npy").read_bytes()).hexdigest() in printed["scores"]
 
 
-@on(AVX512)
+@on(TUNED)
 def test_it_gives_the_bits_of_avx2(guest, avx2_logits, avx2_scenarios):
     plugin, printed = guest
     assert printed["logits"] == avx2_logits
@@ -97,6 +98,6 @@ def test_it_gives_the_bits_of_avx2(guest, avx2_logits, avx2_scenarios):
     assert printed["scenarios"].splitlines() == expected
 
 
-@on(AVX512)
+@on(TUNED)
 def test_it_passes_the_kit(guest, assert_all_passed):
     assert_all_passed(guest[1]["kit"], at_least=150)

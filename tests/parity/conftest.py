@@ -12,9 +12,10 @@ def logits(tenon, tmp_path_factory):
     """Runs `tenon logits`. Keywords are its options: kv_type="f32" gives --kv-type f32."""
     out = tmp_path_factory.mktemp("logits") / "logits.npy"
 
-    def run(model, ids, **options):
+    def run(model, ids, min_precision="int8", **options):
         flags = [part for k, v in options.items() for part in (f"--{k.replace('_', '-')}", v)]
-        tenon("logits", model, "--ids", ",".join(map(str, ids)), "--out", out, *flags)
+        flags += ["--ids", ",".join(map(str, ids)), "--out", out]
+        tenon("logits", model, *flags, env={"TENON_MIN_PRECISION": min_precision})
         values = np.load(out)
         out.unlink()
         return values

@@ -33,7 +33,7 @@ WIDE = {"hidden_size": 256, "intermediate_size": 512}  # Rows that K-quants can 
 def test_half_precision_shards(logits, tmp_path, model_type, dtype, backend):
     folder = make_tiny(tmp_path, model_type, dtype=dtype, shard_bytes=60_000)
     assert len(list(folder.glob("*.safetensors"))) > 2
-    actual = logits(folder, IDS, backend=backend, kv_type="f32")
+    actual = logits(folder, IDS, "f32", backend=backend, kv_type="f32")
     assert_exact_gate(actual, transformers_logits(folder, IDS))
 
 

@@ -27,7 +27,7 @@ def test_reference_plugin(logits, real_model, ids, expected):
 
 
 def test_cpu_plugin(logits, model, ids, expected):
-    assert_exact_gate(logits(model, ids, backend="cpu", kv_type="f32"), expected)
+    assert_exact_gate(logits(model, ids, "f32", backend="cpu", kv_type="f32"), expected)
 
 
 def test_default_settings(logits, model, ids, expected):

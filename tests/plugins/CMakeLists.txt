@@ -13,3 +13,6 @@ target_include_directories(cpu_baseline_test PRIVATE ${PROJECT_SOURCE_DIR}/plugi
 tenon_add_test(cpu_matmul SOURCES cpu_matmul_test.cpp
   LIBRARIES tenon_conformance tenon_plugin_api tenon_test_backends)
 target_include_directories(cpu_matmul_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu)
+
+tenon_add_test(cpu_bf16 SOURCES cpu_bf16_test.cpp LIBRARIES tenon_runtime tenon_test_backends)
+add_dependencies(cpu_bf16_test tenon-cpu-baseline tenon-cpu-avx512 tenon-cpu-avx512-vnni)

@@ -36,7 +36,7 @@ INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mkdir -p /dev /proc /sys /tmp
 mount -t devtmpfs dev /dev; mount -t proc proc /proc; mount -t sysfs sys /sys
-export HOME=/tmp
+export HOME=/tmp TENON_PLUGIN_TUNE=false
 run() {{ name=$1; shift; "$@" >/tmp/out 2>/tmp/err; status=$?
   echo "<begin $name>"; cat /tmp/out; echo "<end $status>"; cat /tmp/err; }}
 {commands}

@@ -1,4 +1,4 @@
-// The f32 matmul kernel, for F32, F16 and BF16: weights are widened to f32, and only the sums
+// The f32 matmul kernel, for F32 and F16: weights are widened to f32, and only the sums
 // round.
 #pragma once
 
@@ -25,7 +25,7 @@ struct FloatKernel {
 
   /// The sums of a batch stay in L1, unless the strips are wide. Then they may as well be more.
   static constexpr bool is_wide = strip_rows >= 64;
-  static constexpr uint32_t batch_rows = is_wide ? 264 : 128;
+  static uint32_t batch_rows(const Options& /*options*/) { return is_wide ? max_batch_rows : 128; }
 
   struct Input {
     float values[block_columns];
@@ -87,9 +87,8 @@ class FloatFormat {
 
  public:
   using Kernel = FloatKernel;
-  static constexpr std::string_view encoding = std::is_same_v<Element, F16>    ? TENON_ENCODING_F16
-                                               : std::is_same_v<Element, Bf16> ? TENON_ENCODING_BF16
-                                                                               : TENON_ENCODING_F32;
+  static constexpr std::string_view encoding =
+      std::is_same_v<Element, F16> ? TENON_ENCODING_F16 : TENON_ENCODING_F32;
   static constexpr size_t source_bytes = block_columns * sizeof(Element);
 
   explicit FloatFormat(const tenon_weight_desc& desc) : columns_(desc.columns) {}

@@ -10,7 +10,6 @@ std::span<const MatrixFormat> float_formats() {
   static constexpr std::array formats{
       describe<FloatFormat<float>>(),
       describe<FloatFormat<F16>>(),
-      describe<FloatFormat<Bf16>>(),
       describe<Fp8Format>(),
   };
   return formats;

@@ -12,6 +12,7 @@
 
 #include <tenon/abi/weight.h>
 
+#include "options.hpp"
 #include "prefetch.hpp"
 #include "vector.hpp"
 
@@ -48,7 +49,7 @@ concept BlockKernel =
     requires(typename K::Unpacked unpacked, typename K::Input input, float* floats) {
       { K::precision } -> std::convertible_to<const char*>;
       {
-        K::strip_rows + K::block_columns + K::tile_rows + K::batch_rows
+        K::strip_rows + K::block_columns + K::tile_rows + K::batch_rows(Options{})
       } -> std::convertible_to<uint32_t>;
 
       // Input: one block of one row of activations, in the kernel's own form. take() runs for all

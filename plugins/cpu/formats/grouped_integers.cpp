@@ -117,8 +117,9 @@ constexpr MatrixFormat describe_grouped(std::string_view encoding) {
           [](const tenon_weight_desc& desc) {
             return splits_blocks(desc) ? Fine::measure(desc) : Usual::measure(desc);
           },
-          [](const tenon_weight_desc& desc, WeightArena& arena) {
-            return splits_blocks(desc) ? Fine::create(desc, arena) : Usual::create(desc, arena);
+          [](const tenon_weight_desc& desc, const Options& options, WeightArena& arena) {
+            return splits_blocks(desc) ? Fine::create(desc, options, arena)
+                                       : Usual::create(desc, options, arena);
           }};
 }
 

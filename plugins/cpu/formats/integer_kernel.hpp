@@ -27,7 +27,7 @@ class IntegerKernel {
   static constexpr uint32_t block_columns = Shape::columns;
   static constexpr uint32_t strip_rows = panels * lanes;
   static constexpr uint32_t tile_rows = isa::integer_tile_rows;
-  static constexpr uint32_t batch_rows = 128;  ///< Their sums stay in L1.
+  static uint32_t batch_rows(const Options& options) { return options.tile_rows; }
 
   using Input = QuantizedInput<Shape>;
 
@@ -79,20 +79,30 @@ class IntegerKernel {
                                     Ints (&totals)[Rows][panels], const Ahead& ahead) {
     const int span = step * (Codes::step_quads / Input::span) + first / Input::span;
     Words running[Rows][panels] = {};
-    TENON_UNROLL for (int quad = first; quad < first + Input::span; ++quad) {
-      fetch_at<Bytes>(weights, step, quad, ahead);
-      // A compiler barrier: g++ would load the packed codes early, and spill them.
-      if constexpr (Bytes != 0) asm volatile("" ::: "memory");
-      Words codes[panels];
-      TENON_UNROLL for (int p = 0; p < panels; ++p) {
-        // Unpacked here, before the activations need a register.
-        codes[p] = isa::pinned(weights[p].quad(step, quad));
-      }
+    if constexpr (Bytes == 0 && requires { requires Rows % Dot::tile_unit == 0; }) {
+      const int start = step * Codes::step_quads + first;
+      Dot::template multiply_tile<Input::span>(
+          running, [&](int p, int quad) { return weights[p].quad(step, first + quad); },
+          [&](int r) { return inputs[r].values + 4 * start; });
       TENON_UNROLL for (int r = 0; r < Rows; ++r) {
-        const Words activations = inputs[r].quad(step * Codes::step_quads + quad);
+        TENON_UNROLL for (int p = 0; p < panels; ++p) running[r][p] += inputs[r].seed(span);
+      }
+    } else {
+      TENON_UNROLL for (int quad = first; quad < first + Input::span; ++quad) {
+        fetch_at<Bytes>(weights, step, quad, ahead);
+        // A compiler barrier: g++ would load the packed codes early, and spill them.
+        if constexpr (Bytes != 0) asm volatile("" ::: "memory");
+        Words codes[panels];
         TENON_UNROLL for (int p = 0; p < panels; ++p) {
-          if (quad == first) running[r][p] = inputs[r].seed(span);
-          running[r][p] = isa::pinned(Dot::step(running[r][p], codes[p], activations));
+          // Unpacked here, before the activations need a register.
+          codes[p] = isa::pinned(weights[p].quad(step, quad));
+        }
+        TENON_UNROLL for (int r = 0; r < Rows; ++r) {
+          const Words activations = inputs[r].quad(step * Codes::step_quads + quad);
+          TENON_UNROLL for (int p = 0; p < panels; ++p) {
+            if (quad == first) running[r][p] = inputs[r].seed(span);
+            running[r][p] = isa::pinned(Dot::step(running[r][p], codes[p], activations));
+          }
         }
       }
     }

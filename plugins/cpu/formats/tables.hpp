@@ -10,6 +10,7 @@
 namespace tenon::cpu {
 
 std::span<const MatrixFormat> float_formats();
+std::span<const MatrixFormat> bf16_formats();
 std::span<const MatrixFormat> small_block_formats();
 std::span<const MatrixFormat> super_block_formats();
 std::span<const MatrixFormat> plain_block_formats();

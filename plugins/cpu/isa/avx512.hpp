@@ -10,8 +10,6 @@
 
 namespace tenon::cpu::isa {
 
-inline constexpr const char* name = "AVX-512";
-
 /// Each step is two instructions, so four rows already keep the ports busy.
 inline constexpr int integer_tile_vectors = 2, integer_tile_rows = 4;
 

@@ -1,4 +1,5 @@
-// What both AVX-512 builds have: all but the integer dot products. avx2.hpp describes each part.
+// What both AVX-512 builds have: all but the integer dot products. avx2_common.hpp and avx2.hpp
+// describe each part.
 #pragma once
 
 #include <array>

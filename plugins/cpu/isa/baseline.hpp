@@ -1,4 +1,5 @@
-// For any x86-64 or AArch64 CPU, in the compiler's own vectors. avx2.hpp describes each part.
+// For any x86-64 or AArch64 CPU, in the compiler's own vectors. avx2_common.hpp and avx2.hpp
+// describe each part.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,6 @@
 
 namespace tenon::cpu::isa {
 
-inline constexpr const char* name = "baseline";
 inline constexpr int lanes = 4;
 
 using Floats = float __attribute__((vector_size(16)));

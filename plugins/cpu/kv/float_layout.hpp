@@ -42,6 +42,21 @@ class FloatLayout {
     }
   }
 
+  /// A page's keys may be fewer than a full tile takes. Only prefill is short of loads.
+  static constexpr int tile_pages = isa::float_tile_vectors / kv_tile_vectors;
+
+  /// As score(), for `tile_pages` consecutive pages that are in the CPU cache.
+  template <int Rows>
+  [[gnu::noinline]] void score_pages(const float* queries, const std::byte* const* keys,
+                                     float* scores) const {
+    FloatTile<Rows, isa::float_tile_vectors> tile;
+    tile.accumulate_from(queries, width, 1, dim_, [&](size_t k, int v) TENON_LAMBDA {
+      return load(elements(keys[v / kv_tile_vectors]) + k * page_tokens +
+                  v % kv_tile_vectors * lanes);
+    });
+    tile.store_to(scores, kv_block_tokens);
+  }
+
   template <int Rows, class Ahead>
   [[gnu::noinline]] void sum(const float* weights, const std::byte* values, Range slots,
                              float* sums, const Ahead& ahead) const {

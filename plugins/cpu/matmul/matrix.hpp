@@ -14,6 +14,7 @@ namespace tenon::cpu {
 
 class Matrix;
 class WeightArena;
+struct Options;
 
 /// One matmul: y = x Wᵀ + bias. `prepared` is x, from Matrix::prepare(), and `bias` may be null.
 struct Matmul {
@@ -29,6 +30,9 @@ struct Matmul {
 class Matrix : public plugin::Weight {
  public:
   virtual void decode_row(uint32_t row, float* out) const = 0;
+
+  /// The same weights in f32, if their own kernel is of the class bf16.
+  virtual const Matrix& in_f32() const { return *this; }
 
   /// Whether the two matrices can use the same prepared activations.
   virtual bool shares_inputs(const Matrix& other) const = 0;
@@ -47,14 +51,19 @@ class Matrix : public plugin::Weight {
   virtual void multiply(const Matmul& matmul, uint32_t numa_node, uint32_t piece) const = 0;
 };
 
+/// The matrix in a node's slot, on the fastest kernel that the limits allow.
+const Matrix* matrix_of(const tenon_node& node, uint32_t slot, const tenon_limits& limits);
+
 struct MatrixFormat {
   std::string_view encoding;
-  const char* precision;
+  const char* precision;  ///< Of its fastest kernel.
   plugin::WeightSize (*measure)(const tenon_weight_desc& desc);
-  std::unique_ptr<Matrix> (*create)(const tenon_weight_desc& desc, WeightArena& arena);
+  std::unique_ptr<Matrix> (*create)(const tenon_weight_desc& desc, const Options& options,
+                                    WeightArena& arena);
 
   /// Null for an encoding that must be packed.
-  std::unique_ptr<Matrix> (*borrow)(const tenon_weight_desc& desc, const std::byte* rows);
+  std::unique_ptr<Matrix> (*borrow)(const tenon_weight_desc& desc, const Options& options,
+                                    const std::byte* rows);
 };
 
 /// Refuses an encoding that has no kernel.

@@ -17,22 +17,33 @@ namespace tenon::cpu {
 
 /// A matrix that is repacked at load time. It runs the GEMV for few rows, and else the GEMM.
 template <PackedFormat F>
-class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
+class PackedMatrix : public TiledMatrix<typename F::Kernel> {
   using K = typename F::Kernel;
   using Tiled = TiledMatrix<K>;
 
-  /// Up to this many tiles of rows, unpacking a block for each is faster than the GEMM.
-  static constexpr uint32_t max_tiles = 4;
+  /// Up to this many tiles of rows, unpacking a block for each is faster than the GEMM. A format
+  /// that is slow to unpack gets one tile, of a height of its own.
+  static constexpr bool has_own_tile = requires { F::gemv_rows; };
+  static constexpr uint32_t max_tiles = has_own_tile ? 1 : 4;
+  static constexpr uint32_t tile_rows = [] {
+    if constexpr (has_own_tile) return F::gemv_rows;
+    return K::tile_rows;
+  }();
 
  public:
-  PackedMatrix(const tenon_weight_desc& desc, WeightArena& arena)
-      : Tiled(desc, F(desc).strip_bytes(), arena), format_(desc), row_bytes_(desc.row_bytes) {}
+  template <class Memory>
+  PackedMatrix(const tenon_weight_desc& desc, const Options& options, Memory& memory)
+      : Tiled(desc, options, F(desc).strip_bytes(), memory),
+        format_(desc),
+        row_bytes_(desc.row_bytes),
+        pattern_(options.prefetch) {}
 
   static plugin::WeightSize measure(const tenon_weight_desc& desc) {
     return {F(desc).strip_bytes() * divide_up(desc.rows, K::strip_rows), K::strip_rows};
   }
-  static std::unique_ptr<Matrix> create(const tenon_weight_desc& desc, WeightArena& arena) {
-    return std::make_unique<PackedMatrix>(desc, arena);
+  static std::unique_ptr<Matrix> create(const tenon_weight_desc& desc, const Options& options,
+                                        WeightArena& arena) {
+    return std::make_unique<PackedMatrix>(desc, options, arena);
   }
 
   void write(uint32_t first_row, uint32_t row_count, const std::byte* rows) override {
@@ -44,9 +55,9 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
   }
 
   void multiply(const Matmul& matmul, uint32_t numa_node, uint32_t piece) const override {
-    const uint32_t tiles = divide_up(matmul.y.count, K::tile_rows);
+    const uint32_t tiles = divide_up(matmul.y.count, tile_rows);
     if (tiles > max_tiles) return Tiled::multiply(matmul, numa_node, piece);
-    with_constant<K::tile_rows>(divide_up(matmul.y.count, tiles), [&](auto rows) {
+    with_constant<tile_rows>(divide_up(matmul.y.count, tiles), [&](auto rows) {
       gemv<rows>(matmul, this->strips().on(numa_node), piece);
     });
   }
@@ -74,8 +85,12 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
     const uint32_t count = matmul.y.count;
     const uint32_t tiles = divide_up(count, Rows);
     const auto first_row = [count](uint32_t tile) { return std::min(tile * Rows, count - Rows); };
+    this->prefetch_outputs(run.first + piece, 0, count, matmul);
     alignas(cache_line) float sums[max_tiles][Rows * K::strip_rows];
-    for (uint32_t tile = 0; tile < tiles; ++tile) std::ranges::fill(sums[tile], 0.0F);
+    for (uint32_t tile = 0; tile < tiles; ++tile) {
+      TENON_UNROLL for (size_t at = 0; at < Rows * K::strip_rows; at += lanes)
+          store(sums[tile] + at, isa::pinned(Floats{}));
+    }
     for (uint32_t block = 0; block < this->blocks(); ++block, inputs += count) {
       const PrefetchPlan ahead = prefetcher.at_block<F::stored_bytes()>(earlier_blocks + block);
 #pragma GCC unroll 1
@@ -93,7 +108,7 @@ class PackedMatrix final : public TiledMatrix<typename F::Kernel> {
 
   F format_;
   size_t row_bytes_;
-  ReadPattern pattern_ = read_pattern();
+  ReadPattern pattern_;
 };
 
 }  // namespace tenon::cpu

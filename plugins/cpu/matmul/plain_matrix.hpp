@@ -15,24 +15,26 @@ namespace tenon::cpu {
 /// A matrix that is not repacked: its rows are as in the file, copied or memory-mapped. Each block
 /// unpacks to exactly what a packed one would, so the results have the same bits.
 template <PlainFormat F>
-class PlainMatrix final : public TiledMatrix<typename F::Kernel> {
+class PlainMatrix : public TiledMatrix<typename F::Kernel> {
   using K = typename F::Kernel;
 
  public:
   template <class Memory>
-  PlainMatrix(const tenon_weight_desc& desc, Memory& memory)
-      : TiledMatrix<K>(desc, K::strip_rows * desc.row_bytes, memory),
+  PlainMatrix(const tenon_weight_desc& desc, const Options& options, Memory& memory)
+      : TiledMatrix<K>(desc, options, K::strip_rows * desc.row_bytes, memory),
         format_(desc),
         row_bytes_(desc.row_bytes) {}
 
   static plugin::WeightSize measure(const tenon_weight_desc& desc) {
     return {round_up(desc.rows, K::strip_rows) * desc.row_bytes};
   }
-  static std::unique_ptr<Matrix> create(const tenon_weight_desc& desc, WeightArena& arena) {
-    return std::make_unique<PlainMatrix>(desc, arena);
+  static std::unique_ptr<Matrix> create(const tenon_weight_desc& desc, const Options& options,
+                                        WeightArena& arena) {
+    return std::make_unique<PlainMatrix>(desc, options, arena);
   }
-  static std::unique_ptr<Matrix> borrow(const tenon_weight_desc& desc, const std::byte* rows) {
-    return std::make_unique<PlainMatrix>(desc, rows);
+  static std::unique_ptr<Matrix> borrow(const tenon_weight_desc& desc, const Options& options,
+                                        const std::byte* rows) {
+    return std::make_unique<PlainMatrix>(desc, options, rows);
   }
 
   void write(uint32_t first_row, uint32_t row_count, const std::byte* rows) override {

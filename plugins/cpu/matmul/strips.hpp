@@ -25,6 +25,8 @@ class Strips {
   /// Borrowed strips lie wherever the system has put them, and count as the first node's.
   Strips(uint32_t count, size_t strip_bytes, const std::byte* borrowed);
 
+  Strips(uint32_t /*count*/, size_t /*strip_bytes*/, const Strips& shared) : Strips(shared) {}
+
   size_t strip_bytes() const { return strip_bytes_; }
 
   uint32_t count_on(uint32_t numa_node) const {

@@ -17,14 +17,13 @@ namespace tenon::cpu {
 /// A derived class defines how a strip stores its weights, and unpacks them one block at a time.
 template <BlockKernel K>
 class TiledMatrix : public Matrix {
-  /// A block is unpacked once for this many rows, whose inputs stay in L2 or L3.
-  static constexpr uint32_t batch_rows = K::batch_rows;
-
  public:
-  /// `memory` is an arena, or an address to borrow.
+  /// `memory` is an arena, an address to borrow, or another matrix's strips to share.
   template <class Memory>
-  TiledMatrix(const tenon_weight_desc& desc, size_t strip_bytes, Memory& memory)
-      : rows_(desc.rows),
+  TiledMatrix(const tenon_weight_desc& desc, const Options& options, size_t strip_bytes,
+              Memory& memory)
+      : batch_rows_(K::batch_rows(options)),
+        rows_(desc.rows),
         columns_(desc.columns),
         blocks_(divide_up(columns_, K::block_columns)),
         strips_(divide_up(rows_, K::strip_rows), strip_bytes, memory) {
@@ -77,20 +76,19 @@ class TiledMatrix : public Matrix {
   }
 
   uint32_t piece_count(uint32_t numa_node, uint32_t input_rows) const override {
-    return divide_up(input_rows, batch_rows) * strips_.count_on(numa_node);
+    return divide_up(input_rows, batch_rows_) * strips_.count_on(numa_node);
   }
 
   void multiply(const Matmul& matmul, uint32_t numa_node, uint32_t piece) const override {
     const Strips::Run& run = strips_.on(numa_node);
     const uint32_t strip = run.first + piece % run.count;
-    const uint32_t first = piece / run.count * batch_rows;
-    const uint32_t count = std::min(batch_rows, matmul.y.count - first);
-    const uint32_t whole = count / K::tile_rows * K::tile_rows;
+    const uint32_t first = piece / run.count * batch_rows_;
+    const uint32_t count = std::min(batch_rows_, matmul.y.count - first);
     const Input* inputs = reinterpret_cast<const Input*>(matmul.prepared) + size_t{first} * blocks_;
     const std::byte* weights = strips_[strip];
     const uint32_t rows_left = rows_ - strip * K::strip_rows;
 
-    alignas(cache_line) float sums[batch_rows * K::strip_rows];
+    alignas(cache_line) float sums[max_batch_rows * K::strip_rows];
     std::fill_n(sums, count * K::strip_rows, 0.0F);
     Unpacked unpacked;
     const size_t block_bytes = strips_.strip_bytes() / blocks_;
@@ -100,12 +98,18 @@ class TiledMatrix : public Matrix {
     for (uint32_t block = 0; block < blocks_; ++block, inputs += count) {
       unpack(weights, rows_left, block, unpacked);
       next_block.offset = distance + block * block_bytes;
-      if (whole != 0) gemm_tiles<K::tile_rows>(unpacked, inputs, whole, sums, next_block);
-      with_constant<K::tile_rows - 1>(count - whole, [&](auto rows) {
-        gemm_tiles<rows>(unpacked, inputs + whole, rows, sums + whole * K::strip_rows, next_block);
-      });
+      if (block + 1 < blocks_) {
+        accumulate(unpacked, inputs, count, sums, next_block);
+        continue;
+      }
+      // A tile is stored as soon as it is done, so that its cache misses overlap the next one.
+      for (uint32_t row = 0; row < count; row += K::tile_rows) {
+        const uint32_t rows = std::min(K::tile_rows, count - row);
+        prefetch_outputs(strip, first + row, rows, matmul);
+        accumulate(unpacked, inputs + row, rows, sums + row * K::strip_rows, next_block);
+        finish(sums + row * K::strip_rows, strip, first + row, rows, matmul);
+      }
     }
-    finish(sums, strip, first, count, matmul);
   }
 
  protected:
@@ -122,6 +126,12 @@ class TiledMatrix : public Matrix {
 
   const Strips& strips() const { return strips_; }
   uint32_t blocks() const { return blocks_; }
+
+  static void prefetch_outputs(uint32_t strip, uint32_t first_row, uint32_t count,
+                               const Matmul& matmul) {
+    for (uint32_t row = first_row; row < first_row + count; ++row)
+      prefetch_floats(matmul.y[row] + strip * K::strip_rows, K::strip_rows);
+  }
 
   /// Adds the bias to a strip's sums[count, strip_rows], and stores those that are not padding.
   [[gnu::noinline]] void finish(const float* sums, uint32_t strip, uint32_t first_row,
@@ -161,8 +171,8 @@ class TiledMatrix : public Matrix {
 
   /// Inputs are ordered by batch, then block, then row: the order in which they are read.
   InputIndex index_of(uint32_t row, uint32_t input_rows) const {
-    const uint32_t first = row / batch_rows * batch_rows;
-    return {size_t{first} * blocks_ + (row - first), std::min(batch_rows, input_rows - first)};
+    const uint32_t first = row / batch_rows_ * batch_rows_;
+    return {size_t{first} * blocks_ + (row - first), std::min(batch_rows_, input_rows - first)};
   }
 
   /// Pads a short last block with zeros.
@@ -198,6 +208,15 @@ class TiledMatrix : public Matrix {
     return std::min(K::block_columns, columns_ - block * K::block_columns);
   }
 
+  static void accumulate(const Unpacked& weights, const Input* inputs, uint32_t count, float* sums,
+                         NextBlock& next_block) {
+    const uint32_t whole = count / K::tile_rows * K::tile_rows;
+    if (whole != 0) gemm_tiles<K::tile_rows>(weights, inputs, whole, sums, next_block);
+    with_constant<K::tile_rows - 1>(count - whole, [&](auto rows) {
+      gemm_tiles<rows>(weights, inputs + whole, rows, sums + whole * K::strip_rows, next_block);
+    });
+  }
+
   template <int Rows>
   [[gnu::noinline]] static void gemm_tiles(const Unpacked& weights, const Input* inputs,
                                            uint32_t count, float* sums, NextBlock& next_block) {
@@ -207,6 +226,8 @@ class TiledMatrix : public Matrix {
     }
   }
 
+  /// A block is unpacked once for this many rows, whose inputs stay in L2 or L3.
+  uint32_t batch_rows_;
   uint32_t rows_;
   uint32_t columns_;
   uint32_t blocks_;

@@ -123,7 +123,10 @@ class FlashAttention {
 
     // Slots that a query may not see can score anything; softmax_block() masks them.
     uint32_t piece = 0;
-    for (uint32_t page = seen.begin; page < seen.end; page += page_tokens) {
+    uint32_t scored = seen.begin;
+    if constexpr (std::same_as<Ahead, NoPrefetch> && requires { requires Layout::tile_pages > 1; })
+      scored = score_whole_tiles<Rows>(seen, vectors);
+    for (uint32_t page = scored; page < seen.end; page += page_tokens) {
       layout_.template score<Rows>(vectors, keys_at(page), scores_at(0, page),
                                    ahead_of<Ahead>(seen, piece++));
     }
@@ -136,6 +139,19 @@ class FlashAttention {
     for (uint32_t page = seen.begin; page < seen.end; page += page_tokens) {
       sum_page<Rows>(visible, {page, page + page_tokens}, ahead_of<Ahead>(seen, piece++));
     }
+  }
+
+  /// Returns the position at which too few pages are left for a tile.
+  template <int Rows>
+  uint32_t score_whole_tiles(Range seen, const float* vectors) {
+    constexpr uint32_t tile_tokens = Layout::tile_pages * page_tokens;
+    uint32_t first = seen.begin;
+    for (; first + tile_tokens - page_tokens < seen.end; first += tile_tokens) {
+      const std::byte* keys[Layout::tile_pages];
+      for (int i = 0; i < Layout::tile_pages; ++i) keys[i] = keys_at(first + i * page_tokens);
+      layout_.template score_pages<Rows>(vectors, keys, scores_at(0, first));
+    }
+    return first;
   }
 
   void add_bias(int row, QueryPlace query, Range visible) {

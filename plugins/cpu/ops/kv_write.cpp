@@ -35,6 +35,9 @@ class KvWriteKernel final : public plugin::Kernel {
         plugin::page_table(step, pool_.group, sequence)[step.positions[row] / page_tokens];
     const size_t column = size_t{head} * pool_.head_dim;
     const uint32_t end = step.row_offsets[sequence + 1];
+    // A key is a column, so it is written to every cache line of its page's keys.
+    for (size_t at = 0; at < layout_.bytes().keys; at += cache_line)
+      prefetch<cache_line>(pool_.keys(page, head), at);
     for (; slot < page_tokens && row < end; ++slot, ++row) {
       if (const uint32_t later = row + 4; later < end) {
         prefetch_floats(call.inputs[0][later] + column, pool_.head_dim);

@@ -28,7 +28,7 @@ class LinearKernel final : public RegionKernel {
         ends_(per_thread<uint32_t>(numa_nodes_ * node.output_count)) {
     const uint32_t max_rows = plugin::max_rows(node.inputs[0], limits);
     for (uint32_t i = 0; i < node.output_count; ++i) {
-      const auto* matrix = plugin::weight_of<Matrix>(node, 2 * i);
+      const auto* matrix = matrix_of(node, 2 * i, limits);
       const auto same = std::ranges::find_if(preparations_, [&](const Preparation& known) {
         return known.matrix->shares_inputs(*matrix);
       });
@@ -97,7 +97,7 @@ class HeadLinearKernel final : public RegionKernel {
         ends_(per_thread<uint32_t>(numa_nodes_ * node.weight_count / 2)) {
     const uint32_t max_rows = plugin::max_rows(node.inputs[0], limits);
     for (uint32_t slot = 0; slot < node.weight_count; slot += 2) {
-      const auto* matrix = plugin::weight_of<Matrix>(node, slot);
+      const auto* matrix = matrix_of(node, slot, limits);
       heads_.push_back({matrix, plugin::vector_of(node, slot + 1),
                         shared<std::byte>(matrix->prepared_bytes(max_rows))});
     }

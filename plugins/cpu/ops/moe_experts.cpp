@@ -89,7 +89,7 @@ class MoeExpertsKernel final : public RegionKernel {
       Buffers& buffers = buffers_[which];
       for (uint32_t i = 0; i < experts_.size(); ++i) {
         const uint32_t slot = ids_[i] * TENON_WEIGHTS_PER_EXPERT + 2 * which;
-        const auto* matrix = plugin::weight_of<Matrix>(node, slot);
+        const auto* matrix = matrix_of(node, slot, limits);
         const plugin::Epilogue after(node, slot);
         experts_[i][which] = {matrix, after.scale == 1 ? after.bias : nullptr, after.scale,
                               after.bias};

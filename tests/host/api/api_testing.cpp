@@ -21,6 +21,7 @@ class IsolatedUser : public ::testing::Environment {
       if (text.starts_with("TENON_")) ours.emplace_back(text.substr(0, text.find('=')));
     }
     for (const std::string& name : ours) unsetenv(name.c_str());
+    setenv("TENON_PLUGIN_TUNE", "false", 1);
   }
 
  private:

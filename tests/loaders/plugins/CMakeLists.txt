@@ -4,6 +4,8 @@ target_link_libraries(plugin_driver PRIVATE tenon_plugin_loader)
 add_dependencies(plugin_driver tenon-probe tenon-reference tenon-faulty tenon-wrapped-rows
                  tenon-wrapped-outputs)
 
+tenon_add_test(trial SOURCES trial_test.cpp LIBRARIES tenon_plugin_loader tenon_test_backends)
+
 # One source makes a sound plugin and every faulty one, each alone in build/tests/plugins/NAME.
 foreach(name adder newer-minor wrong-major no-entry unresolved-symbol missing-dependency
              crash-on-load crash-on-exit exit-on-start illegal-instruction hang wrong-numbers)
