@@ -179,5 +179,5 @@ def test_real_model(logits, real_model, real_gguf, prose_ids, tmp_path):
     expected = peft_logits(real_model, adapter, ids)
     assert relative_error(logits(real_model, ids), expected) > 0.5
     for base in (real_model, real_gguf("F32")):
-        assert_exact_gate(logits(base, ids, lora=adapter, kv_type="f32"), expected)
+        assert_exact_gate(logits(base, ids, "f32", lora=adapter, kv_type="f32"), expected)
     assert_default_gate(logits(real_model, ids, lora=adapter), expected)

@@ -55,6 +55,10 @@ def make_source(root, name):
     if name == "nemotron-h":  # transformers would add a mixture's keys, and mislead it.
         dense = {k: v for k, v in whole.items() if "expert" not in k and k != "model_type"}
         (source / "config.json").write_text(json.dumps(dense))
+    if model_type == "qwen4_exp_text":  # It knows only the published name of the attention layers.
+        kinds = [kind if "linear" in kind else "full_attention" for kind in whole["layer_types"]]
+        published = {k: v for k, v in whole.items() if k != "model_type"} | {"layer_types": kinds}
+        (source / "config.json").write_text(json.dumps(published))
     # It cuts Gemma's embedding down to the tokenizer's size.
     vocabulary = {"model": {"vocab": dict.fromkeys(range(VOCABULARY), 0)}, "added_tokens": []}
     (source / "tokenizer.json").write_text(json.dumps(vocabulary))

@@ -5,6 +5,8 @@ Only sizes change, so every other setting is tried as its publisher spelled it.
 
 import json
 import os
+import re
+from fnmatch import fnmatch
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,8 +20,8 @@ from support.parity import (
     transformers_logits,
 )
 from support.pooling import add_mean_pooling, served_vectors, transformers_means
-from support.quantizers import Fp8, quantize_gpt_oss, quantize_model
-from support.tiny_models import CONFIGS, VOCABULARY, random_ids, randomize
+from support.quantizers import Fp8, Nvfp4, is_projection, quantize_gpt_oss, quantize_model
+from support.tiny_models import CONFIGS, VOCABULARY, edited_copy, random_ids, randomize
 
 FOLDER = os.environ.get("TENON_TEST_MODEL_CONFIGS")
 FILES = sorted(Path(FOLDER).rglob("*config.json")) if FOLDER else []
@@ -28,7 +30,7 @@ PUBLISHED = {name: config for name, config in PUBLISHED.items() if "model_type" 
 
 pytestmark = pytest.mark.skipif(not FOLDER, reason="TENON_TEST_MODEL_CONFIGS names no folder")
 
-FAMILIES = {*CONFIGS, "bert", "ministral"}
+FAMILIES = {*CONFIGS, "bert", "ministral", "qwen3_vl_text", "qwen3_vl_moe_text"}
 WINDOW = 37
 
 # The most that each size may be. Heads keep their size, on which RoPE's settings depend.
@@ -88,7 +90,11 @@ def shrink(config):
         return shrink_text(config)
     encoders = [key for key in ("vision_config", "audio_config") if config.get(key)]
     small = {key: capped(config[key], ENCODER_SIZES) for key in encoders}
-    return capped(config, TEXT_SIZES) | small | {"text_config": shrink_text(config["text_config"])}
+    text = shrink_text(config["text_config"])
+    if small.get("vision_config", {}).get("deepstack_visual_indexes"):
+        small["vision_config"] |= {"deepstack_visual_indexes": [0]}
+        small["vision_config"] |= {"out_hidden_size": text["hidden_size"]}
+    return capped(config, TEXT_SIZES) | small | {"text_config": text}
 
 
 def write_config(folder, config):
@@ -136,6 +142,43 @@ def prompt_without_ties(model):
     pytest.fail("every prompt has a tie between experts")
 
 
+def with_experts_apart(tensors):
+    """As quantizers save Gemma 4's, which transformers stacks."""
+    apart = {}
+    for name, tensor in tensors.items():
+        experts, _, part = name.rpartition(".")
+        if not experts.endswith(".experts"):
+            apart[name] = tensor
+            continue
+        parts = ["gate", "up"] if part == "gate_up_proj" else ["down"]
+        for index, matrix in enumerate(tensor):
+            for each, rows in zip(parts, matrix.chunk(len(parts)), strict=True):
+                apart[f"{experts}.{index}.{each}_proj.weight"] = rows.clone()
+    return apart
+
+
+class ModelOpt:
+    """Packs the modules that the published settings name, each by its algorithm."""
+
+    def __init__(self, config):
+        self.config, self.algorithm, self.packed = config, None, 0
+
+    def chooses(self, name):
+        module = name.removesuffix(".weight")
+        self.algorithm = self.config["quant_algo"]
+        if layers := self.config.get("quantized_layers"):
+            own = layers.get(module) or layers.get(re.sub(r"(?<=experts)\..*", "", module), {})
+            self.algorithm = own.get("quant_algo")
+        is_ignored = any(fnmatch(module, pattern) for pattern in self.config["ignore"])
+        return is_projection(name) and self.algorithm and not is_ignored and "vis" not in name
+
+    def __call__(self, weight):
+        self.packed += 1
+        if self.algorithm == "FP8":
+            return Fp8("tensor", scale_name="weight_scale")(weight)
+        return Nvfp4(as_modelopt=True)(weight)
+
+
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_config(tenon, serve, logits, tmp_path, name):
     published = PUBLISHED[name]
@@ -160,9 +203,16 @@ def test_published_config(tenon, serve, logits, tmp_path, name):
         return
 
     config["quantization_config"] = quantization
-    if "quant_algo" in quantization:  # transformers does not read ModelOpt's formats either.
-        error = tenon("explain", write_config(folder, config), expect=1).stderr
-        assert "modelopt" in error.lower()
+    if "quant_algo" in quantization:
+        packer = ModelOpt(quantization)
+        apart = edited_copy(folder, tmp_path / "apart", edit_tensors=with_experts_apart)
+        assert_exact_gate(logits(apart, ids, kv_type="f32"), expected)
+        packed, dense = quantize_model(apart, tmp_path, packer, packer.chooses)
+        assert packer.packed
+        actual = logits(write_config(packed, config), ids, backend="reference", kv_type="f32")
+        # transformers reads neither form. The decoded weights have the names checked just above.
+        dense = write_config(dense, shrink(published) | {"quantization_config": None})
+        assert_exact_gate(actual, logits(dense, ids, kv_type="f32"))
     elif quantization["quant_method"] == "mxfp4":
         packed, dense = quantize_gpt_oss(folder, tmp_path)
         actual = logits(write_config(packed, config), ids)

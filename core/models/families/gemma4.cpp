@@ -143,6 +143,9 @@ constexpr auto hf_tensors = std::to_array<TensorName>({
     {"layers.#.experts.#.gate_proj", "layers.#.experts.#.gate"},
     {"layers.#.experts.#.up_proj", "layers.#.experts.#.up"},
     {"layers.#.experts.#.down_proj", "layers.#.experts.#.down"},
+    {"layers.#.moe.experts.#.gate_proj", "layers.#.experts.#.gate"},  // Some ModelOpt exports.
+    {"layers.#.moe.experts.#.up_proj", "layers.#.experts.#.up"},
+    {"layers.#.moe.experts.#.down_proj", "layers.#.experts.#.down"},
     {"layers.#.experts.gate_up_proj", "layers.#.experts.gate_up", stack},
     {"layers.#.experts.down_proj", "layers.#.experts.down", stack},
 });

@@ -46,6 +46,7 @@ class Outline {
     const Rule opener =
         g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, space}), bare})});
     whole_head_ = g_.sequence({call.opener, space, call.bare_head});
+    if (has_tools) opener_ = call.opener;
     const Rule after_call = g_.declare();
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
@@ -187,14 +188,14 @@ class Outline {
     const Rule middle = g_.declare();
     // What follows a quoted opener is no call that lacks its opener.
     const Rule quoted = g_.sequence({opening_quotes(), whole_head_, cut, middle});
-    g_.define(
-        middle,
-        r_.text_until(Label::text,
-                      {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
-                       g_.sequence({closing_quotes(), after_space}),
-                       g_.sequence({g_.literal(" "), after_space}),
-                       g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted}),
-                       g_.sequence({g_.range('!', '~'), g_.literal(" ``"), quoted})}));
+    g_.define(middle, r_.text_until(Label::text,
+                                    {r_.end(), labelled, echo_of_sketch(),
+                                     g_.sequence({other_byte, unquoted}),
+                                     g_.sequence({closing_quotes(), after_space}),
+                                     g_.sequence({g_.literal(" "), after_space}),
+                                     g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted}),
+                                     g_.sequence({g_.range('!', '~'), g_.literal(" ``"), quoted}),
+                                     g_.sequence({start_of_code(), opener_, cut, middle})}));
     return {g_.choice({middle, unquoted, g_.sequence({r_.mark(Label::text), quoted})}), middle};
   }
 
@@ -210,6 +211,17 @@ class Outline {
                                         g_.literal(chat::sketched_turn), line, g_.literal(")\n")});
     return g_.choice({g_.sequence({next_turn, cut, r_.end()}),
                       g_.sequence({g_.literal(chat::sketched_answer), r_.end(), Grammar::ban})});
+  }
+
+  /// A code fence and its line end, and if it names a language, any further lines of its block.
+  /// An opener there may be an example's, so it forces no call.
+  Rule start_of_code() {
+    const Rule blanks = g_.repeat(g_.bytes(byte_set(" \t\n")));
+    const Rule language = g_.repeat(g_.choice({g_.range('a', 'z'), g_.range('A', 'Z')}), {1, 16});
+    const Rule code = g_.repeat(g_.bytes(~byte_set(std::string("`") + ChatStyle::end_byte)));
+    return g_.sequence(
+        {g_.literal("```"), g_.choice({g_.sequence({g_.literal("\n"), blanks}),
+                                       g_.sequence({language, g_.literal("\n"), code})})});
   }
 
   Rule opening_quotes() {
@@ -303,6 +315,7 @@ class Outline {
   Rule syntax_;
   Rule open_;
   Rule close_;
+  Rule opener_ = never;  ///< If any tool may be called.
   Rule whole_head_ =
       never;      ///< A call's opener and head, in a syntax where the opener is optional.
   Rule thought_;  ///< From inside the reasoning to the end of the reply.

@@ -48,6 +48,14 @@ Cost cost_of_stray_close(const Reading& reading, const ParameterTags& tags) {
   return {};
 }
 
+/// A tag that can follow a value. Once it has begun, the model is steered out of a string. The
+/// value's own closing tag is not enough for that, since the text may only mention it.
+Rule next_tag(ReplyBuilder& reply, std::string_view tag) {
+  Grammar& g = reply.grammar();
+  return g.sequence(
+      {reply.gap(), g.literal(tag.substr(0, 1)), g.soft_cut(), g.literal(tag.substr(1))});
+}
+
 /// A value that is a string, null or a boolean.
 class UnquotedValues final : public Notation {
  public:
@@ -63,8 +71,7 @@ class UnquotedValues final : public Notation {
                               return cost_of_open_examples(reading.text_after(string), tags);
                             }),
                             r_.mark(Label::syntax, "\"")})),
-        open_ended_close_(g_.choice(
-            {close_, r_.giving_up(g_.literal(tags.call_close), raw_.contents({}, also_))})),
+        open_ended_close_(make_open_ended_close(tags)),
         any_string_(
             g_.sequence({open_, Grammar::commit, raw_.contents({}, also_), open_ended_close_})) {}
 
@@ -79,6 +86,20 @@ class UnquotedValues final : public Notation {
   }
 
  private:
+  /// Once a string has opened an element with the name of the value's own, as an XML file may,
+  /// no closing tag steers the model out of it.
+  Rule make_open_ended_close(const ParameterTags& tags) {
+    const Rule rest = raw_.contents({}, also_);
+    Rule element = Grammar::never;
+    if (const std::string& close = tags.value_close; close.starts_with("</")) {
+      element =
+          g_.sequence({g_.gate(audience::steering | audience::accepting),
+                       g_.literal('<' + close.substr(2, close.size() - 3)), g_.shielded(rest)});
+    }
+    return g_.sequence({g_.optional(element),
+                        g_.choice({close_, r_.giving_up(g_.literal(tags.call_close), rest)})});
+  }
+
   ReplyBuilder& r_;
   Grammar& g_;
   StringRules raw_;
@@ -98,16 +119,16 @@ class TaggedParameters final : public Notation {
         keys_(reply, U"<>\"\n"),
         unquoted_(reply, tags),
         json_(g_, Coverage::complete, r_.control_token_in_string()),
-        open_(g_.sequence({r_.gap(), g_.literal(tags.key_open)})),
+        open_(next_tag(reply, tags.key_open)),
         key_cost_(g_.sequence({r_.counting_key(), g_.score([tags](const Reading& reading) {
                                  return cost_of_open_key(reading, tags);
                                })})),
         key_to_value_(tags.key_to_value),
         key_to_string_(tags.key_to_string),
-        close_(g_.sequence({g_.literal(tags.value_close), g_.soft_cut()})),
+        close_(g_.literal(tags.value_close)),
         spelling_cost_(
             g_.score([](const Reading& reading) { return cost_of_spelling(reading, false); })),
-        end_(g_.sequence({r_.mark(Label::syntax, "}"), r_.gap(), g_.literal(tags.call_close),
+        end_(g_.sequence({r_.mark(Label::syntax, "}"), next_tag(reply, tags.call_close),
                           g_.score(cost_of_call_end)})) {}
 
   Notation& keys() override { return keys_; }

@@ -85,6 +85,15 @@ def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
         assert hear(actor, said)[1:] == (text, [], "stop")
 
 
+@pytest.mark.parametrize("family", TAGGED)
+@pytest.mark.parametrize("fence", ["```\n", "```xml\n<!-- An example. -->\n"])
+def test_an_example_in_a_block_of_code_forces_no_call(actors, family, fence):
+    actor = actors(family)
+    text = f"Format:\n{fence}{written(actor, [('NAME', {})])}\n```\nThat is all."
+    said = (actor.family.reasoning or "").format("Hm.") + text
+    assert hear(actor, said)[1:] == (text, [], "stop")
+
+
 @pytest.mark.parametrize("family", ["qwen3", "gemma4"])
 @pytest.mark.parametrize(
     "text",

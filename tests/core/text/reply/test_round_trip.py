@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -189,6 +190,33 @@ def test_a_model_need_not_be_sure_to_write_an_xml_file(drivers, file):
     schema = object_of(["path", "content"], path="string", content="string")
     arguments = {"path": "a.xml", "content": file}
     assert read_back(drivers, "xml", schema, arguments, belief="unsure") == [arguments]
+
+
+@pytest.mark.parametrize("name", ["glm", "minimax", "dsml"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Close it with </{0}> here.",
+        '<service>\n  <{0} name="port">80</{0}>\n</service>',
+        '<suite>\n<{0} name="a">1</{0}>\n<test/>\n</suite>',
+    ],
+)
+def test_nor_to_write_the_tag_that_closes_a_value(drivers, name, text):
+    element = re.search(r"x</([^>]*)>", SYNTAXES[name].write({"a": "x"}))[1]
+    schema = object_of(["content", "path"], content="string", path="string")
+    arguments = {"content": text.format(element), "path": "a.xml"}
+    assert read_back(drivers, name, schema, arguments, belief="unsure") == [arguments]
+
+
+@pytest.mark.parametrize("name", ["glm", "minimax", "dsml"])
+@pytest.mark.parametrize("arguments", [{"a": "x"}, {"a": "x", "b": "y", "c": "z"}])
+def test_an_unsure_model_is_still_steered_to_valid_parameters(drivers, name, arguments):
+    syntax = SYNTAXES[name]
+    driver = drivers(syntax.family)
+    schema = object_of(["a", "b"], a="string", b="string") | {"additionalProperties": False}
+    tools = [{"function": {"name": "f", "parameters": schema}}]
+    tokens = driver.tokenizer.encode(syntax.write(arguments) + syntax.end_token).ids
+    assert driver.read(syntax.source, tokens, tools, belief="unsure").banned_at < len(tokens) - 1
 
 
 @pytest.mark.parametrize("belief", ["unsure", "certain"])
