@@ -1,4 +1,4 @@
-// A vector as bytes.
+// A vector as bytes, and as halves of words.
 #pragma once
 
 #include <array>
@@ -26,6 +26,15 @@ TENON_INLINE Words with_byte(Words x, uint8_t place, uint8_t value) {
     return Bytes{I...};
   }(std::make_index_sequence<sizeof x>());
   return std::bit_cast<Words>(places == place ? value : std::bit_cast<Bytes>(x));
+}
+
+/// The low half of each lane of `low`, and the high half of `high`'s.
+TENON_INLINE Words join_halves(Words low, Words high) {
+  using Halves = uint16_t __attribute__((vector_size(sizeof(Words))));
+  const auto a = std::bit_cast<Halves>(low), b = std::bit_cast<Halves>(high);
+  return [&]<size_t... I>(std::index_sequence<I...>) TENON_LAMBDA {
+    return std::bit_cast<Words>(__builtin_shufflevector(a, b, (I + I % 2 * 2 * lanes)...));
+  }(std::make_index_sequence<2 * lanes>());
 }
 
 /// Alternates the bytes of two vectors. Of each 16 bytes, the first eight go to the first result.

@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from support.parity import (
     assert_default_gate,
@@ -152,8 +153,8 @@ def with_experts_apart(tensors):
             continue
         parts = ["gate", "up"] if part == "gate_up_proj" else ["down"]
         for index, matrix in enumerate(tensor):
-            for each, rows in zip(parts, matrix.chunk(len(parts)), strict=True):
-                apart[f"{experts}.{index}.{each}_proj.weight"] = rows.clone()
+            for each, rows in zip(parts, np.split(matrix, len(parts)), strict=True):
+                apart[f"{experts}.{index}.{each}_proj.weight"] = rows.copy()
     return apart
 
 

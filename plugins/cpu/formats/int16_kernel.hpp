@@ -12,6 +12,7 @@
 
 #include <tenon/abi/backend.h>
 
+#include "byte_vector.hpp"
 #include "formats/float_format.hpp"
 #include "math.hpp"
 #include "vector.hpp"
@@ -35,7 +36,8 @@ struct PairSum {
 class FixedPoint {
  public:
   FixedPoint() = default;
-  TENON_INLINE explicit FixedPoint(Words exponents) : exponents_(exponents << 23) {}
+  TENON_INLINE explicit FixedPoint(Words exponents)
+      : shifter_(isa::pinned((exponents << 23) + to_shifter)) {}
 
   /// From the sum of the magnitudes, and the largest. Each is a byte, which is 255 if the weights
   /// are too large or not finite. The unit is then infinite.
@@ -44,18 +46,22 @@ class FixedPoint {
     return std::bit_cast<Words>(exponents < 17 ? 17 : exponents > 247 ? 255 : exponents);
   }
 
-  TENON_INLINE Floats unit() const { return std::bit_cast<Floats>(exponents_) * 0x1p-16F; }
+  TENON_INLINE Floats unit() const {
+    return std::bit_cast<Floats>(shifter_ - to_shifter) * 0x1p-16F;
+  }
 
   /// The first goes to the low half.
   TENON_INLINE Words pair(Floats first, Floats second) const {
-    // Adding 1.5 * 2^23 units rounds to whole units, and leaves their number in the low bits.
-    const auto shifter = std::bit_cast<Floats>(exponents_ + (7 << 23 | 1 << 22));
-    return (std::bit_cast<Words>(first + shifter) & 0xffff) | std::bit_cast<Words>(second + shifter)
-                                                                  << 16;
+    const auto shifter = std::bit_cast<Floats>(shifter_);
+    return join_halves(std::bit_cast<Words>(first + shifter), std::bit_cast<Words>(second + shifter)
+                                                                  << 16);
   }
 
  private:
-  Words exponents_;
+  static constexpr uint32_t to_shifter = 7 << 23 | 1 << 22;
+
+  /// Adding 1.5 * 2^23 units rounds to whole units, and leaves their number in the low bits.
+  Words shifter_;
 };
 
 struct Int16Kernel {
