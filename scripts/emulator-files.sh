@@ -10,7 +10,7 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 
 (($# == 0)) || usage_error scripts/emulator-files.sh
 
-arm_packages=(libfmt-dev libfmt9 libhwloc-dev libhwloc15 libudev1)
+arm_packages=(libfmt-dev libfmt9 libhwloc-dev libhwloc15 libssl-dev libssl3 libudev1)
 folder=$(cache_folder)/emulators-$(sha256sum <scripts/emulator-files.sh | cut -c1-16)
 
 # Debian 12's Bochs rounds ties to F16 away from zero, and misreads the address of an EVEX vpinsrb.

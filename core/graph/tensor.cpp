@@ -1,5 +1,6 @@
 #include "core/graph/tensor.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 

@@ -29,6 +29,7 @@ endfunction()
 find_package(Threads REQUIRED)
 find_package(FastFloat REQUIRED NO_CMAKE_FIND_ROOT_PATH)  # Only headers, so the host's copy serves.
 find_package(fmt REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 include_directories(SYSTEM ${ARM_ROOT}/usr/include/aarch64-linux-gnu)
