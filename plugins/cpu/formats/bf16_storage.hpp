@@ -89,13 +89,19 @@ class Bf16Storage {
   }
 
   void transpose(SourceRows rows, uint32_t block, Pairs& pairs) const {
+    const bool is_whole = rows.count >= strip_rows && (block + 1) * block_columns <= columns_;
     for (int v = 0; v < vectors; ++v) {
-      alignas(cache_line) Bf16 lines[lanes][block_columns];
-      for (int lane = 0; lane < lanes; ++lane)
-        copy_line(rows[v * lanes + lane], block, lines[lane]);
+      alignas(cache_line) Bf16 padded[lanes][block_columns];
+      const std::byte* lines = rows[v * lanes] + block * source_bytes;
+      if (!is_whole) {
+        for (int lane = 0; lane < lanes; ++lane)
+          copy_line(rows[v * lanes + lane], block, padded[lane]);
+        lines = reinterpret_cast<const std::byte*>(padded);
+      }
       for (uint32_t pair = 0; pair < block_pairs; pair += 4) {
         Words columns[4];
-        isa::load_columns(&lines[0][2 * pair], sizeof lines[0], columns);
+        isa::load_columns(lines + pair * sizeof(uint32_t), is_whole ? rows.stride : source_bytes,
+                          columns);
         TENON_UNROLL for (int i = 0; i < 4; ++i) pairs[pair + i][v] = columns[i];
       }
     }
