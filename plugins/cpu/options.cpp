@@ -21,13 +21,13 @@ ReadPattern read_pattern(std::string_view text) {
   reject("prefetch must be long-runs, short-runs or in-order, not '" + std::string(text) + "'");
 }
 
-uint32_t read_tile_rows(std::string_view text) {
+uint32_t read_tile_rows(const std::string& text) {
   uint32_t rows = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, rows).ptr != end || rows < min_tile_rows ||
       rows > max_batch_rows) {
     reject("tile_rows must be from " + std::to_string(min_tile_rows) + " to " +
-           std::to_string(max_batch_rows) + ", not '" + std::string(text) + "'");
+           std::to_string(max_batch_rows) + ", not '" + text + "'");
   }
   return rows;
 }
