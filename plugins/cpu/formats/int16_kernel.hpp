@@ -26,7 +26,7 @@ using isa::PairSum;
 struct PairSum {
   Ints sum{};
 
-  TENON_INLINE void add(Words a, Words b) { sum = isa::pinned(isa::dot_pairs(sum, a, b)); }
+  TENON_INLINE void add(Words a, Words b) { sum = isa::dot_pairs(sum, a, b); }
   TENON_INLINE Ints total() const { return sum; }
 };
 #endif
