@@ -1,4 +1,4 @@
-# Each NAME is families/NAME.cpp, which defines NAME_family().
+# Each NAME is families/NAME.cpp or the folder families/NAME, which defines NAME_family().
 set(families
   llama
   olmoe
@@ -35,7 +35,7 @@ set(families
   qwen4
   inkling2
 )
-list(TRANSFORM families REPLACE ".+" "families/\\0.cpp" OUTPUT_VARIABLE family_sources)
+file(GLOB_RECURSE family_sources CONFIGURE_DEPENDS families/*.cpp)
 list(TRANSFORM families REPLACE ".+" "TENON_FAMILY(\\0)" OUTPUT_VARIABLE family_list)
 list(JOIN family_list "\n" family_list)
 file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
@@ -43,14 +43,11 @@ file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
 tenon_add_library(models
   SOURCES config_field.cpp decoder.cpp encoder.cpp families.cpp inventory.cpp layer_pattern.cpp
           mamba.cpp matrix.cpp mlp.cpp model_builder.cpp pooled_head.cpp rope_frequencies.cpp shuffle.cpp
-          ${family_sources} families/gemma.cpp families/gemma4_graph.cpp
-          families/deepseek4_graph.cpp families/deepseek_prompts.cpp families/inkling2_graph.cpp
-          families/qwen4_graph.cpp families/qwen4_ngrams.cpp
+          ${family_sources}
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 # Each family uses the same private names for the same parts.
-file(GLOB family_files families/*.cpp)
-set_source_files_properties(${family_files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${family_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_subdirectory(vision)

@@ -15,7 +15,7 @@
 #include "core/models/shuffle.hpp"
 #include "core/models/tensor_name.hpp"
 
-// All that Tenon knows about a model family. Each file in families/ fills in one ModelFamily, and
+// All that Tenon knows about a model family. Each entry of families/ fills in one ModelFamily, and
 // the loaders work from that alone.
 
 namespace tenon {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "core/graph/float_rows.hpp"
-#include "core/models/families/qwen4.hpp"
+#include "core/models/families/qwen4/qwen4.hpp"
 #include "core/support/error.hpp"
 
 namespace tenon {

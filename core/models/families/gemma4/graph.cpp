@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/models/families/gemma4.hpp"
+#include "core/models/families/gemma4/gemma4.hpp"
 #include "core/models/mlp.hpp"
 
 namespace tenon {

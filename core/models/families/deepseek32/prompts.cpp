@@ -1,4 +1,4 @@
-#include "core/models/families/deepseek_prompts.hpp"
+#include "core/models/families/deepseek32/prompts.hpp"
 
 #include <string_view>
 

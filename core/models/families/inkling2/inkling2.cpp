@@ -1,7 +1,7 @@
 // Inkling 2, and Inkling-2-Mini, whose middle layers run several times. These are its settings and
-// names; inkling2_graph.cpp has its graph.
+// names; graph.cpp has its graph.
 
-#include "core/models/families/inkling2.hpp"
+#include "core/models/families/inkling2/inkling2.hpp"
 
 #include <algorithm>
 

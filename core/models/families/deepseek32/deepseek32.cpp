@@ -1,7 +1,7 @@
 // DeepSeek V3.2: V3 with DeepSeek Sparse Attention (DSA).
 
 #include "core/models/families/deepseek2.hpp"
-#include "core/models/families/deepseek_prompts.hpp"
+#include "core/models/families/deepseek32/prompts.hpp"
 #include "core/models/model_builder.hpp"
 
 namespace tenon {

@@ -6,7 +6,7 @@
 
 #include "core/graph/float_rows.hpp"
 #include "core/models/families/qwen3_5.hpp"
-#include "core/models/families/qwen4.hpp"
+#include "core/models/families/qwen4/qwen4.hpp"
 #include "core/models/mlp.hpp"
 
 namespace tenon {

@@ -1,7 +1,7 @@
 // Qwen4 and Qwen3.8-Flash-Next: Qwen3.5 with gated residual streams, sparse attention and n-gram
-// embeddings. These are its settings and names; qwen4_graph.cpp has its graph.
+// embeddings. These are its settings and names; graph.cpp has its graph.
 
-#include "core/models/families/qwen4.hpp"
+#include "core/models/families/qwen4/qwen4.hpp"
 
 #include <algorithm>
 

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "core/graph/float_rows.hpp"
-#include "core/models/families/inkling2.hpp"
+#include "core/models/families/inkling2/inkling2.hpp"
 #include "core/models/mlp.hpp"
 
 namespace tenon {

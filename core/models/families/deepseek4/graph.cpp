@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/graph/float_rows.hpp"
-#include "core/models/families/deepseek4.hpp"
+#include "core/models/families/deepseek4/deepseek4.hpp"
 #include "core/models/mlp.hpp"
 #include "core/models/rope_frequencies.hpp"
 #include "core/support/error.hpp"

@@ -1,12 +1,12 @@
 // DeepSeek V4: a sliding window beside compressed attention, and hyper-connections. These are its
-// settings and names; deepseek4_graph.cpp has its graph.
+// settings and names; graph.cpp has its graph.
 
-#include "core/models/families/deepseek4.hpp"
+#include "core/models/families/deepseek4/deepseek4.hpp"
 
 #include <algorithm>
 
 #include "core/graph/float_rows.hpp"
-#include "core/models/families/deepseek_prompts.hpp"
+#include "core/models/families/deepseek32/prompts.hpp"
 #include "core/models/family.hpp"
 #include "core/models/roles.hpp"
 

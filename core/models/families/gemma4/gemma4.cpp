@@ -1,7 +1,7 @@
 // Gemma 4: Gemma 3 with normalized values and larger heads in its global layers, and with some of
 // these: KV sharing in the last layers, per-layer embeddings, and experts beside the dense MLP.
 
-#include "core/models/families/gemma4.hpp"
+#include "core/models/families/gemma4/gemma4.hpp"
 
 #include <fmt/core.h>
 
