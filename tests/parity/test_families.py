@@ -11,7 +11,10 @@ from support.parity import (
     assert_default_gate,
     assert_exact_gate,
     assert_same_bits,
+    model_logits,
+    prompt_without_ties,
     transformers_logits,
+    transformers_model,
 )
 from support.tiny_models import (
     MINISTRAL3_ROPE,
@@ -22,6 +25,8 @@ from support.tiny_models import (
 )
 
 BACKENDS = ["reference", "cpu"]
+# Their routers and indexers choose so often that a random prompt has near ties.
+MANY_CHOICES = ("deepseek_v2", "deepseek_v32", "glm_moe_dsa", "inkling2_loop_text")
 
 
 class Case(NamedTuple):
@@ -35,13 +40,14 @@ def case(request, tenon, tmp_path_factory):
     model_type, length, settings = CASES[request.param]
     root = tmp_path_factory.mktemp(request.param)
     folder = make_tiny(root / "hf", model_type, **settings)
-    ids = random_ids(length)
+    model = transformers_model(folder)
+    ids = prompt_without_ties(model, length) if model_type in MANY_CHOICES else random_ids(length)
     files = {"safetensors": folder, "gguf": root / "model.gguf"}
     if model_type in ARCHITECTURES:
         write_gguf(folder, files["gguf"])
     else:  # test_converter.py has the files that llama.cpp makes of these.
         tenon("quantize", folder, "--type", "F32", "--out", files["gguf"])
-    return Case(files, ids, transformers_logits(folder, ids))
+    return Case(files, ids, model_logits(model, ids))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -8,7 +8,6 @@ import os
 import re
 from fnmatch import fnmatch
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,11 +17,12 @@ from support.parity import (
     assert_rounded_gate,
     assert_same_directions,
     model_logits,
+    prompt_without_ties,
     transformers_logits,
 )
 from support.pooling import add_mean_pooling, served_vectors, transformers_means
 from support.quantizers import Fp8, Nvfp4, is_projection, quantize_gpt_oss, quantize_model
-from support.tiny_models import CONFIGS, VOCABULARY, edited_copy, random_ids, randomize
+from support.tiny_models import CONFIGS, VOCABULARY, edited_copy, randomize
 
 FOLDER = os.environ.get("TENON_TEST_MODEL_CONFIGS")
 FILES = sorted(Path(FOLDER).rglob("*config.json")) if FOLDER else []
@@ -118,31 +118,6 @@ def make_model(folder, config):
     return model
 
 
-def prompt_without_ties(model):
-    """Random tokens, redrawn where a router's last choice leads by less than f16 can tell.
-
-    The default cache may break such a tie the other way, and either expert is then right.
-    """
-    import torch
-
-    top_k, tied = torch.topk, set()
-
-    def noting_ties(scores, k, *args, **kwargs):
-        last, passed_over = top_k(scores, k + 1).values.reshape(-1, k + 1)[:, -2:].T
-        tied.update((last - passed_over < 2**-10 * last.abs()).nonzero().flatten().tolist())
-        return top_k(scores, k, *args, **kwargs)
-
-    ids = random_ids(80)
-    for spare in random_ids(200, seed=1):
-        tied.clear()
-        with patch("torch.topk", noting_ties):
-            model_logits(model, ids)
-        if not tied:
-            return ids
-        ids[min(tied)] = spare
-    pytest.fail("every prompt has a tie between experts")
-
-
 def with_experts_apart(tensors):
     """As quantizers save Gemma 4's, which transformers stacks."""
     apart = {}
@@ -196,7 +171,7 @@ def test_published_config(tenon, serve, logits, tmp_path, name):
         add_mean_pooling(folder)
         assert_same_directions(served_vectors(serve(folder)), transformers_means(folder))
         return
-    ids = prompt_without_ties(model)
+    ids = prompt_without_ties(model, 80)
     expected = model_logits(model, ids)
     assert_exact_gate(logits(folder, ids, kv_type="f32"), expected)
     assert_default_gate(logits(folder, ids), expected)

@@ -1,7 +1,9 @@
 """Logits from transformers, and the two gates that ours must pass against them."""
 
+from unittest.mock import patch
+
 import numpy as np
-from support.tiny_models import model_class
+from support.tiny_models import model_class, random_ids
 
 EXACT_LIMIT = 1e-3  # Of the logits' standard deviation.
 PROBABILITY_LIMIT = 0.02
@@ -29,14 +31,70 @@ def model_logits(model, ids):
     return logits
 
 
-def transformers_logits(folder, ids, edit_matrix=None):
-    """In f32, with the plainest attention. `edit_matrix` maps each matrix to the one to use."""
+def _choices(model, ids, gain):
+    """Each position's choices in every top-k, with `gain` times the error of an f16 cache."""
+    import torch
+    from transformers import Cache
+
+    top_k, chosen = torch.topk, [torch.zeros(len(ids), 0)]
+
+    def noting(scores, k, *args, **kwargs):
+        best = top_k(scores, k, *args, **kwargs)
+        indices = best.indices.masked_fill(best.values.isinf(), -1)
+        chosen.append(indices.sort().values.reshape(len(ids), -1))
+        return best
+
+    def rounding(method):
+        def rounded(value):
+            is_state = torch.is_tensor(value) and value.dtype == torch.float32
+            return value + gain * (value.half() - value) if is_state else value
+
+        update = getattr(Cache, method)
+        return patch.object(
+            Cache, method, lambda *args, **more: update(*map(rounded, args), **more)
+        )
+
+    with (
+        patch("torch.topk", noting),
+        patch("torch.Tensor.topk", noting),
+        rounding("update"),
+        rounding("update_compressed_states"),
+        torch.no_grad(),
+    ):
+        model.eval()(input_ids=torch.tensor([ids]), use_cache=True)
+    return torch.cat(chosen, dim=1)
+
+
+def prompt_without_ties(model, length):
+    """Random tokens, redrawn where an f16 cache could change a choice in transformers itself.
+
+    Another program's roundings differ a little, so a choice must stand that error in both signs.
+    """
+    ids = random_ids(length)
+    for spare in random_ids(100, seed=1):
+        exact = _choices(model, ids, 0)
+        differs = (_choices(model, ids, 1) != exact) | (_choices(model, ids, -1) != exact)
+        if not differs.any():
+            return ids
+        ids[int(differs.any(dim=1).nonzero()[0])] = spare
+    raise AssertionError("every prompt has a tie")
+
+
+def transformers_model(folder):
+    """In f32, with the plainest attention."""
     import torch
     from transformers import AutoConfig
 
-    model = model_class(AutoConfig.from_pretrained(folder)).from_pretrained(
+    return model_class(AutoConfig.from_pretrained(folder)).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager"
     )
+
+
+def transformers_logits(folder, ids, edit_matrix=None):
+    """`edit_matrix` maps each matrix to the one to use."""
+    import torch
+
+    model = transformers_model(folder)
     if edit_matrix:
         for parameter in model.parameters():
             if parameter.ndim == 2:

@@ -218,7 +218,6 @@ def _random_vector(name, fresh, noise):
 
 # Between them: latents, an indexer's keys, compressed entries, n-grams, and a cache for each pass.
 NEWER_STATES = ["glm_moe_dsa", "deepseek_v4", "qwen4_exp_text", "inkling2_loop_text"]
-_MANY_CHOICES = ("deepseek_v2", "deepseek_v32", "glm_moe_dsa", "inkling2_loop_text")
 
 
 def randomize(model, seed=0):
@@ -253,12 +252,6 @@ def randomize(model, seed=0):
     for module in model.modules():
         if getattr(module, "scaling", None) == 1:
             module.q_norm.weight.data *= 2 / module.head_dim**0.5
-    # A trained router or indexer gives little weight to what it barely chooses, and a random one
-    # gives as much as to the rest. Damped, a near tie that an F16 cache tips moves a row less.
-    if hasattr(model, "config") and model.config.model_type in _MANY_CHOICES:
-        for name, parameter in model.named_parameters():
-            if name.endswith(("o_proj.weight", "o_proj.linear.weight", "experts.down_proj")):
-                parameter.data *= 0.2
 
 
 def model_class(config):
