@@ -17,6 +17,7 @@ class Syntax:
     begins: str
     ends: str
     takes_strings: bool = False  # As a call's arguments.
+    unescaped_quote: str = ""  # It puts this around a Python string, and escapes nothing in it.
 
     @property
     def source(self):
@@ -31,6 +32,12 @@ class Syntax:
         call = {"id": "functions.f:0" if self.family == "kimi" else "a1b2c3d4e", "type": "function"}
         if self.takes_strings:
             arguments = json.dumps(arguments, ensure_ascii=False)
+        if quote := self.unescaped_quote:
+            escapes = str.maketrans({"\\": "\\\\", quote: f"\\{quote}", "\n": "\\n", "\r": "\\r"})
+            arguments = {
+                key: value.translate(escapes) if isinstance(value, str) else value
+                for key, value in arguments.items()
+            }
         call["function"] = {"name": "f", "arguments": arguments}
         messages = [
             {"role": "user", "content": "Go."},

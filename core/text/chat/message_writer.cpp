@@ -116,16 +116,35 @@ class MessageWriter {
     return list.finish();
   }
 
+  /// For the inside of a Python string.
+  Value escaped(std::string_view text) {
+    std::string spelling;
+    for (const char byte : text) {
+      const char letter = byte == '\n' ? 'n' : byte == '\r' ? 'r' : byte;
+      if (letter != byte || byte == '\\' || byte == traits_.unescaped_quote) spelling += '\\';
+      spelling += letter;
+    }
+    return given(spelling);
+  }
+
+  Value arguments(const ToolCall& call) {
+    if (traits_.wants_argument_strings) return given(to_json_text(sandbox_, call.arguments));
+    if (traits_.unescaped_quote == 0) return call.arguments;
+    Value dict = jinja::make_dict(sandbox_);
+    for (const auto& [key, value] : call.arguments.entries()) {
+      const bool is_string = value.is(jinja::Kind::text);
+      jinja::set_entry(sandbox_, dict, key, is_string ? escaped(value.text()) : value);
+    }
+    return dict;
+  }
+
   Value calls(const Message& message) {
     jinja::ListBuilder list(sandbox_);
     for (const ToolCall& call : message.calls) {
-      const Value arguments = traits_.wants_argument_strings
-                                  ? given(to_json_text(sandbox_, call.arguments))
-                                  : call.arguments;
-      list.push(
-          object({{"id", given(call.id)},
-                  {"type", own("function")},
-                  {"function", object({{"name", given(call.name)}, {"arguments", arguments}})}}));
+      list.push(object(
+          {{"id", given(call.id)},
+           {"type", own("function")},
+           {"function", object({{"name", given(call.name)}, {"arguments", arguments(call)}})}}));
     }
     return list.finish();
   }

@@ -138,6 +138,13 @@ class Prober {
     t.wants_named_ids = contains(source_.text(), "<|tool_call_argument_begin|>");
     t.takes_any_id =
         !t.wants_named_ids && run(source_, t, {"ucr", tools_, "", "a_longer_call_id_"}).is_taken;
+    const std::string call =
+        run(source_, t,
+            {.script = "ucr", .tools_json = tools_, .arguments_json = R"({"a": "\\b"})"})
+            .prompt;
+    for (const char quote : {'\'', '"'}) {
+      if (contains(call, fmt::format("probe(a={0}\\b{0})", quote))) t.unescaped_quote = quote;
+    }
     t.takes_parallel_calls = takes({"uprr"});
     t.takes_unbound_result = takes({"uo", "uao", "ucro", "uou", "ou", "uoa"});
     t.takes_user_after_result = takes({"ucru"});

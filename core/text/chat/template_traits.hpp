@@ -31,7 +31,8 @@ struct TemplateTraits {
 
   bool writes_calls = false;  ///< If not, tools, calls and results are written into the messages.
   bool wants_argument_strings = false;  ///< It fails on arguments that are an object.
-  bool wants_named_ids = false;         ///< Kimi's, in which a call's id names its tool.
+  char unescaped_quote = 0;  ///< It puts this around a Python string, and escapes nothing in it.
+  bool wants_named_ids = false;  ///< Kimi's, in which a call's id names its tool.
   bool takes_any_id = true;
   bool takes_parallel_calls = true;
   bool takes_unbound_result = true;

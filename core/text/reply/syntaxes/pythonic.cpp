@@ -13,7 +13,8 @@ using namespace grammar;
 constexpr std::string_view opener = "<|tool_call_start|>";
 constexpr std::string_view closer = "<|tool_call_end|>";
 
-/// The first templates put quotes around a string, and escape nothing in it.
+/// The first templates put quotes around a string, and escape nothing in it. A model that learnt
+/// from them may do the same, so a string that is not valid Python is read as it stands.
 class UnescapedStrings final : public Notation {
  public:
   explicit UnescapedStrings(ReplyBuilder& reply)

@@ -13,14 +13,12 @@ from support.written_calls import SYNTAXES, Syntax
 SEEDS = [range(100), pytest.param(range(100, 1000), marks=pytest.mark.full)]
 
 
-def check_seeds(driver, syntax, seeds, skips=lambda _text: False):
+def check_seeds(driver, syntax, seeds):
     for seed in seeds:
         schema, arguments = random_arguments(seed)
         validate(arguments, as_json_schema(schema))
         tools = [{"function": {"name": "f", "parameters": schema, "strict": True}}]
         text = syntax.write(arguments)
-        if skips(text):
-            continue
         tokens = driver.tokenizer.encode(text + syntax.end_token).ids
         # A forced call has another grammar around it than one that the model chooses.
         reply = driver.read(syntax.source, tokens, tools, tool_name="f" * (seed % 2))
@@ -78,11 +76,29 @@ def test_in_other_published_templates(drivers, llama_cpp_source):
         check_seeds(drivers(syntax.family), syntax, range(200))
 
 
-@pytest.mark.parametrize("template", ["lfm2_2_5", "lfm2_2_5_vl_v2"])
-def test_where_python_strings_are_written_without_escapes(drivers, template):
-    """A backslash still begins an escape, since that is how the models write."""
+UNESCAPED = {"lfm2_2_5": "'", "lfm2_2_5_v2": "'", "lfm2_2_5_vl_v2": '"'}
+
+
+@pytest.mark.parametrize(("template", "quote"), UNESCAPED.items())
+@pytest.mark.parametrize("seeds", SEEDS, ids=["some", "many"])
+def test_a_template_that_escapes_nothing_is_given_escaped_strings(drivers, template, quote, seeds):
+    syntax = replace(SYNTAXES["pythonic"], template=template, unescaped_quote=quote)
+    driver = drivers(syntax.family)
+    check_seeds(driver, syntax, seeds)
+    for arguments in [{"path": "C:\\new"}, *(random_arguments(seed)[1] for seed in seeds)]:
+        call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": arguments}}
+        messages = [{"role": "user", "content": "Go."}, {"role": "assistant", "tool_calls": [call]}]
+        assert syntax.write(arguments) in driver.prompt(syntax.source, messages)
+
+
+@pytest.mark.parametrize("template", UNESCAPED)
+@pytest.mark.parametrize("text", ["it's", 'a "b", c', "two\nlines", "C:\\Users\\new", "\\d+\\"])
+def test_a_string_that_is_no_python_is_read_as_it_stands(drivers, template, text):
     syntax = replace(SYNTAXES["pythonic"], template=template)
-    check_seeds(drivers(syntax.family), syntax, range(100), skips=lambda text: "\\" in text)
+    driver = drivers(syntax.family)
+    tools = [{"function": {"name": "f", "parameters": object_of(["a"], a="string")}}]
+    tokens = driver.tokenizer.encode(syntax.write({"a": text}) + syntax.end_token).ids
+    assert driver.read(syntax.source, tokens, tools).calls == [("f", {"a": text})]
 
 
 def read_back(drivers, name, schema, *calls, belief="certain"):
