@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/text/chat/generic_tools.hpp"
+#include "core/text/reply/code_blocks.hpp"
 
 namespace tenon {
 namespace {
@@ -24,6 +25,10 @@ constexpr uint32_t longest_afterthought = 16;
 // A call inside reasoning loses to that reasoning, until the reply ends with the reasoning open.
 constexpr int64_t cost_of_draft = 1 << 20;
 constexpr int64_t cost_of_open_reasoning = 2 * cost_of_draft;
+
+// So it is with a call in a block of code.
+constexpr int64_t cost_of_example = 1 << 10;
+constexpr int64_t cost_of_open_block = 2 * cost_of_example;
 
 class Outline {
  public:
@@ -46,11 +51,16 @@ class Outline {
     const Rule opener =
         g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, space}), bare})});
     whole_head_ = g_.sequence({call.opener, space, call.bare_head});
-    if (has_tools) opener_ = call.opener;
     const Rule after_call = g_.declare();
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
     const Rule draft = has_tools ? g_.sequence({opener, call.rest(Grammar::nothing)}) : never;
+    // A fence inside such a call closes nothing, unless a raw string could have taken in a real
+    // one.
+    const int64_t refund = call.has_raw_strings ? 0 : -cost_of_open_block;
+    last_calls_ = g_.sequence(
+        {g_.gate(audience::parser), g_.score(cost(Tier::thinking, cost_of_example)),
+         r_.several(draft, r_.gap()), r_.gap(), r_.end(), g_.score(cost(Tier::thinking, refund))});
     // In the middle of a sentence only a whole call counts. A cut there would end a raw string
     // early.
     const Rule in_sentence = call.has_raw_strings ? whole : g_.sequence({draft, cut, after_call});
@@ -188,14 +198,15 @@ class Outline {
     const Rule middle = g_.declare();
     // What follows a quoted opener is no call that lacks its opener.
     const Rule quoted = g_.sequence({opening_quotes(), whole_head_, cut, middle});
-    g_.define(middle, r_.text_until(Label::text,
-                                    {r_.end(), labelled, echo_of_sketch(),
-                                     g_.sequence({other_byte, unquoted}),
-                                     g_.sequence({closing_quotes(), after_space}),
-                                     g_.sequence({g_.literal(" "), after_space}),
-                                     g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted}),
-                                     g_.sequence({g_.range('!', '~'), g_.literal(" ``"), quoted}),
-                                     g_.sequence({start_of_code(), opener_, cut, middle})}));
+    const Rule in_prose = g_.choice(
+        {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
+         g_.sequence({closing_quotes(), after_space}), g_.sequence({g_.literal(" "), after_space}),
+         g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted})});
+    const Rule left_open =
+        g_.sequence({r_.end(), g_.score(cost(Tier::thinking, cost_of_open_block))});
+    const Rule in_block = g_.choice({left_open, labelled, last_calls_});
+    g_.define(middle, g_.sequence({r_.mark(Label::text),
+                                   text_with_code_blocks(g_, {in_prose, after_space, in_block})}));
     return {g_.choice({middle, unquoted, g_.sequence({r_.mark(Label::text), quoted})}), middle};
   }
 
@@ -213,22 +224,11 @@ class Outline {
                       g_.sequence({g_.literal(chat::sketched_answer), r_.end(), Grammar::ban})});
   }
 
-  /// A code fence and its line end, and if it names a language, any further lines of its block.
-  /// An opener there may be an example's, so it forces no call.
-  Rule start_of_code() {
-    const Rule blanks = g_.repeat(g_.bytes(byte_set(" \t\n")));
-    const Rule language = g_.repeat(g_.choice({g_.range('a', 'z'), g_.range('A', 'Z')}), {1, 16});
-    const Rule code = g_.repeat(g_.bytes(~byte_set(std::string("`") + ChatStyle::end_byte)));
-    return g_.sequence(
-        {g_.literal("```"), g_.choice({g_.sequence({g_.literal("\n"), blanks}),
-                                       g_.sequence({language, g_.literal("\n"), code})})});
-  }
-
   Rule opening_quotes() {
     return g_.choice({g_.bytes(byte_set(std::string(quotes) + '(')), g_.literal("``")});
   }
 
-  /// Quotes straight after a word, an empty quotation, and a fence on a later line than the first.
+  /// Quotes straight after a word, an empty quotation, and three quotes that begin a later line.
   /// They close a quotation, and so open no mention.
   Rule closing_quotes() {
     const Rule quote = g_.bytes(byte_set(quotes));
@@ -238,7 +238,7 @@ class Outline {
     return g_.choice(
         {g_.sequence({word_end, g_.repeat(quote, {1})}),
          g_.sequence({g_.literal(" "), g_.choice({g_.literal("\"\""), g_.literal("''")})}),
-         g_.sequence({line_start, g_.repeat(quote, {3})})});
+         g_.sequence({line_start, g_.repeat(g_.bytes(byte_set("'\"")), {3})})});
   }
 
   /// `text`, at the syntax's cost unless it is only white space before the `next` call or the end.
@@ -315,7 +315,7 @@ class Outline {
   Rule syntax_;
   Rule open_;
   Rule close_;
-  Rule opener_ = never;  ///< If any tool may be called.
+  Rule last_calls_ = never;  ///< They end a reply inside a block of code, and force nothing.
   Rule whole_head_ =
       never;      ///< A call's opener and head, in a syntax where the opener is optional.
   Rule thought_;  ///< From inside the reasoning to the end of the reply.

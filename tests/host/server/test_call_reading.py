@@ -86,12 +86,28 @@ def test_a_quoted_call_is_text_and_a_tag_may_begin_a_line(actors, family):
 
 
 @pytest.mark.parametrize("family", TAGGED)
-@pytest.mark.parametrize("fence", ["```\n", "```xml\n<!-- An example. -->\n"])
-def test_an_example_in_a_block_of_code_forces_no_call(actors, family, fence):
+@pytest.mark.parametrize("choice", ["auto", "none"])
+def test_an_example_in_a_block_of_code_is_text(actors, family, choice):
     actor = actors(family)
-    text = f"Format:\n{fence}{written(actor, [('NAME', {})])}\n```\nThat is all."
-    said = (actor.family.reasoning or "").format("Hm.") + text
-    assert hear(actor, said)[1:] == (text, [], "stop")
+    unknown, offered = written(actor, [("NAME", {})]), written(actor, SAVE)
+    fence = "````" if "```" in offered else "```"
+    for text in (
+        f"Format:\n{fence}\n{unknown}\n{fence}\nThat is all.",
+        f"{fence}xml\n<!-- Two examples. -->\n{offered}\n{offered}\n{fence}",
+        f"So:\n````md\n```\nhi\n```\n{offered}\n````",
+        f"{fence}md\n```xml\n{offered}\n```\n{fence}",
+    ):
+        said = (actor.family.reasoning or "").format("Hm.") + text
+        assert hear(actor, said, tool_choice=choice)[1:] == (text, [], "stop")
+
+
+@pytest.mark.parametrize("family", TAGGED)
+def test_a_call_follows_a_block_of_code_or_ends_one_that_is_left_open(actors, family):
+    actor = actors(family)
+    example = written(actor, [("save", {"text": "example"})])
+    for text in (f"As in:\n````\n{example}\n````", "```python\nx = 1", "A fence is ``` or `~~~`."):
+        said = (actor.family.reasoning or "").format("Hm.") + f"{text}\n{written(actor, SAVE)}"
+        assert hear(actor, said)[1:] == (text, SAVE, "tool_calls")
 
 
 @pytest.mark.parametrize("family", ["qwen3", "gemma4"])
