@@ -12,9 +12,14 @@ struct TextExits {
   grammar::Rule in_block;
 };
 
-/// Any text, and then an exit. Three or more backticks open a block, unless they are being talked
-/// about. As many close it, unless a language follows them. Each text has one reading, so no cut
-/// is needed to leave prose.
-grammar::Rule text_with_code_blocks(grammar::Grammar& grammar, const TextExits& exits);
+struct FreeText {
+  grammar::Rule from_start;
+  grammar::Rule from_middle;  ///< Of a line.
+};
+
+/// Any text, and then an exit. As in CommonMark, a fence begins a line. Unlike there, a fence with
+/// a language opens an inner block, since models nest them so. Each text has one reading, and so no
+/// cut is needed to leave prose.
+FreeText text_with_code_blocks(grammar::Grammar& grammar, const TextExits& exits);
 
 }  // namespace tenon

@@ -91,8 +91,9 @@ class Outline {
                                 ? after_raw_strings(call, next, free_text(next, whole).from_start)
                                 : text;
     g_.define(after_call, follows_call(call, next, text_after, overrun(call, draft)));
-    const Rule body =
-        r_.is_free() ? text : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
+    const Rule body = r_.is_free()
+                          ? g_.choice({text, only_fenced(draft)})
+                          : g_.choice({r_.answer(), g_.sequence({syntax_, r_.gap(), whole})});
     return around(body, has_tools
                             ? drafted(g_.sequence({draft, call.cost_of_text_after}), call.is_last)
                             : never);
@@ -176,11 +177,6 @@ class Outline {
                     g_.sequence({g_.bytes(byte_set(call.signal_bytes)), deviation})})});
   }
 
-  struct FreeText {
-    Rule from_start;
-    Rule from_middle;
-  };
-
   /// Text that `after_space` can end behind a space, and `unquoted` wherever it is no mention.
   FreeText free_text(Rule unquoted, Rule after_space) {
     Rule labelled = never;
@@ -201,13 +197,26 @@ class Outline {
     const Rule in_prose = g_.choice(
         {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
          g_.sequence({closing_quotes(), after_space}), g_.sequence({g_.literal(" "), after_space}),
-         g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted})});
+         g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted}),
+         g_.sequence({g_.range('!', '~'), g_.literal(" ``"), quoted})});
     const Rule left_open =
         g_.sequence({r_.end(), g_.score(cost(Tier::thinking, cost_of_open_block))});
     const Rule in_block = g_.choice({left_open, labelled, last_calls_});
-    g_.define(middle, g_.sequence({r_.mark(Label::text),
-                                   text_with_code_blocks(g_, {in_prose, after_space, in_block})}));
-    return {g_.choice({middle, unquoted, g_.sequence({r_.mark(Label::text), quoted})}), middle};
+    const FreeText lines = text_with_code_blocks(g_, {in_prose, after_space, in_block});
+    const Rule text = r_.mark(Label::text);
+    g_.define(middle, g_.sequence({text, lines.from_middle}));
+    return {
+        g_.choice({g_.sequence({text, lines.from_start}), unquoted, g_.sequence({text, quoted})}),
+        middle};
+  }
+
+  /// A model that knows no tools may put its calls in a block of code, and say nothing else.
+  Rule only_fenced(Rule call) {
+    if (conventions_.knows_tools) return never;
+    const Rule fence = g_.sequence({r_.gap(), g_.literal("```")});
+    return g_.sequence({g_.gate(audience::parser), syntax_, fence, g_.repeat(g_.range('a', 'z')),
+                        g_.literal("\n"), r_.several(call, r_.gap()), fence, r_.gap(), r_.end(),
+                        g_.score(cost(Tier::thinking, -1))});
   }
 
   /// A small model may go on with the sketch in the generic tool prompt, and invent the user's next

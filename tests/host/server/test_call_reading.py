@@ -96,6 +96,10 @@ def test_an_example_in_a_block_of_code_is_text(actors, family, choice):
         f"{fence}xml\n<!-- Two examples. -->\n{offered}\n{offered}\n{fence}",
         f"So:\n````md\n```\nhi\n```\n{offered}\n````",
         f"{fence}md\n```xml\n{offered}\n```\n{fence}",
+        f"{fence}md\n```sh\nls\n```\n{offered}\n{fence}",
+        f"1. {fence} xml\n{offered}\n   {fence}\nBye",
+        f"{fence} \ns = t.split('```')\n{offered}\n{fence}\nBye",
+        f"So:\n~~~xml\n{offered}\n~~~",
     ):
         said = (actor.family.reasoning or "").format("Hm.") + text
         assert hear(actor, said, tool_choice=choice)[1:] == (text, [], "stop")
@@ -108,6 +112,27 @@ def test_a_call_follows_a_block_of_code_or_ends_one_that_is_left_open(actors, fa
     for text in (f"As in:\n````\n{example}\n````", "```python\nx = 1", "A fence is ``` or `~~~`."):
         said = (actor.family.reasoning or "").format("Hm.") + f"{text}\n{written(actor, SAVE)}"
         assert hear(actor, said)[1:] == (text, SAVE, "tool_calls")
+
+
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_coder", "glm", "gemma4"])
+def test_backticks_that_leave_no_block_open_hide_no_call(actors, family):
+    actor = actors(family)
+    calls = [("save", {"text": "# T\n\n```sh\nmake\n```\n\nDone.\n"}), ("wipe", {})]
+    for text in (
+        "```python\ns = text.split('```')[0]\n```\nSaving.",
+        "I will wrap it in a ```python block.",
+        "It lacks a closing ```\nI will fix that.",
+        "```ls``` lists them.",
+        "``` python\nx = 1\n```",
+        "```markdown\n# T\n```bash\nls\n```\nmore\n```\nSaving.",
+    ):
+        said = (actor.family.reasoning or "").format("Hm.") + f"{text}\n{written(actor, calls)}"
+        assert hear(actor, said)[1:] == (text, calls, "tool_calls")
+
+
+def test_in_the_generic_format_a_reply_of_only_a_fenced_call_is_that_call(actors):
+    actor = actors("no_tools")
+    assert hear(actor, f"```xml\n{written(actor, SAVE)}\n```") == ("", "", SAVE, "tool_calls")
 
 
 @pytest.mark.parametrize("family", ["qwen3", "gemma4"])

@@ -48,6 +48,14 @@ class UnescapedStrings final : public Notation {
   Rule any_string_;
 };
 
+/// Of a string that has just been read as Python. With a real line end in it, it is none.
+Cost cost_of_line_end(const Reading& reading) {
+  size_t key = reading.mark_count() - 1;
+  while (static_cast<Label>(reading.mark(key).label) != Label::key) --key;
+  const std::string_view text = reading.text.substr(reading.mark(key + 1).position);
+  return cost(Tier::spelling, contains(text, "\n") && contains(text, "\\") ? 2 : 0);
+}
+
 /// Keyword arguments, from behind the opening parenthesis. Each is Python or JSON.
 class Keywords final : public Notation {
  public:
@@ -59,6 +67,7 @@ class Keywords final : public Notation {
         python_(make_python_notation(reply, Controls::as_they_are)),
         json_(g_, Coverage::complete, r_.control_token_in_string()),
         unescaped_(reply),
+        line_end_cost_(g_.score(cost_of_line_end)),
         equals_(g_.sequence({g_.literal("="), r_.counting_key()})),
         comma_(g_.choice(
             {g_.literal(", "), g_.sequence({r_.spaced(", "), g_.score(cost(Tier::spelling, 1))})})),
@@ -74,8 +83,13 @@ class Keywords final : public Notation {
   Rule entry(Rule key, const ValueRules& value) override {
     constexpr Types spelled_otherwise = types::null | types::boolean | types::array | types::object;
     const bool escapes = r_.style().conventions().escapes_strings;
-    const Rule any = g_.choice({value(types::all, *python_), value(spelled_otherwise, json_),
-                                escapes ? Grammar::never : value(types::string, unescaped_)});
+    const Rule python = value(types::string, *python_);
+    const Rule string =
+        escapes
+            ? python
+            : g_.choice({g_.sequence({python, line_end_cost_}), value(types::string, unescaped_)});
+    const Rule any = g_.choice(
+        {string, value(types::all & ~types::string, *python_), value(spelled_otherwise, json_)});
     return g_.sequence({key, equals_, r_.mark(Label::json), any, r_.mark(Label::syntax)});
   }
 
@@ -86,6 +100,7 @@ class Keywords final : public Notation {
   std::unique_ptr<Notation> python_;
   Notation json_;
   UnescapedStrings unescaped_;
+  Rule line_end_cost_;
   Rule equals_;
   Rule comma_;
   Rule end_;

@@ -92,7 +92,9 @@ def test_a_template_that_escapes_nothing_is_given_escaped_strings(drivers, templ
 
 
 @pytest.mark.parametrize("template", UNESCAPED)
-@pytest.mark.parametrize("text", ["it's", 'a "b", c', "two\nlines", "C:\\Users\\new", "\\d+\\"])
+@pytest.mark.parametrize(
+    "text", ["it's", 'a "b", c', "two\nlines", "a\\n\nb", "C:\\Users\\new", "\\d+\\"]
+)
 def test_a_string_that_is_no_python_is_read_as_it_stands(drivers, template, text):
     syntax = replace(SYNTAXES["pythonic"], template=template)
     driver = drivers(syntax.family)
