@@ -11,10 +11,12 @@ from support.tiny_models import make_tiny, random_ids
 
 IDS = random_ids(200)
 WHOLE_BLOCKS = {"moe_intermediate_size": 128}
+# Over its 15 passes, int8 inputs would send most rows to other experts, in transformers too.
+EVERY_EXPERT = {"num_experts_per_tok": 7}
 FORMS = {
     "deepseek-v4": ("deepseek-v4", pack_deepseek_v4, {}),
     "inkling-nvfp4": ("inkling2", partial(pack_inkling, scheme="nvfp4"), WHOLE_BLOCKS),
-    "inkling-mini-mxfp8": ("inkling2-mini", partial(pack_inkling, scheme="mxfp8"), {}),
+    "inkling-mini-mxfp8": ("inkling2-mini", partial(pack_inkling, scheme="mxfp8"), EVERY_EXPERT),
 }
 
 
