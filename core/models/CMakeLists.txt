@@ -42,8 +42,8 @@ file(CONFIGURE OUTPUT family_list.inc CONTENT "${family_list}\n")
 
 tenon_add_library(models
   SOURCES config_field.cpp decoder.cpp encoder.cpp families.cpp inventory.cpp layer_pattern.cpp
-          mamba.cpp matrix.cpp mlp.cpp model_builder.cpp pooled_head.cpp rope_frequencies.cpp shuffle.cpp
-          ${family_sources}
+          mamba.cpp matrix.cpp mlp.cpp model_builder.cpp outliers.cpp pooled_head.cpp
+          rope_frequencies.cpp shuffle.cpp ${family_sources}
   PUBLIC tenon_graph)
 set_source_files_properties(families.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -29,6 +29,9 @@ struct Checkpoint {
   ModelConfig config;
   std::map<std::string, Tensor, std::less<>> tensors;
   std::vector<Adapter> adapters;  ///< A sequence names one by its index plus 1.
+
+  /// See outliers.hpp. Calibration switches it off, since it reads each matrix's whole input.
+  bool splits_outliers = true;
 };
 
 }  // namespace tenon

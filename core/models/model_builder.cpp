@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/graph/float_rows.hpp"
 #include "core/graph/ports.hpp"
+#include "core/models/outliers.hpp"
 #include "core/models/pooled_head.hpp"
 #include "core/models/rope_frequencies.hpp"
 #include "core/support/error.hpp"
@@ -18,6 +18,7 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const CacheOptions& cac
       tensors(checkpoint),
       program(config.is_encoder ? "encoder" : "decoder"),
       source_(checkpoint.source),
+      splits_outliers_(checkpoint.splits_outliers),
       cache_(cache) {
   if (config.is_encoder && cache_.window != 0) {
     fail(ErrorKind::invalid_argument,
@@ -365,7 +366,18 @@ Operand ModelBuilder::add_attention(Operand x, Operand attention, Bias bias,
   return graph.add("attention_residual", x, project(role, attention, config.hidden, bias));
 }
 
-Operand ModelBuilder::head(Operand x, HeadInput input) {
+Operand ModelBuilder::multiply_outliers_apart(const Matrix& matrix, Operand x, const Tensor& gain) {
+  const auto [mask, selector, columns] = split_outliers(matrix.weight, gain);
+  const std::string& name = matrix.role;
+  const Operand outliers = graph.linear(name + "_outliers", x, {add_weight(selector)});
+  const Operand others = graph.mul_by_vector(name + "_others", x, add_weight(mask));
+  const Operand narrow = graph.linear(name + "_of_outliers", outliers, {add_weight(columns)});
+  Operand sum = graph.add(name + "_sum", graph.linear(name, others, affine(matrix)), narrow);
+  if (matrix.scale != 1) sum = scale(name + "_scale", sum, matrix.scale);
+  return adapt(matrix, x, sum);
+}
+
+Operand ModelBuilder::head(Operand x, std::string_view outlier_norm) {
   const bool gives_logits =
       !config.embedding || (config.reranks() && config.embedding->dense.empty());
   if (gives_logits && logit_factor != 1) x = scale("logit_scale", x, logit_factor);
@@ -374,12 +386,13 @@ Operand ModelBuilder::head(Operand x, HeadInput input) {
     pooled_layers(tensors, config);
     return x;
   }
-  Matrix matrix = tensors.matrix("head", config.vocabulary, config.hidden, Bias::optional,
-                                 tensors.has("head") ? "" : "token_embedding");
-  if (input == HeadInput::has_outliers && matrix.weight.encoding->block_weights > 1) {
-    matrix.weight = as_halves(matrix.weight);
-  }
-  const Operand logits = multiply("head", x, {&matrix, 1}).front();
+  const Matrix matrix = tensors.matrix("head", config.vocabulary, config.hidden, Bias::optional,
+                                       tensors.has("head") ? "" : "token_embedding");
+  const bool splits =
+      splits_outliers_ && !outlier_norm.empty() && matrix.weight.encoding->block_weights > 1;
+  const Operand logits =
+      splits ? multiply_outliers_apart(matrix, x, tensors.weight(outlier_norm, 1, x.columns))
+             : multiply("head", x, {&matrix, 1}).front();
   if (config.logit_cap == 0) return logits;
   return graph.activation("logit_cap", logits, {}, {TENON_ACTIVATION_SOFT_CAP, config.logit_cap});
 }

@@ -28,10 +28,6 @@ struct ScoreWeights {
   std::optional<WeightId> relative_bias;
 };
 
-/// Where a few columns of the head's input are far larger than the rest, int8 activations would
-/// round the rest away. A quantized head is then dequantized to f16 as it is loaded.
-enum class HeadInput { ordinary, has_outliers };
-
 struct LatentLayout {
   uint32_t heads = 1;
   uint32_t stride = 1;
@@ -142,7 +138,8 @@ class ModelBuilder {
                         std::string_view role = "attention_output");
 
   /// The logits, from the embedding if the head is tied to it. An embedding model gives `x` itself.
-  Operand head(Operand x, HeadInput input = HeadInput::ordinary);
+  /// `outlier_norm` is the role of a norm that gives `x` a few huge columns.
+  Operand head(Operand x, std::string_view outlier_norm = {});
 
   const ModelConfig& config;
   Inventory tensors;
@@ -160,6 +157,7 @@ class ModelBuilder {
   };
 
   Operand adapt(const Matrix& matrix, Operand x, Operand product);
+  Operand multiply_outliers_apart(const Matrix& matrix, Operand x, const Tensor& gain);
   Operand rotate(std::string_view name, Operand x, bool long_rope);
   uint32_t window() const { return config.window_of(*layer_); }
   Retention retention() const;
@@ -167,6 +165,7 @@ class ModelBuilder {
   std::optional<WeightId> rope_axes(size_t pairs);
 
   std::string_view source_;
+  bool splits_outliers_;
   CacheOptions cache_;
   std::optional<uint32_t> layer_;
   HeadConfig heads_;

@@ -81,7 +81,8 @@ Json collect(RuntimeState& runtime, std::string_view name, std::string_view out,
   const fs::path path = fetch_weights(runtime, name, load);
   file.spare({&dataset, 1});
   file.spare(input_files(path, runtime.plugins.settings()));
-  const Checkpoint checkpoint = load_in_gguf_layout(path, runtime.log);
+  Checkpoint checkpoint = load_in_gguf_layout(path, runtime.log);
+  checkpoint.splits_outliers = false;
   const Corpus corpus = read_corpus(path, options, runtime.log);
 
   Importance importance{.dataset = dataset.filename(),

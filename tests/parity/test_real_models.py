@@ -2,6 +2,8 @@
 
 import json
 
+import gguf
+import numpy as np
 import pytest
 from support.parity import assert_default_gate, assert_exact_gate, transformers_logits
 
@@ -48,6 +50,11 @@ def test_gpt2s_outliers_survive_a_quantized_head(tenon, gpt2_model, tmp_path):
     text = ["--file", "/usr/share/common-licenses/GPL-3", "--max-tokens", 256]
     report = tenon("perplexity", model, *text, "--against", gpt2_model, "--json").stdout
     assert json.loads(report)["mean_kl_divergence"] < 0.01
+    # Calibration still sees them.
+    tenon("imatrix", model, *text, "--out", tmp_path / "importance.gguf")
+    sums = {t.name: t.data for t in gguf.GGUFReader(tmp_path / "importance.gguf").tensors}
+    assert not [name for name in sums if "outlier" in name]
+    assert sums["output.weight.in_sum2"].max() > 1000 * np.median(sums["output.weight.in_sum2"])
 
 
 def answer(tenon, model):

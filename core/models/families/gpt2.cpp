@@ -30,7 +30,7 @@ Operand build(ModelBuilder& m) {
     x = m.graph.add("ffn_residual", x, mlp(m, m.layer_norm("ffn_norm", x)));
   }
   m.enter_layer(std::nullopt);
-  return m.head(m.layer_norm("final_norm", x), HeadInput::has_outliers);
+  return m.head(m.layer_norm("final_norm", x), "final_norm");
 }
 
 constexpr std::string_view defaults = R"({

@@ -65,10 +65,10 @@ struct FloatKernel {
 
   template <int Rows, class Element, class Ahead>
   TENON_INLINE static void multiply(const Element* weights, const Input* inputs, float* sums,
-                                    const Ahead& ahead) {
+                                    const Ahead& ahead, size_t columns = block_columns) {
     FloatTile<Rows, vectors> tile;
     tile.accumulate(reinterpret_cast<const float*>(inputs), block_columns, weights, strip_rows,
-                    block_columns, ahead);
+                    columns, ahead);
     add_tile(tile, sums);
   }
 
@@ -91,11 +91,12 @@ class FloatFormat {
       std::is_same_v<Element, F16> ? TENON_ENCODING_F16 : TENON_ENCODING_F32;
   static constexpr size_t source_bytes = block_columns * sizeof(Element);
 
-  explicit FloatFormat(const tenon_weight_desc& desc) : columns_(desc.columns) {}
+  explicit FloatFormat(const tenon_weight_desc& desc)
+      : columns_(desc.columns), stored_columns_(std::min(columns_, block_columns)) {}
 
   static constexpr size_t stored_bytes() { return block_size * sizeof(Element); }
   size_t strip_bytes() const {
-    return divide_up(columns_, block_columns) * strip_rows * source_bytes;
+    return divide_up(columns_, block_columns) * sizeof(Element) * strip_rows * stored_columns_;
   }
 
   void pack(SourceRows rows, uint32_t block, std::byte* strip) const {
@@ -103,24 +104,26 @@ class FloatFormat {
     for (uint32_t row = 0; row < strip_rows; ++row) {
       Element line[block_columns];
       copy_line(rows[row], block, line);
-      for (uint32_t k = 0; k < block_columns; ++k) packed[k * strip_rows + row] = line[k];
+      for (uint32_t k = 0; k < stored_columns_; ++k) packed[k * strip_rows + row] = line[k];
     }
   }
 
   void decode(const std::byte* strip, uint32_t block, uint32_t row, float* out) const {
-    Element line[block_columns];
-    for (uint32_t k = 0; k < block_columns; ++k) line[k] = at(strip, block)[k * strip_rows + row];
+    Element line[block_columns] = {};
+    for (uint32_t k = 0; k < stored_columns_; ++k) line[k] = at(strip, block)[k * strip_rows + row];
     widen(line, block_columns, out);
   }
 
   void unpack(const std::byte* strip, uint32_t block, Kernel::Unpacked& unpacked) const {
-    widen(at(strip, block), block_size, unpacked.weights);
+    const size_t stored = size_t{stored_columns_} * strip_rows;
+    widen(at(strip, block), stored, unpacked.weights);
+    std::fill(unpacked.weights + stored, unpacked.weights + block_size, 0.0F);
   }
 
   template <int Rows>
   TENON_INLINE void accumulate(const std::byte* strip, uint32_t block, const Kernel::Input* inputs,
                                float* sums, const PrefetchPlan& ahead) const {
-    Kernel::multiply<Rows>(at(strip, block), inputs, sums, ahead);
+    Kernel::multiply<Rows>(at(strip, block), inputs, sums, ahead, stored_columns_);
   }
 
   TENON_INLINE void decode_source(const std::byte* row, uint32_t block, float* out) const {
@@ -158,6 +161,7 @@ class FloatFormat {
   }
 
   uint32_t columns_;
+  uint32_t stored_columns_;  ///< Of a block. A matrix that is narrower than one is not padded.
 };
 
 }  // namespace tenon::cpu
