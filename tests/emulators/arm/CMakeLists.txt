@@ -1,54 +1,37 @@
-# Cross-compiles the CPU plugins and cpu_driver for AArch64. ARM_ROOT is the folder `arm64` that
-# scripts/emulator-files.sh makes.
+# Cross-compiles the host, the CPU plugins and cpu_driver for AArch64. ARM_ROOT is the folder `arm64`
+# that scripts/emulator-files.sh makes.
 cmake_minimum_required(VERSION 3.25)
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-set(CMAKE_FIND_ROOT_PATH ${ARM_ROOT})
-set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(CMAKE_SYSROOT ${ARM_ROOT})
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(ENV{PKG_CONFIG_SYSROOT_DIR} ${ARM_ROOT})
-set(ENV{PKG_CONFIG_LIBDIR} ${ARM_ROOT}/usr/lib/aarch64-linux-gnu/pkgconfig)
-project(Tenon VERSION 0.0.0 LANGUAGES CXX)
+set(ENV{PKG_CONFIG_LIBDIR}
+    ${ARM_ROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${ARM_ROOT}/usr/share/pkgconfig)
+project(TenonForArm LANGUAGES C CXX)
 
-# The parts find their headers below this.
-cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
+set(CMAKE_BUILD_TYPE Release)
 set(TENON_WERROR ON)
 set(TENON_GPU OFF)
-include(GNUInstallDirs)
-include(${PROJECT_SOURCE_DIR}/cmake/BuildSettings.cmake)
+add_link_options(
+  LINKER:-rpath-link,${ARM_ROOT}/usr/lib/aarch64-linux-gnu:${ARM_ROOT}/lib/aarch64-linux-gnu)
+add_subdirectory(../../.. tenon)
 
-# The main build's own also checks the layers, which needs the whole tree.
-function(tenon_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
-  add_library(tenon_${name} STATIC EXCLUDE_FROM_ALL ${arg_SOURCES})
-  target_include_directories(tenon_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(tenon_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-endfunction()
-
-find_package(Threads REQUIRED)
-find_package(FastFloat REQUIRED NO_CMAKE_FIND_ROOT_PATH)  # Only headers, so the host's copy serves.
-find_package(fmt REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
-include_directories(SYSTEM ${ARM_ROOT}/usr/include/aarch64-linux-gnu)
-add_link_options(LINKER:-rpath-link,${hwloc_LIBRARY_DIRS})
-
-foreach(part abi plugin-api plugins)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/${part} ${part})
-endforeach()
-foreach(part support graph runtime models engine/model conformance)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/core/${part} core/${part})
-endforeach()
-
-set(support ${PROJECT_SOURCE_DIR}/tests/support)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${Tenon_BINARY_DIR}/bin)
+get_directory_property(plugins DIRECTORY ${Tenon_SOURCE_DIR} DEFINITION TENON_PLUGIN_OUTPUT_DIRECTORY)
+set(support ${Tenon_SOURCE_DIR}/tests/support)
 add_executable(cpu_driver
   ../cpu_driver.cpp ${support}/test_backends.cpp ${support}/tiny_checkpoint.cpp)
+target_compile_options(cpu_driver PRIVATE -ffp-contract=off)
 target_link_libraries(cpu_driver PRIVATE tenon_conformance tenon_model tenon_plugin_api)
-target_compile_definitions(cpu_driver PRIVATE
-  TENON_BUILT_PLUGINS="${TENON_PLUGIN_OUTPUT_DIRECTORY}" TENON_TEST_PLUGINS="")
+target_compile_definitions(cpu_driver PRIVATE TENON_BUILT_PLUGINS="${plugins}" TENON_TEST_PLUGINS="")
 
-add_executable(print_features
-  ../print_features.cpp ${PROJECT_SOURCE_DIR}/loaders/plugins/machine.cpp)
-target_link_libraries(print_features PRIVATE tenon_support)
+add_executable(print_features ../print_features.cpp)
+target_link_libraries(print_features PRIVATE tenon_plugin_loader)
