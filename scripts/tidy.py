@@ -30,6 +30,13 @@ AVX512_VNNI = [*AVX512, "-mavx512vnni"]
 ARM = ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod+i8mm"]
 CUDA = ["-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90a", "-nocudainc", "-nocudalib"]
 OWN_FLAGS = {
+    "plugins/cpu/formats/tile_kernel.hpp": [
+        *AVX512_VNNI,
+        *("-Iabi/include", "-Iplugin-api/include"),
+        '-DTENON_CPU_ISA="isa/amx.hpp"',
+    ],
+    "plugins/cpu/isa/amx.hpp": AVX512_VNNI,
+    "plugins/cpu/isa/amx_tiles.hpp": AVX512_VNNI,
     "plugins/cpu/isa/avx512.hpp": AVX512,
     "plugins/cpu/isa/avx512_common.hpp": AVX512,
     "plugins/cpu/isa/avx512_vnni.hpp": AVX512_VNNI,
@@ -42,6 +49,7 @@ OWN_FLAGS = {
     "plugins/cpu/isa/vnni_dot.hpp": ["-mavx2"],
     "plugins/cuda/ptx.hpp": [*CUDA, "-include", "tests/emulators/gpu/shims/ptx_prelude.inc"],
     "plugins/metal/dialect.hpp": ["-Itests/emulators/gpu/shims", "-DTENON_LINT_SPACES"],
+    "tests/emulators/amx_model.hpp": AVX512_VNNI,
 }
 
 

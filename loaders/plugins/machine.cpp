@@ -71,6 +71,7 @@ Machine detect() {
   const uint32_t state = saved_state(basic);
   const bool ymm = (state & 0x06) == 0x06;
   const bool zmm = (state & 0xE6) == 0xE6;
+  const bool tmm = (state & 0x60000) == 0x60000;
   return {"x86_64",
           fmt::format("{:x} {:x}", vendor[ebx], basic[eax]),
           {
@@ -98,6 +99,8 @@ Machine detect() {
               {"avx512_vnni", zmm && has_bit(extended[ecx], 11)},
               {"avx512_bf16", zmm && has_bit(newer[eax], 5)},
               {"avx512_fp16", zmm && has_bit(extended[edx], 23)},
+              {"amx_tile", tmm && has_bit(extended[edx], 24)},
+              {"amx_int8", tmm && has_bit(extended[edx], 25)},
           }};
 }
 

@@ -141,7 +141,11 @@ class CpuDevice final : public plugin::KernelDevice {
 class CpuPlugin final : public plugin::Plugin {
  public:
   CpuPlugin(const tenon_host& host, plugin::Options options)
-      : host_(host), options_(read_options(options)) {}
+      : host_(host), options_(read_options(options)) {
+#ifdef TENON_CPU_TILES
+    if (!isa::Tiles::ask_permission()) plugin::refuse("Linux does not let this process use AMX");
+#endif
+  }
 
   std::vector<plugin::DeviceInfo> devices() const override {
     return {{.description = "CPU, " TENON_CPU_TITLE}};

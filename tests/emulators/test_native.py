@@ -19,7 +19,7 @@ def usable(tenon):
 
 def test_the_host_finds_the_features_that_the_kernel_lists(run, build_dir):
     needed = {"avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512vl", "avx512_vnni"}
-    needed |= {"avx_vnni"}
+    needed |= {"avx_vnni", "amx_tile", "amx_int8"}
     found = run(build_dir / "tests/bin/print_features").split()
     listed = Path("/proc/cpuinfo").read_text().split()
     assert needed.intersection(found) == needed.intersection(listed)

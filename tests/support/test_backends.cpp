@@ -9,8 +9,9 @@
 namespace tenon::testing {
 
 const tenon_backend& plugin_table(std::string_view name) {
-  const std::string path = fmt::format(
-      "{}/libtenon-{}.so", name == "discrete" ? TENON_TEST_PLUGINS : TENON_BUILT_PLUGINS, name);
+  const char* folder = name == "discrete" ? TENON_TEST_PLUGINS : TENON_BUILT_PLUGINS;
+  const std::string path =
+      name.ends_with(".so") ? std::string(name) : fmt::format("{}/libtenon-{}.so", folder, name);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail(ErrorKind::not_found, "{}", dlerror());
   return *reinterpret_cast<const tenon_backend* (*)()>(dlsym(library, TENON_BACKEND_ENTRY))();

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include <tenon/plugin/block_fields.hpp>
 
@@ -12,14 +13,25 @@
 #include "formats/code_panel.hpp"
 #include "formats/format.hpp"
 #include "formats/integer_kernel.hpp"
+#ifdef TENON_CPU_TILES
+#include "formats/tile_kernel.hpp"
+#endif
 
 namespace tenon::cpu {
+
+#ifdef TENON_CPU_TILES
+template <class Shape>
+using KernelOf = std::conditional_t<Shape::has_multiples, TileKernel<Shape>, IntegerKernel<Shape>>;
+#else
+template <class Shape>
+using KernelOf = IntegerKernel<Shape>;
+#endif
 
 /// The blocks as they are in the file.
 template <class Block>
 class PlainBlocks {
  public:
-  using Kernel = IntegerKernel<ShapeOf<Block>>;
+  using Kernel = KernelOf<ShapeOf<Block>>;
   static constexpr std::string_view encoding = Block::encoding;
   static constexpr size_t source_bytes = Block::bytes;
 

@@ -62,6 +62,8 @@ concept BlockKernel =
       // its results for up to `tile_rows` inputs to sums[inputs, strip_rows], and prefetches as
       // many more.
       K::template accumulate<1>(unpacked, &input, floats);
+
+      // It may also have `Wide` and `wide_rows`, as in tile_kernel.hpp.
     };
 
 /// An encoding that is repacked at load time: at about its size on disk, in the order in which it

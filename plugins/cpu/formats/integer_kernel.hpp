@@ -60,7 +60,7 @@ class IntegerKernel {
     if constexpr (Shape::has_multiples) add_totals<Rows>(totals, factors, inputs, 0, sums);
   }
 
- private:
+ protected:
   /// Prefetches a line or two at a time. Longer bursts cost up to a quarter of the read rate.
   template <size_t Bytes, class Codes, class Ahead>
   TENON_INLINE static void fetch_at(const Codes* weights, int step, int quad, const Ahead& ahead) {

@@ -95,6 +95,25 @@ class TiledMatrix : public Matrix {
     NextBlock next_block{.strip = weights,
                          .tile_bytes = divide_up(block_bytes, divide_up(count, K::tile_rows))};
     const size_t distance = prefetch_distance();
+    if constexpr (requires { K::wide_rows; }) {
+      if (count >= K::wide_rows) {
+        typename K::Wide wide;
+        const uint32_t whole = count / K::wide_rows * K::wide_rows;
+        next_block.tile_bytes = divide_up(block_bytes, count / K::wide_rows);
+        for (uint32_t block = 0; block < blocks_; ++block, inputs += count) {
+          unpack(weights, rows_left, block, unpacked);
+          wide.take(unpacked);
+          next_block.offset = distance + block * block_bytes;
+          for (uint32_t row = 0; row < whole; row += K::wide_rows) {
+            next_block.fetch_share();
+            wide.accumulate(inputs + row, sums + row * K::strip_rows);
+          }
+          NextBlock none{weights, 0};
+          accumulate(unpacked, inputs + whole, count - whole, sums + whole * K::strip_rows, none);
+        }
+        return finish(sums, strip, first, count, matmul);
+      }
+    }
     for (uint32_t block = 0; block < blocks_; ++block, inputs += count) {
       unpack(weights, rows_left, block, unpacked);
       next_block.offset = distance + block * block_bytes;
