@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <numeric>
+#include <utility>
 
 #include "core/graph/float_rows.hpp"
 
@@ -17,8 +17,8 @@ std::vector<uint32_t> outlier_columns(const Tensor& gain) {
   const std::vector<float> gains = read_floats(gain);
   std::vector<uint32_t> columns(gains.size());
   std::iota(columns.begin(), columns.end(), 0);
-  std::ranges::stable_sort(columns, std::greater(), [&](uint32_t column) {
-    return std::isnan(gains[column]) ? 0 : std::abs(gains[column]);
+  std::ranges::sort(columns, {}, [&](uint32_t column) {
+    return std::pair(std::isnan(gains[column]) ? 0 : -std::abs(gains[column]), column);
   });
   columns.resize(std::min(most_outliers, gain.columns));
   return columns;

@@ -53,7 +53,7 @@ class Tiles {
   /// with lane l of `B`, where row q has that lane's quad q.
   template <int Sums, int A, int B, bool IsBSigned>
   static void multiply() {
-    if constexpr (IsBSigned) {
+    if constexpr (IsBSigned) {  // NOLINT(bugprone-branch-clone): it does not read assembly.
       asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
     } else {
       asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
