@@ -51,6 +51,8 @@ class Outline {
     const Rule opener =
         g_.sequence({syntax_, g_.choice({g_.sequence({call.opener, space}), bare})});
     whole_head_ = g_.sequence({call.opener, space, call.bare_head});
+    indented_ = g_.sequence({g_.literal("\n\n"), g_.repeat(g_.literal(" "), {4}),
+                             bare == never ? call.opener : whole_head_});
     const Rule after_call = g_.declare();
     const Rule rest = has_tools ? g_.sequence({call.rest(cut), after_call}) : never;
     const Rule whole = g_.sequence({opener, rest});
@@ -195,8 +197,9 @@ class Outline {
     // What follows a quoted opener is no call that lacks its opener.
     const Rule quoted = g_.sequence({opening_quotes(), whole_head_, cut, middle});
     const Rule in_prose = g_.choice(
-        {r_.end(), labelled, echo_of_sketch(), g_.sequence({other_byte, unquoted}),
-         g_.sequence({closing_quotes(), after_space}), g_.sequence({g_.literal(" "), after_space}),
+        {r_.end(), labelled, echo_of_sketch(), g_.sequence({indented_, cut, middle}),
+         g_.sequence({other_byte, unquoted}), g_.sequence({closing_quotes(), after_space}),
+         g_.sequence({g_.literal(" "), after_space}),
          g_.sequence({g_.bytes(byte_set(" \t\n(")), quoted}),
          g_.sequence({g_.range('!', '~'), g_.literal(" ``"), quoted})});
     const Rule left_open =
@@ -324,6 +327,7 @@ class Outline {
   Rule syntax_;
   Rule open_;
   Rule close_;
+  Rule indented_ = never;    ///< The start of a call in an indented block of code.
   Rule last_calls_ = never;  ///< They end a reply inside a block of code, and force nothing.
   Rule whole_head_ =
       never;      ///< A call's opener and head, in a syntax where the opener is optional.

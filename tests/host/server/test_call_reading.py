@@ -1,6 +1,7 @@
 """Replies as real models write them: what counts as a call, as reasoning and as text."""
 
 import json
+import textwrap
 
 import pytest
 from support.arguments import random_arguments
@@ -100,6 +101,7 @@ def test_an_example_in_a_block_of_code_is_text(actors, family, choice):
         f"1. {fence} xml\n{offered}\n   {fence}\nBye",
         f"{fence} \ns = t.split('```')\n{offered}\n{fence}\nBye",
         f"So:\n~~~xml\n{offered}\n~~~",
+        f"So:\n\n{textwrap.indent(offered, '    ')}\n\nBye",
     ):
         said = (actor.family.reasoning or "").format("Hm.") + text
         assert hear(actor, said, tool_choice=choice)[1:] == (text, [], "stop")
