@@ -25,6 +25,8 @@ add_programs() {
   cp "$build/bin/tenon" "$build/tests/bin/gpu_evidence" "$bundle/bin"
   cp --dereference "$build"/lib/libtenon.so.? "$bundle/lib"
   cp --recursive "$build"/lib/tenon/{tenon-probe,plugins} "$bundle/lib/tenon"
+  # To save room, only the CPU builds that most GPU hosts would take, and the baseline, stay.
+  rm --force "$bundle"/lib/tenon/plugins/*cpu-{amx,avx-vnni,avx512,avx512-zen}.{so,toml}
 }
 
 # add_variant NAME DEFINITION...: builds the CUDA plugin for Hopper, with those macros.
