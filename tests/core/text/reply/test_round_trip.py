@@ -13,12 +13,14 @@ from support.written_calls import SYNTAXES, Syntax
 SEEDS = [range(100), pytest.param(range(100, 1000), marks=pytest.mark.full)]
 
 
-def check_seeds(driver, syntax, seeds):
+def check_seeds(driver, syntax, seeds, skips=lambda _text: False):
     for seed in seeds:
         schema, arguments = random_arguments(seed)
         validate(arguments, as_json_schema(schema))
         tools = [{"function": {"name": "f", "parameters": schema, "strict": True}}]
         text = syntax.write(arguments)
+        if skips(text):
+            continue
         tokens = driver.tokenizer.encode(text + syntax.end_token).ids
         # A forced call has another grammar around it than one that the model chooses.
         reply = driver.read(syntax.source, tokens, tools, tool_name="f" * (seed % 2))
@@ -89,6 +91,13 @@ def test_a_template_that_escapes_nothing_is_given_escaped_strings(drivers, templ
         call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": arguments}}
         messages = [{"role": "user", "content": "Go."}, {"role": "assistant", "tool_calls": [call]}]
         assert syntax.write(arguments) in driver.prompt(syntax.source, messages)
+
+
+@pytest.mark.parametrize("template", UNESCAPED)
+def test_where_python_strings_are_written_without_escapes(drivers, template):
+    """Texts with a backslash are left out, since it is read as an escape where it can be one."""
+    syntax = replace(SYNTAXES["pythonic"], template=template)
+    check_seeds(drivers(syntax.family), syntax, range(100), skips=lambda text: "\\" in text)
 
 
 @pytest.mark.parametrize("template", UNESCAPED)
